@@ -1,0 +1,33 @@
+"""Source-transforming automatic differentiation of ordinary Python and NumPy."""
+
+from adjoint.api.annotations import Active, Const, Duplicated, DuplicatedNoNeed, Mode, make_zero
+from adjoint.api.autodiff import autodiff, autodiff_thunk
+from adjoint.api.derivatives import differentiable, grad, jvp, stop_gradient, value_and_grad, vjp
+from adjoint.errors import ActivityError, AdjointError, SourceError, UnsupportedError
+
+__version__ = "0.1.0"
+
+Forward, Reverse, ReverseWithPrimal = Mode.Forward, Mode.Reverse, Mode.ReverseWithPrimal
+
+__all__ = [
+    "Active",
+    "ActivityError",
+    "AdjointError",
+    "Const",
+    "Duplicated",
+    "DuplicatedNoNeed",
+    "Forward",
+    "Reverse",
+    "ReverseWithPrimal",
+    "SourceError",
+    "UnsupportedError",
+    "autodiff",
+    "autodiff_thunk",
+    "differentiable",
+    "grad",
+    "jvp",
+    "make_zero",
+    "stop_gradient",
+    "value_and_grad",
+    "vjp",
+]

@@ -1,0 +1,83 @@
+"""Activity: a value is active if it depends on an input (varied) and an output depends on it (useful)."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from adjoint.analysis.aliases import Aliases, root_of
+from adjoint.ir.kinds import Effect, Role, effect, flows
+from adjoint.ir.nodes import Constant, Function, Op, Value
+from adjoint.ir.types import OBJECT, differentiable
+from adjoint.rules.registry import PARTIALS
+
+
+class Activity:
+    """All members of an alias class have one activity."""
+
+    def __init__(self, function: Function, aliases: Aliases, inputs: Iterable[Value], outputs: Iterable[Value]) -> None:
+        self.aliases = aliases
+        forward: dict[Value, list[Value]] = defaultdict(list)
+        backward: dict[Value, list[Value]] = defaultdict(list)
+        for op in function.walk():
+            for source, target in self._dependences(op):
+                if not isinstance(source, Constant) and differentiable(source.type) and differentiable(target.type):
+                    forward[aliases.of(source)].append(aliases.of(target))
+                    backward[aliases.of(target)].append(aliases.of(source))
+        inputs = list(inputs)
+        self._varied = _closure(map(aliases.of, inputs), forward)
+        self._certain = self._find_certain(function, inputs)
+        self._useful = _closure(map(aliases.of, [*outputs, aliases.world]), backward)
+
+    def _dependences(self, op: Op) -> Iterator[tuple[Value, Value]]:
+        kind = effect(op)
+        if op.kind == "map":
+            partials = PARTIALS.get(op.name) if "function" not in op.attrs else None
+            flat = partials and not any(partials) and not (op.name == "sign" and op.result.dtype.kind == "c")
+            yield from ((arg, op.result) for arg in op.args if not flat)
+        elif op.kind == "foreign":
+            if op.attrs["role"] in (Role.COMPUTES, Role.FORMATS):
+                # The world's objects that get here are random generators.
+                shielded = self.aliases.world if op.attrs["role"] is Role.COMPUTES else None
+                sources = [arg for arg in op.args if arg.type != OBJECT or self.aliases.of(arg) is not shielded]
+                yield from ((source, result) for source in sources for result in op.results)
+        elif op.kind == "pop":
+            yield op.args[0], op.result
+        elif kind is Effect.WRITE:
+            yield op.args[-1], op.args[0]
+        elif kind is Effect.READ or op.kind in ("box", "broadcast") or op.kind == "unbox" and not op.attrs.get("entry"):
+            yield from ((arg, result) for arg in op.args for result in op.results)
+        else:
+            yield from flows(op)
+
+    def _find_certain(self, function: Function, inputs: list[Value]) -> set[Value]:
+        """The allocations that get varied values from this function itself, not only from the world."""
+        found = set(inputs)
+        for op in function.walk():
+            for source, target in self._dependences(op):
+                if target.is_array and op.kind not in ("box", "unbox") and self.is_varied(source):
+                    found.add(root_of(target))
+        merged = any(value.op is None or value.op.blocks for value in found if value.is_array and value not in inputs)
+        return {root_of(value) for op in function.walk() for value in op.results} if merged else found
+
+    def is_certain(self, value: Value) -> bool:
+        """False for an array that is varied only because a dynamic operation might write to it."""
+        root = root_of(value)
+        return not value.is_array or root in self._certain or root.op is not None and root.op.kind in ("pop", "call")
+
+    def is_varied(self, value: Value) -> bool:
+        return differentiable(value.type) and self.aliases.of(value) in self._varied
+
+    def __call__(self, value: Value) -> bool:
+        return self.is_varied(value) and self.aliases.of(value) in self._useful
+
+
+def _closure(start: Iterable[Value], edges: dict[Value, list[Value]]) -> set[Value]:
+    found = set(start)
+    pending = list(found)
+    while pending:
+        for value in edges.get(pending.pop(), ()):
+            if value not in found:
+                found.add(value)
+                pending.append(value)
+    return found

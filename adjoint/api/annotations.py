@@ -1,0 +1,89 @@
+"""Enzyme's annotations and modes, and zero shadows."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import types
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from adjoint.runtime import structure
+from adjoint.runtime.arrays import address, overlap
+from adjoint.runtime.shadows import owner, reachable
+
+
+class Mode(enum.Enum):
+    Forward = "forward"
+    Reverse = "reverse"
+    ReverseWithPrimal = "reverse, also returning the value"
+
+
+@dataclass(frozen=True, eq=False)
+class Const:
+    """An argument through which no derivative is wanted."""
+
+    value: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Active:
+    """A float or complex number, or a tuple of them, whose derivative reverse mode returns."""
+
+    value: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Duplicated:
+    """A value with a shadow of the same structure, which holds its derivative."""
+
+    value: Any
+    shadow: Any
+
+
+class DuplicatedNoNeed(Duplicated):
+    """Like `Duplicated`; as the return activity of forward mode, it leaves the value out of the result."""
+
+
+def make_zero(x: Any) -> Any:
+    """A zero shadow of any structure. Parts that are one object, or that overlap in memory, do so in it too."""
+    arrays = [thing for thing in reachable([x]) if type(thing) is np.ndarray and thing.dtype.kind in "fc"]
+    made: dict[int, Any] = {}
+    buffers: dict[int, Any] = {}
+
+    def zero_array(array: Any) -> Any:
+        root = owner(array)
+        if not any(other is not array and owner(other) is root and overlap(array, other) for other in arrays):
+            return np.zeros_like(array)
+        low, high = byte_bounds(root)
+        memory = buffers.setdefault(id(root), np.zeros(high - low, np.uint8))
+        return np.ndarray(array.shape, array.dtype, memory, address(array) - low, array.strides)
+
+    def zero(thing: Any) -> Any:
+        cls = type(thing)
+        if id(thing) in made:
+            return made[id(thing)]
+        if isinstance(thing, float | complex | np.inexact):
+            return cls(0)
+        if isinstance(thing, np.ndarray):
+            return made.setdefault(id(thing), zero_array(thing))
+        if isinstance(thing, tuple):
+            return structure.build(cls, None, *map(zero, thing))
+        if cls is types.MethodType:
+            return cls(thing.__func__, zero(thing.__self__))
+        if cls is functools.partial:
+            return cls(thing.func, *zero(thing.args), **zero(thing.keywords))
+        if cls is types.FunctionType and thing.__closure__:
+            cells = map(zero, thing.__closure__)
+            return structure.build_function(thing.__code__, thing.__globals__, thing.__defaults__, thing.__kwdefaults__, *cells)
+        if cls not in (list, dict, types.CellType) and not structure.is_record_class(cls):
+            return thing
+        shadow = made[id(thing)] = structure.build(cls, ())
+        parts = dict(enumerate(thing)) if cls is list else thing if cls is dict else structure.fields(thing)
+        structure.refill(shadow, structure.build(cls, tuple(parts), *map(zero, parts.values())))
+        return shadow
+
+    return zero(x)

@@ -1,0 +1,239 @@
+"""`grad` and its relatives.
+
+Each derivative has a definition that the compiler reads, at the top level and inside other derivatives alike.
+"""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from adjoint import pipeline
+from adjoint.backends.python.source import write_module
+from adjoint.dispatch import Dispatcher, dispatcher, key_of
+from adjoint.errors import ActivityError
+from adjoint.ir.nodes import Function
+from adjoint.library import intrinsics
+from adjoint.library.registry import implements
+
+Argnums = int | tuple[int, ...]
+
+
+def dispatcher_for(what: Any, function: Any, backend: str) -> Dispatcher:
+    if not callable(function):
+        raise TypeError(f"only a callable can be differentiated, not {type(function).__name__!r}")
+    if backend not in pipeline.BACKENDS:
+        raise ValueError(f"backend must be 'auto', 'python' or 'native', not {backend!r}")
+    return dispatcher((what, key_of(function)), backend)
+
+
+class Derivative:
+    """A function made from another by the compiler. It is compiled for the types of its arguments on first use."""
+
+    function: Any
+    backend: str
+
+    def __init__(self, function: Callable[..., Any], backend: str) -> None:
+        self._dispatch = dispatcher_for(type(self), function, backend)
+        functools.update_wrapper(self, function, updated=())
+        self.function, self.backend = function, backend
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._dispatch(self, args, kwargs)
+
+    def program(self, /, *args: Any, **kwargs: Any) -> tuple[Function, pipeline.Groups]:
+        """The typed IR for these arguments, and the groups of its parameters that overlap."""
+        specialisation, leaves = self._dispatch.find(self, args, kwargs)
+        return specialisation.build(specialisation.overlaps(leaves))
+
+    def source(self, /, *args: Any, **kwargs: Any) -> str:
+        """The generated Python for these arguments, as a module. The function is not called."""
+        return write_module(self.program(*args, **kwargs)[0]).text
+
+
+class Gradient(Derivative):
+    def __init__(self, function: Callable[..., Any], argnums: Argnums, has_aux: bool, with_value: bool, backend: str) -> None:
+        positions = tuple(argnums) if isinstance(argnums, tuple | list) else (argnums,)
+        if not all(isinstance(position, int | np.integer) for position in positions):
+            raise TypeError(f"argnums must be an integer or a tuple of integers, not {argnums!r}")
+        super().__init__(function, backend)
+        self.argnums = positions if isinstance(argnums, tuple | list) else argnums
+        self.has_aux, self.with_value = bool(has_aux), with_value
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._dispatch(self, args, kwargs)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        """On a method, `argnums` counts from the first argument after `self`."""
+        if instance is None:
+            return self
+        return Gradient(self.function.__get__(instance, owner), self.argnums, self.has_aux, self.with_value, self.backend)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Gradient, (self.function, self.argnums, self.has_aux, self.with_value, self.backend)
+
+
+@implements(Gradient.__init__)
+def _init_gradient(self: Any, function: Any, argnums: Any, has_aux: bool, with_value: bool, backend: str) -> None:
+    self.function, self.argnums, self.has_aux, self.with_value, self.backend = function, argnums, has_aux, with_value, backend
+
+
+@implements(Gradient.__call__)
+def _call_gradient(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+    function, argnums = self.function, intrinsics.static(self.argnums)
+    wanted = tuple(argnums) if isinstance(argnums, tuple | list) else (argnums,)
+    for position in wanted:
+        if not -len(args) <= position < len(args):
+            raise ActivityError(f"argnums names argument {position}, but the call has {len(args)} positional arguments")
+    positions = tuple(position % len(args) for position in wanted)
+
+    def run(inputs: dict[int, Any]) -> Any:
+        result = function(*(inputs.get(k, arg) for k, arg in enumerate(args)), **kwargs)
+        if self.has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+            raise ActivityError("with has_aux, the function must return a pair (value, aux)")
+        return real_scalar(result[0] if self.has_aux else result), result
+
+    inputs = {position: as_float(args[position]) for position in positions}
+    _, result, (found,) = intrinsics.pull_back(function, run, inputs, (1.0,))
+    gradient = tuple(found[position] for position in positions) if isinstance(argnums, tuple | list) else found[positions[0]]
+    if self.with_value:
+        return result, gradient
+    return (gradient, result[1]) if self.has_aux else gradient
+
+
+def as_float(value: Any) -> Any:
+    """An integer or integer array that is to be differentiated is taken as float64."""
+    if isinstance(value, int):
+        return float(value)
+    if type(value) is np.ndarray or isinstance(value, np.generic):
+        return value.astype(np.float64) if value.dtype.kind in "biu" else value
+    if value is None or isinstance(value, str):
+        raise ActivityError(f"a {type(value).__name__} cannot be differentiated with respect to")
+    return value
+
+
+def real_scalar(value: Any) -> float:
+    if isinstance(value, np.ndarray):
+        if value.ndim == 0 and value.dtype.kind != "c":
+            return float(value)
+    elif isinstance(value, (int, float, np.integer, np.floating, np.bool_)):
+        return float(value)
+    raise ActivityError(
+        f"a gradient needs a function that returns a real scalar, not a {type(value).__name__}",
+        "Sum the result, or use adjoint.vjp with a cotangent.",
+    )
+
+
+def grad(f: Callable[..., Any], argnums: Argnums = 0, *, has_aux: bool = False, backend: str = "auto") -> Gradient:
+    """The gradient of `f` for the arguments `argnums`. With `has_aux`, `f` returns `(value, aux)`."""
+    return Gradient(f, argnums, has_aux, False, backend)
+
+
+def value_and_grad(f: Callable[..., Any], argnums: Argnums = 0, *, has_aux: bool = False, backend: str = "auto") -> Gradient:
+    """Like `grad`, but the function that it makes returns `(value, gradient)`."""
+    return Gradient(f, argnums, has_aux, True, backend)
+
+
+class Differentiable(Derivative):
+    """A compiled function, with its `grad` and `value_and_grad`."""
+
+    def __init__(self, function: Callable[..., Any], argnums: Argnums, has_aux: bool, backend: str) -> None:
+        super().__init__(function, backend)
+        self.grad = Gradient(function, argnums, has_aux, False, backend)
+        self.value_and_grad = Gradient(function, argnums, has_aux, True, backend)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._dispatch(self, args, kwargs)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if instance is None:
+            return self
+        return Differentiable(self.function.__get__(instance, owner), self.grad.argnums, self.grad.has_aux, self.backend)
+
+    def __reduce__(self) -> str:
+        return self.__qualname__  # type: ignore[attr-defined,no-any-return]
+
+
+@implements(Differentiable.__init__)
+def _init_differentiable(self: Any, function: Any, argnums: Any, has_aux: bool, backend: str) -> None:
+    self.function, self.backend = function, backend
+    self.grad = Gradient(function, argnums, has_aux, False, backend)
+    self.value_and_grad = Gradient(function, argnums, has_aux, True, backend)
+
+
+@implements(Differentiable.__call__)
+def _call_differentiable(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return self.function(*args, **kwargs)
+
+
+def differentiable(f: Callable[..., Any] | None = None, argnums: Argnums = 0, *, has_aux: bool = False, backend: str = "auto") -> Any:
+    """Compile `f`, and give it `f.grad` and `f.value_and_grad`. A decorator, with or without arguments."""
+    if f is None:
+        return functools.partial(differentiable, argnums=argnums, has_aux=has_aux, backend=backend)
+    return Differentiable(f, argnums, has_aux, backend)
+
+
+class Pullback:
+    """Maps a cotangent of a result to a tuple of cotangents of the arguments. It may be called many times."""
+
+    def __init__(self, residual: Any) -> None:
+        self.residual = residual
+
+    def __call__(self, cotangent: Any) -> Any:
+        # Runs of one sweep share its shadows.
+        with vars(self).setdefault("_lock", threading.RLock()):
+            return dispatcher(self.residual.sweep, "auto")(resume, (self.residual, cotangent), {})
+
+
+@implements(Pullback.__call__)
+def _call_pullback(self: Any, cotangent: Any) -> Any:
+    return intrinsics.resume(self.residual, cotangent)
+
+
+def resume(residual: Any, cotangent: Any) -> Any:
+    return intrinsics.resume(residual, cotangent)
+
+
+def vjp(f: Callable[..., Any], *args: Any, backend: str = "auto") -> tuple[Any, Pullback]:
+    """`f(*args)` and its pullback, which later writes to `args` or to the value do not affect."""
+    return dispatcher_for(vjp, f, backend)(vjp, (f, *args), {})  # type: ignore[no-any-return]
+
+
+@implements(vjp)
+def _vjp(f: Any, *args: Any, backend: str = "auto") -> Any:
+    # Integers stay as they are, and get None: with no `argnums`, they may well be sizes or indices.
+    inputs = args
+    value, _, residual = intrinsics.augment(f, lambda given: (f(*given), None), inputs)
+    return value, Pullback(residual)
+
+
+def jvp(f: Callable[..., Any], args: Any, tangents: Any, *, backend: str = "auto") -> tuple[Any, Any]:
+    """`f(*args)` and its derivative along `tangents`. A tangent of None marks an argument as Const."""
+    return dispatcher_for(jvp, f, backend)(jvp, (f, tuple(args), tuple(tangents)), {})  # type: ignore[no-any-return]
+
+
+@implements(jvp)
+def _jvp(f: Any, args: Any, tangents: Any, *, backend: str = "auto") -> Any:
+    if len(args) != len(tangents):
+        raise ActivityError(f"there are {len(args)} arguments and {len(tangents)} tangents")
+    inputs = {k: as_float(arg) for k, arg in enumerate(args) if tangents[k] is not None}
+
+    def run(given: dict[int, Any]) -> Any:
+        return f(*(given.get(k, arg) for k, arg in enumerate(args))), None
+
+    value, _, (tangent,) = intrinsics.push_forward(f, run, inputs, ({k: tangents[k] for k in inputs},))
+    return value, tangent
+
+
+def stop_gradient(x: Any) -> Any:
+    """`x`, as Const: no derivative flows through the result."""
+    return x
+
+
+@implements(stop_gradient)
+def _stop_gradient(x: Any) -> Any:
+    return intrinsics.stop_gradient(x)

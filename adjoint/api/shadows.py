@@ -1,0 +1,132 @@
+"""Checks the caller's shadows before a derivative runs, and writes to them afterwards."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from adjoint.errors import ActivityError
+from adjoint.runtime import structure
+from adjoint.runtime.arrays import address, overlap, overlaps_itself
+from adjoint.runtime.shadows import is_leaf
+
+_ADVICE = "adjoint.make_zero builds a shadow that fits."
+
+
+def _parts(thing: Any) -> dict[Any, Any] | None:
+    cls = type(thing)
+    if cls is types.FunctionType:
+        return dict(enumerate(thing.__closure__ or ()))
+    if cls is types.MethodType:
+        return {"__self__": thing.__self__}
+    if cls is functools.partial:
+        return {"args": thing.args, "keywords": thing.keywords}
+    if isinstance(thing, tuple) or cls is list:
+        return dict(enumerate(thing))
+    return thing if cls is dict else structure.fields(thing) if cls is types.CellType or structure.is_record_class(cls) else None
+
+
+def _leaves(value: Any, seen: set[int]) -> Iterator[Any]:
+    if is_leaf(value):
+        yield value
+    elif (parts := _parts(value)) and id(value) not in seen:
+        seen.add(id(value))
+        for part in parts.values():
+            yield from _leaves(part, seen)
+
+
+def _pairs(value: Any, shadow: Any, seen: set[int]) -> Iterator[tuple[Any, Any]]:
+    """Each leaf of a value, with its shadow."""
+    if is_leaf(value):
+        yield value, shadow
+    elif (parts := _parts(value)) and id(value) not in seen:
+        seen.add(id(value))
+        if type(shadow) is not type(value) or isinstance(value, list | tuple) and len(value) != len(shadow):
+            if any(True for _ in _leaves(value, set())):
+                raise ActivityError(f"a {type(value).__name__} has a shadow of another type or length", _ADVICE)
+            return
+        if shadow is value and not isinstance(value, tuple) and any(map(is_leaf, parts.values())):
+            raise ActivityError(f"a {type(value).__name__} is its own shadow", _ADVICE)
+        others = _parts(shadow) or {}
+        for key, part in parts.items():
+            yield from _pairs(part, others.get(key), seen)
+
+
+def _check_active(value: Any) -> None:
+    if isinstance(value, tuple):
+        for item in value:
+            _check_active(item)
+    elif not isinstance(value, int | float | complex | np.number):
+        raise ActivityError(
+            f"a {type(value).__name__} cannot be Active: only numbers and tuples of them can",
+            "Use Duplicated(x, adjoint.make_zero(x)), and read the derivative from the shadow.",
+        )
+
+
+def _check_leaf(value: Any, shadow: Any) -> None:
+    if not isinstance(value, np.ndarray):
+        if not isinstance(shadow, int | float | complex | np.number):
+            raise ActivityError(f"the shadow of a number cannot be a {type(shadow).__name__}", _ADVICE)
+    elif type(shadow) is not np.ndarray or (shadow.shape, shadow.dtype) != (value.shape, value.dtype):
+        found = f"{shadow.dtype} with shape {shadow.shape}" if isinstance(shadow, np.ndarray) else f"a {type(shadow).__name__}"
+        raise ActivityError(f"the shadow of an array of {value.dtype} with shape {value.shape} is {found}", _ADVICE)
+    elif not shadow.flags.writeable or overlaps_itself(shadow):
+        raise ActivityError("a shadow is read-only, or its elements overlap", _ADVICE)
+
+
+def validate(values: tuple[Any, ...], active: dict[int, Any], shadows: dict[int, Any], forward: bool) -> bool:
+    """Raise if annotations do not fit. Give whether some arrays overlap, and their shadows in the same way."""
+    if forward and active:
+        raise ActivityError("forward mode has no Active arguments", "Use Duplicated(x, dx), with the tangent as dx.")
+    for value in active.values():
+        _check_active(value)
+    pairs = []
+    for k, shadow in shadows.items():
+        if not forward and isinstance(values[k], int | float | complex | np.number):
+            raise ActivityError("a number cannot be Duplicated in reverse mode: nothing could be written to its shadow", "Use Active(x).")
+        if isinstance(values[k], np.ndarray) and not is_leaf(values[k]):
+            raise ActivityError(f"an array of {values[k].dtype} has no derivative", "Make it Const, or convert it to float64.")
+        pairs += _pairs(values[k], shadow, set())
+    for pair in pairs:
+        _check_leaf(*pair)
+    arrays = [pair for pair in pairs if isinstance(pair[0], np.ndarray)]
+    primals = [value for value in _leaves(values, set()) if isinstance(value, np.ndarray)]
+    if any(overlap(shadow, value) for _, shadow in arrays for value in primals):
+        raise ActivityError("a shadow overlaps an argument", _ADVICE)
+    shared = separate = False
+    for (a, da), (b, db) in itertools.combinations(arrays, 2):
+        if overlap(da, db):
+            alike = address(da) - address(a) == address(db) - address(b) and (a.strides, b.strides) == (da.strides, db.strides)
+            if not alike:
+                raise ActivityError("two shadows overlap, but not in the way that their arrays do", _ADVICE)
+            shared = True
+        else:
+            separate |= overlap(a, b)
+    if shared and separate:
+        raise ActivityError("some arrays that overlap have shadows that do too, and others have not", _ADVICE)
+    return shared
+
+
+def write(shadow: Any, found: Any, seen: set[int] | None = None) -> Any:
+    """Put derivatives into a shadow, in place where it is mutable. Give what should stand in its place."""
+    seen = set() if seen is None else seen
+    if found is None or id(shadow) in seen:
+        return shadow
+    if isinstance(shadow, np.ndarray) and isinstance(found, np.ndarray) and shadow.shape == found.shape:
+        shadow[...] = found
+        return shadow
+    parts, others = _parts(shadow), _parts(found)
+    if parts is None or others is None or type(shadow) is not type(found):
+        return found
+    seen.update([] if isinstance(shadow, tuple) else [id(shadow)])
+    written = {key: write(parts.get(key), other, seen) for key, other in others.items()}
+    if isinstance(shadow, tuple):
+        return structure.build(type(shadow), None, *written.values())
+    if not isinstance(shadow, types.FunctionType | types.MethodType | functools.partial):
+        structure.refill(shadow, structure.build(type(shadow), tuple(written), *written.values()))
+    return shadow

@@ -1,0 +1,1 @@
+"""The readable back end: IR as Python source."""

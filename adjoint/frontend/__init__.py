@@ -1,0 +1,1 @@
+"""Finds the source of functions and lowers it to untyped IR."""

@@ -1,0 +1,52 @@
+"""Lowers a code object's source to untyped IR."""
+
+from __future__ import annotations
+
+import inspect
+import types
+from dataclasses import dataclass
+from typing import Any
+
+import gast
+
+from adjoint.frontend.expressions import expression
+from adjoint.frontend.liveness import forget_dead_variables
+from adjoint.frontend.scope import RESULT, Scope
+from adjoint.frontend.source import find_definition
+from adjoint.frontend.statements import statements
+from adjoint.ir.nodes import Block, Constant
+
+
+@dataclass(frozen=True, slots=True)
+class Lowered:
+    """A body that leaves its result in the variable `RESULT`. Closures share the variables `captured`."""
+
+    code: types.CodeType
+    body: Block
+    captured: frozenset[str]
+
+    @property
+    def is_generator(self) -> bool:
+        return bool(self.code.co_flags & inspect.CO_GENERATOR)
+
+
+# By identity, since code objects from different files can be equal. An entry keeps its code object alive.
+_lowered: dict[int, Lowered] = {}
+
+
+def lower(code: types.CodeType, namespace: dict[str, Any]) -> Lowered:
+    if id(code) not in _lowered:
+        node = find_definition(code, namespace)
+        scope = Scope(code, node)
+        with scope.at(node), scope.labelled("return"):
+            if isinstance(node, gast.Lambda):
+                scope.set(RESULT, expression(scope, node.body))
+            elif isinstance(node.body[-1], gast.Return):
+                statements(scope, node.body[:-1])
+                scope.set(RESULT, expression(scope, node.body[-1].value))
+            else:
+                statements(scope, node.body)
+                scope.set(RESULT, Constant(None))
+        forget_dead_variables(scope.block)
+        _lowered[id(code)] = Lowered(code, scope.block, frozenset(scope.captured))
+    return _lowered[id(code)]

@@ -1,0 +1,1 @@
+"""The structured intermediate representation that every pass reads and writes."""

@@ -1,0 +1,197 @@
+"""Python's built-in functions that iterate or compare."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from adjoint.library import intrinsics
+from adjoint.library.registry import implements
+from adjoint.runtime import residual, syntax
+
+_MISSING = object()
+
+
+@implements(list)
+def make_list(iterable: Any = ()) -> list[Any]:
+    items = []
+    for item in iterable:
+        items.append(item)
+    return items
+
+
+@implements(list.extend)
+def extend(self: list[Any], iterable: Any) -> None:
+    for item in list(iterable) if iterable is self else iterable:
+        self.append(item)
+
+
+@implements(dict)
+def make_dict(source: Any = (), /, **named: Any) -> dict[Any, Any]:
+    result: dict[Any, Any] = {}
+    update(result, source, **named)
+    return result
+
+
+@implements(dict.update)
+def update(self: dict[Any, Any], source: Any = (), /, **named: Any) -> None:
+    for key, value in source.items() if hasattr(source, "keys") else source:
+        self[key] = value
+    for key, value in named.items():
+        self[key] = value
+
+
+@implements(sum)
+def total(iterable: Any, /, start: Any = 0) -> Any:
+    for item in iterable:
+        start = start + item
+    return start
+
+
+def _extreme(beats: Any, args: tuple[Any, ...], key: Any, default: Any) -> Any:
+    best = best_key = _MISSING
+    for item in args[0] if len(args) == 1 else args:
+        item_key = item if key is None else key(item)
+        if best is _MISSING or beats(item_key, best if key is None else best_key):
+            best, best_key = item, None if key is None else item_key
+    if best is _MISSING:
+        if default is _MISSING:
+            raise ValueError("arg is an empty sequence")
+        return default
+    return best
+
+
+@implements(max)
+def largest(*args: Any, key: Any = None, default: Any = _MISSING) -> Any:
+    return _extreme(operator.gt, args, key, default)
+
+
+@implements(min)
+def smallest(*args: Any, key: Any = None, default: Any = _MISSING) -> Any:
+    return _extreme(operator.lt, args, key, default)
+
+
+@implements(any)
+def any_true(iterable: Any) -> bool:
+    for item in iterable:
+        if item:
+            return True
+    return False
+
+
+@implements(all)
+def all_true(iterable: Any) -> bool:
+    for item in iterable:
+        if not item:
+            return False
+    return True
+
+
+@implements(map)
+def mapped(function: Any, *iterables: Any) -> Iterator[Any]:
+    if len(iterables) == 1:
+        return (function(item) for item in iterables[0])
+    return (function(*items) for items in zip(*iterables))
+
+
+@implements(filter)
+def filtered(test: Any, iterable: Any) -> Iterator[Any]:
+    return (item for item in iterable if (item if test is None else test(item)))
+
+
+@implements(functools.reduce)
+def reduce(function: Any, iterable: Any, result: Any = _MISSING) -> Any:
+    for item in iterable:
+        result = item if result is _MISSING else function(result, item)
+    if result is _MISSING:
+        raise TypeError("reduce() of empty iterable with no initial value")
+    return result
+
+
+@implements(itertools.count)
+def count(start: Any = 0, step: Any = 1) -> Iterator[Any]:
+    while True:
+        yield start
+        start = start + step
+
+
+@implements(itertools.chain)
+def chain(*iterables: Any) -> Iterator[Any]:
+    for iterable in iterables:
+        yield from iterable
+
+
+@implements(itertools.product)
+def product(*iterables: Any, repeat: int = 1) -> Iterator[Any]:
+    pools = tuple(x if isinstance(x, (range, tuple)) else tuple(x) for x in iterables) * intrinsics.static(repeat)
+    if not pools:
+        yield ()
+        return
+    for first in pools[0]:
+        for rest in product(*pools[1:]):
+            yield (first, *rest)
+
+
+class ArrayIterator:
+    def __init__(self, array: Any) -> None:
+        self.array, self.index = array, 0
+
+    def __iter__(self) -> ArrayIterator:
+        return self
+
+    def __next__(self) -> Any:
+        if self.index >= len(self.array):
+            raise StopIteration
+        self.index += 1
+        return self.array[self.index - 1]
+
+
+@implements(iter)
+def iterate(iterable: Any) -> Any:
+    if intrinsics.is_typed(iterable):
+        return ArrayIterator(iterable)
+    return intrinsics.call_special(iterable, "__iter__")
+
+
+@implements(next)
+def advance(iterator: Any, default: Any = _MISSING) -> Any:
+    if default is _MISSING:
+        return intrinsics.call_special(iterator, "__next__")
+    try:
+        return intrinsics.call_special(iterator, "__next__")
+    except StopIteration:
+        return default
+
+
+@implements(divmod)
+def quotient_and_remainder(a: Any, b: Any) -> tuple[Any, Any]:
+    return a // b, a % b
+
+
+@implements(round)
+def rounded(number: Any, ndigits: Any = None) -> Any:
+    if ndigits is not None or not intrinsics.is_typed(number):
+        intrinsics.decline()
+    return int(np.rint(number)) if isinstance(number, (float, np.floating)) else int(number)
+
+
+@implements(complex)
+def make_complex(real: Any, imag: Any) -> complex:
+    if np.iscomplexobj(real) or np.iscomplexobj(imag):
+        return complex(real) + 1j * complex(imag)
+    return complex(intrinsics.elementwise("complex", complex, float(real), float(imag)))
+
+
+@implements(syntax.call_spread)
+def call_spread(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return function(*args, **kwargs)
+
+
+@implements(residual.run_sweep)
+def run_sweep(saved: Any) -> None:
+    intrinsics.resume(saved, None)

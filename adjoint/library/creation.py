@@ -1,0 +1,197 @@
+"""Making arrays."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from adjoint.library import intrinsics
+from adjoint.library.registry import implements
+
+
+def as_shape(shape: Any) -> tuple[int, ...]:
+    return tuple(shape) if isinstance(shape, (tuple, list)) else (shape,)
+
+
+def require_c_order(order: Any) -> None:
+    if order is not None and order not in ("C", "K", "A"):
+        intrinsics.decline()
+
+
+@implements(np.empty)
+def empty(shape: Any, dtype: Any = None, order: str = "C") -> Any:
+    if order == "F":
+        return empty(as_shape(shape)[::-1], dtype).T
+    return intrinsics.allocate(as_shape(shape), np.dtype(dtype), False)
+
+
+@implements(np.zeros)
+def zeros(shape: Any, dtype: Any = None, order: str = "C") -> Any:
+    if order == "F":
+        return zeros(as_shape(shape)[::-1], dtype).T
+    return intrinsics.allocate(as_shape(shape), np.dtype(dtype), True)
+
+
+@implements(np.full)
+def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> Any:
+    result = empty(shape, asarray(fill_value).dtype if dtype is None else dtype, order)
+    result[...] = fill_value
+    return result
+
+
+implements(np.ones)(lambda shape, dtype=None, order="C": full(shape, 1, np.dtype(dtype), order))
+
+
+@implements(np.zeros_like, np.empty_like)
+def zeros_like(a: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None) -> Any:
+    a = asarray(a)
+    result = zeros(a.shape if shape is None else shape, a.dtype if dtype is None else dtype, order)
+    return intrinsics.laid_out_like(result, a) if order == "K" and shape is None else result
+
+
+@implements(np.full_like)
+def full_like(a: Any, fill_value: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None) -> Any:
+    result = zeros_like(a, dtype, order, subok, shape)
+    result[...] = fill_value
+    return result
+
+
+implements(np.ones_like)(lambda a, dtype=None, order="K", subok=True, shape=None: full_like(a, 1, dtype, order, subok, shape))
+
+
+def _dtype_of(nested: Any) -> Any:
+    if isinstance(nested, (tuple, list)):
+        return np.result_type(*[_dtype_of(item) for item in nested]) if len(nested) else np.dtype(float)
+    return np.dtype(int) if isinstance(nested, range) else asarray(nested).dtype
+
+
+def _shape_of(nested: Any) -> tuple[int, ...]:
+    if isinstance(nested, (tuple, list)):
+        return (len(nested), *_shape_of(nested[0])) if len(nested) else (0,)
+    return (len(nested),) if isinstance(nested, range) else np.shape(nested)
+
+
+def _fill(target: Any, nested: Any) -> None:
+    if _shape_of(nested) != target.shape:
+        raise ValueError("setting an array element with a sequence. The requested array has an inhomogeneous shape.")
+    if not isinstance(nested, (tuple, list, range)):
+        target[...] = nested
+    elif target.ndim == 1:
+        for k, item in enumerate(nested):
+            if np.ndim(item) or isinstance(item, (tuple, list)):
+                raise ValueError("setting an array element with a sequence.")
+            target[k] = item
+    else:
+        for k, item in enumerate(nested):
+            _fill(target[k], item)
+
+
+@implements(np.asarray, np.asanyarray)
+def asarray(a: Any, dtype: Any = None, order: Any = None) -> Any:
+    if order is not None and order not in ("K", "A"):
+        intrinsics.decline()
+    if isinstance(a, (tuple, list, range)):
+        if not isinstance(a, range) and not intrinsics.is_static(len(a)):
+            intrinsics.decline()
+        result = empty(_shape_of(a), _dtype_of(a) if dtype is None else dtype)
+        _fill(result, a)
+        return result
+    if not intrinsics.is_typed(a):
+        intrinsics.decline()
+    if isinstance(a, np.ndarray):
+        return a if dtype is None else intrinsics.cast(a, np.dtype(dtype))
+    result = empty((), np.result_type(a) if dtype is None else dtype)
+    result[()] = a
+    return result
+
+
+@implements(np.array)
+def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0) -> Any:
+    require_c_order(order)
+    result = asarray(object, dtype)
+    if copy and isinstance(object, np.ndarray):
+        result = duplicate(result, order)
+    return result[(None,) * (intrinsics.static(ndmin) - result.ndim)] if intrinsics.static(ndmin) > result.ndim else result
+
+
+@implements(np.copy)
+def duplicate(a: Any, order: str = "K") -> Any:
+    a = asarray(a)
+    if order == "F":
+        return intrinsics.copy(a.T).T
+    return intrinsics.copy(a) if order == "C" else intrinsics.laid_out_like(intrinsics.copy(a), a)
+
+
+implements(np.ndarray.copy)(lambda self, order="C": duplicate(self, order) if isinstance(self, np.ndarray) else self)
+
+
+@implements(np.ndarray.astype)
+def astype(self: Any, dtype: Any, order: str = "K", *, copy: bool = True) -> Any:
+    require_c_order(order)
+    same = self.dtype == np.dtype(dtype)
+    return duplicate(self, order) if same and copy and isinstance(self, np.ndarray) else intrinsics.cast(self, np.dtype(dtype))
+
+
+def _define_scalar_type(cls: type) -> None:
+    implements(cls)(lambda value=0: intrinsics.cast(value if intrinsics.is_typed(value) else asarray(value), np.dtype(cls)))
+
+
+for _cls in (np.float64, np.float32, np.complex128, np.complex64, np.int64, np.int32, np.bool_):
+    _define_scalar_type(_cls)
+
+
+@implements(np.ndarray.fill)
+def fill(self: Any, value: Any) -> None:
+    self[...] = value
+
+
+@implements(np.copyto)
+def copyto(dst: Any, src: Any, *, where: Any = True) -> None:
+    np.positive(src, out=dst) if where is True else np.positive(src, out=dst, where=where)
+
+
+@implements(np.ndarray.item)
+def item(self: Any) -> Any:
+    if self.size != 1:
+        raise ValueError("can only convert an array of size 1 to a Python scalar")
+    return {"f": float, "c": complex, "b": bool}.get(self.dtype.kind, int)(self[(0,) * self.ndim])
+
+
+@implements(np.arange)
+def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Any:
+    if stop is None:
+        start, stop = 0, start
+    kind = np.result_type(start, stop, step)
+    if kind.kind in "iu":
+        result = empty(len(range(start, stop, step)), np.result_type(kind, int))
+    else:
+        result = empty(max(int(np.ceil((stop - start) / step)), 0), kind)
+        step = (start + step) - start
+    for k in range(len(result)):
+        result[k] = start + k * step
+    return asarray(result, dtype)
+
+
+@implements(np.linspace)
+def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, retstep: bool = False, dtype: Any = None) -> Any:
+    if np.ndim(start) or np.ndim(stop):
+        intrinsics.decline()
+    result = empty(num, np.result_type(start, stop, 1.0))
+    step = (stop - start) / max(num - 1 if endpoint else num, 1)
+    for k in range(len(result)):
+        result[k] = k * step + start
+    if endpoint and num > 1:
+        result[-1] = stop
+    return (asarray(result, dtype), step) if retstep else asarray(result, dtype)
+
+
+@implements(np.eye)
+def eye(N: int, M: Any = None, k: int = 0, dtype: Any = float) -> Any:
+    result = zeros((N, N if M is None else M), dtype)
+    for row in range(max(0, -k), min(N, result.shape[1] - k)):
+        result[row, row + k] = 1
+    return result
+
+
+implements(np.identity)(lambda n, dtype=None: eye(n, dtype=dtype))

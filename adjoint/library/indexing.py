@@ -1,0 +1,125 @@
+"""Indexing by integer arrays and masks, as loops over basic indexing."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from adjoint.library import intrinsics
+from adjoint.library.registry import implements
+from adjoint.library.shapes import ALL, along, axis_of
+
+
+def _as_index(item: Any) -> Any:
+    if item is None or item is ... or isinstance(item, slice):
+        return item
+    array = np.asarray(item, int) if isinstance(item, (tuple, list)) and not len(item) else np.asarray(item)
+    if array.dtype.kind not in "biu":
+        raise IndexError("arrays used as indices must be of integer (or boolean) type")
+    if array.dtype.kind == "b" and not array.ndim:
+        intrinsics.decline()
+    return array
+
+
+def _axes_taken(item: Any) -> int:
+    if isinstance(item, np.ndarray):
+        return item.ndim if item.dtype.kind == "b" else 1
+    return int(isinstance(item, slice))
+
+
+def _locate(a: Any, key: Any) -> tuple[Any, tuple[Any, ...], tuple[int, ...], int]:
+    """A view of `a` with the indexed axes first, flat indices for them, their common shape, and where that goes."""
+    items = tuple(_as_index(item) for item in (key if isinstance(key, tuple) else (key,)))
+    spare = a.ndim - sum(_axes_taken(item) for item in items)
+    if spare < 0:
+        raise IndexError("too many indices for array")
+    basic: list[Any] = []
+    axes: list[int] = []
+    indices: list[Any] = []
+    for item in items:
+        if isinstance(item, np.ndarray):
+            found = nonzero(item) if item.dtype.kind == "b" else (item,)
+            axes += range(len(basic), len(basic) + len(found))
+            basic += [ALL] * len(found)
+            indices += found
+            if item.dtype.kind == "b" and a[tuple(basic)].shape[len(basic) - item.ndim : len(basic)] != item.shape:
+                raise IndexError("boolean index did not match indexed array")
+        else:
+            basic += [ALL] * spare if item is ... else [item]
+    places = [k for k, item in enumerate(items) if isinstance(item, np.ndarray)]
+    try:
+        shape = np.broadcast_shapes(*(index.shape for index in indices))
+    except ValueError:
+        raise IndexError("shape mismatch: indexing arrays could not be broadcast together") from None
+    # Copies, because a store may change the very array that holds its indices.
+    flat = tuple(np.broadcast_to(index, shape).flatten() for index in indices)
+    view = np.moveaxis(a[tuple(basic)], tuple(axes), tuple(range(len(axes))))
+    for index, length in zip(flat, view.shape):
+        for k in range(len(index)):
+            if (index[k] >= length) | (index[k] < -length):
+                raise IndexError(f"index {index[k]} is out of bounds for an axis with size {length}")
+    return view, flat, shape, axes[0] if places[-1] - places[0] == len(places) - 1 else 0
+
+
+def get_advanced(a: Any, key: Any) -> Any:
+    view, flat, shape, place = _locate(a, key)
+    rest = view.shape[len(flat) :]
+    result = np.empty((len(flat[0]), *rest), a.dtype)
+    for k in range(len(result)):
+        result[k] = view[tuple(index[k] for index in flat)]
+    result = result.reshape(shape + rest)
+    return np.moveaxis(result, tuple(range(len(shape))), tuple(range(place, place + len(shape)))) if place else result
+
+
+def _scatter(a: Any, key: Any, value: Any, combine: Any) -> None:
+    view, flat, shape, place = _locate(a, key)
+    rest = view.shape[len(flat) :]
+    value = np.asarray(value)
+    while_larger = value.ndim - len(shape) - len(rest)
+    value = np.squeeze(value, tuple(range(while_larger))) if while_larger > 0 else value
+    spread = np.broadcast_to(value, rest[:place] + shape + rest[place:])
+    spread = np.moveaxis(spread, tuple(range(place, place + len(shape))), tuple(range(len(shape))))
+    rows = spread.copy().reshape((len(flat[0]), *rest))
+    for k in range(len(rows)):
+        at = tuple(index[k] for index in flat)
+        view[at] = rows[k] if combine is None else combine(view[at], rows[k])
+
+
+def set_advanced(a: Any, key: Any, value: Any) -> None:
+    _scatter(a, key, value, None)
+
+
+@implements(np.ufunc.at)
+def at(ufunc: Any, a: Any, indices: Any, b: Any) -> None:
+    if not any(isinstance(item, (np.ndarray, list)) for item in (indices if isinstance(indices, tuple) else (indices,))):
+        a[indices] = ufunc(a[indices], b)
+    else:
+        _scatter(a, indices, b, ufunc)
+
+
+@implements(np.nonzero, np.ndarray.nonzero)
+def nonzero(a: Any) -> tuple[Any, ...]:
+    mask = np.asarray(a).astype(bool, copy=False)
+    if not mask.ndim:
+        raise ValueError("Calling nonzero on 0d arrays is not allowed.")
+    flat = mask.reshape(-1)
+    found, count = np.empty(int(np.sum(flat)), int), 0
+    for k in range(len(flat)):
+        if flat[k]:
+            found[count] = k
+            count += 1
+    indices: tuple[Any, ...] = ()
+    for length in mask.shape[:0:-1]:
+        indices, found = (found % max(length, 1), *indices), found // max(length, 1)
+    return (found, *indices)
+
+
+implements(np.flatnonzero)(lambda a: nonzero(np.ravel(a))[0])
+
+
+@implements(np.take, np.ndarray.take)
+def take(a: Any, indices: Any, axis: Any = None) -> Any:
+    a = np.ravel(a) if axis is None else np.asarray(a)
+    taken = a[along(axis_of(a, axis or 0), np.asarray(indices).astype(int))]
+    return taken.copy() if np.ndim(indices) == 0 else taken

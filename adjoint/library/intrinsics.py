@@ -1,0 +1,121 @@
+"""What library definitions are written in. The specialiser evaluates those without a body itself.
+
+Each of those needs its arguments' types to be known; otherwise the definition that calls it is declined.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn
+
+
+def decline() -> NoReturn:
+    """Give up on this definition, for these arguments. The call is then compiled as if there were none."""
+    raise NotImplementedError
+
+
+def static(value: Any) -> Any:
+    """A value that must be known at compile time, such as an axis."""
+    raise NotImplementedError
+
+
+def is_static(value: Any) -> bool:
+    raise NotImplementedError
+
+
+def is_typed(value: Any) -> bool:
+    """Whether a value is a number or an array of a type that is known."""
+    raise NotImplementedError
+
+
+def call_special(receiver: Any, name: str) -> Any:
+    """Call a special method, if it is written in Python."""
+    raise NotImplementedError
+
+
+def allocate(shape: tuple[int, ...], dtype: Any, zero: bool) -> Any:
+    raise NotImplementedError
+
+
+def copy(array: Any) -> Any:
+    """A copy in C order."""
+    raise NotImplementedError
+
+
+def laid_out_like(fresh: Any, model: Any) -> Any:
+    """A new array whose axes NumPy would order in memory as those of `model`."""
+    raise NotImplementedError
+
+
+def is_contiguous(array: Any) -> bool:
+    """Whether an array is known now to be in C order."""
+    raise NotImplementedError
+
+
+def cast(value: Any, dtype: Any) -> Any:
+    """A scalar or array in another dtype, as a NumPy scalar or array. It is `value` itself if nothing changes."""
+    raise NotImplementedError
+
+
+def elementwise(name: str, dtype: Any, *operands: Any) -> Any:
+    """An elementwise primitive that is no ufunc, on operands that already have the right dtypes."""
+    raise NotImplementedError
+
+
+def reduce(name: str, array: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
+    """`"sum"`, `"max"` or `"min"` over sorted, non-negative axes."""
+    raise NotImplementedError
+
+
+def view(kind: str, array: Any, shape: tuple[int, ...] | None = None, **attributes: Any) -> Any:
+    """`"reshape"`, `"broadcast"`, `"transpose"`, `"part"` or `"diagonal"`; see `adjoint.ir.kinds`."""
+    raise NotImplementedError
+
+
+def primitive(name: str, dtype: Any, ndim: Any, *operands: Any, **options: Any) -> Any:
+    """One of `adjoint.rules.registry.PRIMITIVES`. For several results, `dtype` and `ndim` are tuples."""
+    raise NotImplementedError
+
+
+def strides(array: Any) -> tuple[int, ...]:
+    """In elements."""
+    raise NotImplementedError
+
+
+def stop_gradient(value: Any) -> Any:
+    raise NotImplementedError
+
+
+def push_forward(name: Any, function: Any, inputs: Any, tangents: tuple[Any, ...], shared: bool = False) -> Any:
+    """Forward mode of `outputs, aux = function(inputs)`: gives (outputs, aux, one tangent for each in `tangents`)."""
+    raise NotImplementedError
+
+
+def pull_back(name: Any, function: Any, inputs: Any, seeds: tuple[Any, ...], shared: bool = False) -> Any:
+    """Reverse mode of the same: gives (outputs, aux, one cotangent of the inputs for each of `seeds`)."""
+    raise NotImplementedError
+
+
+def augment(name: Any, function: Any, inputs: Any, shared: bool = False) -> Any:
+    """The first half of `pull_back`: gives (outputs, aux, residual)."""
+    raise NotImplementedError
+
+
+def resume(residual: Any, seed: Any) -> Any:
+    """The second half, which may be run many times."""
+    raise NotImplementedError
+
+
+def contains(container: Any, item: Any) -> bool:
+    for candidate in container:
+        if candidate is item or candidate == item:
+            return True
+    return False
+
+
+def same_items(first: Any, second: Any) -> bool:
+    if len(first) != len(second):
+        return False
+    for a, b in zip(first, second):
+        if not a == b:
+            return False
+    return True

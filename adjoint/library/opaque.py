@@ -1,0 +1,15 @@
+"""NumPy functions that run as they are."""
+
+import numpy as np
+
+from adjoint.ir.kinds import Role
+from adjoint.library.registry import typed_call
+
+# Comparisons and index searches: their results are constant between jumps.
+typed_call(
+    Role.DISCARDS,
+    *(np.argmax, np.argmin, np.argsort, np.argwhere, np.searchsorted, np.digitize, np.nanargmax, np.nanargmin),
+    *(np.ndarray.argmax, np.ndarray.argmin, np.ndarray.argsort, np.ndarray.searchsorted),
+    *(np.isclose, np.allclose, np.array_equal, np.isin, np.linalg.matrix_rank),
+    *(np.triu_indices, np.tril_indices, np.tri, np.hanning, np.hamming, np.blackman),
+)

@@ -1,0 +1,222 @@
+"""Reshaping, reordering and joining arrays."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from adjoint.library import intrinsics
+from adjoint.library.creation import as_shape
+from adjoint.library.registry import implements
+
+ALL = slice(None)
+
+
+def axis_of(array: Any, axis: Any, extra: int = 0) -> int:
+    return normalize_axis_index(intrinsics.static(axis), array.ndim + extra)
+
+
+def along(axis: int, index: Any) -> tuple[Any, ...]:
+    """The index that applies `index` to one axis."""
+    return (ALL,) * axis + (index,)
+
+
+@implements(np.shape)
+def shape_of(a: Any) -> Any:
+    return () if np.isscalar(a) else np.asarray(a).shape
+
+
+@implements(np.size, vars(np.ndarray)["size"], vars(np.generic)["size"])
+def size(a: Any, axis: Any = None) -> int:
+    return math.prod(np.shape(a)) if axis is None else np.shape(a)[axis]  # type: ignore[no-any-return]
+
+
+@implements(np.reshape)
+def reshape(a: Any, shape: Any, order: str = "C") -> Any:
+    a, wanted = np.asarray(a), as_shape(shape)
+    if order == "F":
+        return reshape(a.T, wanted[::-1]).T
+    if order != "C":
+        intrinsics.decline()
+    known = math.prod(1 if length < 0 else length for length in wanted)
+    unknown = sum(length < 0 for length in wanted)
+    if unknown > 1 or (known == 0 or a.size % known if unknown else known != a.size):
+        raise ValueError(f"cannot reshape array of size {a.size} into shape {wanted}")
+    return intrinsics.view("reshape", a, tuple(a.size // max(known, 1) if length < 0 else length for length in wanted))
+
+
+implements(np.ndarray.reshape)(lambda self, *shape, order="C": reshape(self, shape[0] if len(shape) == 1 else shape, order))
+
+
+@implements(np.ravel, np.ndarray.ravel)
+def ravel(a: Any, order: str = "C") -> Any:
+    """Unlike `reshape(-1)`, this copies whatever is not contiguous."""
+    a = np.asarray(a)
+    if order not in ("C", "F"):
+        intrinsics.decline()
+    return intrinsics.view("reshape", ascontiguousarray(a if order == "C" else a.T), (a.size,))
+
+
+@implements(np.ascontiguousarray)
+def ascontiguousarray(a: Any, dtype: Any = None) -> Any:
+    a = np.atleast_1d(np.asarray(a, dtype))
+    if intrinsics.is_contiguous(a):
+        return a
+    dense, step = True, 1
+    for length, stride in zip(a.shape[::-1], intrinsics.strides(a)[::-1]):
+        dense, step = dense & ((length == 1) | (stride == step)), step * length
+    return a if dense else intrinsics.copy(a)
+
+
+implements(np.ndarray.flatten)(lambda self, order="C": ravel(np.copy(self, order), order))
+
+
+@implements(np.transpose)
+def transpose(a: Any, axes: Any = None) -> Any:
+    if np.isscalar(a):
+        return a
+    a = np.asarray(a)
+    order = tuple(range(a.ndim))[::-1] if axes is None else normalize_axis_tuple(intrinsics.static(axes), a.ndim)
+    if len(order) != a.ndim:
+        raise ValueError("axes don't match array")
+    return intrinsics.view("transpose", a, axes=order)
+
+
+implements(vars(np.ndarray)["T"], vars(np.generic)["T"])(lambda self: transpose(self))
+implements(np.ndarray.transpose)(lambda self, *axes: transpose(self, None if not axes else axes[0] if len(axes) == 1 else axes))
+
+
+@implements(np.swapaxes, np.ndarray.swapaxes)
+def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
+    first, second = axis_of(a, axis1), axis_of(a, axis2)
+    return transpose(a, tuple(second if k == first else first if k == second else k for k in range(a.ndim)))
+
+
+@implements(np.moveaxis)
+def moveaxis(a: Any, source: Any, destination: Any) -> Any:
+    sources, targets = (normalize_axis_tuple(intrinsics.static(axes), a.ndim) for axes in (source, destination))
+    order = [axis for axis in range(a.ndim) if axis not in sources]
+    for target, axis in sorted(tuple(zip(targets, sources))):
+        order.insert(target, axis)
+    return transpose(a, tuple(order))
+
+
+@implements(np.expand_dims)
+def expand_dims(a: Any, axis: Any) -> Any:
+    a, new = np.asarray(a), as_shape(intrinsics.static(axis))
+    new = normalize_axis_tuple(new, a.ndim + len(new))
+    return a[tuple(None if k in new else ALL for k in range(a.ndim + len(new)))]
+
+
+@implements(np.squeeze, np.ndarray.squeeze)
+def squeeze(a: Any, axis: Any = None) -> Any:
+    a = np.asarray(a)
+    if axis is None:
+        return _squeeze_from(a, 0)
+    axes = normalize_axis_tuple(intrinsics.static(axis), a.ndim)
+    if any(a.shape[k] != 1 for k in axes):
+        raise ValueError("cannot select an axis to squeeze out which has size not equal to one")
+    return a[(*(0 if k in axes else ALL for k in range(a.ndim)), ...)]
+
+
+def _squeeze_from(a: Any, axis: int) -> Any:
+    if axis == a.ndim:
+        return a
+    return _squeeze_from(a[(*along(axis, 0), ...)], axis) if a.shape[axis] == 1 else _squeeze_from(a, axis + 1)
+
+
+implements(np.atleast_1d)(lambda a: np.array(a, copy=None, ndmin=1))
+implements(np.atleast_2d)(lambda a: np.array(a, copy=None, ndmin=2))
+
+
+@implements(np.broadcast_shapes)
+def broadcast_shapes(*shapes: Any) -> tuple[int, ...]:
+    result: tuple[int, ...] = ()
+    for shape in map(as_shape, shapes):
+        ours, theirs = (1,) * (len(shape) - len(result)) + result, (1,) * (len(result) - len(shape)) + shape
+        for a, b in zip(ours, theirs):
+            if (a != b) & (a != 1) & (b != 1):
+                raise ValueError("shape mismatch: objects cannot be broadcast to a single shape")
+        result = tuple(b if a == 1 else a for a, b in zip(ours, theirs))
+    return result
+
+
+@implements(np.broadcast_to)
+def broadcast_to(array: Any, shape: Any) -> Any:
+    array, shape = np.asarray(array), as_shape(shape)
+    if any(length < 0 for length in shape) or broadcast_shapes(array.shape, shape) != shape:
+        raise ValueError("operands could not be broadcast together with remapped shapes")
+    return intrinsics.view("broadcast", array, shape)
+
+
+@implements(np.flip)
+def flip(m: Any, axis: Any = None) -> Any:
+    m = np.asarray(m)
+    axes = tuple(range(m.ndim)) if axis is None else normalize_axis_tuple(intrinsics.static(axis), m.ndim)
+    return m[tuple(slice(None, None, -1) if k in axes else ALL for k in range(m.ndim))]
+
+
+@implements(np.concatenate)
+def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
+    if isinstance(arrays, np.ndarray) or not intrinsics.is_static(len(arrays)):
+        intrinsics.decline()
+    parts = tuple(ravel(a) if axis is None else np.asarray(a) for a in arrays)
+    if not parts or any(part.ndim != parts[0].ndim or not part.ndim for part in parts):
+        raise ValueError("all the input arrays must have same number of dimensions, and at least one")
+    k, shape = axis_of(parts[0], axis or 0), parts[0].shape
+    if any(part.shape[:k] + part.shape[k + 1 :] != shape[:k] + shape[k + 1 :] for part in parts[1:]):
+        raise ValueError("all the input array dimensions except for the concatenation axis must match exactly")
+    result = np.empty((*shape[:k], sum(part.shape[k] for part in parts), *shape[k + 1 :]), dtype or np.result_type(*parts))
+    start = 0
+    for part in parts:
+        result[along(k, slice(start, start + part.shape[k]))] = part
+        start += part.shape[k]
+    return result
+
+
+def _each(change: Any, arrays: Any) -> tuple[Any, ...]:
+    if isinstance(arrays, np.ndarray) or not intrinsics.is_static(len(arrays)):
+        intrinsics.decline()
+    return tuple(change(np.asarray(a)) for a in arrays)
+
+
+implements(np.stack)(lambda arrays, axis=0: concatenate(_each(lambda a: expand_dims(a, axis), arrays), axis))
+implements(np.vstack)(lambda tup: concatenate(_each(np.atleast_2d, tup)))
+implements(np.hstack)(lambda tup: concatenate(_each(np.atleast_1d, tup), 0 if np.asarray(tup[0]).ndim <= 1 else 1))
+implements(np.column_stack)(lambda tup: concatenate(_each(lambda a: np.atleast_2d(a).T if a.ndim < 2 else a, tup), 1))
+implements(np.append)(lambda arr, values, axis=None: concatenate((arr, values), axis))
+
+
+@implements(np.roll)
+def roll(a: Any, shift: Any, axis: Any = None) -> Any:
+    a = np.asarray(a)
+    if axis is None:
+        return roll(ravel(a), shift, 0).reshape(a.shape)
+    if isinstance(axis, (tuple, list)):
+        for k, one in enumerate(axis):
+            a = roll(a, shift[k] if isinstance(shift, (tuple, list)) else shift, one)
+        return a
+    k = axis_of(a, axis)
+    cut = a.shape[k] - shift % max(a.shape[k], 1)
+    return concatenate((a[along(k, slice(cut, None))], a[along(k, slice(cut))]), k)
+
+
+@implements(np.diagonal, np.ndarray.diagonal)
+def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
+    matrices = moveaxis(np.asarray(a), (axis1, axis2), (-2, -1))
+    return intrinsics.view("diagonal", matrices[..., max(-offset, 0) :, max(offset, 0) :])
+
+
+@implements(np.diag)
+def diag(v: Any, k: int = 0) -> Any:
+    v = np.asarray(v)
+    if v.ndim == 2:
+        return diagonal(v, k)
+    if v.ndim != 1:
+        raise ValueError("Input must be 1- or 2-d.")
+    result = np.zeros((len(v) + abs(k), len(v) + abs(k)), v.dtype)
+    diagonal(result, k)[:] = v
+    return result

@@ -1,0 +1,1 @@
+"""Passes that keep the meaning of IR and make it smaller or faster."""

@@ -1,0 +1,95 @@
+"""Identities that make one operation simpler or unnecessary."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from adjoint.ir.builder import integer
+from adjoint.ir.nodes import Constant, Op, Value, identity, is_constant
+from adjoint.ir.types import BOOL, INT
+
+_FOLDED = frozenset(
+    "add subtract multiply divide negative less less_equal greater greater_equal equal not_equal invert bitwise_and "
+    "bitwise_or maximum minimum absolute sign isinf isfinite isnan log power floor".split()
+)
+
+
+def _fold(op: Op) -> Value | None:
+    values = [arg.value for arg in op.args]  # type: ignore[attr-defined]
+    if any(isinstance(value, int) and abs(value) >= 2**31 for value in values) or op.name == "power" and op.result.type == INT:
+        return None
+    if op.name == "cast" and op.args[0].dtype.kind in "bi" and op.result.type in (INT, BOOL):
+        return Constant(values[0], op.result.type)
+    if op.name not in _FOLDED:
+        return None
+    with np.errstate(all="ignore"):
+        return Constant(getattr(np, op.name)(*(arg.dtype.type(v) for arg, v in zip(op.args, values))), op.result.type)
+
+
+def _offset(value: Value) -> tuple[Value, int] | None:
+    """An integer as another plus a constant."""
+    op = value.op
+    if op and op.name in ("add", "subtract") and value.type == INT and isinstance(op.args[1], Constant):
+        return op.args[0], op.args[1].value * (1 if op.name == "add" else -1)
+    return None
+
+
+def _scalar_identity(op: Op) -> Value | None:
+    first, last = op.args[0], op.args[-1]
+    match op.name:
+        case "add" | "subtract" | "bitwise_or" if is_constant(last, 0) and first.dtype.kind not in "fc":
+            return first
+        case "add" | "bitwise_or" if is_constant(first, 0) and first.dtype.kind not in "fc":
+            return last
+        case "multiply" | "scale" | "divide" | "power" if is_constant(last, 1) and first.dtype.kind != "c":
+            return first
+        case "multiply" | "scale" if is_constant(first, 1) and first.dtype.kind != "c":
+            return last
+        case "bitwise_and" if first.type == BOOL and isinstance(last, Constant):
+            return first if last.value else last
+        case "invert" | "negative" if first.op and first.op.name == op.name:
+            return first.op.args[0]
+        case "where" if isinstance(first, Constant):
+            return op.args[1 if first.value else 2]
+        case "cast" if op.result.type == BOOL and first.op and first.op.name == "cast" and first.op.args[0].type == BOOL:
+            return first.op.args[0]
+    return None
+
+
+def simplify_map(op: Op) -> Value | None:
+    """The value that an elementwise operation gives, if it exists already; or rewrite it in place."""
+    if "function" in op.attrs:
+        return None
+    if op.result.is_scalar:
+        known = _fold(op) if all(isinstance(arg, Constant) for arg in op.args) else None
+        if known or (known := _scalar_identity(op)):
+            return known
+        if (outer := _offset(op.result)) and (inner := _offset(outer[0])) and abs(total := outer[1] + inner[1]) < 2**31:
+            if not total:
+                return inner[0]
+            op.args, op.attrs["name"] = [inner[0], integer(abs(total))], "add" if total > 0 else "subtract"
+    elif op.name == "where" and isinstance(op.args[0], Constant) and op.args[1 if op.args[0].value else 2].is_array:
+        if sum(arg.is_array for arg in op.args) == 1:
+            op.args, op.attrs["name"] = [op.args[1 if op.args[0].value else 2]], "positive" if op.result.dtype != bool else "cast"
+    if op.name == "scale" and any(isinstance(a, Constant) and a.value and math.isfinite(abs(a.value)) for a in op.args):
+        op.attrs["name"] = "multiply"
+    if op.name == "add" and (negated := op.args[1].op) and negated.name == "negative" and op.args[1].is_scalar:
+        op.args[1], op.attrs["name"] = negated.args[0], "subtract"
+    return None
+
+
+def simplify_dim(op: Op) -> Value | None:
+    """Ask the length of an axis of the array that it comes from."""
+    while source := op.args[0].op:
+        axis = op.attrs["axis"]
+        if source.kind in ("alloc", "reshape", "broadcast", "sum_to"):
+            return source.args[axis + (source.kind != "alloc")]
+        shaped = list({identity(arg): arg for arg in source.args if arg.is_array}.values())
+        if source.kind == "transpose":
+            op.attrs["axis"] = source.attrs["axes"][axis]
+        elif source.kind not in ("map", "copy", "mirror", "part", "detach") or len(shaped) != 1:
+            break
+        op.args = shaped
+    return None

@@ -1,0 +1,65 @@
+"""Removes operations, results and carried values on which no effect and no result depends."""
+
+from __future__ import annotations
+
+from adjoint.ir.kinds import FOREVER, is_removable
+from adjoint.ir.nodes import Block, Function, Op, Value, is_constant
+
+
+def _has_effect(op: Op) -> bool:
+    if op.kind == "if":
+        return False
+    # A `while` loop might never end, which is something to keep.
+    return is_constant(op.args[1], FOREVER) if op.kind == "loop" else not is_removable(op)
+
+
+def live_operations(function: Function) -> tuple[set[Op], set[Value]]:
+    owners: dict[Op, Op] = {}
+    carriers: dict[Value, tuple[Op, int]] = {}
+    ops: set[Op] = set()
+    values: set[Value] = set()
+    pending: list[Op | Value] = [value for callee in function.reachable() for value in callee.body.yields]
+    own = dict.fromkeys(function.walk())
+    for op in own:
+        for block in op.blocks:
+            owners.update(dict.fromkeys(block.ops, op))
+            carriers.update({param: (op, k) for k, param in enumerate(block.params[1:])})
+        if _has_effect(op):
+            pending.append(op)
+    while pending:
+        item = pending.pop()
+        if isinstance(item, Op):
+            if item not in ops:
+                ops.add(item)
+                pending += [*item.args[:4], item.blocks[0].yields[0]] if item.kind == "loop" else item.args
+                pending += [owners[item]] if item in owners else []
+        elif item not in values:
+            values.add(item)
+            if item in carriers:
+                loop, k = carriers[item]
+                pending += [loop.args[k + 4], loop.blocks[0].yields[k + 1], loop]
+            elif item.op in own and item.op:
+                pending.append(item.op)
+                k = item.op.results.index(item) if item.op.blocks else 0
+                pending += [b.params[k + 1] if item.op.kind == "loop" else b.yields[k] for b in item.op.blocks]
+    return ops, values
+
+
+def remove_dead(function: Function) -> None:
+    ops, values = live_operations(function)
+
+    def sweep(block: Block) -> None:
+        block.ops = [op for op in block.ops if op in ops]
+        for op in block.ops:
+            if op.blocks:
+                skip = op.kind == "loop"
+                keep = [k for k, v in enumerate(op.blocks[0].params[1:] if skip else op.results) if v in values]
+                op.results = [op.results[k] for k in keep]
+                op.args = op.args[:4] + [op.args[k + 4] for k in keep] if skip else op.args
+                for inner in op.blocks:
+                    inner.params = inner.params[:1] + [inner.params[k + 1] for k in keep if skip]
+                    inner.yields = inner.yields[:skip] + [inner.yields[k + skip] for k in keep]
+                    sweep(inner)
+
+    for callee in function.reachable():
+        sweep(callee.body)

@@ -1,0 +1,106 @@
+"""Folds constants, reuses values that were computed before, and removes branches and loops that do nothing."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from typing import Any
+
+from adjoint.ir.kinds import writes
+from adjoint.ir.nodes import Block, Constant, Function, Op, Value, identity, is_constant
+from adjoint.ir.rewrite import within
+from adjoint.ir.types import BOOL
+from adjoint.optimize.algebra import simplify_dim, simplify_map
+
+Known = ChainMap[Any, Value]
+
+
+def simplify(function: Function, memory: bool = True) -> None:
+    """Without `memory`, loads and regions stay as they are."""
+    for callee in function.reachable():
+        _Simplifier(memory).block(callee.body, ChainMap(), {})
+
+
+def _changes_memory(op: Op) -> bool:
+    return any(inner.kind == "call" or inner.kind == "foreign" or writes(inner) and inner.kind not in ("push", "pop") for inner in within(op))
+
+
+class _Simplifier:
+    def __init__(self, memory: bool) -> None:
+        self.memory = memory
+        self.replaced: dict[Value, Value] = {}
+
+    def resolve(self, value: Value) -> Value:
+        while value in self.replaced:
+            value = self.replaced[value]
+        return value
+
+    def replace(self, old: Value, new: Value) -> None:
+        self.replaced[old] = new
+        if not isinstance(new, Constant):
+            new.name = new.name or old.name
+
+    def block(self, block: Block, known: Known, loads: dict[Any, Value]) -> None:
+        pending, block.ops = block.ops[::-1], []
+        while pending:
+            op = pending.pop()
+            op.args = [self.resolve(arg) for arg in op.args]
+            if op.kind == "if" and isinstance(op.args[0], Constant) and self.memory:
+                taken = op.blocks[not op.args[0].value]
+                pending += taken.ops[::-1]
+                self.replaced.update(zip(op.results, taken.yields))
+            elif op.blocks:
+                self.region(op, known, loads)
+                block.ops.append(op)
+            elif found := self.value_of(op, known, loads):
+                self.replace(op.result, found)
+            elif not (op.kind == "assign" and op.args[0] is op.args[1]):
+                if op.kind == "store":
+                    self.make_increment(op, loads)
+                if _changes_memory(op):
+                    loads.clear()
+                block.ops.append(op)
+        block.yields = [self.resolve(value) for value in block.yields]
+
+    def value_of(self, op: Op, known: Known, loads: dict[Any, Value]) -> Value | None:
+        if op.kind == "map" and (found := simplify_map(op)) or op.kind == "dim" and (found := simplify_dim(op)):
+            return found
+        if op.kind == "load" and self.memory:
+            table: Any = loads
+        elif op.kind == "map" and op.result.is_scalar or op.kind in ("dim", "stride", "view", "transpose"):
+            table = known
+        else:
+            return None
+        attrs = tuple(sorted((key, repr(value)) for key, value in op.attrs.items() if key != "checked"))
+        key = (op.kind, op.result.type, attrs, *map(identity, op.args))
+        earlier: Value = table.setdefault(key, op.result)
+        if earlier is op.result or op.attrs.get("checked") and not (earlier.op and earlier.op.attrs.get("checked")):
+            return None
+        return earlier
+
+    def make_increment(self, store: Op, loads: dict[Any, Value]) -> None:
+        """`a[i] = a[i] + x`, whose adjoint need not write to the shadow of `a`."""
+        total = store.args[-1].op
+        if total and total.name == "add" and total.result.dtype.kind in "fc" and total.args[0] in loads.values():
+            load = total.args[0].op
+            if load and list(map(identity, load.args)) == list(map(identity, store.args[:-1])):
+                store.kind, store.args[-1] = "increment", total.args[1]
+
+    def region(self, op: Op, known: Known, loads: dict[Any, Value]) -> None:
+        changes = _changes_memory(op)
+        if op.kind == "loop":
+            [body] = op.blocks
+            for k, (start, param) in enumerate(zip(op.args[4:], body.params[1:])):
+                end = self.resolve(body.yields[k + 1])
+                if end is param or identity(end) == identity(start):
+                    self.replaced[param] = self.replaced[op.results[k]] = start
+            self.block(body, known.new_child(), {} if changes else dict(loads))
+        else:
+            for block in op.blocks:
+                self.block(block, known.new_child(), dict(loads))
+            for result, then, otherwise in zip(op.results, *(block.yields for block in op.blocks)):
+                if identity(then) == identity(otherwise):
+                    self.replaced[result] = then
+                elif result.type == BOOL and is_constant(then, True) and is_constant(otherwise, False):
+                    self.replaced[result] = op.args[0]
+        if changes:
+            loads.clear()

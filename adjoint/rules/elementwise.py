@@ -1,0 +1,68 @@
+"""The partial derivatives of elementwise functions."""
+
+import math
+
+import numpy as np
+
+from adjoint.library.elementwise import select
+from adjoint.rules.registry import elementwise, flat
+
+flat(np.floor, np.ceil, np.trunc, np.rint, np.sign, np.floor_divide, np.spacing, "stop_gradient")
+
+elementwise(np.add, lambda x, y, out: 1, lambda x, y, out: 1)
+elementwise(np.subtract, lambda x, y, out: 1, lambda x, y, out: -1)
+elementwise(np.positive, lambda x, out: 1)
+elementwise(np.negative, lambda x, out: -1)
+elementwise(np.multiply, lambda x, y, out: y, lambda x, y, out: x)
+elementwise("scale", lambda x, y, out: y, lambda x, y, out: x)
+elementwise(np.divide, lambda x, y, out: 1 / y, lambda x, y, out: -out / y)
+elementwise(np.remainder, lambda x, y, out: 1, lambda x, y, out: -(x // y))
+elementwise(np.fmod, lambda x, y, out: 1, lambda x, y, out: -np.rint((x - out) / y))
+elementwise(np.nextafter, lambda x, y, out: 1, None)
+elementwise(np.heaviside, None, lambda x, y, out: x == 0)
+elementwise(np.absolute, lambda x, out: np.sign(x))
+elementwise(np.fabs, lambda x, out: np.sign(x))
+elementwise(np.copysign, lambda x, y, out: np.sign(x) * np.copysign(1, y), None)
+elementwise(np.maximum, lambda x, y, out: (x > y) + 0.5 * (x == y), lambda x, y, out: (y > x) + 0.5 * (x == y))
+elementwise(np.minimum, lambda x, y, out: (x < y) + 0.5 * (x == y), lambda x, y, out: (y < x) + 0.5 * (x == y))
+
+elementwise(
+    np.power,
+    lambda x, y, out: select(y == 0, 0, y * x ** (y - 1)),
+    lambda x, y, out: select(out == 0, 0, out * np.log(x)),
+)
+elementwise(np.square, lambda x, out: 2 * x)
+elementwise(np.reciprocal, lambda x, out: -out * out)
+elementwise(np.sqrt, lambda x, out: 0.5 / out)
+elementwise(np.cbrt, lambda x, out: 1 / (3 * out * out))
+elementwise(np.hypot, lambda x, y, out: select(out == 0, 0, x / out), lambda x, y, out: select(out == 0, 0, y / out))
+
+elementwise(np.exp, lambda x, out: out)
+elementwise(np.exp2, lambda x, out: math.log(2) * out)
+elementwise(np.expm1, lambda x, out: np.exp(x))
+elementwise(np.log, lambda x, out: 1 / x)
+elementwise(np.log2, lambda x, out: 1 / math.log(2) / x)
+elementwise(np.log10, lambda x, out: 1 / math.log(10) / x)
+elementwise(np.log1p, lambda x, out: 1 / (1 + x))
+elementwise(np.logaddexp, lambda x, y, out: np.exp(x - out), lambda x, y, out: np.exp(y - out))
+elementwise(np.logaddexp2, lambda x, y, out: np.exp2(x - out), lambda x, y, out: np.exp2(y - out))
+
+elementwise(np.sin, lambda x, out: np.cos(x))
+elementwise(np.cos, lambda x, out: -np.sin(x))
+elementwise(np.tan, lambda x, out: 1 + out * out)
+elementwise(np.arcsin, lambda x, out: 1 / (np.sqrt(1 - x) * np.sqrt(1 + x)))
+elementwise(np.arccos, lambda x, out: -1 / (np.sqrt(1 - x) * np.sqrt(1 + x)))
+elementwise(np.arctan, lambda x, out: 1 / (1 + x * x))
+elementwise(
+    np.arctan2,
+    lambda y, x, out: x / np.hypot(x, y) / np.hypot(x, y),
+    lambda y, x, out: -y / np.hypot(x, y) / np.hypot(x, y),
+)
+elementwise(np.sinh, lambda x, out: np.cosh(x))
+elementwise(np.cosh, lambda x, out: np.sinh(x))
+elementwise(np.tanh, lambda x, out: 1 - out * out)
+elementwise(np.arcsinh, lambda x, out: 1 / np.cosh(out))
+elementwise(np.arccosh, lambda x, out: 1 / (np.sqrt(x - 1) * np.sqrt(x + 1)))
+elementwise(np.arctanh, lambda x, out: 1 / ((1 - x) * (1 + x)))
+elementwise(math.erf, lambda x, out: 2 / math.sqrt(math.pi) * np.exp(-x * x))
+elementwise(math.erfc, lambda x, out: -2 / math.sqrt(math.pi) * np.exp(-x * x))

@@ -1,0 +1,27 @@
+"""Primitives that are linear in each operand, with their transposes."""
+
+from typing import Any
+
+import numpy as np
+
+from adjoint.library import intrinsics
+from adjoint.rules.registry import primitive
+from adjoint.runtime.arrays import scaled_matmul
+
+
+def _product(a: Any, b: Any) -> Any:
+    return intrinsics.primitive("scaled_matmul", a.dtype, a.ndim, a, b)
+
+
+def _adjoint(matrix: Any) -> Any:
+    flipped = np.swapaxes(matrix, -1, -2)
+    return np.conj(flipped) if matrix.dtype.kind == "c" else flipped
+
+
+# The operands have the same rank, of at least 2, and the same batch shape.
+for _function in (np.matmul, scaled_matmul):
+    primitive(
+        _function,
+        (lambda d, a, b, out: _product(d, b), lambda d, a, b, out: _product(a, d)),
+        (lambda d, a, b, out: _product(d, _adjoint(b)), lambda d, a, b, out: _product(_adjoint(a), d)),
+    )

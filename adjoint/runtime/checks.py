@@ -1,0 +1,55 @@
+"""Checks that generated code makes while it runs."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from adjoint.errors import ActivityError, AdjointError
+from adjoint.runtime.arrays import overlap
+
+
+def attempt(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[bool, Any]:
+    """Whether a call failed, and its exception or result. A refusal is never the user's to catch."""
+    try:
+        return False, function(*args, **kwargs)
+    except AdjointError:
+        raise
+    except Exception as error:
+        return True, error
+
+
+def require_assignable(target: Any, source: Any) -> None:
+    np.broadcast_to(source, target.shape)
+
+
+def require_disjoint(first: Any, second: Any) -> None:
+    if overlap(first, second):
+        raise ActivityError(
+            "an array that is differentiated overlaps another, and the function writes to one of them",
+            "Pass a copy, or use adjoint.autodiff with shadows that overlap in the same way.",
+        )
+
+
+def tape_limit() -> int:
+    """How many bytes a tape may take."""
+    if setting := os.environ.get("ADJOINT_TAPE_LIMIT"):
+        try:
+            return min(int(float(setting)), 2**62)
+        except (ValueError, OverflowError):
+            raise AdjointError(f"ADJOINT_TAPE_LIMIT must be a number of bytes, not {setting!r}") from None
+    try:
+        with open("/proc/meminfo") as report:
+            return next(int(line.split()[1]) * 1024 for line in report if line.startswith("MemAvailable")) * 3 // 4
+    except (OSError, StopIteration):
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+
+
+def tape_overflow(limit: int) -> MemoryError:
+    return MemoryError(
+        f"the tape of this loop has outgrown its limit of {limit} bytes. "
+        "Differentiate fewer steps at a time, as checkpointed loops do, or raise ADJOINT_TAPE_LIMIT."
+    )

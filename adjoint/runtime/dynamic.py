@@ -1,0 +1,62 @@
+"""Dynamic operations: calls whose derivative is compiled when they run, for the types and activities found then."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from adjoint.errors import UnsupportedError
+from adjoint.runtime.checks import attempt
+from adjoint.runtime.residual import run_sweep
+from adjoint.runtime.roles import call_moves_references, is_sink
+from adjoint.runtime.shadows import Shadows, reachable
+
+# The compiler, which the pipeline provides: (modes, tables, catching, function, args, kwargs) -> result.
+compiled_call: Callable[..., Any] = NotImplemented
+
+
+def call(
+    modes: tuple[str, ...], tables: tuple[Shadows, ...], catching: bool, keywords: tuple[str, ...], function: Any, *args: Any
+) -> Any:
+    """Call `function` under the derivatives that own `tables`, innermost first."""
+    count = len(args) - len(keywords)
+    positional, named = args[:count], dict(zip(keywords, args[count:]))
+    texts: list[Shadows] = []
+    if function is run_sweep:
+        needs_compiling, function = args[0] is not None, function if args[0] is not None else id
+    elif not tables or call_moves_references(function, positional) or is_sink(getattr(function, "__func__", function)):
+        needs_compiling = False
+    else:
+        needs_compiling = _is_active(tables, [function, *args], texts)
+    if needs_compiling:
+        return compiled_call(modes, tables, catching, function, positional, named)
+    for mode, table in zip(modes, tables):
+        if mode != "forward":
+            table.keep(None)
+    result = attempt(function, *positional, **named) if catching else function(*positional, **named)
+    if texts and not (catching and result[0]):
+        _pass_taint(texts, result[1] if catching else result)
+    return result
+
+
+def _is_active(tables: tuple[Shadows, ...], roots: list[Any], texts: list[Shadows]) -> bool:
+    for thing in reachable(roots):
+        for table in tables:
+            if table.is_varied(thing):
+                return True
+            if id(thing) in table.texts:
+                texts.append(table)
+    return False
+
+
+def _pass_taint(tables: list[Shadows], result: Any) -> None:
+    """Text made from text that was made from an active value is as good as that; a float is a lost derivative."""
+    for thing in reachable([result]) if isinstance(result, list | tuple | dict) else [result]:
+        if isinstance(thing, str | bytes):
+            for table in tables:
+                table.taint(thing)
+        elif thing is not None and not isinstance(thing, int | list | tuple | dict):
+            raise UnsupportedError(
+                "this reads a value back from text that was made from an active value, which loses its derivative",
+                "Use the number itself, or wrap it in adjoint.stop_gradient before formatting it.",
+            )

@@ -1,0 +1,52 @@
+"""Which calls need no derivative, whatever they are given: they only report, or only move references."""
+
+from __future__ import annotations
+
+import collections
+import operator
+import types
+import warnings
+from typing import Any
+
+from adjoint.runtime.structure import is_record_class
+
+_SINK_PACKAGES = frozenset(["logging", "matplotlib", "pprint", "time"])
+_CONTAINERS = (list, tuple, dict, collections.deque, collections.OrderedDict)
+_MOVING_METHODS = frozenset(
+    "append appendleft clear copy extend get insert items keys pop popitem popleft reverse rotate setdefault update "
+    "values __getitem__ __setitem__ __delitem__".split()
+)
+_ITERATORS = frozenset(
+    type(iterate(container))
+    for container in ([], (), {}, {}.values(), {}.items(), collections.deque())
+    for iterate in (iter, reversed)
+) - {reversed}
+
+
+def is_sink(function: Any) -> bool:
+    module = getattr(function, "__module__", None)
+    reports = isinstance(module, str) and module.partition(".")[0] in _SINK_PACKAGES
+    return reports or function is print or function is warnings.warn or function is id
+
+
+def moves_references(function: Any) -> bool:
+    """Whether a function is a method of a built-in container that computes nothing with the items."""
+    return getattr(function, "__objclass__", None) in _CONTAINERS and function.__name__ in _MOVING_METHODS
+
+
+def call_moves_references(function: Any, args: tuple[Any, ...]) -> bool:
+    """The same for one call, whose arguments are at hand."""
+    if type(function) is types.BuiltinMethodType and type(function.__self__) in _CONTAINERS:
+        function, args = getattr(type(function.__self__), function.__name__), (function.__self__, *args)
+    cls = type(args[0]) if args else None
+    if moves_references(function):
+        return function.__name__ not in ("extend", "update") or all(type(arg) in _CONTAINERS for arg in args)
+    if function is operator.getitem or function is operator.delitem or function is iter:
+        return cls in _CONTAINERS or cls in _ITERATORS or function is iter and cls.__name__.startswith("dict_")  # type: ignore[union-attr]
+    if function is operator.setitem:
+        return cls in _CONTAINERS and type(args[1]) is not slice
+    if function is getattr and cls is not None:
+        found = getattr(cls, args[1], None)
+        held = is_record_class(cls) and found is None and not hasattr(cls, "__getattr__")
+        return held or isinstance(found, types.FunctionType | types.MethodDescriptorType)
+    return function is next and cls in _ITERATORS

@@ -1,0 +1,244 @@
+"""The shadows of numbers and buffers that are held in Python objects.
+
+Each derivative has a table that finds a shadow by the identity of a float or of an array's buffer. Containers
+therefore need no shadows, and code that only moves references needs no derivative. Every shadow is an array, of
+rank 0 for a number, so that the table of an enclosing derivative finds the shadow's own shadow in the same way.
+"""
+
+from __future__ import annotations
+
+import gc
+import types
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from adjoint.errors import ActivityError, UnsupportedError
+from adjoint.runtime import structure
+from adjoint.runtime.arrays import Detached, address
+from adjoint.runtime.residual import Residual
+
+WRITTEN_TWICE = (
+    "an object that is differentiated is also reached in another way, and the function changes it",
+    "Pass a copy, or reach the object through the argument alone.",
+)
+_NUMBERS = (float, complex, np.inexact)
+
+
+def owner(array: Any) -> Any:
+    """The outermost array of which this one is a view."""
+    while True:
+        base = array.base
+        while base is not None and not isinstance(base, np.ndarray | Detached):
+            base = getattr(base, "base", getattr(base, "obj", None))
+        if not isinstance(base, np.ndarray):
+            return array
+        array = base
+
+
+class Shadows:
+    # Entries keep their keys' objects alive, so that an identity is never reused.
+    numbers: dict[int, tuple[Any, Any]]
+    # A buffer's owner, the owner of its shadow, the distance between them in bytes, and whether it depends on inputs.
+    buffers: dict[int, tuple[Any, Any, int, bool]]
+    stacks: dict[int, tuple[Any, Any]]
+    texts: dict[int, Any]
+    # Buffers that compiled code, further out, takes to be Const.
+    constant: dict[int, Any]
+    residuals: list[Residual | None]
+    cursor: int
+
+    def __new__(cls, *constant: Any) -> Shadows:
+        table = super().__new__(cls)
+        table.numbers, table.buffers, table.stacks, table.texts = {}, {}, {}, {}
+        table.residuals, table.cursor = [], 0
+        table.constant = {id(root): root for root in map(owner, constant)}
+        return table
+
+    def bind_number(self, number: Any) -> Any:
+        cell = np.zeros((), type(number))
+        self.numbers[id(number)] = number, cell
+        return cell
+
+    def number(self, number: Any) -> Any:
+        entry = self.numbers.get(id(number))
+        return entry[1] if entry else np.zeros((), type(number))
+
+    def bind_array(self, array: Any, shadow: Any, varied: bool) -> None:
+        root = owner(array)
+        if array.size:
+            varied = varied or self.is_varied(array)
+            self.buffers[id(root)] = root, owner(shadow), address(shadow) - address(array), varied
+
+    def array(self, array: Any, varied: bool = False) -> Any:
+        """The shadow of an array, which has its strides; `varied` says that active values may be written to it."""
+        root = owner(array)
+        if not array.size:
+            return np.zeros(array.shape, array.dtype)
+        if varied and id(root) in self.constant and array.flags.writeable:
+            raise UnsupportedError(
+                "a dynamic call writes active values to an array that it finds in a global or a closure",
+                "Pass the array to that call as an argument.",
+            )
+        if id(root) not in self.buffers:
+            low, high = byte_bounds(root)
+            memory = np.zeros(-((low - high) // array.itemsize), array.dtype)
+            self.buffers[id(root)] = root, memory, address(memory) - low, False
+        _, memory, distance, was_varied = self.buffers[id(root)]
+        self.buffers[id(root)] = root, memory, distance, varied or was_varied
+        return np.ndarray(array.shape, array.dtype, memory, address(array) + distance - address(memory), array.strides)
+
+    def bind_stack(self, stack: Any, shadow: Any, varied: bool) -> None:
+        self.stacks[id(stack)] = stack, shadow
+
+    def stack(self, stack: Any, varied: bool) -> Any:
+        return self.stacks[id(stack)][1]
+
+    def taint(self, text: Any) -> None:
+        self.texts[id(text)] = text
+
+    def is_varied(self, thing: Any) -> bool:
+        if isinstance(thing, np.ndarray):
+            entry = self.buffers.get(id(owner(thing)))
+            return entry is not None and entry[3]
+        return id(thing) in self.numbers or id(thing) in self.stacks
+
+    def keep(self, residual: Residual | None) -> None:
+        self.residuals.append(residual)
+        self.cursor += 1
+
+    def take(self) -> Residual | None:
+        self.cursor -= 1
+        return self.residuals[self.cursor]
+
+    def rewind(self) -> list[Any]:
+        """Get ready for another reverse sweep, and give the shadows that must be set to zero for it."""
+        self.cursor = len(self.residuals)
+        return [entry[1] for entry in (*self.numbers.values(), *self.buffers.values())]
+
+    def of(self, leaf: Any) -> Any:
+        return self.array(leaf) if isinstance(leaf, np.ndarray) else self.number(leaf)
+
+    def extract(self, thing: Any) -> tuple[Any, list[tuple[Any, type]]]:
+        """The structure of a result, and its leaves' shadows and classes, for `read_all` and `assemble`."""
+        cells: list[tuple[Any, type]] = []
+        return map_leaves(thing, lambda leaf: cells.append((self.of(leaf), type(leaf))) or _Hole(len(cells) - 1)), cells  # type: ignore[func-returns-value]
+
+    def pair(self, thing: Any, seed: Any) -> list[tuple[Any, Any]]:
+        """The shadow of each leaf of a result, with its part of a seed, for `add_all`."""
+        return [(self.of(leaf), part) for leaf, part in zip_leaves(thing, seed, set())]
+
+
+def is_leaf(thing: Any) -> bool:
+    return isinstance(thing, _NUMBERS) or isinstance(thing, np.ndarray) and thing.dtype.kind in "fc"
+
+
+def _parts(thing: Any) -> dict[Any, Any] | None:
+    if isinstance(thing, tuple) or type(thing) is list:
+        return dict(enumerate(thing))
+    return thing if type(thing) is dict else structure.fields(thing) if structure.is_record_class(type(thing)) else None
+
+
+def map_leaves(thing: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy of a structure with its leaves changed, and None for what has no derivative."""
+    if is_leaf(thing) or isinstance(thing, _Hole):
+        return change(thing)
+    parts = _parts(thing)
+    if parts is None:
+        return None
+    return structure.build(type(thing), tuple(parts), *(map_leaves(part, change) for part in parts.values()))
+
+
+def zip_leaves(thing: Any, other: Any, seen: set[int]) -> Iterator[tuple[Any, Any]]:
+    if other is None:
+        return
+    if is_leaf(thing):
+        if np.shape(other) != np.shape(thing):
+            raise ActivityError(f"a seed has the shape {np.shape(other)}, and its value has {np.shape(thing)}")
+        yield thing, other
+    elif (parts := _parts(thing)) and id(thing) not in seen:
+        others = _parts(other)
+        if others is None:
+            raise ActivityError(f"a {type(other).__name__} cannot be the seed of a {type(thing).__name__}")
+        for key, part in parts.items():
+            yield from zip_leaves(part, others.get(key), seen if isinstance(thing, tuple) else seen | {id(thing)})
+
+
+class _Hole(int):
+    """The place of a leaf in a structure."""
+
+
+def assemble(skeleton: Any, leaves: list[Any]) -> Any:
+    return map_leaves(skeleton, leaves.__getitem__)
+
+
+# These three touch shadows' contents, so they run as dynamic operations, which an enclosing derivative can see.
+
+
+def read_all(cells: list[tuple[Any, type]]) -> list[Any]:
+    return [cell.copy() if cls is np.ndarray else cls(cell[()]) for cell, cls in cells]
+
+
+def add_all(pairs: list[tuple[Any, Any]]) -> None:
+    for shadow, seed in pairs:
+        shadow += seed
+
+
+def clear_all(shadows: list[Any]) -> None:
+    for shadow in shadows:
+        shadow[...] = 0
+
+
+def reachable(roots: Iterable[Any]) -> Iterator[Any]:
+    """Everything that code could get at from these objects, through the globals that their functions name too."""
+    pending, seen = list(roots), {}
+    while pending:
+        thing = pending.pop()
+        if id(thing) in seen or isinstance(thing, types.ModuleType | Shadows):
+            continue
+        seen[id(thing)] = thing
+        yield thing
+        if isinstance(thing, types.FunctionType):
+            pending += [thing.__closure__, thing.__defaults__, thing.__kwdefaults__, vars(thing)]
+            if "-packages" not in thing.__code__.co_filename:
+                names = _names(thing.__code__)
+                named = [thing.__globals__[name] for name in names if name in thing.__globals__]
+                modules = [vars(module) for module in named if isinstance(module, types.ModuleType)]
+                pending += named + [module[name] for module in modules for name in names if name in module]
+        elif isinstance(thing, type):
+            pending += [*vars(thing).values(), *thing.__bases__] if structure.is_record_class(thing) else []
+        elif isinstance(thing, np.ndarray):
+            pending += thing.flat if thing.dtype == object else []
+        elif not isinstance(thing, str | int | float):
+            pending += gc.get_referents(thing)
+
+
+def _names(code: types.CodeType) -> set[str]:
+    return set(code.co_names).union(*(_names(inner) for inner in code.co_consts if isinstance(inner, types.CodeType)))
+
+
+class Copies:
+    """Real private copies of active arguments, whose changes go back to the originals after the call."""
+
+    def __init__(self, *objects: Any) -> None:
+        half = len(objects) // 2
+        self.pairs = [(original, copy, self._held(copy)) for original, copy in zip(objects[:half], objects[half:])]
+
+    @staticmethod
+    def _held(thing: Any) -> dict[Any, Any]:
+        return dict(_parts(thing) or structure.fields(thing) if type(thing) in structure.CELLS else _parts(thing) or {})
+
+    def write_back(self, shared: bool) -> None:
+        originals = {id(copy): original for original, copy, _ in self.pairs}
+        for original, _, before in self.pairs:
+            held = self._held(original)
+            originals |= {id(part): held[key] for key, part in before.items() if key in held}
+        for original, copy, before in self.pairs:
+            after = self._held(copy)
+            if list(after) != list(before) or any(after[key] is not part for key, part in before.items()):
+                if shared:
+                    raise ActivityError(*WRITTEN_TWICE)
+                parts = [originals.get(id(part), part) for part in after.values()]
+                structure.refill(original, structure.build(type(copy), tuple(after), *parts))

@@ -1,0 +1,120 @@
+"""Takes Python objects apart and builds them, without running any of their code."""
+
+from __future__ import annotations
+
+import functools
+import types
+from typing import Any
+
+_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
+
+
+class GlobalCell:
+    """A module's variable, with the interface of a closure cell."""
+
+    _made: dict[tuple[int, str], GlobalCell] = {}
+
+    def __init__(self, namespace: dict[str, Any], name: str) -> None:
+        self.namespace, self.name = namespace, name
+
+    @classmethod
+    def of(cls, namespace: dict[str, Any], name: str) -> GlobalCell:
+        return cls._made.setdefault((id(namespace), name), cls(namespace, name))
+
+    @property
+    def cell_contents(self) -> Any:
+        if self.name not in self.namespace:
+            raise ValueError("the variable is not assigned")
+        return self.namespace[self.name]
+
+    @cell_contents.setter
+    def cell_contents(self, value: Any) -> None:
+        self.namespace[self.name] = value
+
+
+DICT_VIEWS = {type(getattr({}, name)()): name for name in ("keys", "values", "items")}
+CELLS = types.CellType, GlobalCell
+
+
+@functools.lru_cache(maxsize=1024)
+def is_record_class(cls: type) -> bool:
+    """Whether all the state of an instance is in its attributes."""
+    if cls in (types.SimpleNamespace, GlobalCell):
+        return cls is not GlobalCell
+    written_in_python = all(base.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE for base in cls.__mro__[:-1])
+    plain = cls.__new__ is object.__new__ and cls.__getattribute__ is object.__getattribute__  # type: ignore[comparison-overlap]
+    return cls is not object and written_in_python and plain and not hasattr(cls, "__del__")
+
+
+def fields(thing: Any) -> dict[str, Any]:
+    """The attributes that an object holds itself, slots included."""
+    if type(thing) in CELLS:
+        try:
+            return {"cell_contents": thing.cell_contents}
+        except ValueError:
+            return {}
+    found = {}
+    for base in reversed(type(thing).__mro__):
+        for name, member in vars(base).items():
+            if type(member) is types.MemberDescriptorType and name != "__dict__":
+                try:
+                    found[name] = member.__get__(thing)
+                except AttributeError:
+                    pass
+    return found | vars(thing) if type(thing).__dictoffset__ else found
+
+
+def set_field(thing: Any, name: str, value: Any) -> None:
+    member = getattr(type(thing), name, None)
+    if isinstance(member, types.MemberDescriptorType) or type(thing) in CELLS:
+        object.__setattr__(thing, name, value)
+    else:
+        vars(thing)[name] = value
+
+
+def build(cls: Any, keys: Any, *items: Any) -> Any:
+    """An instance of `cls` that holds `items`, under `keys` if it is a dict or a record."""
+    if issubclass(cls, tuple):
+        return tuple.__new__(cls, items)
+    if cls is list:
+        return list(items)
+    if cls is dict:
+        return dict(zip(keys, items))
+    if cls is types.MethodType:
+        function, receiver = items
+        return getattr(receiver, function.__name__) if hasattr(function, "__objclass__") else cls(function, receiver)
+    if cls in DICT_VIEWS:
+        return getattr(items[0], DICT_VIEWS[cls])()
+    if cls is functools.partial:
+        return cls(items[0], *items[1], **items[2])
+    if not is_record_class(cls):
+        return cls(*items)
+    record = cls.__new__(cls)
+    for name, item in zip(keys, items):
+        set_field(record, name, item)
+    return record
+
+
+def build_function(code: types.CodeType, namespace: dict[str, Any], defaults: Any, keywords: Any, *cells: Any) -> Any:
+    function = types.FunctionType(code, namespace, None, defaults or None, cells)
+    function.__kwdefaults__ = keywords or None
+    return function
+
+
+def refill(target: Any, source: Any) -> None:
+    """Give a list, dict, cell or record the contents of another of its class."""
+    if isinstance(target, list):
+        target[:] = source
+    elif isinstance(target, dict):
+        target.clear()
+        target.update(source)
+    else:
+        contents = fields(source)
+        for name in fields(target).keys() - contents.keys():
+            object.__delattr__(target, name)
+        for name, value in contents.items():
+            set_field(target, name, value)
+
+
+def same(thing: Any) -> Any:
+    return thing

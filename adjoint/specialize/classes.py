@@ -1,0 +1,386 @@
+"""Instances and attributes: Python's lookup rules, over virtual objects."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import types
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from adjoint.ir.kinds import Role
+from adjoint.library import registry
+from adjoint.library.registry import Owner, owner_of_file
+from adjoint.runtime import structure, syntax
+from adjoint.specialize import boxing, calls, control, folding, shapes, variables
+from adjoint.specialize.context import Context, Decline
+from adjoint.specialize.entry import Fixed, attribute_path
+from adjoint.specialize.intrinsics import intrinsic, intrinsics_of
+from adjoint.specialize.values import (
+    KINDS,
+    UNBOUND,
+    WEAK_CLASSES,
+    Abstract,
+    Choice,
+    Const,
+    Dynamic,
+    Kwargs,
+    Lazy,
+    Number,
+    Ref,
+    Struct,
+    bound_method,
+    class_of,
+    make_tuple,
+)
+
+MISSING: Any = object()
+_METHODS = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
+
+
+def find_member(cls: type, name: str, after: type | None = None) -> Any:
+    bases = cls.__mro__[cls.__mro__.index(after) + 1 :] if after else cls.__mro__
+    return next((vars(base)[name] for base in bases if name in vars(base)), MISSING)
+
+
+def member(cx: Context, cls: type, name: str, after: type | None = None) -> Any:
+    """Look a name up in a class. For the user's classes the answer is guarded, unless it is data to be peeked at."""
+    found = find_member(cls, name, after)
+    if structure.is_record_class(cls) and not cls.__module__.startswith("adjoint"):
+        if isinstance(found, types.FunctionType) and after is None:
+            cx.entry.guard("getattr({}, {}) is {}", Fixed(cls), repr(name), Fixed(found))
+        elif hasattr(found, "__get__"):
+            cx.entry.guard("{}({}, {}, {}) is {}", Fixed(find_member), Fixed(cls), repr(name), Fixed(after), Fixed(found))
+    return found
+
+
+def call_special(
+    cx: Context, receiver: Abstract, name: str, args: Sequence[Abstract] = (), kwargs: Kwargs | None = None
+) -> Abstract:
+    """Call a special method that is written in Python."""
+    cls = class_of(receiver)
+    if not cls or not has_special(cls, name):
+        raise Decline
+    return calls.call(cx, _bind(cx, member(cx, cls, name), receiver, cls, name), args, kwargs)
+
+
+def has_special(cls: type | None, name: str) -> bool:
+    return cls is not None and isinstance(find_member(cls, name), types.FunctionType | staticmethod)
+
+
+def unwrapped(cx: Context, wrapper: Dynamic, name: str) -> Abstract:
+    """An attribute of an argument or global that is otherwise opaque."""
+    if wrapper.value not in cx.entry.paths or not hasattr(cx.entry.paths[wrapper.value][1], name):
+        raise Decline
+    path, thing = cx.entry.paths[wrapper.value]
+    return cx.entry.peek(attribute_path(path, name), getattr(thing, name))
+
+
+def _bind(cx: Context, found: Any, receiver: Abstract | None, cls: type, name: str) -> Abstract:
+    """What a member of a class gives when it is reached through an instance, or through the class."""
+    if isinstance(found, staticmethod):
+        return Const(found.__func__)
+    if isinstance(found, classmethod):
+        return bound_method(Const(found.__func__), Const(cls))
+    if not hasattr(type(found), "__get__") or receiver is None:
+        return cx.entry.peek(attribute_path(Fixed(cls), name), getattr(cls, name))
+    if isinstance(found, _METHODS) or callable(found) and "cython" in type(found).__name__:
+        return bound_method(Const(found), receiver)
+    if isinstance(found, property) and found.fget:
+        return calls.invoke(cx, found.fget, receiver)
+    if isinstance(found, functools.cached_property):
+        value = calls.invoke(cx, found.func, receiver)
+        set_field(cx, receiver, name, value)
+        return value
+    if type(found).__name__ == "_tuplegetter" and isinstance(receiver, Struct):
+        return cx.force(receiver.items[cls._fields.index(name)])  # type: ignore[attr-defined]
+    if has_special(type(found), "__get__"):
+        return calls.invoke(cx, type(found).__get__, cx.entry.peek(("{}", Fixed(found)), found), receiver, Const(cls))
+    found = folding.canonical(found)
+    if registry.is_known(found) or intrinsics_of(found):
+        return calls.invoke(cx, found, receiver)
+    raise Decline
+
+
+@intrinsic(getattr, splits=2)
+def get_attribute(cx: Context, owner: Abstract, key: Abstract, default: Abstract | None = None) -> Abstract:
+    name = boxing.static(cx, key)
+
+    def missing() -> Abstract:
+        if has_special(class_of(owner), "__getattr__"):
+            if default is None:
+                return call_special(cx, owner, "__getattr__", [key])
+            return control.attempt(cx, (AttributeError,), lambda: call_special(cx, owner, "__getattr__", [key]), lambda _: default)
+        if default is None:
+            control.fail(cx, AttributeError, f"{(class_of(owner) or object).__name__!r} object has no attribute {name!r}")
+        return default
+
+    if isinstance(owner, Const) and not isinstance(find_member(type(owner.value), name), _METHODS):
+        return _of_constant(cx, owner.value, name) or missing()
+    if isinstance(owner, Struct) and (part := _of_struct(cx, owner, name)):
+        return part
+    cls = class_of(owner)
+    if cls is None:
+        raise Decline
+    if name == "__class__":
+        return Const(cls)
+    found = member(cx, cls, name)
+    is_slot = isinstance(found, types.MemberDescriptorType) and structure.is_record_class(cls)
+
+    def inherited() -> Abstract:
+        return missing() if found is MISSING or is_slot else _bind(cx, found, owner, cls, name)
+
+    if hasattr(type(found), "__set__") and not is_slot or not (cls.__dictoffset__ or is_slot):
+        return inherited()
+    if isinstance(owner, Ref):
+        content = cx.content(owner)
+        held = dict(zip(content.keys, content.items)).get(name, UNBOUND)
+        if isinstance(held, Choice) and UNBOUND in held.options.values():
+            return control.split(cx, held, lambda one: inherited() if one is UNBOUND else one, numbers=False)
+        return inherited() if held is UNBOUND else cx.force(held)
+    if isinstance(found, types.FunctionType | classmethod | staticmethod) or isinstance(owner, Struct) and cls is not types.FunctionType:
+        return inherited()
+    raise Decline
+
+
+def _of_constant(cx: Context, thing: Any, name: str) -> Abstract | None:
+    if isinstance(thing, type) and (found := member(cx, thing, name)) is not MISSING and thing.__module__ != "builtins":
+        return _bind(cx, found, None, thing, name)
+    if isinstance(thing, types.ModuleType) and name in vars(thing):
+        owner = owner_of_file(getattr(thing, "__file__", None) or "<frozen >")
+        if owner is Owner.USER or not folding.is_value(vars(thing)[name]):
+            return variables.read_global(cx, vars(thing), name, owner)
+    if not hasattr(thing, name):
+        return None
+    value = getattr(thing, name)
+    if isinstance(thing, types.ModuleType):
+        registry.load()
+    if folding.is_value(value) and not isinstance(thing, types.FunctionType):
+        return boxing.lift(cx, value)
+    return cx.entry.peek(attribute_path(Fixed(thing), name), value)
+
+
+def _of_struct(cx: Context, struct: Struct, name: str) -> Abstract | None:
+    names = {
+        slice: ("start", "stop", "step"),
+        range: ("start", "stop", "step"),
+        types.MethodType: ("__func__", "__self__"),
+        functools.partial: ("func", "args", "keywords"),
+    }.get(struct.cls, ())
+    if name in names:
+        return cx.force(struct.items[names.index(name)])
+    if struct.cls is super:
+        after, receiver = cx.items(struct)
+        is_class = isinstance(receiver, Const) and isinstance(receiver.value, type)
+        cls = receiver.value if isinstance(receiver, Const) and is_class else class_of(receiver)
+        if cls is None or (found := member(cx, cls, name, boxing.static(cx, after))) is MISSING:
+            raise Decline
+        return _bind(cx, found, None if is_class else receiver, cls, name)
+    if struct.cls is types.FunctionType:
+        origin = struct.items[0]
+        if isinstance(origin, Lazy) and hasattr(origin.sample, name):
+            return cx.entry.peek(attribute_path(origin.path, name), getattr(origin.sample, name))
+        if name in ("__name__", "__qualname__"):
+            return Const(getattr(struct.keys.code.thing, "co_" + name.strip("_")))
+    return None
+
+
+@intrinsic(super)
+def _super(cx: Context, cls: Abstract, receiver: Abstract) -> Abstract:
+    return Struct(super, (cls, receiver))
+
+
+@intrinsic(hasattr)
+def _hasattr(cx: Context, owner: Abstract, key: Abstract) -> Abstract:
+    name, cls = boxing.static(cx, key), class_of(owner)
+    if isinstance(owner, Const):
+        return Const(hasattr(owner.value, name))
+    if cls and hasattr(cls, name) and not isinstance(find_member(cls, name), types.MemberDescriptorType | property):
+        return Const(True)
+    if isinstance(owner, Dynamic):
+        return boxing.look(cx, hasattr, [owner, key])
+    absent = Const(object())
+    return control.split(cx, get_attribute(cx, owner, key, absent), lambda found: Const(found is not absent), numbers=False)
+
+
+def set_field(cx: Context, owner: Abstract, name: str, value: Abstract) -> None:
+    if isinstance(owner, Ref):
+        content = cx.content(owner)
+        held = dict(zip(content.keys, content.items)) | {name: value}
+        boxing.update(cx, owner, Struct(owner.cls, tuple(held.values()), tuple(held)))
+    elif value is UNBOUND:
+        boxing.foreign(cx, delattr, [owner, Const(name)], None, Role.MOVES)
+    else:
+        boxing.foreign(cx, structure.set_field, [owner, Const(name), value], None, Role.MOVES)
+
+
+@intrinsic(setattr, splits=2)
+def _setattr(cx: Context, owner: Abstract, key: Abstract, value: Abstract) -> None:
+    cls = class_of(owner)
+    if isinstance(owner, Const) and isinstance(owner.value, types.ModuleType | type | types.FunctionType):
+        cx.unsupported("an attribute of a module, class or function cannot be assigned here", "Keep the state in an object.")
+    if cls and dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen:  # type: ignore[attr-defined]
+        control.fail(cx, dataclasses.FrozenInstanceError, f"cannot assign to field {boxing.static(cx, key)!r}")
+    if has_special(cls, "__setattr__"):
+        call_special(cx, owner, "__setattr__", [key, value])
+    else:
+        _object_setattr(cx, owner, key, value)
+
+
+@intrinsic(object.__setattr__, splits=2)
+def _object_setattr(cx: Context, owner: Abstract, key: Abstract, value: Abstract) -> None:
+    name, cls = boxing.static(cx, key), class_of(owner)
+    if cls is None or not structure.is_record_class(cls):
+        raise Decline
+    found = member(cx, cls, name)
+    if isinstance(found, property):
+        if found.fset is None:
+            control.fail(cx, AttributeError, f"property {name!r} of {cls.__name__!r} object has no setter")
+        calls.invoke(cx, found.fset, owner, value)
+    elif has_special(type(found), "__set__"):
+        calls.invoke(cx, type(found).__set__, cx.entry.peek(("{}", Fixed(found)), found), owner, value)
+    elif cls.__dictoffset__ or isinstance(found, types.MemberDescriptorType):
+        set_field(cx, owner, name, value)
+    else:
+        control.fail(cx, AttributeError, f"{cls.__name__!r} object has no attribute {name!r}")
+
+
+@intrinsic(object.__init__)
+def _object_init(cx: Context, owner: Abstract) -> None:
+    """There is nothing to do."""
+
+
+def instantiate(cx: Context, cls: type, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
+    def wrong() -> NoReturn:
+        control.fail(cx, TypeError, f"{cls.__name__}() got the wrong arguments")
+
+    if issubclass(cls, tuple) and hasattr(cls, "_fields") and find_member(cls, "__new__").__func__.__code__.co_filename == "<string>":
+        names, defaults = cls._fields, cls._field_defaults  # type: ignore[attr-defined]
+        given = dict(zip(names, args))
+        if len(args) > len(names) or given.keys() & kwargs.keys() or {*given, *kwargs, *defaults} != set(names):
+            wrong()
+        given |= kwargs
+        return Struct(cls, tuple(given.get(n) or cx.entry.peek(("{}", Fixed(defaults[n])), defaults[n]) for n in names))
+    if not structure.is_record_class(cls) or type(cls).__call__ is not type.__call__ or getattr(cls, "__abstractmethods__", ()):
+        raise Decline
+    if cls is types.SimpleNamespace:
+        return boxing.allocate(cx, Struct(cls, tuple(kwargs.values()), tuple(kwargs)))
+    instance = boxing.allocate(cx, Struct(cls, (), ()))
+    if has_special(cls, "__init__"):
+        call_special(cx, instance, "__init__", args, kwargs)
+    elif args or kwargs:
+        wrong()
+    return instance
+
+
+def generated_by_dataclass(function: Any) -> bool:
+    return isinstance(function, types.FunctionType) and function.__name__ == "__init__" and function.__code__.co_filename == "<string>"
+
+
+def initialise_dataclass(cx: Context, init: types.FunctionType, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
+    """Do what the `__init__` that `dataclasses` wrote does; it has no source."""
+    instance = cx.force(args[0])
+    cls = next((base for base in (class_of(instance) or object).__mro__ if vars(base).get("__init__") is init), None)
+    if cls is None or not dataclasses.is_dataclass(cls):
+        raise Decline
+    bound = calls.bind(cx, init.__code__, calls.closure_of(cx, init), args, kwargs)
+    stored = {field.name for field in dataclasses.fields(cls)}
+    for field in dataclasses.fields(cls):
+        value = bound.get(field.name)
+        unset = value is None or isinstance(value, Lazy) and type(value.sample).__name__ == "_HAS_DEFAULT_FACTORY_CLASS"
+        if unset and field.default_factory is not dataclasses.MISSING:
+            value = calls.call(cx, cx.entry.peek(("{}", Fixed(field.default_factory)), field.default_factory), [])
+        elif value is None and field.default is not dataclasses.MISSING:
+            value = cx.entry.peek(("{}", Fixed(field.default)), field.default)
+        if value is not None:
+            frozen = cls.__dataclass_params__.frozen  # type: ignore[attr-defined]
+            (_object_setattr if frozen else _setattr)(cx, instance, Const(field.name), value)
+    if hasattr(cls, "__post_init__"):
+        extra = [bound[name] for name in cls.__dataclass_fields__ if name in bound and name not in stored]
+        call_special(cx, instance, "__post_init__", extra)
+    return Const(None)
+
+
+@intrinsic(isinstance, numbers=True)
+def _isinstance(cx: Context, value: Abstract, classes: Abstract) -> Abstract:
+    known = boxing.constant(cx, classes)
+    if known and isinstance(value, Number):
+        kinds = [KINDS[kind] for kind in value.kinds]
+        answers = {issubclass(WEAK_CLASSES[t.dtype] if weak else t.dtype.type, known.value) for t, weak in kinds}
+        if len(answers) == 1:
+            return Const(answers.pop())
+        return control.split(cx, value, lambda one: _isinstance(cx, one, classes))
+    if known and (cls := class_of(value)):
+        try:
+            return Const(issubclass(cls, known.value))
+        except TypeError:
+            pass
+    return boxing.look(cx, isinstance, [value, classes])
+
+
+@intrinsic(type)
+def _type(cx: Context, value: Abstract) -> Abstract:
+    cls = class_of(value)
+    return Const(cls) if cls else boxing.foreign(cx, type, [value], shapes.Boxed(), Role.DISCARDS)
+
+
+@intrinsic(callable)
+def _callable(cx: Context, value: Abstract) -> Abstract:
+    if cls := class_of(value):
+        return Const(find_member(cls, "__call__") is not MISSING)
+    return boxing.look(cx, callable, [value])
+
+
+@intrinsic(functools.partial, splits=0)
+def _partial(cx: Context, function: Abstract, /, *args: Abstract, **kwargs: Abstract) -> Abstract:
+    return Struct(functools.partial, (function, make_tuple(*args), Struct(dict, tuple(kwargs.values()), tuple(kwargs))))
+
+
+@intrinsic(functools.update_wrapper, splits=0)
+def _update_wrapper(cx: Context, wrapper: Abstract, wrapped: Abstract, **names: Abstract) -> Abstract:
+    return wrapper
+
+
+def _is_inert(manager: Abstract) -> bool:
+    """Whether a context manager only governs warnings, which compiled arithmetic does not give."""
+    return class_of(manager) is np.errstate
+
+
+@intrinsic(np.errstate)
+def _errstate(cx: Context, **settings: Abstract) -> Abstract:
+    if any(boxing.static(cx, setting) not in ("ignore", "warn", None) for setting in settings.values()):
+        cx.unsupported("np.errstate can only ignore or warn in differentiated code", "Test the result with np.isfinite.")
+    return Struct(np.errstate, ())
+
+
+@intrinsic(syntax.enter_context)
+def _enter(cx: Context, manager: Abstract) -> Abstract:
+    if isinstance(manager, Struct) and _is_inert(manager):
+        return Const(None)
+    return calls.call(cx, calls.invoke(cx, getattr, manager, Const("__enter__")), [])
+
+
+@intrinsic(syntax.exit_context)
+def _exit(cx: Context, manager: Abstract, error: Abstract) -> Abstract:
+    if isinstance(manager, Struct) and _is_inert(manager):
+        return Const(None)
+    details = [error] * 3
+    if not isinstance(error, Const):
+        details = [_type(cx, error), error, Const(None)]
+    return calls.call(cx, calls.invoke(cx, getattr, manager, Const("__exit__")), details)
+
+
+@intrinsic(syntax.handled_by)
+def _handled_by(cx: Context, manager: Abstract) -> Abstract:
+    return make_tuple() if isinstance(manager, Struct) and _is_inert(manager) else Const(BaseException)
+
+
+@intrinsic(syntax.exception)
+def _exception(cx: Context, raised: Abstract, *cause: Abstract) -> Abstract:
+    cls = raised.value if isinstance(raised, Const) and isinstance(raised.value, type) else class_of(raised)
+    if isinstance(raised, Dynamic) and cls and issubclass(cls, BaseException) and not cause:
+        return raised
+    known = cls if cls and issubclass(cls, BaseException) else None
+    return boxing.foreign(cx, syntax.exception, [raised, *cause], shapes.Boxed(known), Role.MOVES)

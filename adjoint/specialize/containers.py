@@ -1,0 +1,294 @@
+"""Tuples, lists, dicts, slices and ranges. An operation that needs a real list or dict makes a virtual one escape."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from typing import Any
+
+from adjoint.ir.builder import integer
+from adjoint.ir.kinds import Role
+from adjoint.ir.nodes import Value
+from adjoint.ir.types import INT
+from adjoint.library import intrinsics as library
+from adjoint.runtime import syntax
+from adjoint.runtime.structure import DICT_VIEWS
+from adjoint.specialize import boxing, calls, classes, control, iteration, shapes
+from adjoint.specialize.context import Context, Decline
+from adjoint.specialize.intrinsics import intrinsic
+from adjoint.specialize.values import (
+    NONE,
+    Abstract,
+    Const,
+    Dynamic,
+    Ref,
+    Struct,
+    Typed,
+    as_typed,
+    class_of,
+    is_array,
+    make_tuple,
+    wrap,
+)
+
+_BUILT_IN = (list, tuple, dict)
+
+
+def static_items(cx: Context, value: Abstract) -> list[Abstract] | None:
+    """What iterating over a value gives, if that is known now."""
+    if isinstance(value, Ref) and value.cls in (list, dict) or isinstance(value, Struct) and value.cls is dict:
+        content = cx.content(value) if isinstance(value, Ref) else value
+        return [boxing.lift(cx, key) for key in content.keys] if value.cls is dict else list(content.items)
+    if isinstance(value, Struct) and value.cls in DICT_VIEWS:
+        owner = value.items[0]
+        assert isinstance(owner, Ref)
+        keys, values = static_items(cx, owner) or [], list(cx.content(owner).items)
+        return {"keys": keys, "values": values, "items": list(map(make_tuple, keys, values))}[DICT_VIEWS[value.cls]]  # type: ignore[return-value]
+    if isinstance(value, Struct) and issubclass(value.cls, tuple):
+        return list(value.items)
+    if isinstance(value, Const) and isinstance(value.value, str | frozenset):
+        return [boxing.lift(cx, item) for item in value.value]
+    return None
+
+
+def as_index(cx: Context, value: Abstract) -> Value:
+    typed = as_typed(calls.invoke(cx, operator.index, value))
+    assert typed is not None
+    return typed.value
+
+
+def new_list(cx: Context, items: list[Abstract]) -> Abstract:
+    return boxing.allocate(cx, Struct(list, tuple(items)))
+
+
+def _held(cx: Context, owner: Abstract) -> Any:
+    """A virtual list or dict as a real one of abstract values."""
+    if not isinstance(owner, Ref) or owner.cls not in (list, dict):
+        raise Decline
+    content = cx.content(owner)
+    return dict(zip(content.keys, content.items)) if owner.cls is dict else list(content.items)
+
+
+def _content(held: Any) -> Struct:
+    return Struct(dict, tuple(held.values()), tuple(held)) if isinstance(held, dict) else Struct(list, tuple(held))
+
+
+def _key(cx: Context, key: Abstract) -> Any:
+    known = boxing.constant(cx, key)
+    if known is None or isinstance(known.value, list):
+        raise Decline
+    return known.value
+
+
+def _edit(cx: Context, owner: Abstract, edit: Any) -> Abstract:
+    """Apply to a virtual list or dict what `edit` does to a real one."""
+    held = _held(cx, owner)
+    before = _content(held)
+    try:
+        result = edit(held)
+    except LookupError as error:
+        control.fail_like(cx, error)
+    after = _content(held)
+    if (before.keys, before.items) != (after.keys, after.items):
+        boxing.update(cx, owner, after)  # type: ignore[arg-type]
+    return cx.force(result or NONE)
+
+
+def _method(method: Any, keyed: bool, cx: Context, owner: Abstract, *args: Abstract) -> Abstract:
+    given = [_key(cx, arg) if keyed and k == 0 else arg for k, arg in enumerate(args)]
+    return _edit(cx, owner, lambda held: method(held, *given))
+
+
+for _function in (list.append, list.clear, list.reverse, dict.clear):
+    intrinsic(_function, splits=1)(functools.partial(_method, _function, False))
+for _function in (list.pop, list.insert, dict.get, dict.pop):
+    intrinsic(_function, splits=2)(functools.partial(_method, _function, True))
+intrinsic(operator.delitem)(functools.partial(_method, operator.delitem, True))
+
+
+@intrinsic(dict.setdefault, splits=2)
+def _setdefault(cx: Context, owner: Abstract, key: Abstract, default: Abstract = NONE) -> Abstract:
+    return _method(dict.setdefault, True, cx, owner, key, default)
+
+
+@intrinsic(list.copy, dict.copy)
+def _copy(cx: Context, owner: Abstract) -> Abstract:
+    return boxing.allocate(cx, _content(_held(cx, owner)))
+
+
+def _view(cls: type, cx: Context, owner: Abstract) -> Abstract:
+    _held(cx, owner)
+    return Struct(cls, (owner,))
+
+
+for _cls, _name in DICT_VIEWS.items():
+    intrinsic(getattr(dict, _name))(functools.partial(_view, _cls))
+
+
+@intrinsic(syntax.make_tuple, splits=0)
+def _make_tuple(cx: Context, *items: Abstract) -> Abstract:
+    return make_tuple(*items)
+
+
+@intrinsic(syntax.make_list, splits=0)
+def _make_list(cx: Context, *items: Abstract) -> Abstract:
+    return new_list(cx, list(items))
+
+
+@intrinsic(syntax.make_dict, splits=0)
+def _make_dict(cx: Context, *parts: Abstract) -> Abstract:
+    if all(boxing.constant(cx, key) for key in parts[::2]):
+        return boxing.allocate(cx, _content({_key(cx, key): value for key, value in zip(parts[::2], parts[1::2])}))
+    return boxing.foreign(cx, syntax.make_dict, parts, shapes.Boxed(dict), Role.MOVES)
+
+
+@intrinsic(slice, splits=0)
+def _slice(cx: Context, first: Abstract, *rest: Abstract) -> Abstract:
+    return Struct(slice, (first, *rest, NONE)[:3] if rest else (NONE, first, NONE))
+
+
+@intrinsic(range, splits=0)
+def _range(cx: Context, first: Abstract, *rest: Abstract) -> Abstract:
+    bounds = [as_index(cx, bound) for bound in ((first, *rest, Const(1))[:3] if rest else (Const(0), first, Const(1)))]
+    zero_step = calls.invoke(cx, operator.eq, wrap(bounds[2], True), Const(0))
+    control.fail_if(cx, as_typed(zero_step).value, ValueError, "range() arg 3 must not be zero")  # type: ignore[union-attr]
+    return Struct(range, tuple(wrap(bound, True) for bound in bounds))
+
+
+@intrinsic(tuple)
+def _tuple(cx: Context, iterable: Abstract | None = None) -> Abstract:
+    items = static_items(cx, iterable) if iterable else []
+    if items is None and iterable:
+        listed = iterable if class_of(iterable) in _BUILT_IN else calls.invoke(cx, list, iterable)
+        if (items := static_items(cx, listed)) is None:
+            return boxing.foreign(cx, tuple, [listed], shapes.Boxed(tuple), Role.MOVES)
+    return make_tuple(*items or ())
+
+
+@intrinsic(len)
+def length(cx: Context, value: Abstract) -> Abstract:
+    if (items := static_items(cx, value)) is not None:
+        return Const(len(items))
+    if isinstance(value, Typed):
+        if not value.value.ndim:
+            control.fail(cx, TypeError, "len() of unsized object")
+        return Typed(cx.dim(value.value, 0), True)
+    if isinstance(value, Struct) and value.cls is range:
+        return Typed(cx.trips(*(as_index(cx, bound) for bound in value.items)), True)
+    if isinstance(value, Ref) and classes.has_special(value.cls, "__len__"):
+        return classes.call_special(cx, value, "__len__")
+    return boxing.look(cx, len, [value], INT)
+
+
+@intrinsic(syntax.unpack, splits=1)
+def _unpack(cx: Context, iterable: Abstract, before: Any, after: Any) -> Abstract:
+    count, rest = before.value, after.value
+    if not is_array(iterable) or rest is not None:
+        iterable = _tuple(cx, iterable)
+    if isinstance(iterable, Struct):
+        try:
+            items = syntax.unpack(iterable.items, count, rest)
+        except ValueError as error:
+            control.fail_like(cx, error)
+        return make_tuple(*(new_list(cx, item) if isinstance(item, list) else item for item in items))
+    if isinstance(iterable, Dynamic):
+        parts = [shapes.Boxed(list if k == count else None) for k in range(count + (0 if rest is None else rest + 1))]
+        return boxing.foreign(cx, syntax.unpack, [iterable, before, after], shapes.Record(tuple, None, tuple(parts)), Role.MOVES)
+    size = as_index(cx, length(cx, iterable))
+    control.fail_if(cx, cx.map("greater", size, count), ValueError, f"too many values to unpack (expected {count})")
+    control.fail_if(cx, cx.map("less", size, count), ValueError, f"not enough values to unpack (expected {count})")
+    return make_tuple(*(iteration.element(cx, iterable, integer(k)) for k in range(count)))
+
+
+@intrinsic(operator.getitem, tuple.__getitem__)
+def _getitem(cx: Context, owner: Abstract, key: Abstract) -> Abstract:
+    cls = class_of(owner) or object
+    if classes.has_special(cls, "__getitem__"):
+        return classes.call_special(cx, owner, "__getitem__", [key])
+    if isinstance(owner, Ref) and cls is dict and boxing.constant(cx, key):
+        return _method(dict.__getitem__, True, cx, owner, key)
+    if issubclass(cls, tuple | list) and (items := static_items(cx, owner)) is not None:
+        if known := boxing.constant(cx, key, demand=class_of(key) is slice):
+            try:
+                found = items[known.value]
+            except (IndexError, TypeError) as error:
+                control.fail_like(cx, error)
+            if isinstance(found, list):
+                return new_list(cx, found) if cls is list else make_tuple(*found)
+            return cx.force(found)
+        if class_of(key) is not slice and not isinstance(key, Dynamic) or class_of(key) is None and cls is not list:
+            return _pick(cx, items, as_index(cx, key), cls.__name__)
+    if cls in _BUILT_IN:
+        result = shapes.Boxed(cls if class_of(key) is slice else None)
+        return boxing.foreign(cx, operator.getitem, [owner, key], result, Role.MOVES)
+    raise Decline
+
+
+def _pick(cx: Context, items: list[Abstract], index: Value, what: str) -> Abstract:
+    count = len(items)
+    outside = cx.map("bitwise_or", cx.map("less", index, -count), cx.map("greater_equal", index, count))
+    if not items:
+        control.fail(cx, IndexError, f"{what} index out of range")
+    control.fail_if(cx, outside, IndexError, f"{what} index out of range")
+    index = cx.map("where", cx.map("less", index, 0), cx.map("add", index, count), index)
+
+    def bisect(low: int, high: int) -> Abstract:
+        middle = (low + high) // 2
+        if middle == low:
+            return cx.force(items[low])
+        return control.branch(cx, cx.map("less", index, middle), lambda: bisect(low, middle), lambda: bisect(middle, high))
+
+    return bisect(0, count)
+
+
+@intrinsic(operator.setitem, splits=2)
+def _setitem(cx: Context, owner: Abstract, key: Abstract, value: Abstract) -> Abstract:
+    cls = class_of(owner)
+    if classes.has_special(cls, "__setitem__"):
+        return classes.call_special(cx, owner, "__setitem__", [key, value])
+    if cls not in (list, dict):
+        raise Decline
+    if class_of(key) is slice:
+        value = _tuple(cx, value)
+    if isinstance(owner, Ref) and boxing.constant(cx, key) and (class_of(key) is not slice or isinstance(value, Struct)):
+        stored = value.items if class_of(key) is slice else value  # type: ignore[union-attr]
+        return _edit(cx, owner, lambda held: operator.setitem(held, _key(cx, key), stored))
+    return boxing.foreign(cx, operator.setitem, [owner, key, value], None, Role.MOVES)
+
+
+@intrinsic(syntax.is_in, numbers=True)
+def _is_in(cx: Context, item: Abstract, container: Abstract) -> Abstract:
+    if classes.has_special(class_of(container), "__contains__"):
+        return calls.invoke(cx, bool, classes.call_special(cx, container, "__contains__", [item]))
+    if class_of(container) is dict and isinstance(container, Ref) and boxing.constant(cx, item):
+        return Const(_key(cx, item) in _held(cx, container))
+    if static_items(cx, container) is not None and not isinstance(container, Const) and not isinstance(item, Dynamic):
+        return calls.invoke(cx, library.contains, container, item)
+    return boxing.look(cx, syntax.is_in, [item, container])
+
+
+def binary(cx: Context, name: str, left: Abstract, right: Abstract) -> Abstract:
+    """An operator on sequences or text."""
+    if name == "mul" and as_typed(left):
+        left, right = right, left
+    cls = class_of(left) or object
+    base = tuple if issubclass(cls, tuple) else cls
+    first, second = static_items(cx, left), static_items(cx, right)
+    if name == "mod" and cls is str:
+        return boxing.foreign(cx, operator.mod, [left, right], shapes.Boxed(str), Role.FORMATS)
+    if name in ("eq", "ne") and cls is not base or base is tuple and name in ("eq", "ne"):
+        if first is not None and second is not None and issubclass(class_of(right) or object, tuple):
+            same = calls.invoke(cx, library.same_items, left, right)
+            return same if name == "eq" else calls.invoke(cx, operator.not_, same)
+    if name in ("eq", "ne", "lt", "le", "gt", "ge") and not is_array(left) and not is_array(right):
+        if {class_of(left), class_of(right)} & {str, list, tuple, dict}:
+            if name in ("eq", "ne") and (as_typed(left) or as_typed(right)):
+                return Const(name == "ne")
+            return boxing.look(cx, getattr(operator, name), [left, right])
+    if base in (tuple, list) and (name == "mul" or name == "add" and issubclass(class_of(right) or object, base)):
+        count = boxing.constant(cx, right) if name == "mul" else None
+        if first is not None and (second is not None if name == "add" else count and count.value <= iteration.MOST_UNROLLED):
+            items = first * count.value if count else first + (second or [])
+            return new_list(cx, items) if base is list else make_tuple(*items)
+        return boxing.foreign(cx, getattr(operator, name), [left, right], shapes.Boxed(base), Role.MOVES)
+    raise Decline

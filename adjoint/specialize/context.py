@@ -1,0 +1,173 @@
+"""The state of one specialisation, and the signals that unwind it."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from adjoint.errors import AdjointError, UnsupportedError
+from adjoint.ir.builder import Builder
+from adjoint.ir.nodes import Block, Value
+from adjoint.specialize.values import UNBOUND, Abstract, Lazy, Ref, Struct
+
+if TYPE_CHECKING:
+    from adjoint.specialize.entry import Entry
+
+# A variable of an inlined call, as (the call's site, name), or the contents of a virtual object.
+Slot = tuple[int, str] | Ref
+State = dict[Slot, Abstract]
+
+
+class Unreachable(Exception):
+    """The path being specialised has ended, in an exit or an exception."""
+
+
+class Restart(Exception):
+    """A new fact has made the code emitted so far wrong."""
+
+
+class Decline(Exception):
+    """The call being specialised cannot be compiled in this way; `reason` says why, if the user should know."""
+
+    def __init__(self, reason: AdjointError | None = None) -> None:
+        self.reason = reason
+
+
+class Abandon(Exception):
+    """Somebody else's function, inlined on trial, needs a dynamic operation."""
+
+
+@dataclass(slots=True)
+class Facts:
+    """What earlier attempts found out. It only grows, so restarting ends."""
+
+    sites: dict[Any, int] = field(default_factory=dict)
+    # Sites whose objects have to exist at run time.
+    heap: set[int] = field(default_factory=set)
+    # Sites of calls that recur.
+    recursive: set[int] = field(default_factory=set)
+    # Whether the program has dynamic operations, which can see and change globals and arguments.
+    dynamic: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Frame:
+    """One inlined call."""
+
+    site: int
+    code: types.CodeType
+    namespace: dict[str, Any]
+    captured: frozenset[str]
+    cells: dict[str, Abstract]
+    signature: Any = None
+    consumer: Callable[[Abstract], None] | None = None
+    labels: dict[str, object] = field(default_factory=dict)
+
+
+@dataclass(slots=True, eq=False)
+class Edge:
+    """A path that ends in `block` and goes on after the region `label`."""
+
+    label: object
+    block: Block
+    state: State
+    value: Abstract
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Catcher:
+    classes: tuple[type, ...]
+
+
+class Context(Builder):
+    def __init__(self, entry: Entry, facts: Facts, unbounded: bool = False) -> None:
+        super().__init__()
+        self.entry, self.facts = entry, facts
+        # Whether the back end has all of Python's numbers, so that `**` may leave the reals.
+        self.unbounded = unbounded
+        self.state: State = {}
+        self.frames: list[Frame] = []
+        self.edges: list[Edge] = []
+        self.catchers: list[Catcher] = []
+        self.recursions: list[Any] = []
+        # What each loop carries, by its site. It saves inner loops from finding that out on each pass of outer ones.
+        self.loops: dict[int, dict[Slot, Any]] = {}
+        # Objects that were merged with others where paths met, and the sites of all that they may be.
+        self.frozen: dict[Ref, frozenset[int]] = {}
+        # The private copies that stand for active arguments, and their originals.
+        self.originals: dict[Ref, Ref] = {}
+        self.touched: set[Ref] = set()
+        self.memo: dict[Any, Any] = {}
+        self.root: Abstract | None = None
+        self.on_trial = False
+        # Whether what is being boxed goes to a call, which is taken to use up any iterator at once.
+        self.consuming = False
+        self._path, self._count = 0, 0
+
+    def site(self, key: Any = None) -> int:
+        """A number for this point of the program, the same on every attempt."""
+        self._count += 1
+        sites = self.facts.sites
+        return sites.setdefault((self._path, self._count) if key is None else key, len(sites) + 1)
+
+    @contextmanager
+    def step(self, key: Any) -> Iterator[None]:
+        outer = self._path, self._count, self.position
+        self._path, self._count = self.site((self._path, "step", key)), 0
+        try:
+            yield
+        finally:
+            self._path, self._count, self.position = outer
+
+    @contextmanager
+    def setting(self, **values: Any) -> Iterator[None]:
+        outer = {name: getattr(self, name) for name in values}
+        vars(self).update(values)
+        try:
+            yield
+        finally:
+            vars(self).update(outer)
+
+    def checkpoint(self) -> Callable[[], None]:
+        """Give a function that takes back everything emitted from now on."""
+        block, state, ops, edges = self.block, dict(self.state), len(self.block.ops), len(self.edges)
+
+        def roll_back() -> None:
+            self.block, self.state = block, dict(state)
+            del block.ops[ops:], self.edges[edges:]
+
+        return roll_back
+
+    def contiguous(self) -> set[Value]:
+        """The parameters, of the program or of a derivative in it, that are known to be in C order."""
+        return {self.entry.params[k] for k in self.entry.contiguous} | self.memo.get("contiguous", set())
+
+    def force(self, value: Abstract) -> Abstract:
+        return self.entry.peek(value.path, value.sample) if isinstance(value, Lazy) else value
+
+    def items(self, struct: Struct) -> list[Abstract]:
+        return [self.force(item) for item in struct.items]
+
+    def held(self, state: State, slot: Slot) -> Abstract | None:
+        """What a slot holds in a state; None for the contents of an object that does not exist there."""
+        if slot in state:
+            return state[slot]
+        return self.entry.contents(slot) if isinstance(slot, Ref) else UNBOUND
+
+    def content(self, ref: Ref) -> Struct:
+        content = self.held(self.state, ref)
+        if not isinstance(content, Struct):
+            self.escape(ref)
+        self.touched.add(ref)
+        return content
+
+    def escape(self, ref: Ref) -> NoReturn:
+        """Start again, with this object real from its creation."""
+        self.facts.heap.update(self.frozen.get(ref, [ref.site]))
+        raise Restart
+
+    def unsupported(self, problem: str, advice: str = "") -> NoReturn:
+        raise Decline(UnsupportedError(problem, advice, self.position))

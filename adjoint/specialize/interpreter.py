@@ -1,0 +1,239 @@
+"""Runs the untyped IR of one function on abstract values."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from adjoint.frontend.scope import RESULT
+from adjoint.ir.builder import integer
+from adjoint.ir.kinds import FOREVER, Role
+from adjoint.ir.nodes import Block, Constant, Op, Value, is_constant
+from adjoint.ir.position import Position
+from adjoint.library.registry import Owner, owner_of
+from adjoint.runtime import syntax
+from adjoint.specialize import boxing, calls, control, iteration, shapes, variables
+from adjoint.specialize.context import Context, Decline, Frame
+from adjoint.specialize.entry import Definition, Fixed
+from adjoint.specialize.values import (
+    NONE,
+    UNBOUND,
+    Abstract,
+    Choice,
+    Const,
+    Dynamic,
+    Kwargs,
+    Number,
+    Ref,
+    Struct,
+    Typed,
+    as_typed,
+    make_tuple,
+)
+
+FOREVER_BOUNDS = integer(0), integer(FOREVER), integer(1)
+
+
+class Interpreter:
+    def __init__(self, cx: Context, frame: Frame, caller: Position | None) -> None:
+        self.cx, self.frame, self.caller = cx, frame, caller
+        self.owner = owner_of(frame.code)
+        self.values: dict[Value, Abstract] = {}
+
+    @contextmanager
+    def entered(self, body: Block, bound: Kwargs) -> Iterator[None]:
+        """Bind variables for the time of a call. Those that closures share live in new cells."""
+        cx, frame = self.cx, self.frame
+        own = {op.attrs["variable"] for op in _own_ops(body) if op.kind == "set"} | bound.keys()
+        own.update(name for op in _own_ops(body) for name in op.attrs.get("cells", ()))
+        with cx.step(frame.site), cx.setting(frames=[*cx.frames, frame]):
+            for name in sorted(own & frame.captured - frame.cells.keys()):
+                frame.cells[name] = boxing.allocate(cx, Struct(types.CellType, (UNBOUND,)))
+            for name, value in bound.items():
+                self.assign(name, value)
+            yield
+        cx.state = {s: value for s, value in cx.state.items() if isinstance(s, Ref) or s[0] != frame.site}
+
+    def call(self, body: Block, bound: Kwargs, *params: Abstract) -> Abstract:
+        with self.entered(body, bound):
+            self.run(body, *params)
+            result = self.cx.state.get((self.frame.site, RESULT), NONE)
+        return result
+
+    def run(self, block: Block, *params: Abstract) -> None:
+        self.values.update(zip(block.params, params))
+        for op in block.ops:
+            with self.cx.step(id(op)):
+                own = op.position and self.owner is not Owner.ADJOINT
+                self.cx.position = op.position.called_from(self.caller) if op.position and own else self.caller
+                result = getattr(self, "op_" + op.kind)(op, *map(self.value, op.args))
+            if op.results:
+                self.values[op.result] = result
+
+    def value(self, value: Value) -> Abstract:
+        return boxing.lift(self.cx, value.value) if isinstance(value, Constant) else self.values[value]
+
+    def truth(self, value: Abstract) -> Value:
+        typed = as_typed(value)
+        assert typed is not None
+        return typed.value
+
+    def assign(self, name: str, value: Abstract) -> None:
+        if self.owner is not Owner.ADJOINT and not name.startswith(".") and isinstance(value, Typed | Number | Dynamic):
+            named = value.real if isinstance(value, Number) else value.value
+            named.name = named.name or name.partition(".")[0]
+        if name in self.frame.cells:
+            control.split(self.cx, self.frame.cells[name], lambda cell: variables.write_cell(self.cx, cell, value))
+        else:
+            self.cx.state[self.frame.site, name] = value
+
+    def op_get(self, op: Op) -> Abstract:
+        cx, name = self.cx, op.attrs["variable"]
+        if name in self.frame.cells:
+            value = control.split(cx, self.frame.cells[name], lambda cell: variables.read_cell(cx, cell, name))
+        else:
+            value = cx.force(cx.state.get((self.frame.site, name), UNBOUND))
+        message = f"cannot access local variable {name!r} where it is not associated with a value"
+        if isinstance(value, Choice) and UNBOUND in value.options.values():
+            [unbound] = [tag for tag, option in value.options.items() if option is UNBOUND]
+            control.fail_if(cx, cx.map("equal", value.tag, unbound), UnboundLocalError, message)
+            left = {tag: option for tag, option in value.options.items() if tag != unbound}
+            return Choice(value.tag, left) if len(left) > 1 else next(iter(left.values()))
+        if value is UNBOUND:
+            control.fail(cx, UnboundLocalError, message)
+        return value
+
+    def op_set(self, op: Op, value: Abstract) -> None:
+        self.assign(op.attrs["variable"], value)
+
+    def op_delete(self, op: Op) -> None:
+        self.assign(op.attrs["variable"], UNBOUND)
+
+    def op_forget(self, op: Op) -> None:
+        for name in op.attrs["variables"]:
+            self.cx.state.pop((self.frame.site, name), None)
+
+    def op_global(self, op: Op) -> Abstract:
+        return variables.read_global(self.cx, self.frame.namespace, op.attrs["variable"], self.owner)
+
+    def op_set_global(self, op: Op, value: Abstract) -> None:
+        variables.write_cell(self.cx, variables.global_cell(self.cx, self.frame.namespace, op.attrs["variable"]), value)
+
+    def op_call(self, op: Op, function: Abstract, *operands: Abstract) -> Abstract:
+        passing = op.attrs["passing"]
+        if not any(passing):
+            return calls.call(self.cx, function, operands)
+        spread = [operand for operand, how in zip(operands, passing) if "*" in how]
+
+        def call(*chosen: Abstract) -> Abstract:
+            rest = iter(chosen)
+            return self.spread(function, [next(rest) if "*" in how else x for x, how in zip(operands, passing)], passing)
+
+        return control.split_all(self.cx, spread, call)
+
+    def spread(self, function: Abstract, operands: list[Abstract], passing: tuple[str, ...]) -> Abstract:
+        cx = self.cx
+        args: list[Abstract] = []
+        kwargs: Kwargs = {}
+        for operand, how in zip(operands, passing):
+            if how == "*" and isinstance(operand, Struct):
+                args += operand.items
+            elif how == "**" and isinstance(operand, Ref) and operand.cls is dict or how.endswith("="):
+                content = cx.content(operand) if how == "**" else Struct(dict, (operand,), (how[:-1],))  # type: ignore[arg-type]
+                for key in kwargs.keys() & set(content.keys):
+                    control.fail(cx, TypeError, f"got multiple values for keyword argument {key!r}")
+                kwargs.update(zip(content.keys, content.items))
+            elif not how:
+                args.append(operand)
+            else:
+                packed = boxing.foreign(cx, syntax.pack_call, [Const(passing), *operands], _PACKED, Role.MOVES)
+                assert isinstance(packed, Struct)
+                return boxing.dynamic(cx, Const(syntax.call_spread), [function, *packed.items], {})
+        return calls.call(cx, function, args, kwargs)
+
+    def op_closure(self, op: Op, defaults: Abstract, *keyword_defaults: Abstract) -> Abstract:
+        keywords = Struct(dict, keyword_defaults, op.attrs["keywords"])
+        definition = Definition(Fixed(op.attrs["code"]), Fixed(self.frame.namespace))
+        cells = [self.frame.cells[name] for name in op.attrs["cells"]]
+        return Struct(types.FunctionType, (NONE, defaults, keywords, *cells), definition)
+
+    def op_generator(self, op: Op, iterable: Abstract) -> Abstract:
+        frame, names = self.frame, op.attrs["cells"]
+        body = iteration.Generator(Fixed(op.blocks[0]), Fixed(frame.code), Fixed(frame.namespace), frame.captured, names)
+        cells = [frame.cells[name] for name in names]
+        return iteration.make_iterator(self.cx, types.GeneratorType, [make_tuple(iterable), *cells], body)
+
+    def op_yield(self, op: Op, item: Abstract) -> None:
+        assert self.frame.consumer is not None
+        self.frame.consumer(item)
+
+    def op_if(self, op: Op, condition: Abstract) -> None:
+        then, otherwise = op.blocks
+        control.branch(self.cx, self.truth(condition), lambda: self.run(then), lambda: self.run(otherwise))
+
+    def op_for(self, op: Op, iterable: Abstract) -> None:
+        unroll = self.owner is not Owner.USER or "comprehension" in op.attrs
+        iteration.for_each(self.cx, iterable, lambda item: self.run(op.blocks[0], item), unroll)
+
+    def op_while(self, op: Op) -> None:
+        test, body = op.blocks
+
+        def go() -> Value:
+            self.run(test)
+            return self.truth(self.value(test.yields[0]))
+
+        def trip(_: Value) -> Value:
+            self.run(body)
+            return go()
+
+        if not is_constant(first := go(), False):
+            control.loop(self.cx, FOREVER_BOUNDS, first, trip)
+
+    def op_block(self, op: Op) -> None:
+        label = self.frame.labels[op.attrs["label"]] = object()
+        control.labelled(self.cx, label, lambda: self.run(op.blocks[0]))
+
+    def op_exit(self, op: Op) -> None:
+        control.leave(self.cx, self.frame.labels[op.attrs["label"]])
+
+    def op_try(self, op: Op, classes: Abstract) -> None:
+        body, handler = op.blocks
+        known = boxing.constant(self.cx, classes)
+        handled: Any = (known.value,) if known else (BaseException,)
+
+        def handle(error: Abstract) -> None:
+            self.op_forget(Op("forget", attrs={"variables": op.attrs["dead"]}))
+            self.run(handler, error)
+
+        control.attempt(self.cx, tuple(_classes(handled)), lambda: self.run(body), handle)
+
+    def op_raise(self, op: Op, error: Abstract) -> None:
+        def throw(one: Abstract) -> None:
+            control.throw(self.cx, one if isinstance(one, Dynamic) else Dynamic(boxing.box(self.cx, one)))
+
+        control.split(self.cx, error, throw)
+
+    def op_unsupported(self, op: Op) -> None:
+        try:
+            self.cx.unsupported(f"{op.attrs['what']} cannot be differentiated", "Move it out of the function.")
+        except Decline as decline:
+            if len(self.cx.frames) > 1 or self.cx.root is None or decline.reason is None:
+                raise
+            control.fail_like(self.cx, decline.reason)
+
+
+_PACKED = shapes.Record(tuple, None, (shapes.Boxed(tuple), shapes.Boxed(dict)))
+
+
+def _classes(nested: Any) -> Iterator[type]:
+    for item in nested:
+        yield from _classes(item) if isinstance(item, tuple) else [item]
+
+
+def _own_ops(block: Block) -> Iterator[Op]:
+    for op in block.ops:
+        yield op
+        for inner in op.blocks if op.kind != "generator" else ():
+            yield from _own_ops(inner)

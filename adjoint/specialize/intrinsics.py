@@ -1,0 +1,41 @@
+"""The table of functions that the specialiser evaluates itself."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True, slots=True)
+class Intrinsic:
+    """`evaluate(cx, *args, **kwargs)` gives an abstract value, or raises `Decline` to pass the call on.
+
+    The first `splits` arguments come as one thing each, never a `Choice`, nor a `Number` unless `numbers`.
+    """
+
+    target: Any
+    evaluate: Callable[..., Any]
+    signature: inspect.Signature
+    splits: int
+    numbers: bool
+
+
+_table: dict[int, list[Intrinsic]] = {}
+
+
+def intrinsic(*targets: Any, splits: int = 99, numbers: bool = False) -> Callable[[F], F]:
+    def register(evaluate: F) -> F:
+        for target in targets:
+            entry = Intrinsic(target, evaluate, inspect.signature(evaluate), splits, numbers)
+            _table.setdefault(id(target), []).append(entry)
+        return evaluate
+
+    return register
+
+
+def intrinsics_of(function: Any) -> list[Intrinsic]:
+    return _table.get(id(function), [])

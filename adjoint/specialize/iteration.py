@@ -1,0 +1,246 @@
+"""`for` loops over anything: unrolled, counted, driven by a generator's own code, or by `next`."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+import types
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from adjoint.ir.builder import TRUE, integer
+from adjoint.ir.kinds import FOREVER, Role
+from adjoint.ir.nodes import Constant, Value
+from adjoint.ir.types import Array
+from adjoint.specialize import boxing, calls, classes, containers, control, interpreter, shapes
+from adjoint.specialize.context import Context, Decline, Frame
+from adjoint.specialize.entry import Fixed
+from adjoint.specialize.intrinsics import intrinsic
+from adjoint.specialize.values import Abstract, Const, Ref, Struct, Typed, as_typed, class_of, make_tuple, wrap
+
+MOST_UNROLLED = 64
+ITERATORS = frozenset([types.GeneratorType, zip, enumerate, reversed])
+_DONE = Const(object())
+
+Stop = Callable[[], NoReturn]
+
+
+@dataclass(frozen=True, slots=True)
+class Generator:
+    """The code of a generator. Its items are its arguments, as a tuple, and its cells."""
+
+    body: Fixed
+    code: Fixed
+    namespace: Fixed
+    captured: frozenset[str]
+    cells: tuple[str, ...]
+    params: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Cursor:
+    """Gives the item for each count from 0: below `length` if there is one, and until it calls `stop`."""
+
+    item: Callable[[Value], Abstract]
+    length: Value | None = None
+    unrolled: bool = False
+
+
+def make_iterator(cx: Context, cls: type, items: Sequence[Abstract], keys: Any = None) -> Ref:
+    """A virtual iterator. Its first item says whether a loop has started on it."""
+    ref = Ref(cx.site(), cls)
+    if ref.site in cx.facts.heap:
+        _refuse(cx)
+    cx.frozen.pop(ref, None)
+    cx.state[ref] = Struct(cls, (Const(False), *items), keys)
+    return ref
+
+
+def _refuse(cx: Context) -> NoReturn:
+    cx.unsupported("this iterator is kept for later or used twice, which cannot be differentiated", "Make it a list.")
+
+
+def _consume(cx: Context, iterator: Ref) -> list[Abstract]:
+    content = cx.content(iterator)
+    started, *items = cx.items(content)
+    if not isinstance(started, Const) or started.value:
+        _refuse(cx)
+    cx.state[iterator] = Struct(content.cls, (Const(True), *items), content.keys)
+    return items
+
+
+def box_iterator(cx: Context, iterator: Ref) -> Value:
+    if not cx.consuming:
+        _refuse(cx)
+    with cx.setting(consuming=False):
+        items = calls.invoke(cx, list, iterator)
+    return boxing.box(cx, boxing.foreign(cx, iter, [items], shapes.Boxed(), Role.MOVES))
+
+
+@intrinsic(zip)
+def _zip(cx: Context, *iterables: Abstract, strict: Abstract | None = None) -> Abstract:
+    if strict and boxing.static(cx, strict):
+        iterables = tuple(x if hasattr(class_of(x), "__len__") else calls.invoke(cx, list, x) for x in iterables)
+        for first, second in itertools.pairwise(calls.invoke(cx, len, iterable) for iterable in iterables):
+            differ = as_typed(calls.invoke(cx, operator.ne, first, second))
+            assert differ is not None
+            control.fail_if(cx, differ.value, ValueError, "zip() arguments have different lengths")
+    return make_iterator(cx, zip, iterables)
+
+
+@intrinsic(enumerate)
+def _enumerate(cx: Context, iterable: Abstract, start: Abstract | None = None) -> Abstract:
+    return make_iterator(cx, enumerate, [iterable, wrap(containers.as_index(cx, start or Const(0)), True)])
+
+
+@intrinsic(reversed)
+def _reversed(cx: Context, sequence: Abstract) -> Abstract:
+    if classes.has_special(class_of(sequence), "__reversed__"):
+        return classes.call_special(cx, sequence, "__reversed__")
+    return make_iterator(cx, reversed, [sequence])
+
+
+def element(cx: Context, array: Any, index: Value) -> Abstract:
+    """An array's item at an index that is known to be in range."""
+    value = array.value
+    if value.ndim == 1:
+        return Typed(cx.load(value, [index]))
+    return Typed(cx.emit("view", [value, index], Array(value.dtype, value.ndim - 1), index=("i",)))
+
+
+def _bounds(cx: Context, value: Abstract) -> list[Value] | None:
+    is_range = isinstance(value, Struct) and value.cls is range
+    return [containers.as_index(cx, bound) for bound in value.items] if is_range else None  # type: ignore[union-attr]
+
+
+def _cursor(cx: Context, iterable: Abstract, stop: Stop, unroll: bool) -> Cursor:
+    def static(items: Callable[[], Any]) -> Cursor:
+        def item(count: Any) -> Abstract:
+            return cx.force(items()[count.value]) if count.value < len(items()) else stop()
+
+        return Cursor(item, unrolled=True)
+
+    iterable = cx.force(iterable)
+    if (items := containers.static_items(cx, iterable)) is not None:
+        if len(items) > MOST_UNROLLED and isinstance(iterable, Ref):
+            cx.escape(iterable)
+        return static(lambda: containers.static_items(cx, iterable))
+    if bounds := _bounds(cx, iterable):
+        known = boxing.constant(cx, iterable) if unroll else None
+        if known and len(known.value) <= MOST_UNROLLED // 4:
+            return static(lambda: list(map(Const, known.value)))  # type: ignore[union-attr]
+        start, _, step = bounds
+        return Cursor(lambda k: Typed(cx.map("add", start, cx.map("multiply", k, step)), True), cx.trips(*bounds))
+    if isinstance(iterable, Typed):
+        if not iterable.value.ndim:
+            control.fail(cx, TypeError, "iteration over a number or a 0-d array")
+        return Cursor(lambda k: element(cx, iterable, k), cx.dim(iterable.value, 0))
+    if isinstance(iterable, Ref) and iterable.cls is zip:
+        return _zipped(cx, [_cursor(cx, part, stop, unroll) for part in _consume(cx, iterable)], stop)
+    if isinstance(iterable, Ref) and iterable.cls is enumerate:
+        source, first = _consume(cx, iterable)
+        inner = _cursor(cx, source, stop, unroll)
+
+        def numbered(count: Value) -> Abstract:
+            item = inner.item(count)
+            return make_tuple(calls.invoke(cx, operator.add, first, wrap(count, True)), item)
+
+        return Cursor(numbered, inner.length, inner.unrolled)
+    if isinstance(iterable, Ref) and iterable.cls is reversed:
+        [source] = _consume(cx, iterable)
+        if containers.static_items(cx, source) is not None:
+            return static(lambda: (containers.static_items(cx, source) or [])[::-1])
+        if unroll and (known := boxing.constant(cx, source)):
+            return _cursor(cx, boxing.lift(cx, known.value[::-1]), stop, unroll)
+        size = containers.as_index(cx, calls.invoke(cx, len, source))
+        forward = _cursor(cx, source, stop, False) if isinstance(source, Typed | Struct) else None
+
+        def backward(count: Value) -> Abstract:
+            index = cx.map("subtract", cx.map("subtract", size, 1), count)
+            return forward.item(index) if forward else calls.invoke(cx, operator.getitem, source, Typed(index, True))
+
+        return Cursor(backward, size)
+    if isinstance(iterable, Ref) and iterable.cls is types.GeneratorType:
+        return _cursor(cx, calls.invoke(cx, list, iterable), stop, unroll)
+    iterator = calls.invoke(cx, iter, iterable)
+    if isinstance(iterator, Ref) and iterator.cls in ITERATORS:
+        return _cursor(cx, iterator, stop, unroll)
+
+    def advance(_: Value) -> Abstract:
+        def check(item: Abstract) -> Abstract:
+            control.branch(cx, as_typed(calls.invoke(cx, operator.is_, item, _DONE)).value, stop)  # type: ignore[union-attr]
+            return item
+
+        return control.split(cx, calls.invoke(cx, next, iterator, _DONE), check, numbers=False)
+
+    return Cursor(advance)
+
+
+def _zipped(cx: Context, cursors: list[Cursor], stop: Stop) -> Cursor:
+    unrolled = not cursors or any(cursor.unrolled for cursor in cursors)
+    length = None
+    for cursor in cursors:
+        if cursor.length is not None:
+            length = cursor.length if length is None else cx.map("minimum", length, cursor.length)
+
+    def item(count: Value) -> Abstract:
+        return make_tuple(*(cursor.item(count) for cursor in cursors)) if cursors else stop()
+
+    if not unrolled or length is None:
+        return Cursor(item, length, unrolled)
+
+    def checked(count: Value) -> Abstract:
+        early = {k: cursor.item(count) for k, cursor in enumerate(cursors) if cursor.unrolled}
+        control.branch(cx, cx.map("less_equal", length, count), stop)
+        return make_tuple(*(early.get(k) or cursor.item(count) for k, cursor in enumerate(cursors)))
+
+    return Cursor(checked, None, True)
+
+
+def for_each(cx: Context, iterable: Abstract, body: Callable[[Abstract], None], unroll: bool) -> None:
+    """Run `body` on each item. With `unroll`, short constant ranges give constants."""
+    control.split(cx, iterable, lambda one: _for_each(cx, one, body, unroll))
+
+
+def _for_each(cx: Context, iterable: Abstract, body: Callable[[Abstract], None], unroll: bool) -> None:
+    if classes.has_special(class_of(iterable), "__iter__") and not classes.has_special(class_of(iterable), "__next__"):
+        return for_each(cx, classes.call_special(cx, iterable, "__iter__"), body, unroll)
+    if isinstance(iterable, Ref) and iterable.cls is types.GeneratorType:
+        return _drive(cx, iterable, body)
+    bounds = _bounds(cx, iterable)
+    if bounds and not (unroll and all(isinstance(bound, Constant) for bound in bounds)):
+        return control.loop(cx, bounds, TRUE, lambda index: body(Typed(index, True)))
+    label = object()
+
+    def run() -> None:
+        cursor = _cursor(cx, iterable, lambda: control.leave(cx, label), unroll)
+        if not cursor.unrolled:
+            limits = integer(0), cursor.length or integer(FOREVER), integer(1)
+            return control.loop(cx, limits, TRUE, lambda count: body(cursor.item(count)))
+        for count in range(MOST_UNROLLED * MOST_UNROLLED):
+            with cx.step(("trip", count)):
+                body(cursor.item(integer(count)))
+        raise Decline
+
+    control.labelled(cx, label, run)
+
+
+def _drive(cx: Context, generator: Ref, body: Callable[[Abstract], None]) -> None:
+    """Run a generator's code in place, with the loop's body at each `yield`."""
+    code: Generator = cx.content(generator).keys
+    arguments, *cells = _consume(cx, generator)
+    assert isinstance(arguments, Struct)
+    if sum(frame.consumer is not None for frame in cx.frames) > 24:
+        cx.unsupported("a generator that calls itself cannot be differentiated", "Collect its items in a list.")
+    outer = {"catchers": cx.catchers, "on_trial": cx.on_trial}
+
+    def consumer(item: Abstract) -> None:
+        if len(cx.catchers) > len(outer["catchers"]) and any(c.classes for c in cx.catchers[len(outer["catchers"]) :]):  # type: ignore[arg-type,index]
+            cx.unsupported("`yield` inside `try` or `with` cannot be differentiated")
+        with cx.setting(**outer):
+            body(item)
+
+    frame = Frame(cx.site(), code.code.thing, code.namespace.thing, code.captured, dict(zip(code.cells, cells)), consumer=consumer)
+    bound = dict(zip(code.params, arguments.items))
+    interpreter.Interpreter(cx, frame, cx.position).call(code.body.thing, bound, *arguments.items[len(bound) :])

@@ -1,0 +1,99 @@
+"""Calls that run as they are: those that only look, only move references, or give a result of a known type."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from adjoint.ir.kinds import Role
+from adjoint.ir.types import DTYPES, Array
+from adjoint.runtime.roles import is_sink, moves_references
+from adjoint.specialize import boxing, control, shapes
+from adjoint.specialize.context import Context, Decline
+from adjoint.specialize.values import (
+    Abstract,
+    Const,
+    Dynamic,
+    Kwargs,
+    Ref,
+    Struct,
+    Typed,
+    class_of,
+    sample,
+    scalar_type,
+)
+
+__all__ = ["call_structural", "call_typed", "is_numerical", "is_sink", "is_structural"]
+
+
+def is_numerical(function: Any) -> bool:
+    """Whether a function is one of those that can be compiled only for arguments of known types."""
+    module = getattr(getattr(function, "__objclass__", function), "__module__", None) or ""
+    return isinstance(function, np.ufunc) or module.partition(".")[0] in ("numpy", "scipy", "math", "cmath")
+
+
+def is_structural(function: Any) -> bool:
+    return isinstance(function, type) and issubclass(function, BaseException) or moves_references(function)
+
+
+def call_structural(cx: Context, function: Any, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
+    if isinstance(function, type) and issubclass(function, BaseException):
+        return boxing.foreign(cx, function, args, shapes.Boxed(function), Role.MOVES, kwargs)
+    if function in (list.extend, dict.update) and any(class_of(cx.force(a)) not in (list, tuple, dict) for a in args):
+        raise Decline
+    return boxing.foreign(cx, function, args, shapes.Boxed(), Role.MOVES, kwargs)
+
+
+def _stand_in(cx: Context, value: Abstract) -> Any:
+    value = cx.force(value)
+    if isinstance(value, Ref) and value.cls is list:
+        return list(_stand_in(cx, Struct(tuple, cx.content(value).items)))
+    match value:
+        case Const():
+            return value.value
+        case Typed():
+            return sample(value)
+        case Struct() if value.cls is tuple:
+            return tuple(_stand_in(cx, item) for item in value.items)
+        case Dynamic(cls=np.random.Generator):
+            return np.random.default_rng(0)
+        case Dynamic(cls=np.random.RandomState):
+            return np.random.RandomState(0)
+    raise Decline
+
+
+def shape_like(thing: Any) -> shapes.Shape:
+    """The shape of every result that a typed call gives, from one of them."""
+    if known := scalar_type(thing):
+        return shapes.Leaf(*known)
+    if type(thing) is np.ndarray and thing.dtype in DTYPES:
+        return shapes.Leaf(Array(thing.dtype, thing.ndim), False)
+    if isinstance(thing, tuple) and not any(isinstance(item, tuple) for item in thing):
+        return shapes.Record(type(thing), None, tuple(map(shape_like, thing)))
+    return shapes.Boxed(type(thing))
+
+
+def result_shape(cx: Context, function: Any, args: Sequence[Abstract], kwargs: Kwargs) -> shapes.Shape:
+    """Find what a function gives by calling it on stand-ins."""
+    samples = [_stand_in(cx, arg) for arg in args]
+    keywords = {name: _stand_in(cx, value) for name, value in kwargs.items()}
+    try:
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore")
+            return shape_like(function(*samples, **keywords))
+    except Exception:
+        raise Decline from None
+
+
+def call_typed(cx: Context, function: Any, role: Role, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
+    def call(*chosen: Abstract) -> Abstract:
+        positional, keywords = chosen[: len(args)], dict(zip(kwargs, chosen[len(args) :]))
+        shape = result_shape(cx, function, positional, keywords)
+        return boxing.foreign(cx, function, positional, shape, role, keywords)
+
+    if "out" in kwargs:
+        raise Decline
+    return control.split_all(cx, [*args, *kwargs.values()], call)

@@ -1,0 +1,258 @@
+"""Python's operators and scalar conversions: numbers and arrays, sequences, then the user's special methods."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from typing import Any
+
+import numpy as np
+
+from adjoint.ir.builder import scalar
+from adjoint.ir.kinds import Role
+from adjoint.ir.nodes import Value
+from adjoint.ir.types import BOOL, COMPLEX, FLOAT, INT
+from adjoint.runtime import syntax
+from adjoint.runtime.structure import is_record_class
+from adjoint.specialize import boxing, calls, classes, containers, control, numeric, shapes
+from adjoint.specialize.context import Context, Decline
+from adjoint.specialize.intrinsics import intrinsic
+from adjoint.specialize.values import (
+    Abstract,
+    Choice,
+    Const,
+    Dynamic,
+    Number,
+    Ref,
+    Struct,
+    Typed,
+    as_typed,
+    class_of,
+    is_array,
+    is_none,
+    wrap,
+)
+
+ARITHMETIC: dict[str, Any] = {
+    "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "floordiv": np.floor_divide,
+    "mod": np.remainder, "pow": np.power, "lshift": np.left_shift, "rshift": np.right_shift, "and": np.bitwise_and,
+    "or": np.bitwise_or, "xor": np.bitwise_xor, "matmul": np.matmul,
+}  # fmt: skip
+COMPARISONS = {
+    "lt": (np.less, "gt"), "le": (np.less_equal, "ge"), "gt": (np.greater, "lt"), "ge": (np.greater_equal, "le"),
+    "eq": (np.equal, "eq"), "ne": (np.not_equal, "ne"),
+}  # fmt: skip
+UNARY = {"neg": np.negative, "pos": np.positive, "invert": np.invert, "abs": np.absolute}
+
+
+def _is_sequence(value: Abstract) -> bool:
+    return issubclass(class_of(value) or object, tuple | list | range)
+
+
+def _binary(name: str, ufunc: np.ufunc, reflected: str, cx: Context, left: Abstract, right: Abstract) -> Abstract:
+    operands = [numeric.as_operand(value) for value in (left, right)]
+    if operands[0] and operands[1] and name != "matmul":
+        return numeric.elementwise(cx, ufunc, [operands[0], operands[1]], operator=True)
+    if (is_array(left) or is_array(right)) and all(o or _is_sequence(v) for o, v in zip(operands, (left, right))):
+        return numeric.call_ufunc(cx, ufunc, [left, right], {})
+    if any(isinstance(value, Dynamic) and not value.cls for value in (left, right)):
+        raise Decline
+    attempts = [(left, f"__{name}__", right), (right, f"__{reflected}__", left)]
+    first, second = class_of(left), class_of(right)
+    if first and second and first is not second and issubclass(second, first):
+        if name in COMPARISONS or getattr(second, attempts[1][1], None) is not getattr(first, attempts[1][1], None):
+            attempts.reverse()
+    attempts = [attempt for attempt in attempts if classes.has_special(class_of(attempt[0]), attempt[1])]
+    if is_array(left) and getattr(second, "__array_ufunc__", True) is not None and attempts:
+        raise Decline
+
+    def otherwise() -> Abstract:
+        if not all(_is_plain(value) for value in (left, right)):
+            return containers.binary(cx, name, left, right)
+        if name in ("eq", "ne") and not is_array(left) and not is_array(right):
+            return _is(cx, left, right) if name == "eq" else _not(cx, _is(cx, left, right))
+        names = [(class_of(value) or float).__name__ for value in (left, right)]
+        control.fail(cx, TypeError, f"unsupported operand type(s) for {name}: {names[0]!r} and {names[1]!r}")
+
+    return _first_implemented(cx, attempts, otherwise)
+
+
+def _is_plain(value: Abstract) -> bool:
+    """Whether a value has no operators beyond those already tried."""
+    cls = class_of(value)
+    return bool(numeric.as_operand(value)) or is_none(value) or cls is not None and is_record_class(cls)
+
+
+def _first_implemented(cx: Context, attempts: list[tuple[Abstract, str, Abstract]], otherwise: control.Thunk) -> Abstract:
+    if not attempts:
+        return otherwise()  # type: ignore[return-value]
+
+    def use(result: Abstract) -> Abstract:
+        declined = isinstance(result, Const) and result.value is NotImplemented
+        return _first_implemented(cx, attempts[1:], otherwise) if declined else result
+
+    receiver, name, other = attempts[0]
+    result = classes.call_special(cx, receiver, name, [other])
+    options = result.options.values() if isinstance(result, Choice) else [result]
+    if any(isinstance(option, Const) and option.value is NotImplemented for option in options):
+        return control.split(cx, result, use, numbers=False)
+    return result
+
+
+def _in_place(name: str, ufunc: np.ufunc, cx: Context, left: Abstract, right: Abstract) -> Abstract:
+    def rebind() -> Abstract:
+        return calls.invoke(cx, getattr(operator, f"__{name}__"), left, right)
+
+    cls = class_of(left)
+    if isinstance(left, Typed) and is_array(left):
+        return numeric.update_in_place(cx, ufunc, left, right)
+    if cls is list and name == "add" and not is_array(right):
+        calls.invoke(cx, list.extend, left, right)
+        return left
+    if classes.has_special(cls, f"__i{name}__"):
+        return _first_implemented(cx, [(left, f"__i{name}__", right)], rebind)
+    if isinstance(left, Number) or cls and not hasattr(cls, f"__i{name}__"):
+        return rebind()
+    raise Decline
+
+
+def _unary(name: str, ufunc: np.ufunc, cx: Context, value: Abstract) -> Abstract:
+    if operand := numeric.as_operand(value):
+        return numeric.elementwise(cx, ufunc, [operand], operator=True)
+    return classes.call_special(cx, value, f"__{name}__")
+
+
+for _name, _ufunc in ARITHMETIC.items():
+    intrinsic(getattr(operator, f"__{_name}__"), numbers=True)(functools.partial(_binary, _name, _ufunc, "r" + _name))
+    intrinsic(getattr(operator, f"__i{_name}__"), numbers=True)(functools.partial(_in_place, _name, _ufunc))
+for _name, (_ufunc, _reflected) in COMPARISONS.items():
+    intrinsic(getattr(operator, _name), numbers=True)(functools.partial(_binary, _name, _ufunc, _reflected))
+for _name, _ufunc in UNARY.items():
+    intrinsic(getattr(operator, _name), numbers=True)(functools.partial(_unary, _name, _ufunc))
+intrinsic(abs, numbers=True)(functools.partial(_unary, "abs", np.absolute))
+intrinsic(pow, numbers=True)(functools.partial(_binary, "pow", np.power, "rpow"))
+
+
+@intrinsic(operator.is_, splits=0)
+def _is(cx: Context, left: Abstract, right: Abstract) -> Abstract:
+    left, right = cx.force(left), cx.force(right)
+    if isinstance(left, Choice) and isinstance(right, Const):
+        # A test of the tag alone, so that each arm of a branch on it knows what is left.
+        tags = [tag for tag, option in left.options.items() if isinstance(option, Const) and option.value is right.value]
+        if len(tags) == 1 and (is_none(right) or all(isinstance(o, Const) for o in left.options.values())):
+            if not any(isinstance(option, Dynamic) and not option.cls for option in left.options.values()):
+                return Typed(cx.map("equal", left.tag, tags[0]), True)
+    return control.split_all(cx, [left, right], functools.partial(_is_same, cx))
+
+
+def _is_same(cx: Context, left: Abstract, right: Abstract) -> Abstract:
+    if isinstance(left, Const) and isinstance(right, Const):
+        return Const(left.value is right.value)
+    first, second = class_of(left), class_of(right)
+    if first and second and first is not second:
+        return Const(False)
+    if isinstance(left, Ref) and isinstance(right, Ref):
+        for ref in (left, right):
+            if ref in cx.frozen and left != right:
+                cx.escape(ref)
+        ours, theirs = (cx.originals.get(ref, ref) for ref in (left, right))
+        if ours != theirs and ours in cx.entry.origins and theirs in cx.entry.origins:
+            cx.entry.guard("{} is not {}", cx.entry.origins[ours][0], cx.entry.origins[theirs][0])
+        return Const(ours == theirs)
+    a, b = as_typed(left), as_typed(right)
+    if a and b:
+        if a.value is b.value or a.value.type != b.value.type:
+            return Const(a.value is b.value)
+        return Typed(cx.all([cx.map("equal", *pair) for pair in zip(_identity(cx, a.value), _identity(cx, b.value))]), True)
+    return boxing.look(cx, operator.is_, [left, right])
+
+
+def _identity(cx: Context, value: Value) -> list[Value]:
+    if value.is_scalar:
+        return [value]
+    strides = [cx.emit("stride", [value], INT, axis=axis) for axis in range(value.ndim)]
+    return [cx.emit("address", [value], INT), *cx.shape(value), *strides]
+
+
+@intrinsic(operator.is_not, splits=0)
+def _is_not(cx: Context, left: Abstract, right: Abstract) -> Abstract:
+    return _not(cx, _is(cx, left, right))
+
+
+@intrinsic(operator.not_, splits=0)
+def _not(cx: Context, value: Abstract) -> Abstract:
+    truth = calls.invoke(cx, bool, value)
+    return Typed(cx.map("invert", truth.value), True) if isinstance(truth, Typed) else Const(not truth.value)  # type: ignore[union-attr]
+
+
+def _only_element(cx: Context, array: Typed, error: type[Exception], message: str) -> Typed:
+    for length in cx.shape(array.value):
+        control.fail_if(cx, cx.map("not_equal", length, 1), error, message)
+    return Typed(cx.load(array.value, [scalar(0, INT.dtype)] * array.value.ndim))
+
+
+@intrinsic(bool, operator.truth, numbers=True)
+def _bool(cx: Context, value: Abstract) -> Abstract:
+    if isinstance(value, Typed) and is_array(value):
+        value = _only_element(cx, value, ValueError, "The truth value of an array with more than one element is ambiguous")
+    if operand := numeric.as_operand(value):
+        if isinstance(operand, Number) and operand.real.op and operand.real.op.name == "cast":
+            return wrap(cx.cast(operand.real.op.args[0], BOOL.dtype), True)
+        return wrap(numeric.convert(cx, operand, BOOL.dtype), True)
+    cls = class_of(value)
+    if classes.has_special(cls, "__bool__"):
+        return calls.invoke(cx, bool, classes.call_special(cx, value, "__bool__"))
+    if isinstance(value, Struct | Ref):
+        return calls.invoke(cx, bool, calls.invoke(cx, len, value)) if hasattr(cls, "__len__") else Const(True)
+    return boxing.look(cx, bool, [value])
+
+
+def _conversion(cls: type, type: Any, cx: Context, value: Abstract) -> Abstract:
+    if isinstance(value, Typed) and is_array(value):
+        if value.value.ndim and np.lib.NumpyVersion(np.__version__) >= "2.4.0":
+            control.fail(cx, TypeError, "only 0-dimensional arrays can be converted to Python scalars")
+        value = _only_element(cx, value, TypeError, "only length-1 arrays can be converted to Python scalars")
+    if isinstance(value, Number) and cls is int:
+        return control.split(cx, value, functools.partial(_conversion, cls, type, cx))
+    if operand := numeric.as_operand(value):
+        if class_of(value) is complex and cls is not complex:
+            control.fail(cx, TypeError, f"{cls.__name__}() argument must be a string or a real number, not 'complex'")
+        return wrap(_to_int(cx, operand) if cls is int else numeric.convert(cx, operand, type.dtype), True)  # type: ignore[arg-type]
+    if classes.has_special(class_of(value), f"__{cls.__name__}__"):
+        return calls.invoke(cx, cls, classes.call_special(cx, value, f"__{cls.__name__}__"))
+    if cx.root is not None and not cx.frames:
+        raise Decline
+    return boxing.unbox(cx, boxing.dynamic(cx, Const(cls), [value], {}), type, True)
+
+
+def _to_int(cx: Context, operand: Typed) -> Value:
+    value = operand.value
+    if value.dtype.kind in "fc":
+        value = cx.cast(value, FLOAT.dtype)
+        control.fail_if(cx, cx.map("isnan", value), ValueError, "cannot convert float NaN to integer")
+        control.fail_if(cx, cx.map("isinf", value), OverflowError, "cannot convert float infinity to integer")
+    return value if operand.weak and value.type == INT else cx.map("int", value, dtype=INT.dtype, exact=True)
+
+
+for _cls, _type in ((int, INT), (float, FLOAT), (complex, COMPLEX)):
+    intrinsic(_cls, numbers=True)(functools.partial(_conversion, _cls, _type))
+
+
+@intrinsic(operator.index)
+def index(cx: Context, value: Abstract) -> Abstract:
+    typed = as_typed(value)
+    if typed and typed.value.dtype.kind in "iub" and not typed.value.ndim:
+        return wrap(numeric.convert(cx, typed, INT.dtype), True)
+    if classes.has_special(class_of(value), "__index__"):
+        return calls.invoke(cx, operator.index, classes.call_special(cx, value, "__index__"))
+    if isinstance(value, Dynamic):
+        return boxing.look(cx, operator.index, [value], INT)
+    control.fail(cx, TypeError, f"{(class_of(value) or object).__name__!r} object cannot be interpreted as an integer")
+
+
+def _make_text(function: Any, cx: Context, /, *args: Abstract, **kwargs: Abstract) -> Abstract:
+    return boxing.foreign(cx, function, args, shapes.Boxed(str), Role.FORMATS, kwargs)
+
+
+for _function in (str, repr, format, syntax.format_value, syntax.concatenate, str.format):
+    intrinsic(_function, splits=0)(functools.partial(_make_text, _function))

@@ -1,0 +1,156 @@
+"""Specialises one call, from the start again until no new fact turns up; and compiles derivative rules."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from adjoint.errors import AdjointError, UnsupportedError
+from adjoint.ir.builder import Builder
+from adjoint.ir.kinds import Role
+from adjoint.ir.nodes import Block, Constant, Function, Value
+from adjoint.ir.rewrite import splice
+from adjoint.ir.types import Type
+from adjoint.library import registry
+from adjoint.specialize import boxing, calls, control, derivatives, operators
+from adjoint.specialize.context import Context, Decline, Facts, Restart
+from adjoint.specialize.entry import Entry, item_path
+from adjoint.specialize.values import Abstract, Const, Lazy, Struct, Typed, as_typed, is_none, make_tuple
+from adjoint.transform.exits import remove_exits
+
+# Imported for the intrinsics that they register.
+_INTRINSICS = derivatives, operators
+
+
+@dataclass(slots=True)
+class Program:
+    """A function from the parameters that `entry` fetches to one Python object."""
+
+    function: Function
+    entry: Entry
+
+
+@contextmanager
+def deep_recursion() -> Iterator[None]:
+    """Each level of the user's calls and blocks takes a dozen of the compiler's own frames."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, 20_000))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+def specialise(
+    function: Any,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    *,
+    unbounded: bool = False,
+    dynamic: bool = False,
+    catching: bool = False,
+) -> Program:
+    """Compile `function(*args, **kwargs)` for these arguments' types.
+
+    If the call is `dynamic`, its result carries derivatives on. If `catching`, it is (failed, result or exception).
+    """
+    registry.load()
+    facts = Facts()
+    while True:
+        cx = Context(Entry(facts), facts, unbounded)
+        try:
+            body = _attempt(cx, function, args, kwargs, dynamic, catching)
+        except Restart:
+            continue
+        except Decline as decline:
+            raise decline.reason or UnsupportedError("this call cannot be differentiated") from None
+        body.params = cx.entry.params
+        return Program(Function("main", body, contiguous=frozenset(cx.entry.contiguous)), cx.entry)
+
+
+def _attempt(cx: Context, function: Any, args: Sequence[Any], kwargs: dict[str, Any], dynamic: bool, catching: bool) -> Block:
+    entry, body = cx.entry, Block([], [], [Constant(None)])
+    entry.guard(f"len(args) == {len(args)} and " + ("tuple(kwargs) == {}" if kwargs else "not kwargs"), repr(tuple(kwargs)))
+    cx.root = root = entry.peek(("function",), function)
+    positional = [Lazy(item_path(("args",), k), arg) for k, arg in enumerate(args)]
+    keywords: dict[str, Abstract] = {name: Lazy(item_path(("kwargs",), name), arg) for name, arg in kwargs.items()}
+
+    def outcome(result: Abstract) -> Abstract:
+        failed = control.is_failure(result)
+        return make_tuple(Const(failed), result.items[0] if failed else result)  # type: ignore[union-attr]
+
+    def run() -> None:
+        result = control.capture(cx, lambda: calls.call(cx, root, positional, keywords), catching)
+        done = set(body.walk())
+        if catching:
+            result = control.split(cx, result, outcome, numbers=False)
+        body.yields = [boxing.box(cx, result, {})]
+        for op in () if dynamic else body.walk():
+            if op not in done and op.kind == "foreign":
+                op.attrs["role"] = Role.DISCARDS
+
+    control.run_path(cx, body, run)
+    return body
+
+
+@functools.lru_cache(maxsize=None)
+def _compiled_rule(rule: Callable[..., Any], operands: tuple[Any, ...]) -> tuple[Block, Any]:
+    facts = Facts()
+    cx, body = Context(Entry(facts), facts), Block()
+
+    def abstract(operand: Any) -> Abstract:
+        if isinstance(operand, tuple):
+            return make_tuple(*map(abstract, operand))
+        if isinstance(operand, _Operand):
+            body.params.append(Value(operand.type))
+            return Typed(body.params[-1])
+        return Const(operand)
+
+    def flatten(result: Abstract) -> Any:
+        if isinstance(result, Struct):
+            return tuple(map(flatten, result.items))
+        typed = as_typed(result)
+        if typed is None and not is_none(result):
+            raise AdjointError(f"the rule {rule.__qualname__} gives something that is no number or array")
+        body.yields += [typed.value] if typed else []
+        return typed and len(body.yields) - 1
+
+    with cx.inside(body):
+        layout = flatten(calls.call_definition(cx, rule, [abstract(operand) for operand in operands], {}))
+    remove_exits(body)
+    for op in body.walk():
+        op.attrs.pop("checked", None)
+    return body, layout
+
+
+@dataclass(frozen=True, slots=True)
+class _Operand:
+    type: Type
+
+
+def apply_rule(builder: Builder, rule: Callable[..., Any], *operands: Any) -> Any:
+    """Emit what a rule computes. Operands and results are values, constants and tuples of them."""
+    values: list[Value] = []
+
+    def signature(operand: Any) -> Any:
+        if isinstance(operand, tuple | list):
+            return tuple(map(signature, operand))
+        if isinstance(operand, Value):
+            values.append(operand)
+            return _Operand(operand.type)
+        return operand
+
+    def results(layout: Any) -> Any:
+        return tuple(map(results, layout)) if isinstance(layout, tuple) else None if layout is None else yields[layout]
+
+    body, layout = _compiled_rule(rule, signature(operands))
+    emitted = Block()
+    yields = splice(body, values, emitted)
+    for op in emitted.walk():
+        op.position = builder.position
+    builder.block.ops += emitted.ops
+    return results(layout)

@@ -1,0 +1,107 @@
+"""Inlines calls, except those that recur: these become functions, whose types are found by iteration."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from adjoint.frontend.lower import Lowered
+from adjoint.ir.nodes import Block, Function, Value, placeholder
+from adjoint.library.registry import Owner, owner_of
+from adjoint.specialize import calls, control, shapes
+from adjoint.specialize.context import Context, Frame, Restart, State, Unreachable
+from adjoint.specialize.values import Abstract, Const, Kwargs, Lazy, Ref, Struct, Typed, as_typed, class_of, make_tuple
+
+# How often a function may be inlined within itself, with arguments of ever new types.
+DEEPEST = 16
+
+
+@dataclass(slots=True, eq=False)
+class Recursion:
+    lowered: Lowered
+    function: Function
+    outer: State
+    params: shapes.Shape
+    catching: bool
+    result: shapes.Shape | None = None
+
+
+class _Widened(Exception):
+    """A recursive call needs wider parameters than its function has."""
+
+
+def _signature(value: Abstract, exact: bool) -> Any:
+    """What tells a call that walks a finite structure from one that may recur without end."""
+    if isinstance(value, Struct):
+        return value.cls, tuple(_signature(item, exact) for item in value.items)
+    if isinstance(value, Const) and (exact or not as_typed(value)):
+        return repr(value.value)
+    if isinstance(value, Typed) and value.value.is_array:
+        return value.value.type
+    return value if isinstance(value, Ref | Lazy) else as_typed(value) is None and class_of(value)
+
+
+def enter(cx: Context, lowered: Lowered, namespace: dict[str, Any], bound: Kwargs, cells: Kwargs) -> Abstract:
+    names = sorted(bound)
+    inputs = make_tuple(*(bound[name] for name in names), *cells.values())
+    for recursion in cx.recursions:
+        if recursion.lowered is lowered:
+            return _recur(cx, recursion, inputs)
+    site = cx.site()
+    signature = _signature(inputs, exact=owner_of(lowered.code) is Owner.ADJOINT)
+    earlier = [frame for frame in cx.frames if frame.code is lowered.code and frame.signature is not None]
+    same = [frame for frame in earlier if frame.signature == signature] or earlier[:-DEEPEST]
+    if same:
+        cx.facts.recursive.add(same[0].site)
+        raise Restart
+
+    def inline(inputs: Struct) -> Abstract:
+        frame = Frame(site, lowered.code, namespace, lowered.captured, dict(zip(cells, inputs.items[len(names) :])), signature)
+        return calls.inline(cx, lowered, frame, dict(zip(names, inputs.items)))
+
+    if site not in cx.facts.recursive:
+        return inline(inputs)
+    outer, roll_back = dict(cx.state), cx.checkpoint()
+    params = shapes.shape_of(cx, inputs, outer)
+    recursion = Recursion(lowered, Function(lowered.code.co_name), outer, params, bool(control.catcher_of(cx, None)))
+    while True:
+        try:
+            with cx.step(site), cx.setting(recursions=[*cx.recursions, recursion]):
+                _define(cx, recursion, inline)
+            break
+        except _Widened as widened:
+            if widened.args[0] is not recursion:
+                raise
+            roll_back()
+    cx.state = dict(outer)
+    return _recur(cx, recursion, inputs)
+
+
+def _define(cx: Context, recursion: Recursion, inline: Any) -> None:
+    body = recursion.function.body = Block([Value(type) for type in shapes.leaf_types(recursion.params)])
+    inputs = shapes.rebuild(cx, recursion.params, iter(body.params))
+    end = control.run_path(cx, body, lambda: control.capture(cx, lambda: inline(inputs), recursion.catching))
+    if end is None:
+        body.yields = [placeholder(type) for type in shapes.leaf_types(recursion.result)] if recursion.result else []
+        return
+    shape = shapes.shape_of(cx, end.value, recursion.outer, repeats=True)
+    shape = shapes.join(cx, recursion.result or shape, shape)
+    if shape != recursion.result:
+        recursion.result = shape
+        raise _Widened(recursion)
+    with cx.inside(body):
+        body.yields = shapes.flatten(cx, end.value, shape)
+
+
+def _recur(cx: Context, recursion: Recursion, inputs: Struct) -> Abstract:
+    params = shapes.join(cx, recursion.params, shapes.shape_of(cx, inputs, recursion.outer, repeats=True))
+    catching = recursion.catching or bool(control.catcher_of(cx, None))
+    if recursion in cx.recursions and (params, catching) != (recursion.params, recursion.catching):
+        recursion.params, recursion.catching = params, catching
+        raise _Widened(recursion)
+    types = shapes.leaf_types(recursion.result) if recursion.result else []
+    op = cx.op("call", shapes.flatten(cx, inputs, recursion.params), types, callee=recursion.function)
+    if recursion.result is None:
+        op.attrs["diverges"] = True
+        raise Unreachable
+    return control.release(cx, shapes.rebuild(cx, recursion.result, iter(op.results)))

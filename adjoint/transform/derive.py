@@ -1,0 +1,200 @@
+"""Expands `derive` operations into calls of derivative functions, and differentiates whole dynamic operations."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from adjoint.analysis.activity import Activity
+from adjoint.analysis.aliases import Aliases, is_contiguous
+from adjoint.ir.builder import Builder
+from adjoint.ir.kinds import Request, Role
+from adjoint.ir.nodes import Block, Constant, Function, Op, Value
+from adjoint.ir.rewrite import free_values, substitute
+from adjoint.ir.types import BOOL, OBJECT, differentiable
+from adjoint.runtime.checks import require_disjoint
+from adjoint.runtime.residual import Residual, Sweep
+from adjoint.runtime.shadows import Shadows
+from adjoint.transform.closures import close_functions
+from adjoint.transform.forward import forward
+from adjoint.transform.mirror import Problem
+from adjoint.transform.reverse import draft_sweep
+from adjoint.transform.tape import attach_tape
+
+
+@dataclass(frozen=True, slots=True)
+class Tools:
+    """What the transforms need from the rest of the compiler."""
+
+    apply_rule: Callable[..., Any]
+    # Inlines calls and optimises.
+    prepare: Callable[[Function], None]
+    restore: bool = True
+
+
+def expand_derivatives(entry: Function, groups: Sequence[Sequence[Value]], tools: Tools) -> None:
+    """Innermost first, so that an outer derivative sees only ordinary operations."""
+    while pending := [(block, op) for block in entry.blocks() for op in block.ops if op.kind == "derive"]:
+        block, op = next(pair for pair in pending if all(inner.kind != "derive" for inner in pair[1].attrs["callee"].walk()))
+        builder = Builder(position=op.position)
+        contiguous = [entry.params[k] for k in entry.contiguous]
+        results = _expand(builder, op, Aliases(entry, groups), contiguous, tools)
+        at = block.ops.index(op)
+        block.ops[at : at + 1] = builder.block.ops
+        for function in entry.reachable():
+            substitute(function.body, dict(zip(op.results, results, strict=True)))
+
+
+def _expand(builder: Builder, op: Op, around: Aliases, known: Collection[Value], tools: Tools) -> list[Value]:
+    function: Function = op.attrs["callee"]
+    request: Request = op.attrs["request"]
+    params, count = list(function.params), len(function.params)
+    args, extras = op.args[:count], op.args[count:]
+    inputs, arrays = params[: request.inputs], [param for param in params if param.is_array]
+    groups = [list(group) for _, group in itertools.groupby(sorted(arrays, key=lambda p: around.of(p).serial), around.of)]
+    tools.prepare(function)
+    contiguous = {param for param, arg in zip(params, args) if arg.is_array and is_contiguous(arg, known)}
+    tangled = _separate(builder, function, groups, dict(zip(params, args)), [] if request.shared else inputs)
+    exposed = [param for group in tangled for param in group]
+    exposed += [param for param in arrays if request.shared and param in inputs]
+    aliases = Aliases(function, (), exposed)
+    if aliases.has_dynamic:
+        exposed += [param for param in arrays if around.of(param) is around.world and param not in inputs]
+    _resolve_reshapes(function, Aliases(function, (), exposed), contiguous)
+    aliases = Aliases(function, (), exposed)
+    for k, param in enumerate(inputs):
+        if param.is_array and aliases.of(param) in aliases.boxed and not request.shared:
+            args[k] = builder.emit("detach", [args[k]], param.type)
+    body, results = function.body, len(function.body.yields)
+    outputs = body.yields[results - request.outputs :]
+    active = Activity(function, aliases, inputs, outputs)
+    start = Builder()
+    constant = [p for p in arrays if aliases.has_dynamic and differentiable(p.type) and aliases.of(p) not in aliases.boxed and p not in inputs]
+    [table] = start.foreign(Shadows, constant, [OBJECT], Role.DISCARDS, pure=True)
+    table.name = "shadows"
+    problem = Problem(function, request.mode, inputs, outputs, aliases, active, table, contiguous, tools.apply_rule, shared=request.shared)
+    function.doc = ", ".join(f"{p.name}: {_mark(p, active)}" for p in params if p.name and p.type != OBJECT) + "."
+    if request.mode == "forward":
+        tangents = [param.like("d_") for param in inputs]
+        body.yields = body.yields + forward(problem, tangents)
+        body.params, body.ops, function.name = params + tangents, start.block.ops + body.ops, function.name + "_forward"
+        close_functions(function)
+        return _call(builder, function, args + extras)
+    sweep, saved = _split(problem, tools, start.block.ops)
+    passed = {**dict(zip(params, args))}
+    kept = [value for value in saved if value not in passed]
+    body.yields = body.yields + kept
+    returned = _call(builder, function, args)
+    passed.update(zip(kept, returned[results:]))
+    if request.mode == "reverse":
+        return returned[:results] + _call(builder, sweep, [passed[value] for value in saved] + extras)
+    op.attrs["sweep"].code = sweep
+    return [*returned[:results], _residual(builder, op.attrs["sweep"], [passed[value] for value in saved])]
+
+
+def _mark(value: Value, active: Activity) -> str:
+    return "Const" if not active(value) else "Active" if value.is_scalar else "Duplicated"
+
+
+def _call(builder: Builder, function: Function, args: list[Value]) -> list[Value]:
+    op = builder.op("call", args, callee=function)
+    return [op.add_result(value.like()) for value in function.body.yields]
+
+
+def _residual(builder: Builder, sweep: Sweep, values: list[Value]) -> Value:
+    boxed = [value if value.type == OBJECT else builder.emit("box", [value], OBJECT) for value in values]
+    return builder.foreign(Residual, [Constant(sweep), *boxed], [OBJECT], Role.MOVES)[0]
+
+
+def _split(problem: Problem, tools: Tools, prologue: list[Op]) -> tuple[Function, list[Value]]:
+    """Augment a function. Give its sweep, and the values of the function that are the sweep's first arguments."""
+    function = problem.function
+    draft = draft_sweep(problem)
+    attach_tape(problem, draft, tools.restore)
+    function.body.ops[:0] = prologue
+    for augmented in function.reachable():
+        augmented.name += "_augmented"
+    close_functions(function)
+    close_functions(draft.sweep)
+    saved = sorted(free_values(draft.sweep.body), key=lambda value: (value not in function.params, value.serial))
+    params = {value: value.like() for value in saved}
+    substitute(draft.sweep.body, params)
+    draft.sweep.body.params[:0] = params.values()
+    return draft.sweep, saved
+
+
+def _separate(
+    builder: Builder, function: Function, groups: list[list[Value]], args: dict[Value, Value], private: list[Value]
+) -> list[list[Value]]:
+    """Of parameters that may overlap and be written: check that `private` ones do not, and give the rest."""
+    alone, tangled = Aliases(function), []
+    for group in groups:
+        pairs = [(a, b) for a, b in itertools.combinations(group, 2) if alone.writes.get(alone.of(a)) or alone.writes.get(alone.of(b))]
+        for pair in pairs:
+            if pair[0] in private or pair[1] in private:
+                builder.foreign(require_disjoint, [args[param] for param in pair], [], Role.DISCARDS)
+            else:
+                tangled.append(list(pair))
+    return tangled
+
+
+def _resolve_reshapes(function: Function, aliases: Aliases, contiguous: Collection[Value]) -> None:
+    """Make every reshape a view, so that a shadow copies exactly where its array does."""
+    replaced: dict[Value, Value] = {}
+    for block in list(function.blocks()):
+        ops, block.ops = block.ops, []
+        for op in ops:
+            builder = Builder(block, op.position)
+            if op.kind == "reshape" and not op.attrs.get("view"):
+                array, *shape = op.args
+
+                def view(source: Value) -> list[Value]:
+                    return builder.repeat(op, [source, *shape], view=True).results
+
+                if is_contiguous(array, contiguous):
+                    op.attrs["view"] = True
+                elif aliases.is_written(array):
+                    viewable = builder.emit("viewable", op.args, BOOL)
+                    [replaced[op.result]] = builder.branch(viewable, lambda: view(array), lambda: view(builder.copy(array)))
+                    continue
+                else:
+                    op.args[0], op.attrs["view"] = builder.copy(array), True
+            block.ops.append(op)
+    for callee in function.reachable():
+        substitute(callee.body, replaced)
+
+
+def differentiate_dynamic(function: Function, mode: str, table: Value, varied: Collection[Value], groups: Sequence[Sequence[Value]], tools: Tools) -> None:
+    """Rewrite the callee of a dynamic operation for one enclosing derivative, whose table has all the shadows."""
+    typed = {op.args[0] for op in function.body.ops if op.attrs.get("entry")}
+    exposed = [*(p for p in function.params if p.type == OBJECT and p not in typed), *(v for group in groups for v in group)]
+    _resolve_reshapes(function, Aliases(function, (), exposed), ())
+    aliases = Aliases(function, (), exposed)
+    changed = [value for op in function.body.ops if op.attrs.get("entry") for value in op.results if aliases.is_written(value)]
+    outputs = [*function.body.yields, *changed]
+    active = Activity(function, aliases, [*varied, aliases.world], outputs)
+    problem = Problem(function, mode, [], [], aliases, active, table, (), tools.apply_rule, nested=True)
+    if mode == "forward":
+        forward(problem, [])
+        close_functions(function)
+        return
+    sweep, saved = _split(problem, tools, [])
+    builder = Builder(function.body)
+    builder.foreign(Shadows.keep, [table, _residual(builder, Sweep(code=sweep), saved)], [], Role.SHADOWS)
+
+
+def unbox_parameters(function: Function, params: Collection[Value]) -> dict[Value, Value]:
+    """Have a function take these parameters as objects, by whose identity it can find their shadows."""
+    prologue = Builder(Block())
+    unboxed: dict[Value, Value] = {}
+    for param in params:
+        unboxed[param] = prologue.emit("unbox", [param], param.type, entry=True)
+        unboxed[param].name = param.name
+    for callee in function.reachable():
+        substitute(callee.body, unboxed)
+    for param in params:
+        param.type = OBJECT
+    function.body.ops[:0] = prologue.block.ops
+    return unboxed

@@ -1,0 +1,106 @@
+"""Forward mode: each active value has a tangent, computed right after it."""
+
+from __future__ import annotations
+
+import functools
+
+from adjoint.ir.kinds import Effect, effect
+from adjoint.ir.nodes import Op, Value
+from adjoint.ir.types import OBJECT, Stack
+from adjoint.rules.registry import PRIMITIVES
+from adjoint.runtime.shadows import Shadows
+from adjoint.transform.mirror import LINEAR, Mirror, Problem, times_partial, zero_of
+from adjoint.transform.reductions import extremum_weights
+
+
+class Forward(Mirror):
+    def has_shadow(self, value: Value) -> bool:
+        holds_objects = value.type == OBJECT or value.type == Stack(OBJECT)
+        return self.active(value) and not holds_objects
+
+    def tangent(self, value: Value) -> Value:
+        """For a Const number or array, a scalar zero."""
+        return self.shadows.get(value) or (self.shadow(value) if isinstance(value.type, Stack) else zero_of(value))
+
+    def compute(self, op: Op) -> None:
+        if op.kind == "box":
+            self.op("store", [self.cells[op], self.tangent(op.args[0])])
+        elif op.kind == "unbox":
+            self.define(op.result, self.load(self.cells[op]))
+        elif effect(op) is Effect.WRITE:
+            if self.has_shadow(op.args[0]):
+                self._write(op)
+        elif any(map(self.has_shadow, op.results)):
+            tangent = self._tangent_of(op) if any(arg in self.shadows for arg in op.args) else None
+            for result in filter(self.has_shadow, op.results):
+                self.define(result, self.zeros(result) if tangent is None else self._own(op, result, tangent))
+
+    def _write(self, op: Op) -> None:
+        target = self.shadow(op.args[0])
+        if op.kind == "pop":
+            self.define(op.result, self.pop(target))
+        elif op.args[-1] in self.shadows or op.kind in ("store", "assign", "push"):
+            value = self.shadow(op.args[-1]) if op.kind == "push" else self.tangent(op.args[-1])
+            self.repeat(op, [target, *op.args[1:-1], value])
+
+    def _tangent_of(self, op: Op) -> Value | None:
+        if op.kind == "map" and op.name in LINEAR:
+            first = op.name == "where"
+            tangents = [*op.args[:first], *map(self.tangent, op.args[first:])]
+            return self.map(op.name, *tangents, dtype=op.result.dtype)
+        given = [(k, self.shadows[arg]) for k, arg in enumerate(op.args) if arg in self.shadows]
+        terms: list[Value | None]
+        if op.kind == "map":
+            operands = [*op.args, op.result]
+            terms = [times_partial(self, self.problem.apply_rule, op, k, t, operands, False) for k, t in given]
+        elif op.kind == "primitive":
+            rules, options = PRIMITIVES[op.name].tangents, [value for _, value in op.attrs["options"]]
+            terms = [self.problem.apply_rule(self, rules[k], t, *op.args, op.result, *options) for k, t in given]
+        elif op.kind == "reduce" and op.name != "sum":
+            weighted = self.map("scale", given[0][1], extremum_weights(self, op, op.args[0], op.result))
+            return self.repeat(op, [weighted], "d_", name="sum").result
+        elif op.kind in ("reduce", "sum_to", "copy", "load", "broadcast", "stack_copy"):
+            return self.repeat(op, [given[0][1], *op.args[1:]], "d_").result
+        else:
+            return None
+        present = [term for term in terms if term is not None]
+        return functools.reduce(functools.partial(self.map, "add"), present) if present else None
+
+    def _own(self, op: Op, result: Value, tangent: Value) -> Value:
+        """A tangent as new memory with the shape and layout of its array."""
+        if not result.is_array or op.kind == "broadcast":
+            return tangent
+        if self.keeps_layout(result):
+            shadow = self.zeros(result)
+            self.op("assign", [shadow, tangent])
+            return shadow
+        if op.kind != "map" and self.aliases.of(result) not in self.aliases.merged:
+            return tangent
+        return self.copy(self.broadcast(tangent, self.shape(result)))
+
+
+def forward(problem: Problem, tangents: list[Value]) -> list[Value]:
+    """Rewrite a function to compute with the given tangents of its inputs; give those of its outputs."""
+    transform, body = Forward(problem), problem.function.body
+    prologue, arrays = transform.block, []
+    for param, tangent in zip(problem.inputs, tangents):
+        if param.is_scalar:
+            transform.shadows[param] = tangent
+        elif transform.has_shadow(param):
+            arrays.append((param, tangent))
+    transform.run()
+    with transform.inside(prologue):
+        for param, tangent in arrays:
+            transform.op("assign", [transform.shadows[param], tangent])
+    start = max((body.ops.index(transform.shadows[param].op) + 1 for param, _ in arrays), default=0)  # type: ignore[arg-type]
+    body.ops[start:start] = prologue.ops
+    with transform.inside(body):
+        return [_output(transform, value) for value in problem.outputs]
+
+
+def _output(transform: Forward, value: Value) -> Value:
+    if value.type == OBJECT:
+        return value if transform.problem.nested else transform.table(Shadows.extract, value)
+    if value.is_scalar:
+        return transform.tangent(value)
+    return transform.copy(transform.broadcast(transform.tangent(value), transform.shape(value)))

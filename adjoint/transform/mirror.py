@@ -1,0 +1,218 @@
+"""What both modes share: running the primal with shadows that follow its views, branches, calls and objects."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from adjoint.analysis.activity import Activity
+from adjoint.analysis.aliases import Aliases, is_contiguous
+from adjoint.errors import UnsupportedError
+from adjoint.ir.builder import Builder, scalar
+from adjoint.ir.kinds import Effect, Role, effect
+from adjoint.ir.nodes import Block, Constant, Function, Op, Value, is_constant, placeholder
+from adjoint.ir.types import BOOL, OBJECT, Array, Stack
+from adjoint.rules.registry import PARTIALS
+from adjoint.runtime.naming import public_name
+from adjoint.runtime.shadows import Shadows
+
+# Elementwise functions that are linear over the reals, and which the transforms know themselves.
+LINEAR = frozenset(["cast", "real", "imag", "conjugate", "where", "complex"])
+
+
+@dataclass(slots=True)
+class Problem:
+    """A closed function to differentiate, with all that is known about it."""
+
+    function: Function
+    mode: str
+    inputs: list[Value]
+    outputs: list[Value]
+    aliases: Aliases
+    active: Activity
+    table: Value
+    contiguous: Collection[Value]
+    # Emits what a rule computes: (builder, rule, *operands).
+    apply_rule: Callable[..., Any]
+    # Whether the table belongs to a derivative further out, of which this function is a dynamic operation.
+    nested: bool = False
+    # Whether inputs that overlap have shadows that overlap.
+    shared: bool = False
+
+
+class Mirror(Builder):
+    """Rewrites a function in place. A subclass says which values have shadows, and handles what computes."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__()
+        self.problem, self.active, self.aliases = problem, problem.active, problem.aliases
+        self.shadows: dict[Value, Value] = {}
+        # The shadows of the numbers that `box` and `unbox` handle.
+        self.cells: dict[Op, Value] = {}
+        # How many parameters and results each function had before it gained shadows.
+        self.arity = {f: (len(f.params), len(f.body.yields)) for f in problem.function.reachable()}
+
+    def has_shadow(self, value: Value) -> bool:
+        raise NotImplementedError
+
+    def compute(self, op: Op) -> None:
+        """Emit whatever must follow an operation that is no view, region or call."""
+        raise NotImplementedError
+
+    def shadow(self, value: Value) -> Value:
+        return self.shadows.get(value) or placeholder(value.type)
+
+    def define(self, value: Value, shadow: Value) -> Value:
+        if value.name and not isinstance(shadow, Constant):
+            shadow.name = shadow.name or "d_" + value.name
+        self.shadows[value] = shadow
+        return shadow
+
+    def keeps_layout(self, array: Value) -> bool:
+        """Whether the shadow of an allocation needs its very strides, rather than C order."""
+        cls = self.aliases.of(array)
+        return (cls in self.aliases.boxed or cls in self.aliases.reshaped) and not is_contiguous(array, self.problem.contiguous)
+
+    def zeros(self, value: Value) -> Value:
+        if isinstance(value.type, Stack):
+            return self.emit("stack", [], value.type)
+        if value.is_scalar:
+            return placeholder(value.type)
+        if self.keeps_layout(value):
+            return self.emit("mirror", [value], value.type)
+        return self.alloc(self.shape(value), value.dtype, zero=True)
+
+    def table(self, method: Any, *args: Value, result: Any = None) -> Value:
+        objects = [arg if arg.type == OBJECT or arg.type == BOOL else self.emit("box", [arg], OBJECT) for arg in args]
+        [found] = self.foreign(method, [self.problem.table, *objects], [OBJECT], Role.SHADOWS)
+        return self.emit("unbox", [found], result) if result else found
+
+    def call_dynamic(self, function: Any, *args: Value) -> None:
+        self.emit("dynamic", [Constant(function), *args], OBJECT, levels=(), keywords=())
+
+    def run(self) -> None:
+        main, *callees = self.problem.function.reachable()
+        for callee in callees:
+            self._add_params(callee.body, callee.params)
+        prologue = self.block = Block()
+        for param in main.params:
+            if param not in self.shadows and self.has_shadow(param) and not param.is_scalar:
+                is_private = param in self.problem.inputs and not self.problem.shared
+                from_table = self.aliases.of(param) in self.aliases.boxed and not is_private
+                self.define(param, self._find(param, param) if from_table else self.zeros(param))
+        self.visit(main.body)
+        main.body.ops[:0] = prologue.ops
+        for callee in callees:
+            self.visit(callee.body)
+            callee.body.yields += [self.shadow(value) for value in callee.body.yields if self.has_shadow(value)]
+
+    def _find(self, array: Value, boxed: Value) -> Value:
+        """The shadow of an array that Python holds."""
+        written = Constant(bool(self.aliases.writes.get(self.aliases.of(array))), BOOL)
+        method = Shadows.stack if isinstance(array.type, Stack) else Shadows.array
+        return self.table(method, boxed, written, result=array.type)
+
+    def _add_params(self, block: Block, params: Sequence[Value]) -> None:
+        block.params = block.params + [self.define(p, p.like("d_")) for p in params if self.has_shadow(p)]
+
+    def visit(self, block: Block) -> None:
+        ops, block.ops = block.ops, []
+        with self.inside(block):
+            for op in ops:
+                self.position = op.position
+                self.refuse_if_opaque(op)
+                block.ops.append(op)
+                self.visit_op(op)
+
+    def visit_op(self, op: Op) -> None:
+        if op.blocks or op.kind == "call":
+            self._region(op)
+        elif op.kind == "dynamic":
+            if self.active.is_varied(op.result):
+                op.args.insert(len(op.attrs["levels"]), self.problem.table)
+                op.attrs["levels"] += (self.problem.mode,)
+        elif op.kind == "foreign" and op.attrs["role"] is Role.FORMATS:
+            if self.active(op.results[-1]) and any(map(self.active.is_varied, op.args)):
+                self.table(Shadows.taint, op.results[-1])
+        elif op.kind in ("box", "unbox"):
+            self._cross(op)
+        elif effect(op) is Effect.VIEW and op.args[0].is_array:
+            if self.has_shadow(op.result):
+                self.define(op.result, self.repeat(op, [self.shadow(op.args[0]), *op.args[1:]], "d_").result)
+        else:
+            self.compute(op)
+
+    def _region(self, op: Op) -> None:
+        if op.kind == "call":
+            body, (params, yields) = op.attrs["callee"].body, self.arity[op.attrs["callee"]]
+            op.args += [self.shadow(arg) for arg, param in zip(op.args, body.params[:params]) if self.has_shadow(param)]
+            carried = [self.has_shadow(value) for value in body.yields[:yields]]
+        else:
+            params = op.blocks[0].params[1:] if op.kind == "loop" else op.results
+            carried = [self.has_shadow(param) for param in params]
+            if op.kind == "loop":
+                op.args += [self.shadow(arg) for arg, has in zip(op.args[4:], carried) if has]
+                self._add_params(op.blocks[0], params)
+        for block in op.blocks:
+            self.visit(block)
+            yields_ = block.yields[op.kind == "loop" :]
+            block.yields = block.yields + [self.shadow(value) for value, has in zip(yields_, carried) if has]
+        for result, has in zip(list(op.results), carried):
+            if has:
+                self.define(result, op.add_result(result.like("d_")))
+
+    def _cross(self, op: Op) -> None:
+        """Enter a shadow in the table, or look it up."""
+        typed, boxed = (op.args[0], op.result) if op.kind == "box" else (op.result, op.args[0])
+        if not self.active(typed) or op.kind == "box" and not self.active(boxed):
+            return
+        if typed.is_scalar:
+            op.attrs.update({"unique": True} if op.kind == "box" else {})
+            method = Shadows.bind_number if op.kind == "box" else Shadows.number
+            self.cells[op] = self.table(method, boxed, result=Array(typed.dtype, 0))
+            self.compute(op)
+        elif not self.has_shadow(typed):
+            return
+        elif op.kind == "unbox":
+            self.define(typed, self._find(typed, boxed))
+        else:
+            method = Shadows.bind_stack if isinstance(typed.type, Stack) else Shadows.bind_array  # type: ignore[assignment]
+            self.table(method, boxed, self.shadow(typed), Constant(self.active.is_certain(typed), BOOL))
+
+    def refuse_if_opaque(self, op: Op) -> None:
+        """Where an active value reaches a function with no derivative, raise, should that place be reached."""
+        opaque = op.kind == "foreign" and op.attrs["role"] is Role.COMPUTES or op.kind == "map" and not has_rule(op)
+        if opaque and any(map(self.active, op.results)) and (varied := list(filter(self.active.is_varied, op.args))):
+            function = op.attrs.get("function") or (op.args[0].value if op.kind == "foreign" else None)  # type: ignore[attr-defined]
+            name = public_name(function) if function else f"numpy.{op.name}"
+            argument = f"`{varied[0].name}`" if varied[0].name else "an argument that is active"
+            problem = f"{name} has no derivative for {argument}"
+            advice = "Write it in terms of functions that have one, or wrap the argument in adjoint.stop_gradient."
+            self.op("raise", [Constant(UnsupportedError), Constant(problem), Constant(advice)])
+
+
+def has_rule(op: Op) -> bool:
+    if op.name in ("sign", "absolute") and op.args[0].dtype.kind == "c":
+        return False
+    ours = "function" not in op.attrs or op.attrs["function"].__module__ == "math"
+    return ours and (op.name in LINEAR or op.name in PARTIALS)
+
+
+def times_partial(builder: Builder, apply_rule: Any, op: Op, k: int, derivative: Value, operands: list[Value], conjugate: bool) -> Value | None:
+    """A derivative times the partial of an elementwise function for its operand `k`."""
+    rule = PARTIALS[op.name][k] if has_rule(op) else None
+    if rule is None:
+        return None
+    partial = builder.cast(apply_rule(builder, rule, *operands), op.result.dtype)
+    if is_constant(partial, 1):
+        return derivative
+    if is_constant(partial, -1):
+        return builder.map("negative", derivative)
+    if conjugate and partial.dtype.kind == "c":
+        partial = builder.map("conjugate", partial)
+    return builder.map("scale", derivative, partial)
+
+
+def zero_of(value: Value) -> Constant:
+    return scalar(0, value.dtype)

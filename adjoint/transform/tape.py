@@ -1,0 +1,263 @@
+"""Makes a draft sweep legal: each value that it takes from the primal is recomputed, or comes off a stack."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from adjoint.analysis.aliases import root_of
+from adjoint.analysis.recording import Recording
+from adjoint.ir.builder import Builder
+from adjoint.ir.kinds import Effect, effect, reads
+from adjoint.ir.nodes import Block, Constant, Op, Value
+from adjoint.ir.position import Position
+from adjoint.ir.rewrite import definitions, substitute
+from adjoint.ir.types import Stack
+from adjoint.optimize.dead import live_operations, remove_dead
+from adjoint.optimize.simplify import simplify
+from adjoint.transform.mirror import Problem
+from adjoint.transform.reverse import Draft
+
+# Elementwise functions that cost less than a trip to memory.
+CHEAP = frozenset(
+    "add subtract multiply scale negative positive divide reciprocal square sqrt absolute fabs sign copysign floor ceil "
+    "trunc rint floor_divide remainder maximum minimum where cast int real imag conjugate complex stop_gradient less "
+    "less_equal greater greater_equal equal not_equal isnan isinf isfinite invert bitwise_and bitwise_or bitwise_xor "
+    "left_shift right_shift".split()
+)
+# How long a chain of operations may be recomputed for one value.
+DEEPEST = 24
+
+
+def is_cheap(op: Op) -> bool:
+    if op.kind == "map":
+        small_power = op.name == "power" and isinstance(op.args[1], Constant) and op.args[1].value in (1, 2, 3, 4, -1, -2, 0.5)
+        return op.name in CHEAP and "function" not in op.attrs or small_power
+    return op.kind in ("load", "dim", "viewable") or effect(op) is Effect.VIEW and op.kind != "detach"
+
+
+@dataclass(slots=True)
+class _Scope:
+    """One block of the sweep, with what it has got back so far."""
+
+    block: Block
+    primal: Block | None
+    prologue: Block = field(default_factory=Block)
+    found: dict[Value, Value] = field(default_factory=dict)
+
+
+class _Taper(Builder):
+    def __init__(self, problem: Problem, draft: Draft, recording: Recording) -> None:
+        super().__init__()
+        self.problem, self.draft, self.recording = problem, draft, recording
+        self.top, self.homes = problem.function.body, recording.schedule.homes
+        self.stacks = Block()
+        self.scopes: list[_Scope] = []
+        self.taped: set[Value] = set()
+        self.snapshots: dict[tuple[Op, Value], Value] = {}
+        self.replaced: dict[Value, Value] = {}
+        self.before: dict[Op, list[Op]] = {}
+        self.after: dict[Op | Block, list[Op]] = {}
+
+    def needed_reads(self) -> Iterator[tuple[Op, Value]]:
+        """The primal's reads that the sweep would repeat, if it could."""
+        live, _ = live_operations(self.draft.sweep)
+        pending = [arg for op in live for arg in op.args if arg in self.homes]
+        yield from ((self.draft.origins[op], op.args[0]) for op in self.draft.sweep.walk() if op in live and op.kind == "read")
+        seen = set()
+        while pending:
+            value = pending.pop()
+            if value not in seen and value.op and is_cheap(value.op) and not self.is_at_hand(value):
+                seen.add(value)
+                pending += value.op.args
+                yield from ((value.op, array) for array in reads(value.op))
+
+    def is_at_hand(self, value: Value) -> bool:
+        """Whether a value simply passes from the primal to the sweep."""
+        if self.homes.get(value, self.top) is not self.top:
+            return False
+        return not (value.is_array and value.op and is_cheap(value.op) or value in self.draft.deferred)
+
+    def new_stack(self, value: Value, name: str) -> Value:
+        stack = Builder(self.stacks).emit("stack", [], Stack(value.type))
+        stack.name = f"tape_{name}" if name else "tape"
+        return stack
+
+    def carry(self, value: Value, primal: Builder, name: str) -> Value:
+        """Take a value from where `primal` stands to where the sweep does."""
+        stack = self.new_stack(value, name)
+        primal.op("push", [stack, value])
+        popped = self.pop(stack)
+        popped.name = value.name
+        return popped
+
+    def in_primal(self, table: dict, key: Op | Block, position: Position | None) -> Builder:  # type: ignore[type-arg]
+        return Builder(Block([], table.setdefault(key, [])), position)
+
+    def log(self, write: Op) -> None:
+        """Save what a write destroys, and put it back here."""
+        primal = self.in_primal(self.before, write, write.position)
+        target, index = write.args[0], write.args[1:-1]
+        single = write.kind in ("store", "increment")
+        old = primal.load(target, index, checked=bool(write.attrs.get("checked"))) if single else primal.copy(target)
+        if self.recording.schedule.block_of[write] is not self.top:
+            old = self.carry(old, primal, root_of(target).name)
+        self.op("store" if single else "assign", [target, *index, old])
+
+    def fill_undos(self) -> None:
+        for block in list(self.draft.sweep.blocks()):
+            ops, block.ops = block.ops, []
+            for op in ops:
+                if op.kind != "undo":
+                    block.ops.append(op)
+                elif (write := self.draft.origins[op]) in self.recording.logged:
+                    self.block, self.position, start = block, op.position, len(block.ops)
+                    self.log(write)
+                    self.draft.origins.update(dict.fromkeys(block.ops[start:], write))
+
+    def visit(self, block: Block, time: Op | None) -> None:
+        scope = _Scope(block, self.draft.blocks.get(block))
+        if scope.primal is not None and time is not None and time.kind == "loop":
+            scope.found[scope.primal.params[0]] = block.params[0]
+        self.scopes.append(scope)
+        ops, block.ops = block.ops, []
+        with self.inside(block):
+            for op in ops:
+                now, self.position = self.draft.origins.get(op, time if scope.primal is None else None), op.position
+                if op.kind == "read" and now is not None:
+                    self.replaced[op.result] = self.contents(op.args[0], now)
+                    continue
+                # When the sweep reaches a region, the region's writes have not been taken back yet.
+                op.args = [self.get(arg, self.last_moment(now) if op.blocks else now) for arg in op.args]
+                for inner in op.blocks:
+                    self.visit(inner, now)
+                block.ops.append(op)
+            block.yields = [self.get(value, None) for value in block.yields]
+        block.ops[:0] = scope.prologue.ops
+        self.scopes.pop()
+
+    def last_moment(self, op: Op | None) -> Op | None:
+        if op is None or not op.blocks:
+            return op
+        writes = (inner for block in op.blocks for inner in block.walk() if inner in self.recording.logged)
+        return None if any(writes) else op
+
+    def contents(self, array: Value, time: Op) -> Value:
+        if isinstance(array, Constant) or self.recording.can_repeat(time, array, time):
+            return self.get(array, time)
+        if (time, array) not in self.snapshots:
+            primal = self.in_primal(self.after if array in time.results else self.before, time, time.position)
+            snapshot = self.snapshots[time, array] = primal.copy(array)
+            snapshot.name = array.name
+            assert snapshot.op is not None
+            self.homes[snapshot] = self.recording.schedule.block_of[time]
+        return self.get(self.snapshots[time, array], time)
+
+    def missing(self, value: Value, time: Op | None, memo: dict[Value, frozenset[Value]], depth: int = 0) -> frozenset[Value]:
+        """The values that would newly go on the tape to get this one back in the best way."""
+        if value in memo:
+            return memo[value]
+        alone, op = frozenset([value]), value.op
+        if self.is_at_hand(value) or value in self.draft.deferred or self.find(value):
+            return frozenset()
+        best = alone
+        if op and is_cheap(op) and depth < DEEPEST and all(self.recording.can_repeat(op, a, time) for a in reads(op)):
+            parts = frozenset().union(*(self.missing(arg, time, memo, depth + 1) for arg in op.args))
+            is_view = effect(op) is Effect.VIEW
+            reads_fresh = value.is_scalar and any(part.is_array for part in parts)
+            changes = value.is_array and not is_view and self.problem.aliases.is_written(value)
+            if is_view or not changes and not reads_fresh and len(parts) <= value.is_scalar:
+                best = parts
+        memo[value] = best
+        return best
+
+    def find(self, value: Value) -> Value | None:
+        return next((scope.found[value] for scope in reversed(self.scopes) if value in scope.found), None)
+
+    def get(self, value: Value, time: Op | None, memo: dict[Value, frozenset[Value]] | None = None) -> Value:
+        if isinstance(value, Constant) or value not in self.homes:
+            return value
+        if found := self.find(value):
+            return found
+        if self.is_at_hand(value):
+            return value
+        memo = {} if memo is None else memo
+        op = value.op
+        scope = next(scope for scope in reversed(self.scopes) if scope.primal is self.homes[value])
+        if value in self.draft.deferred and op:
+            with self.inside(scope.prologue):
+                outer, self.scopes = self.scopes, self.scopes[: self.scopes.index(scope) + 1]
+                # What the rest of the block has recomputed does not exist yet in its prologue.
+                self.scopes[-1] = early = _Scope(scope.block, scope.primal, scope.prologue, self.popped(scope))
+                scope.found[value] = self.repeat(op, [self.get(arg, None) for arg in op.args]).result
+                scope.found.update({key: found for key, found in early.found.items() if key not in scope.found})
+                self.scopes = outer
+            return scope.found[value]
+        if op and value not in self.missing(value, time, memo):
+            self.scopes[-1].found[value] = again = self.repeat(op, [self.get(arg, time, memo) for arg in op.args]).result
+            return again
+        if scope.primal is self.top:
+            return value
+        with self.inside(scope.prologue):
+            place = op or self.homes[value]
+            position = op.position if op else self.position
+            scope.found[value] = self.carry(value, self.in_primal(self.after, place, position), value.name)
+        return scope.found[value]
+
+    def popped(self, scope: _Scope) -> dict[Value, Value]:
+        early = {*definitions(scope.prologue), *scope.block.params}
+        return {value: found for value, found in scope.found.items() if found in early}
+
+    def finish_primal(self) -> None:
+        def expand(ops: list[Op]) -> Iterator[Op]:
+            for op in ops:
+                yield from expand(self.before.get(op, []))
+                yield op
+                yield from expand(self.after.get(op, []))
+
+        for block in list(self.problem.function.blocks()):
+            block.ops = list(expand(self.after.get(block, []) + block.ops))
+        self.top.ops[:0] = self.stacks.ops
+
+
+def attach_tape(problem: Problem, draft: Draft, restore: bool = True) -> None:
+    """Add pushes to the primal and pops to the sweep. The sweep's free values are then all of the primal's top level.
+
+    Without `restore`, every value is cached where it is read; that simpler way is the oracle of the tests.
+    """
+    reusable = problem.mode == "split" or problem.nested
+    recording = Recording(problem.function, problem.aliases, reusable, restore)
+    taper = _Taper(problem, draft, recording)
+    simplify(draft.sweep, memory=False)
+    recording.decide(taper.needed_reads())
+    taper.fill_undos()
+    remove_dead(draft.sweep)
+    for function in draft.sweep.reachable():
+        taper.visit(function.body, None)
+        substitute(function.body, taper.replaced)
+    taper.finish_primal()
+    _own_memory(problem, draft, recording, [op.result for op in taper.stacks.ops])
+
+
+def _own_memory(problem: Problem, draft: Draft, recording: Recording, stacks: list[Value]) -> None:
+    """Have the sweep work on copies of whatever it would spoil for the caller, or for its own next run."""
+    primal, prologue = Builder(problem.function.body), Builder()
+    copies: dict[Value, Value] = {}
+    for root in sorted(recording.copied, key=lambda value: value.serial):
+        cls = problem.aliases.of(root)
+        mirror, copy = cls in problem.aliases.reshaped, root
+        if recording.reusable and cls in recording.visible:
+            copy = primal.copy(copy, mirror=mirror)
+            copy.name = root.name
+        if cls in recording.restored and (copy is root or problem.mode == "split"):
+            copy = prologue.copy(copy, mirror=mirror)
+            copy.name = root.name
+        copies.update({root: copy} if copy is not root else {})
+    for stack in stacks if problem.mode == "split" else ():
+        copies[stack] = prologue.emit("stack_copy", [stack], stack.type)
+        copies[stack].name = stack.name
+    if len(stacks) == 1:
+        stacks[0].name = "tape"
+    for function in draft.sweep.reachable():
+        substitute(function.body, copies)
+    draft.sweep.body.ops[:0] = prologue.block.ops
