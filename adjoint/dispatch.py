@@ -46,11 +46,15 @@ class Specialisation:
         # NumPy itself raises at a write to a read-only array, and only if that write is reached.
         self.backend = entry.backend or ("python" if written & entry.read_only else backend)
         watched = aliases.has_dynamic
-        self.watched = [k for k, p in enumerate(params) if watched and p.type != OBJECT and entry.is_outside_arguments(p)]
+        self.watched = [
+            k for k, p in enumerate(params) if watched and p.type != OBJECT and entry.is_outside_arguments(p)
+        ]
         self.variants: dict[Any, Callable[..., Any]] = {}
 
     def overlaps(self, leaves: Sequence[Any]) -> Pairs:
-        return () if self.all_overlap else tuple(pair for pair in self.pairs if overlap(leaves[pair[0]], leaves[pair[1]]))
+        return (
+            () if self.all_overlap else tuple(pair for pair in self.pairs if overlap(leaves[pair[0]], leaves[pair[1]]))
+        )
 
     def build(self, overlaps: Pairs, varied: tuple[tuple[int, ...], ...] = ()) -> tuple[Function, pipeline.Groups]:
         """The differentiated program for one variant, and the groups of its values that share memory."""
@@ -72,7 +76,9 @@ class Specialisation:
 
     def run(self, leaves: tuple[Any, ...], tables: tuple[Shadows, ...]) -> Any:
         overlaps = self.overlaps(leaves) if self.pairs else ()
-        varied = tuple(tuple(k for k in self.numeric if table.is_varied(leaves[k])) for table in tables) if tables else ()
+        varied = (
+            tuple(tuple(k for k in self.numeric if table.is_varied(leaves[k])) for table in tables) if tables else ()
+        )
         code = self.variants.get((overlaps, varied))
         if code is None:
             function, groups = self.build(overlaps, varied)
@@ -88,7 +94,9 @@ class Dispatcher:
         self.settings = backend, modes, catching
         self.known: list[Specialisation] = []
 
-    def find(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Specialisation, tuple[Any, ...]]:
+    def find(
+        self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Specialisation, tuple[Any, ...]]:
         for specialisation in self.known:
             if (leaves := specialisation.fetch(function, args, kwargs)) is not None:
                 return specialisation, leaves
@@ -99,7 +107,9 @@ class Dispatcher:
         self.known = [specialisation, *self.known[: MOST_KEPT - 1]]
         return specialisation, leaves
 
-    def __call__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], tables: tuple[Shadows, ...] = ()) -> Any:
+    def __call__(
+        self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], tables: tuple[Shadows, ...] = ()
+    ) -> Any:
         specialisation, leaves = self.find(function, args, kwargs)
         result = specialisation.run(leaves, tables)
         if specialisation.watched:
@@ -126,7 +136,9 @@ def key_of(function: Any) -> Any:
     return getattr(function, "__code__", None) or (type(function), getattr(function, "__name__", None))
 
 
-def _compiled_call(modes: tuple[str, ...], tables: tuple[Shadows, ...], catching: bool, function: Any, args: Any, kwargs: Any) -> Any:
+def _compiled_call(
+    modes: tuple[str, ...], tables: tuple[Shadows, ...], catching: bool, function: Any, args: Any, kwargs: Any
+) -> Any:
     key = args[0].sweep if function is run_sweep else (key_of(function), *map(type, args))
     return dispatcher(key, "auto", modes, catching)(function, args, kwargs, tables)
 

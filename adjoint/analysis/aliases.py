@@ -17,7 +17,9 @@ def is_memory(value: Value) -> bool:
 class Aliases:
     """Classes are named by one of their members. `world` is all that dynamic operations can reach."""
 
-    def __init__(self, function: Function, groups: Iterable[Iterable[Value]] = (), exposed: Iterable[Value] = ()) -> None:
+    def __init__(
+        self, function: Function, groups: Iterable[Iterable[Value]] = (), exposed: Iterable[Value] = ()
+    ) -> None:
         self._parent: dict[Value, Value] = {}
         self._world = Value(OBJECT, "world")
         ops = list(function.walk())
@@ -26,7 +28,9 @@ class Aliases:
         for group in map(list, groups):
             self._unite(group)
             merged += group
-        self._unite([self._world, *exposed, *(param for param in function.params if param.type == OBJECT and self.has_dynamic)])
+        self._unite(
+            [self._world, *exposed, *(param for param in function.params if param.type == OBJECT and self.has_dynamic)]
+        )
         for op in ops:
             for group in self._groups(op):
                 self._unite(group)

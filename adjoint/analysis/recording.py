@@ -63,12 +63,18 @@ class Recording:
         if write in schedule.recursive or read in schedule.recursive:
             return True
         root = root_of(array)
-        made_anew = schedule.loops.get(root.op, ()) if root.op and self.aliases.of(root) not in self.aliases.merged else ()
+        made_anew = (
+            schedule.loops.get(root.op, ()) if root.op and self.aliases.of(root) not in self.aliases.merged else ()
+        )
         shared = [loop for loop in schedule.loops[write] if loop in schedule.loops[read] and loop not in made_anew]
         return schedule.order[write] >= schedule.order[read] or bool(shared)
 
     def _overwriting(self, read: Op, array: Value) -> list[Op]:
-        return [write for write in self.aliases.writes.get(self.aliases.of(array), ()) if self._may_follow(write, read, array)]
+        return [
+            write
+            for write in self.aliases.writes.get(self.aliases.of(array), ())
+            if self._may_follow(write, read, array)
+        ]
 
     def _cost(self, op: Op) -> int:
         return int(MANY ** (len(self.schedule.loops[op]) + (op.kind not in ("load", "store", "increment"))))
@@ -87,7 +93,11 @@ class Recording:
             copied = cls in self.visible or self.reusable or volatile
             if not lost or copied and not single or self.aliases.has_dynamic and volatile or cls in self.aliases.boxed:
                 continue
-            if any(op in self.schedule.recursive for op in (*writes, *(read for read, _ in lost))) or writes and not self.may_restore:
+            if (
+                any(op in self.schedule.recursive for op in (*writes, *(read for read, _ in lost)))
+                or writes
+                and not self.may_restore
+            ):
                 continue
             if sum(map(self._cost, writes)) + MANY * copied <= sum(self._cost(read) for read, _ in lost):
                 self._settled.add(cls)

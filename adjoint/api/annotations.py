@@ -78,7 +78,9 @@ def make_zero(x: Any) -> Any:
             return cls(thing.func, *zero(thing.args), **zero(thing.keywords))
         if cls is types.FunctionType and thing.__closure__:
             cells = map(zero, thing.__closure__)
-            return structure.build_function(thing.__code__, thing.__globals__, thing.__defaults__, thing.__kwdefaults__, *cells)
+            return structure.build_function(
+                thing.__code__, thing.__globals__, thing.__defaults__, thing.__kwdefaults__, *cells
+            )
         if cls not in (list, dict, types.CellType) and not structure.is_record_class(cls):
             return thing
         shadow = made[id(thing)] = structure.build(cls, ())

@@ -92,7 +92,9 @@ def autodiff(mode: Mode, f: Any, *arguments: Any, backend: str = "auto") -> Any:
         shadows.write(call.shadows, after)
         return () if activity is Const else (tangent,) if activity is DuplicatedNoNeed else (value, tangent)
     if activity not in (Active, Const, None):
-        raise ActivityError("in reverse mode the result is Active or Const", "Use adjoint.autodiff_thunk to seed a Duplicated one.")
+        raise ActivityError(
+            "in reverse mode the result is Active or Const", "Use adjoint.autodiff_thunk to seed a Duplicated one."
+        )
     operands = function, call.constant, call.active, call.duplicated, activity, call.shadows, shared
     value, (found, before) = dispatcher_for(_reverse, function, backend)(_reverse, operands, {})
     shadows.write(call.shadows, before)
@@ -113,7 +115,9 @@ class Tape:
     shadow: Any
 
 
-def autodiff_thunk(f: Any, return_activity: type = Active, *, backend: str = "auto") -> tuple[Callable[..., Any], Callable[..., Any]]:
+def autodiff_thunk(
+    f: Any, return_activity: type = Active, *, backend: str = "auto"
+) -> tuple[Callable[..., Any], Callable[..., Any]]:
     """Split mode: `augmented(*annotated)` gives `(tape, value, shadow)`, and `reverse(tape, seed)` the derivatives."""
     if not any(return_activity is activity for activity in _ACTIVITIES):
         raise ActivityError(f"the return activity must be Active, Const or Duplicated, not {return_activity!r}")

@@ -56,7 +56,9 @@ class Derivative:
 
 
 class Gradient(Derivative):
-    def __init__(self, function: Callable[..., Any], argnums: Argnums, has_aux: bool, with_value: bool, backend: str) -> None:
+    def __init__(
+        self, function: Callable[..., Any], argnums: Argnums, has_aux: bool, with_value: bool, backend: str
+    ) -> None:
         positions = tuple(argnums) if isinstance(argnums, tuple | list) else (argnums,)
         if not all(isinstance(position, int | np.integer) for position in positions):
             raise TypeError(f"argnums must be an integer or a tuple of integers, not {argnums!r}")
@@ -71,7 +73,9 @@ class Gradient(Derivative):
         """On a method, `argnums` counts from the first argument after `self`."""
         if instance is None:
             return self
-        return Gradient(self.function.__get__(instance, owner), self.argnums, self.has_aux, self.with_value, self.backend)
+        return Gradient(
+            self.function.__get__(instance, owner), self.argnums, self.has_aux, self.with_value, self.backend
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Gradient, (self.function, self.argnums, self.has_aux, self.with_value, self.backend)
@@ -79,7 +83,13 @@ class Gradient(Derivative):
 
 @implements(Gradient.__init__)
 def _init_gradient(self: Any, function: Any, argnums: Any, has_aux: bool, with_value: bool, backend: str) -> None:
-    self.function, self.argnums, self.has_aux, self.with_value, self.backend = function, argnums, has_aux, with_value, backend
+    self.function, self.argnums, self.has_aux, self.with_value, self.backend = (
+        function,
+        argnums,
+        has_aux,
+        with_value,
+        backend,
+    )
 
 
 @implements(Gradient.__call__)
@@ -99,7 +109,9 @@ def _call_gradient(self: Any, /, *args: Any, **kwargs: Any) -> Any:
 
     inputs = {position: as_float(args[position]) for position in positions}
     _, result, (found,) = intrinsics.pull_back(function, run, inputs, (1.0,))
-    gradient = tuple(found[position] for position in positions) if isinstance(argnums, tuple | list) else found[positions[0]]
+    gradient = (
+        tuple(found[position] for position in positions) if isinstance(argnums, tuple | list) else found[positions[0]]
+    )
     if self.with_value:
         return result, gradient
     return (gradient, result[1]) if self.has_aux else gradient
@@ -133,7 +145,9 @@ def grad(f: Callable[..., Any], argnums: Argnums = 0, *, has_aux: bool = False, 
     return Gradient(f, argnums, has_aux, False, backend)
 
 
-def value_and_grad(f: Callable[..., Any], argnums: Argnums = 0, *, has_aux: bool = False, backend: str = "auto") -> Gradient:
+def value_and_grad(
+    f: Callable[..., Any], argnums: Argnums = 0, *, has_aux: bool = False, backend: str = "auto"
+) -> Gradient:
     """Like `grad`, but the function that it makes returns `(value, gradient)`."""
     return Gradient(f, argnums, has_aux, True, backend)
 
@@ -152,7 +166,9 @@ class Differentiable(Derivative):
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         if instance is None:
             return self
-        return Differentiable(self.function.__get__(instance, owner), self.grad.argnums, self.grad.has_aux, self.backend)
+        return Differentiable(
+            self.function.__get__(instance, owner), self.grad.argnums, self.grad.has_aux, self.backend
+        )
 
     def __reduce__(self) -> str:
         return self.__qualname__  # type: ignore[attr-defined,no-any-return]
@@ -170,7 +186,9 @@ def _call_differentiable(self: Any, /, *args: Any, **kwargs: Any) -> Any:
     return self.function(*args, **kwargs)
 
 
-def differentiable(f: Callable[..., Any] | None = None, argnums: Argnums = 0, *, has_aux: bool = False, backend: str = "auto") -> Any:
+def differentiable(
+    f: Callable[..., Any] | None = None, argnums: Argnums = 0, *, has_aux: bool = False, backend: str = "auto"
+) -> Any:
     """Compile `f`, and give it `f.grad` and `f.value_and_grad`. A decorator, with or without arguments."""
     if f is None:
         return functools.partial(differentiable, argnums=argnums, has_aux=has_aux, backend=backend)

@@ -28,7 +28,13 @@ def _parts(thing: Any) -> dict[Any, Any] | None:
         return {"args": thing.args, "keywords": thing.keywords}
     if isinstance(thing, tuple) or cls is list:
         return dict(enumerate(thing))
-    return thing if cls is dict else structure.fields(thing) if cls is types.CellType or structure.is_record_class(cls) else None
+    return (
+        thing
+        if cls is dict
+        else structure.fields(thing)
+        if cls is types.CellType or structure.is_record_class(cls)
+        else None
+    )
 
 
 def _leaves(value: Any, seen: set[int]) -> Iterator[Any]:
@@ -73,7 +79,11 @@ def _check_leaf(value: Any, shadow: Any) -> None:
         if not isinstance(shadow, int | float | complex | np.number):
             raise ActivityError(f"the shadow of a number cannot be a {type(shadow).__name__}", _ADVICE)
     elif type(shadow) is not np.ndarray or (shadow.shape, shadow.dtype) != (value.shape, value.dtype):
-        found = f"{shadow.dtype} with shape {shadow.shape}" if isinstance(shadow, np.ndarray) else f"a {type(shadow).__name__}"
+        found = (
+            f"{shadow.dtype} with shape {shadow.shape}"
+            if isinstance(shadow, np.ndarray)
+            else f"a {type(shadow).__name__}"
+        )
         raise ActivityError(f"the shadow of an array of {value.dtype} with shape {value.shape} is {found}", _ADVICE)
     elif not shadow.flags.writeable or overlaps_itself(shadow):
         raise ActivityError("a shadow is read-only, or its elements overlap", _ADVICE)
@@ -88,9 +98,14 @@ def validate(values: tuple[Any, ...], active: dict[int, Any], shadows: dict[int,
     pairs = []
     for k, shadow in shadows.items():
         if not forward and isinstance(values[k], int | float | complex | np.number):
-            raise ActivityError("a number cannot be Duplicated in reverse mode: nothing could be written to its shadow", "Use Active(x).")
+            raise ActivityError(
+                "a number cannot be Duplicated in reverse mode: nothing could be written to its shadow",
+                "Use Active(x).",
+            )
         if isinstance(values[k], np.ndarray) and not is_leaf(values[k]):
-            raise ActivityError(f"an array of {values[k].dtype} has no derivative", "Make it Const, or convert it to float64.")
+            raise ActivityError(
+                f"an array of {values[k].dtype} has no derivative", "Make it Const, or convert it to float64."
+            )
         pairs += _pairs(values[k], shadow, set())
     for pair in pairs:
         _check_leaf(*pair)
@@ -101,7 +116,10 @@ def validate(values: tuple[Any, ...], active: dict[int, Any], shadows: dict[int,
     shared = separate = False
     for (a, da), (b, db) in itertools.combinations(arrays, 2):
         if overlap(da, db):
-            alike = address(da) - address(a) == address(db) - address(b) and (a.strides, b.strides) == (da.strides, db.strides)
+            alike = address(da) - address(a) == address(db) - address(b) and (a.strides, b.strides) == (
+                da.strides,
+                db.strides,
+            )
             if not alike:
                 raise ActivityError("two shadows overlap, but not in the way that their arrays do", _ADVICE)
             shared = True

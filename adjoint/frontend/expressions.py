@@ -181,7 +181,9 @@ def _generator(scope: Scope, node: Any, parts: Sequence[Any]) -> Value:
             scope.op("yield", [scope.call(syntax.make_tuple, *values) if len(values) > 1 else values[0]])
 
     first, outer = expression(scope, node.generators[0].iter), scope.variables
-    targets = [inner for clause in node.generators for inner in gast.walk(clause.target) if isinstance(inner, gast.Name)]
+    targets = [
+        inner for clause in node.generators for inner in gast.walk(clause.target) if isinstance(inner, gast.Name)
+    ]
     scope.variables = {**outer, **{scope.mangle(target.id): scope.fresh(target.id) for target in targets}}
     block = scope.region(lambda iterable: loop(node.generators, iterable), 1)
     scope.variables = outer
@@ -204,7 +206,9 @@ def closure(scope: Scope, node: Any) -> Value:
             cells = tuple(scope.variables[name] for name in code.co_freevars)
             scope.captured.update(cells)
             keywords = tuple(name for name, _ in named)
-            return scope.emit("closure", [defaults, *keyword_defaults], OBJECT, code=code, cells=cells, keywords=keywords)
+            return scope.emit(
+                "closure", [defaults, *keyword_defaults], OBJECT, code=code, cells=cells, keywords=keywords
+            )
     return scope.unsupported("a function that Python has optimised away")
 
 

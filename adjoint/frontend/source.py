@@ -105,7 +105,9 @@ def definition_of(code: types.CodeType, nodes: list[Any]) -> Any:
 
 def _holds(node: Any, span: tuple[Any, ...]) -> bool:
     line, end_line, start, end = span
-    return bool((node.lineno, node.col_offset) <= (line, start) and (end_line, end) <= (node.end_lineno, node.end_col_offset))
+    return bool(
+        (node.lineno, node.col_offset) <= (line, start) and (end_line, end) <= (node.end_lineno, node.end_col_offset)
+    )
 
 
 def _same_code(running: types.CodeType, compiled: types.CodeType) -> bool:

@@ -73,12 +73,16 @@ def _statement(scope: Scope, node: Any) -> None:
             for alias in node.names:
                 module = scope.call(importlib.import_module, Constant(alias.name))
                 top = alias.name.partition(".")[0]
-                scope.write(alias.asname or top, module if alias.asname else scope.call(importlib.import_module, Constant(top)))
+                scope.write(
+                    alias.asname or top, module if alias.asname else scope.call(importlib.import_module, Constant(top))
+                )
         case gast.ImportFrom():
             package = scope.read("__package__") if node.level else Constant(None)
             for alias in node.names:
                 source = Constant("." * (node.level or 0) + (node.module or ""))
-                scope.write(alias.asname or alias.name, scope.call(syntax.import_name, source, Constant(alias.name), package))
+                scope.write(
+                    alias.asname or alias.name, scope.call(syntax.import_name, source, Constant(alias.name), package)
+                )
         case gast.Pass() | gast.Global() | gast.Nonlocal():
             pass
         case _:

@@ -20,7 +20,9 @@ class Position:
     caller: Position | None = None
 
     def called_from(self, caller: Position | None) -> Position:
-        return self if caller is None else replace(self, caller=self.caller.called_from(caller) if self.caller else caller)
+        return (
+            self if caller is None else replace(self, caller=self.caller.called_from(caller) if self.caller else caller)
+        )
 
     def chain(self) -> Iterator[Position]:
         """The calls that led here, outermost first."""

@@ -39,7 +39,9 @@ class _Printer:
         if value not in self.names:
             count = self.taken[value.name]
             self.taken[value.name] += 1
-            self.names[value] = f"%{value.name}" + (f".{count}" if value.name and count else "" if value.name else str(count))
+            self.names[value] = f"%{value.name}" + (
+                f".{count}" if value.name and count else "" if value.name else str(count)
+            )
         return self.names[value]
 
     def used(self, values: Iterable[Value]) -> str:

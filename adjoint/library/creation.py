@@ -51,13 +51,17 @@ def zeros_like(a: Any, dtype: Any = None, order: str = "K", subok: bool = True, 
 
 
 @implements(np.full_like)
-def full_like(a: Any, fill_value: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None) -> Any:
+def full_like(
+    a: Any, fill_value: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None
+) -> Any:
     result = zeros_like(a, dtype, order, subok, shape)
     result[...] = fill_value
     return result
 
 
-implements(np.ones_like)(lambda a, dtype=None, order="K", subok=True, shape=None: full_like(a, 1, dtype, order, subok, shape))
+implements(np.ones_like)(
+    lambda a, dtype=None, order="K", subok=True, shape=None: full_like(a, 1, dtype, order, subok, shape)
+)
 
 
 def _dtype_of(nested: Any) -> Any:
@@ -112,7 +116,9 @@ def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K",
     result = asarray(object, dtype)
     if copy and isinstance(object, np.ndarray):
         result = duplicate(result, order)
-    return result[(None,) * (intrinsics.static(ndmin) - result.ndim)] if intrinsics.static(ndmin) > result.ndim else result
+    return (
+        result[(None,) * (intrinsics.static(ndmin) - result.ndim)] if intrinsics.static(ndmin) > result.ndim else result
+    )
 
 
 @implements(np.copy)
@@ -130,11 +136,17 @@ implements(np.ndarray.copy)(lambda self, order="C": duplicate(self, order) if is
 def astype(self: Any, dtype: Any, order: str = "K", *, copy: bool = True) -> Any:
     require_c_order(order)
     same = self.dtype == np.dtype(dtype)
-    return duplicate(self, order) if same and copy and isinstance(self, np.ndarray) else intrinsics.cast(self, np.dtype(dtype))
+    return (
+        duplicate(self, order)
+        if same and copy and isinstance(self, np.ndarray)
+        else intrinsics.cast(self, np.dtype(dtype))
+    )
 
 
 def _define_scalar_type(cls: type) -> None:
-    implements(cls)(lambda value=0: intrinsics.cast(value if intrinsics.is_typed(value) else asarray(value), np.dtype(cls)))
+    implements(cls)(
+        lambda value=0: intrinsics.cast(value if intrinsics.is_typed(value) else asarray(value), np.dtype(cls))
+    )
 
 
 for _cls in (np.float64, np.float32, np.complex128, np.complex64, np.int64, np.int32, np.bool_):
@@ -174,7 +186,9 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> An
 
 
 @implements(np.linspace)
-def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, retstep: bool = False, dtype: Any = None) -> Any:
+def linspace(
+    start: Any, stop: Any, num: int = 50, endpoint: bool = True, retstep: bool = False, dtype: Any = None
+) -> Any:
     if np.ndim(start) or np.ndim(stop):
         intrinsics.decline()
     result = empty(num, np.result_type(start, stop, 1.0))

@@ -67,7 +67,11 @@ implements(np.logical_xor)(lambda x, y: np.not_equal(x, 0) ^ np.not_equal(y, 0))
 def rounded(a: Any, decimals: int = 0) -> Any:
     if np.result_type(operand(a)).kind != "f":
         intrinsics.decline()
-    return np.rint(np.multiply(a, 10.0**decimals)) / 10.0**decimals if decimals >= 0 else np.rint(np.divide(a, 10.0**-decimals)) * 10.0**-decimals
+    return (
+        np.rint(np.multiply(a, 10.0**decimals)) / 10.0**decimals
+        if decimals >= 0
+        else np.rint(np.divide(a, 10.0**-decimals)) * 10.0**-decimals
+    )
 
 
 @implements(np.ufunc.outer)

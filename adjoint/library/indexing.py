@@ -92,7 +92,9 @@ def set_advanced(a: Any, key: Any, value: Any) -> None:
 
 @implements(np.ufunc.at)
 def at(ufunc: Any, a: Any, indices: Any, b: Any) -> None:
-    if not any(isinstance(item, (np.ndarray, list)) for item in (indices if isinstance(indices, tuple) else (indices,))):
+    if not any(
+        isinstance(item, (np.ndarray, list)) for item in (indices if isinstance(indices, tuple) else (indices,))
+    ):
         a[indices] = ufunc(a[indices], b)
     else:
         _scatter(a, indices, b, ufunc)

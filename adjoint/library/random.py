@@ -17,7 +17,11 @@ for _name in ("standard_normal", "random", "standard_exponential", "integers", "
 
 
 def _size(size: Any, first: Any, second: Any) -> Any:
-    return size if size is not None or not np.ndim(first) + np.ndim(second) else np.broadcast_shapes(np.shape(first), np.shape(second))
+    return (
+        size
+        if size is not None or not np.ndim(first) + np.ndim(second)
+        else np.broadcast_shapes(np.shape(first), np.shape(second))
+    )
 
 
 @implements(Generator.normal)

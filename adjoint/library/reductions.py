@@ -14,7 +14,9 @@ from adjoint.library.shapes import along, axis_of
 
 
 def _axes(a: Any, axis: Any) -> tuple[int, ...]:
-    return tuple(range(a.ndim)) if axis is None else tuple(sorted(normalize_axis_tuple(intrinsics.static(axis), a.ndim)))
+    return (
+        tuple(range(a.ndim)) if axis is None else tuple(sorted(normalize_axis_tuple(intrinsics.static(axis), a.ndim)))
+    )
 
 
 def _count(a: Any, axis: Any) -> int:
@@ -41,7 +43,15 @@ def _reduce(name: str, a: Any, axis: Any, keepdims: bool) -> Any:
 
 
 @implements(np.sum, np.ndarray.sum)
-def total(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True) -> Any:
+def total(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
     a = _widened(a, dtype)
     result = _reduce("sum", a if where is True else np.where(where, a, 0), axis, keepdims)
     return _deliver(result if initial is None else result + initial, out)
@@ -53,7 +63,11 @@ def _extremum(name: str, pairwise: Any, a: Any, axis: Any, out: Any, keepdims: b
         intrinsics.decline()
     if initial is None and _count(a, axis) == 0:
         raise ValueError("zero-size array to reduction operation which has no identity")
-    result = _reduce(name, a, axis, keepdims) if initial is None else _with_initial(name, pairwise, a, axis, keepdims, initial)
+    result = (
+        _reduce(name, a, axis, keepdims)
+        if initial is None
+        else _with_initial(name, pairwise, a, axis, keepdims, initial)
+    )
     return _deliver(result, out)
 
 
@@ -73,12 +87,20 @@ def smallest(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, 
     return _extremum("min", np.minimum, a, axis, out, keepdims, initial)
 
 
-implements(np.ptp)(lambda a, axis=None, keepdims=False: largest(a, axis, None, keepdims) - smallest(a, axis, None, keepdims))
+implements(np.ptp)(
+    lambda a, axis=None, keepdims=False: largest(a, axis, None, keepdims) - smallest(a, axis, None, keepdims)
+)
 implements(np.count_nonzero)(lambda a, axis=None, *, keepdims=False: total(np.not_equal(a, 0), axis, keepdims=keepdims))
-implements(np.any, np.ndarray.any)(lambda a, axis=None, *, keepdims=False: np.count_nonzero(a, axis, keepdims=keepdims) > 0)
-implements(np.all, np.ndarray.all)(lambda a, axis=None, *, keepdims=False: total(np.equal(a, 0), axis, keepdims=keepdims) == 0)
+implements(np.any, np.ndarray.any)(
+    lambda a, axis=None, *, keepdims=False: np.count_nonzero(a, axis, keepdims=keepdims) > 0
+)
+implements(np.all, np.ndarray.all)(
+    lambda a, axis=None, *, keepdims=False: total(np.equal(a, 0), axis, keepdims=keepdims) == 0
+)
 implements(np.nansum)(lambda a, axis=None, *, keepdims=False: total(a, axis, keepdims=keepdims, where=~np.isnan(a)))
-implements(np.trace, np.ndarray.trace)(lambda a, offset=0, axis1=0, axis2=1: total(np.diagonal(a, offset, axis1, axis2), -1))
+implements(np.trace, np.ndarray.trace)(
+    lambda a, offset=0, axis1=0, axis2=1: total(np.diagonal(a, offset, axis1, axis2), -1)
+)
 
 
 @implements(np.mean, np.ndarray.mean)
@@ -124,7 +146,11 @@ def accumulate(ufunc: Any, array: Any, axis: Any = 0, dtype: Any = None, out: An
 
 
 def _define_running(ufunc: Any, *targets: Any) -> None:
-    implements(*targets)(lambda a, axis=None, dtype=None, out=None: accumulate(ufunc, np.ravel(a) if axis is None else a, axis or 0, dtype, out))
+    implements(*targets)(
+        lambda a, axis=None, dtype=None, out=None: accumulate(
+            ufunc, np.ravel(a) if axis is None else a, axis or 0, dtype, out
+        )
+    )
 
 
 _define_running(np.add, np.cumsum, np.ndarray.cumsum)

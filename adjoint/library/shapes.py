@@ -48,7 +48,9 @@ def reshape(a: Any, shape: Any, order: str = "C") -> Any:
     return intrinsics.view("reshape", a, tuple(a.size // max(known, 1) if length < 0 else length for length in wanted))
 
 
-implements(np.ndarray.reshape)(lambda self, *shape, order="C": reshape(self, shape[0] if len(shape) == 1 else shape, order))
+implements(np.ndarray.reshape)(
+    lambda self, *shape, order="C": reshape(self, shape[0] if len(shape) == 1 else shape, order)
+)
 
 
 @implements(np.ravel, np.ndarray.ravel)
@@ -86,7 +88,9 @@ def transpose(a: Any, axes: Any = None) -> Any:
 
 
 implements(vars(np.ndarray)["T"], vars(np.generic)["T"])(lambda self: transpose(self))
-implements(np.ndarray.transpose)(lambda self, *axes: transpose(self, None if not axes else axes[0] if len(axes) == 1 else axes))
+implements(np.ndarray.transpose)(
+    lambda self, *axes: transpose(self, None if not axes else axes[0] if len(axes) == 1 else axes)
+)
 
 
 @implements(np.swapaxes, np.ndarray.swapaxes)
@@ -169,7 +173,9 @@ def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
     k, shape = axis_of(parts[0], axis or 0), parts[0].shape
     if any(part.shape[:k] + part.shape[k + 1 :] != shape[:k] + shape[k + 1 :] for part in parts[1:]):
         raise ValueError("all the input array dimensions except for the concatenation axis must match exactly")
-    result = np.empty((*shape[:k], sum(part.shape[k] for part in parts), *shape[k + 1 :]), dtype or np.result_type(*parts))
+    result = np.empty(
+        (*shape[:k], sum(part.shape[k] for part in parts), *shape[k + 1 :]), dtype or np.result_type(*parts)
+    )
     start = 0
     for part in parts:
         result[along(k, slice(start, start + part.shape[k]))] = part

@@ -18,7 +18,11 @@ _FOLDED = frozenset(
 
 def _fold(op: Op) -> Value | None:
     values = [arg.value for arg in op.args]  # type: ignore[attr-defined]
-    if any(isinstance(value, int) and abs(value) >= 2**31 for value in values) or op.name == "power" and op.result.type == INT:
+    if (
+        any(isinstance(value, int) and abs(value) >= 2**31 for value in values)
+        or op.name == "power"
+        and op.result.type == INT
+    ):
         return None
     if op.name == "cast" and op.args[0].dtype.kind in "bi" and op.result.type in (INT, BOOL):
         return Constant(values[0], op.result.type)
@@ -53,7 +57,9 @@ def _scalar_identity(op: Op) -> Value | None:
             return first.op.args[0]
         case "where" if isinstance(first, Constant):
             return op.args[1 if first.value else 2]
-        case "cast" if op.result.type == BOOL and first.op and first.op.name == "cast" and first.op.args[0].type == BOOL:
+        case "cast" if (
+            op.result.type == BOOL and first.op and first.op.name == "cast" and first.op.args[0].type == BOOL
+        ):
             return first.op.args[0]
     return None
 
@@ -72,7 +78,10 @@ def simplify_map(op: Op) -> Value | None:
             op.args, op.attrs["name"] = [inner[0], integer(abs(total))], "add" if total > 0 else "subtract"
     elif op.name == "where" and isinstance(op.args[0], Constant) and op.args[1 if op.args[0].value else 2].is_array:
         if sum(arg.is_array for arg in op.args) == 1:
-            op.args, op.attrs["name"] = [op.args[1 if op.args[0].value else 2]], "positive" if op.result.dtype != bool else "cast"
+            op.args, op.attrs["name"] = (
+                [op.args[1 if op.args[0].value else 2]],
+                "positive" if op.result.dtype != bool else "cast",
+            )
     if op.name == "scale" and any(isinstance(a, Constant) and a.value and math.isfinite(abs(a.value)) for a in op.args):
         op.attrs["name"] = "multiply"
     if op.name == "add" and (negated := op.args[1].op) and negated.name == "negative" and op.args[1].is_scalar:

@@ -21,7 +21,10 @@ def simplify(function: Function, memory: bool = True) -> None:
 
 
 def _changes_memory(op: Op) -> bool:
-    return any(inner.kind == "call" or inner.kind == "foreign" or writes(inner) and inner.kind not in ("push", "pop") for inner in within(op))
+    return any(
+        inner.kind == "call" or inner.kind == "foreign" or writes(inner) and inner.kind not in ("push", "pop")
+        for inner in within(op)
+    )
 
 
 class _Simplifier:

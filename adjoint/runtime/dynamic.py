@@ -16,7 +16,12 @@ compiled_call: Callable[..., Any] = NotImplemented
 
 
 def call(
-    modes: tuple[str, ...], tables: tuple[Shadows, ...], catching: bool, keywords: tuple[str, ...], function: Any, *args: Any
+    modes: tuple[str, ...],
+    tables: tuple[Shadows, ...],
+    catching: bool,
+    keywords: tuple[str, ...],
+    function: Any,
+    *args: Any,
 ) -> Any:
     """Call `function` under the derivatives that own `tables`, innermost first."""
     count = len(args) - len(keywords)

@@ -86,11 +86,15 @@ def _basic_index(cx: Context, array: Value, key: Abstract) -> tuple[list[Any], l
     items = cx.items(key) if isinstance(key, Struct) and key.cls is tuple else [key]
     is_ellipsis = [isinstance(item, Const) and item.value is ... for item in items]
     slices = [isinstance(item, Struct) and item.cls is slice for item in items]
-    if not all(dots or part or is_none(item) or _is_integer(item) for item, dots, part in zip(items, is_ellipsis, slices)):
+    if not all(
+        dots or part or is_none(item) or _is_integer(item) for item, dots, part in zip(items, is_ellipsis, slices)
+    ):
         return None
     taken = sum(not (dots or is_none(item)) for item, dots in zip(items, is_ellipsis))
     if taken > array.ndim or sum(is_ellipsis) > 1:
-        control.fail(cx, IndexError, f"too many indices for array: array is {array.ndim}-dimensional, but {taken} were indexed")
+        control.fail(
+            cx, IndexError, f"too many indices for array: array is {array.ndim}-dimensional, but {taken} were indexed"
+        )
     pattern: list[Any] = []
     operands: list[Value] = []
     for item, dots, part in zip(items, is_ellipsis, slices):
@@ -106,7 +110,10 @@ def _basic_index(cx: Context, array: Value, key: Abstract) -> tuple[list[Any], l
             operands.append(containers.as_index(cx, item))
             if control.catcher_of(cx, IndexError):
                 length = cx.dim(array, sum(entry is not None for entry in pattern))
-                low, high = cx.map("less", operands[-1], cx.map("negative", length)), cx.map("less_equal", length, operands[-1])
+                low, high = (
+                    cx.map("less", operands[-1], cx.map("negative", length)),
+                    cx.map("less_equal", length, operands[-1]),
+                )
                 control.fail_if(cx, cx.map("bitwise_or", low, high), IndexError, "index is out of bounds")
             pattern.append("i")
     return pattern, operands, pattern == ["i"] * array.ndim and not any(is_ellipsis)
@@ -145,7 +152,9 @@ def _getitem(cx: Context, owner: Abstract, key: Abstract) -> Abstract:
         if basic is None:
             return calls.call_definition(cx, indexing.get_advanced, [Typed(array), key], {})
         pattern, operands, single = basic
-        return Typed(cx.load(array, operands, checked=bool(operands)) if single else _view(cx, array, pattern, operands))
+        return Typed(
+            cx.load(array, operands, checked=bool(operands)) if single else _view(cx, array, pattern, operands)
+        )
 
     return _with_key(cx, key, get)
 
@@ -283,7 +292,9 @@ def _reduce(cx: Context, name: Abstract, array: Abstract, axes: Abstract, keepdi
 
 
 @intrinsic(library.view)
-def _library_view(cx: Context, kind: Abstract, array: Abstract, shape: Abstract | None = None, **attrs: Abstract) -> Abstract:
+def _library_view(
+    cx: Context, kind: Abstract, array: Abstract, shape: Abstract | None = None, **attrs: Abstract
+) -> Abstract:
     name, value = boxing.static(cx, kind), _typed(array)
     options = {key: boxing.static(cx, option) for key, option in attrs.items()}
     if shape is not None:
@@ -294,7 +305,9 @@ def _library_view(cx: Context, kind: Abstract, array: Abstract, shape: Abstract 
 
 
 @intrinsic(library.primitive)
-def _primitive(cx: Context, name: Abstract, dtype: Abstract, ndim: Abstract, *operands: Abstract, **options: Abstract) -> Abstract:
+def _primitive(
+    cx: Context, name: Abstract, dtype: Abstract, ndim: Abstract, *operands: Abstract, **options: Abstract
+) -> Abstract:
     dtypes, ranks = boxing.static(cx, dtype), boxing.static(cx, ndim)
     several = isinstance(ranks, tuple)
     types = list(map(numeric, dtypes, ranks)) if several else [numeric(dtypes, ranks)]

@@ -50,7 +50,9 @@ def box(cx: Context, value: Abstract, copies: Copies | None = None) -> Value:
         case Typed():
             return cx.emit("box", [value.value], OBJECT, weak=value.weak)
         case Choice() | Number():
-            boxed = control.split(cx, value, lambda one: Dynamic(box(cx, one, None if copies is None else dict(copies))))
+            boxed = control.split(
+                cx, value, lambda one: Dynamic(box(cx, one, None if copies is None else dict(copies)))
+            )
             assert isinstance(boxed, Dynamic)
             return boxed.value
         case Struct():
@@ -93,7 +95,9 @@ def _build(cx: Context, struct: Struct, copies: Copies | None) -> Value:
             return box(cx, control.split(cx, item, one, numbers=False))
     keys = struct.keys and tuple(key for key, item in zip(struct.keys, struct.items) if item is not UNBOUND)
     parts = [box(cx, item, copies) for item in struct.items if item is not UNBOUND]
-    return cx.foreign(structure.build, [Constant(struct.cls), Constant(keys), *parts], [OBJECT], Role.MOVES, pure=True)[0]
+    return cx.foreign(structure.build, [Constant(struct.cls), Constant(keys), *parts], [OBJECT], Role.MOVES, pure=True)[
+        0
+    ]
 
 
 def constant(cx: Context, value: Abstract, force: bool = True, demand: bool = False) -> Const | None:
@@ -169,8 +173,15 @@ def _write_through(cx: Context, target: Value, old: Struct, new: Struct) -> None
         return box(cx, item, {} if outside else None)
 
     keys = ("cell_contents",) if new.cls in structure.CELLS else new.keys or range(len(new.items))
-    if len(new.items) < len(old.items) or any(item is UNBOUND for item in new.items) or new.cls is list and len(new.items) != len(old.items):
-        whole = Struct(new.cls, tuple(item if item is UNBOUND else Dynamic(publish(item)) for item in new.items), new.keys)
+    if (
+        len(new.items) < len(old.items)
+        or any(item is UNBOUND for item in new.items)
+        or new.cls is list
+        and len(new.items) != len(old.items)
+    ):
+        whole = Struct(
+            new.cls, tuple(item if item is UNBOUND else Dynamic(publish(item)) for item in new.items), new.keys
+        )
         cx.foreign(structure.refill, [target, _build(cx, whole, None)], [], Role.DISCARDS)
         return
     put = new.cls.__setitem__ if new.cls in (list, dict) else structure.set_field  # type: ignore[attr-defined]
@@ -204,7 +215,9 @@ def foreign(
     if not control.catcher_of(cx, None):
         results = cx.foreign(function, operands, leaves, role, packed=packed, **attrs)
     else:
-        failed, outcome = cx.foreign(attempt, [Constant(function), *operands], [BOOL, OBJECT], role, packed=True, **attrs)
+        failed, outcome = cx.foreign(
+            attempt, [Constant(function), *operands], [BOOL, OBJECT], role, packed=True, **attrs
+        )
         control.branch(cx, failed, lambda: control.throw(cx, Dynamic(outcome)))
         results = cx.foreign(structure.same, [outcome], leaves, role, packed=packed, pure=True)
     return shapes.rebuild(cx, result, iter(results)) if result else NONE

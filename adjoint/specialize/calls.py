@@ -99,7 +99,9 @@ def _for_constant(cx: Context, target: Any, args: Args, kwargs: Kwargs) -> Itera
         yield lambda: numeric.call_ufunc(cx, target, args, kwargs)
     elif definition := registry.definition_of(target):
         yield lambda: call_definition(cx, definition, args, kwargs)
-    if str(getattr(target, "__module__", "")).startswith("adjoint") and (intrinsics_of(target) or registry.definition_of(target)):
+    if str(getattr(target, "__module__", "")).startswith("adjoint") and (
+        intrinsics_of(target) or registry.definition_of(target)
+    ):
         return
     if role := registry.role_of(target):
         yield lambda: opaque.call_typed(cx, target, role, args, kwargs)
@@ -122,7 +124,9 @@ def _is_unknown(cx: Context, value: Abstract, depth: int = 0) -> bool:
         value = cx.content(value)
     if isinstance(value, Struct) and issubclass(value.cls, tuple | list):
         return any(_is_unknown(cx, item, depth + 1) for item in value.items)
-    return isinstance(value, Dynamic) and (value.cls is None or value.cls in (list, tuple) and value.value not in cx.entry.paths)
+    return isinstance(value, Dynamic) and (
+        value.cls is None or value.cls in (list, tuple) and value.value not in cx.entry.paths
+    )
 
 
 def _call_intrinsic(cx: Context, entry: Intrinsic, args: Args, kwargs: Kwargs) -> Abstract:
@@ -150,7 +154,10 @@ def closure_of(cx: Context, function: types.FunctionType) -> Struct:
     if owner_of(function.__code__) is not Owner.ADJOINT:
         return cx.entry.closure(("{}", Fixed(function)), function)
     keywords = function.__kwdefaults__ or {}
-    defaults = boxing.lift(cx, function.__defaults__), Struct(dict, tuple(map(Const, keywords.values())), tuple(keywords))
+    defaults = (
+        boxing.lift(cx, function.__defaults__),
+        Struct(dict, tuple(map(Const, keywords.values())), tuple(keywords)),
+    )
     cells = [Struct(types.CellType, (boxing.lift(cx, cell.cell_contents),)) for cell in function.__closure__ or ()]
     definition = Definition(Fixed(function.__code__), Fixed(function.__globals__))
     return Struct(types.FunctionType, (Const(function), *defaults, *cells), definition)
@@ -177,7 +184,9 @@ def call_source(cx: Context, closure: Struct, args: Args, kwargs: Kwargs) -> Abs
     bound = bind(cx, code, closure, args, kwargs)
     cells = dict(zip(code.co_freevars, closure.items[3:]))
     if lowered.is_generator:
-        body = iteration.Generator(Fixed(lowered.body), Fixed(code), Fixed(namespace), lowered.captured, tuple(cells), tuple(bound))
+        body = iteration.Generator(
+            Fixed(lowered.body), Fixed(code), Fixed(namespace), lowered.captured, tuple(cells), tuple(bound)
+        )
         return iteration.make_iterator(cx, types.GeneratorType, [make_tuple(*bound.values()), *cells.values()], body)
     if owner_of(code) is not Owner.PACKAGE or cx.on_trial or cx.root is not None and not cx.frames:
         return recursion.enter(cx, lowered, namespace, bound, cells)
@@ -219,7 +228,9 @@ def bind(cx: Context, code: types.CodeType, closure: Struct, args: Args, kwargs:
     for k, name in enumerate(names):
         if name not in bound:
             defaults = cx.force(closure.items[1 if k < count else 2])
-            defaults = cx.content(defaults) if isinstance(defaults, Ref) else make_tuple() if is_none(defaults) else defaults
+            defaults = (
+                cx.content(defaults) if isinstance(defaults, Ref) else make_tuple() if is_none(defaults) else defaults
+            )
             if not isinstance(defaults, Struct):
                 raise Decline
             keys = names[count - len(defaults.items) : count] if k < count else defaults.keys or ()
@@ -243,9 +254,11 @@ def name_of(cx: Context, function: Abstract) -> str:
 
 def refuse(cx: Context, function: Abstract, reason: AdjointError | None) -> NoReturn:
     """An active value has reached a function, and there is no way left to differentiate it."""
-    control.fail_like(cx, reason or UnsupportedError(f"{name_of(cx, function)} has no derivative, and an active value reaches it", NO_RULE))
+    control.fail_like(
+        cx,
+        reason
+        or UnsupportedError(f"{name_of(cx, function)} has no derivative, and an active value reaches it", NO_RULE),
+    )
 
 
-NO_RULE = (
-    "Give it one with adjoint.register_elementwise or adjoint.custom_vjp, or wrap the argument in adjoint.stop_gradient."
-)
+NO_RULE = "Give it one with adjoint.register_elementwise or adjoint.custom_vjp, or wrap the argument in adjoint.stop_gradient."

@@ -52,7 +52,9 @@ def member(cx: Context, cls: type, name: str, after: type | None = None) -> Any:
         if isinstance(found, types.FunctionType) and after is None:
             cx.entry.guard("getattr({}, {}) is {}", Fixed(cls), repr(name), Fixed(found))
         elif hasattr(found, "__get__"):
-            cx.entry.guard("{}({}, {}, {}) is {}", Fixed(find_member), Fixed(cls), repr(name), Fixed(after), Fixed(found))
+            cx.entry.guard(
+                "{}({}, {}, {}) is {}", Fixed(find_member), Fixed(cls), repr(name), Fixed(after), Fixed(found)
+            )
     return found
 
 
@@ -112,9 +114,13 @@ def get_attribute(cx: Context, owner: Abstract, key: Abstract, default: Abstract
         if has_special(class_of(owner), "__getattr__"):
             if default is None:
                 return call_special(cx, owner, "__getattr__", [key])
-            return control.attempt(cx, (AttributeError,), lambda: call_special(cx, owner, "__getattr__", [key]), lambda _: default)
+            return control.attempt(
+                cx, (AttributeError,), lambda: call_special(cx, owner, "__getattr__", [key]), lambda _: default
+            )
         if default is None:
-            control.fail(cx, AttributeError, f"{(class_of(owner) or object).__name__!r} object has no attribute {name!r}")
+            control.fail(
+                cx, AttributeError, f"{(class_of(owner) or object).__name__!r} object has no attribute {name!r}"
+            )
         return default
 
     if isinstance(owner, Const) and not isinstance(find_member(type(owner.value), name), _METHODS):
@@ -132,7 +138,12 @@ def get_attribute(cx: Context, owner: Abstract, key: Abstract, default: Abstract
     def inherited() -> Abstract:
         return missing() if found is MISSING or is_slot else _bind(cx, found, owner, cls, name)
 
-    if hasattr(type(found), "__set__") and not is_slot or not (cls.__dictoffset__ or is_slot):
+    if (
+        isinstance(owner, Const)
+        or hasattr(type(found), "__set__")
+        and not is_slot
+        or not (cls.__dictoffset__ or is_slot)
+    ):
         return inherited()
     if isinstance(owner, Ref):
         content = cx.content(owner)
@@ -140,7 +151,11 @@ def get_attribute(cx: Context, owner: Abstract, key: Abstract, default: Abstract
         if isinstance(held, Choice) and UNBOUND in held.options.values():
             return control.split(cx, held, lambda one: inherited() if one is UNBOUND else one, numbers=False)
         return inherited() if held is UNBOUND else cx.force(held)
-    if isinstance(found, types.FunctionType | classmethod | staticmethod) or isinstance(owner, Struct) and cls is not types.FunctionType:
+    if (
+        isinstance(found, types.FunctionType | classmethod | staticmethod)
+        or isinstance(owner, Struct)
+        and cls is not types.FunctionType
+    ):
         return inherited()
     raise Decline
 
@@ -202,7 +217,9 @@ def _hasattr(cx: Context, owner: Abstract, key: Abstract) -> Abstract:
     if isinstance(owner, Dynamic):
         return boxing.look(cx, hasattr, [owner, key])
     absent = Const(object())
-    return control.split(cx, get_attribute(cx, owner, key, absent), lambda found: Const(found is not absent), numbers=False)
+    return control.split(
+        cx, get_attribute(cx, owner, key, absent), lambda found: Const(found is not absent), numbers=False
+    )
 
 
 def set_field(cx: Context, owner: Abstract, name: str, value: Abstract) -> None:
@@ -220,7 +237,9 @@ def set_field(cx: Context, owner: Abstract, name: str, value: Abstract) -> None:
 def _setattr(cx: Context, owner: Abstract, key: Abstract, value: Abstract) -> None:
     cls = class_of(owner)
     if isinstance(owner, Const) and isinstance(owner.value, types.ModuleType | type | types.FunctionType):
-        cx.unsupported("an attribute of a module, class or function cannot be assigned here", "Keep the state in an object.")
+        cx.unsupported(
+            "an attribute of a module, class or function cannot be assigned here", "Keep the state in an object."
+        )
     if cls and dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen:  # type: ignore[attr-defined]
         control.fail(cx, dataclasses.FrozenInstanceError, f"cannot assign to field {boxing.static(cx, key)!r}")
     if has_special(cls, "__setattr__"):
@@ -256,14 +275,22 @@ def instantiate(cx: Context, cls: type, args: Sequence[Abstract], kwargs: Kwargs
     def wrong() -> NoReturn:
         control.fail(cx, TypeError, f"{cls.__name__}() got the wrong arguments")
 
-    if issubclass(cls, tuple) and hasattr(cls, "_fields") and find_member(cls, "__new__").__func__.__code__.co_filename == "<string>":
+    if (
+        issubclass(cls, tuple)
+        and hasattr(cls, "_fields")
+        and find_member(cls, "__new__").__func__.__code__.co_filename == "<string>"
+    ):
         names, defaults = cls._fields, cls._field_defaults  # type: ignore[attr-defined]
         given = dict(zip(names, args))
         if len(args) > len(names) or given.keys() & kwargs.keys() or {*given, *kwargs, *defaults} != set(names):
             wrong()
         given |= kwargs
         return Struct(cls, tuple(given.get(n) or cx.entry.peek(("{}", Fixed(defaults[n])), defaults[n]) for n in names))
-    if not structure.is_record_class(cls) or type(cls).__call__ is not type.__call__ or getattr(cls, "__abstractmethods__", ()):
+    if (
+        not structure.is_record_class(cls)
+        or type(cls).__call__ is not type.__call__
+        or getattr(cls, "__abstractmethods__", ())
+    ):
         raise Decline
     if cls is types.SimpleNamespace:
         return boxing.allocate(cx, Struct(cls, tuple(kwargs.values()), tuple(kwargs)))
@@ -276,7 +303,11 @@ def instantiate(cx: Context, cls: type, args: Sequence[Abstract], kwargs: Kwargs
 
 
 def generated_by_dataclass(function: Any) -> bool:
-    return isinstance(function, types.FunctionType) and function.__name__ == "__init__" and function.__code__.co_filename == "<string>"
+    return (
+        isinstance(function, types.FunctionType)
+        and function.__name__ == "__init__"
+        and function.__code__.co_filename == "<string>"
+    )
 
 
 def initialise_dataclass(cx: Context, init: types.FunctionType, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
@@ -351,7 +382,9 @@ def _is_inert(manager: Abstract) -> bool:
 @intrinsic(np.errstate)
 def _errstate(cx: Context, **settings: Abstract) -> Abstract:
     if any(boxing.static(cx, setting) not in ("ignore", "warn", None) for setting in settings.values()):
-        cx.unsupported("np.errstate can only ignore or warn in differentiated code", "Test the result with np.isfinite.")
+        cx.unsupported(
+            "np.errstate can only ignore or warn in differentiated code", "Test the result with np.isfinite."
+        )
     return Struct(np.errstate, ())
 
 

@@ -193,7 +193,9 @@ def _unpack(cx: Context, iterable: Abstract, before: Any, after: Any) -> Abstrac
         return make_tuple(*(new_list(cx, item) if isinstance(item, list) else item for item in items))
     if isinstance(iterable, Dynamic):
         parts = [shapes.Boxed(list if k == count else None) for k in range(count + (0 if rest is None else rest + 1))]
-        return boxing.foreign(cx, syntax.unpack, [iterable, before, after], shapes.Record(tuple, None, tuple(parts)), Role.MOVES)
+        return boxing.foreign(
+            cx, syntax.unpack, [iterable, before, after], shapes.Record(tuple, None, tuple(parts)), Role.MOVES
+        )
     size = as_index(cx, length(cx, iterable))
     control.fail_if(cx, cx.map("greater", size, count), ValueError, f"too many values to unpack (expected {count})")
     control.fail_if(cx, cx.map("less", size, count), ValueError, f"not enough values to unpack (expected {count})")
@@ -236,7 +238,9 @@ def _pick(cx: Context, items: list[Abstract], index: Value, what: str) -> Abstra
         middle = (low + high) // 2
         if middle == low:
             return cx.force(items[low])
-        return control.branch(cx, cx.map("less", index, middle), lambda: bisect(low, middle), lambda: bisect(middle, high))
+        return control.branch(
+            cx, cx.map("less", index, middle), lambda: bisect(low, middle), lambda: bisect(middle, high)
+        )
 
     return bisect(0, count)
 
@@ -250,7 +254,11 @@ def _setitem(cx: Context, owner: Abstract, key: Abstract, value: Abstract) -> Ab
         raise Decline
     if class_of(key) is slice:
         value = _tuple(cx, value)
-    if isinstance(owner, Ref) and boxing.constant(cx, key) and (class_of(key) is not slice or isinstance(value, Struct)):
+    if (
+        isinstance(owner, Ref)
+        and boxing.constant(cx, key)
+        and (class_of(key) is not slice or isinstance(value, Struct))
+    ):
         stored = value.items if class_of(key) is slice else value  # type: ignore[union-attr]
         return _edit(cx, owner, lambda held: operator.setitem(held, _key(cx, key), stored))
     return boxing.foreign(cx, operator.setitem, [owner, key, value], None, Role.MOVES)
@@ -287,7 +295,9 @@ def binary(cx: Context, name: str, left: Abstract, right: Abstract) -> Abstract:
             return boxing.look(cx, getattr(operator, name), [left, right])
     if base in (tuple, list) and (name == "mul" or name == "add" and issubclass(class_of(right) or object, base)):
         count = boxing.constant(cx, right) if name == "mul" else None
-        if first is not None and (second is not None if name == "add" else count and count.value <= iteration.MOST_UNROLLED):
+        if first is not None and (
+            second is not None if name == "add" else count and count.value <= iteration.MOST_UNROLLED
+        ):
             items = first * count.value if count else first + (second or [])
             return new_list(cx, items) if base is list else make_tuple(*items)
         return boxing.foreign(cx, getattr(operator, name), [left, right], shapes.Boxed(base), Role.MOVES)

@@ -61,7 +61,9 @@ def merge(cx: Context, edges: Sequence[Edge], before: State, since: int, op: Op)
         shape = functools.reduce(functools.partial(shapes.join, cx), own)
         if isinstance(slot, Ref) and not isinstance(shape, shapes.Record):
             cx.escape(slot)
-        pending += [r for r in dict.fromkeys(shapes.objects_in(shape)) if cx.held(before, r) is None and r not in pending]
+        pending += [
+            r for r in dict.fromkeys(shapes.objects_in(shape)) if cx.held(before, r) is None and r not in pending
+        ]
         rows = []
         for edge, value in zip(edges, values):
             with cx.setting(state=edge.state, block=edge.block):
@@ -146,7 +148,9 @@ def split(cx: Context, value: Abstract, use: Callable[[Abstract], Abstract | Non
         return switch(cx, value.tag, dict(cases))
     if isinstance(value, Number) and numbers:
         number = value
-        return switch(cx, number.tag, {k: lambda k=k: use(shapes.instance(cx, number, k)) for k in sorted(number.kinds)})  # type: ignore[misc]
+        return switch(
+            cx, number.tag, {k: lambda k=k: use(shapes.instance(cx, number, k)) for k in sorted(number.kinds)}
+        )  # type: ignore[misc]
     return use(value) or NONE
 
 
@@ -154,7 +158,9 @@ def split_all(cx: Context, values: Sequence[Abstract], use: Callable[..., Any], 
     values = [cx.force(value) for value in values]
     for k, value in enumerate(values):
         if isinstance(value, Choice) or numbers and isinstance(value, Number):
-            return split(cx, value, lambda one: split_all(cx, [*values[:k], one, *values[k + 1 :]], use, numbers), numbers)
+            return split(
+                cx, value, lambda one: split_all(cx, [*values[:k], one, *values[k + 1 :]], use, numbers), numbers
+            )
     return use(*values) or NONE
 
 
@@ -212,7 +218,11 @@ def loop(cx: Context, bounds: Sequence[Value], go: Value, body: Callable[[Value]
         return old != carried
 
     def flatten() -> list[Value]:
-        return [leaf for slot, shape in carried.items() for leaf in shapes.flatten(cx, cx.held(cx.state, slot) or NONE, shape)]
+        return [
+            leaf
+            for slot, shape in carried.items()
+            for leaf in shapes.flatten(cx, cx.held(cx.state, slot) or NONE, shape)
+        ]
 
     def rebuild() -> list[Value]:
         cx.state, made = dict(before), []

@@ -41,12 +41,16 @@ def _outline(cx: Context, name: Abstract, function: Abstract, inputs: Abstract, 
     body = Block([leaf.value.like() for leaf in leaves])
     described: list[Tree] = []
     known = cx.contiguous()
-    cx.memo["contiguous"] = known | {p for p, leaf in zip(body.params, leaves) if p.is_array and is_contiguous(leaf.value, known)}
+    cx.memo["contiguous"] = known | {
+        p for p, leaf in zip(body.params, leaves) if p.is_array and is_contiguous(leaf.value, known)
+    }
 
     def run() -> Abstract:
         made: dict[Tree, Abstract] = {leaf: Typed(param, leaf.weak) for leaf, param in zip(leaves, body.params)}
         private = trees.build(cx, tree, made, primal=True)
-        copies = _Copies(cx, {node.source: made[node] for node in trees.nodes(tree) if isinstance(node, Node) and node.source})
+        copies = _Copies(
+            cx, {node.source: made[node] for node in trees.nodes(tree) if isinstance(node, Node) and node.source}
+        )
         result = calls.call(cx, function, [private])
         assert isinstance(result, Struct)
         copies.write_back()
@@ -64,11 +68,15 @@ def _outline(cx: Context, name: Abstract, function: Abstract, inputs: Abstract, 
     if end is not None:
         [body.yields], merged = control.merge(cx, [end], before, since, op)
     if end is None or not described:
-        cx.block.ops.append(Op("call", op.args, op.results, {"callee": callee, "diverges": end is None}, [], cx.position))
+        cx.block.ops.append(
+            Op("call", op.args, op.results, {"callee": callee, "diverges": end is None}, [], cx.position)
+        )
         if end is not None:
             control.release(cx, merged)
         raise Unreachable
-    succeeded = next(o for o in merged.options.values() if not control.is_failure(o)) if isinstance(merged, Choice) else merged
+    succeeded = (
+        next(o for o in merged.options.values() if not control.is_failure(o)) if isinstance(merged, Choice) else merged
+    )
     assert isinstance(succeeded, Struct)
     inside = dict(zip(op.results, body.yields))
     values = [_carried(item, leaf) for item, leaf in zip(succeeded.items[1:], trees.leaves(described[0]))]
@@ -100,7 +108,9 @@ class _Copies:
         self.snapshot = None
         if self.real:
             originals = [Dynamic(self._boxed(original)) for original in self.real]
-            self.snapshot = boxing.foreign(cx, shadows.Copies, [*originals, *self.real.values()], shapes.Boxed(), Role.DISCARDS)
+            self.snapshot = boxing.foreign(
+                cx, shadows.Copies, [*originals, *self.real.values()], shapes.Boxed(), Role.DISCARDS
+            )
 
     def _boxed(self, original: Ref) -> Value:
         if original not in self.cx.entry.origins:
@@ -135,7 +145,9 @@ def _lanes(cx: Context, lanes: Abstract) -> list[Abstract]:
 def _matched(cx: Context, tree: Tree, given: Abstract, values: Sequence[Value], what: str, shapes: Any) -> list[Value]:
     found: dict[Tree, Abstract | None] = {}
     trees.collect(cx, tree, given, what, found)
-    return [trees.conform(cx, v, shape, found.get(leaf), what) for leaf, v, shape in zip(trees.leaves(tree), values, shapes)]
+    return [
+        trees.conform(cx, v, shape, found.get(leaf), what) for leaf, v, shape in zip(trees.leaves(tree), values, shapes)
+    ]
 
 
 def _structured(cx: Context, tree: Tree, values: Sequence[Value]) -> Abstract:
@@ -159,7 +171,9 @@ def _finish(cx: Context, outlined: _Outlined, derivative: Any) -> Abstract:
 
 
 @intrinsic(library.push_forward, splits=0)
-def _push_forward(cx: Context, name: Abstract, function: Abstract, inputs: Abstract, tangents: Abstract, shared: Any = None) -> Abstract:
+def _push_forward(
+    cx: Context, name: Abstract, function: Abstract, inputs: Abstract, tangents: Abstract, shared: Any = None
+) -> Abstract:
     lanes = _lanes(cx, tangents)
     tree = trees.describe(cx, inputs, is_input=True)
     values = [leaf.value for leaf in trees.leaves(tree)]
@@ -183,7 +197,9 @@ def _seeds(cx: Context, outputs: Tree, values: Sequence[Value], seed: Abstract, 
 
 
 @intrinsic(library.pull_back, splits=0)
-def _pull_back(cx: Context, name: Abstract, function: Abstract, inputs: Abstract, seeds: Abstract, shared: Any = None) -> Abstract:
+def _pull_back(
+    cx: Context, name: Abstract, function: Abstract, inputs: Abstract, seeds: Abstract, shared: Any = None
+) -> Abstract:
     lanes = _lanes(cx, seeds)
     outlined = _outline(cx, name, function, inputs, Request("reverse", 0, 0, len(lanes), _flag(cx, shared)))
     op, leaves = outlined.op, trees.leaves(outlined.inputs)
@@ -235,6 +251,8 @@ def _stop_gradient(cx: Context, value: Abstract) -> Abstract:
         if isinstance(value, Number):
             return dataclasses.replace(value, real=stop(value.real))
         tree = trees.describe(cx, value, is_input=True)
-        return trees.build(cx, tree, {leaf: Typed(stop(leaf.value), leaf.weak) for leaf in trees.leaves(tree)}, primal=True)
+        return trees.build(
+            cx, tree, {leaf: Typed(stop(leaf.value), leaf.weak) for leaf in trees.leaves(tree)}, primal=True
+        )
 
     return control.split(cx, value, one, numbers=False)

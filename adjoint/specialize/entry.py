@@ -222,7 +222,9 @@ class Entry:
         definition = Definition(Fixed(function.__code__), Fixed(function.__globals__))
         self.guard("{0}.__code__ is {1} and {0}.__globals__ is {2}", path, definition.code, definition.namespace)
         names = "__defaults__", "__kwdefaults__"
-        cells = [Lazy(item_path(attribute_path(path, "__closure__"), k), c) for k, c in enumerate(function.__closure__ or ())]
+        cells = [
+            Lazy(item_path(attribute_path(path, "__closure__"), k), c) for k, c in enumerate(function.__closure__ or ())
+        ]
         parts = [Lazy(attribute_path(path, name), getattr(function, name)) for name in names]
         return Struct(types.FunctionType, (Lazy(path, function), *parts, *cells), definition)
 

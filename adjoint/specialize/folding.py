@@ -19,7 +19,9 @@ from adjoint.specialize.context import Context, Decline
 from adjoint.specialize.entry import Fixed, is_constant_object
 from adjoint.specialize.values import Abstract, Const, Kwargs, Ref, Typed, sample, scalar_type
 
-_OPERATORS = [f for name, f in vars(operator).items() if name in operator.__all__ and isinstance(f, types.BuiltinFunctionType)]
+_OPERATORS = [
+    f for name, f in vars(operator).items() if name in operator.__all__ and isinstance(f, types.BuiltinFunctionType)
+]
 _MUTATING = [operator.setitem, operator.delitem, operator.call]
 _PURE = [
     abs, all, any, bool, callable, chr, complex, divmod, float, format, frozenset, int, isinstance, issubclass, len,

@@ -129,7 +129,9 @@ class Interpreter:
 
         def call(*chosen: Abstract) -> Abstract:
             rest = iter(chosen)
-            return self.spread(function, [next(rest) if "*" in how else x for x, how in zip(operands, passing)], passing)
+            return self.spread(
+                function, [next(rest) if "*" in how else x for x, how in zip(operands, passing)], passing
+            )
 
         return control.split_all(self.cx, spread, call)
 
@@ -161,7 +163,9 @@ class Interpreter:
 
     def op_generator(self, op: Op, iterable: Abstract) -> Abstract:
         frame, names = self.frame, op.attrs["cells"]
-        body = iteration.Generator(Fixed(op.blocks[0]), Fixed(frame.code), Fixed(frame.namespace), frame.captured, names)
+        body = iteration.Generator(
+            Fixed(op.blocks[0]), Fixed(frame.code), Fixed(frame.namespace), frame.captured, names
+        )
         cells = [frame.cells[name] for name in names]
         return iteration.make_iterator(self.cx, types.GeneratorType, [make_tuple(iterable), *cells], body)
 

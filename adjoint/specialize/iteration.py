@@ -241,6 +241,8 @@ def _drive(cx: Context, generator: Ref, body: Callable[[Abstract], None]) -> Non
         with cx.setting(**outer):
             body(item)
 
-    frame = Frame(cx.site(), code.code.thing, code.namespace.thing, code.captured, dict(zip(code.cells, cells)), consumer=consumer)
+    frame = Frame(
+        cx.site(), code.code.thing, code.namespace.thing, code.captured, dict(zip(code.cells, cells)), consumer=consumer
+    )
     bound = dict(zip(code.params, arguments.items))
     interpreter.Interpreter(cx, frame, cx.position).call(code.body.thing, bound, *arguments.items[len(bound) :])

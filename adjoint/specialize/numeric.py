@@ -72,7 +72,12 @@ def convert(cx: Context, operand: Operand, dtype: Any) -> Value:
         exact = np.dtype(dtype).kind in "iub" and all(KINDS[kind][0] != FLOAT for kind in operand.kinds)
         return cx.cast(operand.whole if exact else operand.real, dtype)
     value = operand.value
-    if isinstance(value, Constant) and value.dtype.kind in "iu" and np.dtype(dtype).kind in "iu" and value.dtype != dtype:
+    if (
+        isinstance(value, Constant)
+        and value.dtype.kind in "iu"
+        and np.dtype(dtype).kind in "iu"
+        and value.dtype != dtype
+    ):
         try:
             return scalar(value.value, dtype)
         except OverflowError as error:
@@ -82,7 +87,9 @@ def convert(cx: Context, operand: Operand, dtype: Any) -> Value:
 
 def elementwise(cx: Context, ufunc: np.ufunc, operands: Sequence[Operand], operator: bool = False) -> Abstract:
     def one_by_one() -> Abstract:
-        return control.split_all(cx, operands, lambda *chosen: elementwise(cx, ufunc, list(map(as_typed, chosen)), operator))  # type: ignore[arg-type]
+        return control.split_all(
+            cx, operands, lambda *chosen: elementwise(cx, ufunc, list(map(as_typed, chosen)), operator)
+        )  # type: ignore[arg-type]
 
     if ufunc is np.absolute and any(dtype.kind == "c" for dtype, _ in _kinds(operands[0])):
         z = convert(cx, operands[0], _kinds(operands[0])[0][0])
@@ -115,7 +122,9 @@ def elementwise(cx: Context, ufunc: np.ufunc, operands: Sequence[Operand], opera
     if ufunc in _DIVISIONS and True in pythons:
         by_zero = cx.all([cx.map("equal", args[1], 0), python])
         if not isinstance(args[1], Constant) or not args[1].value:
-            control.fail_if(cx, by_zero, ZeroDivisionError, ("float " if output == FLOAT.dtype else "") + _DIVISIONS[ufunc])
+            control.fail_if(
+                cx, by_zero, ZeroDivisionError, ("float " if output == FLOAT.dtype else "") + _DIVISIONS[ufunc]
+            )
     if ufunc in (np.left_shift, np.right_shift) and True in pythons:
         control.fail_if(cx, cx.all([cx.map("less", args[1], 0), python]), ValueError, "negative shift count")
     result = apply(cx, ufunc, args, output, exact=True in pythons and output == INT.dtype and ufunc in _GROWING)
@@ -123,7 +132,9 @@ def elementwise(cx: Context, ufunc: np.ufunc, operands: Sequence[Operand], opera
         return Typed(result, True in pythons)
     base = KIND_OF[Scalar(output), True]
     whole = integer(0) if output == FLOAT.dtype else cx.cast(result, INT.dtype)
-    return Number(cx.map("bitwise_or", strong, base), frozenset([base, base | STRONG]), cx.cast(result, FLOAT.dtype), whole)
+    return Number(
+        cx.map("bitwise_or", strong, base), frozenset([base, base | STRONG]), cx.cast(result, FLOAT.dtype), whole
+    )
 
 
 def apply(cx: Context, function: Any, args: Sequence[Value], dtype: Any, **attrs: Any) -> Value:
@@ -147,8 +158,14 @@ def _python_power(cx: Context, base: Value, exponent: Value) -> Abstract:
     def power(dtype: Any) -> Typed:
         result = cx.map("power", cx.cast(base, dtype), cx.cast(exponent, dtype), exact=dtype == INT.dtype)
         if dtype == FLOAT.dtype and (known is None or not 0 <= known <= 1):
-            finite = [cx.map("isfinite", cx.cast(value, dtype)) for value in (base, exponent) if not isinstance(value, Constant)]
-            control.fail_if(cx, cx.all([cx.map("isinf", result), *finite]), OverflowError, 34, "Numerical result out of range")
+            finite = [
+                cx.map("isfinite", cx.cast(value, dtype))
+                for value in (base, exponent)
+                if not isinstance(value, Constant)
+            ]
+            control.fail_if(
+                cx, cx.all([cx.map("isinf", result), *finite]), OverflowError, 34, "Numerical result out of range"
+            )
         return Typed(result, True)
 
     def complex_power() -> Typed:
@@ -159,8 +176,12 @@ def _python_power(cx: Context, base: Value, exponent: Value) -> Abstract:
 
     if base.dtype.kind == "c":
         if known is None or known.real < 0 or known.imag:
-            bad = cx.map("bitwise_or", is_negative(cx.map("real", exponent)), cx.map("not_equal", cx.map("imag", exponent), 0))
-            control.fail_if(cx, cx.all([cx.map("equal", base, 0), bad]), ZeroDivisionError, "0.0 to a negative or complex power")
+            bad = cx.map(
+                "bitwise_or", is_negative(cx.map("real", exponent)), cx.map("not_equal", cx.map("imag", exponent), 0)
+            )
+            control.fail_if(
+                cx, cx.all([cx.map("equal", base, 0), bad]), ZeroDivisionError, "0.0 to a negative or complex power"
+            )
         return power(base.dtype)
     if (known is None or known < 0) and not (isinstance(base, Constant) and base.value):
         infinite = cx.all([cx.map("equal", base, 0), is_negative(exponent)])

@@ -83,7 +83,9 @@ def _is_plain(value: Abstract) -> bool:
     return bool(numeric.as_operand(value)) or is_none(value) or cls is not None and is_record_class(cls)
 
 
-def _first_implemented(cx: Context, attempts: list[tuple[Abstract, str, Abstract]], otherwise: control.Thunk) -> Abstract:
+def _first_implemented(
+    cx: Context, attempts: list[tuple[Abstract, str, Abstract]], otherwise: control.Thunk
+) -> Abstract:
     if not attempts:
         return otherwise()  # type: ignore[return-value]
 
@@ -138,7 +140,9 @@ def _is(cx: Context, left: Abstract, right: Abstract) -> Abstract:
     left, right = cx.force(left), cx.force(right)
     if isinstance(left, Choice) and isinstance(right, Const):
         # A test of the tag alone, so that each arm of a branch on it knows what is left.
-        tags = [tag for tag, option in left.options.items() if isinstance(option, Const) and option.value is right.value]
+        tags = [
+            tag for tag, option in left.options.items() if isinstance(option, Const) and option.value is right.value
+        ]
         if len(tags) == 1 and (is_none(right) or all(isinstance(o, Const) for o in left.options.values())):
             if not any(isinstance(option, Dynamic) and not option.cls for option in left.options.values()):
                 return Typed(cx.map("equal", left.tag, tags[0]), True)
@@ -163,7 +167,9 @@ def _is_same(cx: Context, left: Abstract, right: Abstract) -> Abstract:
     if a and b:
         if a.value is b.value or a.value.type != b.value.type:
             return Const(a.value is b.value)
-        return Typed(cx.all([cx.map("equal", *pair) for pair in zip(_identity(cx, a.value), _identity(cx, b.value))]), True)
+        return Typed(
+            cx.all([cx.map("equal", *pair) for pair in zip(_identity(cx, a.value), _identity(cx, b.value))]), True
+        )
     return boxing.look(cx, operator.is_, [left, right])
 
 
@@ -194,7 +200,9 @@ def _only_element(cx: Context, array: Typed, error: type[Exception], message: st
 @intrinsic(bool, operator.truth, numbers=True)
 def _bool(cx: Context, value: Abstract) -> Abstract:
     if isinstance(value, Typed) and is_array(value):
-        value = _only_element(cx, value, ValueError, "The truth value of an array with more than one element is ambiguous")
+        value = _only_element(
+            cx, value, ValueError, "The truth value of an array with more than one element is ambiguous"
+        )
     if operand := numeric.as_operand(value):
         if isinstance(operand, Number) and operand.real.op and operand.real.op.name == "cast":
             return wrap(cx.cast(operand.real.op.args[0], BOOL.dtype), True)

@@ -72,9 +72,13 @@ def specialise(
         return Program(Function("main", body, contiguous=frozenset(cx.entry.contiguous)), cx.entry)
 
 
-def _attempt(cx: Context, function: Any, args: Sequence[Any], kwargs: dict[str, Any], dynamic: bool, catching: bool) -> Block:
+def _attempt(
+    cx: Context, function: Any, args: Sequence[Any], kwargs: dict[str, Any], dynamic: bool, catching: bool
+) -> Block:
     entry, body = cx.entry, Block([], [], [Constant(None)])
-    entry.guard(f"len(args) == {len(args)} and " + ("tuple(kwargs) == {}" if kwargs else "not kwargs"), repr(tuple(kwargs)))
+    entry.guard(
+        f"len(args) == {len(args)} and " + ("tuple(kwargs) == {}" if kwargs else "not kwargs"), repr(tuple(kwargs))
+    )
     cx.root = root = entry.peek(("function",), function)
     positional = [Lazy(item_path(("args",), k), arg) for k, arg in enumerate(args)]
     keywords: dict[str, Abstract] = {name: Lazy(item_path(("kwargs",), name), arg) for name, arg in kwargs.items()}

@@ -56,7 +56,9 @@ def enter(cx: Context, lowered: Lowered, namespace: dict[str, Any], bound: Kwarg
         raise Restart
 
     def inline(inputs: Struct) -> Abstract:
-        frame = Frame(site, lowered.code, namespace, lowered.captured, dict(zip(cells, inputs.items[len(names) :])), signature)
+        frame = Frame(
+            site, lowered.code, namespace, lowered.captured, dict(zip(cells, inputs.items[len(names) :])), signature
+        )
         return calls.inline(cx, lowered, frame, dict(zip(names, inputs.items)))
 
     if site not in cx.facts.recursive:

@@ -74,7 +74,12 @@ def read_global(cx: Context, namespace: dict[str, Any], name: str, owner: Owner)
             control.fail(cx, NameError, f"name {name!r} is not defined")
         return Const(getattr(builtins, name))
     thing = namespace[name]
-    if owner is Owner.ADJOINT and not isinstance(thing, list | dict) or owner is Owner.PACKAGE and is_constant_object(thing):
+    if (
+        owner is Owner.ADJOINT
+        and not isinstance(thing, list | dict)
+        or owner is Owner.PACKAGE
+        and is_constant_object(thing)
+    ):
         return boxing.lift(cx, thing)
     value = cx.entry.peek(item_path(("{}", Fixed(namespace)), name), thing)
     if isinstance(value, Typed | Dynamic):

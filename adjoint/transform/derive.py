@@ -37,7 +37,9 @@ class Tools:
 def expand_derivatives(entry: Function, groups: Sequence[Sequence[Value]], tools: Tools) -> None:
     """Innermost first, so that an outer derivative sees only ordinary operations."""
     while pending := [(block, op) for block in entry.blocks() for op in block.ops if op.kind == "derive"]:
-        block, op = next(pair for pair in pending if all(inner.kind != "derive" for inner in pair[1].attrs["callee"].walk()))
+        block, op = next(
+            pair for pair in pending if all(inner.kind != "derive" for inner in pair[1].attrs["callee"].walk())
+        )
         builder = Builder(position=op.position)
         contiguous = [entry.params[k] for k in entry.contiguous]
         results = _expand(builder, op, Aliases(entry, groups), contiguous, tools)
@@ -53,7 +55,9 @@ def _expand(builder: Builder, op: Op, around: Aliases, known: Collection[Value],
     params, count = list(function.params), len(function.params)
     args, extras = op.args[:count], op.args[count:]
     inputs, arrays = params[: request.inputs], [param for param in params if param.is_array]
-    groups = [list(group) for _, group in itertools.groupby(sorted(arrays, key=lambda p: around.of(p).serial), around.of)]
+    groups = [
+        list(group) for _, group in itertools.groupby(sorted(arrays, key=lambda p: around.of(p).serial), around.of)
+    ]
     tools.prepare(function)
     contiguous = {param for param, arg in zip(params, args) if arg.is_array and is_contiguous(arg, known)}
     tangled = _separate(builder, function, groups, dict(zip(params, args)), [] if request.shared else inputs)
@@ -71,10 +75,25 @@ def _expand(builder: Builder, op: Op, around: Aliases, known: Collection[Value],
     outputs = body.yields[results - request.outputs :]
     active = Activity(function, aliases, inputs, outputs)
     start = Builder()
-    constant = [p for p in arrays if aliases.has_dynamic and differentiable(p.type) and aliases.of(p) not in aliases.boxed and p not in inputs]
+    constant = [
+        p
+        for p in arrays
+        if aliases.has_dynamic and differentiable(p.type) and aliases.of(p) not in aliases.boxed and p not in inputs
+    ]
     [table] = start.foreign(Shadows, constant, [OBJECT], Role.DISCARDS, pure=True)
     table.name = "shadows"
-    problem = Problem(function, request.mode, inputs, outputs, aliases, active, table, contiguous, tools.apply_rule, shared=request.shared)
+    problem = Problem(
+        function,
+        request.mode,
+        inputs,
+        outputs,
+        aliases,
+        active,
+        table,
+        contiguous,
+        tools.apply_rule,
+        shared=request.shared,
+    )
     function.doc = ", ".join(f"{p.name}: {_mark(p, active)}" for p in params if p.name and p.type != OBJECT) + "."
     if request.mode == "forward":
         tangents = [param.like("d_") for param in inputs]
@@ -131,7 +150,11 @@ def _separate(
     """Of parameters that may overlap and be written: check that `private` ones do not, and give the rest."""
     alone, tangled = Aliases(function), []
     for group in groups:
-        pairs = [(a, b) for a, b in itertools.combinations(group, 2) if alone.writes.get(alone.of(a)) or alone.writes.get(alone.of(b))]
+        pairs = [
+            (a, b)
+            for a, b in itertools.combinations(group, 2)
+            if alone.writes.get(alone.of(a)) or alone.writes.get(alone.of(b))
+        ]
         for pair in pairs:
             if pair[0] in private or pair[1] in private:
                 builder.foreign(require_disjoint, [args[param] for param in pair], [], Role.DISCARDS)
@@ -157,7 +180,9 @@ def _resolve_reshapes(function: Function, aliases: Aliases, contiguous: Collecti
                     op.attrs["view"] = True
                 elif aliases.is_written(array):
                     viewable = builder.emit("viewable", op.args, BOOL)
-                    [replaced[op.result]] = builder.branch(viewable, lambda: view(array), lambda: view(builder.copy(array)))
+                    [replaced[op.result]] = builder.branch(
+                        viewable, lambda: view(array), lambda: view(builder.copy(array))
+                    )
                     continue
                 else:
                     op.args[0], op.attrs["view"] = builder.copy(array), True
@@ -166,13 +191,25 @@ def _resolve_reshapes(function: Function, aliases: Aliases, contiguous: Collecti
         substitute(callee.body, replaced)
 
 
-def differentiate_dynamic(function: Function, mode: str, table: Value, varied: Collection[Value], groups: Sequence[Sequence[Value]], tools: Tools) -> None:
+def differentiate_dynamic(
+    function: Function,
+    mode: str,
+    table: Value,
+    varied: Collection[Value],
+    groups: Sequence[Sequence[Value]],
+    tools: Tools,
+) -> None:
     """Rewrite the callee of a dynamic operation for one enclosing derivative, whose table has all the shadows."""
     typed = {op.args[0] for op in function.body.ops if op.attrs.get("entry")}
-    exposed = [*(p for p in function.params if p.type == OBJECT and p not in typed), *(v for group in groups for v in group)]
+    exposed = [
+        *(p for p in function.params if p.type == OBJECT and p not in typed),
+        *(v for group in groups for v in group),
+    ]
     _resolve_reshapes(function, Aliases(function, (), exposed), ())
     aliases = Aliases(function, (), exposed)
-    changed = [value for op in function.body.ops if op.attrs.get("entry") for value in op.results if aliases.is_written(value)]
+    changed = [
+        value for op in function.body.ops if op.attrs.get("entry") for value in op.results if aliases.is_written(value)
+    ]
     outputs = [*function.body.yields, *changed]
     active = Activity(function, aliases, [*varied, aliases.world], outputs)
     problem = Problem(function, mode, [], [], aliases, active, table, (), tools.apply_rule, nested=True)

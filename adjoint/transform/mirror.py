@@ -72,7 +72,9 @@ class Mirror(Builder):
     def keeps_layout(self, array: Value) -> bool:
         """Whether the shadow of an allocation needs its very strides, rather than C order."""
         cls = self.aliases.of(array)
-        return (cls in self.aliases.boxed or cls in self.aliases.reshaped) and not is_contiguous(array, self.problem.contiguous)
+        return (cls in self.aliases.boxed or cls in self.aliases.reshaped) and not is_contiguous(
+            array, self.problem.contiguous
+        )
 
     def zeros(self, value: Value) -> Value:
         if isinstance(value.type, Stack):
@@ -199,7 +201,9 @@ def has_rule(op: Op) -> bool:
     return ours and (op.name in LINEAR or op.name in PARTIALS)
 
 
-def times_partial(builder: Builder, apply_rule: Any, op: Op, k: int, derivative: Value, operands: list[Value], conjugate: bool) -> Value | None:
+def times_partial(
+    builder: Builder, apply_rule: Any, op: Op, k: int, derivative: Value, operands: list[Value], conjugate: bool
+) -> Value | None:
     """A derivative times the partial of an elementwise function for its operand `k`."""
     rule = PARTIALS[op.name][k] if has_rule(op) else None
     if rule is None:

@@ -193,7 +193,9 @@ class Reverse(Mirror):
             if op.name == "sum":
                 self.give(array, self.broadcast(spread, self.shape_of(array)))
             else:
-                self.give(array, self.map("scale", spread, extremum_weights(self, op, self.read(array), self.read(op.result))))
+                self.give(
+                    array, self.map("scale", spread, extremum_weights(self, op, self.read(array), self.read(op.result)))
+                )
 
     def reverse_sum_to(self, op: Op) -> None:
         d, _ = self.take(op.result)
@@ -234,7 +236,13 @@ class Reverse(Mirror):
         if target in self.shadows:
             d = self._drain(self.shadows[target]) if op.kind == "assign" else self.copy(self.shadows[target])
             if op.attrs.get("sums") and value.is_array:
-                self.give(value, self.map("add", d, self.broadcast(zero_of(d), self.shape_of(value))) if d.ndim else self.broadcast(d, self.shape_of(value)), op)
+                self.give(
+                    value,
+                    self.map("add", d, self.broadcast(zero_of(d), self.shape_of(value)))
+                    if d.ndim
+                    else self.broadcast(d, self.shape_of(value)),
+                    op,
+                )
             else:
                 self.give(value, d, op)
 
@@ -254,7 +262,9 @@ class Reverse(Mirror):
 
     def reverse_stack_add(self, op: Op) -> None:
         if op.args[0] in self.shadows:
-            self.op("raise", [Constant(UnsupportedError), Constant("a pullback cannot be reversed more than once over")])
+            self.op(
+                "raise", [Constant(UnsupportedError), Constant("a pullback cannot be reversed more than once over")]
+            )
 
     def reverse_box(self, op: Op) -> None:
         if op in self.cells:
@@ -272,7 +282,9 @@ class Reverse(Mirror):
         """The active scalars that a region takes from around it."""
         return [v for v in dict.fromkeys(v for block in op.blocks for v in free_values(block)) if self.has_cotangent(v)]
 
-    def _reverse_region(self, primal: Block, block: Block, seeds: list[tuple[Value, Value]], wanted: list[Value]) -> list[Value]:
+    def _reverse_region(
+        self, primal: Block, block: Block, seeds: list[tuple[Value, Value]], wanted: list[Value]
+    ) -> list[Value]:
         outer, self.cotangents = self.cotangents, defaultdict(dict)
         position = self.position
         with self.inside(block):
@@ -289,7 +301,9 @@ class Reverse(Mirror):
         before = [(value, self.take_scalar(value)) for value in outer]
         blocks = [Block(), Block()]
         for primal, block in zip(op.blocks, blocks):
-            block.yields = self._reverse_region(primal, block, before + [(primal.yields[k], d) for k, d in seeds], outer)
+            block.yields = self._reverse_region(
+                primal, block, before + [(primal.yields[k], d) for k, d in seeds], outer
+            )
         reverse = self.op("if", op.args, blocks=blocks)
         for value in outer:
             self.give(value, reverse.add_result(value.like("d_")))
@@ -361,7 +375,9 @@ class Reverse(Mirror):
         if value not in self.shadows:
             return self.alloc(self.shape_of(value), value.dtype, zero=True)
         shadow = self.shadows[value]
-        return shadow if shadow in self.draft.deferred and shadow.op and shadow.op.kind == "alloc" else self.copy(shadow)
+        return (
+            shadow if shadow in self.draft.deferred and shadow.op and shadow.op.kind == "alloc" else self.copy(shadow)
+        )
 
 
 def draft_sweep(problem: Problem) -> Draft:

@@ -31,7 +31,9 @@ DEEPEST = 24
 
 def is_cheap(op: Op) -> bool:
     if op.kind == "map":
-        small_power = op.name == "power" and isinstance(op.args[1], Constant) and op.args[1].value in (1, 2, 3, 4, -1, -2, 0.5)
+        small_power = (
+            op.name == "power" and isinstance(op.args[1], Constant) and op.args[1].value in (1, 2, 3, 4, -1, -2, 0.5)
+        )
         return op.name in CHEAP and "function" not in op.attrs or small_power
     return op.kind in ("load", "dim", "viewable") or effect(op) is Effect.VIEW and op.kind != "detach"
 
@@ -58,12 +60,16 @@ class _Taper(Builder):
         self.replaced: dict[Value, Value] = {}
         self.before: dict[Op, list[Op]] = {}
         self.after: dict[Op | Block, list[Op]] = {}
+        self.last: dict[Op | Block, list[Op]] = {}
+        self.recursive = {block for callee in problem.function.reachable()[1:] for block in callee.body.nested()}
 
     def needed_reads(self) -> Iterator[tuple[Op, Value]]:
         """The primal's reads that the sweep would repeat, if it could."""
         live, _ = live_operations(self.draft.sweep)
         pending = [arg for op in live for arg in op.args if arg in self.homes]
-        yield from ((self.draft.origins[op], op.args[0]) for op in self.draft.sweep.walk() if op in live and op.kind == "read")
+        yield from (
+            (self.draft.origins[op], op.args[0]) for op in self.draft.sweep.walk() if op in live and op.kind == "read"
+        )
         seen = set()
         while pending:
             value = pending.pop()
@@ -75,6 +81,8 @@ class _Taper(Builder):
     def is_at_hand(self, value: Value) -> bool:
         """Whether a value simply passes from the primal to the sweep."""
         if self.homes.get(value, self.top) is not self.top:
+            return False
+        if value.op and value.op.kind == "dim" and value.op.args[0].op is None:
             return False
         return not (value.is_array and value.op and is_cheap(value.op) or value in self.draft.deferred)
 
@@ -153,7 +161,9 @@ class _Taper(Builder):
             self.homes[snapshot] = self.recording.schedule.block_of[time]
         return self.get(self.snapshots[time, array], time)
 
-    def missing(self, value: Value, time: Op | None, memo: dict[Value, frozenset[Value]], depth: int = 0) -> frozenset[Value]:
+    def missing(
+        self, value: Value, time: Op | None, memo: dict[Value, frozenset[Value]], depth: int = 0
+    ) -> frozenset[Value]:
         """The values that would newly go on the tape to get this one back in the best way."""
         if value in memo:
             return memo[value]
@@ -194,14 +204,17 @@ class _Taper(Builder):
                 self.scopes = outer
             return scope.found[value]
         if op and value not in self.missing(value, time, memo):
-            self.scopes[-1].found[value] = again = self.repeat(op, [self.get(arg, time, memo) for arg in op.args]).result
+            self.scopes[-1].found[value] = again = self.repeat(
+                op, [self.get(arg, time, memo) for arg in op.args]
+            ).result
             return again
         if scope.primal is self.top:
             return value
         with self.inside(scope.prologue):
-            place = op or self.homes[value]
-            position = op.position if op else self.position
-            scope.found[value] = self.carry(value, self.in_primal(self.after, place, position), value.name)
+            # A recursive call pushes on the same stacks, so there a block pushes last what its sweep pops first.
+            home, position = self.homes[value], op.position if op else self.position
+            table, place = (self.last, home) if home in self.recursive else (self.after, op or home)
+            scope.found[value] = self.carry(value, self.in_primal(table, place, position), value.name)
         return scope.found[value]
 
     def popped(self, scope: _Scope) -> dict[Value, Value]:
@@ -216,7 +229,7 @@ class _Taper(Builder):
                 yield from expand(self.after.get(op, []))
 
         for block in list(self.problem.function.blocks()):
-            block.ops = list(expand(self.after.get(block, []) + block.ops))
+            block.ops = list(expand(self.after.get(block, []) + block.ops)) + self.last.get(block, [])
         self.top.ops[:0] = self.stacks.ops
 
 

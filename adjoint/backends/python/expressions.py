@@ -38,12 +38,16 @@ class Imports:
         module, name = (thing.__name__, "") if isinstance(thing, types.ModuleType) else import_path(thing) or ("", "")
         if module == "builtins":
             return name
-        if module.startswith("adjoint") and name and self.functions.setdefault(name.partition(".")[0], module) == module:
+        if (
+            module.startswith("adjoint")
+            and name
+            and self.functions.setdefault(name.partition(".")[0], module) == module
+        ):
             return name
         if module in ("numpy", "math", "operator") and name:
             return f"{self.modules.setdefault(module, module)}.{name}"
         index = next((k for k, known in enumerate(self.constants) if known is thing), len(self.constants))
-        self.constants[index:index + 1] = [thing]
+        self.constants[index : index + 1] = [thing]
         return f"constants[{index}]"
 
     def literal(self, thing: Any) -> str:
@@ -60,9 +64,14 @@ class Imports:
         return self.reference(thing)
 
     def lines(self) -> list[str]:
-        lines = [f"import {module}" + (f" as {name}" if name != module else "") for module, name in sorted(self.modules.items())]
+        lines = [
+            f"import {module}" + (f" as {name}" if name != module else "")
+            for module, name in sorted(self.modules.items())
+        ]
         for module in sorted(set(self.functions.values())):
-            lines.append(f"from {module} import " + ", ".join(sorted(n for n, m in self.functions.items() if m == module)))
+            lines.append(
+                f"from {module} import " + ", ".join(sorted(n for n, m in self.functions.items() if m == module))
+            )
         return lines
 
 
@@ -100,8 +109,16 @@ class Expressions:
         return "(" + "".join(self(value) + ", " for value in values) + ")"
 
     def shape(self, lengths: list[Value]) -> str:
-        sources = {(op.args[0], op.attrs["axis"] - k) if (op := n.op) and op.kind == "dim" else None for k, n in enumerate(lengths)}
-        if len(sources) == 1 and (source := sources.pop()) and source[0].ndim == len(lengths) and self.names.folded.issuperset(lengths):
+        sources = {
+            (op.args[0], op.attrs["axis"] - k) if (op := n.op) and op.kind == "dim" else None
+            for k, n in enumerate(lengths)
+        }
+        if (
+            len(sources) == 1
+            and (source := sources.pop())
+            and source[0].ndim == len(lengths)
+            and self.names.folded.issuperset(lengths)
+        ):
             return f"{self(source[0])}.shape"
         return self.tuple(lengths)
 
@@ -136,7 +153,11 @@ class Expressions:
                 return f"np.{op.name}({first}{options}{f', dtype={dtype_text(op.result.dtype)}' if op.name == 'sum' and op.result.dtype.kind not in 'fc' else ''})"
             case "primitive":
                 options = [f"{name}={self.imports.literal(value)}" for name, value in attrs["options"]]
-                return f"{first} @ {self(args[1])}" if op.name == "matmul" else self.helper(PRIMITIVES[op.name].function, *map(self, args), *options)
+                return (
+                    f"{first} @ {self(args[1])}"
+                    if op.name == "matmul"
+                    else self.helper(PRIMITIVES[op.name].function, *map(self, args), *options)
+                )
             case "copy":
                 return self.helper(arrays.mirrored_copy, first) if attrs.get("mirror") else f"{first}.copy()"
             case "load":
@@ -168,14 +189,29 @@ class Expressions:
                 return f"{first}.pop()"
             case "box":
                 weak = bool(attrs.get("weak"))
-                return self.helper(arrays.fresh, self.boxed(args[0], weak)) if attrs.get("unique") else self.boxed(args[0], weak)
+                return (
+                    self.helper(arrays.fresh, self.boxed(args[0], weak))
+                    if attrs.get("unique")
+                    else self.boxed(args[0], weak)
+                )
             case "unbox":
                 return first
             case "dynamic":
                 count = len(attrs["levels"])
                 settings = [self.imports.literal(attrs[name]) for name in ("levels", "keywords")]
-                return self.helper(dynamic.call, settings[0], self.tuple(args[:count]), str("catching" in attrs), settings[1], *map(self, args[count:]))
-        if isinstance(args[0], Constant) and args[0].value is structure.build and getattr(args[1], "value", None) is tuple:
+                return self.helper(
+                    dynamic.call,
+                    settings[0],
+                    self.tuple(args[:count]),
+                    str("catching" in attrs),
+                    settings[1],
+                    *map(self, args[count:]),
+                )
+        if (
+            isinstance(args[0], Constant)
+            and args[0].value is structure.build
+            and getattr(args[1], "value", None) is tuple
+        ):
             return self.tuple(args[3:])
         return f"{first}({', '.join(self.arguments(args[1:], attrs.get('keywords', ())))})"
 
@@ -185,7 +221,9 @@ class Expressions:
             if entry is None or entry == "i":
                 parts.append("None" if entry is None else self(next(operands)))
             else:
-                parts.append(":".join(self(next(operands)) if given else "" for given in entry).removesuffix(":") or ":")
+                parts.append(
+                    ":".join(self(next(operands)) if given else "" for given in entry).removesuffix(":") or ":"
+                )
         return f"{self(op.args[0])}[{', '.join(parts + ['...'] * (not op.result.ndim or not parts))}]"
 
     def elementwise(self, op: Op) -> str:
@@ -194,8 +232,14 @@ class Expressions:
         if "function" in op.attrs:
             return self.helper(op.attrs["function"], *texts)
         on_truths = dtype == bool and name in ("add", "multiply")
-        wraps = dtype == np.int64 and result.is_scalar and name in ("multiply", "left_shift") and not op.attrs.get("exact")
-        if name in _OPERATORS and not on_truths and not (wraps and not any(isinstance(a, Constant) and abs(a.value) < 2**16 for a in op.args)):
+        wraps = (
+            dtype == np.int64 and result.is_scalar and name in ("multiply", "left_shift") and not op.attrs.get("exact")
+        )
+        if (
+            name in _OPERATORS
+            and not on_truths
+            and not (wraps and not any(isinstance(a, Constant) and abs(a.value) < 2**16 for a in op.args))
+        ):
             if dtype.kind != "c" or name[0] not in "lg":
                 return f" {_OPERATORS[name]} ".join(texts)
         if name in _RAISING:

@@ -53,7 +53,10 @@ class Names:
 
     def _is_trivial(self, op: Op) -> bool:
         """Whether an operation reads better written out at each use."""
-        if any(arg in self.folded and arg.op and reads(arg.op) or arg in self.folded and self._sizes[arg] > 3 for arg in op.args):
+        if any(
+            arg in self.folded and arg.op and reads(arg.op) or arg in self.folded and self._sizes[arg] > 3
+            for arg in op.args
+        ):
             return False
         shift = op.name in ("add", "subtract") and op.result.type == INT and isinstance(op.args[1], Constant)
         return shift or op.kind == "dim" or op.kind == "view" and not op.attrs.get("checked")

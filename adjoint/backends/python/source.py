@@ -15,7 +15,20 @@ from adjoint.ir.types import OBJECT
 from adjoint.runtime import arrays, checks
 
 # Every name that generated code may import.
-_RESERVED = {"np", "math", "operator", "constants", "call", "build", "same", "attempt", "Shadows", "Residual", *vars(arrays), *vars(checks)}
+_RESERVED = {
+    "np",
+    "math",
+    "operator",
+    "constants",
+    "call",
+    "build",
+    "same",
+    "attempt",
+    "Shadows",
+    "Residual",
+    *vars(arrays),
+    *vars(checks),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +79,11 @@ class _Writer:
             statement = ast.unparse(ast.parse(statement + " pass")).partition("\n")[0]
         elif statement != "else:":
             statement = ast.unparse(ast.parse(statement))
-            statement = "return " + statement[8:-1] if statement.startswith("return (") and _is_tuple(statement[7:]) else statement
+            statement = (
+                "return " + statement[8:-1]
+                if statement.startswith("return (") and _is_tuple(statement[7:])
+                else statement
+            )
         self.lines.append(("    " * self.depth + statement, position))
 
     def function(self, function: Function) -> list[tuple[str, Position | None]]:
@@ -127,7 +144,10 @@ class _Writer:
                 self.line(text.helper(arrays.add_stack, text(args[0]), text(args[1])))
             case "raise":
                 made = isinstance(args[0], Constant) or args[0].type != OBJECT
-                self.line("raise " + (f"{text(args[0])}({', '.join(text.arguments(args[1:], ()))})" if made else text(args[0])))
+                self.line(
+                    "raise "
+                    + (f"{text(args[0])}({', '.join(text.arguments(args[1:], ()))})" if made else text(args[0]))
+                )
             case _:
                 called = op.kind == "call"
                 value = f"{self.titles[op.attrs['callee']]}({', '.join(map(text, args))})" if called else text.of(op)

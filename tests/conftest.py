@@ -1,0 +1,10 @@
+import pytest
+
+from adjoint import pipeline
+
+pipeline.settings.verify = True
+
+
+@pytest.fixture(params=["python", "native"])
+def backend(request):
+    return request.param
