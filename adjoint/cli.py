@@ -1,0 +1,220 @@
+"""The `adjoint` command. It exits with 0, with 1 for a refusal, and with 2 for wrong usage."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import copy
+import importlib
+import importlib.machinery
+import importlib.util
+import inspect
+import os
+import re
+import sys
+import traceback
+import typing
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import adjoint
+from adjoint import pipeline
+from adjoint.api.derivatives import Derivative, Differentiable, Gradient, as_float
+from adjoint.backends.python.source import write_module
+from adjoint.ir.nodes import Function
+from adjoint.ir.printer import show
+from adjoint.ir.types import DTYPES, dtype_name
+
+_SCALARS: dict[str, type] = {
+    **{name: dtype.type for dtype in DTYPES for name in (dtype_name(dtype), dtype.name)},
+    **{"f64": float, "float": float, "int": int, "complex": complex, "bool": bool},
+}
+
+
+class UsageError(Exception):
+    """The command line names something that is not there, or cannot be understood."""
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="adjoint", description=adjoint.__doc__)
+    parser.add_argument("--version", action="version", version=f"adjoint {adjoint.__version__}")
+    dump = parser.add_subparsers(dest="command", required=True).add_parser(
+        "dump",
+        help="print the generated derivative of a function",
+        description="Print the generated derivative of a function. Its module is imported; the function is not called.",
+    )
+    dump.add_argument("target", help="path.py:name or package.module:name")
+    dump.add_argument(
+        "--args",
+        metavar="TYPES",
+        help="the arguments' types, such as 'f64[:,:], f64, int' (default: from annotations and defaults, else float)",
+    )
+    dump.add_argument("--argnums", metavar="N,...", help="the arguments to differentiate (default: 0)")
+    dump.add_argument("--mode", choices=["reverse", "forward"], default="reverse")
+    dump.add_argument("--emit", choices=["python", "ir", "llvm", "asm"], default="python")
+    dump.add_argument("-o", "--output", metavar="FILE", type=Path, help="write here instead of standard output")
+    return parser
+
+
+def _import_file(path: Path) -> Any:
+    """As Python runs a script, with its neighbours importable, but not as `__main__`."""
+    if not path.is_file():
+        raise UsageError(f"there is no file {path}")
+    path = path.resolve()
+    packages = []
+    while (path.parents[len(packages)] / "__init__.py").is_file():
+        packages.append(path.parents[len(packages)].name)
+    sys.path[:0] = [str(path.parents[len(packages)])]
+    if packages:
+        return importlib.import_module(".".join([*packages[::-1], path.stem]).removesuffix(".__init__"))
+    loader = importlib.machinery.SourceFileLoader(path.stem + "_" * (path.stem in sys.modules), str(path))
+    spec = importlib.util.spec_from_file_location(loader.name, path, loader=loader)
+    assert spec is not None
+    module = sys.modules[loader.name] = importlib.util.module_from_spec(spec)
+    loader.exec_module(module)
+    return module
+
+
+def load(target: str) -> Any:
+    place, _, name = target.rpartition(":")
+    if not place or not name:
+        raise UsageError(f"the target must be path.py:name or package.module:name, not {target!r}")
+    sys.path.append(os.getcwd())
+    try:
+        is_file = place.endswith(".py") or os.sep in place
+        found = _import_file(Path(place)) if is_file else importlib.import_module(place)
+    except UsageError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise UsageError(f"cannot import {place}: {_describe(error)}") from None
+    for part in name.split("."):
+        if not hasattr(found, part):
+            raise UsageError(f"{place} has no {name!r}")
+        found = getattr(found, part)
+    if not callable(found):
+        raise UsageError(f"{name} is a {type(found).__name__}, not a function")
+    return found
+
+
+def _describe(error: BaseException) -> str:
+    return "".join(traceback.format_exception_only(error)).strip().removeprefix("adjoint.")
+
+
+def _example_of(text: str) -> Any:
+    """A value of a type such as `f64[:,:]`, or None if the text is no such type."""
+    match = re.fullmatch(r"(?:np\.|numpy\.)?(\w+)(?:\[(:(?:,:)*|)\])?", "".join(text.split()))
+    if not match or match[1] not in _SCALARS:
+        return None
+    cls = _SCALARS[match[1]]
+    return cls(1) if match[2] is None else np.ones((2,) * match[2].count(":"), cls)
+
+
+def _example_for(parameter: inspect.Parameter) -> Any:
+    annotation = parameter.annotation
+    if parameter.default is not parameter.empty and annotation is parameter.empty:
+        return parameter.default
+    is_class = isinstance(annotation, type) and not typing.get_args(annotation)
+    text = annotation.__name__ if is_class else str(annotation)
+    if re.match(r"[\w.]*(ndarray|NDArray)\b[^|]*$", text):
+        dtypes = [word for word in re.findall(r"\w+", text) if word in _SCALARS and word != "int"]
+        text = f"{dtypes[-1] if dtypes else 'f64'}[:]"
+    if (example := _example_of(text)) is not None:
+        return example
+    return 1.0 if parameter.default is parameter.empty else parameter.default
+
+
+def examples(function: Any, types: str | None) -> list[Any]:
+    """Positional arguments to compile for. Only their types matter."""
+    args = []
+    for text in re.split(r",(?![^\[]*\])", types) if types else ():
+        args.append(_example_of(text))
+        if args[-1] is None:
+            raise UsageError(f"--args: {text.strip()!r} is no type; write f64, f32, c128, int, bool or f64[:,:]")
+    try:
+        signature = inspect.signature(function)
+    except ValueError:
+        return args or [1.0]
+    if types is None:
+        positional = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD
+        args = [_example_for(p) for p in signature.parameters.values() if p.kind in positional]
+    try:
+        signature.bind(*args)
+    except TypeError as error:
+        raise UsageError(f"{len(args)} arguments do not fit the parameters {signature}: {error}") from None
+    return args
+
+
+def _positions(text: str | None, function: Any, count: int) -> tuple[int, ...]:
+    argnums = function.grad.argnums if isinstance(function, Differentiable) else getattr(function, "argnums", 0)
+    try:
+        positions = tuple(map(int, np.atleast_1d(argnums) if text is None else text.split(",")))
+    except ValueError:
+        raise UsageError(f"--argnums takes integers with commas between them, not {text!r}") from None
+    for position in positions:
+        if not -count <= position < count:
+            raise UsageError(f"--argnums names argument {position}, but there are {count}, counted from 0")
+    return tuple(position % count for position in positions)
+
+
+def _program(options: argparse.Namespace) -> tuple[Function, pipeline.Groups]:
+    target = load(options.target)
+    function = target.function if isinstance(target, Derivative) else target
+    args = examples(function, options.args)
+    positions = _positions(options.argnums, target, len(args))
+    backend = "python" if options.emit == "python" else "auto"
+    if options.mode == "reverse":
+        gradient = target.grad if isinstance(target, Differentiable) else target
+        has_aux = isinstance(gradient, Gradient) and gradient.has_aux
+        argnums = positions if len(positions) > 1 else positions[0]
+        return adjoint.value_and_grad(function, argnums, has_aux=has_aux, backend=backend).program(*args)
+    tangents = tuple(copy.deepcopy(as_float(arg)) if k in positions else None for k, arg in enumerate(args))
+    entry, groups = adjoint.differentiable(adjoint.jvp, backend=backend).program(function, tuple(args), tangents)
+    entry.name = f"{getattr(function, '__name__', 'function')}_jvp"
+    return entry, groups
+
+
+def _text(emit: str, entry: Function, groups: pipeline.Groups) -> str:
+    if emit in ("python", "ir"):
+        return write_module(entry).text if emit == "python" else show(entry)
+    from adjoint.backends.native import run  # Importing LLVM takes longer than all the rest.
+
+    return (run.llvm_text if emit == "llvm" else run.assembly_text)(*pipeline.for_native(entry, groups))
+
+
+def _dump(options: argparse.Namespace) -> None:
+    # What the user's module prints on import must not end up in the dump.
+    with contextlib.redirect_stdout(sys.stderr):
+        text = _text(options.emit, *_program(options))
+    if options.output is None:
+        sys.stdout.buffer.write(text.encode())
+        sys.stdout.flush()
+        return
+    module = sys.modules.get(Path(options.target.rpartition(":")[0]).name.removesuffix(".py"))
+    sources = {options.target.rpartition(":")[0], getattr(module, "__file__", None) or ""}
+    try:
+        if options.output.exists() and any(os.path.exists(s) and options.output.samefile(s) for s in sources):
+            raise UsageError(f"{options.output} is the source of the function; choose another output file")
+        options.output.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise UsageError(f"cannot write {options.output}: {error.strerror}") from None
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(argv)
+    try:
+        _dump(options)
+    except UsageError as error:
+        print(f"adjoint: {error}", file=sys.stderr)
+        return 2
+    except BrokenPipeError:
+        # The reader has all it wants. Python flushes again at exit, which must not fail in turn.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeyboardInterrupt:
+        return 130
+    except Exception as error:
+        print(_describe(error), file=sys.stderr)
+        return 1
+    return 0
