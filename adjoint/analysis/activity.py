@@ -9,7 +9,7 @@ from adjoint.analysis.aliases import Aliases, root_of
 from adjoint.ir.kinds import Effect, Role, effect, flows
 from adjoint.ir.nodes import Constant, Function, Op, Value
 from adjoint.ir.types import OBJECT, differentiable
-from adjoint.rules.registry import PARTIALS
+from adjoint.rules.registry import partials_of
 
 
 class Activity:
@@ -32,7 +32,7 @@ class Activity:
     def _dependences(self, op: Op) -> Iterator[tuple[Value, Value]]:
         kind = effect(op)
         if op.kind == "map":
-            partials = PARTIALS.get(op.name) if "function" not in op.attrs else None
+            partials = partials_of(op)
             flat = partials and not any(partials) and not (op.name == "sign" and op.result.dtype.kind == "c")
             yield from ((arg, op.result) for arg in op.args if not flat)
         elif op.kind == "foreign":

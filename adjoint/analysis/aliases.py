@@ -49,7 +49,9 @@ class Aliases:
         self.boxed = {self.of(value) for value in boxed} | {self.world}
         # Classes with members that are not plain views of one allocation.
         self.merged = {self.of(value) for value in merged} | self.boxed
-        self.reshaped = {self.of(op.args[0]) for op in ops if op.kind == "viewable"}
+        # Classes in which the strides decide whether a reshape is a view.
+        reshapes = (op for op in ops if op.kind == "viewable" or op.kind == "reshape" and not is_contiguous(op.args[0]))
+        self.reshaped = {self.of(op.args[0]) for op in reshapes}
 
     def _groups(self, op: Op) -> Iterable[list[Value]]:
         if op.kind == "dynamic":

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from adjoint.analysis.aliases import Aliases, root_of
+from adjoint.ir.kinds import Effect, effect
 from adjoint.ir.nodes import Block, Function, Op, Value
 
 # How many trips a loop, and how many elements an array, is taken to have.
@@ -25,6 +26,8 @@ class Schedule:
         self.loops: dict[Op, tuple[Op, ...]] = {}
         self.homes: dict[Value, Block] = {}
         self.block_of: dict[Op, Block] = {}
+        # How many loops are around each block.
+        self.depths: dict[Block, int] = {}
         self.recursive: set[Op] = set()
         for callee in function.reachable():
             self._visit(callee.body, ())
@@ -32,6 +35,7 @@ class Schedule:
 
     def _visit(self, block: Block, loops: tuple[Op, ...]) -> None:
         self.homes.update(dict.fromkeys(block.params, block))
+        self.depths[block] = len(loops)
         for op in block.ops:
             self.order[op], self.loops[op], self.block_of[op] = len(self.order), loops, block
             self.homes.update(dict.fromkeys(op.results, block))
@@ -93,11 +97,8 @@ class Recording:
             copied = cls in self.visible or self.reusable or volatile
             if not lost or copied and not single or self.aliases.has_dynamic and volatile or cls in self.aliases.boxed:
                 continue
-            if (
-                any(op in self.schedule.recursive for op in (*writes, *(read for read, _ in lost)))
-                or writes
-                and not self.may_restore
-            ):
+            recurs = any(op in self.schedule.recursive for op in (*writes, *(read for read, _ in lost)))
+            if recurs or not all(self.may_restore and effect(write) is Effect.WRITE for write in writes):
                 continue
             if sum(map(self._cost, writes)) + MANY * copied <= sum(self._cost(read) for read, _ in lost):
                 self._settled.add(cls)

@@ -13,7 +13,7 @@ from adjoint.ir.builder import Builder, scalar
 from adjoint.ir.kinds import Effect, Role, effect
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, is_constant, placeholder
 from adjoint.ir.types import BOOL, OBJECT, Array, Stack
-from adjoint.rules.registry import PARTIALS
+from adjoint.rules.registry import partials_of, unknown
 from adjoint.runtime.naming import public_name
 from adjoint.runtime.shadows import Shadows
 
@@ -184,9 +184,9 @@ class Mirror(Builder):
 
     def refuse_if_opaque(self, op: Op) -> None:
         """Where an active value reaches a function with no derivative, raise, should that place be reached."""
-        opaque = op.kind == "foreign" and op.attrs["role"] is Role.COMPUTES or op.kind == "map" and not has_rule(op)
-        if opaque and any(map(self.active, op.results)) and (varied := list(filter(self.active.is_varied, op.args))):
-            function = op.attrs.get("function") or (op.args[0].value if op.kind == "foreign" else None)  # type: ignore[attr-defined]
+        varied = list(filter(self.active.is_varied, _without_derivative(op)))
+        if varied and any(map(self.active, op.results)):
+            function = getattr(op.args[0], "value", None) if op.kind == "foreign" else op.attrs.get("function")
             name = public_name(function) if function else f"numpy.{op.name}"
             argument = f"`{varied[0].name}`" if varied[0].name else "an argument that is active"
             problem = f"{name} has no derivative for {argument}"
@@ -197,16 +197,24 @@ class Mirror(Builder):
 def has_rule(op: Op) -> bool:
     if op.name in ("sign", "absolute") and op.args[0].dtype.kind == "c":
         return False
-    ours = "function" not in op.attrs or op.attrs["function"].__module__ == "math"
-    return ours and (op.name in LINEAR or op.name in PARTIALS)
+    return op.name in LINEAR and "function" not in op.attrs or partials_of(op) is not None
+
+
+def _without_derivative(op: Op) -> list[Value]:
+    """The operands for which an operation has a derivative that nobody knows."""
+    if op.kind == "foreign" and op.attrs["role"] is Role.COMPUTES or op.kind == "map" and not has_rule(op):
+        return op.args
+    partials = partials_of(op) if op.kind == "map" else None
+    return [arg for arg, partial in zip(op.args, partials or ()) if partial is unknown]
 
 
 def times_partial(
     builder: Builder, apply_rule: Any, op: Op, k: int, derivative: Value, operands: list[Value], conjugate: bool
 ) -> Value | None:
     """A derivative times the partial of an elementwise function for its operand `k`."""
-    rule = PARTIALS[op.name][k] if has_rule(op) else None
-    if rule is None:
+    partials = partials_of(op) if has_rule(op) else None
+    rule = partials[k] if partials else None
+    if rule is None or rule is unknown:
         return None
     partial = builder.cast(apply_rule(builder, rule, *operands), op.result.dtype)
     if is_constant(partial, 1):

@@ -17,6 +17,7 @@ from adjoint.ir.kinds import Effect, effect
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, is_constant, placeholder
 from adjoint.ir.rewrite import free_values
 from adjoint.ir.types import INT, OBJECT, Array, Scalar, Stack
+from adjoint.optimize.algebra import simplify_dim
 from adjoint.rules.registry import PRIMITIVES
 from adjoint.runtime.residual import run_sweep
 from adjoint.runtime.shadows import Shadows, add_all, clear_all
@@ -42,15 +43,16 @@ class Draft:
     deferred: set[Value] = field(default_factory=set)
 
 
-def _by_value(function: Function) -> set[Value]:
-    """The arrays that are computed, then only read whole, in the same block."""
-    found: set[Value] = set()
-    homes: dict[Value, Block] = {}
+def _by_value(problem: Problem) -> set[Value]:
+    """The arrays that are computed or are inputs, then only read whole, in the same block."""
+    function, aliases = problem.function, problem.aliases
+    private = [value for value in problem.inputs if value.ndim and aliases.of(value) not in aliases.merged]
+    homes = dict.fromkeys(private, function.body)
     for block in function.blocks():
         for op in block.ops:
             if effect(op) is Effect.READ or op.kind == "broadcast" and op.args[0].is_scalar:
                 homes.update(dict.fromkeys((result for result in op.results if result.is_array), block))
-    found.update(homes)
+    found = set(homes)
     for block in function.blocks():
         found.difference_update(block.yields)
         for op in block.ops:
@@ -65,7 +67,7 @@ def _by_value(function: Function) -> set[Value]:
 class Reverse(Mirror):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self.by_value = _by_value(problem.function)
+        self.by_value = _by_value(problem)
         self.reusable = problem.mode == "split"
         self.primal = {block: list(block.ops) for block in problem.function.blocks()}
         self.draft = Draft(Function(problem.function.name + "_reverse"))
@@ -103,7 +105,7 @@ class Reverse(Mirror):
             shape = self.shape(array)
         at = home.ops.index(array.op) + 1 if array.op else 0
         home.ops[at:at] = asked.ops
-        return shape
+        return [simplify_dim(op) or length for op, length in zip(asked.ops, shape)]
 
     def read(self, value: Value) -> Value:
         return self.emit("read", [value], value.type) if value.is_array else value
@@ -257,7 +259,7 @@ class Reverse(Mirror):
             self.op("push", [self.shadows[op.args[0]], self.take_scalar(op.result)])
 
     def reverse_stack_copy(self, op: Op) -> None:
-        if op.result in self.shadows and isinstance(op.result.type.item, Scalar):  # type: ignore[union-attr]
+        if op.result in self.shadows and isinstance(op.result.type, Stack) and isinstance(op.result.type.item, Scalar):
             self.op("stack_add", [self.shadows[op.args[0]], self.shadows[op.result]])
 
     def reverse_stack_add(self, op: Op) -> None:
@@ -369,15 +371,15 @@ class Reverse(Mirror):
         given = [self.map("not_equal", length, 0) for length in self.shape(seed)]
         self.branch(self.all(given), add)
 
-    def cotangent_of(self, value: Value) -> Value:
+    def cotangent_of(self, value: Value, given: list[Value]) -> Value:
+        """An input's cotangent, in memory that neither a later sweep nor any of those already `given` uses."""
         if value.is_scalar:
             return self.take_scalar(value)
-        if value not in self.shadows:
+        d = self.shadows.get(value) or self.take(value)[0]
+        if d is None:
             return self.alloc(self.shape_of(value), value.dtype, zero=True)
-        shadow = self.shadows[value]
-        return (
-            shadow if shadow in self.draft.deferred and shadow.op and shadow.op.kind == "alloc" else self.copy(shadow)
-        )
+        is_new = d.op and (d.op.kind == "alloc" and d in self.draft.deferred or effect(d.op) is Effect.READ)
+        return d if is_new and d not in given else self.copy(d)
 
 
 def draft_sweep(problem: Problem) -> Draft:
@@ -400,7 +402,8 @@ def draft_sweep(problem: Problem) -> Draft:
             transform.seed(output, seed)
     transform.reverse_block(problem.function.body)
     transform.position = None
-    body.yields = [transform.cotangent_of(value) for value in problem.inputs]
+    for value in problem.inputs:
+        body.yields.append(transform.cotangent_of(value, body.yields))
     return draft
 
 

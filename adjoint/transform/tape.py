@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from adjoint.analysis.aliases import root_of
-from adjoint.analysis.recording import Recording
+from adjoint.analysis.recording import MANY, Recording
 from adjoint.ir.builder import Builder
 from adjoint.ir.kinds import Effect, effect, reads
 from adjoint.ir.nodes import Block, Constant, Op, Value
@@ -53,12 +53,14 @@ class _Taper(Builder):
         super().__init__()
         self.problem, self.draft, self.recording = problem, draft, recording
         self.top, self.homes = problem.function.body, recording.schedule.homes
+        self.depths = recording.schedule.depths
         self.stacks = Block()
         self.scopes: list[_Scope] = []
+        # What goes on the tape in any case, so that other values may be recomputed from it for nothing.
         self.taped: set[Value] = set()
         self.snapshots: dict[tuple[Op, Value], Value] = {}
         self.replaced: dict[Value, Value] = {}
-        self.before: dict[Op, list[Op]] = {}
+        self.before: dict[Op | Block, list[Op]] = {}
         self.after: dict[Op | Block, list[Op]] = {}
         self.last: dict[Op | Block, list[Op]] = {}
         self.recursive = {block for callee in problem.function.reachable()[1:] for block in callee.body.nested()}
@@ -99,7 +101,7 @@ class _Taper(Builder):
         popped.name = value.name
         return popped
 
-    def in_primal(self, table: dict, key: Op | Block, position: Position | None) -> Builder:  # type: ignore[type-arg]
+    def in_primal(self, table: dict[Op | Block, list[Op]], key: Op | Block, position: Position | None) -> Builder:
         return Builder(Block([], table.setdefault(key, [])), position)
 
     def log(self, write: Op) -> None:
@@ -123,6 +125,15 @@ class _Taper(Builder):
                     self.log(write)
                     self.draft.origins.update(dict.fromkeys(block.ops[start:], write))
 
+    def plan(self) -> None:
+        """Choose the scalars to tape in the primal's order, since the later ones tend to follow from the earlier."""
+        uses = [(arg, op) for op in self.draft.sweep.walk() for arg in op.args if arg in self.homes]
+        self.taped = {value for value, _ in uses if not (value.op and is_cheap(value.op))}
+        order = self.recording.schedule.order
+        scalars = [(order[value.op], value, op) for value, op in uses if value.is_scalar and value.op]
+        for _, value, op in sorted(scalars, key=lambda use: use[0]):
+            self.taped |= self.missing(value, self.last_moment(self.draft.origins.get(op)), {})
+
     def visit(self, block: Block, time: Op | None) -> None:
         scope = _Scope(block, self.draft.blocks.get(block))
         if scope.primal is not None and time is not None and time.kind == "loop":
@@ -135,8 +146,8 @@ class _Taper(Builder):
                 if op.kind == "read" and now is not None:
                     self.replaced[op.result] = self.contents(op.args[0], now)
                     continue
-                # When the sweep reaches a region, the region's writes have not been taken back yet.
-                op.args = [self.get(arg, self.last_moment(now) if op.blocks else now) for arg in op.args]
+                moment = self.last_moment(now)
+                op.args = [self.get(arg, moment) for arg in op.args]
                 for inner in op.blocks:
                     self.visit(inner, now)
                 block.ops.append(op)
@@ -145,6 +156,7 @@ class _Taper(Builder):
         self.scopes.pop()
 
     def last_moment(self, op: Op | None) -> Op | None:
+        """None for a region with logged writes: when the sweep reaches it, they have not been taken back yet."""
         if op is None or not op.blocks:
             return op
         writes = (inner for block in op.blocks for inner in block.walk() if inner in self.recording.logged)
@@ -173,13 +185,23 @@ class _Taper(Builder):
         best = alone
         if op and is_cheap(op) and depth < DEEPEST and all(self.recording.can_repeat(op, a, time) for a in reads(op)):
             parts = frozenset().union(*(self.missing(arg, time, memo, depth + 1) for arg in op.args))
-            is_view = effect(op) is Effect.VIEW
-            reads_fresh = value.is_scalar and any(part.is_array for part in parts)
-            changes = value.is_array and not is_view and self.problem.aliases.is_written(value)
-            if is_view or not changes and not reads_fresh and len(parts) <= value.is_scalar:
+            if effect(op) is Effect.VIEW or self.is_worth_recomputing(value, parts):
                 best = parts
         memo[value] = best
         return best
+
+    def size(self, value: Value) -> int:
+        """About how many numbers it takes to keep every instance of a value."""
+        return int(MANY ** (self.depths[self.homes[value]] + value.is_array))
+
+    def is_worth_recomputing(self, value: Value, parts: frozenset[Value]) -> bool:
+        cost = sum(map(self.size, parts - self.taped))
+        if value.is_scalar:
+            return cost <= self.size(value)
+        # An array that a loop only uses would be recomputed whole on every trip.
+        here = next((scope.primal for scope in reversed(self.scopes) if scope.primal), self.top)
+        once = self.depths[here] == self.depths[self.homes[value]]
+        return once and cost < self.size(value) and not self.problem.aliases.is_written(value)
 
     def find(self, value: Value) -> Value | None:
         return next((scope.found[value] for scope in reversed(self.scopes) if value in scope.found), None)
@@ -245,6 +267,7 @@ def attach_tape(problem: Problem, draft: Draft, restore: bool = True) -> None:
     recording.decide(taper.needed_reads())
     taper.fill_undos()
     remove_dead(draft.sweep)
+    taper.plan()
     for function in draft.sweep.reachable():
         taper.visit(function.body, None)
         substitute(function.body, taper.replaced)
