@@ -56,6 +56,7 @@ KINDS = {
     "stack": Kind(Effect.FRESH, "nothing"),
     "stack_copy": Kind(Effect.READ, "a stack"),
     "stack_add": Kind(Effect.WRITE, "a stack of scalars, then one to add to it; an empty one counts as zeros"),
+    "stack_size": Kind(Effect.READ, "a stack, whose number of items it gives"),
     "push": Kind(Effect.WRITE, "a stack and an item"),
     "pop": Kind(Effect.WRITE, "a stack"),
     "reserve": Kind(Effect.WRITE, "a stack of scalars and a count; gives a view of that many new items"),

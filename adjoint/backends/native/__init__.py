@@ -1,0 +1,1 @@
+"""The native back end: IR as machine code, through LLVM."""

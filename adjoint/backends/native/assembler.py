@@ -1,0 +1,168 @@
+"""Writes LLVM IR as text: types, constants, instructions, blocks and ways of failing."""
+
+from __future__ import annotations
+
+import itertools
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from adjoint.ir.position import Position
+from adjoint.ir.types import Array, Scalar, Type, real_dtype
+
+
+def scalar_type(dtype: np.dtype[Any]) -> str:
+    if dtype.kind == "c":
+        part = scalar_type(real_dtype(dtype))
+        return f"{{{part}, {part}}}"
+    return {"b": "i1", "f": "double" if dtype.itemsize == 8 else "float"}.get(dtype.kind, f"i{8 * dtype.itemsize}")
+
+
+def stored_type(dtype: np.dtype[Any]) -> str:
+    return "i8" if dtype.kind == "b" else scalar_type(dtype)
+
+
+def parts_of(type: Type) -> list[str]:
+    """The registers that hold a value. An array is its owner, its data, its shape and its strides in elements."""
+    if isinstance(type, Array):
+        return ["ptr", "ptr", *["i64"] * (2 * type.ndim)]
+    return [scalar_type(type.dtype) if isinstance(type, Scalar) else "ptr"]
+
+
+def literal(value: Any, dtype: np.dtype[Any]) -> str:
+    if dtype.kind == "c":
+        part = real_dtype(dtype)
+        return f"{{{scalar_type(part)} {literal(value.real, part)}, {scalar_type(part)} {literal(value.imag, part)}}}"
+    if dtype.kind == "f":
+        return "0x" + struct.pack(">d", float(dtype.type(value))).hex().upper()
+    return str(bool(value)).lower() if dtype.kind == "b" else str(int(value))
+
+
+class Module:
+    """What the functions of one compilation share."""
+
+    def __init__(self) -> None:
+        self.declarations: dict[str, str] = {}
+        self.definitions: list[str] = []
+        self.objects: dict[int, tuple[int, Any]] = {}
+        self.sites: list[Position | None] = [None]
+        self.metadata = ['!{!"memory"}', '!{!"branch_weights", i32 100000, i32 1}']
+        self._tags: dict[Any, str] = {}
+
+    def node(self, text: str) -> str:
+        self.metadata.append(text)
+        return f"!{len(self.metadata) - 1}"
+
+    def tag(self, key: Any) -> str:
+        """The suffix of a load or store, by which accesses under different keys are known not to overlap."""
+        if key not in self._tags:
+            kind = self.node(f'!{{!"class {len(self._tags)}", !0, i64 0}}')
+            self._tags[key] = ", !tbaa " + self.node(f"!{{{kind}, {kind}, i64 0}}")
+        return self._tags[key]
+
+    def object(self, thing: Any) -> str:
+        """A Python object, whose address is filled in when the code is linked."""
+        number, _ = self.objects.setdefault(id(thing), (len(self.objects), thing))
+        self.declarations[f"object.{number}"] = f"@object.{number} = external global i8"
+        return f"@object.{number}"
+
+    def variable(self, type: str) -> str:
+        name = f"@variable.{len(self.definitions)}"
+        self.definitions.append(f"{name} = internal global {type} zeroinitializer, align 16")
+        return name
+
+    def text(self) -> str:
+        metadata = [f"!{k} = {node}" for k, node in enumerate(self.metadata)]
+        return "\n".join([*self.declarations.values(), *self.definitions, *metadata]) + "\n"
+
+
+class Assembler:
+    """One function. It gives false, with a Python exception set, by jumping to the label `unwind`."""
+
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self.entry: list[str] = []
+        self.lines: list[str] = []
+        self.label = "start"
+        self.position: Position | None = None
+        self._numbers = itertools.count()
+
+    def fresh(self, prefix: str = "%v") -> str:
+        return f"{prefix}{next(self._numbers)}"
+
+    def do(self, instruction: str) -> None:
+        self.lines.append("  " + instruction)
+
+    def __call__(self, instruction: str) -> str:
+        name = self.fresh()
+        self.lines.append(f"  {name} = {instruction}")
+        return name
+
+    def begin(self, label: str) -> None:
+        self.lines.append(f"{label}:")
+        self.label = label
+
+    def scratch(self, type: str) -> str:
+        name = self.fresh()
+        self.entry.append(f"  {name} = alloca {type}")
+        return name
+
+    def call(self, result: str, name: str, *args: str, attributes: str = "") -> str:
+        """Call an external function; each argument is a type and an operand."""
+        types = ", ".join(arg[: arg.index("}") + 1] if arg[0] == "{" else arg.partition(" ")[0] for arg in args)
+        self.module.declarations.setdefault(name, f"declare {result} @{name}({types}) nounwind {attributes}")
+        instruction = f"call {result} @{name}({', '.join(args)})"
+        if result == "void":
+            self.do(instruction)
+            return ""
+        return self(instruction)
+
+    def select(self, condition: str, type: str, then: str, otherwise: str) -> str:
+        return self(f"select i1 {condition}, {type} {then}, {type} {otherwise}")
+
+    def offset(self, pointer: str, index: str | int, type: str = "i8") -> str:
+        return self(f"getelementptr {type}, ptr {pointer}, i64 {index}")
+
+    @contextmanager
+    def unless(self, condition: str) -> Iterator[None]:
+        """Instructions for the rare case that a condition does not hold."""
+        rare, after = self.fresh("rare"), self.fresh("after")
+        self.do(f"br i1 {condition}, label %{after}, label %{rare}, !prof !1")
+        self.begin(rare)
+        yield
+        self.do(f"br label %{after}")
+        self.begin(after)
+
+    def fail(self) -> None:
+        sites = self.module.sites
+        if sites[-1] is not self.position:
+            sites.append(self.position)
+        self.do(f"store i64 {len(sites) - 1}, ptr {self.offset('%run', 4, 'i64')}{self.module.tag('run')}")
+        self.do("br label %unwind")
+        self.begin(self.fresh("dead"))
+
+    def require(self, condition: str, error: str | None = None, *args: str) -> None:
+        """Fail unless a condition holds; `error` names the function that sets the exception, if none has."""
+        with self.unless(condition):
+            if error:
+                self.call("void", f"adjoint_{error}_error", *args, attributes="cold")
+            self.fail()
+
+    def present(self, pointer: str) -> str:
+        self.require(self(f"icmp ne ptr {pointer}, null"))
+        return pointer
+
+    def choose(
+        self, condition: str, types: Sequence[str], then: Callable[[], list[str]], otherwise: Callable[[], list[str]]
+    ) -> list[str]:
+        labels, after, ends = (self.fresh("then"), self.fresh("else")), self.fresh("join"), []
+        self.do(f"br i1 {condition}, label %{labels[0]}, label %{labels[1]}")
+        for label, fill in zip(labels, (then, otherwise)):
+            self.begin(label)
+            ends.append((fill(), self.label))
+            self.do(f"br label %{after}")
+        self.begin(after)
+        return [self(f"phi {t} " + ", ".join(f"[{vs[k]}, %{at}]" for vs, at in ends)) for k, t in enumerate(types)]

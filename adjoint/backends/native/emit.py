@@ -1,0 +1,404 @@
+"""Functions of scalar IR as LLVM: control flow, ownership, and calls in both directions.
+
+A value that is made in a block owns one reference, which is released after its last use there; a view borrows from
+its array. Each reference held is also in a slot, so that a failure can release whatever is held at that moment.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from adjoint.analysis.aliases import Aliases
+from adjoint.backends.native import arithmetic, memory, objects
+from adjoint.backends.native.assembler import Assembler, Module, literal, parts_of
+from adjoint.backends.native.memory import View
+from adjoint.ir.kinds import Effect, effect
+from adjoint.ir.nodes import Block, Constant, Function, Op, Value, is_constant
+from adjoint.ir.rewrite import operands
+from adjoint.ir.types import BOOL, COMPLEX, FLOAT, INT, OBJECT, Array, Scalar, Stack, Type
+
+# How many trips of loops pass between two looks at Ctrl-C.
+FUEL = 1 << 20
+# How much of the machine's stack recursive functions may use. Threads have as little as 512 KiB on some systems.
+STACK_BYTES = 400_000
+
+
+def emit_module(entry: Function, aliases: Aliases, report: Callable[..., Any]) -> Module:
+    """A module whose function `entry` has Python's fastcall convention."""
+    module = Module()
+    names = {function: f"function.{k}" for k, function in enumerate(entry.reachable())}
+    for function in names:
+        _Emitter(module, names, aliases).function(function, function is entry)
+    asm = Assembler(module)
+    run, result = asm.scratch("[5 x i64]"), asm.scratch("ptr")
+    floor = asm(f"sub i64 {asm(f'ptrtoint ptr {run} to i64')}, {STACK_BYTES}")
+    calls = asm(f"sext i32 {asm.call('i32', 'Py_GetRecursionLimit')} to i64")
+    for k, value in enumerate(("0", "-1", calls, floor, "0")):
+        asm.do(f"store i64 {value}, ptr {asm.offset(run, k, 'i64')}")
+    with asm.unless(asm(f"call i1 @{names[entry]}(ptr {run}, ptr {result}, ptr %args)")):
+        site = asm(f"load i64, ptr {asm.offset(run, 4, 'i64')}")
+        asm.call("void", "adjoint_report", f"ptr {module.object(report)}", f"i64 {site}")
+        asm.do(f"store ptr null, ptr {result}")
+    asm.do(f"ret ptr {asm(f'load ptr, ptr {result}')}")
+    module.definitions += [
+        "define ptr @entry(ptr %self, ptr %args, i64 %count) {",
+        "start:",
+        *asm.entry,
+        *asm.lines,
+        "}",
+    ]
+    return module
+
+
+def _lender(value: Value) -> Value:
+    while value.op and (effect(value.op) is Effect.VIEW or value.op.kind in ("reserve", "release")):
+        value = value.op.args[0]
+    return value
+
+
+def _flat(types: Sequence[Type]) -> list[str]:
+    return [part for type in types for part in parts_of(type)]
+
+
+class _Emitter(Assembler):
+    def __init__(self, module: Module, names: dict[Function, str], aliases: Aliases) -> None:
+        super().__init__(module)
+        self.names, self.aliases = names, aliases
+        self.registers: dict[Value, list[str]] = {}
+        self.slots: dict[Value, int] = {}
+        # Even slots hold headers, odd ones objects.
+        self.free: tuple[list[int], list[int]] = [], []
+        self.slot_count = 0
+
+    def get(self, value: Value) -> list[str]:
+        if not isinstance(value, Constant):
+            return self.registers[value]
+        match value.type:
+            case Scalar(dtype):
+                if value.type == INT and not -(2**63) <= value.value < 2**63:
+                    self.require("false", "overflow")
+                    return ["0"]
+                return [literal(value.value, dtype)]
+            case Array(_, ndim):
+                return ["null", self.module.variable("[2 x i64]"), *["0"] * (2 * ndim)]
+            case Stack():
+                return ["null"]
+        return [self.module.object(value.value)]
+
+    def one(self, value: Value) -> str:
+        return self.get(value)[0]
+
+    def key(self, value: Value) -> Any:
+        return self.aliases.of(value)
+
+    def tag(self, value: Value) -> str:
+        return self.module.tag(self.key(value))
+
+    # Ownership.
+
+    def retain(self, value: Value) -> list[str]:
+        parts = self.get(value)
+        if not value.is_scalar:
+            self.call("void", "Py_IncRef" if value.type == OBJECT else "adjoint_retain", f"ptr {parts[0]}")
+        return parts
+
+    def own(self, value: Value, parts: list[str]) -> None:
+        self.registers[value] = parts
+        if not value.is_scalar:
+            free = self.free[value.type == OBJECT]
+            if not free:
+                self.free[0].append(self.slot_count)
+                self.free[1].append(self.slot_count + 1)
+                self.slot_count += 2
+            self.slots[value] = free.pop()
+            self._fill(self.slots[value], parts[0])
+
+    def own_all(self, values: Sequence[Value], parts: Sequence[str]) -> None:
+        rest = iter(parts)
+        for value in values:
+            self.own(value, [next(rest) for _ in parts_of(value.type)])
+
+    def drop(self, value: Value) -> None:
+        if (slot := self.slots.pop(value, None)) is not None:
+            self._fill(slot, "null")
+            self.call("void", "Py_DecRef" if slot % 2 else "adjoint_release", f"ptr {self.one(value)}")
+            self.free[slot % 2].append(slot)
+
+    def _fill(self, slot: int, pointer: str) -> None:
+        self.do(f"store ptr {pointer}, ptr {self.offset('%slots', slot, 'ptr')}{self.module.tag('slots')}")
+
+    def temporary(self, pointer: str) -> Value:
+        value = Value(OBJECT)
+        self.own(value, [self.present(pointer)])
+        return value
+
+    # Functions and regions.
+
+    def function(self, function: Function, is_entry: bool) -> None:
+        body, params = function.body, ["ptr %args"] if is_entry else []
+        self.do(f"store i64 {FUEL}, ptr %fuel")
+        for k, param in enumerate(body.params):
+            if not is_entry:
+                self.registers[param] = [self.fresh() for _ in parts_of(param.type)]
+                params += [f"{type} {name}" for type, name in zip(parts_of(param.type), self.registers[param])]
+                continue
+            thing = self(f"load ptr, ptr {self.offset('%args', k, 'ptr')}")
+            if param.type == OBJECT:
+                self.registers[param] = [thing]
+            else:
+                self.own(param, objects.unbox(self, param.type, thing, k in function.contiguous))
+        for k, (type, part) in enumerate(zip(_flat([v.type for v in body.yields]), self.block(body))):
+            self.do(f"store {type} {part}, ptr {self.offset('%out', 16 * k)}")
+        self.do("ret i1 true")
+        self.begin("unwind")
+        self.call("void", "adjoint_unwind", "ptr %slots", f"i64 {self.slot_count}", attributes="cold")
+        self.do("ret i1 false")
+        slots = f"[{self.slot_count} x ptr]"
+        self.module.definitions += [
+            f"define internal i1 @{self.names[function]}({', '.join(['ptr %run', 'ptr %out', *params])}) "
+            '"prefer-vector-width"="512" {',
+            "start:",
+            f"  %slots = alloca {slots}",
+            "  %fuel = alloca i64",
+            *self.entry,
+            f"  store {slots} zeroinitializer, ptr %slots",
+            *self.lines,
+            "}",
+        ]
+
+    def block(self, block: Block) -> list[str]:
+        """Emit a block, and give its yields, each with a reference of its own."""
+        owned = [*block.params, *(result for op in block.ops for result in op.results)]
+        last = {value: -1 for value in owned if not value.is_scalar}
+        for index, op in enumerate(block.ops):
+            last.update({v: index for v in map(_lender, (*operands(op), *op.results)) if v in last})
+        last.update({value: len(block.ops) for value in map(_lender, block.yields) if value in last})
+        dying: dict[int, list[Value]] = {}
+        for value, index in last.items():
+            dying.setdefault(index, []).append(value)
+        for index, op in enumerate(block.ops):
+            self.position = op.position
+            if effect(op) is Effect.VIEW:
+                array, rest = View.of(self.get(op.args[0])), list(map(self.one, op.args[1:]))
+                self.registers[op.result] = memory.view(self, op, array, rest).parts()
+            else:
+                getattr(self, "emit_" + op.kind)(op)
+            for value in dying.get(index, ()):
+                self.drop(value)
+        parts = [part for value in block.yields for part in self.retain(value)]
+        for value in (*dying.get(-1, ()), *dying.get(len(block.ops), ())):
+            self.drop(value)
+        return parts
+
+    def emit_if(self, op: Op) -> None:
+        then, otherwise = op.blocks
+        types = _flat([result.type for result in op.results])
+        parts = self.choose(self.one(op.args[0]), types, lambda: self.block(then), lambda: self.block(otherwise))
+        self.own_all(op.results, parts)
+
+    def spend(self, trips: str) -> None:
+        left = self(f"sub i64 {self('load i64, ptr %fuel')}, {trips}")
+        self.do(f"store i64 {left}, ptr %fuel")
+        with self.unless(self(f"icmp sgt i64 {left}, 0")):
+            self.do(f"store i64 {FUEL}, ptr %fuel")
+            self.require(self.call("i1", "adjoint_poll", attributes="cold"))
+
+    def _trips(self, start: str, stop: str, step: str) -> str:
+        """`len(range(start, stop, step))`, as an unsigned number."""
+        up = self(f"icmp sgt i64 {step}, 0")
+        low, high = self.select(up, "i64", start, stop), self.select(up, "i64", stop, start)
+        size = self.select(up, "i64", step, self(f"sub i64 0, {step}"))
+        span = self(f"sub i64 {self(f'sub i64 {high}, {low}')}, 1")
+        return self.select(
+            self(f"icmp slt i64 {low}, {high}"), "i64", self(f"add i64 {self(f'udiv i64 {span}, {size}')}, 1"), "0"
+        )
+
+    def emit_loop(self, op: Op) -> None:
+        """A loop that is `bounded` by the size of an array is paid for at once, so that its body can vectorise."""
+        [body], (start, stop, step, go) = op.blocks, map(self.one, op.args[:4])
+        trips = self._trips(start, stop, step)
+        if "bounded" in op.attrs:
+            self.spend(trips)
+        types = ["i64", "i1", *_flat([result.type for result in op.results])]
+        initial = ["0", go, *(part for value in op.args[4:] for part in self.retain(value))]
+        before, head, inside, after = self.label, self.fresh("head"), self.fresh("body"), self.fresh("done")
+        self.do(f"br label %{head}")
+        self.begin(head)
+        phis, at = [self.fresh() for _ in types], len(self.lines)
+        self.lines += [""] * len(phis)
+        more = self(f"icmp ne i64 {phis[0]}, {trips}")
+        unbroken = is_constant(op.args[3], True) and is_constant(body.yields[0], True)
+        self.do(f"br i1 {more if unbroken else self(f'and i1 {more}, {phis[1]}')}, label %{inside}, label %{after}")
+        self.begin(inside)
+        flag = "nsw " * ("bounded" in op.attrs)
+        self.own_all(
+            body.params, [self(f"add {flag}i64 {start}, {self(f'mul {flag}i64 {phis[0]}, {step}')}"), *phis[2:]]
+        )
+        if "bounded" not in op.attrs:
+            self.spend("1")
+        yields = self.block(body)
+        following = [self(f"add nuw i64 {phis[0]}, 1"), *yields]
+        for k, (name, type) in enumerate(zip(phis, types)):
+            self.lines[at + k] = f"  {name} = phi {type} [{initial[k]}, %{before}], [{following[k]}, %{self.label}]"
+        self.do(f"br label %{head}{self._hints(op)}")
+        self.begin(after)
+        self.own_all(op.results, phis[2:])
+
+    def _hints(self, op: Op) -> str:
+        """Unrolling gains little beside vectorising, and takes most of the time to compile."""
+        hints = ['!{!"llvm.loop.unroll.runtime.disable"}']
+        if "bounded" in op.attrs:
+            hints += ['!{!"llvm.loop.interleave.count", i32 1}', '!{!"llvm.loop.vectorize.predicate.enable", i1 true}']
+        else:
+            hints += ['!{!"llvm.loop.unroll.disable"}', '!{!"llvm.loop.vectorize.width", i32 1}']
+        nodes = ", ".join(map(self.module.node, hints))
+        return ", !llvm.loop " + self.module.node(f"distinct !{{!{len(self.module.metadata)}, {nodes}}}")
+
+    def emit_call(self, op: Op) -> None:
+        calls, tag = self.offset("%run", 2, "i64"), self.module.tag("run")
+        left, floor = self(f"load i64, ptr {calls}{tag}"), self(f"load i64, ptr {self.offset('%run', 3, 'i64')}{tag}")
+        room = self(f"icmp ugt i64 {self('ptrtoint ptr %slots to i64')}, {floor}")
+        self.require(self(f"and i1 {room}, {self(f'icmp sgt i64 {left}, 0')}"), "recursion")
+        self.require(self(f"icmp eq i32 {self.call('i32', 'PyErr_CheckSignals')}, 0"))
+        self.do(f"store i64 {self(f'sub i64 {left}, 1')}, ptr {calls}{tag}")
+        types = _flat([result.type for result in op.results])
+        out = self.scratch(f"[{2 * len(types)} x i64]")
+        args = [f"{type} {part}" for arg in op.args for type, part in zip(parts_of(arg.type), self.get(arg))]
+        done, after = (
+            self(f"call i1 @{self.names[op.attrs['callee']]}({', '.join(['ptr %run', f'ptr {out}', *args])})"),
+            self.fresh("after"),
+        )
+        self.do(f"br i1 {done}, label %{after}, label %unwind, !prof !1")
+        self.begin(after)
+        self.do(f"store i64 {left}, ptr {calls}{tag}")
+        self.own_all(op.results, [self(f"load {type}, ptr {self.offset(out, 16 * k)}") for k, type in enumerate(types)])
+
+    # Scalars and arrays.
+
+    def emit_map(self, op: Op) -> None:
+        self.own(op.result, [arithmetic.emit_map(self, op, list(map(self.one, op.args)))])
+
+    def emit_dim(self, op: Op) -> None:
+        array = View.of(self.get(op.args[0]))
+        self.own(op.result, [(array.shape if op.kind == "dim" else array.strides)[op.attrs["axis"]]])
+
+    emit_stride = emit_dim
+
+    def emit_address(self, op: Op) -> None:
+        self.own(op.result, [self(f"ptrtoint ptr {self.get(op.args[0])[1]} to i64")])
+
+    def emit_alloc(self, op: Op) -> None:
+        self.own(
+            op.result, memory.allocate(self, list(map(self.one, op.args)), op.result.dtype, "zero" in op.attrs).parts()
+        )
+
+    def emit_load(self, op: Op) -> None:
+        array = op.args[0]
+        at = memory.address(self, op, View.of(self.get(array)), list(map(self.one, op.args[1:])))
+        self.own(op.result, [memory.load(self, at, array.dtype, self.tag(array))])
+
+    def emit_store(self, op: Op) -> None:
+        array, value = op.args[0], self.one(op.args[-1])
+        at = memory.address(self, op, View.of(self.get(array)), list(map(self.one, op.args[1:-1])))
+        if op.kind == "increment":
+            addition = Op(
+                "map", [op.args[-1]] * 2, [op.args[-1].like()], {"name": "add", "reorder": "reorder" in op.attrs}
+            )
+            value = arithmetic.emit_map(self, addition, [memory.load(self, at, array.dtype, self.tag(array)), value])
+        memory.store(self, at, value, array.dtype, self.tag(array))
+
+    emit_increment = emit_store
+
+    # Stacks.
+
+    def emit_stack(self, op: Op) -> None:
+        assert isinstance(op.result.type, Stack)
+        self.own(op.result, [memory.new_stack(self, op.result.type.item)])
+
+    def emit_stack_copy(self, op: Op) -> None:
+        self.own(
+            op.result, [self.present(self.call("ptr", "adjoint_copy_stack", "ptr %run", f"ptr {self.one(op.args[0])}"))]
+        )
+
+    def emit_stack_size(self, op: Op) -> None:
+        [stack] = op.args
+        assert isinstance(stack.type, Stack)
+        size = memory.filled(self, self.one(stack), self.key(stack))
+        self.own(op.result, [self(f"udiv i64 {size}, {memory.item_size(stack.type.item)}")])
+
+    def emit_push(self, op: Op) -> None:
+        stack, item = op.args
+        memory.push(
+            self,
+            self.one(stack),
+            item.type,
+            self.get(item),
+            self.key(stack),
+            self.module.tag(("items", self.key(stack))) if not item.is_scalar else self.tag(stack),
+        )
+        self.retain(item)
+
+    def emit_pop(self, op: Op) -> None:
+        [stack], item = op.args, op.result
+        tag = self.tag(stack) if item.is_scalar else self.module.tag(("items", self.key(stack)))
+        self.own(item, memory.pop(self, self.one(stack), item.type, self.key(stack), tag))
+
+    def emit_reserve(self, op: Op) -> None:
+        stack, count = op.args
+        size = self(f"mul i64 {self.one(count)}, {op.result.dtype.itemsize}")
+        data = getattr(memory, op.kind)(self, self.one(stack), size, self.key(stack))
+        self.registers[op.result] = View("null", data, [self.one(count)], ["1"]).parts()
+
+    emit_release = emit_reserve
+
+    # Python objects.
+
+    def emit_box(self, op: Op) -> None:
+        [value] = op.args
+        self.own(op.result, [self.present(objects.box(self, value.type, self.get(value), "weak" in op.attrs))])
+
+    def emit_unbox(self, op: Op) -> None:
+        self.own(op.result, objects.unbox(self, op.result.type, self.one(op.args[0])))
+
+    def call_python(self, function: Value, args: Sequence[Value], keywords: tuple[str, ...] = ()) -> Value:
+        held = {
+            k: self.temporary(objects.box(self, arg.type, self.get(arg), arg.type in (BOOL, INT, FLOAT, COMPLEX)))
+            for k, arg in enumerate(args)
+            if arg.type != OBJECT
+        }
+        vector = self.scratch(f"[{len(args)} x ptr]")
+        for k, arg in enumerate(args):
+            self.do(f"store ptr {self.one(held.get(k, arg))}, ptr {self.offset(vector, k, 'ptr')}")
+        details = (
+            f"ptr {vector}",
+            f"i64 {len(args) - len(keywords)}",
+            f"ptr {self.module.object(keywords) if keywords else 'null'}",
+        )
+        result = self.temporary(self.call("ptr", "PyObject_Vectorcall", f"ptr {self.one(function)}", *details))
+        for value in held.values():
+            self.drop(value)
+        return result
+
+    def _receive(self, result: Value, thing: Value) -> None:
+        self.own(
+            result, self.retain(thing) if result.type == OBJECT else objects.unbox(self, result.type, self.one(thing))
+        )
+
+    def emit_foreign(self, op: Op) -> None:
+        returned = self.call_python(op.args[0], op.args[1:], op.attrs.get("keywords", ()))
+        for k, result in enumerate(op.results):
+            if len(op.results) == 1 and "packed" not in op.attrs:
+                self._receive(result, returned)
+            else:
+                item = self.temporary(self.call("ptr", "PySequence_GetItem", f"ptr {self.one(returned)}", f"i64 {k}"))
+                self._receive(result, item)
+                self.drop(item)
+        self.drop(returned)
+
+    def emit_raise(self, op: Op) -> None:
+        error = self.call_python(op.args[0], op.args[1:]) if isinstance(op.args[0], Constant) else op.args[0]
+        self.call("void", "adjoint_raise", f"ptr {self.one(error)}", attributes="cold")
+        self.fail()
+        if error is not op.args[0]:
+            self.drop(error)

@@ -1,0 +1,96 @@
+"""Optimises LLVM IR, loads it into this process, and makes its entry point a built-in function."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import importlib.resources
+import itertools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import llvmlite.binding as llvm
+import numpy as np
+
+from adjoint.runtime.checks import tape_limit, tape_overflow
+
+_numbers = itertools.count()
+# Their places in NumPy's table of C functions, which are part of its ABI.
+_NUMPY_API = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_EquivTypes": 182, "PyArray_SetBaseObject": 282}
+_FASTCALL = 0x80
+
+
+class _MethodDef(ctypes.Structure):
+    _fields_ = (("name", ctypes.c_char_p), ("code", ctypes.c_void_p), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p))
+
+
+@functools.cache
+def machine(level: int = 2) -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    target, features = llvm.Target.from_default_triple(), llvm.get_host_cpu_features().flatten()
+    return target.create_target_machine(llvm.get_host_cpu_name(), features, opt=level, reloc="pic", codemodel="small")
+
+
+def parse(text: str) -> Any:
+    module = llvm.parse_assembly(text, llvm.create_context())
+    module.triple, module.data_layout = machine().triple, str(machine().target_data)
+    module.verify()
+    return module
+
+
+def optimised(text: str) -> Any:
+    module, options = parse(text), llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_vectorization = options.slp_vectorization = True
+    builder = llvm.create_pass_builder(machine(), options)
+    builder.getModulePassManager().run(module, builder)
+    return module
+
+
+def _numpy_functions() -> dict[str, int]:
+    get = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
+    table = get(("PyCapsule_GetPointer", ctypes.pythonapi))(np._core._multiarray_umath._ARRAY_API, None)  # type: ignore[attr-defined]
+    return {name: table[index] for name, index in _NUMPY_API.items()}
+
+
+def _link(code: bytes, symbols: Mapping[str, int], exported: str, *libraries: Any) -> Any:
+    builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process().export_symbol(exported)
+    for library in libraries:
+        builder.add_jit_library(library.name)
+    for name, address in {**_numpy_functions(), **symbols}.items():
+        builder.import_symbol(name, address)
+    library = builder.link(_engine(), f"adjoint{next(_numbers)}")
+    # Buffers and tapes that Python holds call back into their code when they are freed, even at exit.
+    library.detach()
+    return library
+
+
+@functools.cache
+def _engine() -> Any:
+    engine = llvm.create_lljit_compiler(machine(), use_jit_link=True)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))
+    return engine
+
+
+@functools.cache
+def _runtime() -> Any:
+    text = importlib.resources.files(__package__).joinpath("runtime.ll").read_text(encoding="utf-8")
+    objects = {
+        "ndarray_type": np.ndarray,
+        "byte_dtype": np.dtype(np.uint8),
+        "tape_limit": tape_limit,
+        "tape_overflow": tape_overflow,
+    }
+    return _link(
+        machine(1).emit_object(parse(text)), {name: id(thing) for name, thing in objects.items()}, "adjoint_release"
+    )
+
+
+def load(text: str, objects: Mapping[str, Any]) -> Callable[..., Any]:
+    """The function `entry` of a module, whose external symbols `objects` stand for Python objects."""
+    code = machine().emit_object(optimised(text))
+    library = _link(code, {name: id(thing) for name, thing in objects.items()}, "entry", _runtime())
+    definition = _MethodDef(b"compiled", library["entry"], _FASTCALL, None)
+    make = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+    # The function's `self` keeps alive what the code points to.
+    return make(("PyCFunction_NewEx", ctypes.pythonapi))(ctypes.addressof(definition), (definition, objects), None)  # type: ignore[no-any-return]

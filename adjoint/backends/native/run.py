@@ -1,0 +1,56 @@
+"""The order of the native back end's passes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from adjoint.analysis.aliases import Aliases
+from adjoint.backends.native import jit
+from adjoint.backends.native.assembler import Module
+from adjoint.backends.native.delegate import delegate
+from adjoint.backends.native.emit import emit_module
+from adjoint.backends.native.fuse import fuse
+from adjoint.backends.native.versioning import version_loops
+from adjoint.errors import locate
+from adjoint.ir.nodes import Function, Value
+from adjoint.ir.types import OBJECT
+from adjoint.optimize.dead import remove_dead
+from adjoint.optimize.simplify import simplify
+
+Groups = Sequence[Sequence[Value]]
+
+
+def _aliases(function: Function, groups: Groups) -> Aliases:
+    """An array that comes out of a Python object may be any that Python can see."""
+    unboxed = [op.result for op in function.walk() if op.kind == "unbox" and not op.result.is_scalar]
+    from_objects = [value for value in unboxed if value.op and not value.op.attrs.get("entry")]
+    visible = [*unboxed, *(param for param in function.params if param.type != OBJECT)] if from_objects else []
+    return Aliases(function, [*groups, visible])
+
+
+def _lower(function: Function, groups: Groups) -> Module:
+    def report(error: BaseException, site: int) -> None:
+        locate(error, module.sites[site])
+
+    delegate(function)
+    fuse(function, _aliases(function, groups))
+    simplify(function, memory=False)
+    remove_dead(function)
+    version_loops(function)
+    module = emit_module(function, _aliases(function, groups), report)
+    return module
+
+
+def compile_native(function: Function, groups: Groups) -> Callable[..., Any]:
+    """Machine code for a flattened function, which this changes. Of its parameters, only `groups` may overlap."""
+    module = _lower(function, groups)
+    return jit.load(module.text(), {f"object.{number}": thing for number, thing in module.objects.values()})
+
+
+def llvm_text(function: Function, groups: Groups) -> str:
+    return str(jit.optimised(_lower(function, groups).text()))
+
+
+def assembly_text(function: Function, groups: Groups) -> str:
+    return str(jit.machine().emit_assembly(jit.optimised(_lower(function, groups).text())))
