@@ -154,6 +154,8 @@ def _try(scope: Scope, node: Any) -> None:
         scope.handling.append(error)
         statements(scope, handler.body)
         scope.handling.pop()
+        if handler.name is not None and (variable := scope.variables.get(scope.mangle(handler.name.id))):
+            scope.op("delete", [], variable=variable)
         leave()
 
     if not node.handlers:

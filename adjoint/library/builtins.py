@@ -113,6 +113,99 @@ def reduce(function: Any, iterable: Any, result: Any = _MISSING) -> Any:
     return result
 
 
+@implements(sorted)
+def in_order(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> list[Any]:
+    items = list(iterable)
+    order = intrinsics.order(items if key is None else [key(item) for item in items], reverse)
+    return [items[order[k]] for k in range(len(items))]
+
+
+@implements(list.sort)
+def sort(self: list[Any], *, key: Any = None, reverse: bool = False) -> None:
+    for k, item in enumerate(sorted(self, key=key, reverse=reverse)):
+        self[k] = item
+
+
+@implements(list.index, tuple.index)
+def position(self: Any, value: Any, /) -> int:
+    for k, item in enumerate(self):
+        if item == value:
+            return k
+    raise ValueError("the value is not in the sequence")
+
+
+@implements(list.count, tuple.count)
+def occurrences(self: Any, value: Any, /) -> int:
+    return sum(1 for item in self if item == value)
+
+
+@implements(list.remove)
+def remove(self: list[Any], value: Any, /) -> None:
+    del self[self.index(value)]
+
+
+@implements(operator.attrgetter)
+def attribute_getter(name: str, /) -> Any:
+    return lambda thing: functools.reduce(getattr, intrinsics.static(name).split("."), thing)
+
+
+@implements(operator.itemgetter)
+def item_getter(key: Any, /) -> Any:
+    return lambda thing: thing[key]
+
+
+@implements(itertools.islice)
+def window(iterable: Any, first: Any, /, *rest: Any) -> Iterator[Any]:
+    start, stop, step = (first, *rest, None)[:3] if rest else (None, first, None)
+    start, step, k = start or 0, step or 1, 0
+    if stop is not None and stop <= 0:
+        return
+    for item in iterable:
+        if k >= start and (k - start) % step == 0:
+            yield item
+        k += 1
+        if stop is not None and k >= stop:
+            return
+
+
+@implements(itertools.pairwise)
+def pairwise(iterable: Any, /) -> Iterator[Any]:
+    previous = _MISSING
+    for item in iterable:
+        if previous is not _MISSING:
+            yield previous, item
+        previous = item
+
+
+@implements(itertools.accumulate)
+def accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Iterator[Any]:
+    result = _MISSING if initial is None else initial
+    if result is not _MISSING:
+        yield result
+    for item in iterable:
+        result = item if result is _MISSING else (func or operator.add)(result, item)
+        yield result
+
+
+def _choose(pool: Any, start: int, size: int) -> Iterator[Any]:
+    if not size:
+        yield ()
+        return
+    for k in range(start, len(pool)):
+        for rest in _choose(pool, k + 1, size - 1):
+            yield (pool[k], *rest)
+
+
+@implements(itertools.combinations)
+def combinations(iterable: Any, r: int) -> Iterator[Any]:
+    return _choose(iterable if isinstance(iterable, (range, tuple)) else list(iterable), 0, intrinsics.static(r))
+
+
+@implements(itertools.starmap)
+def starmap(function: Any, iterable: Any, /) -> Iterator[Any]:
+    return (function(*items) for items in iterable)
+
+
 @implements(itertools.count)
 def count(start: Any = 0, step: Any = 1) -> Iterator[Any]:
     while True:

@@ -32,6 +32,16 @@ def call_special(receiver: Any, name: str) -> Any:
     raise NotImplementedError
 
 
+def truncate(items: list[Any], size: int) -> None:
+    """Shorten a packed list."""
+    raise NotImplementedError
+
+
+def order(keys: list[Any], reverse: bool) -> Any:
+    """The indices that sort a list, as an array."""
+    raise NotImplementedError
+
+
 def allocate(shape: tuple[int, ...], dtype: Any, zero: bool) -> Any:
     raise NotImplementedError
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import heapq
 import operator
 import types
 import warnings
@@ -11,16 +12,18 @@ from typing import Any
 from adjoint.runtime.structure import is_record_class
 
 _SINK_PACKAGES = frozenset(["logging", "matplotlib", "pprint", "time"])
-_CONTAINERS = (list, tuple, dict, collections.deque, collections.OrderedDict)
+_CONTAINERS = (list, tuple, dict, collections.deque, collections.OrderedDict, collections.defaultdict, set, frozenset)
 _MOVING_METHODS = frozenset(
     "append appendleft clear copy extend get insert items keys pop popitem popleft reverse rotate setdefault update "
-    "values __getitem__ __setitem__ __delitem__".split()
+    "values add discard remove __getitem__ __setitem__ __delitem__".split()
 )
 _ITERATORS = frozenset(
     type(iterate(container))
-    for container in ([], (), {}, {}.values(), {}.items(), collections.deque())
+    for container in ([], (), {}, {}.values(), {}.items(), collections.deque(), collections.OrderedDict().items())
     for iterate in (iter, reversed)
-) - {reversed}
+) - {reversed} | {type(iter(set()))}
+_HEAP_FUNCTIONS = (heapq.heappush, heapq.heappop, heapq.heapify, heapq.heapreplace, heapq.heappushpop)
+_PLAIN_FACTORIES = (None, int, float, list, dict, set)
 
 
 def is_sink(function: Any) -> bool:
@@ -31,7 +34,10 @@ def is_sink(function: Any) -> bool:
 
 def moves_references(function: Any) -> bool:
     """Whether a function is a method of a built-in container that computes nothing with the items."""
-    return getattr(function, "__objclass__", None) in _CONTAINERS and function.__name__ in _MOVING_METHODS
+    owner = getattr(function, "__objclass__", None)
+    if isinstance(owner, type) and issubclass(owner, BaseException):
+        return bool(function.__name__ == "__init__")
+    return owner in _CONTAINERS and function.__name__ in _MOVING_METHODS or any(function is f for f in _HEAP_FUNCTIONS)
 
 
 def call_moves_references(function: Any, args: tuple[Any, ...]) -> bool:
@@ -39,6 +45,10 @@ def call_moves_references(function: Any, args: tuple[Any, ...]) -> bool:
     if type(function) is types.BuiltinMethodType and type(function.__self__) in _CONTAINERS:
         function, args = getattr(type(function.__self__), function.__name__), (function.__self__, *args)
     cls = type(args[0]) if args else None
+    if cls is collections.defaultdict and args[0].default_factory not in _PLAIN_FACTORIES:
+        return False
+    if any(function is container for container in (set, frozenset, collections.deque, collections.OrderedDict)):
+        return cls in _CONTAINERS or cls in _ITERATORS
     if moves_references(function):
         return function.__name__ not in ("extend", "update") or all(type(arg) in _CONTAINERS for arg in args)
     if function is operator.getitem or function is operator.delitem or function is iter:
@@ -47,6 +57,10 @@ def call_moves_references(function: Any, args: tuple[Any, ...]) -> bool:
         return cls in _CONTAINERS and type(args[1]) is not slice
     if function is getattr and cls is not None:
         found = getattr(cls, args[1], None)
-        held = is_record_class(cls) and found is None and not hasattr(cls, "__getattr__")
-        return held or isinstance(found, types.FunctionType | types.MethodDescriptorType)
+        held = (is_record_class(cls) or issubclass(cls, BaseException)) and not hasattr(cls, "__getattr__")
+        return (
+            held
+            and (found is None or found is BaseException.args)
+            or isinstance(found, types.FunctionType | types.MethodDescriptorType)
+        )
     return function is next and cls in _ITERATORS

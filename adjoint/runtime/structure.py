@@ -6,6 +6,8 @@ import functools
 import types
 from typing import Any
 
+import numpy as np
+
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
 
@@ -114,6 +116,15 @@ def refill(target: Any, source: Any) -> None:
             object.__delattr__(target, name)
         for name, value in contents.items():
             set_field(target, name, value)
+
+
+def put(column: list[Any], index: int, item: Any) -> None:
+    """Set an item of a list, or add one just past its end."""
+    column[index : index + 1] = [item]
+
+
+def order(keys: list[Any], reverse: bool) -> Any:
+    return np.array(sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse), np.int64)
 
 
 def same(thing: Any) -> Any:

@@ -16,7 +16,7 @@ from adjoint.library import indexing
 from adjoint.library import intrinsics as library
 from adjoint.rules.registry import PRIMITIVES
 from adjoint.runtime import checks
-from adjoint.specialize import boxing, calls, classes, containers, control
+from adjoint.specialize import boxing, calls, classes, containers, control, packing
 from adjoint.specialize import numeric as arithmetic
 from adjoint.specialize.context import Context, Decline
 from adjoint.specialize.intrinsics import intrinsic
@@ -136,6 +136,8 @@ def _with_key(cx: Context, key: Abstract, use: Any) -> Abstract:
 
         return nested(())
     key = cx.force(key)
+    if packing.is_packed(cx, key):
+        key = calls.invoke(cx, np.array, key)
     if isinstance(key, Number) and key.kinds <= {1, 5}:
         return use(Typed(key.whole, True))  # type: ignore[no-any-return]
     return control.split(cx, key, use)

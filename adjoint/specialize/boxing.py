@@ -12,7 +12,7 @@ from adjoint.ir.nodes import Constant, Value
 from adjoint.ir.types import BOOL, OBJECT, Type
 from adjoint.runtime import structure
 from adjoint.runtime.checks import attempt
-from adjoint.specialize import calls, control, iteration, shapes
+from adjoint.specialize import calls, control, iteration, packing, shapes
 from adjoint.specialize.context import Abandon, Context, Decline, Restart
 from adjoint.specialize.values import (
     NONE,
@@ -65,7 +65,9 @@ def box(cx: Context, value: Abstract, copies: Copies | None = None) -> Value:
     original = cx.originals.get(value, value)
     if original in cx.entry.origins:
         return cx.entry.boxed(*cx.entry.origins[original])
-    if value not in copies:
+    if value not in copies and packing.is_packed(cx, value):
+        copies[value] = packing.real_copy(cx, value).value
+    elif value not in copies:
         copies[value] = Constant(UNBOUND)
         copies[value] = _build(cx, cx.content(value), copies)
     elif isinstance(copies[value], Constant):
@@ -107,7 +109,7 @@ def constant(cx: Context, value: Abstract, force: bool = True, demand: bool = Fa
         return None if value is UNBOUND else value
     if demand and isinstance(value, Typed) and value.value.is_scalar and value.value.dtype.kind in "iu":
         return cx.entry.fix(value.value)
-    if isinstance(value, Ref) and value.cls is list and force:
+    if isinstance(value, Ref) and value.cls is list and force and not packing.is_packed(cx, value):
         value = cx.content(value)
     if isinstance(value, Struct) and issubclass(value.cls, tuple | slice | range | list):
         items = []
@@ -139,7 +141,7 @@ def allocate(cx: Context, content: Struct) -> Ref | Dynamic:
         del made.op.attrs["pure"]
         return Dynamic(made, content.cls)
     cx.frozen.pop(ref, None)
-    cx.state[ref] = content
+    cx.state[ref] = packing.pack(cx, ref, content.items) if ref.site in cx.facts.packed else content
     return ref
 
 

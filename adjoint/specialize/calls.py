@@ -22,10 +22,12 @@ from adjoint.specialize import (
     classes,
     control,
     folding,
+    generated,
     interpreter,
     iteration,
     numeric,
     opaque,
+    packing,
     recursion,
     shapes,
 )
@@ -83,6 +85,8 @@ def _strategies(cx: Context, function: Abstract, args: Args, kwargs: Kwargs) -> 
         yield lambda: _call_partial(cx, function, args, kwargs)
     elif isinstance(function, Dynamic) and function.cls and function.cls.__module__.startswith("numba."):
         yield lambda: call(cx, classes.unwrapped(cx, function, "py_func"), args, kwargs)
+    elif (cls := class_of(function)) and classes.find_member(cls, "__call__") is classes.MISSING:
+        control.fail(cx, TypeError, f"{cls.__name__!r} object is not callable")
     else:
         yield lambda: classes.call_special(cx, function, "__call__", args, kwargs)
 
@@ -93,6 +97,8 @@ def _for_constant(cx: Context, target: Any, args: Args, kwargs: Kwargs) -> Itera
         yield lambda: folding.fold(cx, target, args, kwargs)
     for entry in intrinsics_of(target):
         yield functools.partial(_call_intrinsic, cx, entry, args, kwargs)
+    if opaque.takes_arrays(target) and any(packing.holds_packed(cx, arg) for arg in (*args, *kwargs.values())):
+        yield lambda: packing.call_numpy(cx, target, args, kwargs)
     if opaque.is_numerical(target) and any(_is_unknown(cx, arg) for arg in (*args, *kwargs.values())):
         return
     if isinstance(target, np.ufunc):
@@ -111,8 +117,8 @@ def _for_constant(cx: Context, target: Any, args: Args, kwargs: Kwargs) -> Itera
         yield lambda: opaque.call_structural(cx, target, args, kwargs)
     elif isinstance(target, type):
         yield lambda: classes.instantiate(cx, target, args, kwargs)
-    elif classes.generated_by_dataclass(target):
-        yield lambda: classes.initialise_dataclass(cx, target, args, kwargs)
+    elif generated.is_generated(target):
+        yield lambda: generated.call(cx, target, args, kwargs)
     elif isinstance(source := getattr(target, "_implementation", target), types.FunctionType):
         yield lambda: call_source(cx, closure_of(cx, source), args, kwargs)
 
@@ -120,7 +126,7 @@ def _for_constant(cx: Context, target: Any, args: Args, kwargs: Kwargs) -> Itera
 def _is_unknown(cx: Context, value: Abstract, depth: int = 0) -> bool:
     """Whether an argument has a part whose type only the run can tell."""
     value = cx.force(value)
-    if isinstance(value, Ref) and value.cls is list and depth < 8:
+    if isinstance(value, Ref) and value.cls is list and depth < 8 and not packing.is_packed(cx, value):
         value = cx.content(value)
     if isinstance(value, Struct) and issubclass(value.cls, tuple | list):
         return any(_is_unknown(cx, item, depth + 1) for item in value.items)

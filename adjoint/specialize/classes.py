@@ -233,25 +233,42 @@ def set_field(cx: Context, owner: Abstract, name: str, value: Abstract) -> None:
         boxing.foreign(cx, structure.set_field, [owner, Const(name), value], None, Role.MOVES)
 
 
+def is_frozen(cls: type | None) -> bool:
+    return bool(getattr(getattr(cls, "__dataclass_params__", None), "frozen", False))
+
+
+@intrinsic(delattr)
+def _delattr(cx: Context, owner: Abstract, key: Abstract) -> None:
+    name, cls = boxing.static(cx, key), class_of(owner)
+    if cls is None or not structure.is_record_class(cls) or has_special(cls, "__delattr__"):
+        raise Decline
+    found = member(cx, cls, name)
+    if found is not MISSING and not isinstance(found, types.MemberDescriptorType):
+        raise Decline
+    if isinstance(owner, Ref):
+        get_attribute(cx, owner, key)
+    set_field(cx, owner, name, UNBOUND)
+
+
 @intrinsic(setattr, splits=2)
-def _setattr(cx: Context, owner: Abstract, key: Abstract, value: Abstract) -> None:
+def set_attribute(cx: Context, owner: Abstract, key: Abstract, value: Abstract) -> None:
     cls = class_of(owner)
     if isinstance(owner, Const) and isinstance(owner.value, types.ModuleType | type | types.FunctionType):
         cx.unsupported(
             "an attribute of a module, class or function cannot be assigned here", "Keep the state in an object."
         )
-    if cls and dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen:  # type: ignore[attr-defined]
+    if is_frozen(cls):
         control.fail(cx, dataclasses.FrozenInstanceError, f"cannot assign to field {boxing.static(cx, key)!r}")
     if has_special(cls, "__setattr__"):
         call_special(cx, owner, "__setattr__", [key, value])
     else:
-        _object_setattr(cx, owner, key, value)
+        object_setattr(cx, owner, key, value)
 
 
 @intrinsic(object.__setattr__, splits=2)
-def _object_setattr(cx: Context, owner: Abstract, key: Abstract, value: Abstract) -> None:
+def object_setattr(cx: Context, owner: Abstract, key: Abstract, value: Abstract) -> None:
     name, cls = boxing.static(cx, key), class_of(owner)
-    if cls is None or not structure.is_record_class(cls):
+    if cls is None or not (structure.is_record_class(cls) or issubclass(cls, BaseException) and not hasattr(cls, name)):
         raise Decline
     found = member(cx, cls, name)
     if isinstance(found, property):
@@ -286,11 +303,9 @@ def instantiate(cx: Context, cls: type, args: Sequence[Abstract], kwargs: Kwargs
             wrong()
         given |= kwargs
         return Struct(cls, tuple(given.get(n) or cx.entry.peek(("{}", Fixed(defaults[n])), defaults[n]) for n in names))
-    if (
-        not structure.is_record_class(cls)
-        or type(cls).__call__ is not type.__call__
-        or getattr(cls, "__abstractmethods__", ())
-    ):
+    if getattr(cls, "__abstractmethods__", ()):
+        control.fail(cx, TypeError, f"Can't instantiate abstract class {cls.__name__}")
+    if not structure.is_record_class(cls) or type(cls).__call__ is not type.__call__:
         raise Decline
     if cls is types.SimpleNamespace:
         return boxing.allocate(cx, Struct(cls, tuple(kwargs.values()), tuple(kwargs)))
@@ -300,38 +315,6 @@ def instantiate(cx: Context, cls: type, args: Sequence[Abstract], kwargs: Kwargs
     elif args or kwargs:
         wrong()
     return instance
-
-
-def generated_by_dataclass(function: Any) -> bool:
-    return (
-        isinstance(function, types.FunctionType)
-        and function.__name__ == "__init__"
-        and function.__code__.co_filename == "<string>"
-    )
-
-
-def initialise_dataclass(cx: Context, init: types.FunctionType, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
-    """Do what the `__init__` that `dataclasses` wrote does; it has no source."""
-    instance = cx.force(args[0])
-    cls = next((base for base in (class_of(instance) or object).__mro__ if vars(base).get("__init__") is init), None)
-    if cls is None or not dataclasses.is_dataclass(cls):
-        raise Decline
-    bound = calls.bind(cx, init.__code__, calls.closure_of(cx, init), args, kwargs)
-    stored = {field.name for field in dataclasses.fields(cls)}
-    for field in dataclasses.fields(cls):
-        value = bound.get(field.name)
-        unset = value is None or isinstance(value, Lazy) and type(value.sample).__name__ == "_HAS_DEFAULT_FACTORY_CLASS"
-        if unset and field.default_factory is not dataclasses.MISSING:
-            value = calls.call(cx, cx.entry.peek(("{}", Fixed(field.default_factory)), field.default_factory), [])
-        elif value is None and field.default is not dataclasses.MISSING:
-            value = cx.entry.peek(("{}", Fixed(field.default)), field.default)
-        if value is not None:
-            frozen = cls.__dataclass_params__.frozen  # type: ignore[attr-defined]
-            (_object_setattr if frozen else _setattr)(cx, instance, Const(field.name), value)
-    if hasattr(cls, "__post_init__"):
-        extra = [bound[name] for name in cls.__dataclass_fields__ if name in bound and name not in stored]
-        call_special(cx, instance, "__post_init__", extra)
-    return Const(None)
 
 
 @intrinsic(isinstance, numbers=True)

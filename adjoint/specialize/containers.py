@@ -9,11 +9,12 @@ from typing import Any
 from adjoint.ir.builder import integer
 from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Value
-from adjoint.ir.types import INT
+from adjoint.ir.types import INT, Array
 from adjoint.library import intrinsics as library
-from adjoint.runtime import syntax
+from adjoint.library import sequences
+from adjoint.runtime import structure, syntax
 from adjoint.runtime.structure import DICT_VIEWS
-from adjoint.specialize import boxing, calls, classes, control, iteration, shapes
+from adjoint.specialize import boxing, calls, classes, control, iteration, packing, shapes
 from adjoint.specialize.context import Context, Decline
 from adjoint.specialize.intrinsics import intrinsic
 from adjoint.specialize.values import (
@@ -36,6 +37,8 @@ _BUILT_IN = (list, tuple, dict)
 
 def static_items(cx: Context, value: Abstract) -> list[Abstract] | None:
     """What iterating over a value gives, if that is known now."""
+    if packing.is_packed(cx, value):
+        return None
     if isinstance(value, Ref) and value.cls in (list, dict) or isinstance(value, Struct) and value.cls is dict:
         content = cx.content(value) if isinstance(value, Ref) else value
         return [boxing.lift(cx, key) for key in content.keys] if value.cls is dict else list(content.items)
@@ -94,7 +97,33 @@ def _edit(cx: Context, owner: Abstract, edit: Any) -> Abstract:
     return cx.force(result or NONE)
 
 
-def _method(method: Any, keyed: bool, cx: Context, owner: Abstract, *args: Abstract) -> Abstract:
+_ON_PACKED: dict[Any, Any] = {
+    list.clear: sequences.clear,
+    list.reverse: sequences.reverse,
+    list.pop: sequences.pop,
+    list.insert: sequences.insert,
+    operator.delitem: sequences.delete,
+}
+
+
+def _is_single(key: Abstract) -> bool:
+    """Whether a key is known not to be a slice."""
+    return class_of(key) not in (slice, None)
+
+
+def _require_known_place(cx: Context, owner: Abstract, key: Abstract) -> None:
+    if isinstance(owner, Ref) and owner.cls is list and isinstance(key, Typed):
+        cx.loosen(owner)
+
+
+def _method(method: Any, keyed: bool, cx: Context, owner: Abstract, *args: Abstract) -> Abstract | None:
+    if packing.is_packed(cx, owner):
+        if method is list.append:
+            return packing.append(cx, owner, *args)
+        if not (keyed and args) or _is_single(args[0]):
+            return calls.call_definition(cx, _ON_PACKED[method], [owner, *args], {})
+    elif keyed and args:
+        _require_known_place(cx, owner, args[0])
     given = [_key(cx, arg) if keyed and k == 0 else arg for k, arg in enumerate(args)]
     return _edit(cx, owner, lambda held: method(held, *given))
 
@@ -113,6 +142,8 @@ def _setdefault(cx: Context, owner: Abstract, key: Abstract, default: Abstract =
 
 @intrinsic(list.copy, dict.copy)
 def _copy(cx: Context, owner: Abstract) -> Abstract:
+    if packing.is_packed(cx, owner):
+        return calls.invoke(cx, list, owner)
     return boxing.allocate(cx, _content(_held(cx, owner)))
 
 
@@ -161,6 +192,7 @@ def _tuple(cx: Context, iterable: Abstract | None = None) -> Abstract:
     if items is None and iterable:
         listed = iterable if class_of(iterable) in _BUILT_IN else calls.invoke(cx, list, iterable)
         if (items := static_items(cx, listed)) is None:
+            listed = packing.real_copy(cx, listed) if packing.is_packed(cx, listed) else listed
             return boxing.foreign(cx, tuple, [listed], shapes.Boxed(tuple), Role.MOVES)
     return make_tuple(*items or ())
 
@@ -169,6 +201,8 @@ def _tuple(cx: Context, iterable: Abstract | None = None) -> Abstract:
 def length(cx: Context, value: Abstract) -> Abstract:
     if (items := static_items(cx, value)) is not None:
         return Const(len(items))
+    if packing.is_packed(cx, value):
+        return wrap(packing.length(cx, value), True)
     if isinstance(value, Typed):
         if not value.value.ndim:
             control.fail(cx, TypeError, "len() of unsized object")
@@ -183,7 +217,9 @@ def length(cx: Context, value: Abstract) -> Abstract:
 @intrinsic(syntax.unpack, splits=1)
 def _unpack(cx: Context, iterable: Abstract, before: Any, after: Any) -> Abstract:
     count, rest = before.value, after.value
-    if not is_array(iterable) or rest is not None:
+    if isinstance(iterable, Ref) and iterable.cls in iteration.ITERATORS:
+        iterable = calls.invoke(cx, list, iterable)
+    if not (is_array(iterable) or packing.is_packed(cx, iterable)) or rest is not None:
         iterable = _tuple(cx, iterable)
     if isinstance(iterable, Struct):
         try:
@@ -207,6 +243,10 @@ def _getitem(cx: Context, owner: Abstract, key: Abstract) -> Abstract:
     cls = class_of(owner) or object
     if classes.has_special(cls, "__getitem__"):
         return classes.call_special(cx, owner, "__getitem__", [key])
+    if packing.is_packed(cx, owner) and _is_single(key):
+        return packing.get(cx, owner, key)
+    if isinstance(owner, Struct) and cls is range and _is_single(key):
+        return calls.call_definition(cx, sequences.range_item, [owner, key], {})
     if isinstance(owner, Ref) and cls is dict and boxing.constant(cx, key):
         return _method(dict.__getitem__, True, cx, owner, key)
     if issubclass(cls, tuple | list) and (items := static_items(cx, owner)) is not None:
@@ -220,6 +260,8 @@ def _getitem(cx: Context, owner: Abstract, key: Abstract) -> Abstract:
             return cx.force(found)
         if class_of(key) is not slice and not isinstance(key, Dynamic) or class_of(key) is None and cls is not list:
             return _pick(cx, items, as_index(cx, key), cls.__name__)
+    if isinstance(owner, Ref) and cls is list and class_of(key) is slice:
+        return calls.call_definition(cx, sequences.sliced, [owner, key], {})
     if cls in _BUILT_IN:
         result = shapes.Boxed(cls if class_of(key) is slice else None)
         return boxing.foreign(cx, operator.getitem, [owner, key], result, Role.MOVES)
@@ -246,12 +288,15 @@ def _pick(cx: Context, items: list[Abstract], index: Value, what: str) -> Abstra
 
 
 @intrinsic(operator.setitem, splits=2)
-def _setitem(cx: Context, owner: Abstract, key: Abstract, value: Abstract) -> Abstract:
+def _setitem(cx: Context, owner: Abstract, key: Abstract, value: Abstract) -> Abstract | None:
     cls = class_of(owner)
     if classes.has_special(cls, "__setitem__"):
         return classes.call_special(cx, owner, "__setitem__", [key, value])
     if cls not in (list, dict):
         raise Decline
+    if packing.is_packed(cx, owner) and _is_single(key):
+        return packing.put(cx, owner, key, value)
+    _require_known_place(cx, owner, key)
     if class_of(key) is slice:
         value = _tuple(cx, value)
     if (
@@ -270,7 +315,8 @@ def _is_in(cx: Context, item: Abstract, container: Abstract) -> Abstract:
         return calls.invoke(cx, bool, classes.call_special(cx, container, "__contains__", [item]))
     if class_of(container) is dict and isinstance(container, Ref) and boxing.constant(cx, item):
         return Const(_key(cx, item) in _held(cx, container))
-    if static_items(cx, container) is not None and not isinstance(container, Const) and not isinstance(item, Dynamic):
+    virtual = packing.is_packed(cx, container) or static_items(cx, container) is not None
+    if virtual and not isinstance(container, Const) and not isinstance(item, Dynamic):
         return calls.invoke(cx, library.contains, container, item)
     return boxing.look(cx, syntax.is_in, [item, container])
 
@@ -300,5 +346,21 @@ def binary(cx: Context, name: str, left: Abstract, right: Abstract) -> Abstract:
         ):
             items = first * count.value if count else first + (second or [])
             return new_list(cx, items) if base is list else make_tuple(*items)
+        if base is list and isinstance(left, Ref):
+            return calls.call_definition(
+                cx, sequences.joined if name == "add" else sequences.repeated, [left, right], {}
+            )
         return boxing.foreign(cx, getattr(operator, name), [left, right], shapes.Boxed(base), Role.MOVES)
+    if name == "or" and cls is dict and class_of(right) is dict:
+        return calls.call_definition(cx, sequences.merged, [left, right], {})
+    kinds = [class_of(value) or object for value in (left, right)]
+    if name != "mul" and set(kinds) & {str, dict, list, tuple} and set(kinds) & {bool, int, float, complex}:
+        control.fail(
+            cx, TypeError, f"unsupported operand type(s) for {name}: {kinds[0].__name__!r} and {kinds[1].__name__!r}"
+        )
     raise Decline
+
+
+@intrinsic(library.order, splits=0)
+def _order(cx: Context, keys: Abstract, reverse: Abstract) -> Abstract:
+    return boxing.foreign(cx, structure.order, [keys, reverse], shapes.Leaf(Array(INT.dtype, 1), False), Role.DISCARDS)

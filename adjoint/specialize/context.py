@@ -47,6 +47,8 @@ class Facts:
     sites: dict[Any, int] = field(default_factory=dict)
     # Sites whose objects have to exist at run time.
     heap: set[int] = field(default_factory=set)
+    # Sites of packed lists, and the shapes of their items.
+    packed: dict[int, Any] = field(default_factory=dict)
     # Sites of calls that recur.
     recursive: set[int] = field(default_factory=set)
     # Whether the program has dynamic operations, which can see and change globals and arguments.
@@ -158,8 +160,9 @@ class Context(Builder):
         return self.entry.contents(slot) if isinstance(slot, Ref) else UNBOUND
 
     def content(self, ref: Ref) -> Struct:
+        """What an object holds, item by item. A packed list cannot say."""
         content = self.held(self.state, ref)
-        if not isinstance(content, Struct):
+        if not isinstance(content, Struct) or ref.cls is list and content.keys:
             self.escape(ref)
         self.touched.add(ref)
         return content
@@ -167,6 +170,15 @@ class Context(Builder):
     def escape(self, ref: Ref) -> NoReturn:
         """Start again, with this object real from its creation."""
         self.facts.heap.update(self.frozen.get(ref, [ref.site]))
+        raise Restart
+
+    def loosen(self, ref: Ref) -> NoReturn:
+        """Start again, for an object whose layout only the run can tell. A list of the program's own is packed."""
+        sites = self.frozen.get(ref, frozenset([ref.site]))
+        outside = {other.site for other in (*self.originals, *self.entry.origins)}
+        if ref.cls is not list or sites & outside or sites <= self.facts.packed.keys():
+            self.escape(ref)
+        self.facts.packed.update(dict.fromkeys(sites - self.facts.packed.keys()))
         raise Restart
 
     def unsupported(self, problem: str, advice: str = "") -> NoReturn:

@@ -58,9 +58,9 @@ def merge(cx: Context, edges: Sequence[Edge], before: State, since: int, op: Op)
         for edge, value in zip(edges, values):
             with cx.setting(state=edge.state):
                 own += [shapes.shape_of(cx, value, before)] if value is not None else []
-        shape = functools.reduce(functools.partial(shapes.join, cx), own)
+        shape = shapes.join_all(cx, own)
         if isinstance(slot, Ref) and not isinstance(shape, shapes.Record):
-            cx.escape(slot)
+            cx.loosen(slot)
         pending += [
             r for r in dict.fromkeys(shapes.objects_in(shape)) if cx.held(before, r) is None and r not in pending
         ]
@@ -214,7 +214,7 @@ def loop(cx: Context, bounds: Sequence[Value], go: Value, body: Callable[[Value]
             shape = shapes.shape_of(cx, value, before, repeats=True)
             carried[slot] = shapes.join(cx, carried.get(slot, shape), shape)
             if isinstance(slot, Ref) and not isinstance(carried[slot], shapes.Record):
-                cx.escape(slot)
+                cx.loosen(slot)
         return old != carried
 
     def flatten() -> list[Value]:

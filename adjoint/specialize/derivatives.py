@@ -38,6 +38,7 @@ class _Outlined:
 def _outline(cx: Context, name: Abstract, function: Abstract, inputs: Abstract, request: Request) -> _Outlined:
     tree = trees.describe(cx, inputs, is_input=True)
     leaves = trees.leaves(tree)
+    since = next_serial()
     body = Block([leaf.value.like() for leaf in leaves])
     described: list[Tree] = []
     known = cx.contiguous()
@@ -57,7 +58,7 @@ def _outline(cx: Context, name: Abstract, function: Abstract, inputs: Abstract, 
         described.append(trees.describe(cx, result.items[0], is_input=False))
         return make_tuple(result, *(_carrier(leaf) for leaf in trees.leaves(described[0])))
 
-    before, since = cx.state, next_serial()
+    before = cx.state
     cx.state = dict(before)
     catching = bool(control.catcher_of(cx, None))
     end = control.run_path(cx, body, lambda: control.capture(cx, run, catching))

@@ -95,14 +95,15 @@ class Interpreter:
             value = control.split(cx, self.frame.cells[name], lambda cell: variables.read_cell(cx, cell, name))
         else:
             value = cx.force(cx.state.get((self.frame.site, name), UNBOUND))
-        message = f"cannot access local variable {name!r} where it is not associated with a value"
+        error, kind = (NameError, "free") if name in self.frame.code.co_freevars else (UnboundLocalError, "local")
+        message = f"cannot access {kind} variable {name!r} where it is not associated with a value"
         if isinstance(value, Choice) and UNBOUND in value.options.values():
             [unbound] = [tag for tag, option in value.options.items() if option is UNBOUND]
-            control.fail_if(cx, cx.map("equal", value.tag, unbound), UnboundLocalError, message)
+            control.fail_if(cx, cx.map("equal", value.tag, unbound), error, message)
             left = {tag: option for tag, option in value.options.items() if tag != unbound}
             return Choice(value.tag, left) if len(left) > 1 else next(iter(left.values()))
         if value is UNBOUND:
-            control.fail(cx, UnboundLocalError, message)
+            control.fail(cx, error, message)
         return value
 
     def op_set(self, op: Op, value: Abstract) -> None:

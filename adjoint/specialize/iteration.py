@@ -9,12 +9,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+import numpy as np
+
+from adjoint.errors import UnsupportedError
 from adjoint.ir.builder import TRUE, integer
 from adjoint.ir.kinds import FOREVER, Role
 from adjoint.ir.nodes import Constant, Value
 from adjoint.ir.types import Array
-from adjoint.specialize import boxing, calls, classes, containers, control, interpreter, shapes
-from adjoint.specialize.context import Context, Decline, Frame
+from adjoint.library import registry, sequences
+from adjoint.specialize import boxing, calls, classes, containers, control, interpreter, packing, shapes
+from adjoint.specialize.context import Context, Decline, Frame, Unreachable
 from adjoint.specialize.entry import Fixed
 from adjoint.specialize.intrinsics import intrinsic
 from adjoint.specialize.values import Abstract, Const, Ref, Struct, Typed, as_typed, class_of, make_tuple, wrap
@@ -74,8 +78,44 @@ def box_iterator(cx: Context, iterator: Ref) -> Value:
     if not cx.consuming:
         _refuse(cx)
     with cx.setting(consuming=False):
-        items = calls.invoke(cx, list, iterator)
+        items = _drain(cx, iterator)
     return boxing.box(cx, boxing.foreign(cx, iter, [items], shapes.Boxed(), Role.MOVES))
+
+
+def _drain(cx: Context, iterator: Ref) -> Abstract:
+    """All the items, for a consumer that cannot take them one by one."""
+    roll_back, start = cx.checkpoint(), len(cx.block.ops)
+    try:
+        return calls.call_definition(cx, registry.definition_of(list), [iterator], {})
+    except Decline as decline:
+        reason = decline.reason
+    except Unreachable:
+        if not any(op.kind == "loop" and op.attrs.get("diverges") for op in cx.block.ops[start:]):
+            raise
+        reason = UnsupportedError("an endless generator cannot be differentiated here", "Loop over it with `for`.")
+    roll_back()
+    control.fail_like(cx, reason or UnsupportedError("this iterator cannot be differentiated", "Make it a list."))
+
+
+def _is_generator(value: Abstract) -> bool:
+    return isinstance(value, Ref) and value.cls is types.GeneratorType
+
+
+@intrinsic(iter)
+def _iter(cx: Context, iterable: Abstract) -> Abstract:
+    cls = class_of(iterable)
+    if classes.has_special(cls, "__getitem__") and not hasattr(cls, "__iter__"):
+        return calls.call_definition(cx, sequences.indexed, [iterable], {})
+    if cls not in ITERATORS or not isinstance(iterable, Ref):
+        raise Decline
+    return iterable
+
+
+@intrinsic(next, splits=1)
+def _next(cx: Context, iterator: Abstract, *default: Abstract) -> Abstract:
+    if not isinstance(iterator, Ref) or iterator.cls not in ITERATORS:
+        raise Decline
+    return calls.call_definition(cx, sequences.first, [iterator, *default], {})
 
 
 @intrinsic(zip)
@@ -86,12 +126,19 @@ def _zip(cx: Context, *iterables: Abstract, strict: Abstract | None = None) -> A
             differ = as_typed(calls.invoke(cx, operator.ne, first, second))
             assert differ is not None
             control.fail_if(cx, differ.value, ValueError, "zip() arguments have different lengths")
+    others = [k for k, x in enumerate(iterables) if class_of(x) not in (list, tuple, range, np.ndarray)]
+    if len(others) == 1 and _is_generator(iterables[k := others[0]]):
+        parts = make_tuple(*iterables[:k]), iterables[k], make_tuple(*iterables[k + 1 :])
+        return calls.call_definition(cx, sequences.zipped, parts, {})
     return make_iterator(cx, zip, iterables)
 
 
 @intrinsic(enumerate)
 def _enumerate(cx: Context, iterable: Abstract, start: Abstract | None = None) -> Abstract:
-    return make_iterator(cx, enumerate, [iterable, wrap(containers.as_index(cx, start or Const(0)), True)])
+    parts = [iterable, wrap(containers.as_index(cx, start or Const(0)), True)]
+    if _is_generator(iterable):
+        return calls.call_definition(cx, sequences.numbered, parts, {})
+    return make_iterator(cx, enumerate, parts)
 
 
 @intrinsic(reversed)
@@ -102,7 +149,9 @@ def _reversed(cx: Context, sequence: Abstract) -> Abstract:
 
 
 def element(cx: Context, array: Any, index: Value) -> Abstract:
-    """An array's item at an index that is known to be in range."""
+    """The item of an array or a packed list at an index that is known to be in range."""
+    if isinstance(array, Ref):
+        return packing.element(cx, array, index)
     value = array.value
     if value.ndim == 1:
         return Typed(cx.load(value, [index]))
@@ -124,8 +173,15 @@ def _cursor(cx: Context, iterable: Abstract, stop: Stop, unroll: bool) -> Cursor
     iterable = cx.force(iterable)
     if (items := containers.static_items(cx, iterable)) is not None:
         if len(items) > MOST_UNROLLED and isinstance(iterable, Ref):
-            cx.escape(iterable)
+            cx.loosen(iterable)
         return static(lambda: containers.static_items(cx, iterable))
+    if packing.is_packed(cx, packed := iterable):
+
+        def current(count: Value) -> Abstract:
+            control.branch(cx, cx.map("less_equal", packing.length(cx, packed), count), stop)
+            return element(cx, packed, count)
+
+        return Cursor(current)
     if bounds := _bounds(cx, iterable):
         known = boxing.constant(cx, iterable) if unroll else None
         if known and len(known.value) <= MOST_UNROLLED // 4:
@@ -162,7 +218,7 @@ def _cursor(cx: Context, iterable: Abstract, stop: Stop, unroll: bool) -> Cursor
 
         return Cursor(backward, size)
     if isinstance(iterable, Ref) and iterable.cls is types.GeneratorType:
-        return _cursor(cx, calls.invoke(cx, list, iterable), stop, unroll)
+        return _cursor(cx, _drain(cx, iterable), stop, unroll)
     iterator = calls.invoke(cx, iter, iterable)
     if isinstance(iterator, Ref) and iterator.cls in ITERATORS:
         return _cursor(cx, iterator, stop, unroll)
@@ -206,6 +262,8 @@ def for_each(cx: Context, iterable: Abstract, body: Callable[[Abstract], None], 
 def _for_each(cx: Context, iterable: Abstract, body: Callable[[Abstract], None], unroll: bool) -> None:
     if classes.has_special(class_of(iterable), "__iter__") and not classes.has_special(class_of(iterable), "__next__"):
         return for_each(cx, classes.call_special(cx, iterable, "__iter__"), body, unroll)
+    if classes.has_special(class_of(iterable), "__getitem__") and not hasattr(class_of(iterable), "__iter__"):
+        iterable = _iter(cx, iterable)
     if isinstance(iterable, Ref) and iterable.cls is types.GeneratorType:
         return _drive(cx, iterable, body)
     bounds = _bounds(cx, iterable)

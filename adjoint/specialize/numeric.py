@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import itertools
 from collections.abc import Sequence
@@ -43,6 +44,8 @@ _DIVISIONS = {np.divide: "division by zero", np.floor_divide: "division by zero"
 
 
 def as_operand(value: Abstract) -> Operand | None:
+    if isinstance(value, Const) and isinstance(value.value, enum.IntEnum):
+        value = Const(int(value.value))
     return value if isinstance(value, Number) else as_typed(value)
 
 

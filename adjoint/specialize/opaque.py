@@ -11,7 +11,7 @@ import numpy as np
 from adjoint.ir.kinds import Role
 from adjoint.ir.types import DTYPES, Array
 from adjoint.runtime.roles import is_sink, moves_references
-from adjoint.specialize import boxing, control, shapes
+from adjoint.specialize import boxing, classes, control, shapes
 from adjoint.specialize.context import Context, Decline
 from adjoint.specialize.values import (
     Abstract,
@@ -26,7 +26,7 @@ from adjoint.specialize.values import (
     scalar_type,
 )
 
-__all__ = ["call_structural", "call_typed", "is_numerical", "is_sink", "is_structural"]
+__all__ = ["call_structural", "call_typed", "is_numerical", "is_sink", "is_structural", "takes_arrays"]
 
 
 def is_numerical(function: Any) -> bool:
@@ -35,13 +35,25 @@ def is_numerical(function: Any) -> bool:
     return isinstance(function, np.ufunc) or module.partition(".")[0] in ("numpy", "scipy", "math", "cmath")
 
 
+def takes_arrays(function: Any) -> bool:
+    """Whether a function takes a list for the array that it makes. Those of `numpy.random` may shuffle it."""
+    module = getattr(getattr(function, "__objclass__", function), "__module__", None) or ""
+    return is_numerical(function) and module not in ("math", "cmath") and "random" not in module
+
+
 def is_structural(function: Any) -> bool:
     return isinstance(function, type) and issubclass(function, BaseException) or moves_references(function)
 
 
 def call_structural(cx: Context, function: Any, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
     if isinstance(function, type) and issubclass(function, BaseException):
-        return boxing.foreign(cx, function, args, shapes.Boxed(function), Role.MOVES, kwargs)
+        if classes.has_special(function, "__new__"):
+            raise Decline
+        if not classes.has_special(function, "__init__"):
+            return boxing.foreign(cx, function, args, shapes.Boxed(function), Role.MOVES, kwargs)
+        error = boxing.foreign(cx, function.__new__, [Const(function), *args], shapes.Boxed(function), Role.MOVES)
+        classes.call_special(cx, error, "__init__", args, kwargs)
+        return error
     if function in (list.extend, dict.update) and any(class_of(cx.force(a)) not in (list, tuple, dict) for a in args):
         raise Decline
     return boxing.foreign(cx, function, args, shapes.Boxed(), Role.MOVES, kwargs)

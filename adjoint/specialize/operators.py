@@ -57,6 +57,8 @@ def _binary(name: str, ufunc: np.ufunc, reflected: str, cx: Context, left: Abstr
         return numeric.call_ufunc(cx, ufunc, [left, right], {})
     if any(isinstance(value, Dynamic) and not value.cls for value in (left, right)):
         raise Decline
+    if name == "ne" and any(_derives_inequality(class_of(value)) for value in (left, right)):
+        return _not(cx, calls.invoke(cx, operator.eq, left, right))
     attempts = [(left, f"__{name}__", right), (right, f"__{reflected}__", left)]
     first, second = class_of(left), class_of(right)
     if first and second and first is not second and issubclass(second, first):
@@ -75,6 +77,10 @@ def _binary(name: str, ufunc: np.ufunc, reflected: str, cx: Context, left: Abstr
         control.fail(cx, TypeError, f"unsupported operand type(s) for {name}: {names[0]!r} and {names[1]!r}")
 
     return _first_implemented(cx, attempts, otherwise)
+
+
+def _derives_inequality(cls: type | None) -> bool:
+    return cls is not None and classes.has_special(cls, "__eq__") and cls.__ne__ is object.__ne__
 
 
 def _is_plain(value: Abstract) -> bool:
@@ -248,14 +254,22 @@ for _cls, _type in ((int, INT), (float, FLOAT), (complex, COMPLEX)):
 
 @intrinsic(operator.index)
 def index(cx: Context, value: Abstract) -> Abstract:
-    typed = as_typed(value)
-    if typed and typed.value.dtype.kind in "iub" and not typed.value.ndim:
+    typed = numeric.as_operand(value)
+    if isinstance(typed, Typed) and typed.value.dtype.kind in "iub" and not typed.value.ndim:
         return wrap(numeric.convert(cx, typed, INT.dtype), True)
     if classes.has_special(class_of(value), "__index__"):
         return calls.invoke(cx, operator.index, classes.call_special(cx, value, "__index__"))
     if isinstance(value, Dynamic):
         return boxing.look(cx, operator.index, [value], INT)
     control.fail(cx, TypeError, f"{(class_of(value) or object).__name__!r} object cannot be interpreted as an integer")
+
+
+@intrinsic(round)
+def _round(cx: Context, number: Abstract, ndigits: Abstract) -> Abstract:
+    typed = as_typed(number)
+    if not typed or not typed.value.is_scalar or typed.value.dtype.kind != "f" or not as_typed(ndigits):
+        raise Decline
+    return boxing.foreign(cx, round, [number, ndigits], shapes.Leaf(typed.value.type, typed.weak), Role.DISCARDS)
 
 
 def _make_text(function: Any, cx: Context, /, *args: Abstract, **kwargs: Abstract) -> Abstract:

@@ -101,7 +101,7 @@ def _attempt(
     return body
 
 
-@functools.lru_cache(maxsize=None)
+@functools.cache
 def _compiled_rule(rule: Callable[..., Any], operands: tuple[Any, ...]) -> tuple[Block, Any]:
     facts = Facts()
     cx, body = Context(Entry(facts), facts), Block()

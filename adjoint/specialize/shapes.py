@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -108,7 +108,7 @@ def shape_of(cx: Context, value: Abstract, before: State, repeats: bool = False,
         case Dynamic():
             return Boxed(value.cls)
         case Choice():
-            return functools.reduce(functools.partial(join, cx), map(inside, value.options.values()))
+            return join_all(cx, map(inside, value.options.values()))
         case _ if depth > DEEPEST:
             return Boxed()
         case Struct():
@@ -155,11 +155,15 @@ def join(cx: Context, first: Shape, second: Shape) -> Shape:
     return found[0] if len(found) == 1 else Either(tuple(found))
 
 
+def join_all(cx: Context, shapes: Iterable[Shape]) -> Shape:
+    return functools.reduce(functools.partial(join, cx), shapes)
+
+
 def _is_lazy(shape: Shape) -> bool:
     return isinstance(shape, Known) and isinstance(shape.value, Lazy)
 
 
-def _as_leaf(shape: Shape) -> Shape:
+def as_leaf(shape: Shape) -> Shape:
     if isinstance(shape, Known) and (typed := as_typed(shape.value)):
         return Leaf(typed.value.type, typed.weak)
     return shape
@@ -180,7 +184,7 @@ def _object_class(shape: Shape) -> type | None:
 
 def _merge(cx: Context, first: Shape, second: Shape) -> Shape | None:
     """One shape for both, if that needs no tag of its own."""
-    first, second = _as_leaf(first), _as_leaf(second)
+    first, second = as_leaf(first), as_leaf(second)
     if first == second:
         return first
     if (ours := _kinds(first)) and (theirs := _kinds(second)):
@@ -250,7 +254,7 @@ def flatten(cx: Context, value: Abstract, shape: Shape) -> list[Value]:
         case Frozen():
             assert isinstance(value, Ref)
             cx.frozen[value] = shape.sites
-            return flatten(cx, cx.content(value), shape.content)
+            return flatten(cx, cx.state[value] if value in cx.state else cx.content(value), shape.content)
         case Record():
             assert isinstance(value, Struct)
             items = value.items
