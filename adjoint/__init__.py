@@ -1,6 +1,6 @@
 """Source-transforming automatic differentiation of ordinary Python and NumPy."""
 
-from adjoint.api.annotations import Active, Const, Duplicated, DuplicatedNoNeed, Mode, make_zero
+from adjoint.api.annotations import Active, BatchDuplicated, Const, Duplicated, DuplicatedNoNeed, Mode, make_zero
 from adjoint.api.autodiff import autodiff, autodiff_thunk
 from adjoint.api.derivatives import differentiable, grad, jvp, stop_gradient, value_and_grad, vjp
 from adjoint.errors import ActivityError, AdjointError, SourceError, UnsupportedError
@@ -13,6 +13,7 @@ __all__ = [
     "Active",
     "ActivityError",
     "AdjointError",
+    "BatchDuplicated",
     "Const",
     "Duplicated",
     "DuplicatedNoNeed",

@@ -5,6 +5,8 @@ from __future__ import annotations
 import enum
 import functools
 import types
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,19 +50,31 @@ class DuplicatedNoNeed(Duplicated):
     """Like `Duplicated`; as the return activity of forward mode, it leaves the value out of the result."""
 
 
+@dataclass(frozen=True, eq=False)
+class BatchDuplicated:
+    """A value with several shadows, each of which gets a derivative of its own from one call of the function."""
+
+    value: Any
+    shadows: Sequence[Any]
+
+
 def make_zero(x: Any) -> Any:
     """A zero shadow of any structure. Parts that are one object, or that overlap in memory, do so in it too."""
-    arrays = [thing for thing in reachable([x]) if type(thing) is np.ndarray and thing.dtype.kind in "fc"]
+    views = defaultdict(list)
+    for thing in reachable([x]):
+        if type(thing) is np.ndarray and thing.dtype.kind in "fc":
+            views[id(owner(thing))].append(thing)
     made: dict[int, Any] = {}
     buffers: dict[int, Any] = {}
 
     def zero_array(array: Any) -> Any:
         root = owner(array)
-        if not any(other is not array and owner(other) is root and overlap(array, other) for other in arrays):
+        if not any(other is not array and overlap(array, other) for other in views[id(root)]):
             return np.zeros_like(array)
         low, high = byte_bounds(root)
-        memory = buffers.setdefault(id(root), np.zeros(high - low, np.uint8))
-        return np.ndarray(array.shape, array.dtype, memory, address(array) - low, array.strides)
+        if id(root) not in buffers:
+            buffers[id(root)] = np.zeros(high - low, np.uint8)
+        return np.ndarray(array.shape, array.dtype, buffers[id(root)], address(array) - low, array.strides)
 
     def zero(thing: Any) -> Any:
         cls = type(thing)

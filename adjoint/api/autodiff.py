@@ -6,33 +6,62 @@ Shadows are written only once the derivative has been computed, so an error leav
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from adjoint.api import shadows
-from adjoint.api.annotations import Active, Const, Duplicated, DuplicatedNoNeed, Mode, make_zero
-from adjoint.api.derivatives import Pullback, as_float, dispatcher_for, real_scalar
-from adjoint.errors import ActivityError
+from adjoint.api.annotations import Active, BatchDuplicated, Const, Duplicated, DuplicatedNoNeed, Mode, make_zero
+from adjoint.api.derivatives import Pullback, as_float, dispatcher_for, real_scalar, vjp
+from adjoint.errors import ActivityError, UnsupportedError
 from adjoint.library import intrinsics
 from adjoint.library.registry import implements
 
-_ACTIVITIES = Const, Active, Duplicated, DuplicatedNoNeed
+_ACTIVITIES = Const, Active, Duplicated, DuplicatedNoNeed, BatchDuplicated
 
 
 class _Call:
-    """The function, then its arguments, sorted by their annotations."""
+    """The function, then its arguments, sorted by their annotations and checked."""
 
-    def __init__(self, annotated: tuple[Any, ...]) -> None:
+    def __init__(self, annotated: tuple[Any, ...], forward: bool) -> None:
+        if any(x is activity for x in annotated for activity in _ACTIVITIES):
+            raise ActivityError("an annotation has no value", "Only the return activity, right after f, stands alone.")
         annotated = tuple(x if isinstance(x, _ACTIVITIES) else Const(x) for x in annotated)
         self.values = tuple(x.value for x in annotated)
-        self.active = {k: x.value for k, x in enumerate(annotated) if isinstance(x, Active)}
-        self.shadows = {k: x.shadow for k, x in enumerate(annotated) if isinstance(x, Duplicated)}
-        self.duplicated = {k: self.values[k] for k in self.shadows}
+        if any(isinstance(value, _ACTIVITIES) for value in self.values):
+            raise ActivityError("an argument has two annotations")
+        self.function = self.values[0]
         self.constant = tuple(x.value if isinstance(x, Const) else None for x in annotated)
+        self.active = {k: x.value for k, x in enumerate(annotated) if isinstance(x, Active)}
+        given = {k: _shadows(x) for k, x in enumerate(annotated) if isinstance(x, Duplicated | BatchDuplicated)}
+        self.duplicated = {k: self.values[k] for k in given}
+        self.is_batch = any(isinstance(x, BatchDuplicated) for x in annotated)
+        widths = {len(lanes) for lanes in given.values()} or {1}
+        if len(widths) > 1:
+            raise ActivityError(f"the batches have unequal widths {sorted(widths)}; Duplicated has width 1")
+        self.lanes = [{k: lanes[lane] for k, lanes in given.items()} for lane in range(widths.pop())]
+        self.shared = shadows.validate(self.values, self.active, self.lanes, forward)
 
-    def derivatives(self, found: dict[int, Any]) -> tuple[Any, ...]:
+    def finish(self, lanes: Sequence[tuple[dict[int, Any], dict[int, Any]]]) -> tuple[Any, ...]:
+        """Take each lane's cotangents of the Active and the Duplicated arguments. Write the latter, give the former."""
+        for lane, (_, before) in zip(self.lanes, lanes):
+            shadows.write(lane, before)
+        found = {k: tuple(active[k] for active, _ in lanes) if self.is_batch else lanes[0][0][k] for k in self.active}
         return tuple(found.get(k) for k in range(1, len(self.values)))
+
+
+def _shadows(annotated: Duplicated | BatchDuplicated) -> Sequence[Any]:
+    if isinstance(annotated, Duplicated):
+        return (annotated.shadow,)
+    if not isinstance(annotated.shadows, tuple | list) or not annotated.shadows:
+        raise ActivityError("BatchDuplicated takes a tuple of one or more shadows")
+    return annotated.shadows
+
+
+def _as_floats(value: Any) -> Any:
+    if type(value) is tuple:
+        return tuple(_as_floats(item) for item in value)
+    return as_float(value)
 
 
 def _invoke(constant: tuple[Any, ...], active: dict[int, Any], duplicated: dict[int, Any]) -> Any:
@@ -52,7 +81,7 @@ def _reverse(name: Any, constant: Any, active: Any, duplicated: Any, activity: A
         result = _invoke(constant, inputs[0], inputs[1])
         return _outputs(activity, result, inputs[1]), result
 
-    inputs = {k: as_float(value) for k, value in active.items()}, duplicated
+    inputs = {k: _as_floats(value) for k, value in active.items()}, duplicated
     _, result, (found,) = intrinsics.pull_back(name, run, inputs, ((1.0, seeds),), shared)
     return result, found
 
@@ -62,7 +91,7 @@ def _augment(name: Any, constant: Any, active: Any, duplicated: Any, activity: A
         result = _invoke(constant, inputs[0], inputs[1])
         return _outputs(activity, result, inputs[1]), result
 
-    inputs = {k: as_float(value) for k, value in active.items()}, duplicated
+    inputs = {k: _as_floats(value) for k, value in active.items()}, duplicated
     return intrinsics.augment(name, run, inputs, shared)[1:]
 
 
@@ -75,6 +104,35 @@ def _forward(name: Any, constant: Any, duplicated: Any, tangents: Any, shared: b
     return result, found
 
 
+def _forward_batch(call: _Call, backend: str) -> tuple[Any, list[Any]]:
+    """The function must run once, so each lane goes through the transpose of one pullback, which is linear."""
+    if call.shared:
+        raise UnsupportedError(
+            "a forward batch cannot have shadows that overlap", "Call autodiff once for each lane, with Duplicated."
+        )
+    duplicated = {k: as_float(value) for k, value in call.duplicated.items()}
+    operands = call.function, call.constant, {}, duplicated, Duplicated, False
+    value, residual = dispatcher_for(_augment, call.function, backend)(_augment, operands, {})
+    _, transpose = vjp(Pullback(residual), make_zero((value, duplicated)))
+    return value, [transpose(({}, lane))[0] for lane in call.lanes]
+
+
+def _autodiff_forward(call: _Call, activity: Any, backend: str) -> tuple[Any, ...]:
+    if activity is Active:
+        raise ActivityError("forward mode has no Active result", "Use Duplicated, which gives (value, tangent).")
+    if activity is (Duplicated if call.is_batch else BatchDuplicated):
+        raise ActivityError("the result is BatchDuplicated exactly when the arguments are")
+    if len(call.lanes) > 1:
+        value, lanes = _forward_batch(call, backend)
+    else:
+        operands = call.function, call.constant, call.duplicated, call.lanes[0], call.shared
+        value, *lanes = dispatcher_for(_forward, call.function, backend)(_forward, operands, {})
+    for lane, (_, after) in zip(call.lanes, lanes):
+        shadows.write(lane, after)
+    tangent = tuple(tangent for tangent, _ in lanes) if call.is_batch else lanes[0][0]
+    return () if activity is Const else (tangent,) if activity is DuplicatedNoNeed else (value, tangent)
+
+
 def autodiff(mode: Mode, f: Any, *arguments: Any, backend: str = "auto") -> Any:
     """Differentiate one call of `f`. `arguments` are an optional return activity, then the annotated arguments."""
     if not isinstance(mode, Mode):
@@ -82,23 +140,26 @@ def autodiff(mode: Mode, f: Any, *arguments: Any, backend: str = "auto") -> Any:
     activity = None
     if arguments and any(arguments[0] is known for known in _ACTIVITIES):
         activity, arguments = arguments[0], arguments[1:]
-    call = _Call((f, *arguments))
-    function, shared = call.values[0], shadows.validate(call.values, call.active, call.shadows, mode is Mode.Forward)
+    call = _Call((f, *arguments), mode is Mode.Forward)
     if mode is Mode.Forward:
-        if activity is Active:
-            raise ActivityError("forward mode has no Active result", "Use Duplicated, which gives (value, tangent).")
-        inputs = function, call.constant, call.duplicated, call.shadows, shared
-        value, (tangent, after) = dispatcher_for(_forward, function, backend)(_forward, inputs, {})
-        shadows.write(call.shadows, after)
-        return () if activity is Const else (tangent,) if activity is DuplicatedNoNeed else (value, tangent)
+        return _autodiff_forward(call, activity, backend)
     if activity not in (Active, Const, None):
         raise ActivityError(
             "in reverse mode the result is Active or Const", "Use adjoint.autodiff_thunk to seed a Duplicated one."
         )
-    operands = function, call.constant, call.active, call.duplicated, activity, call.shadows, shared
-    value, (found, before) = dispatcher_for(_reverse, function, backend)(_reverse, operands, {})
-    shadows.write(call.shadows, before)
-    return (call.derivatives(found), value) if mode is Mode.ReverseWithPrimal else (call.derivatives(found),)
+    if len(call.lanes) > 1:
+        value, pullback = _split(call, activity, backend)
+        lanes = [pullback((1.0, lane)) for lane in call.lanes]
+    else:
+        operands = call.function, call.constant, call.active, call.duplicated, activity, call.lanes[0], call.shared
+        value, *lanes = dispatcher_for(_reverse, call.function, backend)(_reverse, operands, {})
+    return (call.finish(lanes), value) if mode is Mode.ReverseWithPrimal else (call.finish(lanes),)
+
+
+def _split(call: _Call, activity: Any, backend: str) -> tuple[Any, Pullback]:
+    operands = call.function, call.constant, call.active, call.duplicated, activity, call.shared
+    value, residual = dispatcher_for(_augment, call.function, backend)(_augment, operands, {})
+    return value, Pullback(residual)
 
 
 @implements(autodiff)
@@ -112,7 +173,8 @@ class Tape:
 
     call: _Call
     pullback: Pullback
-    shadow: Any
+    # The shadow of a Duplicated result in each lane.
+    shadows: tuple[Any, ...]
 
 
 def autodiff_thunk(
@@ -121,21 +183,26 @@ def autodiff_thunk(
     """Split mode: `augmented(*annotated)` gives `(tape, value, shadow)`, and `reverse(tape, seed)` the derivatives."""
     if not any(return_activity is activity for activity in _ACTIVITIES):
         raise ActivityError(f"the return activity must be Active, Const or Duplicated, not {return_activity!r}")
-    dispatch = dispatcher_for(_augment, f.value if isinstance(f, _ACTIVITIES) else f, backend)
+    dispatcher_for(_augment, f.value if isinstance(f, _ACTIVITIES) else f, backend)
 
     def augmented(*arguments: Any) -> tuple[Tape, Any, Any]:
-        call = _Call((f, *arguments))
-        shared = shadows.validate(call.values, call.active, call.shadows, forward=False)
-        operands = call.values[0], call.constant, call.active, call.duplicated, return_activity, shared
-        value, residual = dispatch(_augment, operands, {})
-        shadow = make_zero(value) if issubclass(return_activity, Duplicated) else None
-        return Tape(call, Pullback(residual), shadow), value, shadow
+        call = _Call((f, *arguments), forward=False)
+        value, pullback = _split(call, return_activity, backend)
+        if return_activity in (Active, Const):
+            return Tape(call, pullback, (None,) * len(call.lanes)), value, None
+        shadows.require_mutable(value)
+        tape = Tape(call, pullback, tuple(make_zero(value) for _ in call.lanes))
+        return tape, value, tape.shadows if call.is_batch else tape.shadows[0]
 
     def reverse(tape: Tape, seed: Any = None) -> tuple[Any, ...]:
+        if not isinstance(tape, Tape):
+            raise TypeError(f"reverse takes the tape that augmented gave, not a {type(tape).__name__}")
         if (seed is None) == (return_activity is Active):
             raise ActivityError("reverse takes a seed exactly when the result is Active")
-        found, before = tape.pullback((tape.shadow if seed is None else seed, tape.call.shadows))
-        shadows.write(tape.call.shadows, before)
-        return tape.call.derivatives(found)
+        call = tape.call
+        seeds = tape.shadows if seed is None else seed if call.is_batch else (seed,)
+        if not isinstance(seeds, tuple | list) or len(seeds) != len(call.lanes):
+            raise ActivityError(f"a batch of width {len(call.lanes)} takes a tuple of as many seeds")
+        return call.finish([tape.pullback(pair) for pair in zip(seeds, call.lanes)])
 
     return augmented, reverse

@@ -6,7 +6,10 @@ Each derivative has a definition that the compiler reads, at the top level and i
 from __future__ import annotations
 
 import functools
+import inspect
+import sys
 import threading
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -45,14 +48,67 @@ class Derivative:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._dispatch(self, args, kwargs)
 
+    def _like(self, function: Any) -> Derivative:
+        """The same derivative of another function."""
+        return type(self)(function, *self._settings())
+
+    def _settings(self) -> tuple[Any, ...]:
+        """The constructor's arguments after the function."""
+        return (self.backend,)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        """On a method, `argnums` counts from the first argument after `self`."""
+        if not hasattr(self.function, "__get__") or instance is None:
+            return self
+        return self._like(self.function.__get__(instance, owner))
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """A decorator takes over its function's name, which is then pickle's only way to that function."""
+        function = self.function
+        if isinstance(function, types.MethodType):
+            return _bind, (self._like(function.__func__), function.__self__)
+        holder = _named_like(function)
+        if holder is self:
+            return str(function.__qualname__)
+        depth, inner = 0, holder
+        while isinstance(inner, Derivative) and inner is not function:
+            depth, inner = depth + 1, inner.function
+        return _rebuild, (type(self), *((holder, depth) if inner is function else (function, 0)), self._settings())
+
+    def __repr__(self) -> str:
+        return f"<adjoint {getattr(self, '__qualname__', type(self.function).__name__)}{self._suffix()}>"
+
     def program(self, /, *args: Any, **kwargs: Any) -> tuple[Function, pipeline.Groups]:
         """The typed IR for these arguments, and the groups of its parameters that overlap."""
         specialisation, leaves = self._dispatch.find(self, args, kwargs)
-        return specialisation.build(specialisation.overlaps(leaves))
+        entry, groups = specialisation.build(specialisation.overlaps(leaves))
+        entry.name = getattr(self, "__name__", "function") + self._suffix()
+        return entry, groups
+
+    def _suffix(self) -> str:
+        """What follows the function's name in the name of the generated one."""
+        return ""
 
     def source(self, /, *args: Any, **kwargs: Any) -> str:
         """The generated Python for these arguments, as a module. The function is not called."""
         return write_module(self.program(*args, **kwargs)[0]).text
+
+
+def _named_like(function: Any) -> Any:
+    found: Any = sys.modules.get(getattr(function, "__module__", ""))
+    for name in getattr(function, "__qualname__", "").split("."):
+        found = getattr(found, name, None)
+    return found
+
+
+def _bind(derivative: Derivative, instance: Any) -> Derivative:
+    return derivative._like(types.MethodType(derivative.function, instance))
+
+
+def _rebuild(cls: type[Derivative], function: Any, depth: int, settings: tuple[Any, ...]) -> Derivative:
+    for _ in range(depth):
+        function = function.function
+    return cls(function, *settings)
 
 
 class Gradient(Derivative):
@@ -60,36 +116,44 @@ class Gradient(Derivative):
         self, function: Callable[..., Any], argnums: Argnums, has_aux: bool, with_value: bool, backend: str
     ) -> None:
         positions = tuple(argnums) if isinstance(argnums, tuple | list) else (argnums,)
-        if not all(isinstance(position, int | np.integer) for position in positions):
+        if not all(isinstance(position, int | np.integer) and not isinstance(position, bool) for position in positions):
             raise TypeError(f"argnums must be an integer or a tuple of integers, not {argnums!r}")
         super().__init__(function, backend)
-        self.argnums = positions if isinstance(argnums, tuple | list) else argnums
+        self.argnums = tuple(map(int, positions)) if isinstance(argnums, tuple | list) else int(argnums)
         self.has_aux, self.with_value = bool(has_aux), with_value
+        self._needed = max(positions, default=-1) + 1
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if len(args) < self._needed:
+            args, kwargs = self._by_position(args, kwargs)
         return self._dispatch(self, args, kwargs)
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        """On a method, `argnums` counts from the first argument after `self`."""
-        if instance is None:
-            return self
-        return Gradient(
-            self.function.__get__(instance, owner), self.argnums, self.has_aux, self.with_value, self.backend
-        )
+    def _by_position(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The same call, with arguments that came by keyword or by default where `argnums` can count them."""
+        try:
+            signature = inspect.signature(self.function)
+        except ValueError:
+            return args, kwargs
+        bound = signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        return bound.args, bound.kwargs
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Gradient, (self.function, self.argnums, self.has_aux, self.with_value, self.backend)
+    def program(self, /, *args: Any, **kwargs: Any) -> tuple[Function, pipeline.Groups]:
+        if len(args) < self._needed:
+            args, kwargs = self._by_position(args, kwargs)
+        return super().program(*args, **kwargs)
+
+    def _suffix(self) -> str:
+        return "_value_and_grad" if self.with_value else "_grad"
+
+    def _settings(self) -> tuple[Any, ...]:
+        return self.argnums, self.has_aux, self.with_value, self.backend
 
 
 @implements(Gradient.__init__)
 def _init_gradient(self: Any, function: Any, argnums: Any, has_aux: bool, with_value: bool, backend: str) -> None:
-    self.function, self.argnums, self.has_aux, self.with_value, self.backend = (
-        function,
-        argnums,
-        has_aux,
-        with_value,
-        backend,
-    )
+    self.function, self.backend = function, backend
+    self.argnums, self.has_aux, self.with_value = argnums, has_aux, with_value
 
 
 @implements(Gradient.__call__)
@@ -100,6 +164,9 @@ def _call_gradient(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         if not -len(args) <= position < len(args):
             raise ActivityError(f"argnums names argument {position}, but the call has {len(args)} positional arguments")
     positions = tuple(position % len(args) for position in wanted)
+    for k, position in enumerate(positions):
+        if position in positions[:k]:
+            raise ActivityError(f"argnums names argument {position} twice")
 
     def run(inputs: dict[int, Any]) -> Any:
         result = function(*(inputs.get(k, arg) for k, arg in enumerate(args)), **kwargs)
@@ -163,15 +230,8 @@ class Differentiable(Derivative):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._dispatch(self, args, kwargs)
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        if instance is None:
-            return self
-        return Differentiable(
-            self.function.__get__(instance, owner), self.grad.argnums, self.grad.has_aux, self.backend
-        )
-
-    def __reduce__(self) -> str:
-        return self.__qualname__  # type: ignore[attr-defined,no-any-return]
+    def _settings(self) -> tuple[Any, ...]:
+        return self.grad.argnums, self.grad.has_aux, self.backend
 
 
 @implements(Differentiable.__init__)
@@ -218,20 +278,21 @@ def resume(residual: Any, cotangent: Any) -> Any:
 
 def vjp(f: Callable[..., Any], *args: Any, backend: str = "auto") -> tuple[Any, Pullback]:
     """`f(*args)` and its pullback, which later writes to `args` or to the value do not affect."""
-    return dispatcher_for(vjp, f, backend)(vjp, (f, *args), {})  # type: ignore[no-any-return]
+    return dispatcher_for(vjp, f, backend)(vjp, (f, *args), {})
 
 
 @implements(vjp)
 def _vjp(f: Any, *args: Any, backend: str = "auto") -> Any:
     # Integers stay as they are, and get None: with no `argnums`, they may well be sizes or indices.
-    inputs = args
-    value, _, residual = intrinsics.augment(f, lambda given: (f(*given), None), inputs)
+    value, _, residual = intrinsics.augment(f, lambda given: (f(*given), None), args)
     return value, Pullback(residual)
 
 
 def jvp(f: Callable[..., Any], args: Any, tangents: Any, *, backend: str = "auto") -> tuple[Any, Any]:
     """`f(*args)` and its derivative along `tangents`. A tangent of None marks an argument as Const."""
-    return dispatcher_for(jvp, f, backend)(jvp, (f, tuple(args), tuple(tangents)), {})  # type: ignore[no-any-return]
+    if not isinstance(args, tuple | list) or not isinstance(tangents, tuple | list):
+        raise TypeError("jvp takes a tuple of arguments and a tuple of tangents, even for one argument")
+    return dispatcher_for(jvp, f, backend)(jvp, (f, tuple(args), tuple(tangents)), {})
 
 
 @implements(jvp)

@@ -28,13 +28,9 @@ def _parts(thing: Any) -> dict[Any, Any] | None:
         return {"args": thing.args, "keywords": thing.keywords}
     if isinstance(thing, tuple) or cls is list:
         return dict(enumerate(thing))
-    return (
-        thing
-        if cls is dict
-        else structure.fields(thing)
-        if cls is types.CellType or structure.is_record_class(cls)
-        else None
-    )
+    if cls is types.CellType or structure.is_record_class(cls):
+        return structure.fields(thing)
+    return thing if cls is dict else None
 
 
 def _leaves(value: Any, seen: set[int]) -> Iterator[Any]:
@@ -44,6 +40,10 @@ def _leaves(value: Any, seen: set[int]) -> Iterator[Any]:
         seen.add(id(value))
         for part in parts.values():
             yield from _leaves(part, seen)
+
+
+def _arrays(value: Any) -> list[Any]:
+    return [leaf for leaf in _leaves(value, set()) if isinstance(leaf, np.ndarray)]
 
 
 def _pairs(value: Any, shadow: Any, seen: set[int]) -> Iterator[tuple[Any, Any]]:
@@ -74,6 +74,18 @@ def _check_active(value: Any) -> None:
         )
 
 
+def require_mutable(value: Any, outermost: bool = True) -> None:
+    """In reverse mode a shadow is written in place, which a number alone or in a tuple cannot be."""
+    if isinstance(value, tuple):
+        for item in value:
+            require_mutable(item, outermost=False)
+    elif isinstance(value, float | complex | np.inexact) or outermost and isinstance(value, int | np.integer):
+        raise ActivityError(
+            "a number, alone or in a tuple, cannot be Duplicated in reverse mode: its shadow cannot be written to",
+            "Make it Active, or keep it in a list or an array.",
+        )
+
+
 def _check_leaf(value: Any, shadow: Any) -> None:
     if not isinstance(value, np.ndarray):
         if not isinstance(shadow, int | float | complex | np.number):
@@ -89,19 +101,27 @@ def _check_leaf(value: Any, shadow: Any) -> None:
         raise ActivityError("a shadow is read-only, or its elements overlap", _ADVICE)
 
 
-def validate(values: tuple[Any, ...], active: dict[int, Any], shadows: dict[int, Any], forward: bool) -> bool:
+def validate(values: tuple[Any, ...], active: dict[int, Any], lanes: list[dict[int, Any]], forward: bool) -> bool:
     """Raise if annotations do not fit. Give whether some arrays overlap, and their shadows in the same way."""
     if forward and active:
         raise ActivityError("forward mode has no Active arguments", "Use Duplicated(x, dx), with the tangent as dx.")
     for value in active.values():
         _check_active(value)
-    pairs = []
+    shared = {_validate_lane(values, lane, forward) for lane in lanes}
+    if len(shared) > 1:
+        raise ActivityError("the shadows of overlapping arrays overlap in some lanes of a batch only", _ADVICE)
+    for first, second in itertools.combinations(lanes, 2):
+        same = any(first[k] is second[k] and not isinstance(first[k], tuple) and _parts(first[k]) for k in first)
+        if same or any(overlap(a, b) for a in _arrays(first) for b in _arrays(second)):
+            raise ActivityError("two lanes of a batch have the same shadow", _ADVICE)
+    return shared.pop()
+
+
+def _validate_lane(values: tuple[Any, ...], shadows: dict[int, Any], forward: bool) -> bool:
+    pairs: list[tuple[Any, Any]] = []
     for k, shadow in shadows.items():
-        if not forward and isinstance(values[k], int | float | complex | np.number):
-            raise ActivityError(
-                "a number cannot be Duplicated in reverse mode: nothing could be written to its shadow",
-                "Use Active(x).",
-            )
+        if not forward:
+            require_mutable(values[k])
         if isinstance(values[k], np.ndarray) and not is_leaf(values[k]):
             raise ActivityError(
                 f"an array of {values[k].dtype} has no derivative", "Make it Const, or convert it to float64."
@@ -110,7 +130,7 @@ def validate(values: tuple[Any, ...], active: dict[int, Any], shadows: dict[int,
     for pair in pairs:
         _check_leaf(*pair)
     arrays = [pair for pair in pairs if isinstance(pair[0], np.ndarray)]
-    primals = [value for value in _leaves(values, set()) if isinstance(value, np.ndarray)]
+    primals = _arrays(values)
     if any(overlap(shadow, value) for _, shadow in arrays for value in primals):
         raise ActivityError("a shadow overlaps an argument", _ADVICE)
     shared = separate = False
@@ -141,7 +161,7 @@ def write(shadow: Any, found: Any, seen: set[int] | None = None) -> Any:
     parts, others = _parts(shadow), _parts(found)
     if parts is None or others is None or type(shadow) is not type(found):
         return found
-    seen.update([] if isinstance(shadow, tuple) else [id(shadow)])
+    seen.update(() if isinstance(shadow, tuple) else (id(shadow),))
     written = {key: write(parts.get(key), other, seen) for key, other in others.items()}
     if isinstance(shadow, tuple):
         return structure.build(type(shadow), None, *written.values())

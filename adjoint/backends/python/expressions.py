@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import math
-import types
 from typing import Any
 
 import numpy as np
 
-from adjoint.backends.python.names import Names
+from adjoint.backends.python.imports import Imports, dtype_text
+from adjoint.backends.python.names import Names, is_name
 from adjoint.ir.nodes import Constant, Op, Value
-from adjoint.ir.types import BOOL, COMPLEX, FLOAT, INT, Array, Scalar, Stack
+from adjoint.ir.types import BOOL, COMPLEX, FLOAT, INT, Array, Scalar, Stack, Type
 from adjoint.rules.registry import PRIMITIVES
 from adjoint.runtime import arrays, dynamic, structure
-from adjoint.runtime.naming import import_path
+from adjoint.runtime.tape import Tape
 
 _OPERATORS = {
     "add": "+", "subtract": "-", "multiply": "*", "less": "<", "less_equal": "<=", "greater": ">",
@@ -22,61 +21,7 @@ _OPERATORS = {
 }  # fmt: skip
 # On Python's own numbers these can raise, where the IR's operations cannot.
 _RAISING = {"divide": "/", "floor_divide": "//", "remainder": "%", "power": "**"}
-_PYTHON_CLASSES = {BOOL: "bool", INT: "int", FLOAT: "float", COMPLEX: "complex"}
-
-
-class Imports:
-    """What a generated module needs from outside."""
-
-    def __init__(self) -> None:
-        self.modules: dict[str, str] = {"numpy": "np"}
-        self.functions: dict[str, str] = {}
-        # Objects that have no importable name. They are handed to the module when it is run.
-        self.constants: list[Any] = []
-
-    def reference(self, thing: Any) -> str:
-        module, name = (thing.__name__, "") if isinstance(thing, types.ModuleType) else import_path(thing) or ("", "")
-        if module == "builtins":
-            return name
-        if (
-            module.startswith("adjoint")
-            and name
-            and self.functions.setdefault(name.partition(".")[0], module) == module
-        ):
-            return name
-        if module in ("numpy", "math", "operator") and name:
-            return f"{self.modules.setdefault(module, module)}.{name}"
-        index = next((k for k, known in enumerate(self.constants) if known is thing), len(self.constants))
-        self.constants[index : index + 1] = [thing]
-        return f"constants[{index}]"
-
-    def literal(self, thing: Any) -> str:
-        if type(thing) is float and not math.isfinite(thing):
-            return "np.nan" if math.isnan(thing) else "np.inf" if thing > 0 else "(-np.inf)"
-        if type(thing) is complex:
-            return f"complex({self.literal(thing.real)}, {self.literal(thing.imag)})"
-        if thing is None or thing is ... or type(thing) in (bool, int, float, str, bytes):
-            return f"({thing!r})"
-        if type(thing) is tuple:
-            return "(" + "".join(self.literal(item) + ", " for item in thing) + ")"
-        if isinstance(thing, np.number | np.bool_) and thing.dtype.char not in "egG":
-            return f"{dtype_text(thing.dtype)}({self.literal(thing.item())})"
-        return self.reference(thing)
-
-    def lines(self) -> list[str]:
-        lines = [
-            f"import {module}" + (f" as {name}" if name != module else "")
-            for module, name in sorted(self.modules.items())
-        ]
-        for module in sorted(set(self.functions.values())):
-            lines.append(
-                f"from {module} import " + ", ".join(sorted(n for n, m in self.functions.items() if m == module))
-            )
-        return lines
-
-
-def dtype_text(dtype: np.dtype[Any]) -> str:
-    return "np.bool_" if dtype == bool else f"np.{dtype.name}"
+_PYTHON_CLASSES: dict[Type, str] = {BOOL: "bool", INT: "int", FLOAT: "float", COMPLEX: "complex"}
 
 
 def _is_numpy(value: Value) -> bool:
@@ -116,7 +61,7 @@ class Expressions:
         if (
             len(sources) == 1
             and (source := sources.pop())
-            and source[0].ndim == len(lengths)
+            and (source[0].ndim, source[1]) == (len(lengths), 0)
             and self.names.folded.issuperset(lengths)
         ):
             return f"{self(source[0])}.shape"
@@ -133,31 +78,35 @@ class Expressions:
             return self(value)
         if isinstance(value, Constant):
             return self.imports.literal(value.value if weak else value.dtype.type(value.value))
-        return f"{_PYTHON_CLASSES[value.type] if weak else dtype_text(value.dtype)}({self(value)})"  # type: ignore[index]
+        return f"{_PYTHON_CLASSES[value.type] if weak else dtype_text(value.dtype)}({self(value)})"
 
     def arguments(self, args: list[Value], keywords: Any) -> list[str]:
         texts = [self.boxed(arg, arg.type in _PYTHON_CLASSES) for arg in args]
         count = len(texts) - len(keywords)
-        named = ", ".join(f"{keyword!r}: {text}" for keyword, text in zip(keywords, texts[count:]))
-        return texts[:count] + ([f"**{{{named}}}"] if named else [])
+        return texts[:count] + [
+            f"{keyword}={text}" if is_name(keyword) else f"**{{{keyword!r}: {text}}}"
+            for keyword, text in zip(keywords, texts[count:])
+        ]
 
     def of(self, op: Op) -> str:
         args, attrs = op.args, op.attrs
+        if op.kind in ("map", "view", "alloc", "foreign"):
+            return {"map": self.elementwise, "view": self.view, "alloc": self.alloc, "foreign": self.foreign}[op.kind](
+                op
+            )
         first = self(args[0]) if args else ""
         match op.kind:
-            case "map":
-                return self.elementwise(op)
             case "reduce":
                 options = f", axis={attrs['axes']}" if op.result.ndim else ""
                 options += ", keepdims=True" if attrs.get("keepdims") else ""
-                return f"np.{op.name}({first}{options}{f', dtype={dtype_text(op.result.dtype)}' if op.name == 'sum' and op.result.dtype.kind not in 'fc' else ''})"
+                if op.name == "sum" and op.result.dtype.kind not in "fc":
+                    options += f", dtype={dtype_text(op.result.dtype)}"
+                return f"np.{op.name}({first}{options})"
+            case "primitive" if op.name == "matmul":
+                return f"{first} @ {self(args[1])}"
             case "primitive":
-                options = [f"{name}={self.imports.literal(value)}" for name, value in attrs["options"]]
-                return (
-                    f"{first} @ {self(args[1])}"
-                    if op.name == "matmul"
-                    else self.helper(PRIMITIVES[op.name].function, *map(self, args), *options)
-                )
+                named = [f"{name}={self.imports.literal(value)}" for name, value in attrs["options"]]
+                return self.scalar(op, self.helper(PRIMITIVES[op.name].function, *map(self, args), *named))
             case "copy":
                 return self.helper(arrays.mirrored_copy, first) if attrs.get("mirror") else f"{first}.copy()"
             case "load":
@@ -166,11 +115,6 @@ class Expressions:
                 return f"{first}.shape[{attrs['axis']}]" if attrs["axis"] else f"len({first})"
             case "stride":
                 return f"{first}.strides[{attrs['axis']}] // {args[0].dtype.itemsize}"
-            case "alloc":
-                dtype = "" if op.result.dtype == np.float64 else ", " + dtype_text(op.result.dtype)
-                return f"np.{'zeros' if attrs.get('zero') else 'empty'}({self.shape(args)}{dtype})"
-            case "view":
-                return self.view(op)
             case "transpose":
                 return f"{first}.T" if attrs["axes"] == (1, 0) else f"{first}.transpose({attrs['axes']})"
             case "reshape":
@@ -178,11 +122,11 @@ class Expressions:
             case "part":
                 return f"{first}.{'imag' if attrs.get('imag') else 'real'}"
             case "sum_to" | "broadcast" | "viewable":
-                return self.helper(getattr(arrays, op.kind), first, self.shape(args[1:]))
+                return self.scalar(op, self.helper(getattr(arrays, op.kind), first, self.shape(args[1:])))
             case "address" | "mirror" | "diagonal" | "detach":
                 return self.helper(getattr(arrays, op.kind), first)
             case "stack":
-                return "[]"
+                return self.helper(Tape)
             case "stack_copy":
                 return f"list({first})"
             case "pop":
@@ -207,13 +151,29 @@ class Expressions:
                     settings[1],
                     *map(self, args[count:]),
                 )
-        if (
-            isinstance(args[0], Constant)
-            and args[0].value is structure.build
-            and getattr(args[1], "value", None) is tuple
-        ):
-            return self.tuple(args[3:])
-        return f"{first}({', '.join(self.arguments(args[1:], attrs.get('keywords', ())))})"
+        raise AssertionError(f"{op} is no expression")
+
+    def scalar(self, op: Op, text: str) -> str:
+        """Keep an array of rank 0 out of a scalar's variable, where `+=` would write to it."""
+        is_number = len(op.results) == 1 and op.result.is_scalar and op.result.type != BOOL
+        return f"{dtype_text(op.result.dtype)}({text})" if is_number else text
+
+    def alloc(self, op: Op) -> str:
+        dtype = "" if op.result.dtype == np.float64 else ", " + dtype_text(op.result.dtype)
+        shape = self(op.args[0]) if len(op.args) == 1 else self.shape(op.args)
+        return f"np.{'zeros' if op.attrs.get('zero') else 'empty'}({shape}{dtype})"
+
+    def foreign(self, op: Op) -> str:
+        known = [arg.value if isinstance(arg, Constant) else arg for arg in op.args[:3]]
+        if known[0] is structure.build and len(known) == 3:
+            _, cls, keys = known
+            if cls is tuple or cls is list:
+                items = "".join(f"{item}, " for item in self.arguments(op.args[3:], ()))
+                return f"({items})" if cls is tuple else f"[{items}]"
+            if cls is dict and type(keys) is tuple:
+                pairs = zip(map(self.imports.literal, keys), self.arguments(op.args[3:], ()))
+                return "{" + ", ".join(f"{key}: {item}" for key, item in pairs) + "}"
+        return f"{self(op.args[0])}({', '.join(self.arguments(op.args[1:], op.attrs.get('keywords', ())))})"
 
     def view(self, op: Op) -> str:
         operands, parts = iter(op.args[1:]), []
@@ -231,7 +191,7 @@ class Expressions:
         dtype = op.args[-1].dtype
         if "function" in op.attrs:
             return self.helper(op.attrs["function"], *texts)
-        on_truths = dtype == bool and name in ("add", "multiply")
+        on_truths = dtype.kind == "b" and name in ("add", "multiply")
         wraps = (
             dtype == np.int64 and result.is_scalar and name in ("multiply", "left_shift") and not op.attrs.get("exact")
         )
@@ -264,7 +224,7 @@ class Expressions:
             case "cast" if result.is_array:
                 return f"{texts[0]}.astype({dtype_text(result.dtype)})"
             case "cast" if result.type in _PYTHON_CLASSES and (dtype.kind != "f" or result.type != INT):
-                return f"{_PYTHON_CLASSES[result.type]}({texts[0]})"  # type: ignore[index]
+                return f"{_PYTHON_CLASSES[result.type]}({texts[0]})"
             case "cast":
                 return f"{dtype_text(dtype)}({texts[0]}).astype({dtype_text(result.dtype)})"
             case "stop_gradient" | "real" | "imag":

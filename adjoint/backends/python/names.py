@@ -1,130 +1,153 @@
-"""Decides which values become parts of expressions, and which variable each of the others lives in."""
+"""Gives each value a variable. Values share one only if they are never needed at the same time.
+
+Sets of values are the bits of an integer, since a function may have thousands.
+"""
 
 from __future__ import annotations
 
 import builtins
+import itertools
 import keyword
+import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
-from adjoint.ir.kinds import Effect, effect, reads
-from adjoint.ir.nodes import Block, Constant, Function, Op, Value
-from adjoint.ir.rewrite import use_counts
-from adjoint.ir.types import INT
+from adjoint.backends.python.folding import evaluated, folded_values
+from adjoint.ir.nodes import Block, Function, Op, Value
+from adjoint.ir.rewrite import definitions, use_counts, uses
 
-# How many operations one expression may hold.
-LARGEST = 40
+_RESERVED = frozenset({"_", "np", "constants", *keyword.kwlist, *vars(builtins)})
+
+
+def is_name(text: str) -> bool:
+    """Whether text stays what it is when Python reads it as a name."""
+    return text.isidentifier() and not keyword.iskeyword(text) and unicodedata.is_normalized("NFKC", text)
+
+
+def _spellings(wanted: str) -> Iterable[str]:
+    numbered = (f"{wanted}_{number}" for number in itertools.count(2))
+    return (name for name in itertools.chain([wanted], numbered) if name not in _RESERVED)
+
+
+class Namespace:
+    """The names in one module. No function has a variable that hides a name at the top level."""
+
+    def __init__(self) -> None:
+        self.top: set[str] = set()
+        self.local: set[str] = set()
+
+    def define(self, wanted: str) -> str:
+        name = next(name for name in _spellings(wanted) if name not in self.top and name not in self.local)
+        self.top.add(name)
+        return name
+
+
+@dataclass(slots=True, eq=False)
+class _Variable:
+    """Some values, and those that are needed at a moment when one of them is assigned."""
+
+    members: int = 0
+    conflicts: int = 0
+
+    def absorb(self, other: _Variable) -> bool:
+        if self.members & other.conflicts or self.conflicts & other.members:
+            return False
+        self.members |= other.members
+        self.conflicts |= other.conflicts
+        return True
 
 
 class Names:
-    def __init__(self, function: Function, reserved: Collection[str]) -> None:
+    def __init__(self, function: Function, namespace: Namespace) -> None:
         self.counts = use_counts(function.body)
-        self.folded: set[Value] = set()
-        self._sizes: dict[Value, int] = {}
-        self._taken = {*reserved, *keyword.kwlist, *vars(builtins)}
+        self.folded = folded_values(function)
+        self._namespace = namespace
+        values = [value for value in definitions(function.body) if value not in self.folded]
+        self._bits = {value: 1 << k for k, value in enumerate(values)}
+        self._variables = {value: _Variable(bit) for value, bit in self._bits.items()}
+        self._copies: list[tuple[Value, Value]] = []
+        self._assign(function.params, self._live_before(function.body, 0, ()))
+        self._merged: dict[Value, Value] = {}
+        for op in function.body.walk():
+            for param, result in zip(op.blocks[0].params[1:], op.results) if op.kind == "loop" else ():
+                # A loop's results are its carried values as they stand at the end.
+                self._merged[param] = result
+                self._variables[result].members |= self._bits[param]
+        for target, source in self._copies:
+            target, source = self._root(target), self._root(source)
+            if target is not source and self._variables[target].absorb(self._variables[source]):
+                self._merged[source] = target
+        self._wanted: dict[Value, str] = {}
+        for value, name in [*((value, value.name) for value in values), *_hints(function)]:
+            if value in self._bits and is_name(name):
+                self._wanted.setdefault(self._root(value), name)
+        self._holders: dict[str, _Variable] = defaultdict(_Variable)
         self._names: dict[Value, str] = {}
-        self._shares: dict[Value, Value] = {}
-        for block in function.body.nested():
-            self._fold(block)
-        for block in function.body.nested():
-            self._share(block)
 
-    def _fold(self, block: Block) -> None:
-        waiting: set[Value] = set()
+    def _root(self, value: Value) -> Value:
+        while value in self._merged:
+            value = self._merged[value]
+        return value
 
-        def use(values: list[Value]) -> None:
-            for value in waiting.intersection(values):
-                if self._sizes[value] < LARGEST:
-                    self.folded.add(value)
+    def _needed(self, values: Iterable[Value]) -> int:
+        return sum({self._bits.get(value, 0) for value in evaluated(values, self.folded)})
 
-        for op in block.ops:
-            # A loop's bounds and a swap's operands may be evaluated more than once, or late.
-            use(op.args[:3] if op.kind == "loop" else op.args)
-            if len(op.results) != 1 or op.blocks or effect(op) in (Effect.WRITE, Effect.ANY) and not _is_expression(op):
-                waiting.clear()
-                continue
-            value = op.result
-            self._sizes[value] = 1 + sum(self._sizes[arg] for arg in op.args if arg in self.folded)
-            if not value.name and self.counts[value] and self._is_trivial(op):
-                self.folded.add(value)
-            elif self.counts[value] == 1 and not value.name and op.kind != "stack":
-                waiting.add(value)
-        use(block.yields)
+    def _assign(self, targets: Sequence[Value], live: int, sources: Sequence[Value] = ()) -> int:
+        """Note an assignment to all of `targets` at once, after which `live` is needed. Give what is needed before."""
+        assigned = self._needed(targets)
+        for target, source in itertools.zip_longest(targets, sources):
+            # A copy may share its source's variable even if both are needed later: they are equal.
+            same = self._bits[target] | self._bits.get(source, 0) & ~assigned
+            self._variables[target].conflicts |= (live | assigned) & ~same
+            if source in self._bits:
+                self._copies.append((target, source))
+        return live & ~assigned | self._needed(sources)
 
-    def _is_trivial(self, op: Op) -> bool:
-        """Whether an operation reads better written out at each use."""
-        if any(
-            arg in self.folded and arg.op and reads(arg.op) or arg in self.folded and self._sizes[arg] > 3
-            for arg in op.args
-        ):
-            return False
-        shift = op.name in ("add", "subtract") and op.result.type == INT and isinstance(op.args[1], Constant)
-        return shift or op.kind == "dim" or op.kind == "view" and not op.attrs.get("checked")
+    def _live_before(self, block: Block, live: int, targets: Sequence[Value]) -> int:
+        """Walk backwards through a block whose last yields are assigned to `targets`."""
+        live = self._assign(targets, live, block.yields[len(block.yields) - len(targets) :] if targets else ())
+        live |= self._needed(block.yields)
+        for op in reversed(block.ops):
+            if op.kind == "if":
+                then, otherwise = (self._live_before(arm, live, op.results) for arm in op.blocks)
+                live = then | otherwise | self._needed(op.args)
+            elif op.kind == "loop":
+                live = self._live_before_loop(op, live)
+            elif not (len(op.results) == 1 and op.result in self.folded):
+                live = self._assign(op.results, live) | self._needed(op.args)
+        return live
 
-    def _evaluated(self, values: list[Value]) -> Iterator[Value]:
-        for value in values:
-            yield from self._evaluated(value.op.args) if value in self.folded and value.op else [value]
+    def _live_before_loop(self, op: Op, live: int) -> int:
+        [body] = op.blocks
+        inside = sum(self._bits.get(value, 0) for value in definitions(body))
+        live |= self._needed(uses(body)) & ~inside
+        self._live_before(body, live, op.results)
+        self._assign(body.params[:1], live | self._needed([*op.results, *body.params]))
+        # The bounds are read after the carried variables get their first values.
+        return self._assign(op.results, live | self._needed(op.args[:4]), op.args[4:])
 
-    def _uses(self, op: Op) -> Iterator[Value]:
-        yield from self._evaluated(op.args)
-        for block in op.blocks:
-            for inner in block.nested():
-                yield from self._evaluated([*inner.yields, *(arg for nested in inner.ops for arg in nested.args)])
-
-    def _share(self, block: Block) -> None:
-        """Let values that pass into or out of a region live in the variable that carries them."""
-        for op in block.ops:
-            if op.kind == "loop":
-                [body] = op.blocks
-                last = self._last_uses(body)
-                for start, param, end, result in zip(op.args[4:], body.params[1:], body.yields[1:], op.results):
-                    self._shares[param] = result
-                    if self._is_own(start, block) and self.counts[start] == 1:
-                        self._shares[start] = result
-                    if self._is_own(end, body) and end.op and body.yields.count(end) == 1:
-                        made = body.ops.index(end.op)
-                        if last[param] < made or last[param] == made and not self._is_clobbered(end.op, param, end):
-                            self._shares[end] = result
-            elif op.kind == "if":
-                for arm in op.blocks:
-                    for end, result in zip(arm.yields, op.results):
-                        if self._is_own(end, arm) and result not in self._shares:
-                            self._shares[end] = result
-
-    def _is_clobbered(self, op: Op, param: Value, end: Value) -> bool:
-        """Whether a region that computes `end` into the variable of `param` would spoil its own use of it."""
-        if op.kind != "loop":
-            return False
-        return op.args[4 + op.results.index(end)] is not param or list(self._uses(op)).count(param) > 1
-
-    def _is_own(self, value: Value, block: Block) -> bool:
-        return value.op is not None and value not in self.folded and value not in self._shares and value.op in block.ops
-
-    def _last_uses(self, block: Block) -> dict[Value, int]:
-        last: dict[Value, int] = defaultdict(lambda: -1)
-        for index, op in enumerate(block.ops):
-            if not (len(op.results) == 1 and op.result in self.folded):
-                last.update(dict.fromkeys(self._uses(op), index))
-        last.update(dict.fromkeys(self._evaluated(block.yields), len(block.ops)))
-        return last
-
-    def fresh(self, wanted: str) -> str:
-        name, number = wanted, 1
-        while name in self._taken:
-            number += 1
-            name = f"{wanted}_{number}"
-        self._taken.add(name)
+    def _spell(self, wanted: str, variable: _Variable) -> str:
+        top = self._namespace.top
+        name = next(name for name in _spellings(wanted) if name not in top and self._holders[name].absorb(variable))
+        self._namespace.local.add(name)
         return name
 
+    def fresh(self, wanted: str) -> str:
+        """A variable that no value shares."""
+        return self._spell(wanted, _Variable(-1, -1))
+
     def __getitem__(self, value: Value) -> str:
-        wanted = value.name
-        while value in self._shares:
-            value = self._shares[value]
-            wanted = value.name or wanted
-        if value not in self._names:
-            self._names[value] = self.fresh(wanted if wanted.isidentifier() else "t")
-        return self._names[value]
+        root = self._root(value)
+        if root not in self._names:
+            self._names[root] = self._spell(self._wanted.get(root, "t"), self._variables[root])
+        return self._names[root]
 
 
-def _is_expression(op: Op) -> bool:
-    return op.kind == "pop" or op.kind == "foreign" and bool(op.attrs.get("pure"))
+def _hints(function: Function) -> Iterator[tuple[Value, str]]:
+    """Names for values that have none, the best first."""
+    calls = [op for op in function.body.walk() if op.kind == "call"]
+    for call in calls:
+        yield from ((arg, param.name) for arg, param in zip(call.args, call.attrs["callee"].params))
+    yield from ((value, "result") for value in function.body.yields[:1])
+    yield from ((value, "result") for call in calls for value in call.results[:1])

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from adjoint.backends.python.source import write_module
-from adjoint.errors import locate
+from adjoint.errors import UnsupportedError, locate
 from adjoint.ir.nodes import Function
+from adjoint.runtime.tape import own_limit
 
 _numbers = itertools.count(1)
 
@@ -22,13 +23,23 @@ def compile_python(entry: Function) -> Callable[..., Any]:
     file = f"<adjoint generated {next(_numbers)}>"
     # With no modification time, the entry outlasts `checkcache`, so tracebacks and debuggers show the code.
     linecache.cache[file] = len(module.text), None, module.text.splitlines(keepends=True), file
-    namespace = {"constants": module.constants, "__name__": "adjoint.generated"}
-    exec(compile(module.text, file, "exec"), namespace)
-    function = np.errstate(all="ignore")(namespace[module.entry])  # type: ignore[type-var]
+    namespace: dict[str, Any] = {"constants": module.constants, "__name__": "adjoint.generated"}
+    try:
+        exec(compile(module.text, file, "exec"), namespace)
+    except SyntaxError as error:
+        if "too many" not in error.msg:
+            raise
+        raise UnsupportedError(
+            "with its calls inlined, this nests loops or branches more deeply than Python source may",
+            'Pass backend="native".',
+            module.positions.get(error.lineno or 0),
+        ) from None
+    function = namespace[module.entry]
 
     def run(*args: Any) -> Any:
         try:
-            return function(*args)  # type: ignore[operator]
+            with np.errstate(all="ignore"), own_limit():
+                return function(*[args[k] for k in module.taken])
         except Exception as error:
             lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == file]
             locate(error, module.positions.get(lines[-1]) if lines else None)

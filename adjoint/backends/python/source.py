@@ -3,62 +3,75 @@
 from __future__ import annotations
 
 import ast
+import re
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from adjoint.backends.python.expressions import Expressions, Imports
-from adjoint.backends.python.names import Names
+from adjoint.backends.python.expressions import Expressions
+from adjoint.backends.python.folding import evaluated
+from adjoint.backends.python.imports import Imports
+from adjoint.backends.python.names import Names, Namespace, is_name
 from adjoint.ir.kinds import FOREVER
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, is_constant
 from adjoint.ir.position import Position
-from adjoint.ir.types import OBJECT
-from adjoint.runtime import arrays, checks
-
-# Every name that generated code may import.
-_RESERVED = {
-    "np",
-    "math",
-    "operator",
-    "constants",
-    "call",
-    "build",
-    "same",
-    "attempt",
-    "Shadows",
-    "Residual",
-    *vars(arrays),
-    *vars(checks),
-}
+from adjoint.runtime import arrays
 
 
 @dataclass(frozen=True, slots=True)
 class Module:
     text: str
     entry: str
+    # Which of the entry function's parameters the text takes. Those without a name or a use are left out.
+    taken: list[int]
     constants: list[Any]
     # The user's line for each line of the text, counted from 1.
     positions: dict[int, Position]
 
 
 def write_module(entry: Function) -> Module:
-    imports, functions = Imports(), entry.reachable()
-    taken = Names(Function(""), _RESERVED)
-    titles = {function: taken.fresh(_identifier(function.name)) for function in functions}
+    namespace, functions = Namespace(), entry.reachable()
+    imports = Imports(namespace)
+    titles = {function: namespace.define(_identifier(function.name)) for function in functions}
     lines: list[tuple[str, Position | None]] = []
     for function in [*functions[1:], entry]:
-        writer = _Writer(Names(function, {*_RESERVED, *titles.values(), *imports.functions}), imports, titles)
-        lines += [("", None), ("", None), *writer.function(function)]
+        names = Names(function, namespace)
+        taken = [k for k, p in enumerate(function.params) if function is not entry or p.name or names.counts[p]]
+        lines += [("", None), ("", None), *_Writer(names, imports, titles).function(function, taken)]
     head = imports.lines()
+    if any(re.match(r" *(?![ #]).*\bnp\b", line) for line, _ in lines):
+        head.insert(0, "import numpy as np")
     if imports.constants:
-        head += ["", "# `constants` holds objects that have no importable name; adjoint supplies it."]
-    text = "\n".join(head + [line for line, _ in lines]) + "\n"
-    positions = {len(head) + k + 1: position for k, (_, position) in enumerate(lines) if position}
-    return Module(text, titles[entry], imports.constants, positions)
+        head += ["", "# `constants` is a list of objects that have no importable name. adjoint supplies it."]
+    lines = [(line, None) for line in head] + lines
+    lines = lines[next(k for k, (line, _) in enumerate(lines) if line) :]
+    positions = {k: position for k, (_, position) in enumerate(lines, 1) if position}
+    return Module("".join(line + "\n" for line, _ in lines), titles[entry], taken, imports.constants, positions)
 
 
 def _identifier(name: str) -> str:
     name = name.replace("<lambda>", "function").rpartition(".")[2]
-    return name if name.isidentifier() else "function"
+    return name if is_name(name) else "function"
+
+
+def _tidy(statement: str) -> str:
+    """A statement, or the head of one, without the parentheses that it does not need."""
+    if statement == "else:":
+        return statement
+    if statement.endswith(":"):
+        prefix = "el" * statement.startswith("elif ")
+        return prefix + ast.unparse(ast.parse(statement.removeprefix(prefix) + " pass")).partition("\n")[0]
+    [node] = ast.parse(statement).body
+    text, value = ast.unparse(node), getattr(node, "value", None)
+    if isinstance(node, ast.Return | ast.Assign) and isinstance(value, ast.Tuple) and len(value.elts) > 1:
+        items = ast.unparse(value)
+        return text.removesuffix(items) + items[1:-1]
+    return text
+
+
+def _is_bookkeeping(op: Op) -> bool:
+    """Whether a statement says nothing about the line of the user's that it came from."""
+    return op.kind in ("loop", "dim", "stack") or op.kind in ("alloc", "mirror") and op.result.name.startswith("d_")
 
 
 class _Writer:
@@ -70,65 +83,112 @@ class _Writer:
         self.quoted: tuple[str, int] | None = None
 
     def line(self, statement: str) -> None:
-        position = self.position
+        self.lines.append(("    " * self.depth + _tidy(statement), self.position))
+
+    def quote(self, position: Position | None) -> None:
         if position and (position.file, position.line) != self.quoted and position.text:
             self.quoted = position.file, position.line
-            quote = "".join(c if c.isprintable() else " " for c in f"# {position.place}  {position.text}")
-            self.lines.append(("    " * self.depth + quote, None))
-        if statement.endswith(":") and statement != "else:":
-            statement = ast.unparse(ast.parse(statement + " pass")).partition("\n")[0]
-        elif statement != "else:":
-            statement = ast.unparse(ast.parse(statement))
-            statement = (
-                "return " + statement[8:-1]
-                if statement.startswith("return (") and _is_tuple(statement[7:])
-                else statement
-            )
-        self.lines.append(("    " * self.depth + statement, position))
+            comment = "".join(c if c.isprintable() else " " for c in f"# {position.place}  {position.text}")
+            self.lines.append(("    " * self.depth + comment, None))
 
-    def function(self, function: Function) -> list[tuple[str, Position | None]]:
-        self.line(f"def {self.titles[function]}({', '.join(self.names[param] for param in function.params)}):")
+    def function(self, function: Function, taken: list[int]) -> list[tuple[str, Position | None]]:
+        self.line(f"def {self.titles[function]}({', '.join(self.names[function.params[k]] for k in taken)}):")
         self.depth += 1
         if len(function.doc) > 1:
-            self.line(repr(function.doc))
-        self.block(function.body)
+            is_plain = repr(function.doc)[1:-1] == function.doc and '"' not in function.doc
+            self.lines.append((f'    """{function.doc}"""' if is_plain else f"    {function.doc!r}", None))
+        self.statements(function.body)
         self.position, yields = None, function.body.yields
+        self.quote(self.origin(yields))
         self.line(f"return {self.text(yields[0]) if len(yields) == 1 else self.text.tuple(yields)}")
         return self.lines
 
-    def block(self, block: Block) -> None:
-        for op in block.ops:
-            if not (len(op.results) == 1 and op.result in self.names.folded):
-                self.position = op.position
-                self.statement(op)
+    def folded_into(self, values: list[Value]) -> list[Op]:
+        folded = self.names.folded
+        return [value.op for value in dict.fromkeys(evaluated(values, folded)) if value in folded and value.op]
 
-    def nested(self, head: str, block: Block, targets: list[str], tail: str | None = None) -> None:
+    def origin(self, values: list[Value]) -> Position | None:
+        """The user's line behind some expressions."""
+        return next((op.position for op in self.folded_into(values) if op.position and not _is_bookkeeping(op)), None)
+
+    def written(self, block: Block) -> list[Op]:
+        return [op for op in block.ops if not (len(op.results) == 1 and op.result in self.names.folded)]
+
+    def locate(self, op: Op) -> None:
+        """If only one part of a statement can fail, an error points at that part."""
+        checked = [part for part in (op, *self.folded_into(op.args)) if part.attrs.get("checked")]
+        acts = op.kind in ("call", "foreign", "dynamic", "raise")
+        self.position = (checked[0] if len(checked) == 1 and not acts else op).position
+
+    def statements(self, block: Block) -> None:
+        for op in self.written(block):
+            self.locate(op)
+            if not _is_bookkeeping(op):
+                self.quote(op.position)
+            self.statement(op)
+
+    def nested(self, head: str, block: Block, targets: list[str], flag: str | None = None) -> None:
         self.line(head)
         self.depth += 1
         start = len(self.lines)
-        self.block(block)
+        self.statements(block)
         self.assign(targets, block.yields[len(block.yields) - len(targets) :])
-        if tail:
-            self.position = None
-            self.line(tail)
+        if flag:
+            self.line(f"if not {flag}:")
             self.lines.append(("    " * (self.depth + 1) + "break", None))
         if len(self.lines) == start:
             self.lines[-1:] = [] if head == "else:" else [self.lines[-1], ("    " * self.depth + "pass", None)]
         self.depth -= 1
 
     def assign(self, targets: list[str], values: list[Value]) -> None:
-        pairs = [(target, text) for target, text in zip(targets, map(self.text, values)) if target != text]
-        if pairs:
-            self.line(", ".join(target for target, _ in pairs) + " = " + ", ".join(text for _, text in pairs))
+        """Assign all at once, in as many statements as leave the meaning the same."""
+        pairs = [(target, value) for target, value in zip(targets, values) if target != self.text(value)]
+        needs = [
+            {self.names[part] for part in evaluated([value], self.names.folded) if part not in self.names.folded}
+            for _, value in pairs
+        ]
+        readers = Counter(name for need in needs for name in need)
+        waiting = []
+        for (target, value), need in zip(pairs, needs):
+            if readers[target] > (target in need):
+                waiting.append((target, value))
+                continue
+            readers.subtract(need)
+            self.quote(self.origin([value]))
+            self.update(target, value.op if value in self.names.folded else None, self.text(value))
+        if waiting:
+            self.quote(self.origin([value for _, value in waiting]))
+            self.line(f"{', '.join(t for t, _ in waiting)} = {', '.join(self.text(value) for _, value in waiting)}")
+
+    def update(self, target: str, op: Op | None, text: str) -> None:
+        """Assign the result of `op`, with `+=` or the like if that changes no memory."""
+        if op and op.kind == "map" and op.result.is_scalar and len(op.args) == 2:
+            for operator in "+-*/":
+                if text.lstrip("(").startswith(f"{target} {operator} ") and self.text(op.args[0]) == target:
+                    self.line(f"{target} {operator}= {self.text(op.args[1])}")
+                    return
+        self.line(f"{target} = {text}")
+
+    def branch(self, op: Op, targets: list[str]) -> None:
+        """An `else` that holds only another `if` becomes `elif`, since Python limits indentation."""
+        keyword = "if"
+        while True:
+            self.nested(f"{keyword} {self.text(op.args[0])}:", op.blocks[0], targets)
+            rest, otherwise = self.written(op.blocks[1]), op.blocks[1]
+            if [inner.kind for inner in rest] != ["if"] or list(map(self.text, otherwise.yields)) != targets:
+                break
+            keyword, op = "elif", rest[0]
+            targets = [self.names[result] for result in op.results]
+            self.locate(op)
+        self.nested("else:", otherwise, targets)
 
     def statement(self, op: Op) -> None:
         text, args = self.text, op.args
-        targets = [self.names[result] for result in op.results]
+        unused = [not (op.blocks or self.names.counts[result]) for result in op.results]
+        targets = ["_" if skip else self.names[result] for result, skip in zip(op.results, unused)]
         match op.kind:
             case "if":
-                self.nested(f"if {text(args[0])}:", op.blocks[0], targets)
-                self.position = None
-                self.nested("else:", op.blocks[1], targets)
+                self.branch(op, targets)
             case "loop":
                 self.loop(op, targets)
             case "store" | "increment":
@@ -143,7 +203,7 @@ class _Writer:
             case "stack_add":
                 self.line(text.helper(arrays.add_stack, text(args[0]), text(args[1])))
             case "raise":
-                made = isinstance(args[0], Constant) or args[0].type != OBJECT
+                made = len(args) > 1 or isinstance(args[0], Constant) and callable(args[0].value)
                 self.line(
                     "raise "
                     + (f"{text(args[0])}({', '.join(text.arguments(args[1:], ()))})" if made else text(args[0]))
@@ -152,16 +212,15 @@ class _Writer:
                 called = op.kind == "call"
                 value = f"{self.titles[op.attrs['callee']]}({', '.join(map(text, args))})" if called else text.of(op)
                 unpacks = "," * (len(targets) == 1 and bool(op.attrs.get("packed")))
-                used = any(self.names.counts[result] for result in op.results)
-                self.line(f"{', '.join(targets)}{unpacks} = {value}" if used else value)
+                if all(unused):
+                    self.line(value)
+                else:
+                    self.update(", ".join(targets) + unpacks, op, value)
 
     def loop(self, op: Op, targets: list[str]) -> None:
         [body], (start, stop, step, go) = op.blocks, op.args[:4]
         index, text = body.params[0], self.text
         bounds = self.range(start, stop, step)
-        if any(bound in self.names.folded for bound in op.args[:3]) and any(t in bounds for t in targets):
-            self.line(f"{(held := self.names.fresh('indices'))} = {bounds}")
-            bounds = held
         self.assign(targets, op.args[4:])
         if is_constant(go, True) and is_constant(body.yields[0], True):
             self.nested(f"for {self.names[index] if self.names.counts[index] else '_'} in {bounds}:", body, targets)
@@ -172,7 +231,7 @@ class _Writer:
             self.nested(f"while {flag}:", body, [flag, *targets])
         else:
             bounds = bounds if is_constant(go, True) else f"({bounds} if {text(go)} else ())"
-            self.nested(f"for {self.names[index]} in {bounds}:", body, [flag, *targets], f"if not {flag}:")
+            self.nested(f"for {self.names[index]} in {bounds}:", body, [flag, *targets], flag)
 
     def range(self, start: Value, stop: Value, step: Value) -> str:
         if is_constant(step, -1):
@@ -193,8 +252,3 @@ class _Writer:
             less = op.args[1].value - 1
             return f"{self.text(op.args[0])} - {less}" if less else self.text(op.args[0])
         return f"{self.text(value)} + 1"
-
-
-def _is_tuple(expression: str) -> bool:
-    node = ast.parse(expression, mode="eval").body
-    return isinstance(node, ast.Tuple) and len(node.elts) > 1
