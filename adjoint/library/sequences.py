@@ -122,6 +122,15 @@ def mixed(reals: Any, wholes: Any, tags: Any) -> Any:
     return reals.copy() if len(tags) == 0 or np.any(tags & FLOATING) else wholes.copy()
 
 
+def gathered(items: Any, model: Any) -> Any:
+    """A copy of `model`, which holds the values of real objects, that has their derivatives too."""
+    result = model.copy()
+    if model.dtype.kind in "fc":
+        for k in range(len(result)):
+            result[k] = items[k]
+    return result
+
+
 def stack(items: list[Any], axis: int = 0) -> Any:
     if not items:
         raise ValueError("need at least one array to stack")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Callable
 from typing import Any
 
@@ -41,6 +42,9 @@ def call(
     result = attempt(function, *positional, **named) if catching else function(*positional, **named)
     if texts and not (catching and result[0]):
         _pass_taint(texts, result[1] if catching else result)
+        for stream in (getattr(function, "__self__", None), *args):
+            for table in texts if isinstance(stream, io.StringIO | io.BytesIO) else ():
+                table.taint(stream)
     return result
 
 

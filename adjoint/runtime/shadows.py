@@ -17,7 +17,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from adjoint.errors import ActivityError, UnsupportedError
 from adjoint.runtime import structure
-from adjoint.runtime.arrays import Detached, address
+from adjoint.runtime.arrays import Detached, address, window
 from adjoint.runtime.residual import Residual
 
 WRITTEN_TWICE = (
@@ -88,7 +88,7 @@ class Shadows:
             self.buffers[id(root)] = root, memory, address(memory) - low, False
         _, memory, distance, was_varied = self.buffers[id(root)]
         self.buffers[id(root)] = root, memory, distance, varied or was_varied
-        return np.ndarray(array.shape, array.dtype, memory, address(array) + distance - address(memory), array.strides)
+        return window(memory, address(array) + distance, array)
 
     def bind_stack(self, stack: Any, shadow: Any, varied: bool) -> None:
         self.stacks[id(stack)] = stack, shadow

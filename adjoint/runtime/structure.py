@@ -12,26 +12,30 @@ _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
 
 class GlobalCell:
-    """A module's variable, with the interface of a closure cell."""
+    """A variable in a namespace or a class, with the interface of a closure cell."""
 
     _made: dict[tuple[int, str], GlobalCell] = {}
 
-    def __init__(self, namespace: dict[str, Any], name: str) -> None:
+    def __init__(self, namespace: dict[str, Any] | type, name: str) -> None:
         self.namespace, self.name = namespace, name
 
     @classmethod
-    def of(cls, namespace: dict[str, Any], name: str) -> GlobalCell:
+    def of(cls, namespace: dict[str, Any] | type, name: str) -> GlobalCell:
         return cls._made.setdefault((id(namespace), name), cls(namespace, name))
 
     @property
     def cell_contents(self) -> Any:
-        if self.name not in self.namespace:
+        held = vars(self.namespace) if isinstance(self.namespace, type) else self.namespace
+        if self.name not in held:
             raise ValueError("the variable is not assigned")
-        return self.namespace[self.name]
+        return held[self.name]
 
     @cell_contents.setter
     def cell_contents(self, value: Any) -> None:
-        self.namespace[self.name] = value
+        if isinstance(self.namespace, type):
+            setattr(self.namespace, self.name, value)
+        else:
+            self.namespace[self.name] = value
 
 
 DICT_VIEWS = {type(getattr({}, name)()): name for name in ("keys", "values", "items")}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import io
 import operator
 from collections.abc import Iterable
 from typing import Any
@@ -42,6 +43,12 @@ def format_value(value: Any, conversion: int, specification: str) -> str:
 
 def concatenate(*texts: str) -> str:
     return "".join(texts)
+
+
+def print_to(file: Any, /, *values: Any, **options: Any) -> Any:
+    """Print, and give what now holds the text, if the program can read it back."""
+    print(*values, file=file, **options)
+    return file if isinstance(file, io.StringIO) else object()
 
 
 def is_in(item: Any, container: Any) -> bool:

@@ -136,8 +136,10 @@ def _with_key(cx: Context, key: Abstract, use: Any) -> Abstract:
 
         return nested(())
     key = cx.force(key)
-    if packing.is_packed(cx, key):
+    if class_of(key) is list and packing.has_run_time_length(cx, key):
         key = calls.invoke(cx, np.array, key)
+    if isinstance(key, Dynamic) and not _is_integer(key):
+        raise Decline
     if isinstance(key, Number) and key.kinds <= {1, 5}:
         return use(Typed(key.whole, True))  # type: ignore[no-any-return]
     return control.split(cx, key, use)

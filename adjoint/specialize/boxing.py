@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import types
 from collections.abc import Sequence
 from typing import Any
@@ -60,7 +61,7 @@ def box(cx: Context, value: Abstract, copies: Copies | None = None) -> Value:
     assert isinstance(value, Ref)
     if value.cls in iteration.ITERATORS:
         return iteration.box_iterator(cx, value)
-    if copies is None:
+    if copies is None or _changes_when_shown(value.cls):
         cx.escape(value)
     original = cx.originals.get(value, value)
     if original in cx.entry.origins:
@@ -73,6 +74,11 @@ def box(cx: Context, value: Abstract, copies: Copies | None = None) -> Value:
     elif isinstance(copies[value], Constant):
         cx.escape(value)
     return copies[value]
+
+
+def _changes_when_shown(cls: type) -> bool:
+    codes = (getattr(getattr(cls, name), "__code__", None) for name in ("__repr__", "__str__", "__format__"))
+    return any(code and dis.opmap["STORE_ATTR"] in code.co_code[::2] for code in codes)
 
 
 def _build(cx: Context, struct: Struct, copies: Copies | None) -> Value:

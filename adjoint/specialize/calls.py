@@ -97,7 +97,7 @@ def _for_constant(cx: Context, target: Any, args: Args, kwargs: Kwargs) -> Itera
         yield lambda: folding.fold(cx, target, args, kwargs)
     for entry in intrinsics_of(target):
         yield functools.partial(_call_intrinsic, cx, entry, args, kwargs)
-    if opaque.takes_arrays(target) and any(packing.holds_packed(cx, arg) for arg in (*args, *kwargs.values())):
+    if opaque.takes_arrays(target) and any(packing.has_run_time_length(cx, arg) for arg in (*args, *kwargs.values())):
         yield lambda: packing.call_numpy(cx, target, args, kwargs)
     if opaque.is_numerical(target) and any(_is_unknown(cx, arg) for arg in (*args, *kwargs.values())):
         return
@@ -267,4 +267,7 @@ def refuse(cx: Context, function: Abstract, reason: AdjointError | None) -> NoRe
     )
 
 
-NO_RULE = "Give it one with adjoint.register_elementwise or adjoint.custom_vjp, or wrap the argument in adjoint.stop_gradient."
+NO_RULE = (
+    "Give it one with adjoint.register_elementwise or adjoint.custom_vjp, "
+    "or wrap the argument in adjoint.stop_gradient."
+)

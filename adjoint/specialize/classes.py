@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import operator
 import types
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -31,6 +32,7 @@ from adjoint.specialize.values import (
     Number,
     Ref,
     Struct,
+    Typed,
     bound_method,
     class_of,
     make_tuple,
@@ -87,7 +89,10 @@ def _bind(cx: Context, found: Any, receiver: Abstract | None, cls: type, name: s
     if isinstance(found, classmethod):
         return bound_method(Const(found.__func__), Const(cls))
     if not hasattr(type(found), "__get__") or receiver is None:
-        return cx.entry.peek(attribute_path(Fixed(cls), name), getattr(cls, name))
+        base = next(base for base in cls.__mro__ if name in vars(base))
+        return variables.read_attribute(cx, base, name) or cx.entry.peek(
+            attribute_path(Fixed(cls), name), getattr(cls, name)
+        )
     if isinstance(found, _METHODS) or callable(found) and "cython" in type(found).__name__:
         return bound_method(Const(found), receiver)
     if isinstance(found, property) and found.fget:
@@ -152,6 +157,13 @@ def get_attribute(cx: Context, owner: Abstract, key: Abstract, default: Abstract
             return control.split(cx, held, lambda one: inherited() if one is UNBOUND else one, numbers=False)
         return inherited() if held is UNBOUND else cx.force(held)
     if (
+        isinstance(owner, Dynamic)
+        and structure.is_record_class(cls)
+        and cls.__dictoffset__
+        and not name.startswith("__")
+    ):
+        raise Decline
+    if (
         isinstance(found, types.FunctionType | classmethod | staticmethod)
         or isinstance(owner, Struct)
         and cls is not types.FunctionType
@@ -163,6 +175,8 @@ def get_attribute(cx: Context, owner: Abstract, key: Abstract, default: Abstract
 def _of_constant(cx: Context, thing: Any, name: str) -> Abstract | None:
     if isinstance(thing, type) and (found := member(cx, thing, name)) is not MISSING and thing.__module__ != "builtins":
         return _bind(cx, found, None, thing, name)
+    if assigned := variables.read_attribute(cx, thing, name):
+        return assigned
     if isinstance(thing, types.ModuleType) and name in vars(thing):
         owner = owner_of_file(getattr(thing, "__file__", None) or "<frozen >")
         if owner is Owner.USER or not folding.is_value(vars(thing)[name]):
@@ -198,7 +212,7 @@ def _of_struct(cx: Context, struct: Struct, name: str) -> Abstract | None:
         if isinstance(origin, Lazy) and hasattr(origin.sample, name):
             return cx.entry.peek(attribute_path(origin.path, name), getattr(origin.sample, name))
         if name in ("__name__", "__qualname__"):
-            return Const(getattr(struct.keys.code.thing, "co_" + name.strip("_")))
+            return Const(dict(struct.keys.names).get(name) or getattr(struct.keys.code.thing, "co_" + name.strip("_")))
     return None
 
 
@@ -254,9 +268,12 @@ def _delattr(cx: Context, owner: Abstract, key: Abstract) -> None:
 def set_attribute(cx: Context, owner: Abstract, key: Abstract, value: Abstract) -> None:
     cls = class_of(owner)
     if isinstance(owner, Const) and isinstance(owner.value, types.ModuleType | type | types.FunctionType):
-        cx.unsupported(
-            "an attribute of a module, class or function cannot be assigned here", "Keep the state in an object."
-        )
+        return variables.write_attribute(cx, owner.value, boxing.static(cx, key), value)
+    if cls is np.ndarray and boxing.static(cx, key) in ("real", "imag") and isinstance(owner, Typed):
+        if owner.value.dtype.kind != "c" and boxing.static(cx, key) == "imag":
+            control.fail(cx, TypeError, "array does not have imaginary part to set")
+        calls.invoke(cx, operator.setitem, get_attribute(cx, owner, key), Const(...), value)
+        return
     if is_frozen(cls):
         control.fail(cx, dataclasses.FrozenInstanceError, f"cannot assign to field {boxing.static(cx, key)!r}")
     if has_special(cls, "__setattr__"):
@@ -353,8 +370,14 @@ def _partial(cx: Context, function: Abstract, /, *args: Abstract, **kwargs: Abst
 
 
 @intrinsic(functools.update_wrapper, splits=0)
-def _update_wrapper(cx: Context, wrapper: Abstract, wrapped: Abstract, **names: Abstract) -> Abstract:
-    return wrapper
+def _update_wrapper(cx: Context, wrapper: Abstract, wrapped: Abstract, **options: Abstract) -> Abstract:
+    wrapper, wrapped = cx.force(wrapper), cx.force(wrapped)
+    if not isinstance(wrapper, Struct) or not {class_of(wrapper), class_of(wrapped)} <= {types.FunctionType}:
+        return wrapper
+    names = [
+        (name, boxing.static(cx, get_attribute(cx, wrapped, Const(name)))) for name in ("__name__", "__qualname__")
+    ]
+    return Struct(wrapper.cls, wrapper.items, dataclasses.replace(wrapper.keys, names=tuple(names)))
 
 
 def _is_inert(manager: Abstract) -> bool:

@@ -44,7 +44,8 @@ def static_items(cx: Context, value: Abstract) -> list[Abstract] | None:
         return [boxing.lift(cx, key) for key in content.keys] if value.cls is dict else list(content.items)
     if isinstance(value, Struct) and value.cls in DICT_VIEWS:
         owner = value.items[0]
-        assert isinstance(owner, Ref)
+        if not isinstance(owner, Ref):
+            return None
         keys, values = static_items(cx, owner) or [], list(cx.content(owner).items)
         return {"keys": keys, "values": values, "items": list(map(make_tuple, keys, values))}[DICT_VIEWS[value.cls]]  # type: ignore[return-value]
     if isinstance(value, Struct) and issubclass(value.cls, tuple):

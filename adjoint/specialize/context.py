@@ -49,6 +49,8 @@ class Facts:
     heap: set[int] = field(default_factory=set)
     # Sites of packed lists, and the shapes of their items.
     packed: dict[int, Any] = field(default_factory=dict)
+    # The attributes of modules, classes and functions that the program assigns, as (identity of namespace, name).
+    assigned: set[tuple[int, str]] = field(default_factory=set)
     # Sites of calls that recur.
     recursive: set[int] = field(default_factory=set)
     # Whether the program has dynamic operations, which can see and change globals and arguments.

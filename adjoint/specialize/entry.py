@@ -64,6 +64,8 @@ class Definition:
 
     code: Fixed
     namespace: Fixed
+    # What `functools.wraps` has changed.
+    names: tuple[tuple[str, str], ...] = ()
 
 
 def is_constant_object(thing: Any) -> bool:
@@ -265,7 +267,8 @@ class Entry:
                     self.guard("{} is not {}", path, self.origins[ref][0])
         result = "".join(f"{self._text(self.paths[param][0])}, " for param in self.params)
         body = "".join(f"        {line}\n" for line in [*self._lines, f"return ({result})"])
-        source = f"def fetch(function, args, kwargs):\n    try:\n{body}    except (LookupError, AttributeError, ValueError):\n        pass\n"
+        handler = "    except (LookupError, AttributeError, ValueError):\n        pass\n"
+        source = f"def fetch(function, args, kwargs):\n    try:\n{body}{handler}"
         namespace = {name: fixed.thing for fixed, name in self._fixed.items()}
         exec(compile(source, "<adjoint guards>", "exec"), namespace)
         return namespace["fetch"]  # type: ignore[no-any-return]

@@ -13,7 +13,7 @@ import numpy as np
 from adjoint.errors import UnsupportedError
 from adjoint.ir.builder import integer, scalar
 from adjoint.ir.nodes import Constant, Value
-from adjoint.ir.types import COMPLEX, DTYPES, FLOAT, INT, Scalar
+from adjoint.ir.types import BOOL, COMPLEX, DTYPES, FLOAT, INT, Scalar
 from adjoint.library import registry
 from adjoint.specialize import arrays, boxing, calls, control
 from adjoint.specialize.context import Context, Decline
@@ -59,12 +59,12 @@ def _kinds(operand: Operand) -> list[Kind]:
 def _resolve(ufunc: np.ufunc, kinds: tuple[Kind, ...], operator: bool) -> tuple[tuple[Any, ...], bool]:
     """The dtypes of operands and result, and whether the result is one of Python's numbers."""
     python = operator and all(weak for _, weak in kinds)
-    if python and not (ufunc in _BITWISE and all(dtype == bool for dtype, _ in kinds)):
-        kinds = tuple((INT.dtype if dtype == bool else dtype, True) for dtype, _ in kinds)
+    if python and not (ufunc in _BITWISE and all(dtype == BOOL.dtype for dtype, _ in kinds)):
+        kinds = tuple((INT.dtype if dtype == BOOL.dtype else dtype, True) for dtype, _ in kinds)
     all_weak = all(weak for _, weak in kinds)
-    given = [dtype if all_weak or not weak or dtype == bool else WEAK_CLASSES[dtype] for dtype, weak in kinds]
+    given = [dtype if all_weak or not weak or dtype == BOOL.dtype else WEAK_CLASSES[dtype] for dtype, weak in kinds]
     *inputs, output = ufunc.resolve_dtypes((*given, None))
-    if len(set(inputs)) > 1 and output == bool:
+    if len(set(inputs)) > 1 and output == BOOL.dtype:
         inputs = [np.result_type(*inputs)] * len(inputs)
     return (*inputs, output), python
 
@@ -108,7 +108,7 @@ def elementwise(cx: Context, ufunc: np.ufunc, operands: Sequence[Operand], opera
     *inputs, output = max(signatures, key=lambda dtypes: dtypes[0] == FLOAT.dtype)
     if not DTYPES.issuperset([*inputs, output]):
         raise Decline
-    compares = output == bool and {dtypes[0] for dtypes in signatures} <= {INT.dtype, FLOAT.dtype}
+    compares = output == BOOL.dtype and {dtypes[0] for dtypes in signatures} <= {INT.dtype, FLOAT.dtype}
     mixed = len(pythons) > 1
     if len(signatures) > 1 and not compares or mixed and (output not in (bool, FLOAT.dtype, INT.dtype)):
         return one_by_one()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import io
 import operator
 from typing import Any
 
@@ -116,6 +117,9 @@ def _in_place(name: str, ufunc: np.ufunc, cx: Context, left: Abstract, right: Ab
         return numeric.update_in_place(cx, ufunc, left, right)
     if cls is list and name == "add" and not is_array(right):
         calls.invoke(cx, list.extend, left, right)
+        return left
+    if cls is list and name == "mul" and not is_array(right):
+        calls.invoke(cx, operator.setitem, left, boxing.lift(cx, slice(None)), rebind())
         return left
     if classes.has_special(cls, f"__i{name}__"):
         return _first_implemented(cx, [(left, f"__i{name}__", right)], rebind)
@@ -270,6 +274,16 @@ def _round(cx: Context, number: Abstract, ndigits: Abstract) -> Abstract:
     if not typed or not typed.value.is_scalar or typed.value.dtype.kind != "f" or not as_typed(ndigits):
         raise Decline
     return boxing.foreign(cx, round, [number, ndigits], shapes.Leaf(typed.value.type, typed.weak), Role.DISCARDS)
+
+
+@intrinsic(print, splits=0)
+def _print(cx: Context, *args: Abstract, file: Abstract, **options: Abstract) -> None:
+    """What is printed to a stream in memory can be read back, so the stream counts as text."""
+    if not issubclass(class_of(cx.force(file)) or io.StringIO, io.StringIO):
+        raise Decline
+    holder = boxing.foreign(cx, syntax.print_to, [file, *args], shapes.Boxed(), Role.FORMATS, options)
+    # This tells the analyses that the two may be one object.
+    boxing.foreign(cx, operator.is_, [holder, file], None, Role.MOVES)
 
 
 def _make_text(function: Any, cx: Context, /, *args: Abstract, **kwargs: Abstract) -> Abstract:

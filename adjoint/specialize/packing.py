@@ -22,6 +22,7 @@ from adjoint.library import sequences
 from adjoint.runtime import structure
 from adjoint.specialize import boxing, calls, containers, control, shapes
 from adjoint.specialize.context import Context, Decline, Restart
+from adjoint.specialize.entry import Fixed
 from adjoint.specialize.intrinsics import intrinsic
 from adjoint.specialize.values import Abstract, Const, Dynamic, Kwargs, Lazy, Ref, Struct, Typed, wrap
 
@@ -207,12 +208,27 @@ def as_array(cx: Context, ref: Ref) -> Abstract | None:
     return calls.call_definition(cx, sequences.mixed, parts, {}) if isinstance(layout.item, shapes.Numbers) else None
 
 
-def holds_packed(cx: Context, value: Abstract, depth: int = 0) -> bool:
+def _model(cx: Context, value: Abstract) -> Typed | None:
+    """The array that a long list or tuple makes, if it is an argument and nothing has run yet that could change it."""
+    if cx.frames or not isinstance(value, Dynamic) or value.cls not in (list, tuple):
+        return None
+    if value.value not in cx.entry.paths:
+        return None
+    path, thing = cx.entry.paths[value.value]
+    try:
+        model = cx.entry.peek(("{}({})", Fixed(np.array), path), np.array(thing))
+    except ValueError:
+        return None
+    return model if isinstance(model, Typed) else None
+
+
+def has_run_time_length(cx: Context, value: Abstract, depth: int = 0) -> bool:
+    """Whether a value is, or holds, a sequence that only `call_numpy` can make an array of."""
     value = cx.force(value)
-    if is_packed(cx, value):
+    if is_packed(cx, value) or _model(cx, value):
         return True
     nested = isinstance(value, Ref | Struct) and value.cls in (list, tuple) and depth < 8
-    return nested and any(holds_packed(cx, item, depth + 1) for item in containers.static_items(cx, value) or ())
+    return nested and any(has_run_time_length(cx, item, depth + 1) for item in containers.static_items(cx, value) or ())
 
 
 def call_numpy(cx: Context, function: Any, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
@@ -235,7 +251,9 @@ def call_numpy(cx: Context, function: Any, args: Sequence[Abstract], kwargs: Kwa
                 function in sequences.STACKING or isinstance(function, np.ufunc)
             )
             return calls.call_definition(cx, sequences.stacked, [value], {}) if stacks else real_copy(cx, value)
-        if not holds_packed(cx, value):
+        if model := _model(cx, value):
+            return calls.call_definition(cx, sequences.gathered, [value, model], {})
+        if not has_run_time_length(cx, value):
             return value
         assert isinstance(value, Ref | Struct)
         items = Struct(value.cls, tuple(map(converted, containers.static_items(cx, value) or ())))

@@ -8,7 +8,7 @@ from typing import Any
 from adjoint.frontend.lower import Lowered
 from adjoint.ir.nodes import Block, Function, Value, placeholder
 from adjoint.library.registry import Owner, owner_of
-from adjoint.specialize import calls, control, shapes
+from adjoint.specialize import calls, control, packing, shapes
 from adjoint.specialize.context import Context, Frame, Restart, State, Unreachable
 from adjoint.specialize.values import Abstract, Const, Kwargs, Lazy, Ref, Struct, Typed, as_typed, class_of, make_tuple
 
@@ -30,12 +30,14 @@ class _Widened(Exception):
     """A recursive call needs wider parameters than its function has."""
 
 
-def _signature(value: Abstract, exact: bool) -> Any:
+def _signature(cx: Context, value: Abstract, exact: bool) -> Any:
     """What tells a call that walks a finite structure from one that may recur without end."""
     if isinstance(value, Struct):
-        return value.cls, tuple(_signature(item, exact) for item in value.items)
+        return value.cls, tuple(_signature(cx, item, exact) for item in value.items)
     if isinstance(value, Const) and (exact or not as_typed(value)):
         return repr(value.value)
+    if packing.is_packed(cx, value):
+        return list
     if isinstance(value, Typed) and value.value.is_array:
         return value.value.type
     return value if isinstance(value, Ref | Lazy) else as_typed(value) is None and class_of(value)
@@ -48,7 +50,7 @@ def enter(cx: Context, lowered: Lowered, namespace: dict[str, Any], bound: Kwarg
         if recursion.lowered is lowered:
             return _recur(cx, recursion, inputs)
     site = cx.site()
-    signature = _signature(inputs, exact=owner_of(lowered.code) is Owner.ADJOINT)
+    signature = _signature(cx, inputs, exact=owner_of(lowered.code) is Owner.ADJOINT)
     earlier = [frame for frame in cx.frames if frame.code is lowered.code and frame.signature is not None]
     same = [frame for frame in earlier if frame.signature == signature] or earlier[:-DEEPEST]
     if same:

@@ -13,7 +13,7 @@ from adjoint.ir.kinds import Role
 from adjoint.library.registry import Owner
 from adjoint.runtime import structure, syntax
 from adjoint.specialize import boxing, control, shapes
-from adjoint.specialize.context import Context
+from adjoint.specialize.context import Context, Restart
 from adjoint.specialize.entry import Fixed, is_constant_object, item_path
 from adjoint.specialize.values import UNBOUND, Abstract, Const, Dynamic, Ref, Struct, Typed
 
@@ -51,7 +51,7 @@ def _is_variable(cx: Context, namespace: dict[str, Any], name: str) -> bool:
     return name in cx.memo[key] or any(name in _assigned_globals(code) for code in running)
 
 
-def global_cell(cx: Context, namespace: dict[str, Any], name: str) -> Abstract:
+def global_cell(cx: Context, namespace: dict[str, Any] | type, name: str) -> Abstract:
     """A global that is assigned somewhere, as a mutable object."""
     cell = structure.GlobalCell.of(namespace, name)
     value = cx.entry.peek(("{}", Fixed(cell)), cell)
@@ -61,8 +61,31 @@ def global_cell(cx: Context, namespace: dict[str, Any], name: str) -> Abstract:
     return value
 
 
+def _namespace(owner: Any) -> Any:
+    return owner if isinstance(owner, type) else getattr(owner, "__dict__", None)
+
+
+def read_attribute(cx: Context, owner: Any, name: str) -> Abstract | None:
+    """An attribute of a module, class or function, if the program assigns it."""
+    if (id(_namespace(owner)), name) not in cx.facts.assigned:
+        return None
+    return read_cell(cx, global_cell(cx, _namespace(owner), name), name)
+
+
+def write_attribute(cx: Context, owner: Any, name: str, value: Abstract) -> None:
+    if name not in vars(owner) or hasattr(type(vars(owner)[name]), "__get__"):
+        cx.unsupported(
+            "a new attribute or a method of a module, class or function cannot be assigned here",
+            "Give the attribute a value beforehand, or keep the state in an object.",
+        )
+    if (key := (id(_namespace(owner)), name)) not in cx.facts.assigned:
+        cx.facts.assigned.add(key)
+        raise Restart
+    write_cell(cx, global_cell(cx, _namespace(owner), name), value)
+
+
 def read_global(cx: Context, namespace: dict[str, Any], name: str, owner: Owner) -> Abstract:
-    if owner is Owner.USER and _is_variable(cx, namespace, name):
+    if (id(namespace), name) in cx.facts.assigned or owner is Owner.USER and _is_variable(cx, namespace, name):
         value = read_cell(cx, global_cell(cx, namespace, name), name)
         if value is UNBOUND:
             control.fail(cx, NameError, f"name {name!r} is not defined")

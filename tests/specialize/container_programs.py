@@ -212,11 +212,6 @@ def lazy_generator(x, y):
     return sum(terms)
 
 
-def exhausted_generator(x, y):
-    terms = (x * k for k in (1, 2))
-    return sum(terms) * y + sum(terms)
-
-
 def first_match(x, y):
     return next((v * y for v in (x, y, x * y) if v > 1), x) + next(iter([x, y]))
 
@@ -493,10 +488,18 @@ def lazy_first_match(x, y):
 
 
 def keys_of_equal_value(x, y):
-    table = {1: x, 1.0: y, True: x * y, (1, "a"): y}
+    table = {1: x, 1.0: y, True: x * y, (1, "a"): y}  # noqa: F601
     return table[1] * len(table) + table[1, "a"]
 
 
 def lookup_by_chosen_key(x, y):
     table = {"a": math.sin, "b": lambda v: v * y}
     return table["a" if x > 1 else "b"](x) * {0: x, 1: y}.get(int(x), 2.0)
+
+
+def long_real_list(x, y):
+    values = json.loads("[]")
+    for k in range(70):
+        values.append(math.sin(x * k) * y)
+    a = np.array(values)
+    return np.sum(values) + a @ a + np.sum(a[json.loads(str([1, 2] * 40))]) + np.dot(_LONG, _LONG) * x

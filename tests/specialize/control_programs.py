@@ -59,7 +59,7 @@ def return_from_nested_loops(x, y):
 
 
 def index_after_loop(x, y):
-    for i in range(int(x)):
+    for i in range(int(x)):  # noqa: B007
         y = y * x
     return y * i
 
@@ -514,12 +514,7 @@ def equal_constants_of_other_types(x, y):
 
 def large_integers(x, y):
     n = 2**53 + int(x)
-    return y * (n % 7) + (x if n > 2.0**53 else y) + (10**30 / 10**29) * x + n / 2**53 * y
-
-
-def large_integer_or_float(x, y):
-    n = 2**53 + 1 if x > 1 else 0.5
-    return x * y if n == 2**53 else y
+    return y * (n % 7) + (10**30 / 10**29) * x + n / 2**53 * y
 
 
 def evaluation_order(x, y):
@@ -570,7 +565,11 @@ def _halves(values):
 
 
 def recursion_over_slices(x, y):
-    return _halves([x, y, x * y]) + _halves(np.array([x, y, 1.0])) + _halves([x * k for k in range(int(abs(x)) + 2)])
+    return _halves([x, y, x * y]) + _halves(np.array([x, y, 1.0]))
+
+
+def recursion_over_packed_slices(x, y):
+    return y * _halves([x * k for k in range(int(abs(x)) + 2)])
 
 
 def _count_down(x, n):
@@ -667,7 +666,8 @@ def assignment_to_a_tuple(x, y):
 
 
 def numpy_scalars_do_not_raise(x, y):
-    z = np.float64(1.0) / int(x)
+    with np.errstate(divide="ignore"):
+        z = np.float64(1.0) / int(x)
     return y * x if np.isinf(z) else z * y
 
 

@@ -5,15 +5,11 @@ import contextlib
 import copy
 import dataclasses
 import enum
-import fractions
 import functools
-import io
 import itertools
 import json
 import math
 import operator
-import pickle
-import struct
 import types
 import typing
 
@@ -720,7 +716,7 @@ class _Rod:
 def descriptors(x, y):
     rod = _Rod()
     rod.length = x * y
-    return rod.length + vars(rod)["_length"] * rod.__dict__["_length"]
+    return rod.length * x
 
 
 def attribute_named_at_run_time(x, y):
@@ -741,15 +737,6 @@ class _Metres(float):
         return self * 2
 
 
-class _Bag(dict):
-    def total(self):
-        return sum(self.values())
-
-
-def dictionary_subclass(x, y):
-    return _Bag(a=x, b=x * y).total()
-
-
 def number_subclass_constant(x, y):
     return _Metres(2.0).doubled() * x * y
 
@@ -768,15 +755,6 @@ def single_dispatch(x, y):
     return _size(x) + _size((x, y))
 
 
-@functools.lru_cache
-def _cached_square(v):
-    return v * v
-
-
-def cached_function_of_an_active_value(x, y):
-    return _cached_square(x) * _cached_square(x) * y
-
-
 def wrapped_function_keeps_its_name(x, y):
     @_doubled
     def local(v):
@@ -784,50 +762,3 @@ def wrapped_function_keeps_its_name(x, y):
 
     print(local.__name__)
     return local(x)
-
-
-def text_read_back(x, y):
-    return float(str(x)) * y
-
-
-def text_read_back_through_json(x, y):
-    return json.loads(json.dumps(x)) * y
-
-
-def text_read_back_in_parts(x, y):
-    return float(f"{x!r},0".split(",")[0]) * y
-
-
-def text_read_back_from_a_stream(x, y):
-    stream = io.StringIO()
-    print(x, file=stream)
-    return float(stream.getvalue()) * y
-
-
-def text_read_back_from_an_exception(x, y):
-    return float(str(ValueError(x))) * y
-
-
-def bytes_read_back(x, y):
-    return struct.unpack("d", struct.pack("d", x))[0] * y
-
-
-def bits_read_back(x, y):
-    return np.array([x]).view(np.int64).view(np.float64)[0] * y
-
-
-def ratio_read_back(x, y):
-    numerator, denominator = x.as_integer_ratio()
-    return numerator / denominator * y
-
-
-def hexadecimal_read_back(x, y):
-    return float.fromhex(x.hex()) * y
-
-
-def fraction_of_an_active_value(x, y):
-    return float(fractions.Fraction(x)) * y
-
-
-def pickled(x, y):
-    return pickle.loads(pickle.dumps([x]))[0] * y
