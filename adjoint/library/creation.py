@@ -14,9 +14,13 @@ def as_shape(shape: Any) -> tuple[int, ...]:
     return tuple(shape) if isinstance(shape, (tuple, list)) else (shape,)
 
 
-def require_c_order(order: Any) -> None:
-    if order is not None and order not in ("C", "K", "A"):
+def _in_order(a: Any, order: Any) -> Any:
+    """An array itself if it is laid out as `order` asks, or else a copy that is."""
+    if order == "A":
         intrinsics.decline()
+    if order is None or order == "K" or not a.ndim:
+        return a
+    return np.ascontiguousarray(a) if order == "C" else np.ascontiguousarray(a.T).T
 
 
 @implements(np.empty)
@@ -46,6 +50,8 @@ implements(np.ones)(lambda shape, dtype=None, order="C": full(shape, 1, np.dtype
 @implements(np.zeros_like, np.empty_like)
 def zeros_like(a: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None) -> Any:
     a = asarray(a)
+    if order == "A":
+        intrinsics.decline()
     result = zeros(a.shape if shape is None else shape, a.dtype if dtype is None else dtype, order)
     return intrinsics.laid_out_like(result, a) if order == "K" and shape is None else result
 
@@ -93,8 +99,8 @@ def _fill(target: Any, nested: Any) -> None:
 
 @implements(np.asarray, np.asanyarray)
 def asarray(a: Any, dtype: Any = None, order: Any = None) -> Any:
-    if order is not None and order not in ("K", "A"):
-        intrinsics.decline()
+    if order is not None:
+        return _in_order(asarray(a, dtype), order)
     if isinstance(a, (tuple, list, range)):
         if not isinstance(a, range) and not intrinsics.is_static(len(a)):
             intrinsics.decline()
@@ -112,18 +118,21 @@ def asarray(a: Any, dtype: Any = None, order: Any = None) -> Any:
 
 @implements(np.array)
 def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0) -> Any:
-    require_c_order(order)
-    result = asarray(object, dtype)
-    if copy and isinstance(object, np.ndarray):
-        result = duplicate(result, order)
-    return (
-        result[(None,) * (intrinsics.static(ndmin) - result.ndim)] if intrinsics.static(ndmin) > result.ndim else result
-    )
+    if copy is False:
+        intrinsics.decline()
+    result, rank = asarray(object, dtype), intrinsics.static(ndmin)
+    result = duplicate(result, order) if copy and isinstance(object, np.ndarray) else _in_order(result, order)
+    return result[(None,) * (rank - result.ndim)] if rank > result.ndim else result
+
+
+implements(np.asfortranarray)(lambda a, dtype=None: _in_order(array(a, dtype, copy=None, ndmin=1), "F"))
 
 
 @implements(np.copy)
 def duplicate(a: Any, order: str = "K") -> Any:
     a = asarray(a)
+    if order == "A":
+        intrinsics.decline()
     if order == "F":
         return intrinsics.copy(a.T).T
     return intrinsics.copy(a) if order == "C" else intrinsics.laid_out_like(intrinsics.copy(a), a)
@@ -134,13 +143,11 @@ implements(np.ndarray.copy)(lambda self, order="C": duplicate(self, order) if is
 
 @implements(np.ndarray.astype)
 def astype(self: Any, dtype: Any, order: str = "K", *, copy: bool = True) -> Any:
-    require_c_order(order)
-    same = self.dtype == np.dtype(dtype)
-    return (
-        duplicate(self, order)
-        if same and copy and isinstance(self, np.ndarray)
-        else intrinsics.cast(self, np.dtype(dtype))
-    )
+    if not isinstance(self, np.ndarray):
+        return intrinsics.cast(self, np.dtype(dtype))
+    if copy and self.dtype == np.dtype(dtype):
+        return duplicate(self, order)
+    return asarray(self, dtype, order)
 
 
 def _define_scalar_type(cls: type) -> None:
@@ -160,14 +167,19 @@ def fill(self: Any, value: Any) -> None:
 
 @implements(np.copyto)
 def copyto(dst: Any, src: Any, *, where: Any = True) -> None:
-    np.positive(src, out=dst) if where is True else np.positive(src, out=dst, where=where)
+    src = src if intrinsics.is_typed(src) else asarray(src)
+    if not np.can_cast(np.result_type(src, dst.dtype), dst.dtype, "same_kind"):
+        raise TypeError("Cannot cast the source to the destination according to the rule 'same_kind'")
+    dst[...] = src if where is True else np.where(where, intrinsics.cast(src, dst.dtype), dst)
 
 
 @implements(np.ndarray.item)
-def item(self: Any) -> Any:
-    if self.size != 1:
+def item(self: Any, *index: Any) -> Any:
+    if not index and self.size != 1:
         raise ValueError("can only convert an array of size 1 to a Python scalar")
-    return {"f": float, "c": complex, "b": bool}.get(self.dtype.kind, int)(self[(0,) * self.ndim])
+    flat = len(index) == 1 and not isinstance(index[0], tuple)
+    element = self.reshape(-1)[index] if flat else self[index[0] if len(index) == 1 else index or (0,) * self.ndim]
+    return {"f": float, "c": complex, "b": bool}.get(self.dtype.kind, int)(element)
 
 
 @implements(np.arange)
@@ -178,7 +190,9 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> An
     if kind.kind in "iu":
         result = empty(len(range(start, stop, step)), np.result_type(kind, int))
     else:
-        result = empty(max(int(np.ceil((stop - start) / step)), 0), kind)
+        if kind.kind == "c" or dtype is not None and np.dtype(dtype).kind != "f":
+            intrinsics.decline()
+        result = empty(max(int(np.ceil((stop - start) / step)), 0))
         step = (start + step) - start
     for k in range(len(result)):
         result[k] = start + k * step
@@ -189,15 +203,47 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> An
 def linspace(
     start: Any, stop: Any, num: int = 50, endpoint: bool = True, retstep: bool = False, dtype: Any = None
 ) -> Any:
-    if np.ndim(start) or np.ndim(stop):
+    if dtype is not None and np.dtype(dtype).kind not in "fc":
         intrinsics.decline()
-    result = empty(num, np.result_type(start, stop, 1.0))
-    step = (stop - start) / max(num - 1 if endpoint else num, 1)
+    start, stop = (end if intrinsics.is_typed(end) else asarray(end) for end in (start, stop))
+    kind, gaps = np.result_type(start, stop, 1.0), num - 1 if endpoint else num
+    step = np.subtract(stop, start, dtype=kind) / max(gaps, 1)
+    result = empty((num, *np.shape(step)), kind)
     for k in range(len(result)):
         result[k] = k * step + start
     if endpoint and num > 1:
         result[-1] = stop
-    return (asarray(result, dtype), step) if retstep else asarray(result, dtype)
+    return (asarray(result, dtype), step if gaps > 0 else np.nan) if retstep else asarray(result, dtype)
+
+
+@implements(np.logspace)
+def logspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: Any = 10.0) -> Any:
+    if np.ndim(base):
+        intrinsics.decline()
+    return np.power(base, linspace(start, stop, num, endpoint))
+
+
+@implements(np.geomspace)
+def geomspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
+    if np.iscomplexobj(start) or np.iscomplexobj(stop):
+        intrinsics.decline()
+    if np.any(np.equal(start, 0)) or np.any(np.equal(stop, 0)):
+        raise ValueError("Geometric sequence cannot include zero")
+    start, stop, sign = asarray(start, float), asarray(stop, float), np.sign(start)
+    result = sign * logspace(np.log10(start * sign), np.log10(stop * sign), num, endpoint)
+    result[:1] = start
+    if endpoint and num > 1:
+        result[-1] = stop
+    return result
+
+
+@implements(np.meshgrid)
+def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> tuple[Any, ...]:
+    if indexing not in ("xy", "ij"):
+        raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
+    places = (1, 0, *range(2, len(xi))) if indexing == "xy" and len(xi) > 1 else tuple(range(len(xi)))
+    axes = tuple(np.reshape(x, tuple(-1 if k == at else 1 for k in range(len(xi)))) for x, at in zip(xi, places))
+    return tuple(axis.copy() if copy else axis for axis in (axes if sparse else np.broadcast_arrays(*axes)))
 
 
 @implements(np.eye)

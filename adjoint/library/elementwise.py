@@ -22,6 +22,23 @@ def select(condition: Any, x: Any, y: Any) -> Any:
     return intrinsics.elementwise("where", dtype, test, intrinsics.cast(x, dtype), intrinsics.cast(y, dtype))
 
 
+def scale(x: Any, y: Any) -> Any:
+    """A product in which zero times anything, NaN and infinity included, is zero."""
+    dtype = np.result_type(x, y)
+    return intrinsics.elementwise("scale", dtype, intrinsics.cast(x, dtype), intrinsics.cast(y, dtype))
+
+
+def constant(x: Any) -> Any:
+    """The same number or array, through which no derivative passes."""
+    return intrinsics.elementwise("stop_gradient", np.result_type(x), x)
+
+
+def inexact(a: Any) -> Any:
+    """An array, with integers and booleans as float64."""
+    a = np.asarray(a)
+    return np.asarray(a, float) if a.dtype.kind in "biu" else a
+
+
 @implements(np.where)
 def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
     if x is None and y is None:
@@ -57,6 +74,7 @@ implements(np.float_power)(lambda x, y: np.power(x, y, dtype=np.result_type(x, y
 implements(np.fmax)(lambda x, y: np.where(np.isnan(x), y, np.where(np.isnan(y), x, np.maximum(x, y)))[()])
 implements(np.fmin)(lambda x, y: np.where(np.isnan(x), y, np.where(np.isnan(y), x, np.minimum(x, y)))[()])
 implements(np.divmod)(lambda x, y: (np.floor_divide(x, y), np.remainder(x, y)))
+implements(np.modf)(lambda x: (select(np.isinf(x), 0, np.fmod(x, 1.0)), np.trunc(x * 1.0)))
 implements(np.logical_not)(lambda x: np.equal(x, 0))
 implements(np.logical_and)(lambda x, y: np.not_equal(x, 0) & np.not_equal(y, 0))
 implements(np.logical_or)(lambda x, y: np.not_equal(x, 0) | np.not_equal(y, 0))
@@ -65,6 +83,8 @@ implements(np.logical_xor)(lambda x, y: np.not_equal(x, 0) ^ np.not_equal(y, 0))
 
 @implements(np.round, np.around, np.ndarray.round)
 def rounded(a: Any, decimals: int = 0) -> Any:
+    if np.result_type(operand(a)).kind in "iu" and decimals >= 0:
+        return np.positive(a)
     if np.result_type(operand(a)).kind != "f":
         intrinsics.decline()
     return (
@@ -77,3 +97,38 @@ def rounded(a: Any, decimals: int = 0) -> Any:
 @implements(np.ufunc.outer)
 def outer(ufunc: Any, a: Any, b: Any, /) -> Any:
     return ufunc(np.asarray(a)[(..., *(None,) * np.asarray(b).ndim)], b)
+
+
+@implements(np.select)
+def select_first(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    if not intrinsics.is_static(len(condlist)) or not intrinsics.is_static(len(choicelist)):
+        intrinsics.decline()
+    if len(condlist) != len(choicelist) or not len(condlist):
+        raise ValueError("list of cases must be same length as list of conditions, and not empty")
+    dtype = np.result_type(operand(default), *(operand(choice) for choice in choicelist))
+    result = intrinsics.cast(operand(default), dtype)
+    for condition, choice in zip(condlist[::-1], choicelist[::-1]):
+        if np.result_type(operand(condition)).kind != "b":
+            raise TypeError("invalid entry in condlist: should be boolean ndarray")
+        result = where(condition, choice, result)
+    return result
+
+
+@implements(np.nan_to_num)
+def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    x = np.asarray(x)
+    if x.dtype.kind != "f":
+        intrinsics.decline()
+    most = np.finfo(x.dtype).max
+    high, low = most if posinf is None else posinf, -most if neginf is None else neginf
+    return intrinsics.cast(select(np.isnan(x), nan, select(np.isinf(x), select(x > 0, high, low), x)), x.dtype)
+
+
+@implements(np.sinc)
+def sinc(x: Any) -> Any:
+    """Near zero the quotient's derivatives cancel, so a series takes over."""
+    angle = np.pi * inexact(x)
+    series = 1.0
+    for k in (14, 12, 10, 8, 6, 4, 2):
+        series = 1 - series * angle * angle / (k * (k + 1))
+    return select(np.abs(angle) < 0.5, series, np.sin(angle) / angle)

@@ -120,8 +120,83 @@ def nonzero(a: Any) -> tuple[Any, ...]:
 implements(np.flatnonzero)(lambda a: nonzero(np.ravel(a))[0])
 
 
+implements(np.diag_indices)(lambda n, ndim=2: (np.arange(n),) * intrinsics.static(ndim))
+
+
+@implements(np.ix_)
+def open_mesh(*args: Any) -> tuple[Any, ...]:
+    vectors = tuple(_as_index(item) for item in args)
+    if any(vector.ndim != 1 for vector in vectors):
+        raise ValueError("Cross index must be 1 dimensional")
+    return np.meshgrid(*(nonzero(v)[0] if v.dtype.kind == "b" else v for v in vectors), sparse=True, indexing="ij")
+
+
+def _confined(indices: Any, length: int, mode: str) -> Any:
+    whole = _as_index(indices).astype(int)
+    return whole if mode == "raise" else whole % length if mode == "wrap" else np.clip(whole, 0, length - 1)
+
+
 @implements(np.take, np.ndarray.take)
-def take(a: Any, indices: Any, axis: Any = None) -> Any:
+def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Any:
     a = np.ravel(a) if axis is None else np.asarray(a)
-    taken = a[along(axis_of(a, axis or 0), np.asarray(indices).astype(int))]
+    k = axis_of(a, axis or 0)
+    taken = a[along(k, _confined(indices, a.shape[k], mode))]
     return taken.copy() if np.ndim(indices) == 0 else taken
+
+
+implements(np.compress)(lambda condition, a, axis=None: take(a, np.flatnonzero(condition), axis))
+implements(np.extract)(lambda condition, arr: take(arr, np.flatnonzero(condition)))
+
+
+def _along_axis(a: Any, indices: Any, axis: int) -> tuple[Any, ...]:
+    if a.ndim != indices.ndim:
+        raise ValueError("`indices` and `arr` must have the same number of dimensions")
+    return tuple(
+        indices if k == axis_of(a, axis) else np.arange(a.shape[k])[(..., *(None,) * (a.ndim - k - 1))]
+        for k in range(a.ndim)
+    )
+
+
+@implements(np.take_along_axis)
+def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
+    return take(arr, indices) if axis is None else arr[_along_axis(arr, indices, axis)]
+
+
+@implements(np.put_along_axis)
+def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
+    arr[_along_axis(arr, indices, axis)] = values
+
+
+def _put_flat(a: Any, position: int, value: Any) -> None:
+    if (position >= a.size) | (position < -a.size):
+        raise IndexError(f"index {position} is out of bounds for axis 0 with size {a.size}")
+    index: tuple[int, ...] = ()
+    for length in a.shape[::-1]:
+        index, position = (position % length, *index), position // length
+    a[index] = value
+
+
+@implements(np.put, np.ndarray.put)
+def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
+    positions, values = np.ravel(_confined(ind, a.size, mode)), np.asarray(v).flatten()
+    for k in range(len(positions) if len(values) else 0):
+        _put_flat(a, positions[k], values[k % len(values)])
+
+
+def _marked(a: Any, mask: Any) -> Any:
+    if np.size(mask) != a.size:
+        raise ValueError("mask and data must be the same size")
+    return np.flatnonzero(mask)
+
+
+implements(np.place)(lambda arr, mask, vals: put(arr, _marked(arr, mask), vals))
+implements(np.putmask)(lambda a, mask, values: put(a, _marked(a, mask), take(values, _marked(a, mask), mode="wrap")))
+
+
+@implements(np.fill_diagonal)
+def fill_diagonal(a: Any, val: Any) -> None:
+    if a.ndim != 2:
+        intrinsics.decline()
+    values = np.asarray(val).flatten()
+    for k in range(min(a.shape) if len(values) else 0):
+        a[k, k] = values[k % len(values)]

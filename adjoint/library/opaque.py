@@ -11,5 +11,5 @@ typed_call(
     *(np.argmax, np.argmin, np.argsort, np.argwhere, np.searchsorted, np.digitize, np.nanargmax, np.nanargmin),
     *(np.ndarray.argmax, np.ndarray.argmin, np.ndarray.argsort, np.ndarray.searchsorted),
     *(np.isclose, np.allclose, np.array_equal, np.isin, np.linalg.matrix_rank),
-    *(np.triu_indices, np.tril_indices, np.tri, np.hanning, np.hamming, np.blackman),
+    *(np.triu_indices, np.tril_indices, np.hanning, np.hamming, np.blackman),
 )

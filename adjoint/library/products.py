@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from adjoint.library import intrinsics
+from adjoint.library.creation import as_shape
 from adjoint.library.registry import implements
+from adjoint.library.shapes import ALL
 
 
 @implements(np.matmul)
 def matmul(a: Any, b: Any) -> Any:
-    if not np.ndim(a) or not np.ndim(b):
+    a, b = np.asarray(a), np.asarray(b)
+    if not a.ndim or not b.ndim:
         raise ValueError("matmul: an operand does not have enough dimensions")
     dtype = np.result_type(a, b)
     a, b = np.asarray(a, dtype), np.asarray(b, dtype)
@@ -40,16 +44,42 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
 
 
 implements(np.vdot)(lambda a, b: matmul(np.ravel(a).conj(), np.ravel(b)))
-implements(np.inner)(lambda a, b: dot(a, np.swapaxes(b, -1, -2) if np.asarray(b).ndim > 1 else b))
+implements(np.inner)(
+    lambda a, b: dot(a, np.swapaxes(b, -1, -2) if np.asarray(b).ndim > 1 and np.asarray(a).ndim else b)
+)
 implements(np.outer)(lambda a, b: np.ravel(a)[:, None] * np.ravel(b))
 
 
+implements(np.vecdot)(lambda x1, x2: matmul(np.conj(x1)[..., None, :], np.asarray(x2)[..., None])[..., 0, 0][()])
+
+
 @implements(np.cross)
-def cross(a: Any, b: Any) -> Any:
-    a, b = np.asarray(a), np.asarray(b)
+def cross(a: Any, b: Any, *, axis: int = -1) -> Any:
+    a, b = np.moveaxis(np.asarray(a), axis, -1), np.moveaxis(np.asarray(b), axis, -1)
     if a.shape[-1] != 3 or b.shape[-1] != 3:
         raise ValueError("incompatible dimensions for cross product (adjoint needs vectors of length 3)")
     result = np.empty(np.broadcast_shapes(a.shape, b.shape), np.result_type(a, b))
     for k, (i, j) in enumerate(((1, 2), (2, 0), (0, 1))):
         result[..., k] = a[..., i] * b[..., j] - a[..., j] * b[..., i]
-    return result
+    return np.moveaxis(result, -1, axis)
+
+
+@implements(np.kron)
+def kron(a: Any, b: Any) -> Any:
+    if not np.ndim(a) or not np.ndim(b):
+        return np.multiply(a, b)
+    ndim = max(np.ndim(a), np.ndim(b))
+    a, b = np.array(a, copy=None, ndmin=ndim), np.array(b, copy=None, ndmin=ndim)
+    return (a[(ALL, None) * ndim] * b[(None, ALL) * ndim]).reshape(tuple(p * q for p, q in zip(a.shape, b.shape)))
+
+
+@implements(np.tensordot)
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    a, b, axes = np.asarray(a), np.asarray(b), intrinsics.static(axes)
+    ours, theirs = (tuple(range(-axes, 0)), tuple(range(axes))) if isinstance(axes, int) else map(as_shape, axes)
+    a, b = np.moveaxis(a, ours, tuple(range(-len(ours), 0))), np.moveaxis(b, theirs, tuple(range(len(theirs))))
+    left, right, inner = a.shape[: a.ndim - len(ours)], b.shape[len(theirs) :], b.shape[: len(theirs)]
+    if a.shape[len(left) :] != inner:
+        raise ValueError("shape-mismatch for sum")
+    size = math.prod(inner)
+    return matmul(a.reshape(math.prod(left), size), b.reshape(size, math.prod(right))).reshape(left + right)

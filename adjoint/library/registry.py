@@ -23,8 +23,14 @@ _typed_calls: dict[int, tuple[Any, Role]] = {}
 # Modules of the library, each loaded once the user's program has imported the package that it defines.
 _MODULES = {
     "builtins": ["builtins", "scalars"],
-    "numpy": ["creation", "shapes", "indexing", "elementwise", "reductions", "products", "opaque"],
+    "numpy": [
+        *("creation", "shapes", "rearranging", "indexing", "elementwise", "reductions", "statistics", "sampled"),
+        *("products", "einsum", "linalg", "opaque"),
+    ],
+    "numpy.fft": ["fourier"],
     "numpy.random": ["random"],
+    "scipy.linalg": ["scipy_linalg"],
+    "scipy.special": ["special"],
 }
 
 
@@ -54,6 +60,7 @@ def load() -> None:
 
 
 def definition_of(function: Any) -> Callable[..., Any] | None:
+    load()  # Merely looking up `np.fft` or `scipy.special` may have imported it.
     return _definitions.get(id(function), (None, None))[1]
 
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import cmath
 import math
+import operator
 from typing import Any
 
 import numpy as np
 
 from adjoint.ir.kinds import Role
 from adjoint.library import intrinsics
+from adjoint.library.elementwise import constant
 from adjoint.library.registry import implements, typed_call
 
 
@@ -50,8 +52,25 @@ _define(math.atanh, np.arctanh, lambda x: abs(x) >= 1)
 _define(math.erf, lambda x: intrinsics.elementwise(math.erf, float, x))
 _define(math.erfc, lambda x: intrinsics.elementwise(math.erfc, float, x))
 
-typed_call(Role.COMPUTES, math.gamma, math.lgamma, math.ldexp, math.remainder, math.ulp)
+typed_call(Role.COMPUTES, math.ulp)
 typed_call(Role.DISCARDS, math.isclose, math.gcd, math.isqrt)
+
+
+def _is_pole(x: float) -> bool:
+    return bool((x <= 0) & (np.floor(x) == x))
+
+
+@implements(math.gamma)
+def gamma(x: Any, /) -> float:
+    x = _real(x)
+    if _is_pole(x):
+        raise ValueError("math domain error")
+    if 171.6243769563027 < x < math.inf:
+        raise OverflowError("math range error")
+    return float(intrinsics.elementwise(math.gamma, float, x))
+
+
+_define(math.lgamma, lambda x: intrinsics.elementwise(math.lgamma, float, x), lambda x: _is_pole(x) & np.isfinite(x))
 
 
 @implements(math.log)
@@ -88,6 +107,51 @@ def hypot(*coordinates: Any) -> float:
     return length
 
 
+@implements(math.remainder)
+def remainder(x: Any, y: Any, /) -> float:
+    if np.isinf(x) or y == 0:
+        raise ValueError("math domain error")
+    return float(intrinsics.elementwise(math.remainder, float, _real(x), _real(y)))
+
+
+@implements(math.ldexp)
+def ldexp(x: Any, i: Any, /) -> float:
+    result = float(np.ldexp(_real(x), operator.index(i)))
+    if np.isinf(result) and np.isfinite(x):
+        raise OverflowError("math range error")
+    return result
+
+
+def _exponent(x: float) -> int:
+    return math.frexp(x)[1]
+
+
+typed_call(Role.DISCARDS, _exponent)
+implements(math.frexp)(lambda x, /: (ldexp(x, -_exponent(_real(x))), _exponent(_real(x))))
+implements(math.modf)(lambda x, /: tuple(float(part) for part in np.modf(_real(x))))
+
+
+@implements(math.dist)
+def dist(p: Any, q: Any, /) -> float:
+    if len(p) != len(q):
+        raise ValueError("both points must have the same number of dimensions")
+    length = 0.0
+    for a, b in zip(p, q):
+        length = float(np.hypot(length, _real(a) - _real(b)))
+    return length
+
+
+@implements(math.fsum)
+def fsum(seq: Any, /) -> float:
+    """A sum that carries its rounding errors along. Those have no derivative."""
+    total = lost = 0.0
+    for item in seq:
+        old, term = total, _real(item)
+        total = old + term
+        lost += float(constant((old - total) + term if abs(old) >= abs(term) else (term - total) + old))
+    return total + lost if np.isfinite(total) else total
+
+
 @implements(math.prod)
 def prod(iterable: Any, /, *, start: Any = 1) -> Any:
     for item in iterable:
@@ -105,8 +169,18 @@ def _define_test(name: str) -> None:
     implements(getattr(cmath, name))(lambda z, /: bool(ufunc(complex(z))))
 
 
-def _define_complex(target: Any, ufunc: Any) -> None:
-    implements(target)(lambda z, /: complex(ufunc(complex(z))))
+def _complex(ufunc: Any, z: Any, overflows: bool = False) -> complex:
+    z = complex(z)
+    result = complex(ufunc(z))
+    if np.isfinite(z) and not np.isfinite(result):
+        if overflows:
+            raise OverflowError("math range error")
+        raise ValueError("math domain error")
+    return result
+
+
+def _define_complex(target: Any, ufunc: Any, overflows: bool = False) -> None:
+    implements(target)(lambda z, /: _complex(ufunc, z, overflows))
 
 
 for _name in ("floor", "ceil", "trunc"):
@@ -114,8 +188,14 @@ for _name in ("floor", "ceil", "trunc"):
 for _name in ("isnan", "isinf", "isfinite"):
     _define_test(_name)
 for _name in ("sqrt", "exp", "sin", "cos", "tan", "sinh", "cosh", "tanh"):
-    _define_complex(getattr(cmath, _name), getattr(np, _name))
+    _define_complex(getattr(cmath, _name), getattr(np, _name), overflows=True)
+for _name in ("sin", "cos", "tan", "sinh", "cosh", "tanh"):
+    _define_complex(getattr(cmath, "a" + _name), getattr(np, "arc" + _name))
+_define_complex(cmath.log10, np.log10)
 
+implements(cmath.log)(lambda z, base=None, /: _complex(np.log, z) if base is None else cmath.log(z) / cmath.log(base))
+implements(cmath.polar)(lambda z, /: (abs(complex(z)), cmath.phase(z)))
+implements(cmath.rect)(lambda r, phi, /: complex(r * math.cos(phi), r * math.sin(phi)))
 implements(math.atan2)(lambda y, x, /: float(np.arctan2(_real(y), _real(x))))
 implements(math.copysign)(lambda x, y, /: float(np.copysign(_real(x), _real(y))))
 implements(cmath.phase)(lambda z, /: math.atan2(complex(z).imag, complex(z).real))

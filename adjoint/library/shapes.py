@@ -74,6 +74,7 @@ def ascontiguousarray(a: Any, dtype: Any = None) -> Any:
 
 
 implements(np.ndarray.flatten)(lambda self, order="C": ravel(np.copy(self, order), order))
+implements(vars(np.ndarray)["mT"], np.matrix_transpose)(lambda x: swapaxes(x, -1, -2))
 
 
 @implements(np.transpose)
@@ -95,6 +96,7 @@ implements(np.ndarray.transpose)(
 
 @implements(np.swapaxes, np.ndarray.swapaxes)
 def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
+    a = np.asarray(a)
     first, second = axis_of(a, axis1), axis_of(a, axis2)
     return transpose(a, tuple(second if k == first else first if k == second else k for k in range(a.ndim)))
 
@@ -132,8 +134,15 @@ def _squeeze_from(a: Any, axis: int) -> Any:
     return _squeeze_from(a[(*along(axis, 0), ...)], axis) if a.shape[axis] == 1 else _squeeze_from(a, axis + 1)
 
 
-implements(np.atleast_1d)(lambda a: np.array(a, copy=None, ndmin=1))
-implements(np.atleast_2d)(lambda a: np.array(a, copy=None, ndmin=2))
+def _define_at_least(target: Any, change: Any) -> None:
+    implements(target)(
+        lambda *arys: change(np.asarray(arys[0])) if len(arys) == 1 else tuple(change(np.asarray(a)) for a in arys)
+    )
+
+
+_define_at_least(np.atleast_1d, lambda a: a if a.ndim else a[None])
+_define_at_least(np.atleast_2d, lambda a: a if a.ndim > 1 else np.atleast_1d(a)[None])
+_define_at_least(np.atleast_3d, lambda a: a if a.ndim > 2 else np.atleast_2d(a)[..., None])
 
 
 @implements(np.broadcast_shapes)
@@ -156,6 +165,12 @@ def broadcast_to(array: Any, shape: Any) -> Any:
     return intrinsics.view("broadcast", array, shape)
 
 
+@implements(np.broadcast_arrays)
+def broadcast_arrays(*args: Any) -> tuple[Any, ...]:
+    shape = broadcast_shapes(*(np.shape(a) for a in args))
+    return tuple(broadcast_to(a, shape) for a in args)
+
+
 @implements(np.flip)
 def flip(m: Any, axis: Any = None) -> Any:
     m = np.asarray(m)
@@ -163,9 +178,32 @@ def flip(m: Any, axis: Any = None) -> Any:
     return m[tuple(slice(None, None, -1) if k in axes else ALL for k in range(m.ndim))]
 
 
+implements(np.flipud)(lambda m: flip(m, 0))
+implements(np.fliplr)(lambda m: flip(m, 1))
+
+
+@implements(np.rot90)
+def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
+    m = np.asarray(m)
+    first, second = normalize_axis_tuple(intrinsics.static(axes), m.ndim)
+    for _ in range(k % 4):
+        m = swapaxes(flip(m, second), first, second)
+    return m[...]
+
+
+def _joined_rows(a: Any, axis: Any) -> Any:
+    """What concatenating the rows of an array gives."""
+    if axis is None:
+        return a.flatten()
+    k = axis_of(a, axis, -1)
+    return moveaxis(a, 0, k).copy().reshape((*a.shape[1 : k + 1], len(a) * a.shape[k + 1], *a.shape[k + 2 :]))
+
+
 @implements(np.concatenate)
 def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
-    if isinstance(arrays, np.ndarray) or not intrinsics.is_static(len(arrays)):
+    if isinstance(arrays, np.ndarray):
+        return np.asarray(_joined_rows(arrays, axis), dtype)
+    if not intrinsics.is_static(len(arrays)):
         intrinsics.decline()
     parts = tuple(ravel(a) if axis is None else np.asarray(a) for a in arrays)
     if not parts or any(part.ndim != parts[0].ndim or not part.ndim for part in parts):
@@ -189,7 +227,31 @@ def _each(change: Any, arrays: Any) -> tuple[Any, ...]:
     return tuple(change(np.asarray(a)) for a in arrays)
 
 
-implements(np.stack)(lambda arrays, axis=0: concatenate(_each(lambda a: expand_dims(a, axis), arrays), axis))
+@implements(np.stack)
+def stack(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
+    if isinstance(arrays, np.ndarray):
+        return np.array(moveaxis(arrays, 0, axis), dtype, order="C")
+    return concatenate(_each(lambda a: expand_dims(a, axis), arrays), axis, dtype=dtype)
+
+
+def _depth(nested: Any) -> int:
+    return 1 + _depth(nested[0]) if isinstance(nested, list) else 0
+
+
+def _rank(nested: Any) -> int:
+    return max(_rank(item) for item in nested) if isinstance(nested, list) else np.asarray(nested).ndim
+
+
+def _blocks(nested: Any, depth: int, ndim: int) -> Any:
+    if _depth(nested) != depth:
+        raise ValueError("List depths are mismatched.")
+    if not depth:
+        return np.array(nested, ndmin=ndim)
+    return concatenate(tuple(_blocks(item, depth - 1, ndim) for item in nested), -depth)
+
+
+implements(np.block)(lambda arrays: _blocks(arrays, _depth(arrays), max(_depth(arrays), _rank(arrays))))
+implements(np.dstack)(lambda tup: concatenate(_each(np.atleast_3d, tup), 2))
 implements(np.vstack)(lambda tup: concatenate(_each(np.atleast_2d, tup)))
 implements(np.hstack)(lambda tup: concatenate(_each(np.atleast_1d, tup), 0 if np.asarray(tup[0]).ndim <= 1 else 1))
 implements(np.column_stack)(lambda tup: concatenate(_each(lambda a: np.atleast_2d(a).T if a.ndim < 2 else a, tup), 1))
@@ -202,11 +264,13 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     if axis is None:
         return roll(ravel(a), shift, 0).reshape(a.shape)
     if isinstance(axis, (tuple, list)):
+        if isinstance(shift, np.ndarray) or isinstance(shift, (tuple, list)) and len(shift) != len(axis):
+            intrinsics.decline()
         for k, one in enumerate(axis):
             a = roll(a, shift[k] if isinstance(shift, (tuple, list)) else shift, one)
         return a
     k = axis_of(a, axis)
-    cut = a.shape[k] - shift % max(a.shape[k], 1)
+    cut = a.shape[k] - sum(as_shape(shift)) % max(a.shape[k], 1)
     return concatenate((a[along(k, slice(cut, None))], a[along(k, slice(cut))]), k)
 
 
@@ -226,3 +290,32 @@ def diag(v: Any, k: int = 0) -> Any:
     result = np.zeros((len(v) + abs(k), len(v) + abs(k)), v.dtype)
     diagonal(result, k)[:] = v
     return result
+
+
+implements(np.diagflat)(lambda v, k=0: diag(ravel(v), k))
+
+
+@implements(np.tri)
+def tri(N: int, M: Any = None, k: int = 0, dtype: Any = float) -> Any:
+    return np.asarray(np.arange(N)[:, None] + k >= np.arange(N if M is None else M), dtype)
+
+
+def _triangle(m: Any, k: int, lower: bool) -> Any:
+    m = np.asarray(m)
+    below, zero = tri(m.shape[-min(m.ndim, 2)], m.shape[-1], k, bool), intrinsics.cast(0, m.dtype)
+    return np.where(below, m, zero) if lower else np.where(below, zero, m)
+
+
+implements(np.tril)(lambda m, k=0: _triangle(m, k, True))
+implements(np.triu)(lambda m, k=0: _triangle(m, k - 1, False))
+
+
+@implements(type(np.r_).__getitem__)
+def join_by_index(self: Any, key: Any) -> Any:
+    items = key if isinstance(key, tuple) else (key,)
+    if (self is not np.r_ and self is not np.c_) or any(isinstance(item, (str, slice)) for item in items):
+        intrinsics.decline()
+    dtype = np.result_type(*(item if intrinsics.is_typed(item) else np.asarray(item) for item in items))
+    if self is np.r_:
+        return concatenate(_each(np.atleast_1d, items), dtype=dtype)
+    return concatenate(_each(lambda a: np.atleast_2d(a).T if a.ndim < 2 else a, items), -1, dtype=dtype)

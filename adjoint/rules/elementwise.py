@@ -1,10 +1,11 @@
 """The partial derivatives of elementwise functions."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from adjoint.library.elementwise import select
+from adjoint.library.elementwise import scale, select
 from adjoint.rules.registry import elementwise, flat
 
 flat(np.floor, np.ceil, np.trunc, np.rint, np.sign, np.floor_divide, np.spacing, "stop_gradient")
@@ -18,6 +19,7 @@ elementwise("scale", lambda x, y, out: y, lambda x, y, out: x)
 elementwise(np.divide, lambda x, y, out: 1 / y, lambda x, y, out: -out / y)
 elementwise(np.remainder, lambda x, y, out: 1, lambda x, y, out: -(x // y))
 elementwise(np.fmod, lambda x, y, out: 1, lambda x, y, out: -np.rint((x - out) / y))
+elementwise(math.remainder, lambda x, y, out: 1, lambda x, y, out: -np.rint((x - out) / y))
 elementwise(np.nextafter, lambda x, y, out: 1, None)
 elementwise(np.heaviside, None, lambda x, y, out: x == 0)
 elementwise(np.absolute, lambda x, out: np.sign(x))
@@ -26,11 +28,8 @@ elementwise(np.copysign, lambda x, y, out: np.sign(x) * np.copysign(1, y), None)
 elementwise(np.maximum, lambda x, y, out: (x > y) + 0.5 * (x == y), lambda x, y, out: (y > x) + 0.5 * (x == y))
 elementwise(np.minimum, lambda x, y, out: (x < y) + 0.5 * (x == y), lambda x, y, out: (y < x) + 0.5 * (x == y))
 
-elementwise(
-    np.power,
-    lambda x, y, out: select(y == 0, 0, y * x ** (y - 1)),
-    lambda x, y, out: select(out == 0, 0, out * np.log(x)),
-)
+elementwise(np.power, lambda x, y, out: scale(y, x ** (y - 1)), lambda x, y, out: scale(out, np.log(x)))
+elementwise(np.ldexp, lambda x, n, out: np.ldexp(x.dtype.type(1), n), None)
 elementwise(np.square, lambda x, out: 2 * x)
 elementwise(np.reciprocal, lambda x, out: -out * out)
 elementwise(np.sqrt, lambda x, out: 0.5 / out)
@@ -66,3 +65,19 @@ elementwise(np.arccosh, lambda x, out: 1 / (np.sqrt(x - 1) * np.sqrt(x + 1)))
 elementwise(np.arctanh, lambda x, out: 1 / ((1 - x) * (1 + x)))
 elementwise(math.erf, lambda x, out: 2 / math.sqrt(math.pi) * np.exp(-x * x))
 elementwise(math.erfc, lambda x, out: -2 / math.sqrt(math.pi) * np.exp(-x * x))
+
+
+def _digamma(x: Any) -> Any:
+    """By reflection to the right, ten steps of the recurrence, and the asymptotic series."""
+    y = select(x < 0, 1 - x, x)
+    result = select(x < 0, -np.pi / np.tan(np.pi * (x - np.rint(x))), 0)
+    for _ in range(10):
+        result, y = result - 1 / y, y + 1
+    series = 0.0
+    for coefficient in (1 / 12, -691 / 32760, 1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12):
+        series = (series + coefficient) / (y * y)
+    return result + np.log(y) - 0.5 / y - series
+
+
+elementwise(math.lgamma, lambda x, out: _digamma(x))
+elementwise(math.gamma, lambda x, out: out * _digamma(x))

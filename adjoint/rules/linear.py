@@ -9,11 +9,11 @@ from adjoint.rules.registry import primitive
 from adjoint.runtime.arrays import scaled_matmul
 
 
-def _product(a: Any, b: Any) -> Any:
+def product(a: Any, b: Any) -> Any:
     return intrinsics.primitive("scaled_matmul", a.dtype, a.ndim, a, b)
 
 
-def _adjoint(matrix: Any) -> Any:
+def conjugate_transpose(matrix: Any) -> Any:
     flipped = np.swapaxes(matrix, -1, -2)
     return np.conj(flipped) if matrix.dtype.kind == "c" else flipped
 
@@ -22,6 +22,9 @@ def _adjoint(matrix: Any) -> Any:
 for _function in (np.matmul, scaled_matmul):
     primitive(
         _function,
-        (lambda d, a, b, out: _product(d, b), lambda d, a, b, out: _product(a, d)),
-        (lambda d, a, b, out: _product(d, _adjoint(b)), lambda d, a, b, out: _product(_adjoint(a), d)),
+        (lambda d, a, b, out: product(d, b), lambda d, a, b, out: product(a, d)),
+        (
+            lambda d, a, b, out: product(d, conjugate_transpose(b)),
+            lambda d, a, b, out: product(conjugate_transpose(a), d),
+        ),
     )

@@ -6,6 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from adjoint.ir.nodes import Op
+
 Rule = Callable[..., Any]
 
 
@@ -22,14 +26,25 @@ class Primitive:
     cotangents: tuple[Rule, ...]
 
 
-# By the name of an elementwise function: one partial derivative for each operand, or None where it is zero.
-PARTIALS: dict[str, tuple[Rule | None, ...]] = {}
+# One partial derivative for each operand, or None where it is zero. NumPy's ufuncs go by name, others by themselves.
+PARTIALS: dict[Any, tuple[Rule | None, ...]] = {}
 PRIMITIVES: dict[str, Primitive] = {}
 
 
 def elementwise(function: Any, *partials: Rule | None) -> None:
     """State the partial derivatives of a ufunc, each a function of the operands and the result."""
-    PARTIALS[getattr(function, "__name__", function)] = partials
+    name = getattr(function, "__name__", function)
+    PARTIALS[name if getattr(np, name, None) is function else function] = partials
+
+
+def unknown(*operands: Any) -> Any:
+    """Stands for a partial derivative that has no formula here, so that its operand must not be active."""
+    raise NotImplementedError
+
+
+def partials_of(op: Op) -> tuple[Rule | None, ...] | None:
+    """The partial derivatives of a `map` operation, if it has any."""
+    return PARTIALS.get(op.attrs.get("function", op.name))
 
 
 def flat(*functions: Any) -> None:

@@ -1,0 +1,131 @@
+"""`scipy.linalg`, for single matrices. Leave to overwrite an argument is never taken."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+from adjoint.library import intrinsics
+from adjoint.library.elementwise import inexact
+from adjoint.library.linalg import hermitian
+from adjoint.library.registry import implements
+from adjoint.rules import scipy_linalg as rules
+from adjoint.rules.linalg import like_first
+from adjoint.rules.linear import conjugate_transpose
+
+# Imported for the primitives that it states.
+_RULES = rules
+
+
+def _checked(a: Any, check_finite: bool) -> Any:
+    a = inexact(a)
+    if check_finite and not np.all(np.isfinite(a)):
+        raise ValueError("array must not contain infs or NaNs")
+    return a
+
+
+def _square(a: Any, check_finite: bool) -> Any:
+    a = _checked(a, check_finite)
+    if a.ndim != 2:
+        intrinsics.decline()
+    if a.shape[0] != a.shape[1]:
+        raise ValueError("expected square matrix")
+    return a
+
+
+def _solved(name: str, a: Any, b: Any, **options: Any) -> Any:
+    if b.ndim not in (1, 2):
+        intrinsics.decline()
+    if a.shape[1] != len(b):
+        raise ValueError(f"shapes of a {a.shape} and b {b.shape} are incompatible")
+    dtype = np.result_type(a, b)
+    x = like_first(name, np.asarray(a, dtype), np.asarray(b if b.ndim == 2 else b[:, None], dtype), **options)
+    return x if b.ndim == 2 else x[:, 0]
+
+
+@implements(scipy.linalg.solve)
+def solve(
+    a: Any,
+    b: Any,
+    lower: bool = False,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    assume_a: Any = None,
+) -> Any:
+    a, b = _square(a, check_finite), _checked(b, check_finite)
+    if assume_a in ("pos", "positive definite"):
+        return cho_solve((cholesky(a, lower, False, False), lower), b, False, False)
+    if assume_a in ("her", "hermitian") or assume_a in ("sym", "symmetric") and a.dtype.kind == "f":
+        return _solved("solve_system", hermitian(a, lower), b)
+    if assume_a not in (None, "gen", "general"):
+        intrinsics.decline()
+    return _solved("solve_system", a, b)
+
+
+@implements(scipy.linalg.solve_triangular)
+def solve_triangular(
+    a: Any,
+    b: Any,
+    trans: Any = 0,
+    lower: bool = False,
+    unit_diagonal: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Any:
+    a, turn = _square(a, check_finite), {0: "N", 1: "T", 2: "C"}.get(intrinsics.static(trans), trans)
+    a = np.tril(a) if lower else np.triu(a)
+    a = np.where(np.eye(len(a), dtype=bool), 1, a) if unit_diagonal else a
+    a = a if turn == "N" else a.T if turn == "T" else conjugate_transpose(a)
+    if lower == (turn == "N"):
+        return _solved("solve_triangle", a, _checked(b, check_finite), lower=True)
+    return _solved("solve_triangle", a, _checked(b, check_finite), lower=False)
+
+
+@implements(scipy.linalg.solve_banded)
+def solve_banded(
+    l_and_u: Any, ab: Any, b: Any, overwrite_ab: bool = False, overwrite_b: bool = False, check_finite: bool = True
+) -> Any:
+    (below, above), bands = intrinsics.static(l_and_u), _checked(ab, check_finite)
+    if bands.ndim != 2 or below + above >= 16:
+        intrinsics.decline()
+    return _solved("solve_bands", bands, _checked(b, check_finite), below=below, above=above)
+
+
+@implements(scipy.linalg.cholesky)
+def cholesky(a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+    return np.linalg.cholesky(_square(a, check_finite), upper=not lower)
+
+
+@implements(scipy.linalg.cho_factor)
+def cho_factor(a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Any, bool]:
+    return cholesky(a, lower, False, check_finite) + (np.triu(a, 1) if lower else np.tril(a, -1)), lower
+
+
+@implements(scipy.linalg.cho_solve)
+def cho_solve(c_and_lower: Any, b: Any, overwrite_b: bool = False, check_finite: bool = True) -> Any:
+    factor, lower = c_and_lower
+    factor = factor if lower else conjugate_transpose(factor)
+    return solve_triangular(
+        factor, solve_triangular(factor, b, "N", True, False, False, check_finite), "C", True, False, False, False
+    )
+
+
+implements(scipy.linalg.inv)(lambda a, overwrite_a=False, check_finite=True: np.linalg.inv(_square(a, check_finite)))
+implements(scipy.linalg.expm)(lambda A: like_first("matrix_exponential", _square(A, False)))
+implements(scipy.linalg.eigvalsh)(
+    lambda a, *, lower=True, check_finite=True: np.linalg.eigvalsh(_square(a, check_finite), "L" if lower else "U")
+)
+implements(scipy.linalg.norm)(
+    lambda a, ord=None, axis=None, keepdims=False, check_finite=True: np.linalg.norm(
+        _checked(a, check_finite), ord, axis, keepdims
+    )
+)
+
+
+@implements(scipy.linalg.det)
+def det(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+    a = _square(a, check_finite)
+    return np.linalg.det(np.asarray(a, np.result_type(a, np.float64)))

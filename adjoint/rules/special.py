@@ -1,0 +1,142 @@
+"""The partial derivatives of `scipy.special`."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import special
+from scipy.special import _ufuncs
+
+from adjoint.library.elementwise import scale
+from adjoint.rules.linalg import like_first
+from adjoint.rules.registry import PARTIALS, elementwise, flat, unknown
+
+_GAUSS = 2 / math.sqrt(math.pi)
+_ROOT_TAU = math.sqrt(math.tau)
+
+for _name in ("log1p", "expm1", "cbrt", "exp2"):
+    elementwise(getattr(special, _name), *PARTIALS[_name])
+flat(special.gammasgn)
+
+elementwise(special.erf, *PARTIALS[math.erf])
+elementwise(special.erfc, *PARTIALS[math.erfc])
+elementwise(special.erfi, lambda x, out: _GAUSS * np.exp(x * x))
+elementwise(special.erfcx, lambda x, out: 2 * x * out - _GAUSS)
+elementwise(special.wofz, lambda z, out: 1j * _GAUSS - 2 * z * out)
+elementwise(special.dawsn, lambda x, out: 1 - 2 * x * out)
+elementwise(special.erfinv, lambda x, out: np.exp(out * out) / _GAUSS)
+elementwise(special.erfcinv, lambda x, out: -np.exp(out * out) / _GAUSS)
+elementwise(special.ndtr, lambda x, out: np.exp(-0.5 * x * x) / _ROOT_TAU)
+elementwise(special.log_ndtr, lambda x, out: 2 / _ROOT_TAU / special.erfcx(-x / math.sqrt(2)))
+elementwise(special.ndtri, lambda x, out: _ROOT_TAU * np.exp(0.5 * out * out))
+
+
+def _of_reals(x: Any, what: str) -> Any:
+    """The argument of a partial derivative that holds only on the real line."""
+    return like_first("no_derivative", x, what=what).real if x.dtype.kind == "c" else x
+
+
+def _gamma_density(a: Any, x: Any) -> Any:
+    return np.exp(special.xlogy(a - 1, x) - x - special.gammaln(a))
+
+
+elementwise(special.gamma, lambda x, out: out * special.psi(x))
+elementwise(special.gammaln, lambda x, out: special.psi(x))
+elementwise(special.loggamma, lambda x, out: special.psi(x))
+elementwise(special.psi, lambda x, out: _ufuncs._zeta(2.0, _of_reals(x, "digamma of a complex number")))
+elementwise(_ufuncs._zeta, unknown, lambda s, q, out: -s * _ufuncs._zeta(s + 1, q))
+elementwise(
+    special.betaln,
+    lambda a, b, out: special.psi(a) - special.psi(a + b),
+    lambda a, b, out: special.psi(b) - special.psi(a + b),
+)
+elementwise(
+    special.beta,
+    lambda a, b, out: out * (special.psi(a) - special.psi(a + b)),
+    lambda a, b, out: out * (special.psi(b) - special.psi(a + b)),
+)
+elementwise(special.gammainc, unknown, lambda a, x, out: _gamma_density(a, x))
+elementwise(special.gammaincc, unknown, lambda a, x, out: -_gamma_density(a, x))
+elementwise(
+    special.betainc,
+    unknown,
+    unknown,
+    lambda a, b, x, out: np.exp(special.xlogy(a - 1, x) + special.xlog1py(b - 1, -x) - special.betaln(a, b)),
+)
+
+elementwise(special.expit, lambda x, out: out * special.expit(-x))
+elementwise(special.log_expit, lambda x, out: special.expit(-x))
+elementwise(special.logit, lambda x, out: 1 / (x * (1 - x)))
+elementwise(special.xlogy, lambda x, y, out: np.log(y), lambda x, y, out: scale(x, 1 / y))
+elementwise(special.xlog1py, lambda x, y, out: np.log1p(y), lambda x, y, out: scale(x, 1 / (1 + y)))
+elementwise(special.entr, lambda x, out: -1 - np.log(x))
+elementwise(special.rel_entr, lambda x, y, out: 1 + np.log(x / y), lambda x, y, out: -scale(x, 1 / y))
+elementwise(special.exp1, lambda x, out: -np.exp(-x) / x)
+elementwise(special.expi, lambda x, out: np.exp(x) / x)
+elementwise(_ufuncs._lambertw, lambda z, k, tolerance, out: np.exp(-out) / (1 + out), None, None)
+
+
+def _delta(phi: Any, m: Any) -> Any:
+    return np.sqrt(1 - m * np.sin(phi) ** 2)
+
+
+def _first_kind_slope(sine: Any, cosine: Any, m: Any) -> Any:
+    """By Carlson's integral, which unlike a difference of Legendre's loses nothing near m = 0."""
+    return sine**3 / 6 * special.elliprd(cosine**2, 1.0, 1 - m * sine**2)
+
+
+def _second_kind_slope(sine: Any, cosine: Any, m: Any) -> Any:
+    return -(sine**3) / 6 * special.elliprd(cosine**2, 1 - m * sine**2, 1.0)
+
+
+def _at_amplitude(slope: Any, phi: Any, m: Any) -> Any:
+    turns = np.rint(phi / np.pi)
+    rest = phi - turns * np.pi
+    return slope(np.sin(rest), np.cos(rest), m) + scale(2 * turns, slope(1.0, 0.0, m))
+
+
+elementwise(special.ellipk, lambda m, out: np.pi / 8 * special.hyp2f1(1.5, 1.5, 2.0, m))
+elementwise(special.ellipe, lambda m, out: -np.pi / 8 * special.hyp2f1(0.5, 1.5, 2.0, m))
+elementwise(
+    special.ellipkinc,
+    lambda phi, m, out: 1 / _delta(phi, m),
+    lambda phi, m, out: _at_amplitude(_first_kind_slope, phi, m),
+)
+elementwise(
+    special.ellipeinc, lambda phi, m, out: _delta(phi, m), lambda phi, m, out: _at_amplitude(_second_kind_slope, phi, m)
+)
+elementwise(
+    special.hyp2f1,
+    unknown,
+    unknown,
+    unknown,
+    lambda a, b, c, x, out: a * b / c * special.hyp2f1(a + 1, b + 1, c + 1, x),
+)
+elementwise(special.hyp1f1, unknown, unknown, lambda a, b, x, out: a / b * special.hyp1f1(a + 1, b + 1, x))
+
+
+def _bessel(function: Any, below: float, above: float, own: Any = None) -> None:
+    """The slope of a Bessel function combines its neighbours in order, and its own value if it is scaled."""
+
+    def slope(order: Any, x: Any, out: Any) -> Any:
+        neighbours = below * function(order - 1, x) + above * function(order + 1, x)
+        return neighbours if own is None else neighbours + own(x) * out
+
+    elementwise(function, unknown, slope)
+
+
+def _of_fixed_order(function: Any, general: Any, order: float) -> None:
+    slope = PARTIALS[general][1]
+    assert slope is not None
+    elementwise(function, lambda x, out: slope(order, x, out))
+
+
+for _function in (special.jv, special.yv, special.hankel1, special.hankel2):
+    _bessel(_function, 0.5, -0.5)
+_bessel(special.iv, 0.5, 0.5)
+_bessel(special.kv, -0.5, -0.5)
+_bessel(special.ive, 0.5, 0.5, lambda x: -np.sign(_of_reals(x, "ive of a complex number")))
+_bessel(special.kve, -0.5, -0.5, lambda x: 1)
+for _name in ("jv", "yv", "iv", "kv", "ive", "kve"):
+    for _order in (0, 1):
+        _of_fixed_order(getattr(special, _name.replace("v", str(_order))), getattr(special, _name), _order)
