@@ -106,6 +106,10 @@ class Recording:
                 self.restored.update([cls] if writes else [])
                 self.copied.update([root] if copied else [])
 
+    def has_logged_writes(self, region: Op) -> bool:
+        order = self.schedule.order
+        return bool(region.blocks) and any(order[region] < order[op] < self.schedule.end[region] for op in self.logged)
+
     def can_repeat(self, read: Op, array: Value, time: Op | None) -> bool:
         """Whether `array` holds what it held for `read`, while the sweep is at the operation `time`."""
         cls = self.aliases.of(array)

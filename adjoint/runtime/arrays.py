@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -82,7 +83,7 @@ def overlaps_itself(array: Any) -> bool:
 def overlap(first: Any, second: Any) -> bool:
     """Whether two arrays share memory; where that is too hard to tell, yes."""
     try:
-        return bool(np.may_share_memory(first, second) and np.shares_memory(first, second, max_work=100_000))  # type: ignore[arg-type]
+        return bool(np.may_share_memory(first, second) and np.shares_memory(first, second, max_work=100_000))
     except np.exceptions.TooHardError:
         return True
 
@@ -111,6 +112,14 @@ class Detached:
 
 def detach(array: Any) -> Any:
     return np.asarray(Detached(array))
+
+
+def window(memory: Any, start: int, like: Any) -> Any:
+    """A view of `memory` that starts at the address `start`, with the shape, strides and dtype of `like`."""
+    if memory.flags.forc:
+        return np.ndarray(like.shape, like.dtype, memory, start - address(memory), like.strides)
+    interface = {**like.__array_interface__, "data": (start, False), "strides": like.strides}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, base=memory))
 
 
 def fresh(number: Any) -> Any:

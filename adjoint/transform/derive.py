@@ -18,7 +18,6 @@ from adjoint.runtime.checks import require_disjoint
 from adjoint.runtime.residual import Residual, Sweep
 from adjoint.runtime.shadows import Shadows
 from adjoint.transform.closures import close_functions
-from adjoint.transform.counters import close_counters
 from adjoint.transform.forward import forward
 from adjoint.transform.mirror import Problem
 from adjoint.transform.reverse import draft_sweep
@@ -131,7 +130,6 @@ def _residual(builder: Builder, sweep: Sweep, values: list[Value]) -> Value:
 def _split(problem: Problem, tools: Tools, prologue: list[Op]) -> tuple[Function, list[Value]]:
     """Augment a function. Give its sweep, and the values of the function that are the sweep's first arguments."""
     function = problem.function
-    close_counters(function)
     draft = draft_sweep(problem)
     attach_tape(problem, draft, tools.restore)
     function.body.ops[:0] = prologue

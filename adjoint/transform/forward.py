@@ -74,7 +74,9 @@ class Forward(Mirror):
             shadow = self.zeros(result)
             self.op("assign", [shadow, tangent])
             return shadow
-        if op.kind != "map" and self.aliases.of(result) not in self.aliases.merged:
+        is_new = tangent.op and effect(tangent.op) is Effect.READ and tangent not in map(self.shadows.get, op.args)
+        is_whole = op.kind != "map" or tangent.is_array and len({arg for arg in op.args if arg.is_array}) == 1
+        if is_new and is_whole and self.aliases.of(result) not in self.aliases.merged:
             return tangent
         return self.copy(self.broadcast(tangent, self.shape(result)))
 
@@ -92,7 +94,8 @@ def forward(problem: Problem, tangents: list[Value]) -> list[Value]:
     with transform.inside(prologue):
         for param, tangent in arrays:
             transform.op("assign", [transform.shadows[param], tangent])
-    start = max((body.ops.index(transform.shadows[param].op) + 1 for param, _ in arrays), default=0)  # type: ignore[arg-type]
+    allocations = {transform.shadows[param].op for param, _ in arrays}
+    start = max((k + 1 for k, op in enumerate(body.ops) if op in allocations), default=0)
     body.ops[start:start] = prologue.ops
     with transform.inside(body):
         return [_output(transform, value) for value in problem.outputs]

@@ -179,8 +179,8 @@ class Mirror(Builder):
         elif op.kind == "unbox":
             self.define(typed, self._find(typed, boxed))
         else:
-            method = Shadows.bind_stack if isinstance(typed.type, Stack) else Shadows.bind_array  # type: ignore[assignment]
-            self.table(method, boxed, self.shadow(typed), Constant(self.active.is_certain(typed), BOOL))
+            bind = Shadows.bind_stack if isinstance(typed.type, Stack) else Shadows.bind_array
+            self.table(bind, boxed, self.shadow(typed), Constant(self.active.is_certain(typed), BOOL))
 
     def refuse_if_opaque(self, op: Op) -> None:
         """Where an active value reaches a function with no derivative, raise, should that place be reached."""

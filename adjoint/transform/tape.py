@@ -157,10 +157,7 @@ class _Taper(Builder):
 
     def last_moment(self, op: Op | None) -> Op | None:
         """None for a region with logged writes: when the sweep reaches it, they have not been taken back yet."""
-        if op is None or not op.blocks:
-            return op
-        writes = (inner for block in op.blocks for inner in block.walk() if inner in self.recording.logged)
-        return None if any(writes) else op
+        return None if op is None or self.recording.has_logged_writes(op) else op
 
     def contents(self, array: Value, time: Op) -> Value:
         if isinstance(array, Constant) or self.recording.can_repeat(time, array, time):

@@ -229,7 +229,9 @@ class Writer:
             self.line(level, f"while {name} < n - 1 and ({name} < 1 or {self.condition()}):")
             self.line(level + 1, f"{name} += 1")
         else:
-            bounds = self.rng.choice(["n", "n", "1, n", "n - 1, -1, -1", "0, n, 2", "j", "2", "picks[0]", *self.counters])
+            bounds = self.rng.choice(
+                ["n", "n", "1, n", "n - 1, -1, -1", "0, n, 2", "j", "2", "picks[0]", *self.counters]
+            )
             self.line(level, f"for {name} in range({bounds}):")
         self.counters.append(name)
         self.block(level + 1, self.rng.randint(1, 3))
@@ -242,6 +244,8 @@ def write_program(rng, objects=False):
     for line in (PROLOGUE + OBJECTS * objects).splitlines():
         writer.line(1, line)
     writer.block(1, rng.randint(2, 5))
-    result = writer.fill("s + t * S + np.sum(N * N) + np.sum(A * fixed)", "s * t + N @ w[:n]", "S * S + R + N @ N", depth=2)
+    result = writer.fill(
+        "s + t * S + np.sum(N * N) + np.sum(A * fixed)", "s * t + N @ w[:n]", "S * S + R + N @ N", depth=2
+    )
     writer.line(1, f"return {result}")
     return HEADER + "\n".join(writer.lines) + f"\n\n\nprogram.strided = {rng.random() < 0.4}\n"
