@@ -13,6 +13,8 @@ from adjoint.ir.nodes import Constant, Function, Value
 from adjoint.ir.rewrite import clone_program
 from adjoint.ir.verifier import verify
 from adjoint.optimize.dead import remove_dead
+from adjoint.optimize.induction import replace_counters
+from adjoint.optimize.signatures import trim_signatures
 from adjoint.optimize.inline import inline_calls
 from adjoint.optimize.simplify import simplify
 from adjoint.runtime.residual import Sweep
@@ -46,8 +48,10 @@ def structure(function: Function) -> None:
 
 
 def optimize(function: Function) -> None:
-    for _ in range(2 if settings.optimize else 0):
+    for _ in range(3 if settings.optimize else 0):
         simplify(function)
+        replace_counters(function)
+        trim_signatures(function)
         remove_dead(function)
     if settings.verify:
         verify(function)

@@ -76,6 +76,8 @@ def simplify_map(op: Op) -> Value | None:
             if not total:
                 return inner[0]
             op.args, op.attrs["name"] = [inner[0], integer(abs(total))], "add" if total > 0 else "subtract"
+    elif op.name == "power" and is_constant(op.args[1], 1):
+        op.args, op.attrs["name"] = op.args[:1], "positive"
     elif op.name == "where" and isinstance(op.args[0], Constant) and op.args[1 if op.args[0].value else 2].is_array:
         if sum(arg.is_array for arg in op.args) == 1:
             op.args, op.attrs["name"] = (

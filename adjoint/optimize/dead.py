@@ -7,7 +7,8 @@ from adjoint.ir.nodes import Block, Function, Op, Value, is_constant
 
 
 def _has_effect(op: Op) -> bool:
-    if op.kind == "if":
+    # The check of a load that is `rechecked` is made again by the increment that took its place.
+    if op.kind == "if" or "rechecked" in op.attrs:
         return False
     # A `while` loop might never end, which is something to keep.
     return is_constant(op.args[1], FOREVER) if op.kind == "loop" else not is_removable(op)

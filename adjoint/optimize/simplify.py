@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import ChainMap
 from typing import Any
 
+from adjoint.ir.builder import Builder
 from adjoint.ir.kinds import writes
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, identity, is_constant
 from adjoint.ir.rewrite import within
@@ -58,7 +59,11 @@ class _Simplifier:
                 self.replace(op.result, found)
             elif not (op.kind == "assign" and op.args[0] is op.args[1]):
                 if op.kind == "store":
-                    self.make_increment(op, loads)
+                    self.make_increment(op, block, loads)
+                elif op.kind == "raise":
+                    self.make_error_in_place(op, block)
+                elif self.memory:
+                    self.read_through_copies(op, loads)
                 if _changes_memory(op):
                     loads.clear()
                 block.ops.append(op)
@@ -80,13 +85,32 @@ class _Simplifier:
             return None
         return earlier
 
-    def make_increment(self, store: Op, loads: dict[Any, Value]) -> None:
+    def make_increment(self, store: Op, block: Block, loads: dict[Any, Value]) -> None:
         """`a[i] = a[i] + x`, whose adjoint need not write to the shadow of `a`."""
         total = store.args[-1].op
-        if total and total.name == "add" and total.result.dtype.kind in "fc" and total.args[0] in loads.values():
-            load = total.args[0].op
-            if load and list(map(identity, load.args)) == list(map(identity, store.args[:-1])):
-                store.kind, store.args[-1] = "increment", total.args[1]
+        if total and total.name in ("add", "subtract") and total.result.dtype.kind in "fc":
+            old, change = total.args
+            load = old.op if old in loads.values() else None
+            if load and load.kind == "load" and list(map(identity, load.args)) == list(map(identity, store.args[:-1])):
+                change = change if total.name == "add" else Builder(block, total.position).map("negative", change)
+                store.kind, store.args[-1] = "increment", change
+                if "checked" in store.attrs and load in block.ops:
+                    load.attrs["rechecked"] = True
+
+    def read_through_copies(self, op: Op, loads: dict[Any, Value]) -> None:
+        """While no write comes between, reading a copy is reading its original, if their layouts agree."""
+        if op.kind in ("map", "reduce"):
+            op.args = [loads.get(("copy", arg), arg) for arg in op.args]
+        if op.name == "positive" and op.result.is_array or op.kind == "copy" and op.result.ndim == 1:
+            loads["copy", op.result] = op.args[0]
+
+    def make_error_in_place(self, op: Op, block: Block) -> None:
+        """An exception that is made only to be raised is made by the `raise`, which leaves its loop free of calls."""
+        made = op.args[0].op
+        if made and block.ops and made is block.ops[-1] and made.kind == "foreign" and "keywords" not in made.attrs:
+            cls = getattr(made.args[0], "value", None)
+            if isinstance(cls, type) and issubclass(cls, BaseException):
+                op.args = block.ops.pop().args
 
     def region(self, op: Op, known: Known, loads: dict[Any, Value]) -> None:
         changes = _changes_memory(op)

@@ -139,9 +139,15 @@ class _Lowering:
         return self.select(self.apply("greater", x, self.number(0)), self.number(1), below)
 
     def scale(self, a: str, b: str) -> str:
-        zero = self.number(0)
-        either = self.both(self.apply("equal", a, zero), self.apply("equal", b, zero), "or")
-        return self.select(either, zero, self.apply("multiply", a, b))
+        """Only a NaN needs a second look, and a branch keeps that off the chain of dependent operations."""
+        zero, product = self.number(0), self.apply("multiply", a, b)
+
+        def repaired() -> list[str]:
+            either = self.both(self.apply("equal", a, zero), self.apply("equal", b, zero), "or")
+            return [self.select(either, zero, product)]
+
+        is_number = self.apply("equal", product, product)
+        return self.asm.choose(is_number, [self.type], lambda: [product], repaired, likely=True)[0]
 
     def signs_differ(self, remainder: str, divisor: str) -> str:
         """Whether a truncated remainder must move by one divisor to become a floored one."""

@@ -156,10 +156,15 @@ class Assembler:
         return pointer
 
     def choose(
-        self, condition: str, types: Sequence[str], then: Callable[[], list[str]], otherwise: Callable[[], list[str]]
+        self,
+        condition: str,
+        types: Sequence[str],
+        then: Callable[[], list[str]],
+        otherwise: Callable[[], list[str]],
+        likely: bool = False,
     ) -> list[str]:
         labels, after, ends = (self.fresh("then"), self.fresh("else")), self.fresh("join"), []
-        self.do(f"br i1 {condition}, label %{labels[0]}, label %{labels[1]}")
+        self.do(f"br i1 {condition}, label %{labels[0]}, label %{labels[1]}{', !prof !1' * likely}")
         for label, fill in zip(labels, (then, otherwise)):
             self.begin(label)
             ends.append((fill(), self.label))

@@ -20,8 +20,8 @@ from adjoint.ir.types import BOOL, COMPLEX, FLOAT, INT, OBJECT, Array, Scalar, S
 
 # How many trips of loops pass between two looks at Ctrl-C.
 FUEL = 1 << 20
-# How much of the machine's stack recursive functions may use. Threads have as little as 512 KiB on some systems.
-STACK_BYTES = 400_000
+# How much of the machine's stack recursive functions may use before asking the system how much there is.
+STACK_BYTES = 1 << 15
 
 
 def emit_module(entry: Function, aliases: Aliases, report: Callable[..., Any]) -> Module:
@@ -258,8 +258,10 @@ class _Emitter(Assembler):
     def emit_call(self, op: Op) -> None:
         calls, tag = self.offset("%run", 2, "i64"), self.module.tag("run")
         left, floor = self(f"load i64, ptr {calls}{tag}"), self(f"load i64, ptr {self.offset('%run', 3, 'i64')}{tag}")
-        room = self(f"icmp ugt i64 {self('ptrtoint ptr %slots to i64')}, {floor}")
-        self.require(self(f"and i1 {room}, {self(f'icmp sgt i64 {left}, 0')}"), "recursion")
+        frame = self("ptrtoint ptr %slots to i64")
+        room, some = self(f"icmp ugt i64 {frame}, {floor}"), self(f"icmp sgt i64 {left}, 0")
+        with self.unless(self(f"and i1 {room}, {some}")):
+            self.require(self.call("i1", "adjoint_deepen", "ptr %run", f"i64 {left}", f"i64 {frame}"))
         self.require(self(f"icmp eq i32 {self.call('i32', 'PyErr_CheckSignals')}, 0"))
         self.do(f"store i64 {self(f'sub i64 {left}, 1')}, ptr {calls}{tag}")
         types = _flat([result.type for result in op.results])
@@ -301,6 +303,8 @@ class _Emitter(Assembler):
     def emit_store(self, op: Op) -> None:
         array, value = op.args[0], self.one(op.args[-1])
         at = memory.address(self, op, View.of(self.get(array)), list(map(self.one, op.args[1:-1])))
+        if self.key(array) in self.aliases.boxed:
+            memory.require_writeable(self, self.one(array))
         if op.kind == "increment":
             addition = Op(
                 "map", [op.args[-1]] * 2, [op.args[-1].like()], {"name": "add", "reorder": "reorder" in op.attrs}

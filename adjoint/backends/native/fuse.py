@@ -16,9 +16,9 @@ import numpy as np
 from adjoint.analysis.aliases import Aliases, is_contiguous
 from adjoint.ir.builder import Builder, integer, scalar
 from adjoint.ir.kinds import Role, writes
-from adjoint.ir.nodes import Block, Constant, Function, Op, Value, identity
+from adjoint.ir.nodes import Block, Constant, Function, Op, Value, identity, is_constant
 from adjoint.ir.rewrite import substitute, within
-from adjoint.ir.types import Array
+from adjoint.ir.types import INT, Array
 from adjoint.transform.tape import is_cheap
 
 # The most operations that are computed twice rather than stored, and the most in one loop.
@@ -45,6 +45,11 @@ def _consumes(op: Op, k: int) -> bool:
     return op.kind in ("map", "copy", "broadcast", "reduce", "sum_to") or k == 1 and op.kind in ("assign", "accumulate")
 
 
+def _ends_in_new_axis(view: Op) -> bool:
+    index = view.attrs["index"]
+    return index[-1:] == (None,) and sum(entry is not None for entry in index) == view.args[0].ndim
+
+
 def _mismatch(first: int, second: int) -> ValueError:
     return ValueError(f"operands could not be broadcast together: an axis has the lengths {first} and {second}")
 
@@ -65,6 +70,8 @@ class _Fuser(Builder):
         # Results that exist as expressions only, and how many uses of each are still to come.
         self.pending: dict[Value, Op] = {}
         self.uses: Counter[Value] = Counter()
+        # The views whose last axis the loop being emitted knows to have a stride of 1.
+        self.unit: set[Value] = set()
         self.needs_memory: set[Value] = set()
         self.sensitive = {
             aliases.of(op.args[0]) for op in entry.walk() if op.kind == "stride" and aliases.is_written(op.args[0])
@@ -211,25 +218,36 @@ class _Fuser(Builder):
                 copy = self.alloc(self.shape(value), value.dtype)
                 self.scatter(copy, value, self.shape(value), "store")
                 value = copy
-        self.scatter(
-            target, value, shape, "store" if op.kind == "assign" else "increment", spread=bool(op.attrs.get("sums"))
-        )
+        self.scatter(target, value, shape, "store" if op.kind == "assign" else "increment")
 
-    def elements(self, value: Value, shape: list[Value]) -> Callable[[Index], Value]:
+    def spread(self, array: Value, shape: list[Value], streams: list[Value]) -> Value:
+        """An array broadcast to a shape. It joins `streams` unless it plainly has one column."""
+        view, source = self.broadcast(array, shape), self.replaced.get(array, array).op
+        column = source and (
+            source.kind == "reshape"
+            and is_constant(source.args[-1], 1)
+            or source.kind == "view"
+            and _ends_in_new_axis(source)
+        )
+        streams += [view] if array.ndim and not column else []
+        return view
+
+    def access(self, view: Value) -> dict[str, Any]:
+        return {"inside": tuple(range(view.ndim)), "unit": view in self.unit}
+
+    def elements(self, value: Value, shape: list[Value], streams: list[Value]) -> Callable[[Index], Value]:
         """Emit what can be done before the loops, and give the function that emits one element."""
-        views = {leaf: self.broadcast(leaf, shape) for leaf in self.leaves(value)}
+        views = {leaf: self.spread(leaf, shape, streams) for leaf in self.leaves(value)}
         nodes = [(node, self.pending.get(node)) for node in self.tree(value)]
 
         def element(index: Index) -> Value:
             found: dict[Value, Value] = {}
             for node, op in nodes:
                 if op is None:
-                    found[node] = self.load(views[node], index, inside=tuple(range(len(index))))
+                    found[node] = self.load(views[node], index, **self.access(views[node]))
                 elif op.kind == "map":
                     attrs = {key: setting for key, setting in op.attrs.items() if key not in ("name", "checked")}
-                    found[node] = self.map(
-                        op.name, *(found.get(arg, arg) for arg in op.args), dtype=node.dtype, **attrs
-                    )
+                    found[node] = self.map(op.name, *(found.get(a, a) for a in op.args), dtype=node.dtype, **attrs)
                 else:
                     found[node] = found.get(op.args[0], op.args[0])
             return found.get(value, value)
@@ -237,32 +255,48 @@ class _Fuser(Builder):
         return element
 
     def nest(
-        self, shape: Sequence[Value], carried: list[Value], body: Callable[..., list[Value]], index: Index = ()
+        self,
+        shape: Index,
+        carried: list[Value],
+        body: Callable[..., list[Value]],
+        streams: Index | None,
+        index: Index = (),
     ) -> list[Value]:
+        """Loop over a shape. The innermost loop has a version, which vectorises, for `streams` of adjacent elements."""
         if len(index) == len(shape):
             return body(index, *carried)
-        innermost = len(index) == len(shape) - 1
-        return self.count(
-            shape[len(index)], carried, lambda k, *c: self.nest(shape, list(c), body, (*index, k)), bounded=innermost
-        )
 
-    def scatter(self, target: Value, value: Value, shape: list[Value], kind: str, spread: bool = True) -> None:
-        element = self.elements(value, shape)
-        view = self.broadcast(target, shape) if spread and kind == "increment" else target
-        self.nest(
-            shape,
-            [],
-            lambda index: self.op(kind, [view, *index, element(index)], inside=tuple(range(len(shape)))).results,
-        )
+        def loop(unit: bool) -> list[Value]:
+            self.unit = set(streams or ()) if unit else set()
+            inner = lambda k, *values: self.nest(shape, list(values), body, streams, (*index, k))
+            return self.count(shape[len(index)], carried, inner, bounded=unit, fused=True)
+
+        if len(index) < len(shape) - 1 or streams is None:
+            return loop(False)
+        adjacent = [self.map("equal", self.emit("stride", [view], INT, axis=view.ndim - 1), 1) for view in streams]
+        return self.branch(self.all(adjacent), lambda: loop(True), lambda: loop(False))
+
+    def scatter(self, target: Value, value: Value, shape: list[Value], kind: str) -> None:
+        streams: list[Value] = []
+        element, view = self.elements(value, shape, streams), self.spread(target, shape, streams)
+        reorder = kind == "increment" and view not in streams
+
+        def put(index: Index) -> list[Value]:
+            return self.op(kind, [view, *index, element(index)], reorder=reorder, **self.access(view)).results
+
+        self.nest(shape, [], put, streams)
 
     def reduce(self, op: Op) -> Value:
         [array], axes, dtype = op.args, op.attrs["axes"], op.result.dtype
         shape, name = self.shape(array), _COMBINE[op.name]
-        element = self.elements(array, shape)
+        streams: list[Value] = []
+        element = self.elements(array, shape, streams)
         # Summed one by one, float32 would lose far more than NumPy's pairwise sum does.
         wide = np.result_type(dtype, np.float64) if op.name == "sum" and dtype.kind in "fc" else dtype
         start = scalar(_neutral(op.name, wide), wide)
         kept = [axis for axis in range(array.ndim) if axis not in axes]
+
+        along = streams if array.ndim - 1 in axes else []
 
         def fold(outer: Index) -> Value:
             def step(inner: Index, total: Value) -> list[Value]:
@@ -270,14 +304,15 @@ class _Fuser(Builder):
                 term = self.cast(element([place[axis] for axis in range(array.ndim)]), wide)
                 return [self.map(name, total, term, reorder=True)]
 
-            return self.cast(self.nest([shape[axis] for axis in axes], [start], step)[0], dtype)
+            return self.cast(self.nest([shape[axis] for axis in axes], [start], step, along)[0], dtype)
 
         if op.result.is_scalar:
             return fold(())
         lengths, inside = [shape[axis] for axis in kept], tuple(range(len(kept)))
         out = self.alloc(lengths, dtype)
         if array.ndim - 1 in axes or wide != dtype:
-            self.nest(lengths, [], lambda index: self.op("store", [out, *index, fold(index)], inside=inside).results)
+            put = lambda index: self.op("store", [out, *index, fold(index)], inside=inside).results
+            self.nest(lengths, [], put, None)
         else:
 
             def update(index: Index) -> list[Value]:
@@ -286,7 +321,7 @@ class _Fuser(Builder):
                 return self.op("store", [out, *place, combined], inside=inside).results
 
             self.scatter(out, start, lengths, "store")
-            self.nest(shape, [], update)
+            self.nest(shape, [], update, streams)
         if not op.attrs.get("keepdims"):
             return out
         full = [integer(1) if axis in axes else length for axis, length in enumerate(shape)]

@@ -6,6 +6,7 @@ import ctypes
 import functools
 import importlib.resources
 import itertools
+import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -15,6 +16,7 @@ import numpy as np
 from adjoint.runtime.checks import tape_limit, tape_overflow
 
 _numbers = itertools.count()
+_thread = threading.local()
 # Their places in NumPy's table of C functions, which are part of its ABI.
 _NUMPY_API = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_EquivTypes": 182, "PyArray_SetBaseObject": 282}
 _FASTCALL = 0x80
@@ -72,12 +74,27 @@ def _engine() -> Any:
     return engine
 
 
+def _stack_floor(frame: int) -> int:
+    """The lowest address that a frame of this thread may have, with room below it for calls back into Python."""
+    libc = ctypes.CDLL(None)
+    if not hasattr(libc, "pthread_getattr_np"):
+        # Elsewhere a thread has 512 KiB at least.
+        return int(vars(_thread).setdefault("floor", frame - 200_000))
+    attributes, low, size = ctypes.create_string_buffer(256), ctypes.c_void_p(), ctypes.c_size_t()
+    if libc.pthread_getattr_np(ctypes.c_void_p(threading.get_ident()), attributes):
+        return frame
+    libc.pthread_attr_getstack(attributes, ctypes.byref(low), ctypes.byref(size))
+    libc.pthread_attr_destroy(attributes)
+    return (low.value or 0) + max(min(size.value // 2, 1 << 18), size.value - (1 << 30))
+
+
 @functools.cache
 def _runtime() -> Any:
     text = importlib.resources.files(__package__).joinpath("runtime.ll").read_text(encoding="utf-8")
     objects = {
         "ndarray_type": np.ndarray,
         "byte_dtype": np.dtype(np.uint8),
+        "stack_floor": _stack_floor,
         "tape_limit": tape_limit,
         "tape_overflow": tape_overflow,
     }

@@ -11,8 +11,9 @@ from adjoint.backends.native.assembler import Assembler, parts_of, scalar_type, 
 from adjoint.ir.nodes import Op
 from adjoint.ir.types import OBJECT, Array, Scalar, Type
 
-# Where a buffer's data, and a stack's top, end and base, are from the start of the header.
-DATA, TOP, END, BASE = 64, 32, 40, 48
+# Where a buffer's data and kind, and a stack's top, end and base, are from the start of the header.
+DATA, KIND, TOP, END, BASE = 64, 24, 32, 40, 48
+READ_ONLY = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,9 +66,11 @@ def _advance(asm: Assembler, data: str, index: str, stride: str, dtype: np.dtype
 
 
 def address(asm: Assembler, op: Op, array: View, indices: list[str]) -> str:
-    """Where an element is. The axes in the attribute `inside` have indices that are known to be in range."""
+    """Where an element is. The axes in the attribute `inside` have indices that are known to be in range,
+    and `unit` says that the last stride is 1."""
     data, inside = array.data, op.attrs.get("inside", ())
-    for axis, (index, length, stride) in enumerate(zip(indices, array.shape, array.strides)):
+    strides = [*array.strides[:-1], "1"] if "unit" in op.attrs else array.strides
+    for axis, (index, length, stride) in enumerate(zip(indices, array.shape, strides)):
         index = index if axis in inside else _position(asm, index, length, axis, "checked" in op.attrs)
         data = _advance(asm, data, index, stride, op.args[0].dtype)
     return data
@@ -81,6 +84,12 @@ def load(asm: Assembler, at: str, dtype: np.dtype[Any], tag: str) -> str:
 def store(asm: Assembler, at: str, value: str, dtype: np.dtype[Any], tag: str) -> None:
     stored = asm(f"zext i1 {value} to i8") if dtype.kind == "b" else value
     asm.do(f"store {stored_type(dtype)} {stored}, ptr {at}{tag}")
+
+
+def require_writeable(asm: Assembler, owner: str) -> None:
+    header = asm.select(asm(f"icmp eq ptr {owner}, null"), "ptr", asm.module.variable("[4 x i64]"), owner)
+    kind = asm(f"load i32, ptr {asm.offset(header, KIND)}{asm.module.tag('kind')}")
+    asm.require(asm(f"icmp ne i32 {kind}, {READ_ONLY}"), "read_only")
 
 
 def _slice(asm: Assembler, length: str, start: str | None, stop: str | None, step: str | None) -> tuple[str, str]:

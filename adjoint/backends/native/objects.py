@@ -63,7 +63,13 @@ def unbox(asm: Assembler, type: Type, thing: str, contiguous: bool = False) -> l
     if contiguous:
         strides = memory.dense_strides(asm, shape)
     else:
-        strides = [asm(f"sdiv i64 {stride}, {type.dtype.itemsize}") for stride in read(_STRIDES)]
+        in_bytes = read(_STRIDES)
+        for stride, length in zip(in_bytes, shape):
+            whole = asm(f"icmp eq i64 {asm(f'srem i64 {stride}, {type.dtype.itemsize}')}, 0")
+            with asm.unless(asm(f"or i1 {whole}, {asm(f'icmp sle i64 {length}, 1')}")):
+                asm.call("void", "adjoint_release", f"ptr {owner}")
+                asm.require("false", "stride")
+        strides = [asm(f"sdiv i64 {stride}, {type.dtype.itemsize}") for stride in in_bytes]
     return View(owner, asm(f"load ptr, ptr {asm.offset(thing, _DATA)}"), shape, strides).parts()
 
 

@@ -1,7 +1,8 @@
 ; What compiled functions call: memory, tapes, and the border with Python. All of it runs with the GIL held.
 
 ; Every buffer and stack begins with a count of native references, its Python object if it has one, its size in
-; bytes, and its kind: 0 for a buffer whose data follows, 1 for an array of Python's, 2 for a stack.
+; bytes, and its kind: 0 for a buffer whose data follows, 1 for an array of Python's, 2 for a stack, 3 for a
+; read-only array of Python's.
 %Header = type { i64, ptr, i64, i32, i32 }
 ; After the header: top, end, base, the size of an item, what items own (0 nothing, 1 a header, 2 an object), and
 ; where to note the capacity for the next call.
@@ -17,6 +18,7 @@
 @PyExc_RecursionError = external global ptr
 @ndarray_type = external global i8
 @byte_dtype = external global i8
+@stack_floor = external global i8
 @tape_limit = external global i8
 @tape_overflow = external global i8
 
@@ -25,6 +27,8 @@
 @too_deep = private constant [33 x i8] c"maximum recursion depth exceeded\00"
 @bad_shape = private constant [43 x i8] c"array dimensions are negative or too large\00"
 @wrong_array = private constant [62 x i8] c"%R is not an array of the type that the compiled code expects\00"
+@read_only = private constant [36 x i8] c"assignment destination is read-only\00"
+@odd_stride = private constant [88 x i8] c"an array's strides are no multiples of its item size; copy it, or pass backend='python'\00"
 @empty_tape = private constant [18 x i8] c"the tape is empty\00"
 @limit_variable = private constant [19 x i8] c"ADJOINT_TAPE_LIMIT\00"
 @one_integer = private constant [2 x i8] c"L\00"
@@ -269,7 +273,7 @@ count:
   br i1 %last, label %dispose, label %done
 dispose:
   %unseen = icmp eq ptr %object, null
-  %borrowed = icmp eq i32 %kind, 1
+  %borrowed = trunc i32 %kind to i1
   %ours = or i1 %unseen, %borrowed
   br i1 %ours, label %free, label %let_go
 free:
@@ -323,7 +327,11 @@ refuse:
   %nothing = call ptr (ptr, ptr, ...) @PyErr_Format(ptr %error, ptr @wrong_array, ptr %object)
   ret ptr null
 wrap:
-  %header = call ptr @new_header(i64 32, i32 1)
+  %flags = extractvalue %Array %whole, 8
+  %writeable = and i32 %flags, 1024
+  %read_only = icmp eq i32 %writeable, 0
+  %kind = select i1 %read_only, i32 3, i32 1
+  %header = call ptr @new_header(i64 32, i32 %kind)
   %none = icmp eq ptr %header, null
   br i1 %none, label %done, label %hold
 hold:
@@ -667,9 +675,39 @@ define void @adjoint_overflow_error() {
   ret void
 }
 
-define void @adjoint_recursion_error() {
+; Whether a call may go on that has no `calls` left, or whose frame is below the lowest address known to be safe.
+define i1 @adjoint_deepen(ptr %run, i64 %calls, i64 %frame) {
+  %answer = call ptr (ptr, ptr, ...) @PyObject_CallFunction(ptr @stack_floor, ptr @one_integer, i64 %frame)
+  %failed = icmp eq ptr %answer, null
+  br i1 %failed, label %fail, label %note
+note:
+  %floor = call i64 @PyLong_AsLongLong(ptr %answer)
+  call void @Py_DecRef(ptr %answer)
+  %at = getelementptr %Run, ptr %run, i32 0, i32 3
+  store i64 %floor, ptr %at
+  %room = icmp ugt i64 %frame, %floor
+  %some = icmp sgt i64 %calls, 0
+  %fine = and i1 %room, %some
+  br i1 %fine, label %allow, label %refuse
+allow:
+  ret i1 true
+refuse:
   %class = load ptr, ptr @PyExc_RecursionError
   %nothing = call ptr (ptr, ptr, ...) @PyErr_Format(ptr %class, ptr @too_deep)
+  br label %fail
+fail:
+  ret i1 false
+}
+
+define void @adjoint_read_only_error() {
+  %class = load ptr, ptr @PyExc_ValueError
+  %nothing = call ptr (ptr, ptr, ...) @PyErr_Format(ptr %class, ptr @read_only)
+  ret void
+}
+
+define void @adjoint_stride_error() {
+  %class = load ptr, ptr @PyExc_ValueError
+  %nothing = call ptr (ptr, ptr, ...) @PyErr_Format(ptr %class, ptr @odd_stride)
   ret void
 }
 

@@ -50,11 +50,11 @@ def _chain(value: Value, param: Value, counts: Counter[Value]) -> list[Op] | Non
 
 def _is_candidate(loop: Op) -> bool:
     [body] = loop.blocks
+    if "fused" in loop.attrs:
+        return False
     plain = all(op.kind not in ("loop", "call", "foreign", "alloc") for op in body.walk())
     counted = is_constant(loop.args[3], True) and is_constant(body.yields[0], True)
-    return (
-        plain and counted and "bounded" not in loop.attrs and any(is_constant(loop.args[2], step) for step in (1, -1))
-    )
+    return plain and counted and any(is_constant(loop.args[2], step) for step in (1, -1))
 
 
 class _Affine:
@@ -107,6 +107,8 @@ def _version(builder: Builder, loop: Op) -> None:
                     for at in (affine.at(builder, index, end) for end in ends):
                         tests += builder.map("greater_equal", at, 0), builder.map("less", at, builder.dim(array, axis))
             op.attrs["inside"] = tuple(inside)
+            if op.kind == "increment" and affine.inner.isdisjoint(op.args[:-1]):
+                op.attrs["reorder"] = True
     for value in (*ends, *affine.outer):
         tests += builder.map("less", value, SMALL), builder.map("greater", value, -SMALL)
     for op in affine.ops:
