@@ -51,7 +51,7 @@ def _expression(scope: Scope, node: Any) -> Value:
         case gast.BoolOp():
             return _short_circuit(scope, node, node.values, expression)
         case gast.Compare():
-            return _compare(scope, *lower(node.left), node.ops, node.comparators)
+            return _compare(scope, expression(scope, node.left), node.ops, node.comparators)
         case gast.IfExp():
             return scope.choose(condition(scope, node.test), lambda: lower(node.body)[0], lambda: lower(node.orelse)[0])
         case gast.Call():
@@ -187,7 +187,7 @@ def _generator(scope: Scope, node: Any, parts: Sequence[Any]) -> Value:
     scope.variables = {**outer, **{scope.mangle(target.id): scope.fresh(target.id) for target in targets}}
     block = scope.region(lambda iterable: loop(node.generators, iterable), 1)
     scope.variables = outer
-    used = {op.attrs.get("variable") for op in block.walk() if op.kind in ("get", "set")}
+    used = {op.attrs["variable"] for op in block.walk() if op.kind in ("get", "set")}
     used.update(name for op in block.walk() for name in op.attrs.get("cells", ()))
     cells = tuple(sorted(used.intersection(outer.values())))
     scope.captured.update(cells)

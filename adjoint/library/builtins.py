@@ -230,24 +230,8 @@ def product(*iterables: Any, repeat: int = 1) -> Iterator[Any]:
             yield (first, *rest)
 
 
-class ArrayIterator:
-    def __init__(self, array: Any) -> None:
-        self.array, self.index = array, 0
-
-    def __iter__(self) -> ArrayIterator:
-        return self
-
-    def __next__(self) -> Any:
-        if self.index >= len(self.array):
-            raise StopIteration
-        self.index += 1
-        return self.array[self.index - 1]
-
-
 @implements(iter)
 def iterate(iterable: Any) -> Any:
-    if intrinsics.is_typed(iterable):
-        return ArrayIterator(iterable)
     return intrinsics.call_special(iterable, "__iter__")
 
 

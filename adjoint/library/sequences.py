@@ -71,6 +71,31 @@ def merged(first: dict[Any, Any], second: dict[Any, Any]) -> dict[Any, Any]:
     return {**first, **second}
 
 
+def look_up(table: dict[Any, Any], key: Any, *default: Any) -> Any:
+    for candidate, value in table.items():
+        if candidate == key:
+            return value
+    if not default:
+        raise KeyError(key)
+    return default[0]
+
+
+class Walker:
+    """An iterator over anything that has a length and items."""
+
+    def __init__(self, sequence: Any) -> None:
+        self.sequence, self.index = sequence, 0
+
+    def __iter__(self) -> Walker:
+        return self
+
+    def __next__(self) -> Any:
+        if self.index >= len(self.sequence):
+            raise StopIteration
+        self.index += 1
+        return self.sequence[self.index - 1]
+
+
 def range_item(numbers: range, index: Any) -> Any:
     if not -len(numbers) <= index < len(numbers):
         raise IndexError("range object index out of range")

@@ -17,11 +17,10 @@ _MOVING_METHODS = frozenset(
     "append appendleft clear copy extend get insert items keys pop popitem popleft reverse rotate setdefault update "
     "values add discard remove __getitem__ __setitem__ __delitem__".split()
 )
-_ITERATORS = frozenset(
-    type(iterate(container))
-    for container in ([], (), {}, {}.values(), {}.items(), collections.deque(), collections.OrderedDict().items())
-    for iterate in (iter, reversed)
-) - {reversed} | {type(iter(set()))}
+_SAMPLES: tuple[Any, ...] = [], (), {}, {}.values(), {}.items(), collections.deque(), collections.OrderedDict().items()
+_ITERATORS = frozenset(type(iterate(container)) for container in _SAMPLES for iterate in (iter, reversed)) - {
+    reversed
+} | {type(iter(set()))}
 _HEAP_FUNCTIONS = (heapq.heappush, heapq.heappop, heapq.heapify, heapq.heapreplace, heapq.heappushpop)
 _PLAIN_FACTORIES = (None, int, float, list, dict, set)
 
@@ -44,7 +43,7 @@ def call_moves_references(function: Any, args: tuple[Any, ...]) -> bool:
     """The same for one call, whose arguments are at hand."""
     if type(function) is types.BuiltinMethodType and type(function.__self__) in _CONTAINERS:
         function, args = getattr(type(function.__self__), function.__name__), (function.__self__, *args)
-    cls = type(args[0]) if args else None
+    cls: Any = type(args[0]) if args else None
     if cls is collections.defaultdict and args[0].default_factory not in _PLAIN_FACTORIES:
         return False
     if any(function is container for container in (set, frozenset, collections.deque, collections.OrderedDict)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import types
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -42,14 +43,16 @@ DICT_VIEWS = {type(getattr({}, name)()): name for name in ("keys", "values", "it
 CELLS = types.CellType, GlobalCell
 
 
-@functools.lru_cache(maxsize=1024)
-def is_record_class(cls: type) -> bool:
+def _is_record_class(cls: type) -> bool:
     """Whether all the state of an instance is in its attributes."""
     if cls in (types.SimpleNamespace, GlobalCell):
         return cls is not GlobalCell
     written_in_python = all(base.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE for base in cls.__mro__[:-1])
     plain = cls.__new__ is object.__new__ and cls.__getattribute__ is object.__getattribute__  # type: ignore[comparison-overlap]
     return cls is not object and written_in_python and plain and not hasattr(cls, "__del__")
+
+
+is_record_class: Callable[[type], bool] = functools.lru_cache(maxsize=1024)(_is_record_class)
 
 
 def fields(thing: Any) -> dict[str, Any]:

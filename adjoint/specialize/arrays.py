@@ -128,11 +128,12 @@ def _view(cx: Context, array: Value, pattern: list[Any], operands: list[Value]) 
 def _with_key(cx: Context, key: Abstract, use: Any) -> Abstract:
     """Split on every part of an index that may be several things, such as `None` or a number."""
     if isinstance(key, Struct) and key.cls in (tuple, slice):
+        cls, items = key.cls, key.items
 
         def nested(done: tuple[Abstract, ...]) -> Abstract:
-            if len(done) == len(key.items):
-                return use(Struct(key.cls, done))  # type: ignore[no-any-return]
-            return _with_key(cx, key.items[len(done)], lambda item: nested((*done, item)))
+            if len(done) == len(items):
+                return use(Struct(cls, done))  # type: ignore[no-any-return]
+            return _with_key(cx, items[len(done)], lambda item: nested((*done, item)))
 
         return nested(())
     key = cx.force(key)

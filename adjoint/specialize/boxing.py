@@ -66,7 +66,7 @@ def box(cx: Context, value: Abstract, copies: Copies | None = None) -> Value:
     original = cx.originals.get(value, value)
     if original in cx.entry.origins:
         return cx.entry.boxed(*cx.entry.origins[original])
-    if value not in copies and packing.is_packed(cx, value):
+    if value not in copies and cx.is_packed(value):
         copies[value] = packing.real_copy(cx, value).value
     elif value not in copies:
         copies[value] = Constant(UNBOUND)
@@ -115,7 +115,7 @@ def constant(cx: Context, value: Abstract, force: bool = True, demand: bool = Fa
         return None if value is UNBOUND else value
     if demand and isinstance(value, Typed) and value.value.is_scalar and value.value.dtype.kind in "iu":
         return cx.entry.fix(value.value)
-    if isinstance(value, Ref) and value.cls is list and force and not packing.is_packed(cx, value):
+    if isinstance(value, Ref) and value.cls is list and force and not cx.is_packed(value):
         value = cx.content(value)
     if isinstance(value, Struct) and issubclass(value.cls, tuple | slice | range | list):
         items = []

@@ -126,7 +126,7 @@ def _for_constant(cx: Context, target: Any, args: Args, kwargs: Kwargs) -> Itera
 def _is_unknown(cx: Context, value: Abstract, depth: int = 0) -> bool:
     """Whether an argument has a part whose type only the run can tell."""
     value = cx.force(value)
-    if isinstance(value, Ref) and value.cls is list and depth < 8 and not packing.is_packed(cx, value):
+    if isinstance(value, Ref) and value.cls is list and depth < 8 and not cx.is_packed(value):
         value = cx.content(value)
     if isinstance(value, Struct) and issubclass(value.cls, tuple | list):
         return any(_is_unknown(cx, item, depth + 1) for item in value.items)

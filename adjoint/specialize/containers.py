@@ -37,7 +37,7 @@ _BUILT_IN = (list, tuple, dict)
 
 def static_items(cx: Context, value: Abstract) -> list[Abstract] | None:
     """What iterating over a value gives, if that is known now."""
-    if packing.is_packed(cx, value):
+    if cx.is_packed(value):
         return None
     if isinstance(value, Ref) and value.cls in (list, dict) or isinstance(value, Struct) and value.cls is dict:
         content = cx.content(value) if isinstance(value, Ref) else value
@@ -117,10 +117,11 @@ def _require_known_place(cx: Context, owner: Abstract, key: Abstract) -> None:
         cx.loosen(owner)
 
 
-def _method(method: Any, keyed: bool, cx: Context, owner: Abstract, *args: Abstract) -> Abstract | None:
-    if packing.is_packed(cx, owner):
+def _method(method: Any, keyed: bool, cx: Context, owner: Abstract, *args: Abstract) -> Abstract:
+    if cx.is_packed(owner):
         if method is list.append:
-            return packing.append(cx, owner, *args)
+            packing.append(cx, owner, *args)
+            return NONE
         if not (keyed and args) or _is_single(args[0]):
             return calls.call_definition(cx, _ON_PACKED[method], [owner, *args], {})
     elif keyed and args:
@@ -129,6 +130,7 @@ def _method(method: Any, keyed: bool, cx: Context, owner: Abstract, *args: Abstr
     return _edit(cx, owner, lambda held: method(held, *given))
 
 
+_function: Any
 for _function in (list.append, list.clear, list.reverse, dict.clear):
     intrinsic(_function, splits=1)(functools.partial(_method, _function, False))
 for _function in (list.pop, list.insert, dict.get, dict.pop):
@@ -141,9 +143,16 @@ def _setdefault(cx: Context, owner: Abstract, key: Abstract, default: Abstract =
     return _method(dict.setdefault, True, cx, owner, key, default)
 
 
+@intrinsic(dict.get, splits=2)
+def _get_by_number(cx: Context, owner: Abstract, key: Abstract, default: Abstract = NONE) -> Abstract:
+    if not isinstance(owner, Ref) or not isinstance(key, Typed):
+        raise Decline
+    return calls.call_definition(cx, sequences.look_up, [owner, key, default], {})
+
+
 @intrinsic(list.copy, dict.copy)
 def _copy(cx: Context, owner: Abstract) -> Abstract:
-    if packing.is_packed(cx, owner):
+    if cx.is_packed(owner):
         return calls.invoke(cx, list, owner)
     return boxing.allocate(cx, _content(_held(cx, owner)))
 
@@ -193,7 +202,7 @@ def _tuple(cx: Context, iterable: Abstract | None = None) -> Abstract:
     if items is None and iterable:
         listed = iterable if class_of(iterable) in _BUILT_IN else calls.invoke(cx, list, iterable)
         if (items := static_items(cx, listed)) is None:
-            listed = packing.real_copy(cx, listed) if packing.is_packed(cx, listed) else listed
+            listed = packing.real_copy(cx, listed) if cx.is_packed(listed) else listed
             return boxing.foreign(cx, tuple, [listed], shapes.Boxed(tuple), Role.MOVES)
     return make_tuple(*items or ())
 
@@ -202,7 +211,7 @@ def _tuple(cx: Context, iterable: Abstract | None = None) -> Abstract:
 def length(cx: Context, value: Abstract) -> Abstract:
     if (items := static_items(cx, value)) is not None:
         return Const(len(items))
-    if packing.is_packed(cx, value):
+    if cx.is_packed(value):
         return wrap(packing.length(cx, value), True)
     if isinstance(value, Typed):
         if not value.value.ndim:
@@ -220,7 +229,7 @@ def _unpack(cx: Context, iterable: Abstract, before: Any, after: Any) -> Abstrac
     count, rest = before.value, after.value
     if isinstance(iterable, Ref) and iterable.cls in iteration.ITERATORS:
         iterable = calls.invoke(cx, list, iterable)
-    if not (is_array(iterable) or packing.is_packed(cx, iterable)) or rest is not None:
+    if not (is_array(iterable) or cx.is_packed(iterable)) or rest is not None:
         iterable = _tuple(cx, iterable)
     if isinstance(iterable, Struct):
         try:
@@ -244,7 +253,9 @@ def _getitem(cx: Context, owner: Abstract, key: Abstract) -> Abstract:
     cls = class_of(owner) or object
     if classes.has_special(cls, "__getitem__"):
         return classes.call_special(cx, owner, "__getitem__", [key])
-    if packing.is_packed(cx, owner) and _is_single(key):
+    if isinstance(owner, Ref) and cls is dict and isinstance(key, Typed):
+        return calls.call_definition(cx, sequences.look_up, [owner, key], {})
+    if cx.is_packed(owner) and _is_single(key):
         return packing.get(cx, owner, key)
     if isinstance(owner, Struct) and cls is range and _is_single(key):
         return calls.call_definition(cx, sequences.range_item, [owner, key], {})
@@ -266,7 +277,14 @@ def _getitem(cx: Context, owner: Abstract, key: Abstract) -> Abstract:
     if cls in _BUILT_IN:
         result = shapes.Boxed(cls if class_of(key) is slice else None)
         return boxing.foreign(cx, operator.getitem, [owner, key], result, Role.MOVES)
+    _require_method(cx, owner, "__getitem__", "is not subscriptable")
     raise Decline
+
+
+def _require_method(cx: Context, owner: Abstract, name: str, problem: str) -> None:
+    cls = class_of(owner)
+    if cls and not issubclass(cls, type) and not hasattr(cls, name):
+        control.fail(cx, TypeError, f"{cls.__name__!r} object {problem}")
 
 
 def _pick(cx: Context, items: list[Abstract], index: Value, what: str) -> Abstract:
@@ -289,14 +307,16 @@ def _pick(cx: Context, items: list[Abstract], index: Value, what: str) -> Abstra
 
 
 @intrinsic(operator.setitem, splits=2)
-def _setitem(cx: Context, owner: Abstract, key: Abstract, value: Abstract) -> Abstract | None:
+def _setitem(cx: Context, owner: Abstract, key: Abstract, value: Abstract) -> Abstract:
     cls = class_of(owner)
     if classes.has_special(cls, "__setitem__"):
         return classes.call_special(cx, owner, "__setitem__", [key, value])
     if cls not in (list, dict):
+        _require_method(cx, owner, "__setitem__", "does not support item assignment")
         raise Decline
-    if packing.is_packed(cx, owner) and _is_single(key):
-        return packing.put(cx, owner, key, value)
+    if cx.is_packed(owner) and _is_single(key):
+        packing.put(cx, owner, key, value)
+        return NONE
     _require_known_place(cx, owner, key)
     if class_of(key) is slice:
         value = _tuple(cx, value)
@@ -316,7 +336,7 @@ def _is_in(cx: Context, item: Abstract, container: Abstract) -> Abstract:
         return calls.invoke(cx, bool, classes.call_special(cx, container, "__contains__", [item]))
     if class_of(container) is dict and isinstance(container, Ref) and boxing.constant(cx, item):
         return Const(_key(cx, item) in _held(cx, container))
-    virtual = packing.is_packed(cx, container) or static_items(cx, container) is not None
+    virtual = cx.is_packed(container) or static_items(cx, container) is not None
     if virtual and not isinstance(container, Const) and not isinstance(item, Dynamic):
         return calls.invoke(cx, library.contains, container, item)
     return boxing.look(cx, syntax.is_in, [item, container])

@@ -6,7 +6,7 @@ import types
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeGuard
 
 from adjoint.errors import AdjointError, UnsupportedError
 from adjoint.ir.builder import Builder
@@ -55,6 +55,8 @@ class Facts:
     recursive: set[int] = field(default_factory=set)
     # Whether the program has dynamic operations, which can see and change globals and arguments.
     dynamic: bool = False
+    # Whether the program is itself a dynamic operation, whose arguments carry derivatives by their identities.
+    nested: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -164,10 +166,17 @@ class Context(Builder):
     def content(self, ref: Ref) -> Struct:
         """What an object holds, item by item. A packed list cannot say."""
         content = self.held(self.state, ref)
-        if not isinstance(content, Struct) or ref.cls is list and content.keys:
+        if not isinstance(content, Struct) or self.is_packed(ref):
             self.escape(ref)
         self.touched.add(ref)
         return content
+
+    def is_packed(self, value: Abstract) -> TypeGuard[Ref]:
+        """Whether a value is a list in the form that `packing` describes."""
+        if not isinstance(value, Ref) or value.cls is not list:
+            return False
+        content = self.held(self.state, value)
+        return isinstance(content, Struct) and content.keys is not None
 
     def escape(self, ref: Ref) -> NoReturn:
         """Start again, with this object real from its creation."""

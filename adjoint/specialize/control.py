@@ -148,9 +148,11 @@ def split(cx: Context, value: Abstract, use: Callable[[Abstract], Abstract | Non
         return switch(cx, value.tag, dict(cases))
     if isinstance(value, Number) and numbers:
         number = value
-        return switch(
-            cx, number.tag, {k: lambda k=k: use(shapes.instance(cx, number, k)) for k in sorted(number.kinds)}
-        )  # type: ignore[misc]
+
+        def case(kind: int) -> Thunk:
+            return lambda: use(shapes.instance(cx, number, kind))
+
+        return switch(cx, number.tag, {kind: case(kind) for kind in sorted(number.kinds)})
     return use(value) or NONE
 
 

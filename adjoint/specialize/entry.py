@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.ir.nodes import Value
-from adjoint.ir.types import DTYPES, OBJECT, Array, Type
+from adjoint.ir.types import DTYPES, INT, OBJECT, Array, Type
 from adjoint.library.registry import is_known
 from adjoint.runtime.structure import CELLS, fields, is_record_class
 from adjoint.specialize.context import Facts
@@ -149,7 +149,7 @@ class Entry:
         return self._seen[path]
 
     def _classify(self, path: Path, thing: Any) -> Abstract:
-        cls = type(thing)
+        cls: type = type(thing)
         if is_constant_object(thing) and not isinstance(thing, types.BuiltinFunctionType):
             self.guard("{} is {}", path, Fixed(thing))
             return Const(thing)
@@ -195,9 +195,26 @@ class Entry:
         if long:
             self.guard(f"len({{}}) > {LONGEST}", path)
         self.origins[ref] = path, thing
-        value = Dynamic(self.boxed(path, thing), cls) if long or ref.site in self.facts.heap else ref
+        real = ref.site in self.facts.heap or long and not self._pack(ref, path, thing)
+        value = Dynamic(self.boxed(path, thing), cls) if real else ref
         self._objects[id(thing)] = path, value
         return value
+
+    def _pack(self, ref: Ref, path: Path, thing: Any) -> bool:
+        """Take a long list of numbers of one class as an array, if nothing can change it unseen."""
+        if ref.cls is not list or self.facts.dynamic or self.facts.nested:
+            return False
+        known, classes = scalar_type(thing[0]), set(map(type, thing))
+        if not known or len(classes) > 1 or classes == {int} and max(map(abs, thing)) >= 2**63:
+            return False
+        from adjoint.specialize.packing import outside_contents  # It imports this module.
+
+        self.guard("set(map(type, {})) == {}", path, Fixed(classes))
+        array = ("{}({}, {})", Fixed(np.array), path, Fixed(known[0].dtype))
+        column = self.parameter(array, thing, Array(known[0].dtype, 1))
+        self._contents[ref] = outside_contents(column, known[1], self.parameter(("len({})", path), len(thing), INT))
+        self.exposed = True
+        return True
 
     def _composite(self, path: Path, thing: Any) -> Abstract:
         def part(name: str) -> Lazy:
@@ -267,7 +284,7 @@ class Entry:
                     self.guard("{} is not {}", path, self.origins[ref][0])
         result = "".join(f"{self._text(self.paths[param][0])}, " for param in self.params)
         body = "".join(f"        {line}\n" for line in [*self._lines, f"return ({result})"])
-        handler = "    except (LookupError, AttributeError, ValueError):\n        pass\n"
+        handler = "    except (LookupError, AttributeError, ValueError, OverflowError):\n        pass\n"
         source = f"def fetch(function, args, kwargs):\n    try:\n{body}{handler}"
         namespace = {name: fixed.thing for fixed, name in self._fixed.items()}
         exec(compile(source, "<adjoint guards>", "exec"), namespace)

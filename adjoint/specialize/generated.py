@@ -12,7 +12,7 @@ import numpy as np
 
 from adjoint.ir.kinds import Role
 from adjoint.runtime.structure import is_record_class
-from adjoint.specialize import boxing, calls, classes, packing, shapes
+from adjoint.specialize import boxing, calls, classes, shapes
 from adjoint.specialize.context import Context, Decline
 from adjoint.specialize.entry import Fixed
 from adjoint.specialize.intrinsics import intrinsic
@@ -102,7 +102,7 @@ def _copied(cx: Context, value: Abstract, memo: dict[Any, Abstract] | None) -> A
         made[key] = UNBOUND
         if isinstance(value, Typed):
             made[key] = calls.invoke(cx, np.copy, value)
-        elif packing.is_packed(cx, value):
+        elif cx.is_packed(value):
             made[key] = calls.invoke(
                 cx, list, value if memo is None else calls.invoke(cx, map, Const(copy.deepcopy), value)
             )

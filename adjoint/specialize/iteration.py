@@ -106,6 +106,10 @@ def _iter(cx: Context, iterable: Abstract) -> Abstract:
     cls = class_of(iterable)
     if classes.has_special(cls, "__getitem__") and not hasattr(cls, "__iter__"):
         return calls.call_definition(cx, sequences.indexed, [iterable], {})
+    if cls in (list, tuple, range, np.ndarray) and isinstance(iterable, Ref | Struct | Typed):
+        return calls.invoke(cx, sequences.Walker, iterable)
+    if cls and not hasattr(cls, "__iter__") and not hasattr(cls, "__getitem__"):
+        control.fail(cx, TypeError, f"{cls.__name__!r} object is not iterable")
     if cls not in ITERATORS or not isinstance(iterable, Ref):
         raise Decline
     return iterable
@@ -175,7 +179,8 @@ def _cursor(cx: Context, iterable: Abstract, stop: Stop, unroll: bool) -> Cursor
         if len(items) > MOST_UNROLLED and isinstance(iterable, Ref):
             cx.loosen(iterable)
         return static(lambda: containers.static_items(cx, iterable))
-    if packing.is_packed(cx, packed := iterable):
+    if cx.is_packed(iterable):
+        packed = iterable
 
         def current(count: Value) -> Abstract:
             control.branch(cx, cx.map("less_equal", packing.length(cx, packed), count), stop)

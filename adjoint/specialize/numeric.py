@@ -91,8 +91,10 @@ def convert(cx: Context, operand: Operand, dtype: Any) -> Value:
 def elementwise(cx: Context, ufunc: np.ufunc, operands: Sequence[Operand], operator: bool = False) -> Abstract:
     def one_by_one() -> Abstract:
         return control.split_all(
-            cx, operands, lambda *chosen: elementwise(cx, ufunc, list(map(as_typed, chosen)), operator)
-        )  # type: ignore[arg-type]
+            cx,
+            operands,
+            lambda *chosen: elementwise(cx, ufunc, [as_array_operand(cx, one) for one in chosen], operator),
+        )
 
     if ufunc is np.absolute and any(dtype.kind == "c" for dtype, _ in _kinds(operands[0])):
         z = convert(cx, operands[0], _kinds(operands[0])[0][0])

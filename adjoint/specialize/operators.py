@@ -87,7 +87,9 @@ def _derives_inequality(cls: type | None) -> bool:
 def _is_plain(value: Abstract) -> bool:
     """Whether a value has no operators beyond those already tried."""
     cls = class_of(value)
-    return bool(numeric.as_operand(value)) or is_none(value) or cls is not None and is_record_class(cls)
+    return (
+        bool(numeric.as_operand(value)) or is_none(value) or cls is object or cls is not None and is_record_class(cls)
+    )
 
 
 def _first_implemented(
@@ -153,10 +155,16 @@ def _is(cx: Context, left: Abstract, right: Abstract) -> Abstract:
         tags = [
             tag for tag, option in left.options.items() if isinstance(option, Const) and option.value is right.value
         ]
-        if len(tags) == 1 and (is_none(right) or all(isinstance(o, Const) for o in left.options.values())):
-            if not any(isinstance(option, Dynamic) and not option.cls for option in left.options.values()):
-                return Typed(cx.map("equal", left.tag, tags[0]), True)
+        if len(tags) == 1 and not any(_may_be(option, right) for option in left.options.values()):
+            return Typed(cx.map("equal", left.tag, tags[0]), True)
     return control.split_all(cx, [left, right], functools.partial(_is_same, cx))
+
+
+def _may_be(value: Abstract, known: Const) -> bool:
+    """Whether only the run can tell that a value is not a given object."""
+    if isinstance(value, Number):
+        return as_typed(known) is not None
+    return not isinstance(value, Const) and class_of(value) in (None, class_of(known))
 
 
 def _is_same(cx: Context, left: Abstract, right: Abstract) -> Abstract:

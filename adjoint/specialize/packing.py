@@ -9,7 +9,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeGuard
+from typing import Any
 
 import numpy as np
 
@@ -40,13 +40,8 @@ class Layout:
         return shapes.leaf_types(self.item) if self.item else []
 
 
-def is_packed(cx: Context, value: Abstract) -> TypeGuard[Ref]:
-    content = cx.state.get(value) if isinstance(value, Ref) else None
-    return isinstance(content, Struct) and isinstance(content.keys, Layout)
-
-
 def _open(cx: Context, ref: Ref) -> tuple[Layout, Value, list[Value]]:
-    content = cx.state[ref]
+    content = cx.held(cx.state, ref)
     assert isinstance(content, Struct)
     size, *columns = content.items
     held = [column.value for column in columns if isinstance(column, Typed | Dynamic)]
@@ -107,6 +102,11 @@ def pack(cx: Context, ref: Ref, items: Sequence[Abstract]) -> Struct:
     return _content(layout, integer(len(items)), columns)
 
 
+def outside_contents(column: Value, weak: bool, size: Value) -> Struct:
+    """The contents of a long list of numbers that is only read, and so can come in as an array."""
+    return _content(Layout(shapes.Leaf(Scalar(column.dtype), weak)), size, [column])
+
+
 def length(cx: Context, ref: Ref) -> Value:
     return _open(cx, ref)[1]
 
@@ -137,11 +137,15 @@ def get(cx: Context, ref: Ref, key: Abstract) -> Abstract:
     return element(cx, ref, _position(cx, ref, key, "list index out of range"))
 
 
+def _open_to_write(cx: Context, ref: Ref) -> tuple[Layout, Value, list[Value]]:
+    if ref in cx.frozen or ref in cx.entry.origins:
+        cx.escape(ref)
+    return _open(cx, ref)
+
+
 def _admit(cx: Context, ref: Ref, item: Abstract) -> tuple[Layout, Value, list[Value]]:
     """Open a list in order to put an item in it."""
-    if ref in cx.frozen:
-        cx.escape(ref)
-    layout, size, columns = _open(cx, ref)
+    layout, size, columns = _open_to_write(cx, ref)
     if _widen(cx, ref, [item]) != layout:
         raise Restart
     return layout, size, columns
@@ -179,7 +183,7 @@ def append(cx: Context, ref: Ref, item: Abstract) -> None:
 @intrinsic(library.truncate)
 def _truncate(cx: Context, ref: Abstract, size: Abstract) -> None:
     assert isinstance(ref, Ref)
-    layout, _, columns = _open(cx, ref)
+    layout, _, columns = _open_to_write(cx, ref)
     boxing.update(cx, ref, _content(layout, containers.as_index(cx, size), columns))
 
 
@@ -225,7 +229,7 @@ def _model(cx: Context, value: Abstract) -> Typed | None:
 def has_run_time_length(cx: Context, value: Abstract, depth: int = 0) -> bool:
     """Whether a value is, or holds, a sequence that only `call_numpy` can make an array of."""
     value = cx.force(value)
-    if is_packed(cx, value) or _model(cx, value):
+    if cx.is_packed(value) or _model(cx, value):
         return True
     nested = isinstance(value, Ref | Struct) and value.cls in (list, tuple) and depth < 8
     return nested and any(has_run_time_length(cx, item, depth + 1) for item in containers.static_items(cx, value) or ())
@@ -233,9 +237,8 @@ def has_run_time_length(cx: Context, value: Abstract, depth: int = 0) -> bool:
 
 def call_numpy(cx: Context, function: Any, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
     """Call a function that takes lists for the arrays that they make, and neither changes nor keeps them."""
-    first = cx.force(args[0]) if args else Const(None)
-    joins = is_packed(cx, first) and _is_uniform(_open(cx, first)[0].item) and sequences.JOINS.get(function)
-    if joins:
+    first, joins = cx.force(args[0]) if args else Const(None), sequences.JOINS.get(function)
+    if joins and cx.is_packed(first) and _is_uniform(_open(cx, first)[0].item):
         roll_back = cx.checkpoint()
         try:
             return calls.call_definition(cx, joins, args, kwargs)
@@ -244,7 +247,7 @@ def call_numpy(cx: Context, function: Any, args: Sequence[Abstract], kwargs: Kwa
 
     def converted(value: Abstract) -> Abstract:
         value = cx.force(value)
-        if is_packed(cx, value):
+        if cx.is_packed(value):
             if array := as_array(cx, value):
                 return array
             stacks = _is_uniform(_open(cx, value)[0].item) and (

@@ -59,7 +59,7 @@ def specialise(
     If the call is `dynamic`, its result carries derivatives on. If `catching`, it is (failed, result or exception).
     """
     registry.load()
-    facts = Facts()
+    facts = Facts(nested=dynamic)
     while True:
         cx = Context(Entry(facts), facts, unbounded)
         try:

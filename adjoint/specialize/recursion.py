@@ -8,7 +8,7 @@ from typing import Any
 from adjoint.frontend.lower import Lowered
 from adjoint.ir.nodes import Block, Function, Value, placeholder
 from adjoint.library.registry import Owner, owner_of
-from adjoint.specialize import calls, control, packing, shapes
+from adjoint.specialize import calls, control, shapes
 from adjoint.specialize.context import Context, Frame, Restart, State, Unreachable
 from adjoint.specialize.values import Abstract, Const, Kwargs, Lazy, Ref, Struct, Typed, as_typed, class_of, make_tuple
 
@@ -36,7 +36,7 @@ def _signature(cx: Context, value: Abstract, exact: bool) -> Any:
         return value.cls, tuple(_signature(cx, item, exact) for item in value.items)
     if isinstance(value, Const) and (exact or not as_typed(value)):
         return repr(value.value)
-    if packing.is_packed(cx, value):
+    if cx.is_packed(value):
         return list
     if isinstance(value, Typed) and value.value.is_array:
         return value.value.type

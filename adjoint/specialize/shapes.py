@@ -254,7 +254,7 @@ def flatten(cx: Context, value: Abstract, shape: Shape) -> list[Value]:
         case Frozen():
             assert isinstance(value, Ref)
             cx.frozen[value] = shape.sites
-            return flatten(cx, cx.state[value] if value in cx.state else cx.content(value), shape.content)
+            return flatten(cx, cx.held(cx.state, value) or cx.content(value), shape.content)
         case Record():
             assert isinstance(value, Struct)
             items = value.items
