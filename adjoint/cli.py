@@ -24,7 +24,8 @@ import adjoint
 from adjoint import pipeline
 from adjoint.api.derivatives import Derivative, Differentiable, Gradient, as_float
 from adjoint.backends.python.source import write_module
-from adjoint.ir.nodes import Function
+from adjoint.errors import AdjointError, locate
+from adjoint.ir.nodes import Constant, Function
 from adjoint.ir.printer import show
 from adjoint.ir.types import DTYPES, dtype_name
 
@@ -64,7 +65,7 @@ def _import_file(path: Path) -> Any:
     if not path.is_file():
         raise UsageError(f"there is no file {path}")
     path = path.resolve()
-    packages = []
+    packages: list[str] = []
     while (path.parents[len(packages)] / "__init__.py").is_file():
         packages.append(path.parents[len(packages)].name)
     sys.path[:0] = [str(path.parents[len(packages)])]
@@ -176,6 +177,24 @@ def _program(options: argparse.Namespace) -> tuple[Function, pipeline.Groups]:
     return entry, groups
 
 
+def _certain_error(function: Function, callers: tuple[Function, ...] = ()) -> BaseException | None:
+    """The exception that a function raises whatever its arguments' values, if that is known now."""
+    for op in function.body.ops:
+        if op.kind == "call" and op.attrs["callee"] not in callers:
+            if error := _certain_error(op.attrs["callee"], (*callers, function)):
+                return error
+        elif op.kind == "raise":
+            # An exception is made either by this operation or by a call whose operands end with its class and text.
+            known = [arg.value for arg in (op.args[0].op or op).args if isinstance(arg, Constant)]
+            while known and not (isinstance(known[0], type) and issubclass(known[0], AdjointError)):
+                del known[0]
+            if len(known) > 1:
+                error = known[0](*known[1:3])
+                locate(error, op.position)
+                return error
+    return None
+
+
 def _text(emit: str, entry: Function, groups: pipeline.Groups) -> str:
     if emit in ("python", "ir"):
         return write_module(entry).text if emit == "python" else show(entry)
@@ -187,7 +206,12 @@ def _text(emit: str, entry: Function, groups: pipeline.Groups) -> str:
 def _dump(options: argparse.Namespace) -> None:
     # What the user's module prints on import must not end up in the dump.
     with contextlib.redirect_stdout(sys.stderr):
-        text = _text(options.emit, *_program(options))
+        entry, groups = _program(options)
+        if error := _certain_error(entry):
+            raise error
+        if options.args is None and any(op.kind == "dynamic" for op in entry.walk()):
+            print("adjoint: part of this is left to run time; if an argument is no float, say so with --args")
+        text = _text(options.emit, entry, groups)
     if options.output is None:
         sys.stdout.buffer.write(text.encode())
         sys.stdout.flush()

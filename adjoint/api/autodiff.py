@@ -111,7 +111,7 @@ def _forward_batch(call: _Call, backend: str) -> tuple[Any, list[Any]]:
             "a forward batch cannot have shadows that overlap", "Call autodiff once for each lane, with Duplicated."
         )
     duplicated = {k: as_float(value) for k, value in call.duplicated.items()}
-    operands = call.function, call.constant, {}, duplicated, Duplicated, False
+    operands: tuple[Any, ...] = call.function, call.constant, {}, duplicated, Duplicated, False
     value, residual = dispatcher_for(_augment, call.function, backend)(_augment, operands, {})
     _, transpose = vjp(Pullback(residual), make_zero((value, duplicated)))
     return value, [transpose(({}, lane))[0] for lane in call.lanes]

@@ -58,9 +58,11 @@ class Derivative:
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         """On a method, `argnums` counts from the first argument after `self`."""
-        if not hasattr(self.function, "__get__") or instance is None:
+        if instance is None:
             return self
-        return self._like(self.function.__get__(instance, owner))
+        if isinstance(self.function, types.FunctionType):
+            return _bind(self, instance)
+        return self._like(self.function.__get__(instance, owner)) if hasattr(self.function, "__get__") else self
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """A decorator takes over its function's name, which is then pickle's only way to that function."""
@@ -103,6 +105,11 @@ def _named_like(function: Any) -> Any:
 
 def _bind(derivative: Derivative, instance: Any) -> Derivative:
     return derivative._like(types.MethodType(derivative.function, instance))
+
+
+@implements(_bind)
+def _compiled_bind(derivative: Derivative, instance: Any) -> Derivative:
+    return derivative._like(functools.partial(derivative.function, instance))
 
 
 def _rebuild(cls: type[Derivative], function: Any, depth: int, settings: tuple[Any, ...]) -> Derivative:
@@ -202,7 +209,7 @@ def real_scalar(value: Any) -> float:
     elif isinstance(value, (int, float, np.integer, np.floating, np.bool_)):
         return float(value)
     raise ActivityError(
-        f"a gradient needs a function that returns a real scalar, not a {type(value).__name__}",
+        f"a gradient needs a function that returns a real scalar, and this one returns {type(value).__name__}",
         "Sum the result, or use adjoint.vjp with a cotangent.",
     )
 

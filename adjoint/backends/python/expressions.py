@@ -50,6 +50,14 @@ class Expressions:
                 return self.imports.literal(dtype.type(value.value))
         return self.imports.literal(value.value)
 
+    def negated(self, condition: Value) -> str:
+        op = condition.op
+        return (
+            self(op.args[0])
+            if op and op.name == "invert" and condition in self.names.folded
+            else f"not {self(condition)}"
+        )
+
     def tuple(self, values: list[Value]) -> str:
         return "(" + "".join(self(value) + ", " for value in values) + ")"
 

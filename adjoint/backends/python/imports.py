@@ -43,6 +43,8 @@ class Imports:
         return self.aliases[module, name]
 
     def reference(self, thing: Any) -> str:
+        if isinstance(thing, types.BuiltinFunctionType) and isinstance(thing.__self__, type):
+            return f"{self.reference(thing.__self__)}.{thing.__name__}"
         match _home(thing):
             case "builtins", name if name:
                 return name

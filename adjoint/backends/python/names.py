@@ -18,6 +18,8 @@ from adjoint.ir.nodes import Block, Function, Op, Value
 from adjoint.ir.rewrite import definitions, use_counts, uses
 
 _RESERVED = frozenset({"_", "np", "constants", *keyword.kwlist, *vars(builtins)})
+# How many of the oldest and of the newest variables with a name are tried for reuse; trying all takes quadratic time.
+_TRIES = 8
 
 
 def is_name(text: str) -> bool:
@@ -25,7 +27,7 @@ def is_name(text: str) -> bool:
     return text.isidentifier() and not keyword.iskeyword(text) and unicodedata.is_normalized("NFKC", text)
 
 
-def _spellings(wanted: str) -> Iterable[str]:
+def _spellings(wanted: str) -> Iterator[str]:
     numbered = (f"{wanted}_{number}" for number in itertools.count(2))
     return (name for name in itertools.chain([wanted], numbered) if name not in _RESERVED)
 
@@ -83,6 +85,7 @@ class Names:
             if value in self._bits and is_name(name):
                 self._wanted.setdefault(self._root(value), name)
         self._holders: dict[str, _Variable] = defaultdict(_Variable)
+        self._spelt: dict[str, tuple[list[str], Iterator[str]]] = {}
         self._names: dict[Value, str] = {}
 
     def _root(self, value: Value) -> Value:
@@ -128,8 +131,14 @@ class Names:
         return self._assign(op.results, live | self._needed(op.args[:4]), op.args[4:])
 
     def _spell(self, wanted: str, variable: _Variable) -> str:
-        top = self._namespace.top
-        name = next(name for name in _spellings(wanted) if name not in top and self._holders[name].absorb(variable))
+        if wanted not in self._spelt:
+            self._spelt[wanted] = [], _spellings(wanted)
+        used, unused = self._spelt[wanted]
+        for name in itertools.chain(used[:_TRIES], used[_TRIES:][-_TRIES:], unused):
+            if name not in self._namespace.top and self._holders[name].absorb(variable):
+                break
+        if name not in used:
+            used.append(name)
         self._namespace.local.add(name)
         return name
 

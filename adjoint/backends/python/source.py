@@ -71,7 +71,9 @@ def _tidy(statement: str) -> str:
 
 def _is_bookkeeping(op: Op) -> bool:
     """Whether a statement says nothing about the line of the user's that it came from."""
-    return op.kind in ("loop", "dim", "stack") or op.kind in ("alloc", "mirror") and op.result.name.startswith("d_")
+    if op.kind in ("alloc", "mirror"):
+        return op.result.name.startswith("d_")
+    return op.kind in ("loop", "dim", "stack", "pop") or op.kind == "push" and bool(op.args[1].name)
 
 
 class _Writer:
@@ -132,7 +134,8 @@ class _Writer:
         self.depth += 1
         start = len(self.lines)
         self.statements(block)
-        self.assign(targets, block.yields[len(block.yields) - len(targets) :])
+        if not block.ops or block.ops[-1].kind != "raise":
+            self.assign(targets, block.yields[len(block.yields) - len(targets) :])
         if flag:
             self.line(f"if not {flag}:")
             self.lines.append(("    " * (self.depth + 1) + "break", None))
@@ -167,10 +170,15 @@ class _Writer:
                 if text.lstrip("(").startswith(f"{target} {operator} ") and self.text(op.args[0]) == target:
                     self.line(f"{target} {operator}= {self.text(op.args[1])}")
                     return
-        self.line(f"{target} = {text}")
+        if target != text:
+            self.line(f"{target} = {text}")
 
     def branch(self, op: Op, targets: list[str]) -> None:
         """An `else` that holds only another `if` becomes `elif`, since Python limits indentation."""
+        then, otherwise = op.blocks
+        if not self.written(then) and list(map(self.text, then.yields)) == targets:
+            self.nested(f"if {self.text.negated(op.args[0])}:", otherwise, targets)
+            return
         keyword = "if"
         while True:
             self.nested(f"{keyword} {self.text(op.args[0])}:", op.blocks[0], targets)
@@ -225,13 +233,16 @@ class _Writer:
         if is_constant(go, True) and is_constant(body.yields[0], True):
             self.nested(f"for {self.names[index] if self.names.counts[index] else '_'} in {bounds}:", body, targets)
             return
-        flag = self.names.fresh("go")
         if is_constant(stop, FOREVER) and not self.names.counts[index]:
+            flag = self.names.fresh("go")
             self.line(f"{flag} = {text(go)}")
             self.nested(f"while {flag}:", body, [flag, *targets])
-        else:
-            bounds = bounds if is_constant(go, True) else f"({bounds} if {text(go)} else ())"
-            self.nested(f"for {self.names[index]} in {bounds}:", body, [flag, *targets], flag)
+            return
+        flag = text(body.yields[0])
+        if not is_name(flag) or flag in targets:
+            flag = self.names.fresh("go")
+        bounds = bounds if is_constant(go, True) else f"({bounds} if {text(go)} else ())"
+        self.nested(f"for {self.names[index]} in {bounds}:", body, [flag, *targets], flag)
 
     def range(self, start: Value, stop: Value, step: Value) -> str:
         if is_constant(step, -1):
