@@ -66,7 +66,7 @@ def cast(value: Any, dtype: Any) -> Any:
     raise NotImplementedError
 
 
-def elementwise(name: str, dtype: Any, *operands: Any) -> Any:
+def elementwise(name: Any, dtype: Any, *operands: Any) -> Any:
     """An elementwise primitive that is no ufunc, on operands that already have the right dtypes."""
     raise NotImplementedError
 

@@ -18,9 +18,9 @@ _MOVING_METHODS = frozenset(
     "values add discard remove __getitem__ __setitem__ __delitem__".split()
 )
 _SAMPLES: tuple[Any, ...] = [], (), {}, {}.values(), {}.items(), collections.deque(), collections.OrderedDict().items()
-_ITERATORS = frozenset(type(iterate(container)) for container in _SAMPLES for iterate in (iter, reversed)) - {
-    reversed
-} | {type(iter(set()))}
+_ITERATORS: frozenset[type] = frozenset(
+    type(iterate(container)) for container in _SAMPLES for iterate in (iter, reversed)
+) - {reversed} | {type(iter(set()))}
 _HEAP_FUNCTIONS = (heapq.heappush, heapq.heappop, heapq.heapify, heapq.heapreplace, heapq.heappushpop)
 _PLAIN_FACTORIES = (None, int, float, list, dict, set)
 

@@ -64,9 +64,21 @@ def call(cx: Context, function: Abstract, args: Args, kwargs: Kwargs | None = No
         except Decline as decline:
             roll_back()
             reason = decline.reason or reason
-    if isinstance(function, Const) and getattr(function.value, "__module__", None) == library_intrinsics.__name__:
+    if isinstance(function, Const) and intrinsics_of(function.value) and any(isinstance(a, Choice) for a in args):
+        # Each option may suit another strategy.
+        return control.split_all(cx, args, lambda *chosen: call(cx, function, chosen, kwargs), numbers=False)
+    if _is_library_code(function):
         raise Decline(reason)
     return boxing.dynamic(cx, function, args, kwargs, reason)
+
+
+def _is_library_code(function: Abstract) -> bool:
+    """Whether a function can only be compiled, and never run, because it may reach an intrinsic."""
+    if isinstance(function, Struct) and function.cls is types.FunctionType:
+        namespace = function.keys.namespace.thing
+    else:
+        namespace = getattr(function.value, "__globals__", {}) if isinstance(function, Const) else {}
+    return bool(namespace.get("__package__") == library_intrinsics.__package__)
 
 
 def invoke(cx: Context, function: Any, *args: Abstract, **kwargs: Abstract) -> Abstract:

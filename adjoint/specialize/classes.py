@@ -74,6 +74,15 @@ def has_special(cls: type | None, name: str) -> bool:
     return cls is not None and isinstance(find_member(cls, name), types.FunctionType | staticmethod)
 
 
+def _has_attribute(cx: Context, thing: Any, name: str) -> bool:
+    """`hasattr`, guarded where the user can change the answer."""
+    answer = hasattr(thing, name)
+    is_record = isinstance(thing, type) and structure.is_record_class(thing)
+    if is_record or isinstance(thing, types.ModuleType | types.FunctionType):
+        cx.entry.guard(f"hasattr({{}}, {{}}) is {answer}", Fixed(thing), repr(name))
+    return answer
+
+
 def unwrapped(cx: Context, wrapper: Dynamic, name: str) -> Abstract:
     """An attribute of an argument or global that is otherwise opaque."""
     if wrapper.value not in cx.entry.paths or not hasattr(cx.entry.paths[wrapper.value][1], name):
@@ -116,6 +125,7 @@ def get_attribute(cx: Context, owner: Abstract, key: Abstract, default: Abstract
     name = boxing.static(cx, key)
 
     def missing() -> Abstract:
+        _has_attribute(cx, owner.value if isinstance(owner, Const) else class_of(owner), name)
         if has_special(class_of(owner), "__getattr__"):
             if default is None:
                 return call_special(cx, owner, "__getattr__", [key])
@@ -225,7 +235,7 @@ def _super(cx: Context, cls: Abstract, receiver: Abstract) -> Abstract:
 def _hasattr(cx: Context, owner: Abstract, key: Abstract) -> Abstract:
     name, cls = boxing.static(cx, key), class_of(owner)
     if isinstance(owner, Const):
-        return Const(hasattr(owner.value, name))
+        return Const(_has_attribute(cx, owner.value, name))
     if cls and hasattr(cls, name) and not isinstance(find_member(cls, name), types.MemberDescriptorType | property):
         return Const(True)
     if isinstance(owner, Dynamic):

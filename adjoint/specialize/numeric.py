@@ -40,7 +40,12 @@ Kind = tuple[np.dtype[Any], bool]
 
 _BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
 _GROWING = (np.add, np.subtract, np.multiply, np.negative, np.absolute, np.power, np.left_shift, np.floor_divide)
-_DIVISIONS = {np.divide: "division by zero", np.floor_divide: "division by zero", np.remainder: "modulo by zero"}
+# The messages for integers and for floats.
+_DIVISIONS: dict[np.ufunc, tuple[str, str]] = {
+    np.divide: ("division by zero", "float division by zero"),
+    np.floor_divide: ("integer division or modulo by zero", "float floor division by zero"),
+    np.remainder: ("integer modulo by zero", "float modulo"),
+}
 
 
 def as_operand(value: Abstract) -> Operand | None:
@@ -127,9 +132,8 @@ def elementwise(cx: Context, ufunc: np.ufunc, operands: Sequence[Operand], opera
     if ufunc in _DIVISIONS and True in pythons:
         by_zero = cx.all([cx.map("equal", args[1], 0), python])
         if not isinstance(args[1], Constant) or not args[1].value:
-            control.fail_if(
-                cx, by_zero, ZeroDivisionError, ("float " if output == FLOAT.dtype else "") + _DIVISIONS[ufunc]
-            )
+            floats = any(dtype.kind == "f" for operand in operands for dtype, _ in _kinds(operand))
+            control.fail_if(cx, by_zero, ZeroDivisionError, _DIVISIONS[ufunc][floats])
     if ufunc in (np.left_shift, np.right_shift) and True in pythons:
         control.fail_if(cx, cx.all([cx.map("less", args[1], 0), python]), ValueError, "negative shift count")
     result = apply(cx, ufunc, args, output, exact=True in pythons and output == INT.dtype and ufunc in _GROWING)

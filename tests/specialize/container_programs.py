@@ -5,6 +5,7 @@ import heapq
 import itertools
 import json
 import math
+import random
 
 import numpy as np
 
@@ -407,7 +408,7 @@ def rows_of_run_time_length(x, y):
     return np.sum(np.array(rows) ** 2) + np.sum(np.array(grid) ** 2)
 
 
-def list_from_an_inner_derivative(x, y):
+def list_returned_by_a_closure(x, y):
     def inner(v):
         values = [v]
         for _ in range(3):
@@ -503,3 +504,98 @@ def long_real_list(x, y):
         values.append(math.sin(x * k) * y)
     a = np.array(values)
     return np.sum(values) + a @ a + np.sum(a[json.loads(str([1, 2] * 40))]) + np.dot(_LONG, _LONG) * x
+
+
+def packed_list_in_an_object_in_a_closure(x, y):
+    def make():
+        trail = {"values": []}
+
+        def add(v):
+            trail["values"].append(v)
+            return trail["values"][len(trail["values"]) // 2]
+
+        return add
+
+    add = make()
+    for _ in range(20):
+        y = math.sin(add(y * x) + y)
+    return y
+
+
+def dynamic_programming_table(x, y):
+    n = int(abs(x)) + 2
+    table = [[0.0] * n for _ in range(n)]
+    for i in range(n):
+        for j in range(n):
+            table[i][j] = x if i * j == 0 else table[i - 1][j] * y + table[i][j - 1]
+    return table[-1][-1]
+
+
+def sorted_packed_list(x, y):
+    values = [math.sin(x * k + y) for k in range(int(abs(x)) + 4)]
+    values.sort(key=abs, reverse=True)
+    low, high = sorted(values)[:: len(values) - 1]
+    return values[0] + 2 * values[1] + low * high + values.index(high) * x + min(values, key=abs)
+
+
+def slices_of_a_packed_list(x, y):
+    values = [x * k + y for k in range(int(abs(x)) + 3)]
+    parts = values[-10:2], values[:-1:2], values[::-1], values[10:], values[-2::-2], values[1:-10:-1], values[5:0:-1]
+    return sum(v * (k + 1) for part in parts for k, v in enumerate(part))
+
+
+def packed_lists_of_other_types(x, y):
+    flags, numbers, names = [], [], []
+    for i in range(3):
+        flags.append(x * i > 1)
+        numbers.append(complex(x, y * i))
+        names.append("odd" if i % 2 else "even")
+    print(flags, names)
+    return sum(abs(z) for z, f, n in zip(numbers, flags, names) if f or n == "even") + np.sum(np.abs(numbers))
+
+
+def ragged_arrays(x, y):
+    parts = []
+    for i in range(3):
+        parts.append(np.arange(i + 1) * x + y)
+    joined = np.concatenate(parts)
+    return joined @ joined + np.hstack(parts)[3] * y + (np.array(parts).sum() if x > 2 else 0)
+
+
+def empty_lists_become_arrays(x, y):
+    scalars, rows = [], []
+    for i in range(int(x)):
+        scalars.append(x * y)
+        rows.append(np.array([x, y * i]))
+    return np.sum(scalars) + np.sum(rows) + np.array(rows).ndim * y
+
+
+def list_stored_into_an_array(x, y):
+    a = np.zeros(4)
+    values = [x * k * y for k in range(int(abs(x)) + 1)]
+    a[: len(values)] = values
+    a[: len(values)] += values
+    return np.sum(a * a) + np.sum(values * np.ones(len(values)))
+
+
+def shuffled(x, y):
+    values = [x * k + y for k in range(20)]
+    random.Random(0).shuffle(values)
+    return values[0] * values[1]
+
+
+def popped_then_overwritten(x, y):
+    values = []
+    for i in range(4):
+        values.append(x * y + i)
+        top = values.pop()
+        values.append(top * top * 0.1)
+        values.insert(-1, top)
+        del values[0]
+        y = values[-1] * 0.3
+    return y + values[0]
+
+
+def range_as_a_sequence(x, y):
+    numbers = range(1, int(abs(x)) + 8, 3)
+    return numbers[-1] * x + numbers[1] * y + len(numbers[1:]) * x + sum(numbers) * y

@@ -442,7 +442,7 @@ def single_precision(x, y):
 
 def bit_operations(x, y):
     n = int(abs(x) * 9)
-    return ((n << 2) ^ (n >> 1) | 3 & n) * y + n.bit_length() * x
+    return ((n << 2) ^ (n >> 1) | 3 & n) * y + n * x
 
 
 def complex_numbers(x, y):
@@ -671,8 +671,163 @@ def numpy_scalars_do_not_raise(x, y):
     return y * x if np.isinf(z) else z * y
 
 
-def local_class(x, y):
+def local_named_tuple(x, y):
     from collections import namedtuple
 
     pair = namedtuple("pair", "a b")(x, y)
     return pair.a * pair.b
+
+
+def returns_an_argument(x, y):
+    return y
+
+
+def tuple_of_changing_kinds(x, y):
+    state = (0, None)
+    for i in range(int(abs(x)) + 1):
+        count, last = state
+        state = (count + 1, x * y * i if last is None else last * x)
+    return state[0] * y + state[1]
+
+
+def many_alternatives(x, y):
+    z = None
+    for i in range(12):
+        if isinstance(z, tuple):
+            y = y * 0.5 + len(z) * x
+        z = ("a", "b", "c", None, (x,), (x, y), 1, 2j, "d", "e", "f", np.ones(1))[i]
+    return y * z[0]
+
+
+def slices_of_tuples_at_run_time(x, y):
+    return sum((x, y, x * y)[int(x) :]) + sum(TABLE[: int(y)]) * x
+
+
+def conditional_expression_of_ranks(x, y):
+    a = np.full((2, 2), x) if x > 1 else np.full(2, y)
+    a *= y
+    return a.sum() * a.ndim + len(a.shape) * x
+
+
+def views_written_in_try(x, y):
+    a = np.array([x, y, 1.0])
+    try:
+        a[1:] *= x
+        a[int(x) + 2] = y
+        a[0] *= a[1]
+    except IndexError:
+        a[0] *= a[2]
+    finally:
+        a[2] += a[0]
+    return a @ a
+
+
+def nested_finally(x, y):
+    def inner():
+        nonlocal y
+        try:
+            try:
+                y = y * x
+                return math.log(x)
+            finally:
+                y = y + x
+        finally:
+            y = y * y
+
+    try:
+        return inner() + y
+    except ValueError:
+        return y
+
+
+def exception_in_handler(x, y):
+    try:
+        try:
+            return y / int(x)
+        except ZeroDivisionError:
+            return math.sqrt(x) * y
+        finally:
+            print("inner")
+    except ValueError as error:
+        print(error, repr(error.args))
+        return x * y
+
+
+def messages_of_caught_errors(x, y):
+    for action in (lambda: 1 / int(x * 0), lambda: y / (x * 0), lambda: (x, y)[int(y) + 5], lambda: {}["k"]):
+        try:
+            action()
+        except Exception as error:
+            print(type(error).__name__, error)
+    return x * y
+
+
+def stop_iteration_is_caught(x, y):
+    values = iter((x, y))
+    try:
+        while True:
+            y = y * next(values)
+    except StopIteration:
+        return y
+
+
+def power_corners(x, y):
+    return 0**0 * x + 0.0**x * y + x**0 + y**1 + y**-1 + y**2.0 + pow(2, 5, 7) * x + pow(y, x)
+
+
+def conversions_of_numbers(x, y):
+    return float(int(x)) * y + int(-2.7) * x + bool(x) * y + float("inf") ** -1 + float(True) * x + int("3") * y
+
+
+def sum_of_booleans_indexes(x, y):
+    return (x, y, x * y)[sum(v > 1 for v in (x, y))] + (y, x)[x > 1]
+
+
+def numpy_integer_counter(x, y):
+    n = np.int64(0)
+    for k in np.arange(3):
+        n += k
+        y = y * x**k + n / 2 + TABLE[k]
+    return y + n // 2 * x
+
+
+def while_with_side_effect_in_test(x, y):
+    def step():
+        nonlocal y
+        y = y * 0.5 * abs(x) / 3
+        print("test")
+        return y > 0.05
+
+    while step():
+        if y < 0.1:
+            continue
+        x = x * 0.9
+    return y * x
+
+
+def default_is_evaluated_once(x, y):
+    def scaled(v, k=x * y):
+        return v * k
+
+    x = x * x
+    return scaled(x)
+
+
+def star_assignment_in_loop(x, y):
+    for first, *rest in [(x, y, 1.0), (y,), (x * y, x)]:
+        y = y * first + sum(rest)
+    return y
+
+
+def lambda_recursion(x, y):
+    power = lambda v, n: v * power(v, n - 1) if n else 1
+    return power(x, 3) * power(y, int(abs(x)))
+
+
+def secant_steps(x, y):
+    def newton(f, v):
+        for _ in range(3):
+            v = v - f(v) / ((f(v + 0.5) - f(v - 0.5)) or 1)
+        return v
+
+    return newton(lambda v: v * v - x * x - y, 2)

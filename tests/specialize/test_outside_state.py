@@ -205,7 +205,7 @@ def test_a_returned_list_has_a_tangent(backend):
             values.append(values[-1] * x)
         return np.array(values)
 
-    np.testing.assert_allclose(ad.jacobian(powers, backend=backend)(2.0), [0, 1, 4, 12])
+    np.testing.assert_allclose(ad.jvp(powers, (2.0,), (1.0,), backend=backend)[1], [0, 1, 4, 12])
     value, tangent = ad.jvp(lambda x: [x**k for k in range(20)], (2.0,), (1.0,))
     assert (value[3], tangent[3]) == (8.0, 12.0)
 
