@@ -11,6 +11,8 @@ from adjoint.library.registry import implements
 
 
 def as_shape(shape: Any) -> tuple[int, ...]:
+    if isinstance(shape, np.ndarray) and shape.ndim:
+        intrinsics.decline()
     return tuple(shape) if isinstance(shape, (tuple, list)) else (shape,)
 
 
@@ -98,7 +100,9 @@ def _fill(target: Any, nested: Any) -> None:
 
 
 @implements(np.asarray, np.asanyarray)
-def asarray(a: Any, dtype: Any = None, order: Any = None) -> Any:
+def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Any:
+    if copy is not None:
+        return array(a, dtype, copy=copy, order=order or "K")
     if order is not None:
         return _in_order(asarray(a, dtype), order)
     if isinstance(a, (tuple, list, range)):
@@ -118,7 +122,8 @@ def asarray(a: Any, dtype: Any = None, order: Any = None) -> Any:
 
 @implements(np.array)
 def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0) -> Any:
-    if copy is False:
+    copy = None if copy is np._CopyMode.IF_NEEDED else copy
+    if copy is not None and copy is not True:
         intrinsics.decline()
     result, rank = asarray(object, dtype), intrinsics.static(ndmin)
     result = duplicate(result, order) if copy and isinstance(object, np.ndarray) else _in_order(result, order)
@@ -180,6 +185,9 @@ def item(self: Any, *index: Any) -> Any:
     flat = len(index) == 1 and not isinstance(index[0], tuple)
     element = self.reshape(-1)[index] if flat else self[index[0] if len(index) == 1 else index or (0,) * self.ndim]
     return {"f": float, "c": complex, "b": bool}.get(self.dtype.kind, int)(element)
+
+
+implements(np.ndarray.tolist)(lambda self: [row.tolist() for row in self] if self.ndim else item(self))
 
 
 @implements(np.arange)

@@ -61,7 +61,7 @@ def _part(z: Any, imag: bool) -> Any:
         return z if not imag else np.zeros_like(z) if isinstance(z, np.ndarray) else z.dtype.type(0)
     if isinstance(z, np.ndarray):
         return intrinsics.view("part", z, imag=imag)
-    return intrinsics.elementwise("imag" if imag else "real", np.finfo(z.dtype).dtype, z)
+    return intrinsics.elementwise("imag" if imag else "real", np.finfo(np.result_type(z)).dtype, z)
 
 
 implements(np.real, vars(np.ndarray)["real"], vars(np.generic)["real"])(lambda val: _part(val, False))

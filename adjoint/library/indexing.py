@@ -17,9 +17,7 @@ def _as_index(item: Any) -> Any:
     array = np.asarray(item, int) if isinstance(item, (tuple, list)) and not len(item) else np.asarray(item)
     if array.dtype.kind not in "biu":
         raise IndexError("arrays used as indices must be of integer (or boolean) type")
-    if array.dtype.kind == "b" and not array.ndim:
-        intrinsics.decline()
-    return array
+    return np.asarray(array, int) if array.dtype.kind == "u" else array
 
 
 def _axes_taken(item: Any) -> int:
@@ -38,7 +36,11 @@ def _locate(a: Any, key: Any) -> tuple[Any, tuple[Any, ...], tuple[int, ...], in
     axes: list[int] = []
     indices: list[Any] = []
     for item in items:
-        if isinstance(item, np.ndarray):
+        if isinstance(item, np.ndarray) and item.dtype.kind == "b" and not item.ndim:
+            axes.append(len(basic))
+            basic.append(None)
+            indices += nonzero(item[None])
+        elif isinstance(item, np.ndarray):
             found = nonzero(item) if item.dtype.kind == "b" else (item,)
             axes += range(len(basic), len(basic) + len(found))
             basic += [ALL] * len(found)
@@ -87,6 +89,8 @@ def _scatter(a: Any, key: Any, value: Any, combine: Any) -> None:
 
 
 def set_advanced(a: Any, key: Any, value: Any) -> None:
+    if isinstance(key, np.ndarray) and key.dtype.kind == "b" and key.ndim == a.ndim and np.ndim(value) > 1:
+        raise TypeError("NumPy boolean array indexing assignment requires a 0 or 1-dimensional input")
     _scatter(a, key, value, None)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.errors import UnsupportedError
 from adjoint.library import intrinsics
 from adjoint.library.creation import as_shape
 from adjoint.library.registry import implements
@@ -56,8 +57,10 @@ implements(np.vecdot)(lambda x1, x2: matmul(np.conj(x1)[..., None, :], np.asarra
 @implements(np.cross)
 def cross(a: Any, b: Any, *, axis: int = -1) -> Any:
     a, b = np.moveaxis(np.asarray(a), axis, -1), np.moveaxis(np.asarray(b), axis, -1)
-    if a.shape[-1] != 3 or b.shape[-1] != 3:
-        raise ValueError("incompatible dimensions for cross product (adjoint needs vectors of length 3)")
+    if a.shape[-1] not in (2, 3) or b.shape[-1] not in (2, 3):
+        raise ValueError("incompatible dimensions for cross product")
+    if a.shape[-1] == 2 or b.shape[-1] == 2:
+        raise UnsupportedError("np.cross needs vectors of length 3 here", "Write a[0] * b[1] - a[1] * b[0].")
     result = np.empty(np.broadcast_shapes(a.shape, b.shape), np.result_type(a, b))
     for k, (i, j) in enumerate(((1, 2), (2, 0), (0, 1))):
         result[..., k] = a[..., i] * b[..., j] - a[..., j] * b[..., i]
@@ -67,7 +70,7 @@ def cross(a: Any, b: Any, *, axis: int = -1) -> Any:
 @implements(np.kron)
 def kron(a: Any, b: Any) -> Any:
     if not np.ndim(a) or not np.ndim(b):
-        return np.multiply(a, b)
+        return np.asarray(a) * np.asarray(b)
     ndim = max(np.ndim(a), np.ndim(b))
     a, b = np.array(a, copy=None, ndmin=ndim), np.array(b, copy=None, ndmin=ndim)
     return (a[(ALL, None) * ndim] * b[(None, ALL) * ndim]).reshape(tuple(p * q for p, q in zip(a.shape, b.shape)))

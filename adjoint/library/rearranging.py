@@ -14,8 +14,6 @@ from adjoint.library.shapes import ALL, along, axis_of
 
 @implements(np.tile)
 def tile(A: Any, reps: Any) -> Any:
-    if np.ndim(reps) and isinstance(reps, np.ndarray):
-        intrinsics.decline()
     counts = as_shape(reps)
     a = np.array(A, copy=None, ndmin=len(counts))
     counts = (1,) * (a.ndim - len(counts)) + counts
@@ -120,3 +118,10 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     new = np.moveaxis(np.array(values, a.dtype, ndmin=a.ndim), 0, k)
     new = np.broadcast_to(new, (*a.shape[:k], new.shape[k], *a.shape[k + 1 :]))
     return np.concatenate((a[along(k, slice(obj))], new, a[along(k, slice(obj, None))]), k)
+
+
+@implements(np.resize)
+def resize(a: Any, new_shape: Any) -> Any:
+    result = np.zeros(new_shape, np.asarray(a).dtype)
+    np.put(result, np.arange(result.size), a)
+    return result

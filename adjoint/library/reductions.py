@@ -10,7 +10,6 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from adjoint.library import intrinsics
 from adjoint.library.registry import implements
-from adjoint.library.shapes import along, axis_of
 
 
 def axes_of(a: Any, axis: Any) -> tuple[int, ...]:

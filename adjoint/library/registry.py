@@ -25,7 +25,7 @@ _MODULES = {
     "builtins": ["builtins", "scalars"],
     "numpy": [
         *("creation", "shapes", "rearranging", "indexing", "elementwise", "reductions", "statistics", "sampled"),
-        *("products", "einsum", "linalg", "opaque"),
+        *("products", "einsum", "linalg", "functional", "opaque"),
     ],
     "numpy.fft": ["fourier"],
     "numpy.random": ["random"],

@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
+from adjoint.errors import UnsupportedError
+from adjoint.ir.kinds import Role
 from adjoint.library import intrinsics
-from adjoint.library.elementwise import inexact
+from adjoint.library.elementwise import constant, inexact
 from adjoint.library.linalg import hermitian
-from adjoint.library.registry import implements
-from adjoint.rules import scipy_linalg as rules
-from adjoint.rules.linalg import like_first
+from adjoint.library.registry import implements, typed_call
+from adjoint.rules.linalg import eigenvalues, eigenvectors, like_first
 from adjoint.rules.linear import conjugate_transpose
+from adjoint.rules.scipy_linalg import hermitian_factors, lu_factors
 
-# Imported for the primitives that it states.
-_RULES = rules
+typed_call(Role.COMPUTES, lu_factors, hermitian_factors)
 
 
 def _checked(a: Any, check_finite: bool) -> Any:
@@ -111,6 +112,44 @@ def cho_solve(c_and_lower: Any, b: Any, overwrite_b: bool = False, check_finite:
     return solve_triangular(
         factor, solve_triangular(factor, b, "N", True, False, False, check_finite), "C", True, False, False, False
     )
+
+
+def _row_order(pivots: Any) -> Any:
+    order = np.arange(len(pivots))
+    for k in range(len(pivots)):
+        order[k], order[pivots[k]] = order[pivots[k]], order[k]
+    return order
+
+
+@implements(scipy.linalg.lu_factor)
+def lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Any, Any]:
+    a = _checked(a, check_finite)
+    if a.ndim != 2:
+        intrinsics.decline()
+    if a.shape[0] != a.shape[1]:
+        raise UnsupportedError("lu_factor needs a square matrix here", "Use np.linalg.qr or np.linalg.svd.")
+    packed, pivots = lu_factors(constant(a))
+    return like_first("packed_lu", a[_row_order(pivots)], packed), pivots
+
+
+@implements(scipy.linalg.lu_solve)
+def lu_solve(lu_and_piv: Any, b: Any, *, overwrite_b: bool = False, check_finite: bool = True) -> Any:
+    (packed, pivots), b = lu_and_piv, _checked(b, check_finite)
+    if len(b) != len(packed):
+        raise ValueError(f"Shapes of lu {packed.shape} and b {b.shape} are incompatible")
+    halfway = solve_triangular(packed, b[_row_order(pivots)], lower=True, unit_diagonal=True, check_finite=False)
+    return solve_triangular(packed, halfway, check_finite=False)
+
+
+@implements(scipy.linalg.eigh)
+def eigh(a: Any, *, lower: bool = True, eigvals_only: bool = False, check_finite: bool = True) -> Any:
+    a = hermitian(_square(a, check_finite), lower)
+    factors = a, *hermitian_factors(constant(a), lower)
+    if eigvals_only:
+        return eigenvalues(*factors)
+    if a.dtype.kind == "c":
+        intrinsics.decline()
+    return eigenvalues(*factors), eigenvectors(*factors)
 
 
 implements(scipy.linalg.inv)(lambda a, overwrite_a=False, check_finite=True: np.linalg.inv(_square(a, check_finite)))

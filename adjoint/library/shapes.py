@@ -34,6 +34,10 @@ def size(a: Any, axis: Any = None) -> int:
     return math.prod(np.shape(a)) if axis is None else np.shape(a)[axis]  # type: ignore[no-any-return]
 
 
+implements(vars(np.ndarray)["itemsize"])(lambda self: self.dtype.itemsize)
+implements(vars(np.ndarray)["nbytes"])(lambda self: self.size * self.dtype.itemsize)
+
+
 @implements(np.reshape)
 def reshape(a: Any, shape: Any, order: str = "C") -> Any:
     a, wanted = np.asarray(a), as_shape(shape)
@@ -74,7 +78,7 @@ def ascontiguousarray(a: Any, dtype: Any = None) -> Any:
 
 
 implements(np.ndarray.flatten)(lambda self, order="C": ravel(np.copy(self, order), order))
-implements(vars(np.ndarray)["mT"], np.matrix_transpose)(lambda x: swapaxes(x, -1, -2))
+implements(vars(np.ndarray)["mT"], np.matrix_transpose)(lambda x: np.swapaxes(x, -1, -2))
 
 
 @implements(np.transpose)

@@ -11,10 +11,7 @@ from scipy.special import _ufuncs
 from adjoint.library import intrinsics
 from adjoint.library.elementwise import constant, inexact, operand, scale, select
 from adjoint.library.registry import implements
-from adjoint.rules import special as rules
-
-# Imported for the partial derivatives that it states.
-_RULES = rules
+from adjoint.rules.special import jacobi_amplitude
 
 implements(special.lambertw)(lambda z, k=0, tol=1e-8: _ufuncs._lambertw(z, np.asarray(k, int), tol))
 
@@ -23,6 +20,14 @@ implements(special.lambertw)(lambda z, k=0, tol=1e-8: _ufuncs._lambertw(z, np.as
 def polygamma(n: Any, x: Any) -> Any:
     n = np.asarray(n)
     return np.where(n == 0, special.psi(x), (-1.0) ** (n + 1) * special.gamma(n + 1.0) * special.zeta(n + 1, x))
+
+
+@implements(special.ellipj)
+def ellipj(u: Any, m: Any) -> tuple[Any, ...]:
+    dtype = np.result_type(u, m, 1.0)
+    phi = intrinsics.elementwise(jacobi_amplitude, dtype, intrinsics.cast(u, dtype), intrinsics.cast(m, dtype))
+    sn, cn = np.sin(phi), np.cos(phi)
+    return sn, cn, np.sqrt(cn * cn + (1 - intrinsics.cast(m, dtype)) * sn * sn), phi
 
 
 def _peak(a: Any, axis: Any) -> Any:

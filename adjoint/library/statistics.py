@@ -70,6 +70,9 @@ for _name in ("sum", "prod", "mean", "var", "std"):
     _define_skipping_nan(getattr(np, "nan" + _name), getattr(np, _name))
 
 
+implements(np.nancumsum)(lambda a, axis=None: np.cumsum(np.where(np.isnan(a), 0, a), axis))
+
+
 def _nan_extremum(reduction: Any, worst: float, a: Any, axis: Any, keepdims: bool) -> Any:
     a = np.asarray(a)
     if a.dtype.kind != "f":

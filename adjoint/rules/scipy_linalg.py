@@ -24,6 +24,21 @@ def matrix_exponential(a: Any) -> Any:
     return scipy.linalg.expm(a)
 
 
+def lu_factors(a: Any) -> tuple[Any, Any]:
+    packed, pivots = scipy.linalg.lu_factor(a, check_finite=False)
+    return packed, pivots
+
+
+def packed_lu(permuted: Any, packed: Any) -> Any:
+    return packed.copy()
+
+
+def hermitian_factors(a: Any, lower: bool) -> tuple[Any, Any]:
+    """SciPy's driver may choose other signs than NumPy's."""
+    values, vectors = scipy.linalg.eigh(a, lower=lower, check_finite=False)
+    return values, vectors
+
+
 def _triangle(a: Any, b: Any, lower: bool) -> Any:
     return like_first("solve_triangle", a, b, lower=lower)
 
@@ -37,6 +52,29 @@ primitive(
         lambda d, a, b, x, lower: _triangle(flipped(a), d, not lower),
     ),
 )
+
+
+def _unpacked(packed: Any) -> tuple[Any, Any]:
+    return np.tril(packed, -1) + np.eye(len(packed), dtype=packed.dtype), np.triu(packed)
+
+
+def _between(left: Any, a: Any, right: Any, lower: bool) -> Any:
+    """A matrix divided by one triangle from the left, and by an opposite one from the right."""
+    return _triangle(right.T, _triangle(left, a, lower).T, lower).T
+
+
+def _lu_tangent(d: Any, a: Any, packed: Any, out: Any) -> Any:
+    low, up = _unpacked(out)
+    within = _between(low, d, up, True)
+    return product(low, np.tril(within, -1)) + product(np.triu(within), up)
+
+
+def _lu_cotangent(d: Any, a: Any, packed: Any, out: Any) -> Any:
+    low, up = map(flipped, _unpacked(out))
+    return _between(low, np.tril(product(low, d), -1) + np.triu(product(d, up)), up, False)
+
+
+primitive(packed_lu, (_lu_tangent,), (_lu_cotangent,))
 
 
 def _shifted(a: Any, offset: int) -> Any:

@@ -76,6 +76,10 @@ elementwise(special.expi, lambda x, out: np.exp(x) / x)
 elementwise(_ufuncs._lambertw, lambda z, k, tolerance, out: np.exp(-out) / (1 + out), None, None)
 
 
+def jacobi_amplitude(u: Any, m: Any) -> Any:
+    return special.ellipj(u, m)[3]
+
+
 def _delta(phi: Any, m: Any) -> Any:
     return np.sqrt(1 - m * np.sin(phi) ** 2)
 
@@ -104,6 +108,11 @@ elementwise(
 )
 elementwise(
     special.ellipeinc, lambda phi, m, out: _delta(phi, m), lambda phi, m, out: _at_amplitude(_second_kind_slope, phi, m)
+)
+elementwise(
+    jacobi_amplitude,
+    lambda u, m, phi: _delta(phi, m),
+    lambda u, m, phi: -_delta(phi, m) * _at_amplitude(_first_kind_slope, phi, m),
 )
 elementwise(
     special.hyp2f1,

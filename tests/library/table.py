@@ -38,6 +38,7 @@ CONSTANTS = {
     "mask": np.array([True, False, True, True]),
     "grid": np.arange(12).reshape(3, 4) % 3 == 0,
     "two": 2,
+    "smooth": np.vectorize(lambda p, q: p * q if p > 0.5 else math.sin(p)),
 }
 _MODULES = {"np": np, "math": math, "cmath": cmath, "special": scipy.special, "sla": scipy.linalg, "la": np.linalg}
 

@@ -4,7 +4,8 @@ from library.table import check, check_raises, rows
 
 
 @rows("""
-    np.zeros(3) + x, np.ones((2, two)) * x, np.ones(2, np.float32), np.full((2, 3), x), np.full((2, 4), v), np.zeros((2, 3), order="F")
+    np.zeros(3) + x, np.ones((2, two)) * x, np.ones(2, np.float32)
+    np.full((2, 3), x), np.full((2, 4), v), np.zeros((2, 3), order="F")
     np.zeros_like(m) + x, np.ones_like(v, dtype=int), np.full_like(m, x), np.full_like(i, 5 * x), np.zeros_like(x)
     np.array([x, y, 1]), np.array([[x, 2], [y, x * y]]), np.array([v, w]), np.array((x, c)), np.array([]), np.array(x)
     np.asarray(m), np.array(m), np.asanyarray(v, float), np.array(v, ndmin=3), np.array(m, copy=None), np.asarray(o)

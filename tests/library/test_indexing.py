@@ -11,6 +11,7 @@ from library.table import check, check_raises, rows
     m[np.ix_(j, i)], a[np.triu_indices(3)], a[np.diag_indices(3)], v[np.argsort(w)], v[np.argmax(w)], m[np.where(grid)]
     np.take(m, i), m.take(ij, 1), np.take(v, 2), np.take(m, 1, axis=0), np.take(v, [9, -7], mode="wrap")
     np.take_along_axis(m, np.argsort(m, 1), 1), np.take_along_axis(m, j[None], axis=0), np.compress(mask, m, 1)
+    v[True], o[o > 0], o[o > 1], m[j.astype(np.uint8)], m[range(3), (1, 0, 1)], m[1, False]
     np.nonzero(grid), np.flatnonzero(v > 0.5), np.where(t > 0.5)
 """)
 def test_reads(row, backend):
@@ -25,6 +26,7 @@ def test_reads(row, backend):
     v[1:] = v[:-1]; m[...] = m[::-1] * v; t[0] = w[None, None]; o[()] = x; u[::-1] += u; v, m * m, t, o * o, u
     np.put(m, i, w); np.put(v, [0, 1, 3], [x, y]); np.putmask(w, mask, v); np.place(n, grid.T, u); m, v, w, n
     np.fill_diagonal(a, x); np.fill_diagonal(m, u); np.fill_diagonal(tall, [x, y]); a * a, m, tall
+    q = np.asarray(x); q[q > 0] = y; q[q > 1] = x; q
     np.put_along_axis(m, j[None], v, 0); m * m
 """)
 def test_stores(row, backend):

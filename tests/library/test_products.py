@@ -4,7 +4,8 @@ from library.table import check, check_raises, check_second_order, rows
 
 
 @rows("""
-    v @ w, m @ v, u @ m, m @ n, t @ n, t @ v, u @ t, batch @ t, batch[:1] @ t, em @ a, em.T @ em, e @ e, i @ n, m @ [1, 2, 3, 4]
+    v @ w, m @ v, u @ m, m @ n, t @ n, t @ v, u @ t
+    batch @ t, batch[:1] @ t, em @ a, em.T @ em, e @ e, i @ n, m @ [1, 2, 3, 4]
     za @ a, za @ za.T, z @ z, np.vdot(z, v), np.vdot(m, n), np.vecdot(m, z)
     np.dot(v, w), m.dot(n), np.dot(x, v), np.dot(x, y), np.dot(t, v), np.dot(a, t), np.dot(u, t), np.dot(batch, t)
     np.matmul(m, n, out=a); b @= a; np.dot(m, v, out=np.zeros_like(u)), a, b
@@ -17,7 +18,8 @@ from library.table import check, check_raises, check_second_order, rows
     np.einsum("bij,bik->bjk", t, batch), np.einsum("ij,ij->i", m, col), np.einsum("i...,i...", za, u)
     np.convolve(long, u), np.convolve(v, long, "same"), np.convolve(long, v, "valid"), np.convolve(z, x)
     np.correlate(long, z), np.correlate(v, long, "full"), np.correlate(v, long, "same"), np.correlate(long, v, "same")
-    np.polyval(v, x), np.polyval([x, 2, y], m), np.polyval(e, v), np.polynomial.polynomial.polyval(m, v), np.vander(v, 3)
+    np.polyval(v, x), np.polyval([x, 2, y], m)
+    np.polyval(e, v), np.polynomial.polynomial.polyval(m, v), np.vander(v, 3)
     np.interp(m * 3, np.cumsum(v), w), np.interp(x, [0, 1, 2], u), np.interp(long, [0.3, 0.6], [1, y], left=x, right=2)
     np.interp(v, one, one), np.interp(v, [0.0, 0.3, 0.5, 1.0], z)
 """)

@@ -5,9 +5,11 @@ from library.table import check, check_raises, rows
 
 @rows("""
     g = np.random.default_rng(3); g.normal(x, y), g.normal(v, w), g.normal(x, v, (2, 4)), g.standard_normal(3) * x
-    g = np.random.default_rng(3); g.uniform(y, x), g.uniform(0, v), g.exponential(v), g.lognormal(x, y, 2), g.random() * x
+    g = np.random.default_rng(3); g.uniform(y, x), g.uniform(0, v)
+    g = np.random.default_rng(3); g.exponential(v), g.lognormal(x, y, 2), g.random() * x
     g = np.random.default_rng(3); v[g.integers(0, 4, 3)], v[g.permutation(4)], g.gamma(2.0, v), g.poisson(3.0) * x
-    np.random.seed(3); np.random.normal(x, v), np.random.uniform(y, x, 2), np.random.rand() * x, np.random.randn(2, 4) * v
+    np.random.seed(3); np.random.normal(x, v), np.random.uniform(y, x, 2)
+    np.random.seed(3); np.random.rand() * x, np.random.randn(2, 4) * v
     g = np.random.RandomState(3); g.normal(x, y), g.uniform(0, v), g.rand(4) * v, g.exponential(x), v[g.randint(4)]
 """)
 def test_values(row, backend):

@@ -4,14 +4,16 @@ from library.table import check, check_raises, check_second_order, rows
 
 
 @rows("""
-    t.sum(), np.sum(t, 1), t.sum((0, -1), keepdims=True), np.sum(x), o.sum(), e.sum(), em.sum(0), np.sum([x, y]), z.sum()
+    t.sum(), np.sum(t, 1), t.sum((0, -1), keepdims=True), np.sum(x)
+    o.sum(), e.sum(), em.sum(0), np.sum([x, y]), z.sum()
     np.sum(m, where=mask), np.sum(v, initial=x), np.sum(m, 0, out=w), np.sum(v, dtype=float), np.sum(m, ()), grid.sum(0)
-    t.max(), np.max(t, 1), t.min((0, 2), keepdims=True), np.amin(x), np.max(e, initial=x), v.min(initial=y), np.ptp(m, 0)
+    t.max(), np.max(t, 1), t.min((0, 2), keepdims=True)
+    np.amin(x), np.max(e, initial=x), v.min(initial=y), np.ptp(m, 0)
     np.max(m, 1, where=mask, initial=0.0), np.mean(m, 1, where=mask), np.prod(v, where=mask, initial=x)
     t.mean(), np.mean(t, (0, 2)), m.mean(1, keepdims=True), np.mean(i) * x, np.mean([x, y]), z.mean()
     t.var(), np.var(m, 0, ddof=1), m.std(1, keepdims=True), np.std(z), np.std(v, ddof=two), np.var(v, ddof=np.int64(1))
     t.prod(), np.prod(m, 0), t.prod((0, 2), keepdims=True), e.prod(), np.prod(x), np.prod(m.shape), z.prod(), em.prod(0)
-    np.cumsum(m), m.cumsum(1), np.cumprod(t, -2), e.cumsum(), np.cumsum(mask), np.cumsum(x), np.cumprod(v - v[1])
+    np.cumsum(m), m.cumsum(1), np.cumprod(t, -2), e.cumsum(), np.nancumsum(v), np.cumsum(x), np.cumprod(v - v[1])
     np.add.reduce(m), np.maximum.reduce(m, 1), np.multiply.reduce(t, None), np.logaddexp.reduce(m), np.hypot.reduce(v)
     np.maximum.accumulate(long), np.subtract.accumulate(m, 1), np.subtract.outer(u, m), np.maximum.reduce([v, w])
     np.diff(v), np.diff(m, 2, 0), np.diff(mask), np.diff(v, prepend=x, append=u), np.diff(v, 0), np.ediff1d(m)
@@ -25,7 +27,8 @@ from library.table import check, check_raises, check_second_order, rows
     np.trapezoid(v), np.trapezoid(m, v), np.trapezoid(m, dx=x, axis=0), np.gradient(v, x), np.gradient(m, axis=1)
     np.gradient(m), np.gradient(v, np.cumsum(w))
     np.bincount(j, v), np.bincount(j, weights=v, minlength=5), np.bincount(j), np.cov(m), np.corrcoef(v, w)
-    la.norm(m), la.norm(v - y, 1), la.norm(v, np.inf), la.norm(m, 3, 1, True), la.norm(z), la.norm(m, "fro"), la.norm(v, 0)
+    la.norm(m), la.norm(v - y, 1), la.norm(v, np.inf)
+    la.norm(m, 3, 1, True), la.norm(z), la.norm(m, "fro"), la.norm(v, 0)
     la.norm(m, 1), la.norm(m, -np.inf), la.norm(m, 2), la.norm(t, "nuc", (2, 1), True), la.norm(e), la.norm([x, y])
 """)
 def test_values(row, backend):

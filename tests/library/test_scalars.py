@@ -9,9 +9,11 @@ from library.table import check, check_raises, check_second_order, rows
     math.exp(x), math.exp2(x), math.expm1(x), math.log(x), math.log(x, y), math.log2(x), math.log10(x), math.log1p(x)
     math.sqrt(x), math.cbrt(-x), math.pow(x, y), math.pow(-x, 3), math.fabs(-x), math.copysign(x, -y), math.fmod(-x, y)
     math.hypot(x, y, 2), math.hypot(*(x, y)), math.dist((x, y), (1, x)), math.dist(v, w), math.prod(v), math.fsum(v)
-    math.floor(9 * x), math.ceil(x), math.trunc(-9 * x), math.isnan(x), math.isfinite(x), math.isclose(x, y), math.degrees(x)
-    math.gamma(x), math.gamma(-3 * x), math.lgamma(40 * x), math.lgamma(-9 * y), math.lgamma(y / 9), math.factorial(two) * x
-    math.ldexp(x, two), math.modf(-5 * x), math.remainder(9 * x, y * 2.1), math.frexp(9 * x), math.comb(5, two) * x
+    math.floor(9 * x), math.ceil(x), math.trunc(-9 * x)
+    math.isnan(x), math.isfinite(x), math.isclose(x, y), math.degrees(x)
+    math.gamma(x), math.gamma(-3 * x), math.lgamma(40 * x)
+    math.lgamma(-9 * y), math.lgamma(y / 9), math.factorial(two) * x
+    math.ldexp(x, two), math.modf(-5 * x), math.remainder(9 * x, y * 2.2), math.frexp(9 * x), math.comb(5, two) * x
     cmath.sqrt(c), cmath.exp(c), cmath.sin(c), cmath.cos(x), cmath.tan(c), cmath.sinh(c), cmath.cosh(c), cmath.tanh(c)
     cmath.log(c), cmath.log(-x, c), cmath.log10(c), cmath.phase(c), cmath.polar(c), cmath.rect(x, y), cmath.isnan(c)
     cmath.asin(c), cmath.acos(-c), cmath.atan(c), cmath.asinh(-c), cmath.acosh(-c), cmath.atanh(c)

@@ -4,7 +4,8 @@ from library.table import check, check_raises, rows
 
 
 @rows("""
-    m.reshape(2, 6), m.reshape(-1), np.reshape(t, (4, -1)), m.reshape((6, 2), order="F"), one.reshape(()), em.reshape(-1, 3)
+    m.reshape(2, 6), m.reshape(-1), np.reshape(t, (4, -1))
+    m.reshape((6, 2), order="F"), one.reshape(()), em.reshape(-1, 3)
     m.ravel(), m.T.ravel(), np.ravel(v[::2]), m.flatten(), m.flatten("F"), np.ravel(x), o.ravel()
     m.reshape(-1)[1] = x; m.T.reshape(-1)[2] = y; m.ravel()[3] = x * y; m.flatten()[4] = 0.0; m * m
     t.T, t.transpose(1, 0, 2), np.transpose(t, (2, 0, -2)), t.swapaxes(0, -1), np.moveaxis(t, (0, 1), (2, 0)), t.mT, o.T
@@ -17,7 +18,8 @@ from library.table import check, check_raises, rows
     np.stack([v, w]), np.stack((m, m), -1), np.stack([x, y]), np.vstack((m, v)), np.hstack((x, v)), np.hstack((m, col))
     np.column_stack((u, m)), np.dstack((v, w)), np.append(v, x), np.append(m, [v], 0), np.concatenate(t), np.stack(m, 1)
     np.block([[a, col], [v]]), np.r_[x, v, 1.0], np.c_[u, m]
-    np.roll(v, 1), np.roll(m, -5), np.roll(t, (1, two), (0, 2)), np.roll(e, 1), np.roll(m, 1, (0, 1)), np.roll(v, (1, 2))
+    np.roll(v, 1), np.roll(m, -5), np.roll(t, (1, two), (0, 2))
+    np.roll(e, 1), np.roll(m, 1, (0, 1)), np.roll(v, (1, 2))
     np.diag(u), np.diag(u, -1), np.diag(m, 1), m.diagonal(-1), np.diagonal(t, 0, 2, 0), np.diag(m, 7), np.diagflat(col)
     np.triu(m), np.tril(t, 1), np.triu(u, -1)
     np.tile(v, 2), np.tile(m, (2, 1, two)), np.tile(m, 2), np.tile(x, 3), np.tile(v, 0)
@@ -27,6 +29,7 @@ from library.table import check, check_raises, rows
     np.split(v, 2), np.split(m, [1, 3], axis=1), np.array_split(long, 4), np.hsplit(m, 2), np.vsplit(m, 3)
     np.delete(v, 1), np.delete(m, i, 1), np.delete(v, slice(1, None, 2)), np.delete(m, -1), np.delete(v, mask)
     np.insert(v, 0, x), np.insert(m, 1, u, axis=1), np.insert(v, -1, u), np.insert(m, two, y, 0)
+    np.resize(v, (2, 3)), v.nbytes, v.itemsize
     np.shape(m), np.size(t), m.size, np.size(m, 1), np.ndim(m), np.shape([x, y]), len(m) * x
 """)
 def test_values(row, backend):

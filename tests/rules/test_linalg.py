@@ -4,7 +4,8 @@ from library.table import check, check_raises, check_refused, check_second_order
 
 
 @rows("""
-    la.solve(a + np.eye(3), u), la.solve(a, m), la.solve(batch, u), la.solve(a, t), la.solve(za, u), la.inv(za), la.inv(batch)
+    la.solve(a + np.eye(3), u), la.solve(a, m), la.solve(batch, u)
+    la.solve(a, t), la.solve(za, u), la.inv(za), la.inv(batch)
     la.det(a), la.det(batch), la.det(za), la.slogdet(a), la.slogdet(batch), la.slogdet(za), la.det(em[:, :0])
     la.det([[x - 0.7, y - 0.4], [1, 2]]), la.det([[x - 0.7, c], [y - 0.4, 2]]), la.det([[x, y], [1, 2]])
     q = 3 * np.eye(3, dtype=a.dtype); la.cholesky(a + q), la.cholesky(batch + q, upper=True), la.cholesky(za + q)
@@ -21,8 +22,10 @@ def test_numpy(row, backend):
 
 @rows("""
     sla.solve(a, u), sla.solve(a + 3 * np.eye(3), m, assume_a="pos"), sla.inv(a), sla.det(a), sla.expm(a), sla.expm(za)
-    sla.solve_triangular(a, u), sla.solve_triangular(a, m, "T", True), sla.solve_triangular(za, u, 2, unit_diagonal=True)
+    sla.solve_triangular(a, u)
+    sla.solve_triangular(a, m, "T", True), sla.solve_triangular(za, u, 2, unit_diagonal=True)
     q = a + 3 * np.eye(3); sla.cholesky(q), sla.cho_solve(sla.cho_factor(q), u), sla.cho_solve((q, True), m)
+    sla.lu_factor(a), sla.lu_solve(sla.lu_factor(za), m), sla.eigh(a)[1] ** 2, sla.eigh(za, eigvals_only=True)
     sla.solve_banded((1, 1), m + [[0], [3], [0]], v), sla.solve_banded((2, 0), m + 1, n), sla.norm(m), sla.eigvalsh(a)
 """)
 def test_scipy(row, backend):
