@@ -3,7 +3,9 @@
 from adjoint.api.annotations import Active, BatchDuplicated, Const, Duplicated, DuplicatedNoNeed, Mode, make_zero
 from adjoint.api.autodiff import autodiff, autodiff_thunk
 from adjoint.api.derivatives import differentiable, grad, jvp, stop_gradient, value_and_grad, vjp
-from adjoint.errors import ActivityError, AdjointError, SourceError, UnsupportedError
+from adjoint.api.matrices import hessian, hvp, jacobian
+from adjoint.diagnostics.nonfinite import debug_nans
+from adjoint.errors import ActivityError, AdjointError, NonFiniteError, SourceError, UnsupportedError
 
 __version__ = "0.1.0"
 
@@ -18,14 +20,19 @@ __all__ = [
     "Duplicated",
     "DuplicatedNoNeed",
     "Forward",
+    "NonFiniteError",
     "Reverse",
     "ReverseWithPrimal",
     "SourceError",
     "UnsupportedError",
     "autodiff",
     "autodiff_thunk",
+    "debug_nans",
     "differentiable",
     "grad",
+    "hessian",
+    "hvp",
+    "jacobian",
     "jvp",
     "make_zero",
     "stop_gradient",

@@ -24,7 +24,7 @@ import adjoint
 from adjoint import pipeline
 from adjoint.api.derivatives import Derivative, Differentiable, Gradient, as_float
 from adjoint.backends.python.source import write_module
-from adjoint.errors import AdjointError, locate
+from adjoint.errors import locate
 from adjoint.ir.nodes import Constant, Function
 from adjoint.ir.printer import show
 from adjoint.ir.types import DTYPES, dtype_name
@@ -42,18 +42,19 @@ class UsageError(Exception):
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="adjoint", description=adjoint.__doc__)
     parser.add_argument("--version", action="version", version=f"adjoint {adjoint.__version__}")
-    dump = parser.add_subparsers(dest="command", required=True).add_parser(
-        "dump",
-        help="print the generated derivative of a function",
-        description="Print the generated derivative of a function. Its module is imported; the function is not called.",
-    )
-    dump.add_argument("target", help="path.py:name or package.module:name")
-    dump.add_argument(
+    common = argparse.ArgumentParser(add_help=False)
+    common.add_argument("target", help="path.py:name or package.module:name; the function is not called")
+    common.add_argument(
         "--args",
         metavar="TYPES",
         help="the arguments' types, such as 'f64[:,:], f64, int' (default: from annotations and defaults, else float)",
     )
-    dump.add_argument("--argnums", metavar="N,...", help="the arguments to differentiate (default: 0)")
+    common.add_argument("--argnums", metavar="N,...", help="the arguments to differentiate (default: 0)")
+    commands = parser.add_subparsers(dest="command", required=True)
+    dump = commands.add_parser("dump", parents=[common], help="print the generated derivative of a function")
+    dump.set_defaults(run=_dump)
+    explain = commands.add_parser("explain", parents=[common], help="say what is active and taped, line by line")
+    explain.set_defaults(run=_explain, mode="reverse", output=None)
     dump.add_argument("--mode", choices=["reverse", "forward"], default="reverse")
     dump.add_argument("--emit", choices=["python", "ir", "llvm", "asm"], default="python")
     dump.add_argument("-o", "--output", metavar="FILE", type=Path, help="write here instead of standard output")
@@ -160,21 +161,21 @@ def _positions(text: str | None, function: Any, count: int) -> tuple[int, ...]:
     return tuple(position % count for position in positions)
 
 
-def _program(options: argparse.Namespace) -> tuple[Function, pipeline.Groups]:
+def _derivative(options: argparse.Namespace, backend: str) -> tuple[Derivative, list[Any]]:
+    """The derivative that the options ask for, and arguments to compile it for."""
     target = load(options.target)
     function = target.function if isinstance(target, Derivative) else target
     args = examples(function, options.args)
     positions = _positions(options.argnums, target, len(args))
-    backend = "python" if options.emit == "python" else "auto"
     if options.mode == "reverse":
         gradient = target.grad if isinstance(target, Differentiable) else target
         has_aux = isinstance(gradient, Gradient) and gradient.has_aux
         argnums = positions if len(positions) > 1 else positions[0]
-        return adjoint.value_and_grad(function, argnums, has_aux=has_aux, backend=backend).program(*args)
+        return adjoint.value_and_grad(function, argnums, has_aux=has_aux, backend=backend), args
     tangents = tuple(copy.deepcopy(as_float(arg)) if k in positions else None for k, arg in enumerate(args))
-    entry, groups = adjoint.differentiable(adjoint.jvp, backend=backend).program(function, tuple(args), tangents)
-    entry.name = f"{getattr(function, '__name__', 'function')}_jvp"
-    return entry, groups
+    derivative = adjoint.differentiable(adjoint.jvp, backend=backend)
+    derivative.__name__ = f"{getattr(function, '__name__', 'function')}_jvp"
+    return derivative, [function, tuple(args), tangents]
 
 
 def _certain_error(function: Function, callers: tuple[Function, ...] = ()) -> BaseException | None:
@@ -186,32 +187,41 @@ def _certain_error(function: Function, callers: tuple[Function, ...] = ()) -> Ba
         elif op.kind == "raise":
             # An exception is made either by this operation or by a call whose operands end with its class and text.
             known = [arg.value for arg in (op.args[0].op or op).args if isinstance(arg, Constant)]
-            while known and not (isinstance(known[0], type) and issubclass(known[0], AdjointError)):
+            while known and not (isinstance(known[0], type) and issubclass(known[0], Exception)):
                 del known[0]
             if len(known) > 1:
-                error = known[0](*known[1:3])
+                error = known[0](*known[1:])
                 locate(error, op.position)
                 return error
     return None
 
 
-def _text(emit: str, entry: Function, groups: pipeline.Groups) -> str:
-    if emit in ("python", "ir"):
-        return write_module(entry).text if emit == "python" else show(entry)
+def _program(options: argparse.Namespace, derivative: Derivative, args: list[Any]) -> tuple[Function, pipeline.Groups]:
+    entry, groups = derivative.program(*args)
+    error = _certain_error(entry)
+    if options.args is None and (error or any(op.kind == "dynamic" for op in entry.walk())):
+        print("adjoint: arguments without an annotation or a default are taken as floats; give others with --args")
+    if error:
+        raise error
+    return entry, groups
+
+
+def _dump(options: argparse.Namespace) -> str:
+    entry, groups = _program(options, *_derivative(options, "python" if options.emit == "python" else "auto"))
+    if options.emit in ("python", "ir"):
+        return write_module(entry).text if options.emit == "python" else show(entry)
     from adjoint.backends.native import run  # Importing LLVM takes longer than all the rest.
 
-    return (run.llvm_text if emit == "llvm" else run.assembly_text)(*pipeline.for_native(entry, groups))
+    return (run.llvm_text if options.emit == "llvm" else run.assembly_text)(*pipeline.for_native(entry, groups))
 
 
-def _dump(options: argparse.Namespace) -> None:
-    # What the user's module prints on import must not end up in the dump.
-    with contextlib.redirect_stdout(sys.stderr):
-        entry, groups = _program(options)
-        if error := _certain_error(entry):
-            raise error
-        if options.args is None and any(op.kind == "dynamic" for op in entry.walk()):
-            print("adjoint: part of this is left to run time; if an argument is no float, say so with --args")
-        text = _text(options.emit, entry, groups)
+def _explain(options: argparse.Namespace) -> str:
+    derivative, args = _derivative(options, "auto")
+    _program(options, derivative, args)
+    return str(derivative.explain(*args)).rstrip("\n") + "\n"
+
+
+def _write(options: argparse.Namespace, text: str) -> None:
     if options.output is None:
         sys.stdout.buffer.write(text.encode())
         sys.stdout.flush()
@@ -229,7 +239,10 @@ def _dump(options: argparse.Namespace) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(argv)
     try:
-        _dump(options)
+        # What the user's module prints on import must not end up in the output.
+        with contextlib.redirect_stdout(sys.stderr):
+            text = options.run(options)
+        _write(options, text)
     except UsageError as error:
         print(f"adjoint: {error}", file=sys.stderr)
         return 2

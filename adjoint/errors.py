@@ -42,6 +42,12 @@ class ActivityError(AdjointError, TypeError):
     __module__ = "adjoint"
 
 
+class NonFiniteError(AdjointError):
+    """Under `debug_nans`, a derivative became NaN or infinite."""
+
+    __module__ = "adjoint"
+
+
 def locate(error: BaseException, position: Position | None) -> None:
     """Make an exception that is leaving generated code point at the user's line."""
     if position is None:

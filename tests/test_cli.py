@@ -80,6 +80,8 @@ def test_forward_mode_of_a_function_in_a_package(run, target):
         ("dump model.py:square --emit asm", 0, "ret"),
         ("dump model.py:square --args f64[:]", 1, "real scalar"),
         ("dump model.py:opaque", 1, "model.py:16 in opaque"),
+        ("explain model.py:square", 0, "Active"),
+        ("dump model.py:loss", 1, "--args"),
         ("", 2, "usage"),
         ("dump model.py", 2, "path.py:name"),
         ("dump absent.py:f", 2, "absent.py"),
@@ -98,10 +100,6 @@ def test_exit_status(run, arguments, status, words):
     done = run(*arguments.split())
     assert done.returncode == status
     assert words in (done.stderr if status else done.stdout)
-
-
-def test_a_guess_at_types_that_leaves_the_code_dynamic_is_pointed_out(run):
-    assert "--args" in run("dump", "model.py:loss").stderr
 
 
 def test_example_arguments():

@@ -12,8 +12,8 @@ from typing import Any
 
 from adjoint.api import shadows
 from adjoint.api.annotations import Active, BatchDuplicated, Const, Duplicated, DuplicatedNoNeed, Mode, make_zero
-from adjoint.api.derivatives import Pullback, as_float, dispatcher_for, real_scalar, vjp
-from adjoint.errors import ActivityError, UnsupportedError
+from adjoint.api.derivatives import Pullback, as_float, dispatcher_for, real_scalar
+from adjoint.errors import ActivityError
 from adjoint.library import intrinsics
 from adjoint.library.registry import implements
 
@@ -39,7 +39,7 @@ class _Call:
         widths = {len(lanes) for lanes in given.values()} or {1}
         if len(widths) > 1:
             raise ActivityError(f"the batches have unequal widths {sorted(widths)}; Duplicated has width 1")
-        self.lanes = [{k: lanes[lane] for k, lanes in given.items()} for lane in range(widths.pop())]
+        self.lanes = tuple({k: lanes[lane] for k, lanes in given.items()} for lane in range(widths.pop()))
         self.shared = shadows.validate(self.values, self.active, self.lanes, forward)
 
     def finish(self, lanes: Sequence[tuple[dict[int, Any], dict[int, Any]]]) -> tuple[Any, ...]:
@@ -76,14 +76,13 @@ def _outputs(activity: Any, result: Any, duplicated: dict[int, Any]) -> Any:
     return real_scalar(result) if activity is Active or activity is None else result, duplicated
 
 
-def _reverse(name: Any, constant: Any, active: Any, duplicated: Any, activity: Any, seeds: Any, shared: bool) -> Any:
+def _reverse(name: Any, constant: Any, active: Any, duplicated: Any, activity: Any, lanes: Any, shared: bool) -> Any:
     def run(inputs: Any) -> Any:
         result = _invoke(constant, inputs[0], inputs[1])
         return _outputs(activity, result, inputs[1]), result
 
     inputs = {k: _as_floats(value) for k, value in active.items()}, duplicated
-    _, result, (found,) = intrinsics.pull_back(name, run, inputs, ((1.0, seeds),), shared)
-    return result, found
+    return intrinsics.pull_back(name, run, inputs, tuple((1.0, lane) for lane in lanes), shared)[1:]
 
 
 def _augment(name: Any, constant: Any, active: Any, duplicated: Any, activity: Any, shared: bool) -> Any:
@@ -95,26 +94,14 @@ def _augment(name: Any, constant: Any, active: Any, duplicated: Any, activity: A
     return intrinsics.augment(name, run, inputs, shared)[1:]
 
 
-def _forward(name: Any, constant: Any, duplicated: Any, tangents: Any, shared: bool) -> Any:
+def _forward(name: Any, constant: Any, duplicated: Any, lanes: Any, shared: bool) -> Any:
     def run(inputs: Any) -> Any:
-        return (_invoke(constant, {}, inputs), inputs), None
+        return (_invoke(constant, {}, inputs[0]), inputs[0]), None
 
-    inputs = {k: as_float(value) for k, value in duplicated.items()}
-    (result, _), _, (found,) = intrinsics.push_forward(name, run, inputs, (tangents,), shared)
+    # As one input, the arguments keep the objects that they share.
+    inputs = ({k: as_float(value) for k, value in duplicated.items()},)
+    (result, _), _, found = intrinsics.push_forward(name, run, inputs, tuple((lane,) for lane in lanes), shared)
     return result, found
-
-
-def _forward_batch(call: _Call, backend: str) -> tuple[Any, list[Any]]:
-    """The function must run once, so each lane goes through the transpose of one pullback, which is linear."""
-    if call.shared:
-        raise UnsupportedError(
-            "a forward batch cannot have shadows that overlap", "Call autodiff once for each lane, with Duplicated."
-        )
-    duplicated = {k: as_float(value) for k, value in call.duplicated.items()}
-    operands: tuple[Any, ...] = call.function, call.constant, {}, duplicated, Duplicated, False
-    value, residual = dispatcher_for(_augment, call.function, backend)(_augment, operands, {})
-    _, transpose = vjp(Pullback(residual), make_zero((value, duplicated)))
-    return value, [transpose(({}, lane))[0] for lane in call.lanes]
 
 
 def _autodiff_forward(call: _Call, activity: Any, backend: str) -> tuple[Any, ...]:
@@ -122,11 +109,8 @@ def _autodiff_forward(call: _Call, activity: Any, backend: str) -> tuple[Any, ..
         raise ActivityError("forward mode has no Active result", "Use Duplicated, which gives (value, tangent).")
     if activity is (Duplicated if call.is_batch else BatchDuplicated):
         raise ActivityError("the result is BatchDuplicated exactly when the arguments are")
-    if len(call.lanes) > 1:
-        value, lanes = _forward_batch(call, backend)
-    else:
-        operands = call.function, call.constant, call.duplicated, call.lanes[0], call.shared
-        value, *lanes = dispatcher_for(_forward, call.function, backend)(_forward, operands, {})
+    operands = call.function, call.constant, call.duplicated, call.lanes, call.shared
+    value, lanes = dispatcher_for(_forward, call.function, backend)(_forward, operands, {})
     for lane, (_, after) in zip(call.lanes, lanes):
         shadows.write(lane, after)
     tangent = tuple(tangent for tangent, _ in lanes) if call.is_batch else lanes[0][0]
@@ -147,19 +131,9 @@ def autodiff(mode: Mode, f: Any, *arguments: Any, backend: str = "auto") -> Any:
         raise ActivityError(
             "in reverse mode the result is Active or Const", "Use adjoint.autodiff_thunk to seed a Duplicated one."
         )
-    if len(call.lanes) > 1:
-        value, pullback = _split(call, activity, backend)
-        lanes = [pullback((1.0, lane)) for lane in call.lanes]
-    else:
-        operands = call.function, call.constant, call.active, call.duplicated, activity, call.lanes[0], call.shared
-        value, *lanes = dispatcher_for(_reverse, call.function, backend)(_reverse, operands, {})
+    operands = call.function, call.constant, call.active, call.duplicated, activity, call.lanes, call.shared
+    value, lanes = dispatcher_for(_reverse, call.function, backend)(_reverse, operands, {})
     return (call.finish(lanes), value) if mode is Mode.ReverseWithPrimal else (call.finish(lanes),)
-
-
-def _split(call: _Call, activity: Any, backend: str) -> tuple[Any, Pullback]:
-    operands = call.function, call.constant, call.active, call.duplicated, activity, call.shared
-    value, residual = dispatcher_for(_augment, call.function, backend)(_augment, operands, {})
-    return value, Pullback(residual)
 
 
 @implements(autodiff)
@@ -183,11 +157,13 @@ def autodiff_thunk(
     """Split mode: `augmented(*annotated)` gives `(tape, value, shadow)`, and `reverse(tape, seed)` the derivatives."""
     if not any(return_activity is activity for activity in _ACTIVITIES):
         raise ActivityError(f"the return activity must be Active, Const or Duplicated, not {return_activity!r}")
-    dispatcher_for(_augment, f.value if isinstance(f, _ACTIVITIES) else f, backend)
+    dispatch = dispatcher_for(_augment, f.value if isinstance(f, _ACTIVITIES) else f, backend)
 
     def augmented(*arguments: Any) -> tuple[Tape, Any, Any]:
         call = _Call((f, *arguments), forward=False)
-        value, pullback = _split(call, return_activity, backend)
+        operands = call.function, call.constant, call.active, call.duplicated, return_activity, call.shared
+        value, residual = dispatch(_augment, operands, {})
+        pullback = Pullback(residual)
         if return_activity in (Active, Const):
             return Tape(call, pullback, (None,) * len(call.lanes)), value, None
         shadows.require_mutable(value)

@@ -17,7 +17,8 @@ import numpy as np
 
 from adjoint import pipeline
 from adjoint.backends.python.source import write_module
-from adjoint.dispatch import Dispatcher, dispatcher, key_of
+from adjoint.diagnostics.report import Report
+from adjoint.dispatch import Dispatcher, Specialisation, dispatcher, key_of
 from adjoint.errors import ActivityError
 from adjoint.ir.nodes import Function
 from adjoint.library import intrinsics
@@ -44,6 +45,11 @@ class Derivative:
         self._dispatch = dispatcher_for(type(self), function, backend)
         functools.update_wrapper(self, function, updated=())
         self.function, self.backend = function, backend
+
+    @functools.cached_property
+    def _dispatch(self) -> Dispatcher:
+        """For a derivative that compiled code made, which has only its public attributes."""
+        return dispatcher_for(type(self), self.function, self.backend)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._dispatch(self, args, kwargs)
@@ -80,9 +86,17 @@ class Derivative:
     def __repr__(self) -> str:
         return f"<adjoint {getattr(self, '__qualname__', type(self.function).__name__)}{self._suffix()}>"
 
+    def _find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Specialisation, tuple[Any, ...]]:
+        return self._dispatch.find(self, args, kwargs)
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> Report:
+        """For each source line: what is active, what goes on the tape, and what runs it. The function is not called."""
+        specialisation, leaves = self._find(args, kwargs)
+        return specialisation.explain(leaves)
+
     def program(self, /, *args: Any, **kwargs: Any) -> tuple[Function, pipeline.Groups]:
         """The typed IR for these arguments, and the groups of its parameters that overlap."""
-        specialisation, leaves = self._dispatch.find(self, args, kwargs)
+        specialisation, leaves = self._find(args, kwargs)
         entry, groups = specialisation.build(specialisation.overlaps(leaves))
         entry.name = getattr(self, "__name__", "function") + self._suffix()
         return entry, groups
@@ -128,7 +142,11 @@ class Gradient(Derivative):
         super().__init__(function, backend)
         self.argnums = tuple(map(int, positions)) if isinstance(argnums, tuple | list) else int(argnums)
         self.has_aux, self.with_value = bool(has_aux), with_value
-        self._needed = max(positions, default=-1) + 1
+
+    @functools.cached_property
+    def _needed(self) -> int:
+        """How many positional arguments `argnums` counts on."""
+        return (max(self.argnums, default=-1) if isinstance(self.argnums, tuple | list) else self.argnums) + 1
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if len(args) < self._needed:
@@ -145,10 +163,8 @@ class Gradient(Derivative):
         bound.apply_defaults()
         return bound.args, bound.kwargs
 
-    def program(self, /, *args: Any, **kwargs: Any) -> tuple[Function, pipeline.Groups]:
-        if len(args) < self._needed:
-            args, kwargs = self._by_position(args, kwargs)
-        return super().program(*args, **kwargs)
+    def _find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Specialisation, tuple[Any, ...]]:
+        return super()._find(*self._by_position(args, kwargs) if len(args) < self._needed else (args, kwargs))
 
     def _suffix(self) -> str:
         return "_value_and_grad" if self.with_value else "_grad"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import types
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from adjoint.runtime.arrays import address, overlap, overlaps_itself
 from adjoint.runtime.shadows import is_leaf
 
 _ADVICE = "adjoint.make_zero builds a shadow that fits."
+_IMMUTABLE = tuple, types.FunctionType, types.MethodType, functools.partial
 
 
 def _parts(thing: Any) -> dict[Any, Any] | None:
@@ -46,18 +47,28 @@ def _arrays(value: Any) -> list[Any]:
     return [leaf for leaf in _leaves(value, set()) if isinstance(leaf, np.ndarray)]
 
 
-def _pairs(value: Any, shadow: Any, seen: set[int]) -> Iterator[tuple[Any, Any]]:
-    """Each leaf of a value, with its shadow."""
+def _holds_numbers(thing: Any) -> bool:
+    """Whether an object itself, and not an array in it, is where some derivatives would be written."""
+    parts = (_parts(thing) or {}).values()
+    return any(
+        _holds_numbers(p) if isinstance(p, tuple) else is_leaf(p) and not isinstance(p, np.ndarray) for p in parts
+    )
+
+
+def _pairs(value: Any, shadow: Any, seen: dict[int, tuple[Any, Any]]) -> Iterator[tuple[Any, Any]]:
+    """Each leaf of a value, with its shadow. `seen` gains each mutable object on the way, with its own."""
     if is_leaf(value):
         yield value, shadow
-    elif (parts := _parts(value)) and id(value) not in seen:
-        seen.add(id(value))
+    elif id(value) in seen:
+        if seen[id(value)][1] is not shadow and any(True for _ in _leaves(value, set())):
+            raise ActivityError(f"one {type(value).__name__} occurs twice, with two different shadows", _ADVICE)
+    elif parts := _parts(value):
+        if not isinstance(value, _IMMUTABLE):
+            seen[id(value)] = value, shadow
         if type(shadow) is not type(value) or isinstance(value, list | tuple) and len(value) != len(shadow):
             if any(True for _ in _leaves(value, set())):
                 raise ActivityError(f"a {type(value).__name__} has a shadow of another type or length", _ADVICE)
             return
-        if shadow is value and not isinstance(value, tuple) and any(map(is_leaf, parts.values())):
-            raise ActivityError(f"a {type(value).__name__} is its own shadow", _ADVICE)
         others = _parts(shadow) or {}
         for key, part in parts.items():
             yield from _pairs(part, others.get(key), seen)
@@ -101,7 +112,7 @@ def _check_leaf(value: Any, shadow: Any) -> None:
         raise ActivityError("a shadow is read-only, or its elements overlap", _ADVICE)
 
 
-def validate(values: tuple[Any, ...], active: dict[int, Any], lanes: list[dict[int, Any]], forward: bool) -> bool:
+def validate(values: tuple[Any, ...], active: dict[int, Any], lanes: Sequence[dict[int, Any]], forward: bool) -> bool:
     """Raise if annotations do not fit. Give whether some arrays overlap, and their shadows in the same way."""
     if forward and active:
         raise ActivityError("forward mode has no Active arguments", "Use Duplicated(x, dx), with the tangent as dx.")
@@ -119,6 +130,7 @@ def validate(values: tuple[Any, ...], active: dict[int, Any], lanes: list[dict[i
 
 def _validate_lane(values: tuple[Any, ...], shadows: dict[int, Any], forward: bool) -> bool:
     pairs: list[tuple[Any, Any]] = []
+    objects: dict[int, tuple[Any, Any]] = {}
     for k, shadow in shadows.items():
         if not forward:
             require_mutable(values[k])
@@ -126,7 +138,13 @@ def _validate_lane(values: tuple[Any, ...], shadows: dict[int, Any], forward: bo
             raise ActivityError(
                 f"an array of {values[k].dtype} has no derivative", "Make it Const, or convert it to float64."
             )
-        pairs += _pairs(values[k], shadow, set())
+        pairs += _pairs(values[k], shadow, objects)
+    holders = [id(shadow) for value, shadow in objects.values() if _holds_numbers(value)]
+    if holders:
+        given: set[int] = set()
+        list(_leaves(values, given))
+        if len(set(holders)) < len(holders) or given.intersection(holders):
+            raise ActivityError("a shadow is also an argument, or the shadow of another object", _ADVICE)
     for pair in pairs:
         _check_leaf(*pair)
     arrays = [pair for pair in pairs if isinstance(pair[0], np.ndarray)]
@@ -153,6 +171,9 @@ def _validate_lane(values: tuple[Any, ...], shadows: dict[int, Any], forward: bo
 def write(shadow: Any, found: Any, seen: set[int] | None = None) -> Any:
     """Put derivatives into a shadow, in place where it is mutable. Give what should stand in its place."""
     seen = set() if seen is None else seen
+    if found is None and is_leaf(shadow):
+        # What stood here has no derivative, so the seed of what replaced it is used up.
+        found = np.zeros_like(shadow) if isinstance(shadow, np.ndarray) else type(shadow)(0)
     if found is None or id(shadow) in seen:
         return shadow
     if isinstance(shadow, np.ndarray) and isinstance(found, np.ndarray) and shadow.shape == found.shape:
@@ -165,6 +186,6 @@ def write(shadow: Any, found: Any, seen: set[int] | None = None) -> Any:
     written = {key: write(parts.get(key), other, seen) for key, other in others.items()}
     if isinstance(shadow, tuple):
         return structure.build(type(shadow), None, *written.values())
-    if not isinstance(shadow, types.FunctionType | types.MethodType | functools.partial):
+    if not isinstance(shadow, _IMMUTABLE):
         structure.refill(shadow, structure.build(type(shadow), tuple(written), *written.values()))
     return shadow

@@ -119,6 +119,25 @@ def test_one_array_twice_with_one_shadow(autodiff, u):
     assert_array_equal(du, 1 + 2 * u)
 
 
+def test_one_list_twice_with_one_shadow(autodiff):
+    def f(a, b):
+        return a[0] * a[0] * b[0]
+
+    items, shadow = [2.0], [1.0]
+    assert autodiff(Forward, f, Duplicated(items, shadow), Duplicated(items, shadow)) == (8.0, 12.0)
+    autodiff(Reverse, f, Duplicated(items, shadow), Duplicated(items, shadow))
+    assert shadow == [13.0]
+
+
+def test_the_seed_of_a_slot_that_held_an_integer_is_used_up(autodiff):
+    def f(slots, x):
+        slots[0] = x * x
+
+    shadow = [1.0]
+    assert autodiff(Reverse, f, Duplicated([0], shadow), Active(3.0)) == ((None, 6.0),)
+    assert shadow == [0.0]
+
+
 def test_forward(autodiff, u):
     du = np.array([1.0, 0.0, 0.0])
     assert autodiff(Forward, relax, Duplicated, Duplicated(u, du), Duplicated(2.0, 1.0)) == (24.0, 48.0)
@@ -188,6 +207,10 @@ def read_only(array):
         lambda u: (Duplicated(u, np.lib.stride_tricks.as_strided(np.zeros(1), (3,), (0,))), 2.0),
         lambda u: (Duplicated(np.arange(3), np.zeros(3)), 2.0),
         lambda u: (Duplicated([1.0, 2.0], [0.0]), 2.0),
+        lambda u: (Duplicated(items := [1.0], items), 2.0),
+        lambda u: (Duplicated([1.0], items := [0.0]), items),
+        lambda u: (Duplicated([1.0], items := [0.0]), Duplicated([2.0], items)),
+        lambda u: (Duplicated(items := [1.0], [0.0]), Duplicated(items, [0.0])),
         lambda u: (u, Duplicated(2.0, 0.0)),
         lambda u: (u, Duplicated((2.0,), (0.0,))),
         lambda u: (u, Active),

@@ -201,6 +201,11 @@ def test_derivatives_nest(backend):
     assert ad.grad(lambda x: cube(x) + cube.grad(x), backend=backend)(2.0) == 24.0
 
 
+def test_a_derivative_made_in_compiled_code_can_leave_it(backend):
+    made = ad.differentiable(lambda: (ad.grad(line), ad.differentiable(line)), backend=backend)()
+    assert (made[0](3.0), made[1](3.0), made[1].grad(x=3.0)) == (8.0, 15.0, 8.0)
+
+
 @ad.differentiable
 def cube(x):
     return x**3

@@ -61,7 +61,7 @@ class _Variable:
 
 
 class Names:
-    def __init__(self, function: Function, namespace: Namespace) -> None:
+    def __init__(self, function: Function, namespace: Namespace, suggested: dict[Value, str]) -> None:
         self.counts = use_counts(function.body)
         self.folded = folded_values(function)
         self._namespace = namespace
@@ -81,8 +81,8 @@ class Names:
             if target is not source and self._variables[target].absorb(self._variables[source]):
                 self._merged[source] = target
         self._wanted: dict[Value, str] = {}
-        for value, name in [*((value, value.name) for value in values), *_hints(function)]:
-            if value in self._bits and is_name(name):
+        for value, name in [*((v, v.name) for v in values), *((v, suggested.get(v, "")) for v in values)]:
+            if is_name(name):
                 self._wanted.setdefault(self._root(value), name)
         self._holders: dict[str, _Variable] = defaultdict(_Variable)
         self._spelt: dict[str, tuple[list[str], Iterator[str]]] = {}
@@ -153,10 +153,16 @@ class Names:
         return self._names[root]
 
 
-def _hints(function: Function) -> Iterator[tuple[Value, str]]:
-    """Names for values that have none, the best first."""
-    calls = [op for op in function.body.walk() if op.kind == "call"]
-    for call in calls:
-        yield from ((arg, param.name) for arg, param in zip(call.args, call.attrs["callee"].params))
-    yield from ((value, "result") for value in function.body.yields[:1])
-    yield from ((value, "result") for call in calls for value in call.results[:1])
+def suggest_names(entry: Function) -> dict[Value, str]:
+    """Names for values that have none, from what they are called on the other side of a call."""
+    names: dict[Value, str] = {}
+    for call in (op for op in entry.walk() if op.kind == "call"):
+        body = call.attrs["callee"].body
+        for arg, param in zip(call.args, body.params):
+            if name := param.name or arg.name or names.get(arg):
+                names[arg] = names[param] = name
+        for k, (value, result) in enumerate(zip(body.yields, call.results)):
+            is_length = value.op is not None and value.op.kind == "dim"
+            if name := value.name or ("length" if is_length else "" if k else "result"):
+                names[value] = names[result] = name
+    return names

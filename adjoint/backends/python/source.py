@@ -11,7 +11,7 @@ from typing import Any
 from adjoint.backends.python.expressions import Expressions
 from adjoint.backends.python.folding import evaluated
 from adjoint.backends.python.imports import Imports
-from adjoint.backends.python.names import Names, Namespace, is_name
+from adjoint.backends.python.names import Names, Namespace, is_name, suggest_names
 from adjoint.ir.kinds import FOREVER
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, is_constant
 from adjoint.ir.position import Position
@@ -31,11 +31,11 @@ class Module:
 
 def write_module(entry: Function) -> Module:
     namespace, functions = Namespace(), entry.reachable()
-    imports = Imports(namespace)
+    imports, suggested = Imports(namespace), suggest_names(entry)
     titles = {function: namespace.define(_identifier(function.name)) for function in functions}
     lines: list[tuple[str, Position | None]] = []
     for function in [*functions[1:], entry]:
-        names = Names(function, namespace)
+        names = Names(function, namespace, suggested)
         taken = [k for k, p in enumerate(function.params) if function is not entry or p.name or names.counts[p]]
         lines += [("", None), ("", None), *_Writer(names, imports, titles).function(function, taken)]
     head = imports.lines()

@@ -1,0 +1,208 @@
+"""Jacobians, Hessians and Hessian-vector products.
+
+A matrix takes one sweep for each colour: a set of columns, or of rows, no two of which share an entry. A function
+without effects is run again for each batch of colours. Any other runs once, and its pullback gives the rows.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from adjoint.api.colouring import Pattern
+from adjoint.api.derivatives import Argnums, Derivative, Gradient, as_float, dispatcher_for, jvp, vjp
+from adjoint.errors import ActivityError, UnsupportedError
+from adjoint.library import intrinsics
+from adjoint.library.registry import implements
+
+# How many colours share one run of the function.
+WIDTH = 8
+
+
+def _replaced(args: tuple[Any, ...], values: dict[int, Any]) -> tuple[Any, ...]:
+    return tuple(values.get(k, arg) for k, arg in enumerate(args))
+
+
+def _real(value: Any, what: str) -> Any:
+    if not isinstance(value, (int, float, np.ndarray, np.number)) or np.iscomplexobj(value):
+        raise ActivityError(
+            f"the {what} of a Jacobian must be a real number or array, not a {type(value).__name__}",
+            "Put the numbers in one array, or use adjoint.vjp or adjoint.jvp.",
+        )
+    return as_float(value)
+
+
+def _evaluate(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return _real(function(*args, **kwargs), "result")
+
+
+def _batched(
+    function: Any, position: int, forward: bool, width: int, colours: Any, out: Any, /, *args: Any, **kwargs: Any
+) -> None:
+    """Fill each row of `out` with the derivative along the sum of the unit vectors of one colour."""
+    position, width = intrinsics.static(position), intrinsics.static(width)
+    derive = intrinsics.push_forward if forward else intrinsics.pull_back
+
+    def run(x: Any) -> Any:
+        return _evaluate(function, *_replaced(args, {position: x}), **kwargs), None
+
+    for start in range(0, len(out), width):
+        directions = tuple((colours == start + k).astype(out.dtype) for k in range(width))
+        for k, found in enumerate(derive(function, run, args[position], directions)[2]):
+            if start + k < len(out):
+                out[start + k] = np.ravel(found)
+
+
+def _pullback(function: Any, positions: Any, args: Any, kwargs: Any, backend: str) -> tuple[Any, Any]:
+    def run(*inputs: Any) -> Any:
+        return _evaluate(function, *_replaced(args, dict(zip(positions, inputs))), **kwargs)
+
+    return vjp(run, *(args[position] for position in positions), backend=backend)
+
+
+def _rows(pullback: Any, k: int, colours: Any, out: Any) -> None:
+    """Like `_batched` in reverse mode, for the pullback's argument `k`."""
+    for colour in range(len(out)):
+        out[colour] = np.ravel(pullback((colours == colour).astype(out.dtype))[k])
+
+
+class Jacobian(Derivative):
+    def __init__(self, function: Callable[..., Any], argnums: Argnums, mode: str, sparsity: Any, backend: str) -> None:
+        if mode not in ("auto", "forward", "reverse"):
+            raise ValueError(f"mode must be 'auto', 'forward' or 'reverse', not {mode!r}")
+        if sparsity is not None and isinstance(argnums, tuple | list):
+            raise ValueError("a sparsity pattern goes with one argument, not with a tuple of argnums")
+        super().__init__(function, backend)
+        self.argnums, self.mode, self.sparsity = argnums, mode, sparsity
+        self._pattern = None if sparsity is None else Pattern(sparsity)
+
+    def _settings(self) -> tuple[Any, ...]:
+        return self.argnums, self.mode, self.sparsity, self.backend
+
+    def _suffix(self) -> str:
+        return "_jacobian"
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        positions, args = _inputs(self.argnums, args)
+        plain, operands = dispatcher_for(_evaluate, self.function, self.backend), (self.function, *args)
+        specialisation, leaves = plain.find(_evaluate, operands, kwargs)
+        value, pullback = None, None
+        if specialisation.is_pure():
+            value = specialisation.run(leaves, ())
+        else:
+            value, pullback = _pullback(self.function, positions, args, kwargs, self.backend)
+        matrices = []
+        for k, position in enumerate(positions):
+            x = args[position]
+            if self._pattern:
+                self._pattern.require_shape(np.size(value), np.size(x))
+            forward = pullback is None and self._prefers_forward(x, value)
+            colours, out = self._plan(forward, x, value)
+            if pullback is None and not self._run_batches(position, forward, colours, out, args, kwargs):
+                pullback, forward = _pullback(self.function, positions, args, kwargs, self.backend)[1], False
+                colours, out = self._plan(forward, x, value)
+            if pullback is not None:
+                _rows(pullback, k, colours, out)
+            if self._pattern:
+                matrices.append(self._pattern.expand(out, forward))
+            else:
+                matrices.append((out.T if forward else out).reshape(np.shape(value) + np.shape(x))[()])
+        return tuple(matrices) if isinstance(self.argnums, tuple | list) else matrices[0]
+
+    def _prefers_forward(self, x: Any, value: Any) -> bool:
+        if self.mode != "auto":
+            return self.mode == "forward"
+        columns, rows = self._pattern.least_colours() if self._pattern else (np.size(x), np.size(value))
+        return columns <= rows
+
+    def _plan(self, forward: bool, x: Any, value: Any) -> tuple[Any, Any]:
+        """The colour of each element of the input, or of the result, and room for what the colours give."""
+        coloured, other = (x, value) if forward else (value, x)
+        colours = self._pattern.colours(forward) if self._pattern else np.arange(np.size(coloured))
+        out = np.empty((colours.max(initial=-1) + 1, np.size(other)), np.result_type(x, value))
+        return colours.reshape(np.shape(coloured)), out
+
+    def _run_batches(self, position: int, forward: bool, colours: Any, out: Any, args: Any, kwargs: Any) -> bool:
+        width = next(width for width in (1, WIDTH // 2, WIDTH) if len(out) <= width or width == WIDTH)
+        operands = self.function, position, forward, width, colours, out, *args
+        try:
+            dispatcher_for(_batched, self.function, self.backend)(_batched, operands, kwargs)
+        except UnsupportedError:
+            # If it is more than the batching that fails, the pullback says so.
+            return False
+        return True
+
+
+def _inputs(argnums: Argnums, args: tuple[Any, ...]) -> tuple[tuple[int, ...], tuple[Any, ...]]:
+    wanted = tuple(argnums) if isinstance(argnums, (tuple, list)) else (argnums,)
+    for position in wanted:
+        if not -len(args) <= position < len(args):
+            raise ActivityError(f"argnums names argument {position}, but the call has {len(args)} positional arguments")
+    positions = tuple(position % len(args) for position in wanted)
+    return positions, _replaced(args, {position: _real(args[position], "argument") for position in positions})
+
+
+@implements(Jacobian.__init__)
+def _init_jacobian(self: Any, function: Any, argnums: Any, mode: str, sparsity: Any, backend: str) -> None:
+    self.function, self.argnums, self.mode, self.sparsity, self.backend = function, argnums, mode, sparsity, backend
+
+
+@implements(Jacobian.__call__)
+def _call_jacobian(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Inside another derivative, where nothing is known about the function's effects."""
+    if self.sparsity is not None:
+        raise UnsupportedError("a sparse Jacobian cannot be differentiated again", "Leave `sparsity` out.")
+    argnums = intrinsics.static(self.argnums)
+    positions, args = _inputs(argnums, args)
+    value, pullback = _pullback(self.function, positions, args, kwargs, self.backend)
+    matrices = []
+    for k, position in enumerate(positions):
+        out = np.empty((np.size(value), np.size(args[position])), np.result_type(args[position], value))
+        _rows(pullback, k, np.arange(np.size(value)).reshape(np.shape(value)), out)
+        matrices.append(out.reshape(np.shape(value) + np.shape(args[position]))[()])
+    return tuple(matrices) if isinstance(argnums, (tuple, list)) else matrices[0]
+
+
+def jacobian(
+    f: Callable[..., Any], argnums: Argnums = 0, *, mode: str = "auto", sparsity: Any = None, backend: str = "auto"
+) -> Jacobian:
+    """The Jacobian of `f`, with the shape `output.shape + input.shape`.
+
+    With a `sparsity` pattern, which must cover every entry that can be non-zero, it is a SciPy sparse array.
+    """
+    return Jacobian(f, argnums, mode, sparsity, backend)
+
+
+def hessian(f: Callable[..., Any], argnums: int = 0, *, sparsity: Any = None, backend: str = "auto") -> Jacobian:
+    """The Hessian of `f` for one argument, with the shape `input.shape * 2`."""
+    if isinstance(argnums, (tuple, list)):
+        raise TypeError("a Hessian is for one argument; for a mixed block, use jacobian(grad(f, i), j)")
+    return Jacobian(Gradient(f, argnums, False, False, backend), argnums, "forward", sparsity, backend)
+
+
+class HessianProduct(Derivative):
+    def _suffix(self) -> str:
+        return "_hvp"
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if len(args) < 2:
+            raise TypeError("a Hessian-vector product takes a point, a vector, then the function's other arguments")
+        return self._dispatch(self, args, kwargs)
+
+
+@implements(Derivative.__init__)
+def _init_derivative(self: Any, function: Any, backend: str) -> None:
+    self.function, self.backend = function, backend
+
+
+@implements(HessianProduct.__call__)
+def _call_product(self: Any, x: Any, v: Any, /, *args: Any, **kwargs: Any) -> Any:
+    gradient = Gradient(self.function, 0, False, False, self.backend)
+    return jvp(lambda point: gradient(point, *args, **kwargs), (x,), (v,))[1]
+
+
+def hvp(f: Callable[..., Any], *, backend: str = "auto") -> HessianProduct:
+    """`h(x, v, *args)`: the Hessian of `f` at `x` times `v`, as SciPy's `hessp`."""
+    return HessianProduct(f, backend)
