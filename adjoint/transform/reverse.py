@@ -7,6 +7,7 @@ A scalar, and an array that is only ever read whole, has its cotangent by value.
 from __future__ import annotations
 
 import functools
+import itertools
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -72,6 +73,8 @@ class Reverse(Mirror):
         self.primal = {block: list(block.ops) for block in problem.function.blocks()}
         self.draft = Draft(Function(problem.function.name + "_reverse"))
         self.cotangents: dict[Value, Terms] = defaultdict(dict)
+        # Terms for shadows, held back so that those for the same view are added to it in one pass.
+        self.postponed: dict[tuple[Value, Op | None], Value] = {}
         self.sweeps: dict[Function, Function] = {}
         self.homes = {value: block for block, ops in self.primal.items() for op in ops for value in op.results}
         self.homes.update({param: block for block in self.primal for param in block.params})
@@ -115,7 +118,8 @@ class Reverse(Mirror):
         if term is None or isinstance(target, Constant) or not self.active(target) or is_constant(term, 0):
             return
         if target in self.shadows:
-            self.op("accumulate", [self.shadows[target], term], sums=True)
+            earlier = self.postponed.get((target, frame))
+            self.postponed[target, frame] = self.map("add", earlier, term) if earlier else term
             return
         if target.is_scalar:
             term, frame = self.total(term), None
@@ -123,6 +127,19 @@ class Reverse(Mirror):
         terms[frame] = self.map("add", terms[frame], term) if frame in terms else term
         if target.name and frame in terms and terms[frame].op and terms[frame] is not term:
             terms[frame].name = "d_" + target.name
+
+    def flush(self) -> None:
+        for (target, _), term in self.postponed.items():
+            self.op("accumulate", [self.shadows[target], term], sums=True)
+        self.postponed.clear()
+
+    def _only_adds(self, op: Op) -> bool:
+        """Whether the reverse of an operation does nothing to shadows but add to them."""
+        if op.kind in ("map", "reduce", "primitive", "sum_to", "copy", "broadcast"):
+            return op.result not in self.shadows
+        if op.kind == "if":
+            return all(inner.kind in ("raise", "map") and self._only_adds(inner) for b in op.blocks for inner in b.ops)
+        return op.kind in ("view", "transpose", "reshape", "dim", "load", "raise")
 
     def take(self, value: Value, exact: bool = True) -> tuple[Value | None, Op | None]:
         """A value's whole cotangent, at the place where the value is made."""
@@ -148,11 +165,14 @@ class Reverse(Mirror):
 
     def reverse_block(self, block: Block) -> None:
         self.draft.blocks[self.block] = block
-        for op in reversed(self.primal[block]):
+        ops = self.primal[block][::-1]
+        for op, following in itertools.zip_longest(ops, ops[1:]):
             self.position, start = op.position, len(self.block.ops)
             if effect(op) is Effect.WRITE and op.args[0].is_array:
                 self.op("undo", [])
             getattr(self, "reverse_" + op.kind, self._reverse_other)(op)
+            if following is None or not self._only_adds(following):
+                self.flush()
             self.draft.origins.update(dict.fromkeys(self.block.ops[start:], op))
 
     def _reverse_other(self, op: Op) -> None:
@@ -287,14 +307,14 @@ class Reverse(Mirror):
     def _reverse_region(
         self, primal: Block, block: Block, seeds: list[tuple[Value, Value]], wanted: list[Value]
     ) -> list[Value]:
-        outer, self.cotangents = self.cotangents, defaultdict(dict)
-        position = self.position
+        outer = self.cotangents, self.postponed, self.position
+        self.cotangents, self.postponed = defaultdict(dict), {}
         with self.inside(block):
             for value, seed in seeds:
                 self.give(value, seed)
             self.reverse_block(primal)
             found = [self.take_scalar(value) for value in wanted]
-        self.cotangents, self.position = outer, position
+        self.cotangents, self.postponed, self.position = outer
         return found
 
     def reverse_if(self, op: Op) -> None:

@@ -20,10 +20,10 @@ from adjoint.transform.reverse import Draft
 
 # Elementwise functions that cost less than a trip to memory.
 CHEAP = frozenset(
-    "add subtract multiply scale negative positive divide reciprocal square sqrt absolute fabs sign copysign floor ceil "
-    "trunc rint floor_divide remainder maximum minimum where cast int real imag conjugate complex stop_gradient less "
-    "less_equal greater greater_equal equal not_equal isnan isinf isfinite invert bitwise_and bitwise_or bitwise_xor "
-    "left_shift right_shift".split()
+    "add subtract multiply scale negative positive divide reciprocal square sqrt absolute fabs sign copysign floor "
+    "ceil trunc rint floor_divide remainder maximum minimum where cast int real imag conjugate complex stop_gradient "
+    "less less_equal greater greater_equal equal not_equal isnan isinf isfinite invert bitwise_and bitwise_or "
+    "bitwise_xor left_shift right_shift".split()
 )
 # How long a chain of operations may be recomputed for one value.
 DEEPEST = 24

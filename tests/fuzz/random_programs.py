@@ -70,6 +70,7 @@ numbers = [p, s]
 arrays = [v, y * p]
 table = {0: s, 1: x[0], 2: 0.5, 3: p}
 holder = Holder(u, p)
+actions = [axpy, lambda k, source, target: np.multiply(source, np.cos(k), out=target)]
 """
 
 # The arguments that are differentiated.
@@ -173,6 +174,7 @@ class Writer:
             return self.fill(
                 *("numbers.append(S)", "numbers[j % 2] *= S", "arrays.append(P)", "arrays.append(F(V))"),
                 *("arrays[j % 2] = P", "table[j] = S", "holder.values = P", "holder.weight = S", "arrays.reverse()"),
+                *("actions.reverse()", "actions[j % 2](S, V, P)", "N = actions[0](S, P, P)"),
                 *("R += np.sum(np.array(numbers) ** 2)", "R += sum(k[1] * k[0] for k in arrays)"),
                 depth=depth,
             )

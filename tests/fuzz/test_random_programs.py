@@ -3,10 +3,10 @@
 import os
 
 import pytest
-from hypothesis import HealthCheck, Phase, assume, given, note, seed, settings
-from hypothesis import strategies as st
 from fuzz.program_checks import CHECKS, Oracle, load
 from fuzz.random_programs import write_program
+from hypothesis import HealthCheck, Phase, assume, given, note, seed, settings
+from hypothesis import strategies as st
 
 EXAMPLES = int(os.environ.get("ADJOINT_FUZZ_EXAMPLES", "3"))
 

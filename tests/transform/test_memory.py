@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from transform.oracles import POINT, assert_close, check_first_order, check_pullback, check_second_order, gradient
 
 import adjoint as ad
-from transform.oracles import POINT, assert_close, check_first_order, check_pullback, check_second_order, gradient
 
 
 def bound_overwritten_in_its_loop(x):

@@ -4,9 +4,9 @@ import math
 import sys
 
 import numpy as np
+from transform.oracles import POINT, assert_close, gradient
 
 import adjoint as ad
-from transform.oracles import POINT, assert_close, gradient
 
 
 def profile(f, args, observe):
