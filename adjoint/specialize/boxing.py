@@ -242,7 +242,8 @@ def dynamic(
     """Leave a call until it runs, when its arguments' types and activities are known."""
     if cx.on_trial:
         raise Abandon
-    if function is cx.root and not cx.frames:
+    # Left to the run, the call that is being compiled would come straight back here.
+    if not cx.frames and (function is cx.root or cx.root is not None and not cx.facts.nested):
         calls.refuse(cx, function, reason)
     if not cx.facts.dynamic:
         cx.facts.dynamic = True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -36,7 +37,7 @@ class _Outlined:
 
 
 def _outline(cx: Context, name: Abstract, function: Abstract, inputs: Abstract, request: Request) -> _Outlined:
-    tree = trees.describe(cx, inputs, is_input=True)
+    tree = trees.describe_arguments(cx, inputs)
     leaves = trees.leaves(tree)
     since = next_serial()
     body = Block([leaf.value.like() for leaf in leaves])
@@ -50,7 +51,7 @@ def _outline(cx: Context, name: Abstract, function: Abstract, inputs: Abstract, 
         made: dict[Tree, Abstract] = {leaf: Typed(param, leaf.weak) for leaf, param in zip(leaves, body.params)}
         private = trees.build(cx, tree, made, primal=True)
         copies = _Copies(
-            cx, {node.source: made[node] for node in trees.nodes(tree) if isinstance(node, Node) and node.source}
+            cx, [(node.source, made[node]) for node in trees.nodes(tree) if isinstance(node, Node) and node.source]
         )
         result = calls.call(cx, function, [private])
         assert isinstance(result, Struct)
@@ -99,18 +100,21 @@ def _carried(item: Any, leaf: Leaf) -> Value:
 class _Copies:
     """Inside a derivative, each mutable input is a private copy, so that the same object can be Const elsewhere."""
 
-    def __init__(self, cx: Context, copies: dict[Ref, Abstract]) -> None:
+    def __init__(self, cx: Context, copies: list[tuple[Ref, Abstract]]) -> None:
         self.cx = cx
-        self.virtual = {copy: original for original, copy in copies.items() if isinstance(copy, Ref)}
+        counts = collections.Counter(original for original, _ in copies)
+        cx.entry.require_distinct(counts)
+        self.repeated = {original for original, count in counts.items() if count > 1}
+        self.virtual = {copy: original for original, copy in copies if isinstance(copy, Ref)}
         self.initial = {copy: cx.state[copy] for copy in self.virtual}
         cx.originals.update({copy: cx.originals.get(original, original) for copy, original in self.virtual.items()})
-        cx.touched -= copies.keys()
-        self.real = {original: copy for original, copy in copies.items() if isinstance(copy, Dynamic)}
+        cx.touched -= counts.keys()
+        self.real = [(original, copy) for original, copy in copies if isinstance(copy, Dynamic)]
         self.snapshot = None
         if self.real:
-            originals = [Dynamic(self._boxed(original)) for original in self.real]
+            originals = [Dynamic(self._boxed(original)) for original, _ in self.real]
             self.snapshot = boxing.foreign(
-                cx, shadows.Copies, [*originals, *self.real.values()], shapes.Boxed(), Role.DISCARDS
+                cx, shadows.Copies, [*originals, *(copy for _, copy in self.real)], shapes.Boxed(), Role.DISCARDS
             )
 
     def _boxed(self, original: Ref) -> Value:
@@ -125,6 +129,7 @@ class _Copies:
 
     def write_back(self) -> None:
         cx = self.cx
+        cx.touched |= self.repeated
         for copy, original in self.virtual.items():
             changed = cx.state[copy] is not self.initial[copy]
             seen_twice = original in cx.touched or original.site in cx.facts.heap and original not in cx.entry.origins
@@ -133,7 +138,7 @@ class _Copies:
             if changed:
                 cx.state[original] = self._restored(cx.state[copy])
         if self.snapshot:
-            shared = Const(any(original in cx.touched or original.site in cx.facts.heap for original in self.real))
+            shared = Const(any(original in cx.touched or original.site in cx.facts.heap for original, _ in self.real))
             boxing.foreign(cx, shadows.Copies.write_back, [self.snapshot, shared], None, Role.DISCARDS)
 
 
@@ -176,7 +181,7 @@ def _push_forward(
     cx: Context, name: Abstract, function: Abstract, inputs: Abstract, tangents: Abstract, shared: Any = None
 ) -> Abstract:
     lanes = _lanes(cx, tangents)
-    tree = trees.describe(cx, inputs, is_input=True)
+    tree = trees.describe_arguments(cx, inputs)
     values = [leaf.value for leaf in trees.leaves(tree)]
     given = [v for lane in lanes for v in _matched(cx, tree, lane, values, "tangent", map(cx.shape, values))]
     outlined = _outline(cx, name, function, inputs, Request("forward", 0, 0, len(lanes), _flag(cx, shared)))

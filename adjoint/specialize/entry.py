@@ -9,7 +9,7 @@ from __future__ import annotations
 import enum
 import functools
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -142,6 +142,14 @@ class Entry:
         path, thing = self.paths[value]
         self.guard("{} == {}", path, Fixed(thing))
         return Const(thing)
+
+    def require_distinct(self, refs: Iterable[Ref]) -> None:
+        """Guard that objects from outside which are different now are different on every call."""
+        outside = [ref for ref in refs if ref in self.origins]
+        for cls in dict.fromkeys(ref.cls for ref in outside):
+            paths = [self.origins[ref][0] for ref in outside if ref.cls is cls]
+            if len(paths) > 1:
+                self.guard("len({{" + "id({}), " * len(paths) + "}}) == " + str(len(paths)), *paths)
 
     def peek(self, path: Path, thing: Any) -> Abstract:
         if path not in self._seen:

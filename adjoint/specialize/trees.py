@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from adjoint.errors import ActivityError
+from adjoint.errors import ActivityError, UnsupportedError
 from adjoint.ir.builder import scalar
 from adjoint.ir.nodes import Value, placeholder
 from adjoint.ir.types import differentiable
@@ -79,6 +79,15 @@ def _opened(cx: Context, value: Abstract) -> tuple[Struct, Ref | None] | None:
     return (value, None) if composite else None  # type: ignore[return-value]
 
 
+def describe_arguments(cx: Context, inputs: Abstract) -> Tree:
+    """The structure of a collection of arguments. An object that two of them hold is a node of its own in each."""
+    opened = _opened(cx, cx.force(inputs))
+    if opened is None or opened[0].cls not in (tuple, list, dict):
+        return describe(cx, inputs, is_input=True)
+    content, source = opened
+    return Node(content.cls, content.keys, source, [describe(cx, item, is_input=True) for item in content.items])
+
+
 def describe(cx: Context, value: Abstract, is_input: bool, seen: dict[Ref, Node] | None = None) -> Tree:
     seen = {} if seen is None else seen
     value = cx.force(value)
@@ -108,7 +117,8 @@ def describe(cx: Context, value: Abstract, is_input: bool, seen: dict[Ref, Node]
         thing = cx.entry.paths[value.value][1]
         if isinstance(thing, Sized | float | complex | np.generic) and not _is_discrete(thing):
             what = f"an array of dtype {thing.dtype}" if type(thing) is np.ndarray else f"a {type(thing).__qualname__}"
-            cx.unsupported(f"{what} cannot be differentiated with respect to", "Pass a plain float32 or float64 array.")
+            advice = "Pass floats and plain float32 or float64 arrays, in tuples, lists, dicts or objects."
+            control.fail(cx, UnsupportedError, f"{what} cannot be differentiated with respect to", advice)
     return Inert(value, value is UNBOUND)
 
 
@@ -176,6 +186,8 @@ def collect(cx: Context, tree: Tree, other: Abstract, what: str, found: dict[Tre
         given = dict(zip(content.keys or (), content.items))
         needed = [key for key, item in zip(tree.keys, tree.items) if leaves(item)]
         if content.keys is None or what == "tangent" and any(key not in given for key in needed):
+            mismatch()
+        if tree.cls is dict and what != "shadow" and not given.keys() <= set(tree.keys):
             mismatch()
         parts = [given.get(key, NONE) for key in tree.keys]
     else:

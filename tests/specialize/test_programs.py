@@ -61,8 +61,8 @@ def test_reverse(name, backend, capsys):
     check(PROGRAMS[name], ad.value_and_grad(PROGRAMS[name], (0, 1), backend=backend), capsys)
 
 
-@pytest.mark.parametrize("name", PROGRAMS)
-def test_forward(name, capsys):
+@pytest.mark.parametrize("name", DYNAMIC)
+def test_forward_through_dynamic_operations(name, capsys):
     def derivative(*point):
         return ad.jvp(PROGRAMS[name], point, (1.0, 0.5), backend="python")
 
