@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import threading
 from collections.abc import Callable, Sequence
@@ -9,10 +10,14 @@ from typing import Any
 
 from adjoint import pipeline
 from adjoint.analysis.aliases import Aliases
+from adjoint.diagnostics.nonfinite import check_products, debugging
+from adjoint.diagnostics.report import Report, explain
 from adjoint.errors import UnsupportedError
-from adjoint.ir.nodes import Function, Value
+from adjoint.ir.kinds import Role
+from adjoint.ir.nodes import Function, Op, Value
 from adjoint.ir.rewrite import clone_program
 from adjoint.ir.types import OBJECT, Stack, differentiable
+from adjoint.library.registry import role_of
 from adjoint.runtime import dynamic
 from adjoint.runtime.arrays import overlap
 from adjoint.runtime.residual import run_sweep
@@ -27,6 +32,15 @@ _compiling = threading.RLock()
 Pairs = tuple[tuple[int, int], ...]
 
 
+def _may_have_effects(op: Op) -> bool:
+    if op.kind != "foreign":
+        return op.kind == "dynamic"
+    callee = getattr(op.args[0], "value", None)
+    makes_error = isinstance(callee, type) and issubclass(callee, BaseException)
+    only_looks = op.attrs["role"] is Role.FORMATS or role_of(callee) is Role.DISCARDS
+    return not (op.attrs.get("pure") or makes_error or only_looks)
+
+
 class Specialisation:
     """A call compiled for one set of types, in a variant for each way in which its arrays overlap or are active."""
 
@@ -39,6 +53,7 @@ class Specialisation:
         params, aliases = self.function.params, Aliases(self.function)
         arrays = [k for k, param in enumerate(params) if param.is_array]
         written = {k for k in arrays if aliases.writes.get(aliases.of(params[k]))}
+        self.writes_parameters = bool(written)
         self.pairs = [pair for pair in itertools.combinations(arrays, 2) if written.intersection(pair)]
         self.numeric = [k for k, param in enumerate(params) if param.type != OBJECT and differentiable(param.type)]
         # A tape's buffers overlap in ways that no look at the parameters would show.
@@ -51,6 +66,10 @@ class Specialisation:
         ]
         self.variants: dict[Any, Callable[..., Any]] = {}
 
+    def is_pure(self) -> bool:
+        """Whether nobody could tell one run from several."""
+        return not self.writes_parameters and not any(map(_may_have_effects, self.function.walk()))
+
     def overlaps(self, leaves: Sequence[Any]) -> Pairs:
         return (
             () if self.all_overlap else tuple(pair for pair in self.pairs if overlap(leaves[pair[0]], leaves[pair[1]]))
@@ -60,6 +79,10 @@ class Specialisation:
         """The differentiated program for one variant, and the groups of its values that share memory."""
         with _compiling, deep_recursion():
             function = clone_program(self.function)
+            for op in function.walk():
+                if "sweep" in op.attrs:
+                    # Residuals of other variants may still be about, and need the sweeps that they were made for.
+                    op.attrs["sweep"] = dataclasses.replace(op.attrs["sweep"])
             values = list(function.params)
             if varied:
                 function.contiguous = frozenset()
@@ -79,14 +102,24 @@ class Specialisation:
         varied = (
             tuple(tuple(k for k in self.numeric if table.is_varied(leaves[k])) for table in tables) if tables else ()
         )
-        code = self.variants.get((overlaps, varied))
+        key = overlaps, varied, debugging.get()
+        code = self.variants.get(key)
         if code is None:
             function, groups = self.build(overlaps, varied)
             with _compiling, deep_recursion():
-                forced = self.all_overlap and self.backend
-                backend = forced or pipeline.choose_backend(function, self.backend, self.modes is not None)
-                code = self.variants[overlaps, varied] = pipeline.generate(function, groups, backend)
+                if debugging.get():
+                    check_products(function)
+                code = self.variants[key] = pipeline.generate(function, groups, self._backend_for(function))
         return code(*leaves, *tables)
+
+    def _backend_for(self, function: Function) -> str:
+        if self.all_overlap:
+            return self.backend
+        return pipeline.choose_backend(function, self.backend, self.modes is not None)
+
+    def explain(self, leaves: tuple[Any, ...]) -> Report:
+        function, _ = self.build(self.overlaps(leaves))
+        return explain(self.function, function, self._backend_for(function))
 
 
 class Dispatcher:

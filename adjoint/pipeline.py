@@ -14,11 +14,12 @@ from adjoint.ir.rewrite import clone_program
 from adjoint.ir.verifier import verify
 from adjoint.optimize.dead import remove_dead
 from adjoint.optimize.induction import replace_counters
-from adjoint.optimize.signatures import trim_signatures
 from adjoint.optimize.inline import inline_calls
+from adjoint.optimize.signatures import trim_signatures
 from adjoint.optimize.simplify import simplify
 from adjoint.runtime.residual import Sweep
 from adjoint.specialize.program import apply_rule
+from adjoint.transform.batch import outline_batches
 from adjoint.transform.closures import close_functions
 from adjoint.transform.derive import Tools, differentiate_dynamic, expand_derivatives
 from adjoint.transform.exits import remove_exits
@@ -65,6 +66,7 @@ def flatten(function: Function) -> None:
 def differentiate(function: Function, groups: Groups, levels: Sequence[tuple[str, Value, list[Value]]] = ()) -> None:
     """Expand the derivatives in a function, then apply those of `levels`: (mode, table, varied values)."""
     tools = Tools(apply_rule, flatten, settings.restore)
+    outline_batches(function)
     expand_derivatives(function, groups, tools)
     for mode, table, varied in levels:
         inline_calls(function)

@@ -57,7 +57,7 @@ def _batched(
 
 def _pullback(function: Any, positions: Any, args: Any, kwargs: Any, backend: str) -> tuple[Any, Any]:
     def run(*inputs: Any) -> Any:
-        return _evaluate(function, *_replaced(args, dict(zip(positions, inputs))), **kwargs)
+        return _evaluate(function, *_replaced(args, dict(zip(intrinsics.static(positions), inputs))), **kwargs)
 
     return vjp(run, *(args[position] for position in positions), backend=backend)
 

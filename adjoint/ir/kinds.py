@@ -104,6 +104,7 @@ class Request:
         forward   a tangent for each input      a tangent for each output
         reverse   a seed for each output        a cotangent for each input
         split     nothing                       a pullback, which maps seeds to cotangents (one lane only)
+        batch     a copy of each input          a copy of each output (the callee is one lane of a derivative)
 
     If `shared`, inputs that overlap in memory have derivatives that overlap in the same way.
     """

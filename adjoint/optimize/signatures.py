@@ -27,7 +27,8 @@ def trim_signatures(entry: Function) -> None:
 
 
 def _trim_results(function: Function, calls: list[Op], used: set[Value], replaced: dict[Value, Value]) -> None:
-    body, kept = function.body, {}
+    body = function.body
+    kept: dict[Value, int] = {}
     for k, value in enumerate(body.yields):
         if not any(op.results[k] in used for op in calls):
             continue

@@ -139,13 +139,15 @@ class _Lowering:
         return self.select(self.apply("greater", x, self.number(0)), self.number(1), below)
 
     def scale(self, a: str, b: str) -> str:
-        """Only a NaN needs a second look, and a branch keeps that off the chain of dependent operations."""
+        """Only a NaN needs a second look. In scalar code, a branch keeps that off the chain of dependent operations."""
         zero, product = self.number(0), self.apply("multiply", a, b)
 
         def repaired() -> list[str]:
             either = self.both(self.apply("equal", a, zero), self.apply("equal", b, zero), "or")
             return [self.select(either, zero, product)]
 
+        if self.attrs.get("fused"):
+            return repaired()[0]
         is_number = self.apply("equal", product, product)
         return self.asm.choose(is_number, [self.type], lambda: [product], repaired, likely=True)[0]
 

@@ -140,7 +140,7 @@ class _Fuser(Builder):
         return len(ops) <= MOST_REPEATED and not slow
 
     def common_shape(self, shapes: Sequence[list[Value]], checked: bool) -> list[Value]:
-        result = list(max(shapes, key=len))
+        result = max(shapes, key=len).copy()
         for shape in shapes:
             for k, length in enumerate(shape, len(result) - len(shape)):
                 if identity(length) != identity(result[k]):
@@ -247,6 +247,7 @@ class _Fuser(Builder):
                     found[node] = self.load(views[node], index, **self.access(views[node]))
                 elif op.kind == "map":
                     attrs = {key: setting for key, setting in op.attrs.items() if key not in ("name", "checked")}
+                    attrs["fused"] = True
                     found[node] = self.map(op.name, *(found.get(a, a) for a in op.args), dtype=node.dtype, **attrs)
                 else:
                     found[node] = found.get(op.args[0], op.args[0])

@@ -92,7 +92,7 @@ class _Affine:
 def _version(builder: Builder, loop: Op) -> None:
     fast = clone_op(loop, {})
     [body], (start, stop, step) = fast.blocks, fast.args[:3]
-    affine, tests = _Affine(body), []
+    affine, tests = _Affine(body), list[Value]()
     ends = start, builder.map("subtract", stop, step)
     for op in body.ops:
         if op.kind in ("load", "store", "increment") and op.args[0] not in affine.inner:

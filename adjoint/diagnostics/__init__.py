@@ -1,0 +1,1 @@
+"""Answers for the user about a derivative: what it does, and where it goes wrong."""

@@ -1,0 +1,133 @@
+"""`explain`: for each line of the user's source, what is active, what is cached and why, and what is not native."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from adjoint.analysis.activity import Activity
+from adjoint.analysis.aliases import Aliases, root_of
+from adjoint.ir.kinds import Effect, effect
+from adjoint.ir.nodes import Constant, Function, Op, Value
+from adjoint.ir.position import Position
+from adjoint.ir.types import OBJECT
+from adjoint.runtime.naming import public_name
+
+
+@dataclass(slots=True)
+class Line:
+    position: Position
+    marks: dict[str, str] = field(default_factory=dict)
+    notes: dict[str, None] = field(default_factory=dict)
+
+    def remarks(self) -> list[str]:
+        return [_list_marks(self.marks)] * bool(self.marks) + list(self.notes)
+
+
+@dataclass(slots=True)
+class Report:
+    """Shown as text by `str` and `print`, and as a table in a notebook."""
+
+    title: str
+    backend: str
+    arguments: dict[str, str]
+    lines: list[Line]
+
+    def _head(self) -> list[str]:
+        return [f"{self.title} runs on {self.backend}", f"arguments: {_list_marks(self.arguments)}"]
+
+    def __str__(self) -> str:
+        rows = self._head()
+        for line in self.lines:
+            rows.append(f"{line.position.place}  {line.position.text}")
+            rows += [f"    {remark}" for remark in line.remarks()]
+        return "\n".join(rows)
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        def row(line: Line) -> str:
+            remarks = "<br>".join(map(html.escape, line.remarks()))
+            cells = html.escape(line.position.place), f"<code>{html.escape(line.position.text)}</code>", remarks
+            return "<tr>" + "".join(f'<td style="text-align: left">{cell}</td>' for cell in cells) + "</tr>"
+
+        return f"<p>{'<br>'.join(map(html.escape, self._head()))}</p><table>{''.join(map(row, self.lines))}</table>"
+
+
+def _list_marks(marks: dict[str, str]) -> str:
+    return ", ".join(f"{name}: {mark}" for name, mark in marks.items())
+
+
+def explain(primal: Function, differentiated: Function, backend: str) -> Report:
+    """Report on a program, given as it is before and after its derivatives are expanded."""
+    lines: dict[tuple[str, int], Line] = {}
+
+    def line_of(op: Op) -> Line:
+        assert op.position is not None
+        return lines.setdefault((op.position.file, op.position.line), Line(op.position))
+
+    derivatives = [op for op in primal.walk() if op.kind == "derive"]
+    function = derivatives[0].attrs["callee"] if derivatives else primal
+    request = derivatives[0].attrs["request"] if derivatives else None
+    inputs = function.params[: request.inputs] if request else []
+    outputs = function.body.yields[len(function.body.yields) - request.outputs :] if request else []
+    active = Activity(function, Aliases(function), inputs, outputs)
+
+    def marks(values: list[Value]) -> Iterator[tuple[str, str]]:
+        for value in values:
+            if value.name.isidentifier():
+                yield value.name, "Const" if not active(value) else "Active" if value.is_scalar else "Duplicated"
+
+    for op in function.walk():
+        if op.position and op.kind != "if":
+            written = [root_of(op.args[0])] if effect(op) is Effect.WRITE else []
+            shown = op.blocks[0].params[:1] if op.kind == "loop" else op.results + written
+            line_of(op).marks.update(marks(shown))
+    dynamic = None
+    for block in differentiated.blocks():
+        for op in block.ops:
+            if op.position and op.kind == "push":
+                line_of(op).notes[_cached(op, block.ops)] = None
+            elif op.position and op.kind == "dynamic" and op.attrs["levels"]:
+                dynamic = dynamic or op.position
+                line_of(op).notes[_dynamic(op)] = None
+    ordered = sorted(lines.values(), key=lambda line: (line.position.file, line.position.line))
+    return Report(function.name, _backend(backend, dynamic), dict(marks(function.params)), ordered)
+
+
+def _backend(backend: str, dynamic: Position | None) -> str:
+    if dynamic is None:
+        return "the native back end" if backend == "native" else "the Python back end"
+    if backend == "native":
+        return f"the native back end, which calls into Python for dynamic operations, the first at {dynamic.place}"
+    return f"the Python back end, because of dynamic operations, the first at {dynamic.place}"
+
+
+def _cached(push: Op, siblings: list[Op]) -> str:
+    value, source = push.args[1], push.args[1].op
+    name = f"`{value.name}`" if value.name else "a value"
+    if source is None:
+        return f"cached: {name}, which changes on each trip or call"
+    if source.blocks:
+        return f"cached: {name}, which comes out of a branch or an inner loop"
+    if source.kind in ("load", "copy") and not (source.kind == "copy" and value.name):
+        array = root_of(source.args[0])
+        what = f"{'an element' if value.is_scalar else 'part'} of `{array.name or 'an array'}`"
+        later = siblings[siblings.index(push) :]
+        here = any(effect(op) is Effect.WRITE and op.args[0] is source.args[0] for op in later)
+        return f"cached: {what}, " + ("overwritten here and restored by the sweep" if here else "overwritten later")
+    return f"cached: {name}, the result of `{source.name}`, which would cost more to compute again"
+
+
+def _dynamic(op: Op) -> str:
+    callee, *args = op.args[len(op.attrs["levels"]) :]
+    name = f"`{public_name(callee.value)}`" if isinstance(callee, Constant) else "this call"
+    unknown = [
+        f"`{arg.name}`" for arg in args if arg.name and arg.type == OBJECT and not (arg.op and arg.op.kind == "box")
+    ]
+    if reason := op.attrs.get("reason"):
+        return f"dynamic: {name} is not native, because {reason.problem}"
+    if unknown:
+        return f"dynamic: {name} is not native, because the type of {' and '.join(unknown)} is known only at run time"
+    return f"dynamic: {name} is not native; it is compiled, or just run, when its arguments are known"
