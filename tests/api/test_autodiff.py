@@ -124,6 +124,7 @@ def test_one_list_twice_with_one_shadow(autodiff):
         return a[0] * a[0] * b[0]
 
     items, shadow = [2.0], [1.0]
+    autodiff(Reverse, f, Duplicated([2.0], [0.0]), Duplicated([2.0], [0.0]))
     assert autodiff(Forward, f, Duplicated(items, shadow), Duplicated(items, shadow)) == (8.0, 12.0)
     autodiff(Reverse, f, Duplicated(items, shadow), Duplicated(items, shadow))
     assert shadow == [13.0]

@@ -115,6 +115,22 @@ def test_overlapping_arguments_that_are_only_read_get_partial_derivatives(backen
     assert_array_equal(derivative(np.broadcast_to(x[1], 3), x), [4 * x, [4.0] * 3])
 
 
+def test_one_list_as_two_arguments_gets_partial_derivatives(backend):
+    def f(a, b):
+        return a[0] * a[0] * b[0]
+
+    items = [2.0]
+    assert ad.grad(f, (0, 1), backend=backend)(items, items) == ([8.0], [4.0])
+    assert ad.jvp(f, (items, items), ([0.0], [1.0]), backend=backend) == (8.0, 4.0)
+
+
+def test_an_object_that_one_argument_holds_twice_has_one_gradient_whatever_came_before(backend):
+    derivative, items = ad.grad(lambda pair: pair[0][0] ** 2 * pair[1][0], backend=backend), [2.0]
+    assert derivative([[2.0], [2.0]]) == [[8.0], [4.0]]
+    first, second = derivative([items, items])
+    assert first is second and first == [12.0]
+
+
 @pytest.mark.parametrize("argnums", [0, 1, (0, 1)])
 def test_overlapping_arguments_that_are_written_are_refused(backend, argnums):
     def f(a, b):
@@ -139,6 +155,8 @@ def test_overlapping_arguments_that_are_written_are_refused(backend, argnums):
         (lambda: ad.grad(line, (0, -1))(1.0), ad.ActivityError, "twice"),
         (lambda: ad.grad(line)("1"), ad.ActivityError, "str"),
         (lambda: ad.grad(line)(np.ones(2)), ad.ActivityError, "real scalar"),
+        (lambda: ad.grad(np.sum)(np.ma.ones(2)), ad.UnsupportedError, "MaskedArray"),
+        (lambda: ad.vjp(lambda x: {"a": x}, 1.0)[1]({"b": 1.0}), ad.ActivityError, "structure"),
         (lambda: ad.grad(line)(1j), ad.ActivityError, "real scalar"),
         (lambda: ad.grad(lambda x: None)(1.0), ad.ActivityError, "real scalar"),
         (lambda: ad.grad(line, has_aux=True)(1.0), ad.ActivityError, "pair"),

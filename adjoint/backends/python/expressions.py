@@ -197,6 +197,8 @@ class Expressions:
     def elementwise(self, op: Op) -> str:
         name, result, texts = op.name, op.result, [self(arg) for arg in op.args]
         dtype = op.args[-1].dtype
+        if op.attrs.get("exact") and name != "int":
+            texts = [f"int({text})" if _is_numpy(arg) else text for text, arg in zip(texts, op.args)]
         if "function" in op.attrs:
             return self.helper(op.attrs["function"], *texts)
         on_truths = dtype.kind == "b" and name in ("add", "multiply")
@@ -217,6 +219,8 @@ class Expressions:
         match name:
             case "negative":
                 return f"-{texts[0]}"
+            case "remainder" if result.type == INT:
+                return f"{texts[0]} % ({texts[1]} or 1)"
             case "invert":
                 return f"not {texts[0]}" if result.type == BOOL else f"~{texts[0]}"
             case "absolute" if op.attrs.get("exact"):
@@ -240,4 +244,5 @@ class Expressions:
                 return f"np.array({part})" if result.is_array else part
             case "complex":
                 return self.helper(arrays.make_complex, *texts)
-        return f"np.{name}({', '.join(texts)})"
+        # A NumPy integer would wrap around in the exact arithmetic that may follow.
+        return f"int(np.{name}({', '.join(texts)}))" if result.type == INT else f"np.{name}({', '.join(texts)})"

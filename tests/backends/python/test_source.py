@@ -58,6 +58,19 @@ def test_the_users_text_stays_text(backend, capsys):
     assert capsys.readouterr().out == printed
 
 
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda a, b: (a % b) * a * a * a,
+        lambda a, b: divmod(a * a * a, b),
+        lambda a, b: len(range(0, a, b)) * a * a,
+        lambda a, b: [a + k for k in range(b)][2] * a * a,
+    ],
+)
+def test_integers_are_unbounded(f):
+    assert ad.differentiable(f, backend="python")(10**7 + 1, 7) == f(10**7 + 1, 7)
+
+
 def test_a_long_chain_of_elifs(tmp_path):
     arms = "".join(f"    elif x < {k}:\n        y = {k} * x\n" for k in range(1, 120))
     f = define(tmp_path, f"def f(x):\n    if x < 0:\n        y = x\n{arms}    else:\n        y = x\n    return y\n")
