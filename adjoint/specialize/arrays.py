@@ -202,6 +202,8 @@ def _ndim_of(cx: Context, array: Abstract) -> Abstract:
 
 @intrinsic(np.ndarray.dtype, np.generic.dtype)
 def _dtype_of(cx: Context, array: Abstract) -> Abstract:
+    if isinstance(array, Dynamic) and array.value in cx.entry.paths:
+        return classes.unwrapped(cx, array, "dtype")
     return Const(_typed(array).dtype)
 
 

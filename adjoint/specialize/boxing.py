@@ -116,7 +116,10 @@ def constant(cx: Context, value: Abstract, force: bool = True, demand: bool = Fa
     if demand and isinstance(value, Typed) and value.value.is_scalar and value.value.dtype.kind in "iu":
         return cx.entry.fix(value.value)
     if isinstance(value, Ref) and value.cls is list and force and not cx.is_packed(value):
-        value = cx.content(value)
+        # The list counts as read only if its contents turn out to be of use.
+        found = constant(cx, cx.held(cx.state, value) or UNBOUND, force, demand)
+        cx.touched.update([value] if found else [])
+        return found
     if isinstance(value, Struct) and issubclass(value.cls, tuple | slice | range | list):
         items = []
         for item in value.items:

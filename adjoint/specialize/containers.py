@@ -33,6 +33,8 @@ from adjoint.specialize.values import (
 )
 
 _BUILT_IN = (list, tuple, dict)
+# The derivative of a choice among n numbers by branches has n * n operations, so more than these go in an array.
+MOST_BRANCHED = 4
 
 
 def static_items(cx: Context, value: Abstract) -> list[Abstract] | None:
@@ -294,6 +296,14 @@ def _pick(cx: Context, items: list[Abstract], index: Value, what: str) -> Abstra
         control.fail(cx, IndexError, f"{what} index out of range")
     control.fail_if(cx, outside, IndexError, f"{what} index out of range")
     index = cx.map("where", cx.map("less", index, 0), cx.map("add", index, count), index)
+
+    typed = [as_typed(cx.force(item)) for item in items] if count > MOST_BRANCHED else [None]
+    scalars = [item for item in typed if item and item.value.is_scalar]
+    if len(scalars) == count and len({(item.value.type, item.weak) for item in scalars}) == 1:
+        table = cx.alloc([integer(count)], scalars[0].value.dtype)
+        for k, item in enumerate(scalars):
+            cx.op("store", [table, integer(k), item.value])
+        return Typed(cx.load(table, [index]), scalars[0].weak)
 
     def bisect(low: int, high: int) -> Abstract:
         middle = (low + high) // 2

@@ -49,6 +49,8 @@ class Facts:
     heap: set[int] = field(default_factory=set)
     # Sites of packed lists, and the shapes of their items.
     packed: dict[int, Any] = field(default_factory=dict)
+    # Sites of long lists from outside that cannot come in as arrays.
+    unpacked: set[int] = field(default_factory=set)
     # The attributes of modules, classes and functions that the program assigns, as (identity of namespace, name).
     assigned: set[tuple[int, str]] = field(default_factory=set)
     # Sites of calls that recur.
@@ -180,7 +182,10 @@ class Context(Builder):
 
     def escape(self, ref: Ref) -> NoReturn:
         """Start again, with this object real from its creation."""
-        self.facts.heap.update(self.frozen.get(ref, [ref.site]))
+        if ref in self.entry.origins and self.is_packed(ref):
+            self.facts.unpacked.add(ref.site)
+        else:
+            self.facts.heap.update(self.frozen.get(ref, [ref.site]))
         raise Restart
 
     def loosen(self, ref: Ref) -> NoReturn:

@@ -210,7 +210,7 @@ class Entry:
 
     def _pack(self, ref: Ref, path: Path, thing: Any) -> bool:
         """Take a long list of numbers of one class as an array, if nothing can change it unseen."""
-        if ref.cls is not list or self.facts.dynamic or self.facts.nested:
+        if ref.cls is not list or self.facts.dynamic or self.facts.nested or ref.site in self.facts.unpacked:
             return False
         known, classes = scalar_type(thing[0]), set(map(type, thing))
         if not known or len(classes) > 1 or classes == {int} and max(map(abs, thing)) >= 2**63:

@@ -17,7 +17,7 @@ from adjoint.runtime import syntax
 from adjoint.specialize import boxing, control
 from adjoint.specialize.context import Context, Decline
 from adjoint.specialize.entry import Fixed, is_constant_object
-from adjoint.specialize.values import Abstract, Const, Kwargs, Ref, Typed, sample, scalar_type
+from adjoint.specialize.values import Abstract, Const, Kwargs, Ref, Typed, class_of, sample, scalar_type
 
 _OPERATORS = [
     f for name, f in vars(operator).items() if name in operator.__all__ and isinstance(f, types.BuiltinFunctionType)
@@ -57,6 +57,9 @@ def fold(cx: Context, function: Any, args: Sequence[Abstract], kwargs: Kwargs) -
         return control.split_all(cx, args, lambda *chosen: _evaluate(cx, function, chosen, kwargs, True))
     in_place = function in (operator.iadd, operator.imul, operator.getitem, operator.is_, operator.is_not)
     if in_place and any(isinstance(cx.force(arg), Ref) for arg in args):
+        raise Decline
+    if function in (operator.getitem, len) and args and class_of(cx.force(args[0])) is tuple:
+        # Its items need not be looked at, which would cost guards.
         raise Decline
     return _evaluate(cx, function, args, kwargs, False)
 

@@ -16,7 +16,7 @@ import numpy as np
 from adjoint.ir.builder import TRUE, integer
 from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Constant, Value
-from adjoint.ir.types import OBJECT, Scalar, Type
+from adjoint.ir.types import OBJECT, Scalar, Type, differentiable
 from adjoint.library import intrinsics as library
 from adjoint.library import sequences
 from adjoint.runtime import structure
@@ -107,6 +107,22 @@ def outside_contents(column: Value, weak: bool, size: Value) -> Struct:
     return _content(Layout(shapes.Leaf(Scalar(column.dtype), weak)), size, [column])
 
 
+def floats_in(cx: Context, ref: Ref) -> tuple[Layout, Value] | None:
+    """The layout of a list of floats of one class, and a view of them."""
+    layout, size, columns = _open(cx, ref)
+    if not isinstance(layout.item, shapes.Leaf) or not isinstance(type := layout.item.type, Scalar):
+        return None
+    return (layout, _head(cx, columns[0], size)) if differentiable(type) else None
+
+
+def over_array(cx: Context, layout: Layout, array: Value) -> Abstract:
+    """A list of the items of an array. It becomes real if it is written."""
+    ref = Ref(cx.site(), list)
+    cx.frozen.pop(ref, None)
+    cx.state[ref] = _content(layout, cx.dim(array, 0), [array])
+    return real_copy(cx, ref) if ref.site in cx.facts.heap else ref
+
+
 def length(cx: Context, ref: Ref) -> Value:
     return _open(cx, ref)[1]
 
@@ -138,7 +154,7 @@ def get(cx: Context, ref: Ref, key: Abstract) -> Abstract:
 
 
 def _open_to_write(cx: Context, ref: Ref) -> tuple[Layout, Value, list[Value]]:
-    if ref in cx.frozen or ref in cx.entry.origins:
+    if ref in cx.frozen or ref.site not in cx.facts.packed:
         cx.escape(ref)
     return _open(cx, ref)
 

@@ -15,7 +15,7 @@ from adjoint.ir.builder import scalar
 from adjoint.ir.nodes import Value, placeholder
 from adjoint.ir.types import differentiable
 from adjoint.runtime.structure import CELLS, is_record_class
-from adjoint.specialize import boxing, calls, control, iteration, numeric
+from adjoint.specialize import boxing, calls, control, iteration, numeric, packing
 from adjoint.specialize.context import Context, Decline
 from adjoint.specialize.values import (
     FLOATING,
@@ -98,6 +98,8 @@ def describe(cx: Context, value: Abstract, is_input: bool, seen: dict[Ref, Node]
         return Leaf(value.real, not any(kind & STRONG for kind in floats)) if floats else Inert(value)
     if not is_input and isinstance(value, Choice | Dynamic) and class_of(value) is not str:
         return Leaf(boxing.box(cx, value))
+    if is_input and cx.is_packed(value) and (floats := packing.floats_in(cx, value)):
+        return seen.setdefault(value, Node(list, floats[0], value, [Leaf(floats[1])]))
     if opened := _opened(cx, value):
         content, source = opened
         if source in seen:
@@ -148,6 +150,13 @@ def build(cx: Context, tree: Tree, made: dict[Tree, Abstract], primal: bool = Fa
     if isinstance(tree, Inert):
         return tree.value if primal or tree.essential else NONE
     assert isinstance(tree, Node)
+    if tree.source and isinstance(tree.keys, packing.Layout):
+        array = made[tree.items[0]]
+        assert isinstance(array, Typed)
+        made[tree] = packing.over_array(cx, tree.keys, array.value)
+        if primal and isinstance(made[tree], Dynamic):
+            cx.escape(tree.source)
+        return made[tree]
     if tree.source is None:
         return Struct(tree.cls, tuple(build(cx, item, made, primal) for item in tree.items), tree.keys)
     cyclic = any(tree in nodes(item) for item in tree.items if isinstance(item, Node))
@@ -175,6 +184,11 @@ def collect(cx: Context, tree: Tree, other: Abstract, what: str, found: dict[Tre
         return
     found[tree] = None if is_none(other) else other
     if isinstance(tree, Leaf) or is_none(other):
+        return
+    if tree.source and isinstance(tree.keys, packing.Layout):
+        if not (cx.is_packed(other) and packing.floats_in(cx, other)):
+            cx.escape(tree.source)
+        found[tree.items[0]] = other
         return
     opened = _opened(cx, other)
     if opened is None and isinstance(other, Dynamic | Choice):

@@ -91,3 +91,43 @@ def endless_generators_in_step(x, y):
     for a, b in zip((x * k for k in itertools.count()), (y * k for k in itertools.count())):
         if a > 2:
             return b
+
+
+def class_statement(x, y):
+    class Local:
+        pass
+
+    return x * y
+
+
+def evaluation(x, y):
+    return eval("x * y")
+
+
+def _walk(x, n):
+    yield x
+    if n > 0:
+        yield from _walk(x * x, n - 1)
+
+
+def generator_that_calls_itself(x, y):
+    return sum(_walk(x * y, int(y) + 1))
+
+
+def _guarded(x):
+    try:
+        yield x
+    finally:
+        print("closed")
+
+
+def yield_inside_try(x, y):
+    return sum(_guarded(x * y))
+
+
+class _Metres(float):
+    pass
+
+
+def number_subclass(x, y):
+    return _Metres(x) * y
