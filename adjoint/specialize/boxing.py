@@ -77,7 +77,7 @@ def box(cx: Context, value: Abstract, copies: Copies | None = None) -> Value:
 
 
 def _changes_when_shown(cls: type) -> bool:
-    codes = (getattr(getattr(cls, name), "__code__", None) for name in ("__repr__", "__str__", "__format__"))
+    codes = (getattr(getattr(cls, name), "__code__", None) for name in ("__repr__", "__str__", "__format__", "__lt__"))
     return any(code and dis.opmap["STORE_ATTR"] in code.co_code[::2] for code in codes)
 
 

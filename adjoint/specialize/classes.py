@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from adjoint.errors import UnsupportedError
 from adjoint.ir.kinds import Role
 from adjoint.library import registry
 from adjoint.library.registry import Owner, owner_of_file
@@ -138,7 +139,7 @@ def get_attribute(cx: Context, owner: Abstract, key: Abstract, default: Abstract
             )
         return default
 
-    if isinstance(owner, Const) and not isinstance(find_member(type(owner.value), name), _METHODS):
+    if isinstance(owner, Const) and not _is_method_of(owner.value, name):
         return _of_constant(cx, owner.value, name) or missing()
     if isinstance(owner, Struct) and (part := _of_struct(cx, owner, name)):
         return part
@@ -182,6 +183,12 @@ def get_attribute(cx: Context, owner: Abstract, key: Abstract, default: Abstract
     raise Decline
 
 
+def _is_method_of(thing: Any, name: str) -> bool:
+    """Whether an attribute is a method of the object's class. A class's own members hide those of `type`."""
+    hidden = isinstance(thing, type) and find_member(thing, name) is not MISSING
+    return not hidden and isinstance(find_member(type(thing), name), _METHODS)
+
+
 def _of_constant(cx: Context, thing: Any, name: str) -> Abstract | None:
     if isinstance(thing, type) and (found := member(cx, thing, name)) is not MISSING and thing.__module__ != "builtins":
         return _bind(cx, found, None, thing, name)
@@ -220,7 +227,8 @@ def _of_struct(cx: Context, struct: Struct, name: str) -> Abstract | None:
     if struct.cls is types.FunctionType:
         origin = struct.items[0]
         if isinstance(origin, Lazy) and hasattr(origin.sample, name):
-            return cx.entry.peek(attribute_path(origin.path, name), getattr(origin.sample, name))
+            assigned = variables.read_attribute(cx, origin.sample, name)
+            return assigned or cx.entry.peek(attribute_path(origin.path, name), getattr(origin.sample, name))
         if name in ("__name__", "__qualname__"):
             return Const(dict(struct.keys.names).get(name) or getattr(struct.keys.code.thing, "co_" + name.strip("_")))
     return None
@@ -279,6 +287,12 @@ def set_attribute(cx: Context, owner: Abstract, key: Abstract, value: Abstract) 
     cls = class_of(owner)
     if isinstance(owner, Const) and isinstance(owner.value, types.ModuleType | type | types.FunctionType):
         return variables.write_attribute(cx, owner.value, boxing.static(cx, key), value)
+    if isinstance(owner, Struct) and cls is types.FunctionType:
+        if not isinstance(origin := owner.items[0], Lazy):
+            problem = "a function that is defined in differentiated code cannot be given attributes"
+            control.fail(cx, UnsupportedError, problem, "Keep the state in a `nonlocal` variable or an object.")
+        cx.entry.guard("{} is {}", origin.path, Fixed(origin.sample))
+        return variables.write_attribute(cx, origin.sample, boxing.static(cx, key), value)
     if cls is np.ndarray and boxing.static(cx, key) in ("real", "imag") and isinstance(owner, Typed):
         if owner.value.dtype.kind != "c" and boxing.static(cx, key) == "imag":
             control.fail(cx, TypeError, "array does not have imaginary part to set")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import types
 from typing import Any
 
 from adjoint.ir.builder import integer
@@ -366,7 +367,7 @@ def binary(cx: Context, name: str, left: Abstract, right: Abstract) -> Abstract:
             same = calls.invoke(cx, library.same_items, left, right)
             return same if name == "eq" else calls.invoke(cx, operator.not_, same)
     if name in ("eq", "ne", "lt", "le", "gt", "ge") and not is_array(left) and not is_array(right):
-        if {class_of(left), class_of(right)} & {str, list, tuple, dict}:
+        if {class_of(left), class_of(right)} & {str, list, tuple, dict, types.SimpleNamespace}:
             if name in ("eq", "ne") and (as_typed(left) or as_typed(right)):
                 return Const(name == "ne")
             return boxing.look(cx, getattr(operator, name), [left, right])

@@ -120,7 +120,7 @@ class Interpreter:
         return variables.read_global(self.cx, self.frame.namespace, op.attrs["variable"], self.owner)
 
     def op_set_global(self, op: Op, value: Abstract) -> None:
-        variables.write_cell(self.cx, variables.global_cell(self.cx, self.frame.namespace, op.attrs["variable"]), value)
+        variables.write_global(self.cx, self.frame.namespace, op.attrs["variable"], value)
 
     def op_call(self, op: Op, function: Abstract, *operands: Abstract) -> Abstract:
         passing = op.attrs["passing"]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import io
 import operator
+import types
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from adjoint.specialize.values import (
     Choice,
     Const,
     Dynamic,
+    Lazy,
     Number,
     Ref,
     Struct,
@@ -30,7 +32,6 @@ from adjoint.specialize.values import (
     as_typed,
     class_of,
     is_array,
-    is_none,
     wrap,
 )
 
@@ -87,9 +88,9 @@ def _derives_inequality(cls: type | None) -> bool:
 def _is_plain(value: Abstract) -> bool:
     """Whether a value has no operators beyond those already tried."""
     cls = class_of(value)
-    return (
-        bool(numeric.as_operand(value)) or is_none(value) or cls is object or cls is not None and is_record_class(cls)
-    )
+    if numeric.as_operand(value) or cls in (types.NoneType, types.FunctionType, object):
+        return True
+    return cls is not None and cls is not types.SimpleNamespace and is_record_class(cls)
 
 
 def _first_implemented(
@@ -171,8 +172,10 @@ def _is_same(cx: Context, left: Abstract, right: Abstract) -> Abstract:
     if isinstance(left, Const) and isinstance(right, Const):
         return Const(left.value is right.value)
     first, second = class_of(left), class_of(right)
-    if first and second and first is not second:
-        return Const(False)
+    if left is right or first and second and first is not second:
+        return Const(left is right)
+    if isinstance(left, Struct) and isinstance(right, Struct) and first is types.FunctionType:
+        return _is_same_function(cx, left, right)
     if isinstance(left, Ref) and isinstance(right, Ref):
         for ref in (left, right):
             if ref in cx.frozen and left != right:
@@ -189,6 +192,21 @@ def _is_same(cx: Context, left: Abstract, right: Abstract) -> Abstract:
             cx.all([cx.map("equal", *pair) for pair in zip(_identity(cx, a.value), _identity(cx, b.value))]), True
         )
     return boxing.look(cx, operator.is_, [left, right])
+
+
+def _is_same_function(cx: Context, left: Struct, right: Struct) -> Abstract:
+    """A function made here has no identity of its own, so its definition and its cells stand for one."""
+    if left.keys != right.keys:
+        return Const(False)
+    if isinstance(left.items[0], Lazy) and isinstance(right.items[0], Lazy):
+        return boxing.look(cx, operator.is_, [left, right])
+    return Const(left.items[3:] == right.items[3:])
+
+
+@intrinsic(id)
+def _id(cx: Context, value: Abstract) -> Abstract:
+    """The object has to be real, so that no other takes its address."""
+    return boxing.foreign(cx, id, [Dynamic(boxing.box(cx, value))], shapes.Leaf(INT, True), Role.DISCARDS)
 
 
 def _identity(cx: Context, value: Value) -> list[Value]:

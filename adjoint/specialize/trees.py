@@ -98,8 +98,8 @@ def describe(cx: Context, value: Abstract, is_input: bool, seen: dict[Ref, Node]
         return Leaf(value.real, not any(kind & STRONG for kind in floats)) if floats else Inert(value)
     if not is_input and isinstance(value, Choice | Dynamic) and class_of(value) is not str:
         return Leaf(boxing.box(cx, value))
-    if is_input and cx.is_packed(value) and (floats := packing.floats_in(cx, value)):
-        return seen.setdefault(value, Node(list, floats[0], value, [Leaf(floats[1])]))
+    if is_input and cx.is_packed(value) and (held := packing.floats_in(cx, value)):
+        return seen.setdefault(value, Node(list, held[0], value, [Leaf(held[1])]))
     if opened := _opened(cx, value):
         content, source = opened
         if source in seen:

@@ -47,8 +47,7 @@ def _is_variable(cx: Context, namespace: dict[str, Any], name: str) -> bool:
         members += [member for cls in members if isinstance(cls, type) for member in vars(cls).values()]
         functions = [f for f in members if isinstance(f, types.FunctionType) and f.__globals__ is namespace]
         cx.memo[key] = {name for function in functions for name in _assigned_globals(function.__code__)}
-    running = (frame.code for frame in cx.frames if frame.namespace is namespace)
-    return name in cx.memo[key] or any(name in _assigned_globals(code) for code in running)
+    return name in cx.memo[key]
 
 
 def global_cell(cx: Context, namespace: dict[str, Any] | type, name: str) -> Abstract:
@@ -78,10 +77,14 @@ def write_attribute(cx: Context, owner: Any, name: str, value: Abstract) -> None
             "a new attribute or a method of a module, class or function cannot be assigned here",
             "Give the attribute a value beforehand, or keep the state in an object.",
         )
-    if (key := (id(_namespace(owner)), name)) not in cx.facts.assigned:
+    write_global(cx, _namespace(owner), name, value)
+
+
+def write_global(cx: Context, namespace: dict[str, Any] | type, name: str, value: Abstract) -> None:
+    if (key := (id(namespace), name)) not in cx.facts.assigned:
         cx.facts.assigned.add(key)
         raise Restart
-    write_cell(cx, global_cell(cx, _namespace(owner), name), value)
+    write_cell(cx, global_cell(cx, namespace, name), value)
 
 
 def read_global(cx: Context, namespace: dict[str, Any], name: str, owner: Owner) -> Abstract:

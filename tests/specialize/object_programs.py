@@ -762,3 +762,213 @@ def wrapped_function_keeps_its_name(x, y):
 
     print(local.__name__)
     return local(x)
+
+
+_total = 0.0
+
+
+@_doubled
+def _set_total(value):
+    global _total
+    _total = value
+    return 0.0
+
+
+def global_assigned_by_a_decorated_function(x, y):
+    _set_total(x * y)
+    return _total * x
+
+
+def identities(x, y):
+    v, w, pair = _Vector(x, y), _Vector(x, y), (x, y)
+    first, other, again = id(v), id(w), id(v)
+    same = pair
+    return x * y if first == again and first != other and same is pair else y
+
+
+def functions_compared(x, y):
+    def f(v):
+        return v * x
+
+    def g(v):
+        return v * y
+
+    chosen = f if x > 1 else g
+    return (chosen(y) if chosen is f else x) + (x * y if chosen == g else y) + (y if chosen in (f, None) else x)
+
+
+def _counted(f):
+    def wrapper(*args):
+        wrapper.calls += 1
+        return f(*args)
+
+    wrapper.calls = 0
+    return wrapper
+
+
+_sine = _counted(math.sin)
+
+
+def decorator_that_counts(x, y):
+    _sine.calls = 0
+    return _sine(x) * _sine(y) * _sine.calls
+
+
+class _Cache:
+    @functools.cached_property
+    def value(self):
+        print("computed")
+        return self.seed * 2
+
+
+def cached_property_in_a_loop(x, y):
+    cache = _Cache()
+    for i in range(3):
+        cache.seed = x * y + i
+        y = y * cache.value * 0.3
+    return y
+
+
+class _Both(_Square, _Node):
+    def __init__(self, size):
+        _Node.__init__(self, size * 2)
+        super().__init__(size)
+
+    def __pow__(self, k):
+        return type(self)(self.size**k)
+
+    def __contains__(self, v):
+        return v < self.size
+
+    def __len__(self):
+        return 0
+
+
+def multiple_inheritance(x, y):
+    both = _Both(x) ** 2
+    return both.total() * both() + (x * y if y in both else y) + (x if both else y)
+
+
+def namespace_equality(x, y):
+    return x * y if types.SimpleNamespace(a=1) == types.SimpleNamespace(a=1) else y
+
+
+def bound_methods_kept(x, y):
+    values, square = [], _Square(x)
+    add, area = values.append, square.area
+    for _ in range(3):
+        add(area())
+        square.size = y
+    return sum(values)
+
+
+class _Meter:
+    def __init__(self):
+        object.__setattr__(self, "total", 0.0)
+
+    def __setattr__(self, name, value):
+        super().__setattr__("total", self.total + value)
+
+
+def custom_assignment(x, y):
+    meter = _Meter()
+    meter.a = x
+    meter.b = x * y
+    return meter.total
+
+
+class _Lazy:
+    def __init__(self, value):
+        self.value = value
+
+    def __getattr__(self, name):
+        return self.value * len(name)
+
+    def __eq__(self, other):
+        return self.value * other
+
+
+def comparison_that_computes(x, y):
+    return (_Lazy(x) == y) + _Lazy(y).abc
+
+
+class _Recorder:
+    def __init__(self):
+        self.seen = 0
+
+    def __lt__(self, other):
+        self.seen += 1
+        return False
+
+
+def comparison_with_an_effect(x, y):
+    a, b = _Recorder(), _Recorder()
+    sorted([a, b])
+    return x * y * (a.seen + b.seen)
+
+
+@dataclasses.dataclass(slots=True, kw_only=True)
+class _Settings:
+    rate: float
+    scale: dataclasses.InitVar[float] = 1.0
+    steps: typing.ClassVar[int] = 3
+
+    def __post_init__(self, scale):
+        self.rate *= scale
+
+
+@dataclasses.dataclass
+class _HeavyBody(_Body):
+    charge: float = 0.5
+
+    def __post_init__(self):
+        _Body.__post_init__(self)
+        self.energy += self.charge
+
+
+def dataclass_options(x, y):
+    settings, body = _Settings(rate=x, scale=y), _HeavyBody(x, charge=x * y)
+    return (
+        settings.rate**settings.steps + body.energy + sum(getattr(body, f.name) for f in dataclasses.fields(body)[:2])
+    )
+
+
+class _Stack(typing.Generic[typing.TypeVar("T")]):
+    def __init__(self):
+        self._items = []
+
+    @classmethod
+    def of(cls, *values):
+        stack = cls()
+        for value in values:
+            list.append(stack._items, value)
+        return stack
+
+    def __iter__(self):
+        return iter(self._items)
+
+    def __reversed__(self):
+        return reversed(self._items)
+
+
+class _Deeper(_Stack):
+    @classmethod
+    def of(cls, *values):
+        return super().of(*values, 1.0)
+
+
+def class_level_calls(x, y):
+    stack = _Deeper.of(x, x * y)
+    total = sum(k * v for k, v in enumerate(reversed(stack))) + sum(stack) + _Square.area(_Square(y))
+    return total + _Shape.size.fget(_Square(x)) + len(type(stack).__name__) * x + dict.fromkeys("ab", y)["a"]
+
+
+class _Interval:
+    def __new__(cls, low, high):
+        interval = super().__new__(cls)
+        interval.width = high - low
+        return interval
+
+
+def custom_new(x, y):
+    return _Interval(x, x * y).width

@@ -131,3 +131,12 @@ class _Metres(float):
 
 def number_subclass(x, y):
     return _Metres(x) * y
+
+
+def attribute_of_a_local_function(x, y):
+    def f():
+        f.calls += 1
+        return x * f.calls
+
+    f.calls = 0
+    return f() * f() * y
