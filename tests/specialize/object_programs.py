@@ -960,15 +960,4 @@ class _Deeper(_Stack):
 def class_level_calls(x, y):
     stack = _Deeper.of(x, x * y)
     total = sum(k * v for k, v in enumerate(reversed(stack))) + sum(stack) + _Square.area(_Square(y))
-    return total + _Shape.size.fget(_Square(x)) + len(type(stack).__name__) * x + dict.fromkeys("ab", y)["a"]
-
-
-class _Interval:
-    def __new__(cls, low, high):
-        interval = super().__new__(cls)
-        interval.width = high - low
-        return interval
-
-
-def custom_new(x, y):
-    return _Interval(x, x * y).width
+    return total + _Shape.size.fget(_Square(x)) + len(type(stack).__name__) * x

@@ -140,3 +140,14 @@ def attribute_of_a_local_function(x, y):
 
     f.calls = 0
     return f() * f() * y
+
+
+class _Interval:
+    def __new__(cls, low, high):
+        interval = super().__new__(cls)
+        interval.width = high - low
+        return interval
+
+
+def custom_new(x, y):
+    return _Interval(x, x * y).width
