@@ -190,6 +190,9 @@ def item(self: Any, *index: Any) -> Any:
 implements(np.ndarray.tolist)(lambda self: [row.tolist() for row in self] if self.ndim else item(self))
 
 
+implements(np.fromiter)(lambda iter, dtype: array(list(iter), dtype))
+
+
 @implements(np.arange)
 def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Any:
     if stop is None:

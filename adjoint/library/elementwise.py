@@ -115,9 +115,9 @@ def select_first(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
 
 
 @implements(np.nan_to_num)
-def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     x = np.asarray(x)
-    if x.dtype.kind != "f":
+    if x.dtype.kind != "f" or not copy:
         intrinsics.decline()
     most = np.finfo(x.dtype).max
     high, low = most if posinf is None else posinf, -most if neginf is None else neginf

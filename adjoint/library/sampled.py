@@ -103,6 +103,8 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
             result[k] = fp[0] if left is None else left
         elif points[k] > xp[-1]:
             result[k] = fp[-1] if right is None else right
+        elif np.isnan(points[k]) and len(xp) > 1:
+            result[k] = points[k]
         else:
             result[k] = _interpolated(points[k], xp, fp)
     return result.reshape(x.shape)[()]

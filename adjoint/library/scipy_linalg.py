@@ -168,3 +168,24 @@ implements(scipy.linalg.norm)(
 def det(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
     a = _square(a, check_finite)
     return np.linalg.det(np.asarray(a, np.result_type(a, np.float64)))
+
+
+@implements(scipy.linalg.block_diag)
+def block_diag(first: Any, /, *others: Any) -> Any:
+    blocks = tuple(np.atleast_2d(block) for block in (first, *others))
+    if any(block.ndim > 2 for block in blocks):
+        intrinsics.decline()
+    result = np.zeros(tuple(sum(block.shape[k] for block in blocks) for k in (0, 1)), np.result_type(*blocks))
+    rest = result
+    for block in blocks:
+        rest[: block.shape[0], : block.shape[1]] = block
+        rest = rest[block.shape[0] :, block.shape[1] :]
+    return result
+
+
+@implements(scipy.linalg.toeplitz)
+def toeplitz(c: Any, r: Any = None) -> Any:
+    column, row = np.asarray(c), np.conj(c) if r is None else np.asarray(r)
+    if column.ndim != 1 or row.ndim != 1:
+        intrinsics.decline()
+    return np.concatenate((column, row[:0:-1]))[np.arange(len(column))[:, None] - np.arange(len(row))]

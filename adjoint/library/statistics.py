@@ -162,6 +162,8 @@ def quantile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any
         raise ValueError("Quantiles must be in the range [0, 1]")
     a = np.moveaxis(a, axes, tuple(range(len(axes))))
     ordered = sort(a.reshape((last + 1, *a.shape[len(axes) :])), 0)
+    if last < 0:
+        ordered, last = np.full((1, *ordered.shape[1:]), np.nan, a.dtype), 0
     below = np.minimum(np.floor(q * last).astype(int), max(last - 1, 0))
     share = np.asarray(q * last - below, dtype)[(..., *(None,) * (ordered.ndim - 1))]
     low, high = ordered[below], ordered[np.minimum(below + 1, last)]

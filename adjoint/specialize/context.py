@@ -103,6 +103,8 @@ class Context(Builder):
         self.recursions: list[Any] = []
         # What each loop carries, by its site. It saves inner loops from finding that out on each pass of outer ones.
         self.loops: dict[int, dict[Slot, Any]] = {}
+        # The state in which the innermost loop was entered.
+        self.before_loop: State = {}
         # Objects that were merged with others where paths met, and the sites of all that they may be.
         self.frozen: dict[Ref, frozenset[int]] = {}
         # The private copies that stand for active arguments, and their originals.

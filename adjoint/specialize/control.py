@@ -235,7 +235,8 @@ def loop(cx: Context, bounds: Sequence[Value], go: Value, body: Callable[[Value]
         return made
 
     def trip() -> None:
-        block.yields = [body(block.params[0]) or TRUE]
+        with cx.setting(before_loop=before):
+            block.yields = [body(block.params[0]) or TRUE]
 
     while True:
         with cx.step(site):

@@ -27,6 +27,8 @@ from adjoint.specialize.intrinsics import intrinsic
 from adjoint.specialize.values import Abstract, Const, Dynamic, Kwargs, Lazy, Ref, Struct, Typed, wrap
 
 FIRST_CAPACITY = 16
+# How deeply objects may nest in an item. This ends the growth of shapes for linked structures.
+DEEPEST = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +55,13 @@ def _content(layout: Layout, size: Value, columns: Sequence[Value]) -> Struct:
     return Struct(list, (wrap(size, True), *held), layout)
 
 
-def _storable(cx: Context, ref: Ref, shape: shapes.Shape) -> shapes.Shape:
+def _can_pass_by_value(cx: Context, item: Ref) -> bool:
+    """Whether every later write to an object is yet to be specialised, and so will find it frozen."""
+    is_data = item.cls in (list, dict) or structure.is_record_class(item.cls)
+    return is_data and item not in cx.before_loop and item not in cx.entry.origins and item not in cx.originals
+
+
+def _storable(cx: Context, ref: Ref, shape: shapes.Shape, depth: int = 0) -> shapes.Shape:
     """A shape that means the same on every attempt. A list of anything else has to be real."""
     match shape:
         case shapes.Known(value=Lazy() as lazy):
@@ -61,9 +69,14 @@ def _storable(cx: Context, ref: Ref, shape: shapes.Shape) -> shapes.Shape:
         case shapes.Known(value=Const()) | shapes.Leaf() | shapes.Numbers():
             return shapes.as_leaf(shape)
         case shapes.Record() if issubclass(shape.cls, tuple):
-            return shapes.Record(shape.cls, shape.keys, tuple(_storable(cx, ref, item) for item in shape.items))
+            return shapes.Record(shape.cls, shape.keys, tuple(_storable(cx, ref, item, depth) for item in shape.items))
+        case shapes.Known(value=Ref() as item) if depth < DEEPEST and _can_pass_by_value(cx, item):
+            return _storable(cx, ref, shapes.freeze(cx, shape), depth)
+        case shapes.Frozen(content=content) if depth < DEEPEST:
+            items = tuple(_storable(cx, ref, item, depth + 1) for item in content.items)
+            return shapes.Frozen(shape.sites, shapes.Record(content.cls, content.keys, items))
         case shapes.Either():
-            return shapes.join_all(cx, [_storable(cx, ref, option) for option in shape.options])
+            return shapes.join_all(cx, [_storable(cx, ref, option, depth) for option in shape.options])
     cx.escape(ref)
 
 
@@ -214,6 +227,8 @@ def real_copy(cx: Context, ref: Ref) -> Dynamic:
 
 
 def _is_uniform(shape: shapes.Shape | None) -> bool:
+    if isinstance(shape, shapes.Frozen) and shape.content.cls is list and shape.content.keys is None:
+        shape = shape.content
     return isinstance(shape, shapes.Leaf) or isinstance(shape, shapes.Record) and all(map(_is_uniform, shape.items))
 
 

@@ -115,10 +115,10 @@ def shape_of(cx: Context, value: Abstract, before: State, repeats: bool = False,
             return Record(value.cls, value.keys, tuple(map(inside, value.items)))
     inner = value not in before and value not in cx.entry.origins
     known = Known(value, value, inner, lambda: inside(cx.held(state, value) or UNBOUND))
-    return _freeze(cx, known) if inner and repeats else known
+    return freeze(cx, known) if inner and repeats else known
 
 
-def _freeze(cx: Context, shape: Known | Frozen) -> Shape:
+def freeze(cx: Context, shape: Known | Frozen) -> Shape:
     if isinstance(shape, Frozen):
         return shape
     assert isinstance(shape.value, Ref) and shape.content
@@ -198,7 +198,7 @@ def _merge(cx: Context, first: Shape, second: Shape) -> Shape | None:
                 return Record(first.cls, first.keys, tuple(join(cx, a, b) for a, b in zip(first.items, second.items)))
     if _object_class(first) and _object_class(first) is _object_class(second):
         if any(isinstance(shape, Frozen) or isinstance(shape, Known) and shape.inner for shape in (first, second)):
-            ours_, theirs_ = _freeze(cx, first), _freeze(cx, second)  # type: ignore[arg-type]
+            ours_, theirs_ = freeze(cx, first), freeze(cx, second)  # type: ignore[arg-type]
             assert isinstance(ours_, Frozen) and isinstance(theirs_, Frozen)
             content = _merge(cx, ours_.content, theirs_.content)
             if isinstance(content, Record):
@@ -285,7 +285,7 @@ def _option_for(cx: Context, value: Abstract, shape: Either) -> int:
 
 def _is_within(cx: Context, shape: Shape, wider: Shape) -> bool:
     if isinstance(wider, Frozen) and isinstance(shape, Known) and _object_class(shape) is wider.content.cls:
-        frozen = _freeze(cx, shape)
+        frozen = freeze(cx, shape)
         return isinstance(frozen, Frozen) and _merge(cx, wider.content, frozen.content) is not None
     return not isinstance(wider, Known) and _merge(cx, wider, shape) is not None
 

@@ -17,6 +17,7 @@ from adjoint.ir.types import BOOL, OBJECT, differentiable
 from adjoint.runtime.checks import require_disjoint
 from adjoint.runtime.residual import Residual, Sweep
 from adjoint.runtime.shadows import Shadows
+from adjoint.transform.batch import expand_batch
 from adjoint.transform.closures import close_functions
 from adjoint.transform.forward import forward
 from adjoint.transform.mirror import Problem
@@ -42,7 +43,10 @@ def expand_derivatives(entry: Function, groups: Sequence[Sequence[Value]], tools
         )
         builder = Builder(position=op.position)
         contiguous = [entry.params[k] for k in entry.contiguous]
-        results = _expand(builder, op, Aliases(entry, groups), contiguous, tools)
+        if op.attrs["request"].mode == "batch":
+            results = expand_batch(builder, op, tools.prepare)
+        else:
+            results = _expand(builder, op, Aliases(entry, groups), contiguous, tools)
         at = block.ops.index(op)
         block.ops[at : at + 1] = builder.block.ops
         for function in entry.reachable():

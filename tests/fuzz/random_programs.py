@@ -94,7 +94,8 @@ class Writer:
         # A program that keeps to a few variables has more of them interfere.
         self.vectors = rng.sample(["x", "y", "u", "v", "scratch"], rng.randint(1, 3))
         self.matrices = rng.sample(["m", "a"], rng.randint(1, 2))
-        self.elementwise = rng.choice([0.1, 0.5, 0.9])
+        # How often a statement works on whole arrays.
+        self.elementwise = rng.choice([0, 0, 0.1, 0.5, 0.9])
 
     def fill(self, *templates, depth=0):
         """One of the templates, with each capital letter replaced by an expression of its kind."""
@@ -143,7 +144,7 @@ class Writer:
             return self.fill("E", "E", "E", "E", "R", "R", "p", "0.6", "fixed[I]")
         if self.rng.random() < self.elementwise / 2:
             return self.fill("np.sum(V)", "np.mean(M)", "(V @ V)", "np.max(V + fixed)", "V[I]", depth=depth)
-        if self.rng.random() < 0.15:
+        if self.rng.random() < 0.03 + self.elementwise / 6:
             return self.fill("closure(S)", "first_above(P, S)", "descend(P, S, j)", "(S if C else S)", depth=depth)
         return self.fill("(S * S)", "(S * S)", "(S + S)", "(S - S)", "F(S)", "(S / (2 + S**2))", "S", depth=depth)
 
@@ -183,7 +184,14 @@ class Writer:
         if self.rng.random() > self.elementwise:
             return self.fill(
                 *("R = S", "R += S", "R = F(S) * R", "E = S", "E = F(S)", "E += S", "E *= S", "E -= S"),
-                *("E, E = S, S", "s, t = t, S", "j = (j + 1) % n", "one[0] *= S"),
+                *(
+                    "R = np.sin(R * E)",
+                    "E = np.sin(R * E)",
+                    "E, E = S, S",
+                    "s, t = t, S",
+                    "j = (j + 1) % n",
+                    "one[0] *= S",
+                ),
                 depth=depth,
             )
         if self.rng.random() < 0.25:
@@ -222,7 +230,8 @@ class Writer:
             self.line(level, "except ValueError:")
             self.line(level + 1, self.simple())
         else:
-            self.line(level, self.simple())
+            for _ in range(self.rng.randint(1, 2 if self.elementwise else 3)):
+                self.line(level, self.simple())
 
     def loop(self, level):
         name = f"i{level}"
@@ -245,9 +254,11 @@ def write_program(rng, objects=False):
     writer = Writer(rng, objects)
     for line in (PROLOGUE + OBJECTS * objects).splitlines():
         writer.line(1, line)
-    writer.block(1, rng.randint(2, 5))
+    writer.block(1, rng.randint(0, 2))
+    writer.loop(1)
+    writer.block(1, rng.randint(0, 3))
     result = writer.fill(
-        "s + t * S + np.sum(N * N) + np.sum(A * fixed)", "s * t + N @ w[:n]", "S * S + R + N @ N", depth=2
+        "s + t * S + np.sum(N * N) + np.sum(A * fixed)", "s * t + N @ w[:n]", "S * S + s + t + N @ N", depth=2
     )
     writer.line(1, f"return {result}")
     return HEADER + "\n".join(writer.lines) + f"\n\n\nprogram.strided = {rng.random() < 0.4}\n"

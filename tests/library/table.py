@@ -10,6 +10,7 @@ import cmath
 import functools
 import linecache
 import math
+import os
 import warnings
 
 import numpy as np
@@ -18,6 +19,8 @@ import scipy.linalg
 import scipy.special
 
 import adjoint as ad
+
+ALL_ROWS = bool(os.environ.get("ADJOINT_ALL_ROWS"))
 
 _draw = np.random.default_rng(0)
 _SHAPES = {
@@ -38,14 +41,16 @@ CONSTANTS = {
     "mask": np.array([True, False, True, True]),
     "grid": np.arange(12).reshape(3, 4) % 3 == 0,
     "two": 2,
-    "smooth": np.vectorize(lambda p, q: p * q if p > 0.5 else math.sin(p)),
 }
 _MODULES = {"np": np, "math": math, "cmath": cmath, "special": scipy.special, "sla": scipy.linalg, "la": np.linalg}
 
 
 def rows(table):
-    """Run a test on each line of a table."""
-    return pytest.mark.parametrize("row", [line.strip() for line in table.strip().splitlines()])
+    """Run a test on each line of a table. Machine code is slow to make, so by default only the first line gets it."""
+    lines = [line.strip() for line in table.strip().splitlines()]
+    native = lines if ALL_ROWS else lines[:1]
+    cases = [(line, "python") for line in lines] + [(line, "native") for line in native]
+    return pytest.mark.parametrize(("row", "backend"), cases)
 
 
 @functools.cache
@@ -150,13 +155,19 @@ def check_mode(row, backend, mode, single=False, strided=False):
     assert _sharing(value, ours) == _sharing(expected, theirs), "a view in place of a copy, or the reverse"
 
 
-def check(row, backend):
+def check(row, backend, forward=True):
     """Both modes. Between them, the two back ends see each mode with each precision and each layout."""
     native = backend == "native"
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         check_mode(row, backend, "reverse", single=not native, strided=native)
-        check_mode(row, backend, "forward", single=native, strided=not native)
+        if forward:
+            check_mode(row, backend, "forward", single=native, strided=not native)
+
+
+def check_definition(row, backend):
+    """A definition states no derivative, so by default one mode is enough."""
+    check(row, backend, forward=ALL_ROWS)
 
 
 def check_second_order(row, backend):

@@ -1,6 +1,6 @@
 """Making arrays."""
 
-from library.table import check, check_raises, rows
+from library.table import check_definition, check_raises, rows
 
 
 @rows("""
@@ -16,13 +16,14 @@ from library.table import check, check_raises, rows
     np.arange(4) * x, np.arange(x, 3.0, y), np.arange(5, 0, -2), np.arange(0.0), np.arange(3, dtype=float), np.arange(x)
     np.linspace(x, y, 5), np.linspace(0, x, 4, endpoint=False, retstep=True), np.linspace(x, y, 1), np.linspace(x, 1, 0)
     np.linspace(v, w, 3), np.linspace(v[0], v[1], 3), np.logspace(x, y, 3), np.geomspace(x, y, 3)
+    np.fromiter((x * k for k in range(3)), float), np.sum(v.tolist())
     np.eye(3) * x, np.eye(2, 4, 1), np.eye(3, k=-1, dtype=int), np.identity(two)
     np.meshgrid(u, v), np.meshgrid(u, v, one, indexing="ij"), np.meshgrid(u, v, sparse=True)
     q = np.zeros_like(m.T); q[0] = u; q.reshape(-1)[1] = x; r = np.array(m.T); r.reshape(-1)[0] = x; q, r
     q = np.array(m, order="C"); q.reshape(-1)[0] = x; r = m.T.astype(complex, order="C"); r.ravel()[0] = x; q, r
 """)
 def test_values(row, backend):
-    check(row, backend)
+    check_definition(row, backend)
 
 
 @rows("""

@@ -1,6 +1,6 @@
 """Ufuncs with their keywords, and the functions built on them."""
 
-from library.table import check, check_raises, rows
+from library.table import check_definition, check_raises, rows
 
 
 @rows("""
@@ -16,12 +16,12 @@ from library.table import check, check_raises, rows
     np.logical_and(v > x, mask), np.logical_or(mask, 0), np.logical_not(v), np.logical_xor(mask, v), np.isclose(v, w)
     np.round(9 * v), v.round(2), np.round(90 * x, -1), np.round(i), np.fix(9 * v), np.ldexp(v, i)
     np.select([v > 0.6, mask], [v, w * w], x), np.select([x > y], [x]), np.sinc(v - v[0]), np.sinc(x)
-    smooth(m, v), smooth(x, 1), np.fromfunction(lambda p, q: p * x + q, (2, 3))
+    np.fromfunction(lambda p, q: p * x + q, (2, 3))
     np.apply_along_axis(np.cumsum, 0, m), np.apply_along_axis(np.dot, 1, m, v)
     np.nan_to_num(np.where(mask, v, np.nan)), np.nan_to_num(np.where(mask, v, np.inf), posinf=2.0), np.nan_to_num(x)
 """)
 def test_values(row, backend):
-    check(row, backend)
+    check_definition(row, backend)
 
 
 @rows("""

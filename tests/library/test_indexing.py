@@ -1,6 +1,6 @@
 """Basic and advanced indexing."""
 
-from library.table import check, check_raises, rows
+from library.table import check_definition, check_raises, rows
 
 
 @rows("""
@@ -15,7 +15,7 @@ from library.table import check, check_raises, rows
     np.nonzero(grid), np.flatnonzero(v > 0.5), np.where(t > 0.5)
 """)
 def test_reads(row, backend):
-    check(row, backend)
+    check_definition(row, backend)
 
 
 @rows("""
@@ -30,7 +30,7 @@ def test_reads(row, backend):
     np.put_along_axis(m, j[None], v, 0); m * m
 """)
 def test_stores(row, backend):
-    check(row, backend)
+    check_definition(row, backend)
 
 
 @rows("""

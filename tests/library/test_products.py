@@ -1,6 +1,9 @@
 """Products of vectors, matrices and tensors, and polynomials."""
 
-from library.table import check, check_raises, check_second_order, rows
+import numpy as np
+from library.table import check_definition, check_raises, check_second_order, rows
+
+import adjoint as ad
 
 
 @rows("""
@@ -24,7 +27,7 @@ from library.table import check, check_raises, check_second_order, rows
     np.interp(v, one, one), np.interp(v, [0.0, 0.3, 0.5, 1.0], z)
 """)
 def test_values(row, backend):
-    check(row, backend)
+    check_definition(row, backend)
 
 
 @rows("""
@@ -49,3 +52,8 @@ def test_second_order(row, backend):
 """)
 def test_errors(row, backend):
     check_raises(row, backend)
+
+
+def test_interp_of_nan_is_nan(backend):
+    value, _ = ad.jvp(lambda x: np.interp(x, [0, 1], [0, 0]), (np.nan,), (1.0,), backend=backend)
+    assert np.isnan(value)

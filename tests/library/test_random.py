@@ -1,6 +1,9 @@
 """Random draws."""
 
-from library.table import check, check_raises, rows
+import numpy as np
+from library.table import check_definition, check_raises, rows
+
+import adjoint as ad
 
 
 @rows("""
@@ -13,7 +16,7 @@ from library.table import check, check_raises, rows
     g = np.random.RandomState(3); g.normal(x, y), g.uniform(0, v), g.rand(4) * v, g.exponential(x), v[g.randint(4)]
 """)
 def test_values(row, backend):
-    check(row, backend)
+    check_definition(row, backend)
 
 
 @rows("""
@@ -22,3 +25,10 @@ def test_values(row, backend):
 """)
 def test_errors(row, backend):
     check_raises(row, backend)
+
+
+def test_compiling_draws_nothing_from_the_global_generator(backend):
+    np.random.seed(5)
+    expected = np.random.randn(), np.random.rand()
+    np.random.seed(5)
+    assert (ad.grad(lambda x: np.random.normal(0.0, x), backend=backend)(2.0), np.random.rand()) == expected

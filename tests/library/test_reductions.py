@@ -1,6 +1,9 @@
 """Sums, extrema, moments and running totals."""
 
-from library.table import check, check_raises, check_second_order, rows
+import numpy as np
+from library.table import check_definition, check_raises, check_second_order, rows
+
+import adjoint as ad
 
 
 @rows("""
@@ -32,7 +35,7 @@ from library.table import check, check_raises, check_second_order, rows
     la.norm(m, 1), la.norm(m, -np.inf), la.norm(m, 2), la.norm(t, "nuc", (2, 1), True), la.norm(e), la.norm([x, y])
 """)
 def test_values(row, backend):
-    check(row, backend)
+    check_definition(row, backend)
 
 
 @rows("""
@@ -55,3 +58,8 @@ def test_second_order(row, backend):
 """)
 def test_errors(row, backend):
     check_raises(row, backend)
+
+
+def test_median_of_nothing_or_of_nan_is_nan(backend):
+    for x in (np.zeros(0), np.array([1.0, np.nan, 2.0, 3.0])):
+        assert np.isnan(ad.jvp(lambda x: np.median(x), (x,), (x,), backend=backend)[0])

@@ -1,6 +1,6 @@
 """`math` and `cmath`."""
 
-from library.table import check, check_raises, check_second_order, rows
+from library.table import check_definition, check_raises, check_second_order, rows
 
 
 @rows("""
@@ -20,7 +20,7 @@ from library.table import check, check_raises, check_second_order, rows
     c.real, c.imag, c.conjugate(), x.real, x.imag, abs(c), c ** 2, c ** x, x / c, x.is_integer()
 """)
 def test_values(row, backend):
-    check(row, backend)
+    check_definition(row, backend)
 
 
 @rows("""

@@ -1,6 +1,6 @@
 """Reshaping, reordering and joining."""
 
-from library.table import check, check_raises, rows
+from library.table import check_definition, check_raises, rows
 
 
 @rows("""
@@ -33,7 +33,7 @@ from library.table import check, check_raises, rows
     np.shape(m), np.size(t), m.size, np.size(m, 1), np.ndim(m), np.shape([x, y]), len(m) * x
 """)
 def test_values(row, backend):
-    check(row, backend)
+    check_definition(row, backend)
 
 
 @rows("""

@@ -26,6 +26,7 @@ def test_numpy(row, backend):
     sla.solve_triangular(a, m, "T", True), sla.solve_triangular(za, u, 2, unit_diagonal=True)
     q = a + 3 * np.eye(3); sla.cholesky(q), sla.cho_solve(sla.cho_factor(q), u), sla.cho_solve((q, True), m)
     sla.lu_factor(a), sla.lu_solve(sla.lu_factor(za), m), sla.eigh(a)[1] ** 2, sla.eigh(za, eigvals_only=True)
+    sla.block_diag(a, v, x), sla.toeplitz(z), sla.toeplitz(u, v)
     sla.solve_banded((1, 1), m + [[0], [3], [0]], v), sla.solve_banded((2, 0), m + 1, n), sla.norm(m), sla.eigvalsh(a)
 """)
 def test_scipy(row, backend):

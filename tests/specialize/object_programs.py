@@ -961,3 +961,64 @@ def class_level_calls(x, y):
     stack = _Deeper.of(x, x * y)
     total = sum(k * v for k, v in enumerate(reversed(stack))) + sum(stack) + _Square.area(_Square(y))
     return total + _Shape.size.fget(_Square(x)) + len(type(stack).__name__) * x
+
+
+def records_kept_in_a_growing_list(x, y):
+    path = [_Point(x, y)]
+    for _ in range(20):
+        path.append(_Point(math.sin(path[-1].y), path[-1].x * path[0].y * 0.5))
+    return sum(p.x * p.y for p in path)
+
+
+def rows_and_dicts_kept_in_growing_lists(x, y):
+    rows, log = [], []
+    for i in range(4):
+        v = _Vector(x, y)
+        v.x *= i
+        rows.append([v.x, y * x])
+        log.append({"step": i, "vector": v})
+    return np.sum(np.array(rows) ** 2) + sum(entry["vector"].x * entry["step"] for entry in log)
+
+
+def kept_record_is_written_afterwards(x, y):
+    kept = []
+    for i in range(3):
+        v = _Vector(x, y)
+        kept.append(v)
+        v.x *= y + i
+    return sum(v.x for v in kept)
+
+
+def kept_record_is_written_in_the_next_trip(x, y):
+    kept, v = [], _Vector(x, y)
+    for _ in range(2):
+        kept.append(_Vector(x, y))
+    for _ in range(3):
+        v.x *= y
+        kept.append(v)
+    return sum(v.x for v in kept)
+
+
+def kept_record_is_written_through_the_list(x, y):
+    kept, last = [], None
+    for _ in range(3):
+        if last is not None:
+            kept[-1].x *= y
+            y = y + last.x
+        last = _Vector(x, y)
+        kept.append(last)
+    return y
+
+
+def kept_records_are_linked(x, y):
+    nodes = [_Node(x)]
+    for _ in range(5):
+        nodes.append(_Node(nodes[-1].value * y, nodes[-1]))
+    print(len(nodes), nodes[1].rest is nodes[0])
+    return nodes[-1].total()
+
+
+def kept_records_are_printed_and_sorted(x, y):
+    points = [_Point(math.sin(x * k), y) for k in range(int(abs(x)) + 2)]
+    print(points)
+    return sorted(points, key=lambda p: p.x)[0].x * max(points).y

@@ -11,7 +11,7 @@ import adjoint as ad
 POINTS = [(0.7, 1.3), (1.6, 0.45), (2.3, 2.1), (-0.6, 0.8)]
 # These have values whose types only the run can tell. All the others must compile to machine code.
 DYNAMIC = """
-    comparison_with_an_effect
+    comparison_with_an_effect class_level_calls
     tuple_grows_in_loop recursion_with_outer_variable recursion_that_appends recursion_that_builds_lists
     recursion_that_writes_a_global local_named_tuple many_alternatives slices_of_tuples_at_run_time
     fresh_object_is_aliased_in_loop old_or_new_object old_object_written_before_the_merge linked_list
