@@ -1,0 +1,62 @@
+"""Arguments of the types that `--args`, annotations or defaults give, to compile a function for."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import typing
+from typing import Any
+
+import numpy as np
+
+from adjoint.cli.errors import UsageError
+from adjoint.ir.types import DTYPES, dtype_name
+
+_SCALARS: dict[str, type] = {
+    **{name: dtype.type for dtype in DTYPES for name in (dtype_name(dtype), dtype.name)},
+    **{"f64": float, "float": float, "int": int, "complex": complex, "bool": bool},
+}
+
+
+def _example_of(text: str) -> Any:
+    """A value of a type such as `f64[:,:]`, or None if the text is no such type."""
+    match = re.fullmatch(r"(?:np\.|numpy\.)?(\w+)(?:\[(:(?:,:)*|)\])?", "".join(text.split()))
+    if not match or match[1] not in _SCALARS:
+        return None
+    cls = _SCALARS[match[1]]
+    return cls(1) if match[2] is None else np.ones((2,) * match[2].count(":"), cls)
+
+
+def _example_for(parameter: inspect.Parameter) -> Any:
+    annotation = parameter.annotation
+    if parameter.default is not parameter.empty and annotation is parameter.empty:
+        return parameter.default
+    is_class = isinstance(annotation, type) and not typing.get_args(annotation)
+    text = annotation.__name__ if is_class else str(annotation)
+    if re.match(r"[\w.]*(ndarray|NDArray)\b[^|]*$", text):
+        dtypes = [word for word in re.findall(r"\w+", text) if word in _SCALARS and word != "int"]
+        text = f"{dtypes[-1] if dtypes else 'f64'}[:]"
+    if (example := _example_of(text)) is not None:
+        return example
+    return 1.0 if parameter.default is parameter.empty else parameter.default
+
+
+def examples(function: Any, types: str | None) -> list[Any]:
+    """Positional arguments to compile for. Only their types matter."""
+    args = []
+    for text in re.split(r",(?![^\[]*\])", types) if types else ():
+        args.append(_example_of(text))
+        if args[-1] is None:
+            raise UsageError(f"--args: {text.strip()!r} is no type; write f64, f32, c128, int, bool or f64[:,:]")
+    try:
+        signature = inspect.signature(function)
+    except ValueError:
+        return args or [1.0]
+    if types is None:
+        positional = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD
+        args = [_example_for(p) for p in signature.parameters.values() if p.kind in positional]
+    try:
+        signature.bind(*args)
+    except TypeError as error:
+        raise UsageError(f"{len(args)} arguments do not fit the parameters {signature}: {error}") from None
+    return args

@@ -1,0 +1,74 @@
+"""Finds the function that a command line names, and the arguments to differentiate."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import importlib.machinery
+import importlib.util
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from adjoint.api.derivatives import Differentiable
+from adjoint.cli.errors import UsageError, describe
+
+
+def add_target(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("target", help="path.py:name or package.module:name; the name may be Class.method")
+    parser.add_argument("--argnums", metavar="N,...", help="the arguments to differentiate (default: 0)")
+
+
+def _import_file(path: Path) -> Any:
+    """As Python runs a script, with its neighbours importable, but not as `__main__`."""
+    if not path.is_file():
+        raise UsageError(f"there is no file {path}")
+    path = path.resolve()
+    packages: list[str] = []
+    while (path.parents[len(packages)] / "__init__.py").is_file():
+        packages.append(path.parents[len(packages)].name)
+    sys.path[:0] = [str(path.parents[len(packages)])]
+    if packages:
+        return importlib.import_module(".".join([*packages[::-1], path.stem]).removesuffix(".__init__"))
+    loader = importlib.machinery.SourceFileLoader(path.stem + "_" * (path.stem in sys.modules), str(path))
+    spec = importlib.util.spec_from_file_location(loader.name, path, loader=loader)
+    assert spec is not None
+    module = sys.modules[loader.name] = importlib.util.module_from_spec(spec)
+    loader.exec_module(module)
+    return module
+
+
+def load(target: str) -> Any:
+    place, _, name = target.rpartition(":")
+    if not place or not name:
+        raise UsageError(f"the target must be path.py:name or package.module:name, not {target!r}")
+    sys.path.append(os.getcwd())
+    try:
+        is_file = place.endswith(".py") or os.sep in place
+        found = _import_file(Path(place)) if is_file else importlib.import_module(place)
+    except UsageError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise UsageError(f"cannot import {place}: {describe(error)}") from None
+    for part in name.split("."):
+        if not hasattr(found, part):
+            raise UsageError(f"{place} has no {name!r}")
+        found = getattr(found, part)
+    if not callable(found):
+        raise UsageError(f"{name} is a {type(found).__name__}, not a function")
+    return found
+
+
+def positions_of(text: str | None, function: Any, count: int) -> tuple[int, ...]:
+    argnums = function.grad.argnums if isinstance(function, Differentiable) else getattr(function, "argnums", 0)
+    try:
+        positions = tuple(map(int, np.atleast_1d(argnums) if text is None else text.split(",")))
+    except ValueError:
+        raise UsageError(f"--argnums takes integers with commas between them, not {text!r}") from None
+    for position in positions:
+        if not -count <= position < count:
+            raise UsageError(f"--argnums names argument {position}, but there are {count}, counted from 0")
+    return tuple(position % count for position in positions)
