@@ -21,18 +21,18 @@ _INTEGER_INSTRUCTIONS = {
 }  # fmt: skip
 _INTRINSICS = {
     "sqrt": "sqrt", "absolute": "fabs", "fabs": "fabs", "floor": "floor", "ceil": "ceil", "trunc": "trunc",
-    "rint": "roundeven", "copysign": "copysign", "maximum": "maximum", "minimum": "minimum", "sin": "sin", "cos": "cos",
+    "rint": "roundeven", "copysign": "copysign", "maximum": "maximum", "minimum": "minimum",
 }  # fmt: skip
 _LIBM = {
     name: name.replace("arc", "a").replace("power", "pow")
-    for name in "exp exp2 expm1 log log2 log10 log1p tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh "
-    "arctanh cbrt hypot power nextafter".split()
+    for name in "exp2 expm1 log2 log10 log1p tan arcsin arccos arctan arctan2 sinh cosh arcsinh arccosh arctanh "
+    "cbrt hypot power nextafter".split()
 }
 _COMPLEX_LIBM = {"sqrt", "exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh"}
 _ANY_TYPE = {"where", "cast", "int", "positive", "stop_gradient", "equal", "not_equal", "isnan", "isinf", "isfinite"}
 _NUMBERS = {*_ANY_TYPE, "add", "subtract", "multiply", "negative", "square", "conjugate"}
 _SUPPORTED = {
-    "f": {*_NUMBERS, *_COMPARISONS, *_FLOAT_INSTRUCTIONS, *_INTRINSICS, *_LIBM}
+    "f": {*_NUMBERS, *_COMPARISONS, *_FLOAT_INSTRUCTIONS, *_INTRINSICS, *_LIBM, *elementary.FUNCTIONS}
     | {"scale", "sign", "reciprocal", "remainder", "floor_divide", "complex"},
     "i": {*_NUMBERS, *_COMPARISONS, *_INTEGER_INSTRUCTIONS, "invert", "absolute", "maximum", "minimum", "sign"}
     | {"remainder", "floor_divide", "left_shift", "right_shift"},
@@ -172,8 +172,7 @@ class _Real(_Lowering):
                 type, f"llvm.{_INTRINSICS[name]}.f{8 * self.dtype.itemsize}", *(f"{type} {a}" for a in args)
             )
         if name in elementary.FUNCTIONS:
-            wide = _cast(asm, args[0], self.dtype, np.dtype(float))
-            return _cast(asm, elementary.FUNCTIONS[name](asm, wide), np.dtype(float), self.dtype)
+            return elementary.emit(asm, name, self.dtype, args[0])
         if name in _LIBM:
             return _libm(asm, _LIBM[name], self.dtype, list(args))
         match name:

@@ -13,6 +13,7 @@ from typing import Any
 import llvmlite.binding as llvm
 import numpy as np
 
+from adjoint.backends.native import lanes
 from adjoint.runtime.checks import tape_limit, tape_overflow
 
 _numbers = itertools.count()
@@ -34,18 +35,25 @@ def machine(level: int = 2) -> Any:
     return target.create_target_machine(llvm.get_host_cpu_name(), features, opt=level, reloc="pic", codemodel="small")
 
 
-def parse(text: str) -> Any:
-    module = llvm.parse_assembly(text, llvm.create_context())
+def parse(text: str, context: Any = None) -> Any:
+    module = llvm.parse_assembly(text, context or llvm.create_context())
     module.triple, module.data_layout = machine().triple, str(machine().target_data)
     module.verify()
     return module
 
 
-def optimised(text: str) -> Any:
-    module, options = parse(text), llvm.create_pipeline_tuning_options(speed_level=2)
+def optimised(text: str, target: Any = None) -> Any:
+    context = llvm.create_context()
+    module, options = parse(text, context), llvm.create_pipeline_tuning_options(speed_level=2)
     options.loop_vectorization = options.slp_vectorization = True
-    builder = llvm.create_pass_builder(machine(), options)
+    builder = llvm.create_pass_builder(target or machine(), options)
     builder.getModulePassManager().run(module, builder)
+    if branches := lanes.bodies(function.name for function in module.functions):
+        module.link_in(parse(branches, context))
+        inliner = llvm.create_new_module_pass_manager()
+        inliner.add_always_inliner_pass()
+        inliner.add_global_dead_code_eliminate_pass()
+        inliner.run(module, llvm.create_pass_builder(target or machine(), options))
     return module
 
 
