@@ -19,6 +19,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 # All by the identity of the function, which the entry keeps alive.
 _definitions: dict[int, tuple[Any, Callable[..., Any]]] = {}
 _typed_calls: dict[int, tuple[Any, Role]] = {}
+_aliases: dict[int, tuple[Any, Any]] = {}
 
 # Modules of the library, each loaded once the user's program has imported the package that it defines.
 _MODULES = {
@@ -27,6 +28,7 @@ _MODULES = {
         *("creation", "shapes", "rearranging", "indexing", "elementwise", "reductions", "statistics", "sampled"),
         *("products", "einsum", "linalg", "functional", "opaque"),
     ],
+    "numba": ["jitted"],
     "numpy.fft": ["fourier"],
     "numpy.random": ["random"],
     "scipy.linalg": ["scipy_linalg"],
@@ -50,6 +52,15 @@ def typed_call(role: Role, *targets: Any) -> None:
     arguments' types. They are called as they are, from native code too."""
     for target in targets:
         _typed_calls[id(target)] = target, role
+
+
+def alias(thing: Any, other: Any) -> None:
+    """Have the compiler see `other` wherever a program mentions `thing`."""
+    _aliases[id(thing)] = thing, other
+
+
+def alias_of(thing: Any) -> Any:
+    return _aliases.get(id(thing), (None, None))[1]
 
 
 def load() -> None:

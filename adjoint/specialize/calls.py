@@ -96,7 +96,7 @@ def _strategies(cx: Context, function: Abstract, args: Args, kwargs: Kwargs) -> 
     elif isinstance(function, Struct) and function.cls is functools.partial:
         yield lambda: _call_partial(cx, function, args, kwargs)
     elif isinstance(function, Dynamic) and function.cls and function.cls.__module__.startswith("numba."):
-        yield lambda: call(cx, classes.unwrapped(cx, function, "py_func"), args, kwargs)
+        yield lambda: _call_jitted(cx, function, args, kwargs)
     elif (cls := class_of(function)) and classes.find_member(cls, "__call__") is classes.MISSING:
         control.fail(cx, TypeError, f"{cls.__name__!r} object is not callable")
     else:
@@ -166,6 +166,15 @@ def _call_partial(cx: Context, partial: Struct, args: Args, kwargs: Kwargs) -> A
     if not (isinstance(first, Struct) and isinstance(keywords, Struct)):
         raise Decline
     return call(cx, function, [*first.items, *args], dict(zip(keywords.keys, keywords.items)) | kwargs)
+
+
+def _call_jitted(cx: Context, function: Dynamic, args: Args, kwargs: Kwargs) -> Abstract:
+    from adjoint.library.jitted import python_of  # It imports Numba.
+
+    path, jitted = cx.entry.paths.get(function.value, ((), None))
+    if (source := python_of(jitted)) is None:
+        raise Decline
+    return call(cx, cx.entry.peek(("{}({})", Fixed(python_of), path), source), args, kwargs)
 
 
 def closure_of(cx: Context, function: types.FunctionType) -> Struct:

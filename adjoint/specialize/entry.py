@@ -17,7 +17,7 @@ import numpy as np
 
 from adjoint.ir.nodes import Value
 from adjoint.ir.types import DTYPES, INT, OBJECT, Array, Type
-from adjoint.library.registry import is_known
+from adjoint.library.registry import alias_of, is_known
 from adjoint.runtime.structure import CELLS, fields, is_record_class
 from adjoint.specialize.context import Facts
 from adjoint.specialize.values import (
@@ -158,6 +158,9 @@ class Entry:
 
     def _classify(self, path: Path, thing: Any) -> Abstract:
         cls: type = type(thing)
+        if (other := alias_of(thing)) is not None:
+            self.guard("{} is {}", path, Fixed(thing))
+            return Const(other)
         if is_constant_object(thing) and not isinstance(thing, types.BuiltinFunctionType):
             self.guard("{} is {}", path, Fixed(thing))
             return Const(thing)
