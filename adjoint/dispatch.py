@@ -5,13 +5,13 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import threading
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 from adjoint import pipeline
 from adjoint.analysis.aliases import Aliases
-from adjoint.diagnostics.nonfinite import check_products, debugging
-from adjoint.diagnostics.report import Report, explain
+from adjoint.diagnostics.nonfinite import debugging
 from adjoint.errors import UnsupportedError
 from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Function, Op, Value
@@ -23,13 +23,23 @@ from adjoint.runtime.arrays import overlap
 from adjoint.runtime.residual import run_sweep
 from adjoint.runtime.shadows import Shadows
 from adjoint.specialize.program import deep_recursion, specialise
-from adjoint.transform.derive import unbox_parameters
+
+if TYPE_CHECKING:
+    from adjoint.diagnostics.report import Report
 
 # How many specialisations of one function are kept.
 MOST_KEPT = 64
 _compiling = threading.RLock()
 
 Pairs = tuple[tuple[int, int], ...]
+# For each derivative around a dynamic operation, the positions of the parameters that it varies.
+Varied = tuple[tuple[int, ...], ...]
+
+
+@contextmanager
+def compiling() -> Iterator[None]:
+    with _compiling, deep_recursion():
+        yield
 
 
 def _may_have_effects(op: Op) -> bool:
@@ -45,7 +55,7 @@ class Specialisation:
     """A call compiled for one set of types, in a variant for each way in which its arrays overlap or are active."""
 
     def __init__(self, backend: str, modes: tuple[str, ...] | None, catching: bool, *call: Any) -> None:
-        with _compiling, deep_recursion():
+        with compiling():
             program = specialise(*call, unbounded=backend == "python", dynamic=modes is not None, catching=catching)
             pipeline.structure(program.function)
         self.function, entry, self.modes = program.function, program.entry, modes
@@ -65,6 +75,8 @@ class Specialisation:
             k for k, p in enumerate(params) if watched and p.type != OBJECT and entry.is_outside_arguments(p)
         ]
         self.variants: dict[Any, Callable[..., Any]] = {}
+        # Once it is compiled, the code for every call, if there is nothing to look at before or after it runs.
+        self.direct: Callable[..., Any] | None = None
 
     def is_pure(self) -> bool:
         """Whether nobody could tell one run from several."""
@@ -75,25 +87,31 @@ class Specialisation:
             () if self.all_overlap else tuple(pair for pair in self.pairs if overlap(leaves[pair[0]], leaves[pair[1]]))
         )
 
-    def build(self, overlaps: Pairs, varied: tuple[tuple[int, ...], ...] = ()) -> tuple[Function, pipeline.Groups]:
+    def _variant(self, overlaps: Pairs, varied: Varied) -> tuple[Function, pipeline.Groups, pipeline.Levels]:
+        """A copy of the program, the groups of its values that share memory, and the derivatives around it."""
+        function = clone_program(self.function)
+        for op in function.walk():
+            if "sweep" in op.attrs:
+                # Residuals of other variants may still be about, and need the sweeps that they were made for.
+                op.attrs["sweep"] = dataclasses.replace(op.attrs["sweep"])
+        values = list(function.params)
+        if varied:
+            from adjoint.transform.derive import unbox_parameters
+
+            function.contiguous = frozenset()
+            unboxed = unbox_parameters(function, [values[k] for k in self.numeric])
+            values = [unboxed.get(value, value) for value in values]
+        groups = [[values[k] for k in pair] for pair in overlaps]
+        if self.all_overlap:
+            groups = [[value for value in values if value.is_array or isinstance(value.type, Stack)]]
+        tables = [Value(OBJECT, "shadows") for _ in varied]
+        function.body.params += tables
+        return function, groups, [(m, t, [values[k] for k in ks]) for m, t, ks in zip(self.modes or (), tables, varied)]
+
+    def build(self, overlaps: Pairs) -> tuple[Function, pipeline.Groups]:
         """The differentiated program for one variant, and the groups of its values that share memory."""
-        with _compiling, deep_recursion():
-            function = clone_program(self.function)
-            for op in function.walk():
-                if "sweep" in op.attrs:
-                    # Residuals of other variants may still be about, and need the sweeps that they were made for.
-                    op.attrs["sweep"] = dataclasses.replace(op.attrs["sweep"])
-            values = list(function.params)
-            if varied:
-                function.contiguous = frozenset()
-                unboxed = unbox_parameters(function, [values[k] for k in self.numeric])
-                values = [unboxed.get(value, value) for value in values]
-            groups = [[values[k] for k in pair] for pair in overlaps]
-            if self.all_overlap:
-                groups = [[value for value in values if value.is_array or isinstance(value.type, Stack)]]
-            tables = [Value(OBJECT, "shadows") for _ in varied]
-            function.body.params += tables
-            levels = [(m, t, [values[k] for k in ks]) for m, t, ks in zip(self.modes or (), tables, varied)]
+        with compiling():
+            function, groups, levels = self._variant(overlaps, ())
             pipeline.differentiate(function, groups, levels)
             return function, groups
 
@@ -105,21 +123,20 @@ class Specialisation:
         key = overlaps, varied, debugging.get()
         code = self.variants.get(key)
         if code is None:
-            function, groups = self.build(overlaps, varied)
-            with _compiling, deep_recursion():
-                if debugging.get():
-                    check_products(function)
-                code = self.variants[key] = pipeline.generate(function, groups, self._backend_for(function))
+            with compiling():
+                code = self.variants[key] = pipeline.compile_program(*self._variant(overlaps, varied), self._options())
+            if not (self.pairs or self.watched or tables or debugging.get()):
+                self.direct = code
         return code(*leaves, *tables)
 
-    def _backend_for(self, function: Function) -> str:
-        if self.all_overlap:
-            return self.backend
-        return pipeline.choose_backend(function, self.backend, self.modes is not None)
+    def _options(self) -> pipeline.Options:
+        return pipeline.Options(self.backend, self.all_overlap, self.modes is not None, debugging.get())
 
     def explain(self, leaves: tuple[Any, ...]) -> Report:
+        from adjoint.diagnostics.report import explain
+
         function, _ = self.build(self.overlaps(leaves))
-        return explain(self.function, function, self._backend_for(function))
+        return explain(self.function, function, pipeline.choose_backend(function, self._options()))
 
 
 class Dispatcher:
@@ -133,6 +150,11 @@ class Dispatcher:
         for specialisation in self.known:
             if (leaves := specialisation.fetch(function, args, kwargs)) is not None:
                 return specialisation, leaves
+        return self._specialise(function, args, kwargs)
+
+    def _specialise(
+        self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Specialisation, tuple[Any, ...]]:
         specialisation = Specialisation(*self.settings, function, args, kwargs)
         leaves = specialisation.fetch(function, args, kwargs)
         if leaves is None:
@@ -140,10 +162,17 @@ class Dispatcher:
         self.known = [specialisation, *self.known[: MOST_KEPT - 1]]
         return specialisation, leaves
 
-    def __call__(
+    def call(
         self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], tables: tuple[Shadows, ...] = ()
     ) -> Any:
-        specialisation, leaves = self.find(function, args, kwargs)
+        # This repeats `find`, since one more call would be a tenth of what a scalar gradient costs.
+        for specialisation in self.known:
+            if (leaves := specialisation.fetch(function, args, kwargs)) is not None:
+                if specialisation.direct is not None and not debugging.get():
+                    return specialisation.direct(*leaves)
+                break
+        else:
+            specialisation, leaves = self._specialise(function, args, kwargs)
         result = specialisation.run(leaves, tables)
         if specialisation.watched:
             after = specialisation.fetch(function, args, kwargs)
@@ -153,6 +182,8 @@ class Dispatcher:
                     "Pass that object to the call as an argument.",
                 )
         return result
+
+    __call__ = call
 
 
 _dispatchers: dict[Any, Dispatcher] = {}

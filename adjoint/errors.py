@@ -56,3 +56,8 @@ def locate(error: BaseException, position: Position | None) -> None:
         error.position = error.position.called_from(position) if error.position else position
     else:
         error.add_note(position.describe())
+
+
+def locate_site(sites: tuple[Position | None, ...], error: BaseException, site: int) -> None:
+    """For machine code, which knows the places where it can fail by number."""
+    locate(error, sites[site])

@@ -1,13 +1,18 @@
-"""The order of the passes."""
+"""The order of the passes.
+
+The transforms and the back ends are imported where they are used: a process that finds its code in the disk cache
+needs none of them.
+"""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import astuple, dataclass
+from typing import Any, NamedTuple
 
-from adjoint.backends.python.run import compile_python
+from adjoint.cache.programs import Slot
+from adjoint.diagnostics.nonfinite import check_products
 from adjoint.errors import UnsupportedError
 from adjoint.ir.nodes import Constant, Function, Value
 from adjoint.ir.rewrite import clone_program
@@ -19,13 +24,12 @@ from adjoint.optimize.signatures import trim_signatures
 from adjoint.optimize.simplify import simplify
 from adjoint.runtime.residual import Sweep
 from adjoint.specialize.program import apply_rule
-from adjoint.transform.batch import outline_batches
 from adjoint.transform.closures import close_functions
-from adjoint.transform.derive import Tools, differentiate_dynamic, expand_derivatives
 from adjoint.transform.exits import remove_exits
 
 BACKENDS = "auto", "python", "native"
 Groups = Sequence[Sequence[Value]]
+Levels = Sequence[tuple[str, Value, list[Value]]]
 
 
 @dataclass(slots=True)
@@ -38,6 +42,15 @@ class Settings:
 
 
 settings = Settings()
+
+
+class Options(NamedTuple):
+    backend: str
+    # Whether the back end is that of a tape which the program reads, and so no matter of choice.
+    settled: bool = False
+    # Whether the program is a dynamic operation of another.
+    dynamic: bool = False
+    debug_nans: bool = False
 
 
 def structure(function: Function) -> None:
@@ -63,8 +76,11 @@ def flatten(function: Function) -> None:
     optimize(function)
 
 
-def differentiate(function: Function, groups: Groups, levels: Sequence[tuple[str, Value, list[Value]]] = ()) -> None:
+def differentiate(function: Function, groups: Groups, levels: Levels = ()) -> None:
     """Expand the derivatives in a function, then apply those of `levels`: (mode, table, varied values)."""
+    from adjoint.transform.batch import outline_batches
+    from adjoint.transform.derive import Tools, differentiate_dynamic, expand_derivatives
+
     tools = Tools(apply_rule, flatten, settings.restore)
     outline_batches(function)
     expand_derivatives(function, groups, tools)
@@ -74,8 +90,11 @@ def differentiate(function: Function, groups: Groups, levels: Sequence[tuple[str
     optimize(function)
 
 
-def choose_backend(function: Function, wanted: str, dynamic: bool = False) -> str:
+def choose_backend(function: Function, options: Options) -> str:
     """`"auto"` is native, except for code with nothing to gain: no typed loop between its dynamic operations."""
+    wanted, dynamic = options.backend, options.dynamic
+    if options.settled:
+        return wanted
     active = [op for op in function.walk() if op.kind == "dynamic" and op.attrs["levels"]]
     if wanted == "native" and active:
         raise active[0].attrs.get("reason") or UnsupportedError(
@@ -89,16 +108,35 @@ def choose_backend(function: Function, wanted: str, dynamic: bool = False) -> st
     return "native" if any(all(op.kind != "dynamic" for op in loop.blocks[0].walk()) for loop in loops) else "python"
 
 
-def generate(function: Function, groups: Groups, backend: str) -> Callable[..., Any]:
-    """Something to call with the function's arguments."""
+def compile_program(function: Function, groups: Groups, levels: Levels, options: Options) -> Callable[..., Any]:
+    """Something to call with the arguments of a structured function, which this changes.
+
+    The disk cache's key is made from these four arguments and `settings`, so no pass may depend on anything else.
+    """
+    slot = None
+    if options.backend != "python" and not options.dynamic and not settings.verify:
+        from adjoint.backends.native import jit
+
+        slot = Slot(jit.host(), astuple(settings), tuple(options), function, groups, levels)
+        if image := slot.load():
+            return jit.link(*image)
+    differentiate(function, groups, levels)
+    if options.debug_nans:
+        check_products(function)
+    backend = choose_backend(function, options)
     for arg in (arg for op in function.walk() for arg in op.args):
         if isinstance(arg, Constant) and isinstance(arg.value, Sweep):
             arg.value.backend = backend
     if backend == "python":
-        return compile_python(function)
-    from adjoint.backends.native.run import compile_native  # Importing LLVM takes longer than all the rest.
+        from adjoint.backends.python.run import compile_python
 
-    return compile_native(*for_native(function, groups))
+        return compile_python(function)
+    from adjoint.backends.native import jit, run
+
+    image = run.compile_native(*for_native(function, groups))
+    if slot:
+        slot.save(image)
+    return jit.link(*image)
 
 
 def for_native(function: Function, groups: Groups) -> tuple[Function, Groups]:

@@ -11,18 +11,19 @@ import sys
 import threading
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from adjoint import pipeline
-from adjoint.backends.python.source import write_module
-from adjoint.diagnostics.report import Report
 from adjoint.dispatch import Dispatcher, Specialisation, dispatcher, key_of
 from adjoint.errors import ActivityError
 from adjoint.ir.nodes import Function
 from adjoint.library import intrinsics
 from adjoint.library.registry import implements
+
+if TYPE_CHECKING:
+    from adjoint.diagnostics.report import Report
 
 Argnums = int | tuple[int, ...]
 
@@ -52,7 +53,7 @@ class Derivative:
         return dispatcher_for(type(self), self.function, self.backend)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._dispatch(self, args, kwargs)
+        return self._dispatch.call(self, args, kwargs)
 
     def _like(self, function: Any) -> Derivative:
         """The same derivative of another function."""
@@ -107,6 +108,8 @@ class Derivative:
 
     def source(self, /, *args: Any, **kwargs: Any) -> str:
         """The generated Python for these arguments, as a module. The function is not called."""
+        from adjoint.backends.python.source import write_module
+
         return write_module(self.program(*args, **kwargs)[0]).text
 
 
@@ -151,7 +154,7 @@ class Gradient(Derivative):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if len(args) < self._needed:
             args, kwargs = self._by_position(args, kwargs)
-        return self._dispatch(self, args, kwargs)
+        return self._dispatch.call(self, args, kwargs)
 
     def _by_position(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The same call, with arguments that came by keyword or by default where `argnums` can count them."""
@@ -251,7 +254,7 @@ class Differentiable(Derivative):
         self.value_and_grad = Gradient(function, argnums, has_aux, True, backend)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._dispatch(self, args, kwargs)
+        return self._dispatch.call(self, args, kwargs)
 
     def _settings(self) -> tuple[Any, ...]:
         return self.grad.argnums, self.grad.has_aux, self.backend

@@ -6,13 +6,15 @@ its array. Each reference held is also in a slot, so that a failure can release 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 from adjoint.analysis.aliases import Aliases
 from adjoint.backends.native import arithmetic, memory, objects
 from adjoint.backends.native.assembler import Assembler, Module, literal, parts_of
 from adjoint.backends.native.memory import View
+from adjoint.errors import locate_site
 from adjoint.ir.kinds import Effect, effect
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, is_constant
 from adjoint.ir.rewrite import operands
@@ -24,7 +26,7 @@ FUEL = 1 << 20
 STACK_BYTES = 1 << 15
 
 
-def emit_module(entry: Function, aliases: Aliases, report: Callable[..., Any]) -> Module:
+def emit_module(entry: Function, aliases: Aliases) -> Module:
     """A module whose function `entry` has Python's fastcall convention."""
     module = Module()
     names = {function: f"function.{k}" for k, function in enumerate(entry.reachable())}
@@ -38,6 +40,7 @@ def emit_module(entry: Function, aliases: Aliases, report: Callable[..., Any]) -
         asm.do(f"store i64 {value}, ptr {asm.offset(run, k, 'i64')}")
     with asm.unless(asm(f"call i1 @{names[entry]}(ptr {run}, ptr {result}, ptr %args)")):
         site = asm(f"load i64, ptr {asm.offset(run, 4, 'i64')}")
+        report = functools.partial(locate_site, tuple(module.sites))
         asm.call("void", "adjoint_report", f"ptr {module.object(report)}", f"i64 {site}")
         asm.do(f"store ptr null, ptr {result}")
     asm.do(f"ret ptr {asm(f'load ptr, ptr {result}')}")

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import importlib.resources
 import itertools
+import pkgutil
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
 
 from adjoint.backends.native import lanes
+from adjoint.cache import store
+from adjoint.cache.compiler import key_for
 from adjoint.runtime.checks import tape_limit, tape_overflow
 
 _numbers = itertools.count()
@@ -28,11 +31,19 @@ class _MethodDef(ctypes.Structure):
 
 
 @functools.cache
+def host() -> tuple[str, str, str, str]:
+    """All that machine code depends on beside its LLVM IR: the platform, the CPU, its features and LLVM's version."""
+    version = f"{llvmlite.__version__} {llvm.llvm_version_info}"
+    return llvm.get_default_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), version
+
+
+@functools.cache
 def machine(level: int = 2) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    target, features = llvm.Target.from_default_triple(), llvm.get_host_cpu_features().flatten()
-    return target.create_target_machine(llvm.get_host_cpu_name(), features, opt=level, reloc="pic", codemodel="small")
+    triple, cpu, features, _ = host()
+    target = llvm.Target.from_triple(triple)
+    return target.create_target_machine(cpu, features, opt=level, reloc="pic", codemodel="small")
 
 
 def parse(text: str, context: Any = None) -> Any:
@@ -55,6 +66,17 @@ def optimised(text: str, target: Any = None) -> Any:
         inliner.add_global_dead_code_eliminate_pass()
         inliner.run(module, llvm.create_pass_builder(target or machine(), options))
     return module
+
+
+def object_code(text: str, optimise: bool = True) -> bytes:
+    """The object file for a module, from the disk cache if it is there."""
+    parts = "object", *host(), str(optimise), text
+    if (key := key_for(*parts)) and (code := store.read(key)):
+        return code
+    code = bytes(machine().emit_object(optimised(text)) if optimise else machine(1).emit_object(parse(text)))
+    if key:
+        store.write(key, code)
+    return code
 
 
 def _numpy_functions() -> dict[str, int]:
@@ -98,7 +120,8 @@ def _stack_floor(frame: int) -> int:
 
 @functools.cache
 def _runtime() -> Any:
-    text = importlib.resources.files(__package__).joinpath("runtime.ll").read_text(encoding="utf-8")
+    text = pkgutil.get_data(__package__, "runtime.ll")
+    assert text is not None
     objects = {
         "ndarray_type": np.ndarray,
         "byte_dtype": np.dtype(np.uint8),
@@ -106,14 +129,17 @@ def _runtime() -> Any:
         "tape_limit": tape_limit,
         "tape_overflow": tape_overflow,
     }
-    return _link(
-        machine(1).emit_object(parse(text)), {name: id(thing) for name, thing in objects.items()}, "adjoint_release"
-    )
+    code = object_code(text.decode(), optimise=False)
+    return _link(code, {name: id(thing) for name, thing in objects.items()}, "adjoint_release")
 
 
 def load(text: str, objects: Mapping[str, Any]) -> Callable[..., Any]:
     """The function `entry` of a module, whose external symbols `objects` stand for Python objects."""
-    code = machine().emit_object(optimised(text))
+    return link(object_code(text), objects)
+
+
+def link(code: bytes, objects: Mapping[str, Any]) -> Callable[..., Any]:
+    """Like `load`, for a module that is compiled already."""
     library = _link(code, {name: id(thing) for name, thing in objects.items()}, "entry", _runtime())
     definition = _MethodDef(b"compiled", library["entry"], _FASTCALL, None)
     make = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from adjoint.analysis.aliases import Aliases
@@ -12,7 +12,6 @@ from adjoint.backends.native.delegate import delegate
 from adjoint.backends.native.emit import emit_module
 from adjoint.backends.native.fuse import fuse
 from adjoint.backends.native.versioning import version_loops
-from adjoint.errors import locate
 from adjoint.ir.nodes import Function, Value
 from adjoint.ir.types import OBJECT
 from adjoint.optimize.dead import remove_dead
@@ -30,22 +29,18 @@ def _aliases(function: Function, groups: Groups) -> Aliases:
 
 
 def _lower(function: Function, groups: Groups) -> Module:
-    def report(error: BaseException, site: int) -> None:
-        locate(error, module.sites[site])
-
     delegate(function)
     fuse(function, _aliases(function, groups))
     simplify(function, memory=False)
     remove_dead(function)
     version_loops(function)
-    module = emit_module(function, _aliases(function, groups), report)
-    return module
+    return emit_module(function, _aliases(function, groups))
 
 
-def compile_native(function: Function, groups: Groups) -> Callable[..., Any]:
-    """Machine code for a flattened function, which this changes. Of its parameters, only `groups` may overlap."""
+def compile_native(function: Function, groups: Groups) -> tuple[bytes, dict[str, Any]]:
+    """What `jit.link` takes, for a flattened function, which this changes. Only parameters in `groups` may overlap."""
     module = _lower(function, groups)
-    return jit.load(module.text(), {f"object.{number}": thing for number, thing in module.objects.values()})
+    return jit.object_code(module.text()), {f"object.{number}": thing for number, thing in module.objects.values()}
 
 
 def llvm_text(function: Function, groups: Groups) -> str:

@@ -1,0 +1,89 @@
+"""The Python objects that machine code refers to, as JSON.
+
+An object is plain data, a function or class that a known package exports, or one of those `given`: the constants of
+the program being compiled, which every process that has the same program has its own copy of.
+"""
+
+from __future__ import annotations
+
+import enum
+import functools
+import importlib
+import struct
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from adjoint.ir.position import Position
+from adjoint.ir.types import DTYPES
+from adjoint.runtime.naming import import_path
+
+_PACKAGES = frozenset(["adjoint", "numpy", "scipy", "builtins", "math", "cmath", "operator"])
+_SEQUENCES: dict[str, Callable[..., Any]] = {
+    "tuple": lambda *items: items,
+    "slice": slice,
+    "range": range,
+    "complex": complex,
+    "position": Position,
+    "scalar": lambda dtype, value: dtype.type(value),
+    "member": lambda cls, name: cls[name],
+    "partial": lambda function, args, keywords: functools.partial(function, *args, **dict(keywords)),
+}
+
+
+class Uncacheable(Exception):
+    """Something has no description that would mean the same in another process."""
+
+
+def _parts(thing: Any) -> tuple[str, Sequence[Any]] | None:
+    cls = type(thing)
+    if cls is tuple:
+        return "tuple", thing
+    if cls in (slice, range):
+        return cls.__name__, (thing.start, thing.stop, thing.step)
+    if cls is complex:
+        return "complex", (thing.real, thing.imag)
+    if cls is Position:
+        return "position", (thing.file, thing.line, thing.function, thing.start, thing.end, thing.caller)
+    if cls is functools.partial:
+        return "partial", (thing.func, thing.args, tuple(thing.keywords.items()))
+    if issubclass(cls, np.generic) and thing.dtype in DTYPES:
+        return "scalar", (thing.dtype, thing.item())
+    return ("member", (cls, thing.name)) if issubclass(cls, enum.Enum) and thing.name in cls.__members__ else None
+
+
+def encode(thing: Any, given: Mapping[int, int]) -> Any:
+    """`given` has the number of each given object, by its identity."""
+    cls = type(thing)
+    if thing is None or cls in (str, bool) or cls is int and thing.bit_length() <= 64:
+        return thing
+    if id(thing) in given:
+        return ["given", given[id(thing)]]
+    if cls is float:
+        return ["float", struct.pack(">d", thing).hex()]
+    if parts := _parts(thing):
+        return [parts[0], *(encode(part, given) for part in parts[1])]
+    if issubclass(cls, np.dtype) and thing in DTYPES and thing.metadata is None:
+        return ["dtype", thing.char]
+    if callable(thing) and (path := import_path(thing)) and (package := path[0].partition(".")[0]) in _PACKAGES:
+        return ["named", *path, getattr(sys.modules[package], "__version__", None)]
+    raise Uncacheable
+
+
+def decode(data: Any, given: Sequence[Any]) -> Any:
+    match data:
+        case ["given", number]:
+            return given[number]
+        case ["float", bits]:
+            return struct.unpack(">d", bytes.fromhex(bits))[0]
+        case ["dtype", char]:
+            return np.dtype(char)
+        case ["named", module, name, version] if (package := module.partition(".")[0]) in _PACKAGES:
+            if getattr(importlib.import_module(package), "__version__", None) != version:
+                raise Uncacheable
+            return functools.reduce(getattr, name.split("."), importlib.import_module(module))
+        case [kind, *parts]:
+            return _SEQUENCES[kind](*(decode(part, given) for part in parts))
+    return data

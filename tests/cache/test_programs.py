@@ -1,0 +1,214 @@
+"""What a new process finds in the cache: its own program's code, and never another's."""
+
+import functools
+import importlib.util
+import linecache
+import math
+import subprocess
+import sys
+import textwrap
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import adjoint as ad
+from adjoint import dispatch, pipeline
+from adjoint.backends.native import jit
+from adjoint.cache import compiler, store
+from adjoint.cache.objects import Uncacheable, decode, encode
+from adjoint.ir.kinds import Role
+from adjoint.ir.position import Position
+from adjoint.rules.registry import PARTIALS
+
+
+class Session:
+    """Stands in for a series of processes: each `start` forgets what was compiled, and imports a model afresh."""
+
+    def __init__(self, path, monkeypatch):
+        self.path, self.monkeypatch = path, monkeypatch
+        self.differentiate, self.optimised = mock.Mock(wraps=pipeline.differentiate), mock.Mock(wraps=jit.optimised)
+        monkeypatch.setattr(pipeline, "differentiate", self.differentiate)
+        monkeypatch.setattr(jit, "optimised", self.optimised)
+        monkeypatch.setattr(pipeline.settings, "verify", False)
+
+    def start(self, source):
+        self.monkeypatch.setattr(dispatch, "_dispatchers", {})
+        self.differentiate.reset_mock()
+        self.optimised.reset_mock()
+        self.path.write_text("import math\nimport numpy as np\n" + textwrap.dedent(source))
+        linecache.cache.pop(str(self.path), None)
+        model = importlib.util.module_from_spec(importlib.util.spec_from_file_location("model", self.path))
+        exec(compile(self.path.read_text(), str(self.path), "exec"), vars(model))
+        return model
+
+    @property
+    def work(self):
+        return "transforms" * self.differentiate.called, "llvm" * self.optimised.called
+
+
+ALL, NONE, TRANSFORMS = ("transforms", "llvm"), ("", ""), ("transforms", "")
+
+
+@pytest.fixture
+def session(tmp_path, monkeypatch):
+    return Session(tmp_path / "model.py", monkeypatch)
+
+
+MODEL = """
+MODE, WEIGHT = "plain", 1.0
+def inner(x, power=2):
+    return math.sin(x) * x**power
+def f(x):
+    return WEIGHT * inner(x) if MODE == "plain" else 7.0 * x
+"""
+SLOPE = math.cos(0.5) * 0.25 + math.sin(0.5)
+
+
+def test_the_same_program_compiles_nothing_and_gives_the_same_bits(session):
+    first = ad.grad(session.start(MODEL).f)(0.5)
+    assert (first, session.work) == (pytest.approx(SLOPE), ALL)
+    assert (ad.grad(session.start(MODEL).f)(0.5), session.work) == (first, NONE)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "slope"),
+    [
+        ("math.sin", "math.cos", -math.sin(0.5) * 0.25 + math.cos(0.5)),
+        ("power=2", "power=3", math.cos(0.5) * 0.125 + math.sin(0.5) * 0.75),
+        ('= "plain", 1.0', '= "other", 1.0', 7.0),
+        ('"plain", 1.0', '"plain", 3.0', 3 * SLOPE),
+        ("* x**power", "/ x**power", math.cos(0.5) * 4 - math.sin(0.5) * 16),
+    ],
+    ids=["callee", "default", "folded global", "numeric global", "operator"],
+)
+def test_an_edit_that_keeps_every_position_is_seen(session, old, new, slope):
+    ad.grad(session.start(MODEL).f)(0.5)
+    assert ad.grad(session.start(MODEL.replace(old, new)).f)(0.5) == pytest.approx(slope)
+
+
+def test_constants_that_compare_equal_are_told_apart(session):
+    source = "def f(x):\n    return x * math.copysign(1.0, x * +0.0)\n"
+    assert ad.grad(session.start(source).f)(2.0) == 1.0
+    assert ad.grad(session.start(source.replace("+0.0", "-0.0")).f)(2.0) == -1.0
+
+
+def test_types_layouts_and_the_request_are_told_apart(session):
+    source = "def f(a, b):\n    return a[1] * b[1] ** 2\n"
+    a, b = np.arange(1.0, 5.0), np.arange(2.0, 6.0)
+    for args, argnums, slope in [((a, b), 0, 9), ((a, b), 1, 12), ((a, b[::2]), 0, 16), ((a.astype("f4"), b), 0, 9)]:
+        gradient = ad.grad(session.start(source).f, argnums)(*args)
+        assert (gradient[1], gradient.dtype) == (slope, args[argnums].dtype)
+
+
+def test_overlapping_arguments_get_code_of_their_own(session):
+    source = "def f(x, a, b):\n    a[0] = x\n    return b[0] * x\n"
+    a = np.full(1, 5.0)
+    assert ad.grad(session.start(source).f)(3.0, a.copy(), a.copy()) == 5.0
+    assert ad.grad(session.start(source).f)(3.0, a, a) == 6.0
+
+
+def test_cached_code_is_linked_with_this_processs_objects(session):
+    source = """
+    class Negative(Exception): pass
+    def f(x):
+        if x < 0: raise Negative("below zero")
+        return x * x
+    """
+    ad.grad(session.start(source).f)(1.0)
+    model = session.start(source)
+    with pytest.raises(model.Negative, match="below zero"):
+        ad.grad(model.f)(-1.0)
+    assert session.work == NONE
+
+
+def test_an_error_points_at_the_line_where_the_code_now_is(session):
+    source = "def f(x, i):\n    return x[i]\n"
+    for blank_lines, work in [(0, ALL), (0, NONE), (3, TRANSFORMS)]:
+        with pytest.raises(IndexError) as caught:
+            ad.grad(session.start("\n" * blank_lines + source).f)(np.ones(2), 5)
+        assert f"model.py:{4 + blank_lines} in f" in caught.value.__notes__[0]
+        assert session.work == work
+
+
+def test_debug_nans_gets_code_of_its_own(session):
+    source = "def f(x):\n    return np.sqrt(x) * x + np.sqrt(x)\n"
+    assert ad.grad(session.start(source).f)(0.0) == math.inf
+    with ad.debug_nans(), pytest.raises(ad.NonFiniteError):
+        ad.grad(session.start(source).f)(0.0)
+
+
+@pytest.mark.parametrize(("rule", "slope"), [(lambda x, out: 5.0, 5.0), (None, 0.0), (PARTIALS["exp"][0], math.sin(1))])
+def test_a_changed_rule_is_seen(session, monkeypatch, rule, slope):
+    source = "def f(x):\n    return np.sin(x)\n"
+    assert ad.grad(session.start(source).f)(1.0) == pytest.approx(math.cos(1))
+    monkeypatch.setitem(PARTIALS, "sin", (rule,))
+    assert ad.grad(session.start(source).f)(1.0) == pytest.approx(slope)
+
+
+def test_a_pullback_takes_its_machine_code_from_the_cache(session):
+    for work in (ALL, TRANSFORMS):
+        assert ad.vjp(session.start(MODEL).f, 0.5)[1](2.0) == (pytest.approx(2 * SLOPE),)
+        assert session.work == work
+
+
+def test_damaged_entries_cost_a_recompile(session, folder):
+    ad.grad(session.start(MODEL).f)(0.5)
+    for path in folder.iterdir():
+        data = path.read_bytes()
+        path.write_bytes(data[: len(data) // 2] + bytes(byte ^ 1 for byte in data[len(data) // 2 :]))
+    for work in (ALL, NONE):
+        assert (ad.grad(session.start(MODEL).f)(0.5), session.work) == (pytest.approx(SLOPE), work)
+
+
+def test_another_cpu_or_another_adjoint_finds_nothing(session, monkeypatch):
+    ad.grad(session.start(MODEL).f)(0.5)
+    triple, cpu, features, version = jit.host()
+    for module, name, value in [(jit, "host", (triple, cpu, features + ",", version)), (compiler, "_digest", "new")]:
+        with monkeypatch.context() as patch:
+            patch.setattr(module, name, lambda: value)
+            ad.grad(session.start(MODEL).f)(0.5)
+            assert session.work == ALL
+
+
+def test_nothing_is_stored_once_adjoints_own_files_have_changed(session, monkeypatch):
+    monkeypatch.setattr(compiler, "_at_import", compiler._at_import[1:])
+    monkeypatch.setattr(compiler, "_digest", lambda: "unchanged")
+    assert ad.grad(session.start(MODEL).f)(0.5) == pytest.approx(SLOPE)
+    assert store.entries() == []
+
+
+def test_a_real_new_process_loads_no_transform(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import sys, numpy as np, adjoint\n"
+        "def f(a):\n    return np.sum(np.exp(a @ a))\n"
+        "print(adjoint.grad(f)(np.zeros((30, 30)) + np.eye(30))[0, 0], 'adjoint.transform.reverse' in sys.modules)\n"
+    )
+    cold, warm = (subprocess.check_output([sys.executable, script], text=True).split() for _ in range(2))
+    assert float(cold[0]) == pytest.approx(2 * math.e)
+    assert (cold[1], warm) == ("True", [cold[0], "False"])
+
+
+@pytest.mark.parametrize(
+    "thing",
+    [
+        (None, True, 1, -0.0, math.inf, 1j, "text"),
+        slice(1, None, 2),
+        np.float32(0.1),
+        np.dtype("f4"),
+        np.linalg.solve,
+        Role.MOVES,
+        Position("a.py", 1, "f", 2, None, Position("b.py", 3, "g")),
+        functools.partial(np.sum, axis=(0, 1)),
+    ],
+    ids=lambda thing: type(thing).__name__,
+)
+def test_objects_make_the_round_trip(thing):
+    assert repr(decode(encode(thing, {}), [])) == repr(thing)
+
+
+@pytest.mark.parametrize("thing", [[], np.ones(1), lambda: 0, Session, subprocess.run, np.dtype(">f8"), (object(),)])
+def test_other_objects_are_not_written_down(thing):
+    with pytest.raises(Uncacheable):
+        encode(thing, {})
