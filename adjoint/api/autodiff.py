@@ -16,6 +16,7 @@ from adjoint.api.derivatives import Pullback, as_float, dispatcher_for, real_sca
 from adjoint.errors import ActivityError
 from adjoint.library import intrinsics
 from adjoint.library.registry import implements
+from adjoint.runtime.shadows import OneLaneOnly
 
 _ACTIVITIES = Const, Active, Duplicated, DuplicatedNoNeed, BatchDuplicated
 
@@ -132,7 +133,12 @@ def autodiff(mode: Mode, f: Any, *arguments: Any, backend: str = "auto") -> Any:
             "in reverse mode the result is Active or Const", "Use adjoint.autodiff_thunk to seed a Duplicated one."
         )
     operands = call.function, call.constant, call.active, call.duplicated, activity, call.lanes, call.shared
-    value, lanes = dispatcher_for(_reverse, call.function, backend)(_reverse, operands, {})
+    try:
+        value, lanes = dispatcher_for(_reverse, call.function, backend)(_reverse, operands, {})
+    except OneLaneOnly:
+        # The primal still runs once; its sweep runs for each lane.
+        value, residual = dispatcher_for(_augment, call.function, backend)(_augment, (*operands[:5], call.shared), {})
+        lanes = [Pullback(residual)((1.0, lane)) for lane in call.lanes]
     return (call.finish(lanes), value) if mode is Mode.ReverseWithPrimal else (call.finish(lanes),)
 
 

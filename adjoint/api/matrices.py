@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.api.blocks import jacobian_blocks
 from adjoint.api.colouring import Pattern
 from adjoint.api.derivatives import Argnums, Derivative, Gradient, as_float, dispatcher_for, jvp, vjp
 from adjoint.errors import ActivityError, UnsupportedError
@@ -25,17 +26,22 @@ def _replaced(args: tuple[Any, ...], values: dict[int, Any]) -> tuple[Any, ...]:
     return tuple(values.get(k, arg) for k, arg in enumerate(args))
 
 
-def _real(value: Any, what: str) -> Any:
-    if not isinstance(value, (int, float, np.ndarray, np.number)) or np.iscomplexobj(value):
-        raise ActivityError(
-            f"the {what} of a Jacobian must be a real number or array, not a {type(value).__name__}",
-            "Put the numbers in one array, or use adjoint.vjp or adjoint.jvp.",
-        )
-    return as_float(value)
+def _is_real(value: Any) -> bool:
+    return isinstance(value, (int, float, np.ndarray, np.number)) and not np.iscomplexobj(value)
+
+
+def _require_real(values: tuple[Any, ...], what: str) -> None:
+    for value in values:
+        if not _is_real(value):
+            raise ActivityError(
+                f"{what} needs a real number or array as its argument and result, not a {type(value).__name__}",
+                "Put the numbers in one array, or use adjoint.vjp or adjoint.jvp.",
+            )
 
 
 def _evaluate(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return _real(function(*args, **kwargs), "result")
+    value = function(*args, **kwargs)
+    return as_float(value) if _is_real(value) else value
 
 
 def _batched(
@@ -93,6 +99,12 @@ class Jacobian(Derivative):
             value = specialisation.run(leaves, ())
         else:
             value, pullback = _pullback(self.function, positions, args, kwargs, self.backend)
+        inputs = tuple(args[position] for position in positions)
+        if self._pattern:
+            _require_real((value, *inputs), "a sparse Jacobian")
+        if not all(map(_is_real, (value, *inputs))):
+            pullback = pullback or _pullback(self.function, positions, args, kwargs, self.backend)[1]
+            return jacobian_blocks(value, inputs if isinstance(self.argnums, tuple | list) else inputs[0], pullback)
         matrices = []
         for k, position in enumerate(positions):
             x = args[position]
@@ -141,7 +153,7 @@ def _inputs(argnums: Argnums, args: tuple[Any, ...]) -> tuple[tuple[int, ...], t
         if not -len(args) <= position < len(args):
             raise ActivityError(f"argnums names argument {position}, but the call has {len(args)} positional arguments")
     positions = tuple(position % len(args) for position in wanted)
-    return positions, _replaced(args, {position: _real(args[position], "argument") for position in positions})
+    return positions, _replaced(args, {position: as_float(args[position]) for position in positions})
 
 
 @implements(Jacobian.__init__)
@@ -157,6 +169,7 @@ def _call_jacobian(self: Any, /, *args: Any, **kwargs: Any) -> Any:
     argnums = intrinsics.static(self.argnums)
     positions, args = _inputs(argnums, args)
     value, pullback = _pullback(self.function, positions, args, kwargs, self.backend)
+    _require_real((value, *(args[position] for position in positions)), "a Jacobian inside another derivative")
     matrices = []
     for k, position in enumerate(positions):
         out = np.empty((np.size(value), np.size(args[position])), np.result_type(args[position], value))
@@ -175,10 +188,8 @@ def jacobian(
     return Jacobian(f, argnums, mode, sparsity, backend)
 
 
-def hessian(f: Callable[..., Any], argnums: int = 0, *, sparsity: Any = None, backend: str = "auto") -> Jacobian:
-    """The Hessian of `f` for one argument, with the shape `input.shape * 2`."""
-    if isinstance(argnums, (tuple, list)):
-        raise TypeError("a Hessian is for one argument; for a mixed block, use jacobian(grad(f, i), j)")
+def hessian(f: Callable[..., Any], argnums: Argnums = 0, *, sparsity: Any = None, backend: str = "auto") -> Jacobian:
+    """The Hessian of `f` with the shape `input.shape * 2`; for a tuple of `argnums`, a tuple of tuples of blocks."""
     return Jacobian(Gradient(f, argnums, False, False, backend), argnums, "forward", sparsity, backend)
 
 

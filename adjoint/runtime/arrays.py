@@ -80,6 +80,11 @@ def overlaps_itself(array: Any) -> bool:
     return False
 
 
+def has_odd_strides(array: Any) -> bool:
+    """Whether some step is no whole number of elements, as in a complex field of a structured array."""
+    return any(stride % array.itemsize for stride in array.strides)
+
+
 def overlap(first: Any, second: Any) -> bool:
     """Whether two arrays share memory; where that is too hard to tell, yes."""
     try:

@@ -37,7 +37,7 @@ def call(
     if needs_compiling:
         return compiled_call(modes, tables, catching, function, positional, named)
     for mode, table in zip(modes, tables):
-        if mode != "forward":
+        if not mode.startswith("forward"):
             table.keep(None)
     result = attempt(function, *positional, **named) if catching else function(*positional, **named)
     if texts and not (catching and result[0]):

@@ -7,6 +7,8 @@ rank 0 for a number, so that the table of an enclosing derivative finds the shad
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import gc
 import types
 from collections.abc import Callable, Iterable, Iterator
@@ -25,6 +27,10 @@ WRITTEN_TWICE = (
     "Pass a copy, or reach the object through the argument alone.",
 )
 _NUMBERS = (float, complex, np.inexact)
+
+
+class OneLaneOnly(UnsupportedError):
+    """A batch of seeds meets a table of shadows. It is raised before anything runs."""
 
 
 def owner(array: Any) -> Any:
@@ -49,13 +55,20 @@ class Shadows:
     constant: dict[int, Any]
     residuals: list[Residual | None]
     cursor: int
+    # In a batch of tangents, the tables of the lanes after this one.
+    lanes: dict[int, Shadows]
 
     def __new__(cls, *constant: Any) -> Shadows:
         table = super().__new__(cls)
         table.numbers, table.buffers, table.stacks, table.texts = {}, {}, {}, {}
-        table.residuals, table.cursor = [], 0
+        table.residuals, table.cursor, table.lanes = [], 0, {}
         table.constant = {id(root): root for root in map(owner, constant)}
         return table
+
+    def lane(self, number: int) -> Shadows:
+        if number not in self.lanes:
+            self.lanes[number] = Shadows(*self.constant.values())
+        return self.lanes[number]
 
     def bind_number(self, number: Any) -> Any:
         cell = np.zeros((), type(number))
@@ -94,6 +107,15 @@ class Shadows:
         self.stacks[id(stack)] = stack, shadow
 
     def stack(self, stack: Any, varied: bool) -> Any:
+        """The shadow of a tape's stack. One that was filled before this derivative began holds constants."""
+        if id(stack) not in self.stacks:
+            if not isinstance(stack, list):
+                raise UnsupportedError(
+                    "this pullback has dynamic operations and a native tape, and was made outside the derivative",
+                    'Make it inside the function that is differentiated, or with backend="python".',
+                )
+            zeros = [self.array(item, True) if isinstance(item, np.ndarray) else type(item)(0) for item in stack]
+            self.stacks[id(stack)] = stack, zeros
         return self.stacks[id(stack)][1]
 
     def taint(self, text: Any) -> None:
@@ -219,18 +241,40 @@ def _names(code: types.CodeType) -> set[str]:
     return set(code.co_names).union(*(_names(inner) for inner in code.co_consts if isinstance(inner, types.CodeType)))
 
 
+_copies: contextvars.ContextVar[list[Copies]] = contextvars.ContextVar("copies")
+
+
+@contextlib.contextmanager
+def keeping_changes() -> Iterator[None]:
+    """If an exception ends the call in here, what it has done to its `Copies` still reaches the originals."""
+    made: list[Copies] = []
+    token = _copies.set(made)
+    try:
+        yield
+    except BaseException:
+        for copies in reversed(made):
+            if not copies.is_written_back:
+                copies.write_back(shared=False)
+        raise
+    finally:
+        _copies.reset(token)
+
+
 class Copies:
     """Real private copies of active arguments, whose changes go back to the originals after the call."""
 
     def __init__(self, *objects: Any) -> None:
         half = len(objects) // 2
         self.pairs = [(original, copy, self._held(copy)) for original, copy in zip(objects[:half], objects[half:])]
+        self.is_written_back = False
+        _copies.get([]).append(self)
 
     @staticmethod
     def _held(thing: Any) -> dict[Any, Any]:
         return dict(_parts(thing) or structure.fields(thing) if type(thing) in structure.CELLS else _parts(thing) or {})
 
     def write_back(self, shared: bool) -> None:
+        self.is_written_back = True
         originals = {id(copy): original for original, copy, _ in self.pairs}
         for original, _, before in self.pairs:
             held = self._held(original)

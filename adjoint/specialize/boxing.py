@@ -183,6 +183,8 @@ def _write_through(cx: Context, target: Value, old: Struct, new: Struct) -> None
         outside = isinstance(item, Ref) and cx.originals.get(item, item) in cx.entry.origins
         return box(cx, item, {} if outside else None)
 
+    # A dynamic operation's caller reads the object again, and finds derivatives by what it then holds.
+    role = Role.MOVES if cx.facts.nested else Role.DISCARDS
     keys = ("cell_contents",) if new.cls in structure.CELLS else new.keys or range(len(new.items))
     if (
         len(new.items) < len(old.items)
@@ -193,12 +195,12 @@ def _write_through(cx: Context, target: Value, old: Struct, new: Struct) -> None
         whole = Struct(
             new.cls, tuple(item if item is UNBOUND else Dynamic(publish(item)) for item in new.items), new.keys
         )
-        cx.foreign(structure.refill, [target, _build(cx, whole, None)], [], Role.DISCARDS)
+        cx.foreign(structure.refill, [target, _build(cx, whole, None)], [], role)
         return
     put = new.cls.__setitem__ if new.cls in (list, dict) else structure.set_field  # type: ignore[attr-defined]
     for k, (key, item) in enumerate(zip(keys, new.items)):
         if k >= len(old.items) or old.items[k] is not item:
-            cx.foreign(put, [target, Constant(key), publish(item)], [], Role.DISCARDS)
+            cx.foreign(put, [target, Constant(key), publish(item)], [], role)
 
 
 def foreign(

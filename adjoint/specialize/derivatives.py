@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,9 +13,9 @@ from adjoint.analysis.aliases import is_contiguous
 from adjoint.errors import ActivityError
 from adjoint.ir.kinds import Request, Role
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, next_serial
-from adjoint.ir.types import OBJECT, Array
+from adjoint.ir.types import INT, OBJECT, Array
 from adjoint.library import intrinsics as library
-from adjoint.runtime import shadows
+from adjoint.runtime import shadows, syntax
 from adjoint.runtime.residual import Residual, Sweep
 from adjoint.specialize import boxing, calls, control, shapes, trees
 from adjoint.specialize.context import Context, Decline, Unreachable
@@ -53,9 +54,10 @@ def _outline(cx: Context, name: Abstract, function: Abstract, inputs: Abstract, 
         copies = _Copies(
             cx, [(node.source, made[node]) for node in trees.nodes(tree) if isinstance(node, Node) and node.source]
         )
-        result = calls.call(cx, function, [private])
-        assert isinstance(result, Struct)
+        result = control.capture(cx, lambda: calls.call(cx, function, [private]), catching)
         copies.write_back()
+        result = control.release(cx, result)
+        assert isinstance(result, Struct)
         described.append(trees.describe(cx, result.items[0], is_input=False))
         return make_tuple(result, *(_carrier(leaf) for leaf in trees.leaves(described[0])))
 
@@ -195,11 +197,16 @@ def _flag(cx: Context, value: Abstract | None) -> bool:
     return bool(value and boxing.static(cx, value))
 
 
-def _seeds(cx: Context, outputs: Tree, values: Sequence[Value], seed: Abstract, what: str) -> list[Value]:
-    """Seeds for the outputs. The sweep checks their shapes, and takes an empty array for zeros."""
+def _seeds(
+    cx: Context, outputs: Tree, values: Sequence[Value], seed: Abstract, what: str, wanted: Sequence[list[Value]] = ()
+) -> list[Value]:
+    """Seeds for the outputs, of the shapes `wanted` if those are known. An empty array stands for one left out."""
     found: dict[Tree, Abstract | None] = {}
     trees.collect(cx, outputs, seed, what, found)
-    return [trees.conform(cx, value, None, found.get(leaf), what) for leaf, value in zip(trees.leaves(outputs), values)]
+    return [
+        trees.conform(cx, value, shape if found.get(leaf) else None, found.get(leaf), what)
+        for leaf, value, shape in itertools.zip_longest(trees.leaves(outputs), values, wanted)
+    ]
 
 
 @intrinsic(library.pull_back, splits=0)
@@ -234,12 +241,19 @@ def _resume(cx: Context, residual: Abstract, seed: Abstract) -> Abstract:
     cx.entry.guard("{}.sweep is {}", path, Fixed(sweep))
     function = sweep.function()
     cx.entry.backend = sweep.backend
-    saved = [
-        cx.entry.parameter(item_path(attribute_path(path, "values"), k), value, param.type)
-        for k, (value, param) in enumerate(zip(thing.values, function.params))
-    ]
     likes = [leaf.value for leaf in trees.leaves(sweep.outputs)] if sweep.outputs else []
-    seeds = _seeds(cx, sweep.outputs, likes, seed, "cotangent") if sweep.outputs else []
+    count = len(function.params) - len(likes)
+    types = [param.type for param in function.params[:count]] + [INT] * (len(thing.values) - count)
+    values = [
+        cx.entry.parameter(item_path(attribute_path(path, "values"), k), value, type)
+        for k, (value, type) in enumerate(zip(thing.values, types))
+    ]
+    saved, lengths = values[:count], iter(values[count:])
+    if any(op.kind == "dynamic" for op in function.walk()):
+        # Its dynamic operations reach the saved shadows through their table, which a derivative of it must know.
+        cx.foreign(syntax.make_tuple, [value for value in saved if not value.is_scalar], [], Role.MOVES)
+    wanted = [list(itertools.islice(lengths, like.ndim)) for like in likes]
+    seeds = _seeds(cx, sweep.outputs, likes, seed, "cotangent", wanted) if sweep.outputs else []
     results = cx.op("call", saved + seeds, [value.type for value in function.body.yields], callee=function).results
     return _structured(cx, sweep.inputs, results) if sweep.inputs else Const(None)
 

@@ -18,6 +18,7 @@ import numpy as np
 from adjoint.ir.nodes import Value
 from adjoint.ir.types import DTYPES, INT, OBJECT, Array, Type
 from adjoint.library.registry import alias_of, is_known
+from adjoint.runtime.arrays import has_odd_strides
 from adjoint.runtime.structure import CELLS, fields, is_record_class
 from adjoint.specialize.context import Facts
 from adjoint.specialize.values import (
@@ -91,6 +92,8 @@ class Entry:
         self.paths: dict[Value, tuple[Path, Any]] = {}
         self.contiguous: set[int] = set()
         self.read_only: set[int] = set()
+        # Whether a parameter has a layout that native code cannot address.
+        self.needs_python = False
         self.origins: dict[Ref, tuple[Path, Any]] = {}
         self.written: set[Ref] = set()
         # Whether a variable that a dynamic operation might rebind was read or written here.
@@ -189,6 +192,9 @@ class Entry:
         self.guard(f"{{}}.flags.num & {mask} == {flags}", path)
         if array.dtype not in DTYPES or not flags & _ALIGNED:
             return Dynamic(self.boxed(path, array), np.ndarray)
+        if array.dtype.kind == "c" and not flags & _CONTIGUOUS:
+            self.guard(f"{{}}({{}}) is {has_odd_strides(array)}", Fixed(has_odd_strides), path)
+            self.needs_python |= has_odd_strides(array)
         if flags & _CONTIGUOUS:
             self.contiguous.add(len(self.params))
         if not flags & _WRITEABLE:

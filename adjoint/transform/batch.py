@@ -10,17 +10,20 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from adjoint.analysis.aliases import Aliases, root_of
-from adjoint.errors import UnsupportedError
 from adjoint.ir.builder import Builder
 from adjoint.ir.kinds import Request, Role, flows, writes
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value
 from adjoint.ir.rewrite import clone_op, within
+from adjoint.runtime.shadows import OneLaneOnly
 
 
 def outline_batches(entry: Function) -> None:
     """Make each wide `derive` one of the mode "batch", whose callee takes the derivative for a single lane."""
     for op in [op for op in entry.walk() if op.kind == "derive" and op.attrs["request"].width > 1]:
         request, callee = op.attrs["request"], op.attrs["callee"]
+        if request.mode == "forward" and any(inner.kind in ("dynamic", "box", "unbox") for inner in callee.walk()):
+            # Its lanes may need a table each, which the forward transform gives them.
+            continue
         given, found = (request.inputs, request.outputs)[:: 1 if request.mode == "forward" else -1]
         lane = Builder(Block([arg.like() for arg in op.args[: len(callee.params) + given]]), op.position)
         types = [result.type for result in op.results[: len(callee.body.yields) + found]]
@@ -35,8 +38,8 @@ def expand_batch(builder: Builder, op: Op, prepare: Callable[[Function], None]) 
     prepare(function)
     for inner in function.walk():
         if inner.kind == "dynamic" and inner.attrs["levels"] or inner.attrs.get("role") is Role.SHADOWS:
-            raise UnsupportedError(
-                "a batch of derivatives cannot pass through dynamic operations or real Python objects",
+            raise OneLaneOnly(
+                "a batch of seeds cannot pass through dynamic operations or real Python objects",
                 "Take the derivatives one at a time, with Duplicated.",
                 inner.position or op.position,
             )

@@ -19,7 +19,7 @@ from adjoint.runtime.residual import Residual, Sweep
 from adjoint.runtime.shadows import Shadows
 from adjoint.transform.batch import expand_batch
 from adjoint.transform.closures import close_functions
-from adjoint.transform.forward import forward
+from adjoint.transform.forward import forward_lanes
 from adjoint.transform.mirror import Problem
 from adjoint.transform.reverse import draft_sweep
 from adjoint.transform.tape import attach_tape
@@ -100,8 +100,8 @@ def _expand(builder: Builder, op: Op, around: Aliases, known: Collection[Value],
     )
     function.doc = ", ".join(f"{p.name}: {_mark(p, active)}" for p in params if p.name and p.type != OBJECT) + "."
     if request.mode == "forward":
-        tangents = [param.like("d_") for param in inputs]
-        body.yields = body.yields + forward(problem, tangents)
+        lanes = [[param.like("d_") for param in inputs] for _ in range(request.width)]
+        body.yields, tangents = body.yields + forward_lanes(problem, lanes), list(itertools.chain(*lanes))
         body.params, body.ops, function.name = params + tangents, start.block.ops + body.ops, function.name + "_forward"
         close_functions(function)
         return _call(builder, function, args + extras)
@@ -114,7 +114,9 @@ def _expand(builder: Builder, op: Op, around: Aliases, known: Collection[Value],
     if request.mode == "reverse":
         return returned[:results] + _call(builder, sweep, [passed[value] for value in saved] + extras)
     op.attrs["sweep"].code = sweep
-    return [*returned[:results], _residual(builder, op.attrs["sweep"], [passed[value] for value in saved])]
+    # What the sweep takes is followed by the shapes that its seeds must have.
+    lengths = [n for value in returned[results - request.outputs : results] for n in builder.shape(value)]
+    return [*returned[:results], _residual(builder, op.attrs["sweep"], [passed[value] for value in saved] + lengths)]
 
 
 def _mark(value: Value, active: Activity) -> str:
@@ -216,9 +218,10 @@ def differentiate_dynamic(
     ]
     outputs = [*function.body.yields, *changed]
     active = Activity(function, aliases, [*varied, aliases.world], outputs)
+    mode, _, width = mode.partition(" ")
     problem = Problem(function, mode, [], [], aliases, active, table, (), tools.apply_rule, nested=True)
     if mode == "forward":
-        forward(problem, [])
+        forward_lanes(problem, [[]] * int(width or 1))
         close_functions(function)
         return
     sweep, saved = _split(problem, tools, [])

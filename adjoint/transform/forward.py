@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 
-from adjoint.ir.kinds import Effect, effect
-from adjoint.ir.nodes import Op, Value
+from adjoint.ir.builder import Builder
+from adjoint.ir.kinds import Effect, Role, effect
+from adjoint.ir.nodes import Constant, Op, Value
 from adjoint.ir.types import OBJECT, Stack
 from adjoint.rules.registry import PRIMITIVES
 from adjoint.runtime.shadows import Shadows
@@ -99,6 +101,18 @@ def forward(problem: Problem, tangents: list[Value]) -> list[Value]:
     body.ops[start:start] = prologue.ops
     with transform.inside(body):
         return [_output(transform, value) for value in problem.outputs]
+
+
+def forward_lanes(problem: Problem, lanes: list[list[Value]]) -> list[Value]:
+    """The same for several sets of tangents. The analyses know only the primal's values, so no lane sees another."""
+    found, prologue = [], Builder()
+    for lane, tangents in enumerate(lanes):
+        table = problem.table
+        if lane:
+            [table] = prologue.foreign(Shadows.lane, [table, Constant(lane)], [OBJECT], Role.SHADOWS)
+        found += forward(dataclasses.replace(problem, table=table, lane=lane, width=len(lanes)), tangents)
+    problem.function.body.ops[:0] = prologue.block.ops
+    return found
 
 
 def _output(transform: Forward, value: Value) -> Value:

@@ -39,6 +39,9 @@ class Problem:
     nested: bool = False
     # Whether inputs that overlap have shadows that overlap.
     shared: bool = False
+    # Which of a batch of tangents this is, and how many there are.
+    lane: int = 0
+    width: int = 1
 
 
 class Mirror(Builder):
@@ -131,9 +134,10 @@ class Mirror(Builder):
         if op.blocks or op.kind == "call":
             self._region(op)
         elif op.kind == "dynamic":
-            if self.active.is_varied(op.result):
+            if self.active.is_varied(op.result) and not self.problem.lane:
                 op.args.insert(len(op.attrs["levels"]), self.problem.table)
-                op.attrs["levels"] += (self.problem.mode,)
+                mode, width = self.problem.mode, self.problem.width
+                op.attrs["levels"] += (mode if width == 1 else f"{mode} {width}",)
         elif op.kind == "foreign" and op.attrs["role"] is Role.FORMATS:
             if self.active(op.results[-1]) and any(map(self.active.is_varied, op.args)):
                 self.table(Shadows.taint, op.results[-1])

@@ -385,7 +385,10 @@ class Reverse(Mirror):
             self.require(self.all(same), ActivityError, Constant("a cotangent has another shape than its value"))
             if output in self.shadows:
                 shared = self.problem.shared and output in self.problem.inputs
-                self.op("assign" if shared else "accumulate", [self.shadows[output], seed])
+                shadow = self.shadows[output]
+                # An output that is a view may be a broadcast one, whose elements repeat.
+                may_repeat = not shared and not (shadow.op and effect(shadow.op) is Effect.FRESH)
+                self.op("assign" if shared else "accumulate", [shadow, seed], sums=may_repeat)
             return []
 
         given = [self.map("not_equal", length, 0) for length in self.shape(seed)]

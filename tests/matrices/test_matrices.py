@@ -105,6 +105,17 @@ def test_derivatives_of_matrices():
     assert_allclose(ad.grad(lambda x: np.sum(ad.hvp(lambda y: np.sum(y**3))(x, x)))(x), 12 * x)
 
 
+def test_structured_and_complex_jacobians(backend):
+    found = ad.jacobian(lambda x: [x[0] * x[1], 0, np.sin(x[1])], backend=backend)(np.array([2.0, 3.0]))
+    np.testing.assert_allclose(found, [[3, 2], [0, 0], [0, np.cos(3)]])
+    found = ad.jacobian(lambda p: p["a"] * p["v"], backend=backend)({"a": 2.0, "v": np.array([3.0, 4.0]), "n": 1})
+    np.testing.assert_equal(found, {"a": [3, 4], "v": 2 * np.eye(2), "n": None})
+    assert ad.jacobian(lambda t: np.exp(1j * t), backend=backend)(0.5) == pytest.approx(1j * np.exp(0.5j))
+    assert ad.jacobian(lambda z: z.real * z.imag, backend=backend)(2 + 3j) == 3 + 2j
+    assert ad.hessian(lambda x, y: x * y * y, (0, 1), backend=backend)(2.0, 3.0) == ((0, 6), (6, 4))
+    assert ad.hessian(lambda p: p[0] * p[1] ** 2, backend=backend)([2.0, 3.0]) == [[0, 6], [6, 4]]
+
+
 def test_bad_input():
     with pytest.raises(ValueError, match="mode"):
         ad.jacobian(neighbours, mode="sideways")
@@ -113,7 +124,9 @@ def test_bad_input():
     with pytest.raises(ad.ActivityError, match="outside"):
         ad.jacobian(neighbours, sparsity=[[1, 0, 0], [1, 1, 1]], mode="forward")(np.ones(3) * [1, 2, 3])
     with pytest.raises(ad.ActivityError, match="real number or array"):
-        ad.jacobian(lambda x: (x, x))(1.0)
+        ad.jacobian(lambda x: (x, x), sparsity=[[1]])(1.0)
+    with pytest.raises(ad.ActivityError, match="holomorphic"):
+        ad.jacobian(np.conj)(1j)
 
 
 def test_pickling():

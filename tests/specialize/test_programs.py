@@ -22,6 +22,8 @@ DYNAMIC = """
     active_keys active_set collections_types spread_of_run_time_length text_for_a_log index_list_that_is_real
     kept_from_the_previous_trip two_names_for_a_packed_list rows_of_run_time_length list_returned_by_a_closure
     dictionary_changes_size dictionary_order long_real_list dynamic_programming_table ragged_arrays shuffled
+    kept_record_is_written_afterwards kept_record_is_written_in_the_next_trip kept_record_is_written_through_the_list
+    kept_records_are_linked kept_records_are_printed_and_sorted
 """.split()
 
 

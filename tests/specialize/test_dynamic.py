@@ -1,0 +1,120 @@
+"""Derivatives through operations whose types only the run can tell."""
+
+import numpy as np
+import pytest
+from transform.oracles import check_first_order, check_pullback, check_second_order
+
+import adjoint as ad
+
+
+class Particle:
+    def __init__(self, x):
+        self.x, self.v, self.path = x, 0.0, []
+
+    def kick(self, force):
+        self.v += 0.1 * force
+        self.path.append(self.v)
+
+
+def unknown(thing):
+    """The same object, of a type that the compiler cannot know."""
+    return next(iter({id(thing): thing}.values()))
+
+
+def method_writes_attributes(x):
+    particle = unknown(Particle(x[0]))
+    for k in range(3):
+        particle.kick(x[k] * particle.x)
+        particle.x += particle.v
+    return particle.x * particle.path[1]
+
+
+def closure_writes_a_cell(x):
+    total = x[0]
+
+    def absorb(value):
+        nonlocal total
+        total = total * np.sin(value)
+
+    unknown(absorb)(x[1])
+    return total * x[2]
+
+
+@pytest.mark.parametrize("program", [method_writes_attributes, closure_writes_a_cell])
+@pytest.mark.parametrize("check", [check_first_order, check_pullback, check_second_order])
+def test_a_dynamic_call_writes_numbers_to_objects(program, check):
+    check(program, "auto")
+
+
+def multiples(x):
+    return [x * k for k in range(int(x))]
+
+
+def rows(x):
+    return [np.sin(np.arange(1.0, 3.0) * x * k) for k in range(1, int(x) + 1)]
+
+
+def dynamic_inside(x):
+    total = 0.0
+    for k in range(int(x) + 1):
+        total += float(unknown(x * k) * x)
+    return total
+
+
+def test_derivatives_of_a_pullback_that_was_made_outside():
+    _, pullback = ad.vjp(multiples, 2.0, backend="python")
+    assert ad.jvp(pullback, ([0.5, 0.25],), ([0.0, 1.0],)) == ((0.25,), (1.0,))
+    assert ad.vjp(pullback, [0.5, 0.25])[1]((3.0,)) == ([0.0, 3.0],)
+
+    _, pullback = ad.vjp(rows, 2.0, backend="python")
+    slopes = [np.arange(1.0, 3.0) * k * np.cos(np.arange(1.0, 3.0) * 2 * k) for k in (1, 2)]
+    ones = [np.ones(2), np.ones(2)]
+    assert ad.jvp(pullback, ([np.zeros(2), np.zeros(2)],), (ones,))[1][0] == pytest.approx(np.sum(slopes))
+    np.testing.assert_allclose(ad.vjp(pullback, ones)[1]((1.0,))[0], slopes)
+
+    _, pullback = ad.vjp(dynamic_inside, 2.0, backend="python")
+    assert ad.jvp(pullback, (0.5,), (1.0,)) == ((6.0,), (12.0,))
+    assert ad.vjp(pullback, 0.5)[1]((1.0,)) == (12.0,)
+
+
+def test_a_pullback_is_transposed_inside_another_derivative():
+    def slope(x):
+        _, pullback = ad.vjp(dynamic_inside, x)
+        return ad.grad(lambda seed: pullback(seed)[0])(1.0) * x
+
+    assert ad.value_and_grad(slope)(2.0) == (24.0, 24.0)
+
+
+def test_an_empty_cotangent_is_a_shape_error(backend):
+    _, pullback = ad.vjp(np.sin, np.ones(2), backend=backend)
+    with pytest.raises(ad.ActivityError, match="shape"):
+        pullback(np.ones(0))
+    assert ad.vjp(np.sin, np.ones(0), backend=backend)[1](np.ones(0))[0].shape == (0,)
+
+
+def noisy(x, k):
+    print("ran")
+    particle = unknown(Particle(x[0] * k))
+    particle.kick(x[1] * particle.x)
+    unknown(x)[0] = particle.v
+    return particle.v * 10
+
+
+def test_a_batch_passes_through_dynamic_operations(capsys):
+    x, lanes = np.array([2.0, 3.0]), (np.array([1.0, 0.0]), np.array([0.0, 1.0]), np.zeros(2))
+    batches = ad.BatchDuplicated(x, lanes), ad.BatchDuplicated(5.0, (0.0, 0.0, 1.0))
+    value, tangents = ad.autodiff(ad.Forward, noisy, ad.BatchDuplicated, *batches)
+    np.testing.assert_allclose([value, *tangents], [30, 15, 10, 6])
+    np.testing.assert_allclose([x, *lanes], [[3, 3], [1.5, 0], [1, 1], [0.6, 0]])
+
+    x, lanes = np.array([2.0, 3.0]), (np.zeros(2), np.array([10.0, 1.0]))
+    ((_, slopes),) = ad.autodiff(ad.Reverse, noisy, ad.Active, ad.BatchDuplicated(x, lanes), ad.Active(5.0))
+    np.testing.assert_allclose([x, slopes, *lanes], [[3, 3], [6, 12], [15, 10], [30, 21]])
+    assert capsys.readouterr().out == "ran\nran\n"
+
+
+def test_hessian_through_dynamic_operations():
+    def energy(x):
+        return unknown(x[0] * x[1]) * x[1]
+
+    np.testing.assert_array_equal(ad.hessian(energy)(np.array([2.0, 3.0])), [[0, 6], [6, 4]])
