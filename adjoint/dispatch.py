@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import gc
 import itertools
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -38,8 +39,15 @@ Varied = tuple[tuple[int, ...], ...]
 
 @contextmanager
 def compiling() -> Iterator[None]:
+    """Meanwhile the cycle collector rests: it would scan the growing IR again and again, and all else with it."""
     with _compiling, deep_recursion():
-        yield
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if collecting:
+                gc.enable()
 
 
 def _may_have_effects(op: Op) -> bool:

@@ -11,35 +11,48 @@ from collections.abc import Iterator
 import numpy as np
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-Stamps = list[tuple[str, int, int]]
 
 
-def _sources(folder: str) -> Iterator[os.DirEntry[str]]:
+def _sources(folder: str) -> Iterator[str]:
     with os.scandir(folder) as listing:
         for item in listing:
             if item.name.endswith((".py", ".ll")):
-                yield item
+                yield item.path
             elif item.name != "__pycache__" and item.is_dir():
                 yield from _sources(item.path)
 
 
-def _stamps() -> Stamps:
+def _stamp(path: str) -> tuple[int, int] | None:
     try:
-        return sorted((item.path, item.stat().st_size, item.stat().st_mtime_ns) for item in _sources(_PACKAGE))
+        status = os.stat(path)
     except OSError:
-        return []
+        return None
+    return status.st_size, status.st_mtime_ns
+
+
+def _stamps() -> dict[str, tuple[int, int] | None]:
+    try:
+        return {path: _stamp(path) for path in sorted(_sources(_PACKAGE))}
+    except OSError:
+        return {}
 
 
 _at_import = _stamps()
+
+
+def is_own_and_unchanged(path: str) -> bool:
+    """Whether a file is one of adjoint's, and still what it was when adjoint was imported."""
+    return path in _at_import and _stamp(path) == _at_import[path]
 
 
 @functools.cache
 def _digest() -> str:
     user = os.geteuid() if hasattr(os, "geteuid") else None
     digest = hashlib.sha256(repr((sys.version, getattr(sys, "abiflags", ""), np.__version__, user)).encode())
-    for path, size, _ in _at_import:
+    for path in _at_import:
         with open(path, "rb", buffering=0) as file:
-            digest.update(repr((path.removeprefix(_PACKAGE), size)).encode() + file.read())
+            text = file.read()
+        digest.update(ascii((path.removeprefix(_PACKAGE), len(text))).encode() + text)
     return digest.hexdigest()
 
 

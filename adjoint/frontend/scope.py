@@ -15,6 +15,7 @@ Untyped IR has these kinds. Operators, attributes, indexing and displays are all
 
 from __future__ import annotations
 
+import functools
 import itertools
 import types
 from collections.abc import Callable, Iterator, Sequence
@@ -34,8 +35,7 @@ RESULT = ".result"
 class Scope(Builder):
     def __init__(self, code: types.CodeType, node: Any) -> None:
         super().__init__()
-        self.code = code
-        self.definitions = [inner for inner in gast.walk(node) if isinstance(inner, gast.FunctionDef | gast.Lambda)]
+        self.code, self.node = code, node
         self.numbers = itertools.count()
         self.variables = {name: name for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars)}
         self.captured: set[str] = set(code.co_freevars)
@@ -44,6 +44,10 @@ class Scope(Builder):
         self.handling: list[Value] = []
         owners = [a for a, b in itertools.pairwise(code.co_qualname.split(".")) if "<locals>" not in (a, b)]
         self.owner = owners[-1].lstrip("_") if owners else ""
+
+    @functools.cached_property
+    def definitions(self) -> list[Any]:
+        return [inner for inner in gast.walk(self.node) if isinstance(inner, gast.FunctionDef | gast.Lambda)]
 
     def fresh(self, name: str = "") -> str:
         """A name for a variable or label that no source can spell."""

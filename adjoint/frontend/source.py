@@ -10,34 +10,26 @@ import linecache
 import types
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import gast
 
+from adjoint.cache.compiler import is_own_and_unchanged
 from adjoint.errors import SourceError
 from adjoint.ir.position import Position
 
 _FUTURES = __future__.annotations.compiler_flag
 
 
-@dataclass(frozen=True, slots=True)
-class _Module:
-    """One text, compiled afresh: its definitions by first line, and its code objects by name and first line."""
-
-    definitions: dict[int, list[Any]]
-    codes: dict[tuple[str, int], list[types.CodeType]]
-
-
 def find_definition(code: types.CodeType, namespace: dict[str, Any]) -> Any:
     """The gast `FunctionDef` or `Lambda` from which `code` was compiled."""
-    found_text = False
-    for text in _texts(code.co_filename, namespace):
+    found_text, file = False, code.co_filename
+    for lines in _texts(file, namespace):
         found_text = True
-        module = _parse(text, code.co_filename, code.co_flags & _FUTURES)
-        candidates = module.codes.get((code.co_name, code.co_firstlineno), []) if module else []
-        if module and any(_same_code(code, candidate) for candidate in candidates):
-            node = definition_of(code, module.definitions.get(code.co_firstlineno, []))
+        if is_own_and_unchanged(file) or _compiles_to("".join(lines), code):
+            node = _parse_alone(code, lines) or definition_of(
+                code, _definitions("".join(lines)).get(code.co_firstlineno, [])
+            )
             if node is not None:
                 return gast.ast_to_gast(node)
     if found_text:
@@ -52,35 +44,71 @@ def find_definition(code: types.CodeType, namespace: dict[str, Any]) -> Any:
     )
 
 
-def _texts(file: str, namespace: dict[str, Any]) -> Iterator[str]:
+def _texts(file: str, namespace: dict[str, Any]) -> Iterator[list[str]]:
     """The text that Python remembers for a file, then the one on disk if that is newer."""
     if file.startswith("<frozen ") and isinstance(namespace.get("__file__"), str):
         file = namespace["__file__"]
     remembered = linecache.getlines(file, namespace)
     if remembered:
-        yield "".join(remembered)
+        yield remembered
     linecache.checkcache(file)
     current = linecache.getlines(file, namespace)
     if current and current is not remembered:
-        yield "".join(current)
+        yield current
 
 
-@functools.lru_cache(maxsize=64)
-def _parse(text: str, file: str, flags: int) -> _Module | None:
+def _compile(text: str, flags: int) -> Any:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            tree = ast.parse(text, file)
-            top = compile(tree, file, "exec", flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+            return compile(text, "<source>", "exec", flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
     except (SyntaxError, ValueError):
         return None
-    module = _Module({}, {})
-    for node in ast.walk(tree):
+
+
+@functools.lru_cache(maxsize=64)
+def _codes(text: str, flags: int) -> dict[tuple[str, int], list[types.CodeType]]:
+    """A text, compiled afresh: its code objects by name and first line."""
+    found: dict[tuple[str, int], list[types.CodeType]] = {}
+    for code in nested_codes(top) if (top := _compile(text, flags)) else ():
+        found.setdefault((code.co_name, code.co_firstlineno), []).append(code)
+    return found
+
+
+def _compiles_to(text: str, code: types.CodeType) -> bool:
+    candidates = _codes(text, code.co_flags & _FUTURES).get((code.co_name, code.co_firstlineno), [])
+    return any(_same_code(code, candidate) for candidate in candidates)
+
+
+@functools.lru_cache(maxsize=64)
+def _definitions(text: str) -> dict[int, list[Any]]:
+    """A text's functions, by first line."""
+    found: dict[int, list[Any]] = {}
+    for node in ast.walk(tree) if (tree := _compile(text, ast.PyCF_ONLY_AST)) else ():
         if isinstance(node, ast.FunctionDef | ast.Lambda):
-            module.definitions.setdefault(first_line(node), []).append(node)
-    for code in nested_codes(top):
-        module.codes.setdefault((code.co_name, code.co_firstlineno), []).append(code)
-    return module
+            found.setdefault(first_line(node), []).append(node)
+    return found
+
+
+def _parse_alone(code: types.CodeType, lines: list[str]) -> Any:
+    """A `def` from its own lines, which is much quicker than from a long file.
+
+    It ends before a line that is not indented further. Where such a line is inside a string or brackets, what comes
+    before it does not parse, and this gives None.
+    """
+    start = code.co_firstlineno - 1
+    if code.co_name == "<lambda>" or start >= len(lines):
+        return None
+    depth = len(lines[start]) - len(lines[start].lstrip())
+    end = max(start + 1, *(line or 0 for _, _, line in code.co_lines()))
+    while end < len(lines) and (lines[end][: depth + 1].isspace() or lines[end].lstrip()[:1] in ("", "#")):
+        end += 1
+    above = "\n" * (start - 1) + "if 1:\n" if depth else "\n" * start
+    tree = _compile(above + "".join(lines[start:end]), ast.PyCF_ONLY_AST)
+    node = tree and tree.body and (tree.body[0].body[0] if depth else tree.body[0])
+    # A form feed counts as space, but starts the indentation again.
+    whole = isinstance(node, ast.FunctionDef) and "\f" not in "".join(lines[start : end + 1])
+    return node if whole and (node.name, first_line(node)) == (code.co_name, code.co_firstlineno) else None
 
 
 def first_line(node: Any) -> int:

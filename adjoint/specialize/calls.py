@@ -33,7 +33,7 @@ from adjoint.specialize import (
 )
 from adjoint.specialize.context import Abandon, Context, Decline, Frame
 from adjoint.specialize.entry import Definition, Fixed
-from adjoint.specialize.intrinsics import Intrinsic, intrinsics_of
+from adjoint.specialize.intrinsics import Intrinsic, accepts, intrinsics_of
 from adjoint.specialize.values import (
     Abstract,
     Choice,
@@ -55,9 +55,8 @@ def call(cx: Context, function: Abstract, args: Args, kwargs: Kwargs | None = No
     function, kwargs = cx.force(function), kwargs or {}
     if isinstance(function, Choice):
         return control.split(cx, function, lambda one: call(cx, one, args, kwargs))
-    reason = None
+    reason, roll_back = None, cx.checkpoint()
     for number, strategy in enumerate(_strategies(cx, function, args, kwargs)):
-        roll_back = cx.checkpoint()
         try:
             with cx.step((cx.site(), number)):
                 return strategy()
@@ -152,10 +151,8 @@ def _call_intrinsic(cx: Context, entry: Intrinsic, args: Args, kwargs: Kwargs) -
         values = [*chosen, *everything[len(chosen) :]]
         return entry.evaluate(cx, *values[: len(args)], **dict(zip(kwargs, values[len(args) :])))
 
-    try:
-        entry.signature.bind(cx, *args, **kwargs)
-    except TypeError:
-        raise Decline from None
+    if not accepts(entry.evaluate, len(args), tuple(kwargs)):
+        raise Decline
     everything = [*args, *kwargs.values()]
     return control.split_all(cx, everything[: entry.splits], evaluate, numbers=not entry.numbers)
 

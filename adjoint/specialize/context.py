@@ -90,6 +90,21 @@ class Catcher:
     classes: tuple[type, ...]
 
 
+class _Step:
+    """A class, since a generator takes three times as long, and every operation of the program enters one."""
+
+    __slots__ = ("cx", "outer")
+
+    def __init__(self, cx: Context, *outer: Any) -> None:
+        self.cx, self.outer = cx, outer
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *error: object) -> None:
+        self.cx._path, self.cx._count, self.cx.position = self.outer
+
+
 class Context(Builder):
     def __init__(self, entry: Entry, facts: Facts, unbounded: bool = False) -> None:
         super().__init__()
@@ -123,14 +138,11 @@ class Context(Builder):
         sites = self.facts.sites
         return sites.setdefault((self._path, self._count) if key is None else key, len(sites) + 1)
 
-    @contextmanager
-    def step(self, key: Any) -> Iterator[None]:
-        outer = self._path, self._count, self.position
-        self._path, self._count = self.site((self._path, "step", key)), 0
-        try:
-            yield
-        finally:
-            self._path, self._count, self.position = outer
+    def step(self, key: Any) -> _Step:
+        """A context in which sites are numbered apart from those of every other step."""
+        step, sites = _Step(self, self._path, self._count, self.position), self.facts.sites
+        self._path, self._count = sites.setdefault((self._path, "step", key), len(sites) + 1), 0
+        return step
 
     @contextmanager
     def setting(self, **values: Any) -> Iterator[None]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import types
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -46,8 +47,7 @@ class Interpreter:
     def entered(self, body: Block, bound: Kwargs) -> Iterator[None]:
         """Bind variables for the time of a call. Those that closures share live in new cells."""
         cx, frame = self.cx, self.frame
-        own = {op.attrs["variable"] for op in _own_ops(body) if op.kind == "set"} | bound.keys()
-        own.update(name for op in _own_ops(body) for name in op.attrs.get("cells", ()))
+        own = _own_variables(body) | bound.keys()
         with cx.step(frame.site), cx.setting(frames=[*cx.frames, frame]):
             for name in sorted(own & frame.captured - frame.cells.keys()):
                 frame.cells[name] = boxing.allocate(cx, Struct(types.CellType, (UNBOUND,)))
@@ -235,6 +235,12 @@ _PACKED = shapes.Record(tuple, None, (shapes.Boxed(tuple), shapes.Boxed(dict)))
 def _classes(nested: Any) -> Iterator[type]:
     for item in nested:
         yield from _classes(item) if isinstance(item, tuple) else [item]
+
+
+@functools.cache
+def _own_variables(body: Block) -> frozenset[str]:
+    assigned = {op.attrs["variable"] for op in _own_ops(body) if op.kind == "set"}
+    return frozenset(assigned.union(*(op.attrs.get("cells", ()) for op in _own_ops(body))))
 
 
 def _own_ops(block: Block) -> Iterator[Op]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,9 +20,18 @@ class Intrinsic:
 
     target: Any
     evaluate: Callable[..., Any]
-    signature: inspect.Signature
     splits: int
     numbers: bool
+
+
+@functools.cache
+def accepts(evaluate: Callable[..., Any], count: int, keywords: tuple[str, ...]) -> bool:
+    """Whether an intrinsic takes this many arguments after the context, and these keywords."""
+    try:
+        inspect.signature(evaluate).bind(None, *range(count), **dict.fromkeys(keywords))
+    except TypeError:
+        return False
+    return True
 
 
 _table: dict[int, list[Intrinsic]] = {}
@@ -30,7 +40,7 @@ _table: dict[int, list[Intrinsic]] = {}
 def intrinsic(*targets: Any, splits: int = 99, numbers: bool = False) -> Callable[[F], F]:
     def register(evaluate: F) -> F:
         for target in targets:
-            entry = Intrinsic(target, evaluate, inspect.signature(evaluate), splits, numbers)
+            entry = Intrinsic(target, evaluate, splits, numbers)
             _table.setdefault(id(target), []).append(entry)
         return evaluate
 

@@ -45,6 +45,17 @@ def deep_recursion() -> Iterator[None]:
         sys.setrecursionlimit(limit)
 
 
+def _with_room(function: Callable[..., Block], *args: Any) -> Block:
+    """Call a function from a very large frame, which leaves as much room again for the frames under it.
+
+    CPython otherwise maps and unmaps memory each time that deep recursion crosses a multiple of 16 KiB.
+    """
+    return function(*args)
+
+
+_with_room.__code__ = _with_room.__code__.replace(co_stacksize=1 << 16)
+
+
 def specialise(
     function: Any,
     args: Sequence[Any],
@@ -63,7 +74,7 @@ def specialise(
     while True:
         cx = Context(Entry(facts), facts, unbounded)
         try:
-            body = _attempt(cx, function, args, kwargs, dynamic, catching)
+            body = _with_room(_attempt, cx, function, args, kwargs, dynamic, catching)
         except Restart:
             continue
         except Decline as decline:

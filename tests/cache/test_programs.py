@@ -172,7 +172,7 @@ def test_another_cpu_or_another_adjoint_finds_nothing(session, monkeypatch):
 
 
 def test_nothing_is_stored_once_adjoints_own_files_have_changed(session, monkeypatch):
-    monkeypatch.setattr(compiler, "_at_import", compiler._at_import[1:])
+    monkeypatch.setattr(compiler, "_at_import", compiler._at_import | {compiler.__file__: (0, 0)})
     monkeypatch.setattr(compiler, "_digest", lambda: "unchanged")
     assert ad.grad(session.start(MODEL).f)(0.5) == pytest.approx(SLOPE)
     assert store.entries() == []

@@ -3,9 +3,11 @@
 import importlib.util
 import linecache
 
+import gast
 import pytest
 
 import adjoint as ad
+from adjoint.frontend.source import find_definition
 
 
 def load(path, content):
@@ -81,3 +83,24 @@ def test_notebook_cell(monkeypatch):
     monkeypatch.setitem(linecache.cache, "<cell 1>", (len(text), None, text.splitlines(True), "<cell 1>"))
     exec(compile(text, "<cell 1>", "exec"), namespace)
     assert ad.grad(namespace["f"], backend="python")(0.0) == 1.0
+
+
+LAYOUTS = {
+    "string at the margin": 'def f(x):\n    y = 3 * x\n    return y\n    """\ntext\n"""\n',
+    "comment at the margin": "def f(x):\n    y = x\n# note\n\n    return 3 * y\nz = 1\n",
+    "bracket at the margin": "def f(\n    x,\n):\n    return (3 *\nx\n)\n",
+    "one line, indented": "if True:\n    def f(x): return 3 * x\nelse:\n    pass\n",
+    "decorated, with tabs": "class C:\n\t@staticmethod\n\tdef f(x):\n\t\treturn 3 * x\n\tz = 1\nf = C.f\n",
+    "form feed": "\fdef f(x):\n y = 3 * x\n\f return y\n",
+    "no last newline": "def f(x):\n    return 3 * x",
+}
+
+
+@pytest.mark.parametrize("text", LAYOUTS.values(), ids=LAYOUTS)
+def test_a_definition_is_the_same_as_in_the_tree_of_its_whole_file(text, tmp_path):
+    path, namespace = tmp_path / "layout.py", {}
+    path.write_text(text)
+    exec(compile(text, str(path), "exec"), namespace)
+    [whole] = [node for node in gast.walk(gast.parse(text)) if isinstance(node, gast.FunctionDef)]
+    found = find_definition(namespace["f"].__code__, namespace)
+    assert gast.dump(found, include_attributes=True) == gast.dump(whole, include_attributes=True)
