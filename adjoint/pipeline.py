@@ -79,6 +79,7 @@ def flatten(function: Function) -> None:
 def differentiate(function: Function, groups: Groups, levels: Levels = ()) -> None:
     """Expand the derivatives in a function, then apply those of `levels`: (mode, table, varied values)."""
     from adjoint.transform.batch import outline_batches
+    from adjoint.transform.checkpoint import remove_marks
     from adjoint.transform.derive import Tools, differentiate_dynamic, expand_derivatives
 
     tools = Tools(apply_rule, flatten, settings.restore)
@@ -87,6 +88,7 @@ def differentiate(function: Function, groups: Groups, levels: Levels = ()) -> No
     for mode, table, varied in levels:
         inline_calls(function)
         differentiate_dynamic(function, mode, table, varied, groups, tools)
+    remove_marks(function)
     optimize(function)
 
 

@@ -68,6 +68,7 @@ KINDS = {
     "raise": Kind(Effect.ANY, "an exception, or a callable that makes one and its arguments"),
     "call": Kind(Effect.ANY, "the arguments of `callee`"),
     "derive": Kind(Effect.ANY, "the arguments of `callee`, then what the derivative that `request` describes takes"),
+    "checkpoint": Kind(Effect.ANY, "how many snapshots of the loop around it reverse mode keeps; 0 for a default"),
     "read": Kind(Effect.READ, "in a draft sweep only: an array of the primal, whose old contents it gives"),
     "undo": Kind(Effect.NONE, "in a draft sweep only: nothing; it marks where a write could be taken back"),
     "if": Kind(Effect.REGION, "a condition; both blocks yield the results"),

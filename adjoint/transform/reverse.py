@@ -40,6 +40,7 @@ class Draft:
     blocks: dict[Block, Block] = field(default_factory=dict)
     origins: dict[Op, Op] = field(default_factory=dict)
     shadows: set[Value] = field(default_factory=set)
+    shadow_of: dict[Value, Value] = field(default_factory=dict)
     # Allocations of shadows that the primal has no use for, and that can wait until the sweep.
     deferred: set[Value] = field(default_factory=set)
 
@@ -411,6 +412,7 @@ def draft_sweep(problem: Problem) -> Draft:
     transform.run()
     draft, aliases = transform.draft, problem.aliases
     draft.shadows = {*transform.shadows.values(), *transform.cells.values()}
+    draft.shadow_of = transform.shadows
     for value, shadow in transform.shadows.items():
         fresh = isinstance(shadow.type, Array) and shadow.op and shadow.op.kind in ("alloc", "mirror")
         if fresh and aliases.of(value) not in aliases.merged:
