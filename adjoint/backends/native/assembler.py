@@ -13,6 +13,10 @@ import numpy as np
 from adjoint.ir.position import Position
 from adjoint.ir.types import Array, Scalar, Type, real_dtype
 
+# The record of a call, `%Run` in runtime/layout.ll: room for it, and the words that compiled code uses.
+RUN = "[16 x i64]"
+CALLS, FLOOR, SITE, FUEL_LEFT = 2, 3, 4, 5
+
 
 def scalar_type(dtype: np.dtype[Any]) -> str:
     if dtype.kind == "c":
@@ -88,6 +92,8 @@ class Assembler:
         self.lines: list[str] = []
         self.label = "start"
         self.position: Position | None = None
+        # Whether the code that is being written is known to run with the GIL.
+        self.has_gil = False
         self._numbers = itertools.count()
 
     def fresh(self, prefix: str = "%v") -> str:
@@ -111,7 +117,12 @@ class Assembler:
         return name
 
     def call(self, result: str, name: str, *args: str, attributes: str = "") -> str:
-        """Call an external function; each argument is a type and an operand."""
+        """Call an external function; each argument is a type and an operand.
+
+        Python's own functions get the GIL first. Those of the runtime take it themselves if they need it.
+        """
+        if name.startswith("Py") and not self.has_gil:
+            self.call("void", "adjoint_hold")
         types = ", ".join(arg[: arg.index("}") + 1] if arg[0] == "{" else arg.partition(" ")[0] for arg in args)
         self.module.declarations.setdefault(name, f"declare {result} @{name}({types}) nounwind {attributes}")
         instruction = f"call {result} @{name}({', '.join(args)})"
@@ -125,6 +136,10 @@ class Assembler:
 
     def offset(self, pointer: str, index: str | int, type: str = "i8") -> str:
         return self(f"getelementptr {type}, ptr {pointer}, i64 {index}")
+
+    def of_run(self, field: int) -> str:
+        """The end of a load or store of a word in the record of this call."""
+        return f"ptr {self.offset('%run', field, 'i64')}{self.module.tag('run')}"
 
     @contextmanager
     def unless(self, condition: str) -> Iterator[None]:
@@ -140,7 +155,7 @@ class Assembler:
         sites = self.module.sites
         if sites[-1] is not self.position:
             sites.append(self.position)
-        self.do(f"store i64 {len(sites) - 1}, ptr {self.offset('%run', 4, 'i64')}{self.module.tag('run')}")
+        self.do(f"store i64 {len(sites) - 1}, {self.of_run(SITE)}")
         self.do("br label %unwind")
         self.begin(self.fresh("dead"))
 

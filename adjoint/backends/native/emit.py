@@ -12,7 +12,7 @@ from typing import Any
 
 from adjoint.analysis.aliases import Aliases
 from adjoint.backends.native import arithmetic, memory, objects
-from adjoint.backends.native.assembler import Assembler, Module, literal, parts_of
+from adjoint.backends.native.assembler import CALLS, FLOOR, FUEL_LEFT, RUN, SITE, Assembler, Module, literal, parts_of
 from adjoint.backends.native.memory import View
 from adjoint.errors import locate_site
 from adjoint.ir.kinds import Effect, effect
@@ -20,10 +20,8 @@ from adjoint.ir.nodes import Block, Constant, Function, Op, Value, is_constant
 from adjoint.ir.rewrite import operands
 from adjoint.ir.types import BOOL, COMPLEX, FLOAT, INT, OBJECT, Array, Scalar, Stack, Type
 
-# How many trips of loops pass between two looks at Ctrl-C.
-FUEL = 1 << 20
-# How much of the machine's stack recursive functions may use before asking the system how much there is.
-STACK_BYTES = 1 << 15
+# How many trips of loops pass between two polls, which give up the GIL and look for Ctrl-C; and what a call counts as.
+FUEL, CALL_COST = 1 << 15, 8
 
 
 def emit_module(entry: Function, aliases: Aliases) -> Module:
@@ -33,13 +31,15 @@ def emit_module(entry: Function, aliases: Aliases) -> Module:
     for function in names:
         _Emitter(module, names, aliases).function(function, function is entry)
     asm = Assembler(module)
-    run, result = asm.scratch("[5 x i64]"), asm.scratch("ptr")
-    floor = asm(f"sub i64 {asm(f'ptrtoint ptr {run} to i64')}, {STACK_BYTES}")
-    calls = asm(f"sext i32 {asm.call('i32', 'Py_GetRecursionLimit')} to i64")
-    for k, value in enumerate(("0", "-1", calls, floor, "0")):
-        asm.do(f"store i64 {value}, ptr {asm.offset(run, k, 'i64')}")
-    with asm.unless(asm(f"call i1 @{names[entry]}(ptr {run}, ptr {result}, ptr %args)")):
-        site = asm(f"load i64, ptr {asm.offset(run, 4, 'i64')}")
+    asm.entry.append(f"  %run = alloca {RUN}")
+    result = asm.scratch("ptr")
+    with asm.unless(asm.call("i1", "adjoint_begin", "ptr %run")):
+        asm.do("ret ptr null")
+        asm.begin("dead")
+    done = asm(f"call i1 @{names[entry]}(ptr %run, ptr {result}, ptr %args)")
+    asm.call("void", "adjoint_hold")
+    with asm.unless(done):
+        site = asm(f"load i64, {asm.of_run(SITE)}")
         report = functools.partial(locate_site, tuple(module.sites))
         asm.call("void", "adjoint_report", f"ptr {module.object(report)}", f"i64 {site}")
         asm.do(f"store ptr null, ptr {result}")
@@ -102,8 +102,10 @@ class _Emitter(Assembler):
 
     def retain(self, value: Value) -> list[str]:
         parts = self.get(value)
-        if not value.is_scalar:
-            self.call("void", "Py_IncRef" if value.type == OBJECT else "adjoint_retain", f"ptr {parts[0]}")
+        if value.type == OBJECT:
+            self.call("void", "Py_IncRef", f"ptr {parts[0]}")
+        elif not value.is_scalar:
+            self.call("void", "adjoint_retain", "ptr %run", f"ptr {parts[0]}")
         return parts
 
     def own(self, value: Value, parts: list[str]) -> None:
@@ -125,7 +127,9 @@ class _Emitter(Assembler):
     def drop(self, value: Value) -> None:
         if (slot := self.slots.pop(value, None)) is not None:
             self._fill(slot, "null")
-            self.call("void", "Py_DecRef" if slot % 2 else "adjoint_release", f"ptr {self.one(value)}")
+            self.call(
+                "void", *(["Py_DecRef"] if slot % 2 else ["adjoint_release", "ptr %run"]), f"ptr {self.one(value)}"
+            )
             self.free[slot % 2].append(slot)
 
     def _fill(self, slot: int, pointer: str) -> None:
@@ -140,7 +144,8 @@ class _Emitter(Assembler):
 
     def function(self, function: Function, is_entry: bool) -> None:
         body, params = function.body, ["ptr %args"] if is_entry else []
-        self.do(f"store i64 {FUEL}, ptr %fuel")
+        self.take_fuel()
+        self.has_gil = is_entry
         for k, param in enumerate(body.params):
             if not is_entry:
                 self.registers[param] = [self.fresh() for _ in parts_of(param.type)]
@@ -151,11 +156,13 @@ class _Emitter(Assembler):
                 self.registers[param] = [thing]
             else:
                 self.own(param, objects.unbox(self, param.type, thing, k in function.contiguous))
+        self.has_gil = False
         for k, (type, part) in enumerate(zip(_flat([v.type for v in body.yields]), self.block(body))):
             self.do(f"store {type} {part}, ptr {self.offset('%out', 16 * k)}")
+        self.leave_fuel()
         self.do("ret i1 true")
         self.begin("unwind")
-        self.call("void", "adjoint_unwind", "ptr %slots", f"i64 {self.slot_count}", attributes="cold")
+        self.call("void", "adjoint_unwind", "ptr %run", "ptr %slots", f"i64 {self.slot_count}", attributes="cold")
         self.do("ret i1 false")
         slots = f"[{self.slot_count} x ptr]"
         self.module.definitions += [
@@ -200,12 +207,19 @@ class _Emitter(Assembler):
         parts = self.choose(self.one(op.args[0]), types, lambda: self.block(then), lambda: self.block(otherwise))
         self.own_all(op.results, parts)
 
+    def take_fuel(self) -> None:
+        """A function keeps the call's count of trips in a variable of its own, which can live in a register."""
+        self.do(f"store i64 {self(f'load i64, {self.of_run(FUEL_LEFT)}')}, ptr %fuel")
+
+    def leave_fuel(self) -> None:
+        self.do(f"store i64 {self('load i64, ptr %fuel')}, {self.of_run(FUEL_LEFT)}")
+
     def spend(self, trips: str) -> None:
         left = self(f"sub i64 {self('load i64, ptr %fuel')}, {trips}")
         self.do(f"store i64 {left}, ptr %fuel")
         with self.unless(self(f"icmp sgt i64 {left}, 0")):
             self.do(f"store i64 {FUEL}, ptr %fuel")
-            self.require(self.call("i1", "adjoint_poll", attributes="cold"))
+            self.require(self.call("i1", "adjoint_poll", "ptr %run", attributes="cold"))
 
     def _trips(self, start: str, stop: str, step: str) -> str:
         """`len(range(start, stop, step))`, as an unsigned number."""
@@ -259,14 +273,15 @@ class _Emitter(Assembler):
         return ", !llvm.loop " + self.module.node(f"distinct !{{!{len(self.module.metadata)}, {nodes}}}")
 
     def emit_call(self, op: Op) -> None:
-        calls, tag = self.offset("%run", 2, "i64"), self.module.tag("run")
-        left, floor = self(f"load i64, ptr {calls}{tag}"), self(f"load i64, ptr {self.offset('%run', 3, 'i64')}{tag}")
+        calls = self.of_run(CALLS)
+        left, floor = self(f"load i64, {calls}"), self(f"load i64, {self.of_run(FLOOR)}")
         frame = self("ptrtoint ptr %slots to i64")
         room, some = self(f"icmp ugt i64 {frame}, {floor}"), self(f"icmp sgt i64 {left}, 0")
         with self.unless(self(f"and i1 {room}, {some}")):
             self.require(self.call("i1", "adjoint_deepen", "ptr %run", f"i64 {left}", f"i64 {frame}"))
-        self.require(self(f"icmp eq i32 {self.call('i32', 'PyErr_CheckSignals')}, 0"))
-        self.do(f"store i64 {self(f'sub i64 {left}, 1')}, ptr {calls}{tag}")
+        self.spend(str(CALL_COST))
+        self.leave_fuel()
+        self.do(f"store i64 {self(f'sub i64 {left}, 1')}, {calls}")
         types = _flat([result.type for result in op.results])
         out = self.scratch(f"[{2 * len(types)} x i64]")
         args = [f"{type} {part}" for arg in op.args for type, part in zip(parts_of(arg.type), self.get(arg))]
@@ -276,7 +291,8 @@ class _Emitter(Assembler):
         )
         self.do(f"br i1 {done}, label %{after}, label %unwind, !prof !1")
         self.begin(after)
-        self.do(f"store i64 {left}, ptr {calls}{tag}")
+        self.do(f"store i64 {left}, {calls}")
+        self.take_fuel()
         self.own_all(op.results, [self(f"load {type}, ptr {self.offset(out, 16 * k)}") for k, type in enumerate(types)])
 
     # Scalars and arrays.

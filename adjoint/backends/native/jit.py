@@ -24,6 +24,7 @@ _thread = threading.local()
 # Their places in NumPy's table of C functions, which are part of its ABI.
 _NUMPY_API = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_EquivTypes": 182, "PyArray_SetBaseObject": 282}
 _FASTCALL = 0x80
+_RUNTIME_FILES = "layout", "gil", "memory", "tape", "objects", "errors"
 
 
 class _MethodDef(ctypes.Structure):
@@ -120,8 +121,7 @@ def _stack_floor(frame: int) -> int:
 
 @functools.cache
 def _runtime() -> Any:
-    text = pkgutil.get_data(__package__, "runtime.ll")
-    assert text is not None
+    text = b"".join(pkgutil.get_data(__package__, f"runtime/{name}.ll") or b"" for name in _RUNTIME_FILES)
     objects = {
         "ndarray_type": np.ndarray,
         "byte_dtype": np.dtype(np.uint8),

@@ -46,7 +46,7 @@ def allocate(asm: Assembler, shape: list[str], dtype: np.dtype[Any], zero: bool)
         size = asm(f"extractvalue {{i64, i1}} {pair}, 0")
         for problem in (asm(f"extractvalue {{i64, i1}} {pair}, 1"), asm(f"icmp slt i64 {length}, 0")):
             bad = asm(f"or i1 {bad}, {problem}")
-    header = asm.present(asm.call("ptr", "adjoint_allocate", f"i64 {asm.select(bad, 'i64', '-1', size)}"))
+    header = asm.present(asm.call("ptr", "adjoint_allocate", "ptr %run", f"i64 {asm.select(bad, 'i64', '-1', size)}"))
     data = asm.offset(header, DATA)
     if zero:
         asm.call("void", "llvm.memset.p0.i64", f"ptr {data}", "i8 0", f"i64 {size}", "i1 false")
@@ -167,7 +167,9 @@ def item_size(type: Type) -> int:
 def new_stack(asm: Assembler, item: Type) -> str:
     owns = 0 if isinstance(item, Scalar) else 2 if item == OBJECT else 1
     hint = asm.module.variable("i64")
-    return asm.present(asm.call("ptr", "adjoint_new_stack", f"i64 {item_size(item)}", f"i64 {owns}", f"ptr {hint}"))
+    return asm.present(
+        asm.call("ptr", "adjoint_new_stack", "ptr %run", f"i64 {item_size(item)}", f"i64 {owns}", f"ptr {hint}")
+    )
 
 
 def _field(asm: Assembler, stack: str, offset: int, key: Any) -> tuple[str, str]:

@@ -18,7 +18,7 @@ _DATA, _SHAPE, _STRIDES = 16, 32, 40
 def box(asm: Assembler, type: Type, parts: list[str], weak: bool) -> str:
     """A new reference, or null with an exception set."""
     if isinstance(type, Stack):
-        return asm.call("ptr", "adjoint_export_stack", f"ptr {parts[0]}")
+        return asm.call("ptr", "adjoint_export_stack", "ptr %run", f"ptr {parts[0]}")
     assert isinstance(type, Scalar | Array)
     dtype = f"ptr {asm.module.object(type.dtype)}"
     if isinstance(type, Array):
@@ -51,9 +51,11 @@ def unbox(asm: Assembler, type: Type, thing: str, contiguous: bool = False) -> l
         asm.require(asm(f"icmp eq ptr {asm.call('ptr', 'PyErr_Occurred')}, null"))
         return [value]
     if not isinstance(type, Array):
-        return [asm.present(asm.call("ptr", "adjoint_import_stack", f"ptr {thing}"))]
+        return [asm.present(asm.call("ptr", "adjoint_import_stack", "ptr %run", f"ptr {thing}"))]
     dtype = asm.module.object(type.dtype)
-    owner = asm.present(asm.call("ptr", "adjoint_import_array", f"ptr {thing}", f"ptr {dtype}", f"i32 {type.ndim}"))
+    owner = asm.present(
+        asm.call("ptr", "adjoint_import_array", "ptr %run", f"ptr {thing}", f"ptr {dtype}", f"i32 {type.ndim}")
+    )
 
     def read(offset: int) -> list[str]:
         values = asm(f"load ptr, ptr {asm.offset(thing, offset)}")
@@ -67,7 +69,7 @@ def unbox(asm: Assembler, type: Type, thing: str, contiguous: bool = False) -> l
         for stride, length in zip(in_bytes, shape):
             whole = asm(f"icmp eq i64 {asm(f'srem i64 {stride}, {type.dtype.itemsize}')}, 0")
             with asm.unless(asm(f"or i1 {whole}, {asm(f'icmp sle i64 {length}, 1')}")):
-                asm.call("void", "adjoint_release", f"ptr {owner}")
+                asm.call("void", "adjoint_release", "ptr %run", f"ptr {owner}")
                 asm.require("false", "stride")
         strides = [asm(f"sdiv i64 {stride}, {type.dtype.itemsize}") for stride in in_bytes]
     return View(owner, asm(f"load ptr, ptr {asm.offset(thing, _DATA)}"), shape, strides).parts()
