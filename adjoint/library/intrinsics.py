@@ -115,6 +115,27 @@ def resume(residual: Any, seed: Any) -> Any:
     raise NotImplementedError
 
 
+def members(collection: Any) -> tuple[Any, ...]:
+    """The items of a small collection of constants, which may be a set."""
+    raise NotImplementedError
+
+
+def run_as_is(like: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function that changes nothing, and drop all derivatives. Its result has the types of `like`, which is
+    a number, an array, None for any object, or a tuple of these."""
+    raise NotImplementedError
+
+
+def call_again(function: Any, *args: Any) -> Any:
+    """Call a function of the user's once more than the program does. It prints nothing, and must change nothing."""
+    raise NotImplementedError
+
+
+def derivative_order(*values: Any) -> int:
+    """How many of the enclosing derivatives vary any of these numbers and arrays."""
+    raise NotImplementedError
+
+
 def contains(container: Any, item: Any) -> bool:
     for candidate in container:
         if candidate is item or candidate == item:

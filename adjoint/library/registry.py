@@ -20,6 +20,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 _definitions: dict[int, tuple[Any, Callable[..., Any]]] = {}
 _typed_calls: dict[int, tuple[Any, Role]] = {}
 _aliases: dict[int, tuple[Any, Any]] = {}
+_active_definitions: dict[int, tuple[Any, Callable[..., Any]]] = {}
+_sealed: dict[int, tuple[Any, str]] = {}
+# By the name of a function's code: what makes its definition, and the table for that.
+_makers: dict[str, tuple[Callable[[Any], Any], dict[int, Any]]] = {}
 
 # Modules of the library, each loaded once the user's program has imported the package that it defines.
 _MODULES = {
@@ -33,6 +37,12 @@ _MODULES = {
     "numpy.random": ["random"],
     "scipy.linalg": ["scipy_linalg"],
     "scipy.special": ["special"],
+    "scipy.integrate": ["scipy_integrate"],
+    "scipy.optimize": ["scipy_optimize"],
+    "scipy.optimize.elementwise": ["scipy_elementwise"],
+    "scipy.sparse.linalg": ["scipy_spsolve"],
+    "scipy.sparse": ["scipy_sparse"],
+    "scipy.stats": ["scipy_stats"],
 }
 
 
@@ -45,6 +55,42 @@ def implements(*targets: Any) -> Callable[[F], F]:
         return definition
 
     return register
+
+
+def seal(advice: str, *targets: Any) -> None:
+    """Never follow these functions' source, whose derivative would be wrong. A call that no definition fits is left
+    until it runs, and is refused with `advice` if it is active."""
+    for target in targets:
+        _sealed[id(target)] = target, advice
+
+
+def when_active(advice: str, *targets: Any) -> Callable[[F], F]:
+    """Like `implements`, for a definition that is read only once the run has shown that a call is active."""
+
+    def register(definition: F) -> F:
+        seal(advice, *targets)
+        _active_definitions.update({id(target): (target, definition) for target in targets})
+        return definition
+
+    return register
+
+
+def implements_each(*names: str, active: bool = False) -> Callable[[F], F]:
+    """For functions that a package makes as it runs. The decorated function gets each one whose code has one of these
+    names, and gives its definition or None. If `active`, that is read as one of `when_active`."""
+
+    def register(maker: F) -> F:
+        _makers.update(dict.fromkeys(names, (maker, _active_definitions if active else _definitions)))
+        return maker
+
+    return register
+
+
+def _make_definition(function: Any) -> None:
+    if isinstance(function, types.FunctionType) and function.__code__.co_name in _makers:
+        maker, table = _makers[function.__code__.co_name]
+        if id(function) not in table and (definition := maker(function)):
+            table[id(function)] = function, definition
 
 
 def typed_call(role: Role, *targets: Any) -> None:
@@ -72,7 +118,16 @@ def load() -> None:
 
 def definition_of(function: Any) -> Callable[..., Any] | None:
     load()  # Merely looking up `np.fft` or `scipy.special` may have imported it.
+    _make_definition(function)
     return _definitions.get(id(function), (None, None))[1]
+
+
+def active_definition_of(function: Any) -> Callable[..., Any] | None:
+    return _active_definitions.get(id(function), (None, None))[1]
+
+
+def seal_of(function: Any) -> str | None:
+    return _sealed.get(id(function), (None, None))[1]
 
 
 def role_of(function: Any) -> Role | None:
@@ -80,7 +135,9 @@ def role_of(function: Any) -> Role | None:
 
 
 def is_known(function: Any) -> bool:
-    return id(function) in _definitions or id(function) in _typed_calls
+    _make_definition(function)
+    tables = _definitions, _typed_calls, _active_definitions, _sealed
+    return is_memoised(function) or any(id(function) in table for table in tables)
 
 
 class Owner(enum.Enum):
@@ -102,3 +159,12 @@ def owner_of_file(file: str) -> Owner:
         return Owner.ADJOINT
     installed = file.startswith((sysconfig.get_path("stdlib"), "<frozen ")) or "-packages" + os.sep in file
     return Owner.PACKAGE if installed else Owner.USER
+
+
+def is_memoised(function: Any) -> bool:
+    """Whether a function is a package's and under `lru_cache`, which declares it pure."""
+    code = getattr(function.__wrapped__, "__code__", None) if isinstance(function, _MEMOISED) else None
+    return code is not None and owner_of(code) is Owner.PACKAGE
+
+
+_MEMOISED = type(owner_of_file)

@@ -64,7 +64,7 @@ def _pass_taint(tables: list[Shadows], result: Any) -> None:
         if isinstance(thing, str | bytes):
             for table in tables:
                 table.taint(thing)
-        elif thing is not None and not isinstance(thing, int | list | tuple | dict):
+        elif thing is not None and not isinstance(thing, int | list | tuple | dict) and not callable(thing):
             raise UnsupportedError(
                 "this reads a value back from text that was made from an active value, which loses its derivative",
                 "Use the number itself, or wrap it in adjoint.stop_gradient before formatting it.",

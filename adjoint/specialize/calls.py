@@ -21,6 +21,7 @@ from adjoint.specialize import (
     boxing,
     classes,
     control,
+    definitions,
     folding,
     generated,
     interpreter,
@@ -68,6 +69,8 @@ def call(cx: Context, function: Abstract, args: Args, kwargs: Kwargs | None = No
         return control.split_all(cx, args, lambda *chosen: call(cx, function, chosen, kwargs), numbers=False)
     if _is_library_code(function):
         raise Decline(reason)
+    if isinstance(function, Const):
+        reason = reason or definitions.refusal(function.value)
     return boxing.dynamic(cx, function, args, kwargs, reason)
 
 
@@ -114,8 +117,10 @@ def _for_constant(cx: Context, target: Any, args: Args, kwargs: Kwargs) -> Itera
         return
     if isinstance(target, np.ufunc):
         yield lambda: numeric.call_ufunc(cx, target, args, kwargs)
-    elif definition := registry.definition_of(target):
-        yield lambda: call_definition(cx, definition, args, kwargs)
+    else:
+        yield from definitions.strategies(cx, target, args, kwargs)
+    if definitions.waits_for_run(cx, target):
+        return
     if str(getattr(target, "__module__", "")).startswith("adjoint") and (
         intrinsics_of(target) or registry.definition_of(target)
     ):

@@ -298,6 +298,8 @@ def set_attribute(cx: Context, owner: Abstract, key: Abstract, value: Abstract) 
             control.fail(cx, TypeError, "array does not have imaginary part to set")
         calls.invoke(cx, operator.setitem, get_attribute(cx, owner, key), Const(...), value)
         return
+    if isinstance(owner, Typed | Const) and cls and not cls.__dictoffset__ and not hasattr(cls, boxing.static(cx, key)):
+        control.fail(cx, AttributeError, f"{cls.__name__!r} object has no attribute {boxing.static(cx, key)!r}")
     if is_frozen(cls):
         control.fail(cx, dataclasses.FrozenInstanceError, f"cannot assign to field {boxing.static(cx, key)!r}")
     if has_special(cls, "__setattr__"):

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.library import registry
+from adjoint.library.registry import is_memoised
 from adjoint.runtime import syntax
 from adjoint.specialize import boxing, control
 from adjoint.specialize.context import Context, Decline
@@ -48,7 +49,8 @@ def canonical(function: Any) -> Any:
 
 def is_foldable(function: Any) -> bool:
     method = isinstance(function, types.MethodDescriptorType) and issubclass(function.__objclass__, _IMMUTABLE)
-    return id(function) in _PURE_IDS or id(function) in _QUERY_IDS or method or isinstance(function, np.ufunc)
+    known = id(function) in _PURE_IDS or id(function) in _QUERY_IDS or isinstance(function, np.ufunc)
+    return known or method or is_memoised(function)
 
 
 def fold(cx: Context, function: Any, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:

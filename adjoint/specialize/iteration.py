@@ -88,6 +88,8 @@ def _drain(cx: Context, iterator: Ref) -> Abstract:
     try:
         return calls.call_definition(cx, registry.definition_of(list), [iterator], {})
     except Decline as decline:
+        if cx.frames and cx.frames[-1].namespace.get("__package__") == registry.__package__:
+            raise
         reason = decline.reason
     except Unreachable:
         if not any(op.kind == "loop" and op.attrs.get("diverges") for op in cx.block.ops[start:]):

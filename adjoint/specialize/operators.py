@@ -67,7 +67,7 @@ def _binary(name: str, ufunc: np.ufunc, reflected: str, cx: Context, left: Abstr
         if name in COMPARISONS or getattr(second, attempts[1][1], None) is not getattr(first, attempts[1][1], None):
             attempts.reverse()
     attempts = [attempt for attempt in attempts if classes.has_special(class_of(attempt[0]), attempt[1])]
-    if is_array(left) and getattr(second, "__array_ufunc__", True) is not None and attempts:
+    if is_array(left) and attempts and not _outranks_arrays(second):
         raise Decline
 
     def otherwise() -> Abstract:
@@ -79,6 +79,14 @@ def _binary(name: str, ufunc: np.ufunc, reflected: str, cx: Context, left: Abstr
         control.fail(cx, TypeError, f"unsupported operand type(s) for {name}: {names[0]!r} and {names[1]!r}")
 
     return _first_implemented(cx, attempts, otherwise)
+
+
+def _outranks_arrays(cls: type | None) -> bool:
+    """Whether an array leaves its operators to an instance of a class."""
+    if hasattr(cls, "__array_ufunc__"):
+        return cls.__array_ufunc__ is None  # type: ignore[union-attr]
+    priority = getattr(cls, "__array_priority__", 0)
+    return isinstance(priority, int | float) and priority > 0
 
 
 def _derives_inequality(cls: type | None) -> bool:

@@ -1,0 +1,31 @@
+"""`warnings.catch_warnings` and the filters, which run as they are and involve no numbers."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from typing import Any
+
+from adjoint.ir.kinds import Role
+from adjoint.specialize import boxing, shapes
+from adjoint.specialize.context import Context
+from adjoint.specialize.intrinsics import intrinsic
+from adjoint.specialize.values import Abstract, Const
+
+
+def _call(function: Any, result: shapes.Shape | None, cx: Context, /, *args: Abstract, **kwargs: Abstract) -> Abstract:
+    return boxing.foreign(cx, function, args, result, Role.DISCARDS, kwargs)
+
+
+for _function, _result in (
+    (warnings.catch_warnings, shapes.Boxed(warnings.catch_warnings)),
+    (warnings.catch_warnings.__enter__, shapes.Boxed()),
+    (warnings.simplefilter, None),
+    (warnings.filterwarnings, None),
+):
+    intrinsic(_function, splits=0)(functools.partial(_call, _function, _result))
+
+
+@intrinsic(warnings.catch_warnings.__exit__, splits=0)
+def _exit(cx: Context, manager: Abstract, *error: Abstract) -> Abstract:
+    return _call(warnings.catch_warnings.__exit__, None, cx, manager, *[Const(None)] * 3)
