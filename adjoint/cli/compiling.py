@@ -1,18 +1,18 @@
-"""What `dump` and `explain` share: the derivative that their options ask for, compiled but never called."""
+"""What `dump`, `explain` and `%adjoint` share: the derivative that their options ask for, compiled but not called."""
 
 from __future__ import annotations
 
 import argparse
 import copy
+import functools
+import sys
 from typing import Any
 
 import adjoint
-from adjoint import pipeline
 from adjoint.api.derivatives import Derivative, Differentiable, Gradient, as_float
-from adjoint.cli.examples import examples
+from adjoint.cli.errors import UsageError
 from adjoint.cli.targets import add_target, load, positions_of
-from adjoint.errors import locate
-from adjoint.ir.nodes import Constant, Function
+from adjoint.diagnostics.examples import certain_error, examples
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -25,48 +25,40 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--mode", choices=["reverse", "forward"], default="reverse", help="(default: reverse)")
 
 
-def derivative_for(options: argparse.Namespace, backend: str) -> tuple[Derivative, list[Any]]:
-    """The derivative that the options ask for, and arguments to compile it for."""
-    target = load(options.target)
-    function = target.function if isinstance(target, Derivative) else target
-    args = examples(function, options.args)
-    positions = positions_of(options.argnums, target, len(args))
-    if options.mode == "reverse":
+def derivative_of(
+    target: Any, args: list[Any], kwargs: dict[str, Any], argnums: str | None, mode: str, backend: str
+) -> tuple[Derivative, list[Any]]:
+    """A derivative of a function, and its arguments. A function that is a derivative already stands for itself."""
+    if isinstance(target, Derivative) and not isinstance(target, Gradient | Differentiable) and not kwargs:
+        return target, args
+    function = target.function if isinstance(target, Gradient | Differentiable) else target
+    if kwargs:
+        function = functools.update_wrapper(functools.partial(function, **kwargs), function, updated=())
+    positions = positions_of(argnums, target, len(args))
+    if mode == "reverse":
         gradient = target.grad if isinstance(target, Differentiable) else target
         has_aux = isinstance(gradient, Gradient) and gradient.has_aux
-        argnums = positions if len(positions) > 1 else positions[0]
-        return adjoint.value_and_grad(function, argnums, has_aux=has_aux, backend=backend), args
+        wanted = positions if len(positions) > 1 else positions[0]
+        return adjoint.value_and_grad(function, wanted, has_aux=has_aux, backend=backend), args
     tangents = tuple(copy.deepcopy(as_float(arg)) if k in positions else None for k, arg in enumerate(args))
     derivative = adjoint.differentiable(adjoint.jvp, backend=backend)
     derivative.__name__ = f"{getattr(function, '__name__', 'function')}_jvp"
     return derivative, [function, tuple(args), tangents]
 
 
-def _certain_error(function: Function, callers: tuple[Function, ...] = ()) -> BaseException | None:
-    """The exception that a function raises whatever its arguments' values, if that is known now."""
-    for op in function.body.ops:
-        if op.kind == "call" and op.attrs["callee"] not in callers:
-            if error := _certain_error(op.attrs["callee"], (*callers, function)):
-                return error
-        elif op.kind == "raise":
-            # An exception is made either by this operation or by a call whose operands end with its class and text.
-            known = [arg.value for arg in (op.args[0].op or op).args if isinstance(arg, Constant)]
-            while known and not (isinstance(known[0], type) and issubclass(known[0], Exception)):
-                del known[0]
-            if len(known) > 1:
-                error = known[0](*known[1:])
-                locate(error, op.position)
-                return error
-    return None
-
-
-def program_for(
-    options: argparse.Namespace, derivative: Derivative, args: list[Any]
-) -> tuple[Function, pipeline.Groups]:
-    entry, groups = derivative.program(*args)
-    error = _certain_error(entry)
-    if options.args is None and (error or any(op.kind == "dynamic" for op in entry.walk())):
-        print("adjoint: arguments without an annotation or a default are taken as floats; give others with --args")
-    if error:
-        raise error
-    return entry, groups
+def derivative_for(options: argparse.Namespace, backend: str) -> tuple[Derivative, list[Any]]:
+    """The derivative that a command line asks for, and arguments for which it compiles without a certain error."""
+    target = load(options.target)
+    try:
+        args = examples(target, options.args)
+    except ValueError as error:
+        raise UsageError(f"--args: {error}" if options.args is not None else str(error)) from None
+    derivative, args = derivative_of(target, args, {}, options.argnums, options.mode, backend)
+    entry, _ = derivative.program(*args)
+    failure = certain_error(entry)
+    if options.args is None and (failure or any(op.kind == "dynamic" for op in entry.walk())):
+        guess = "arguments without an annotation or a default are taken as floats; give others with --args"
+        print(f"adjoint: {guess}", file=sys.stderr)
+    if failure:
+        raise failure
+    return derivative, args

@@ -15,7 +15,8 @@ from typing import TextIO
 
 from adjoint import pipeline
 from adjoint.backends.python.source import write_module
-from adjoint.cli.compiling import add_options, derivative_for, program_for
+from adjoint.cli.compiling import add_options, derivative_for
+from adjoint.cli.colour import colour_code
 from adjoint.cli.errors import UsageError
 from adjoint.ir.printer import show
 
@@ -29,14 +30,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace, out: TextIO) -> int:
     text = _generate(options)
     if options.output is None:
-        out.write(text)
+        out.write(colour_code(text, options.emit, out))
     else:
         _save(options, text)
     return 0
 
 
 def _generate(options: argparse.Namespace) -> str:
-    entry, groups = program_for(options, *derivative_for(options, "python" if options.emit == "python" else "auto"))
+    derivative, args = derivative_for(options, "python" if options.emit == "python" else "auto")
+    entry, groups = derivative.program(*args)
     if options.emit in ("python", "ir"):
         return write_module(entry).text if options.emit == "python" else show(entry)
     from adjoint.backends.native import run as native  # Importing LLVM takes longer than all the rest.

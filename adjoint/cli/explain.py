@@ -10,7 +10,8 @@ from __future__ import annotations
 import argparse
 from typing import TextIO
 
-from adjoint.cli.compiling import add_options, derivative_for, program_for
+from adjoint.cli.compiling import add_options, derivative_for
+from adjoint.cli.colour import colour_report
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,6 +20,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace, out: TextIO) -> int:
     derivative, args = derivative_for(options, "auto")
-    program_for(options, derivative, args)
-    print(derivative.explain(*args), file=out)
+    print(colour_report(str(derivative.explain(*args)), out), file=out)
     return 0

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import difflib
 import importlib
+import inspect
+from types import FunctionType
 import importlib.machinery
 import importlib.util
 import os
@@ -13,7 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.api.derivatives import Differentiable
+from adjoint.api.derivatives import Derivative, Differentiable
+from adjoint.diagnostics.examples import examples
 from adjoint.cli.errors import UsageError, describe
 
 
@@ -41,6 +45,17 @@ def _import_file(path: Path) -> Any:
     return module
 
 
+def _instance(cls: type, method: str) -> Any:
+    """An object to call a method on, made from the annotations and defaults of its class, else from floats."""
+    try:
+        return cls(*examples(cls, None))
+    except Exception as error:
+        raise UsageError(
+            f"cannot make a {cls.__name__} to call {method} on: {describe(error)}\n"
+            f"Make one in the module, and name that: module.py:instance.{method}"
+        ) from None
+
+
 def load(target: str) -> Any:
     place, _, name = target.rpartition(":")
     if not place or not name:
@@ -55,7 +70,10 @@ def load(target: str) -> Any:
         raise UsageError(f"cannot import {place}: {describe(error)}") from None
     for part in name.split("."):
         if not hasattr(found, part):
-            raise UsageError(f"{place} has no {name!r}")
+            close = difflib.get_close_matches(part, [known for known in dir(found) if callable(getattr(found, known, None))], 1)
+            raise UsageError(f"{place} has no {name!r}" + "".join(f"; did you mean {known!r}?" for known in close))
+        if isinstance(found, type) and isinstance(inspect.getattr_static(found, part, None), FunctionType | Derivative):
+            found = _instance(found, part)
         found = getattr(found, part)
     if not callable(found):
         raise UsageError(f"{name} is a {type(found).__name__}, not a function")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import html
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -20,6 +20,8 @@ class Line:
     position: Position
     marks: dict[str, str] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)
+    # The names of the values, and of the arrays, from which something goes on the tape here.
+    taped: set[str] = field(default_factory=set)
 
     def remarks(self) -> list[str]:
         return [_list_marks(self.marks)] * bool(self.marks) + list(self.notes)
@@ -27,12 +29,13 @@ class Line:
 
 @dataclass(slots=True)
 class Report:
-    """Shown as text by `str` and `print`, and as a table in a notebook."""
+    """Shown as text by `str` and `print`, and beside the generated code in a notebook."""
 
     title: str
     backend: str
     arguments: dict[str, str]
     lines: list[Line]
+    program: Function
 
     def _head(self) -> list[str]:
         return [f"{self.title} runs on {self.backend}", f"arguments: {_list_marks(self.arguments)}"]
@@ -47,12 +50,15 @@ class Report:
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        def row(line: Line) -> str:
-            remarks = "<br>".join(map(html.escape, line.remarks()))
-            cells = html.escape(line.position.place), f"<code>{html.escape(line.position.text)}</code>", remarks
-            return "<tr>" + "".join(f'<td style="text-align: left">{cell}</td>' for cell in cells) + "</tr>"
+        from adjoint.diagnostics.display import report_html  # It imports this module.
 
-        return f"<p>{'<br>'.join(map(html.escape, self._head()))}</p><table>{''.join(map(row, self.lines))}</table>"
+        return report_html(self)
+
+    def unambiguous_marks(self) -> dict[str, str]:
+        """The names that have the same activity wherever they are assigned."""
+        pairs = {pair for marks in (self.arguments, *(line.marks for line in self.lines)) for pair in marks.items()}
+        counts = Counter(name for name, _ in pairs)
+        return {name: mark for name, mark in pairs if counts[name] == 1}
 
 
 def _list_marks(marks: dict[str, str]) -> str:
@@ -89,11 +95,12 @@ def explain(primal: Function, differentiated: Function, backend: str) -> Report:
         for op in block.ops:
             if op.position and op.kind == "push":
                 line_of(op).notes[_cached(op, block.ops)] = None
+                line_of(op).taped.add(_origin(op.args[1]).name)
             elif op.position and op.kind == "dynamic" and op.attrs["levels"]:
                 dynamic = dynamic or op.position
                 line_of(op).notes[_dynamic(op)] = None
     ordered = sorted(lines.values(), key=lambda line: (line.position.file, line.position.line))
-    return Report(function.name, _backend(backend, dynamic), dict(marks(function.params)), ordered)
+    return Report(function.name, _backend(backend, dynamic), dict(marks(function.params)), ordered, differentiated)
 
 
 def _backend(backend: str, dynamic: Position | None) -> str:
@@ -104,6 +111,13 @@ def _backend(backend: str, dynamic: Position | None) -> str:
     return f"the Python back end, because of dynamic operations, the first at {dynamic.place}"
 
 
+def _origin(value: Value) -> Value:
+    """The array from which a taped value was read, or else the value itself."""
+    source = value.op
+    is_read = source is not None and (source.kind == "load" or source.kind == "copy" and not value.name)
+    return root_of(source.args[0]) if source and is_read else value
+
+
 def _cached(push: Op, siblings: list[Op]) -> str:
     value, source = push.args[1], push.args[1].op
     name = f"`{value.name}`" if value.name else "a value"
@@ -111,8 +125,7 @@ def _cached(push: Op, siblings: list[Op]) -> str:
         return f"cached: {name}, which changes on each trip or call"
     if source.blocks:
         return f"cached: {name}, which comes out of a branch or an inner loop"
-    if source.kind in ("load", "copy") and not (source.kind == "copy" and value.name):
-        array = root_of(source.args[0])
+    if (array := _origin(value)) is not value:
         what = f"{'an element' if value.is_scalar else 'part'} of `{array.name or 'an array'}`"
         later = siblings[siblings.index(push) :]
         here = any(effect(op) is Effect.WRITE and op.args[0] is source.args[0] for op in later)

@@ -4,8 +4,16 @@ from __future__ import annotations
 
 import linecache
 import os
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+
+
+def file_label(file: str) -> str:
+    """A file's name, or for a notebook's cell its prompt, such as `In[3]`."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    cell = shell and shell.compile.format_code_name(file)
+    return str(cell[1]) if cell else os.path.basename(file)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +40,7 @@ class Position:
 
     @property
     def place(self) -> str:
-        return f"{os.path.basename(self.file)}:{self.line}"
+        return f"{file_label(self.file)}:{self.line}"
 
     @property
     def text(self) -> str:

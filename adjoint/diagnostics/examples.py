@@ -1,4 +1,4 @@
-"""Arguments of the types that `--args`, annotations or defaults give, to compile a function for."""
+"""Made-up arguments, to compile a function without a call: from written types, annotations or defaults."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.cli.errors import UsageError
+from adjoint.errors import locate
+from adjoint.ir.nodes import Constant, Function
 from adjoint.ir.types import DTYPES, dtype_name
 
 _SCALARS: dict[str, type] = {
@@ -36,7 +37,7 @@ def _example_for(parameter: inspect.Parameter) -> Any:
     if re.match(r"[\w.]*(ndarray|NDArray)\b[^|]*$", text):
         dtypes = [word for word in re.findall(r"\w+", text) if word in _SCALARS and word != "int"]
         text = f"{dtypes[-1] if dtypes else 'f64'}[:]"
-    if (example := _example_of(text)) is not None:
+    if (example := _example_of(text.strip("'\""))) is not None:
         return example
     return 1.0 if parameter.default is parameter.empty else parameter.default
 
@@ -47,10 +48,10 @@ def examples(function: Any, types: str | None) -> list[Any]:
     for text in re.split(r",(?![^\[]*\])", types) if types else ():
         args.append(_example_of(text))
         if args[-1] is None:
-            raise UsageError(f"--args: {text.strip()!r} is no type; write f64, f32, c128, int, bool or f64[:,:]")
+            raise ValueError(f"{text.strip()!r} is no type; write f64, f32, c128, int, bool or f64[:,:]")
     try:
         signature = inspect.signature(function)
-    except ValueError:
+    except (TypeError, ValueError):
         return args or [1.0]
     if types is None:
         positional = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD
@@ -58,5 +59,23 @@ def examples(function: Any, types: str | None) -> list[Any]:
     try:
         signature.bind(*args)
     except TypeError as error:
-        raise UsageError(f"{len(args)} arguments do not fit the parameters {signature}: {error}") from None
+        raise ValueError(f"{len(args)} arguments do not fit the parameters {signature}: {error}") from None
     return args
+
+
+def certain_error(function: Function, callers: tuple[Function, ...] = ()) -> BaseException | None:
+    """The exception that a function raises whatever its arguments' values, if that is known now."""
+    for op in function.body.ops:
+        if op.kind == "call" and op.attrs["callee"] not in callers:
+            if error := certain_error(op.attrs["callee"], (*callers, function)):
+                return error
+        elif op.kind == "raise":
+            # An exception is made either by this operation or by a call whose operands end with its class and text.
+            known = [arg.value for arg in (op.args[0].op or op).args if isinstance(arg, Constant)]
+            while known and not (isinstance(known[0], type) and issubclass(known[0], Exception)):
+                del known[0]
+            if len(known) > 1:
+                error = known[0](*known[1:])
+                locate(error, op.position)
+                return error
+    return None

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import adjoint as ad
-from adjoint.cli.examples import examples
+from adjoint.diagnostics.examples import examples
 
 MODEL = """\ufeff# café
 import numpy as np
