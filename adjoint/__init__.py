@@ -39,3 +39,10 @@ __all__ = [
     "value_and_grad",
     "vjp",
 ]
+
+
+def load_ipython_extension(shell: object) -> None:
+    """What `%load_ext adjoint` runs."""
+    from adjoint.notebook import register
+
+    register(shell)

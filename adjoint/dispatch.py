@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from adjoint import pipeline
 from adjoint.analysis.aliases import Aliases
+from adjoint.diagnostics.examples import stand_in
 from adjoint.diagnostics.nonfinite import debugging
 from adjoint.errors import UnsupportedError
 from adjoint.ir.kinds import Role
@@ -151,6 +152,8 @@ class Dispatcher:
     def __init__(self, backend: str, modes: tuple[str, ...] | None = None, catching: bool = False) -> None:
         self.settings = backend, modes, catching
         self.known: list[Specialisation] = []
+        # Stand-ins for the arguments that were last compiled for, with which a notebook shows the code.
+        self.example: Any = None
 
     def find(
         self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -167,6 +170,7 @@ class Dispatcher:
         leaves = specialisation.fetch(function, args, kwargs)
         if leaves is None:
             raise UnsupportedError("an argument or global changed while its derivative was being compiled")
+        self.example = stand_in((args, kwargs))
         self.known = [specialisation, *self.known[: MOST_KEPT - 1]]
         return specialisation, leaves
 

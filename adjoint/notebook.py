@@ -70,11 +70,11 @@ class AdjointMagics(Magics):
     def adjoint(self, line: str, local_ns: dict[str, Any] | None = None) -> Any:
         """Show a function's derivative, compiled for the arguments of a call. The function is not run.
 
-            %adjoint loss(x, 2.0)                  the source beside the generated Python
-            %adjoint --explain loss(x, 2.0)        also what goes on the tape and why, and what is not native
-            %adjoint --argnums 0,1 loss(x, 2.0)    the arguments to differentiate (default: 0)
-            %adjoint --mode forward loss(x, 2.0)
-            %adjoint loss                          types come from annotations and defaults, else float
+        %adjoint loss(x, 2.0)                  the source beside the generated Python
+        %adjoint --explain loss(x, 2.0)        also what goes on the tape and why, and what is not native
+        %adjoint --argnums 0,1 loss(x, 2.0)    the arguments to differentiate (default: 0)
+        %adjoint --mode forward loss(x, 2.0)
+        %adjoint loss                          types come from annotations and defaults, else float
         """
         options, node = _parse(line)
         assert self.shell is not None
@@ -88,3 +88,7 @@ class AdjointMagics(Magics):
         if failure := certain_error(report.program):
             raise failure
         return report if "explain" in options else Listing(derivative.source(*args), report_html(report, remarks=False))
+
+
+def register(shell: Any) -> None:
+    shell.register_magics(AdjointMagics)

@@ -11,11 +11,12 @@ import sys
 import threading
 import types
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, overload
 
 import numpy as np
 
 from adjoint import pipeline
+from adjoint.api.reloading import follow_autoreload
 from adjoint.dispatch import Dispatcher, Specialisation, dispatcher, key_of
 from adjoint.errors import ActivityError
 from adjoint.ir.nodes import Function
@@ -23,9 +24,11 @@ from adjoint.library import intrinsics
 from adjoint.library.registry import implements
 
 if TYPE_CHECKING:
+    from adjoint.api.cfunc import EntryPoint
     from adjoint.diagnostics.report import Report
 
 Argnums = int | tuple[int, ...]
+P = ParamSpec("P")
 
 
 def dispatcher_for(what: Any, function: Any, backend: str) -> Dispatcher:
@@ -45,6 +48,7 @@ class Derivative:
     def __init__(self, function: Callable[..., Any], backend: str) -> None:
         self._dispatch = dispatcher_for(type(self), function, backend)
         functools.update_wrapper(self, function, updated=())
+        follow_autoreload(Derivative)
         self.function, self.backend = function, backend
 
     @functools.cached_property
@@ -93,14 +97,33 @@ class Derivative:
     def explain(self, /, *args: Any, **kwargs: Any) -> Report:
         """For each source line: what is active, what goes on the tape, and what runs it. The function is not called."""
         specialisation, leaves = self._find(args, kwargs)
-        return specialisation.explain(leaves)
+        report = specialisation.explain(leaves)
+        report.program.name = self._title()
+        return report
+
+    def _repr_html_(self) -> str:
+        from adjoint.api.preview import preview
+
+        return preview(self)
+
+    def cfunc(self, /, *example_args: Any) -> EntryPoint:
+        """An entry point for arguments like these, which Numba code, C and `scipy.LowLevelCallable` can call.
+
+        The function is called once, on copies of the examples.
+        """
+        from adjoint.api.cfunc import entry_point
+
+        return entry_point(self, example_args)
 
     def program(self, /, *args: Any, **kwargs: Any) -> tuple[Function, pipeline.Groups]:
         """The typed IR for these arguments, and the groups of its parameters that overlap."""
         specialisation, leaves = self._find(args, kwargs)
         entry, groups = specialisation.build(specialisation.overlaps(leaves))
-        entry.name = getattr(self, "__name__", "function") + self._suffix()
+        entry.name = self._title()
         return entry, groups
+
+    def _title(self) -> str:
+        return getattr(self, "__name__", "function") + self._suffix()
 
     def _suffix(self) -> str:
         """What follows the function's name in the name of the generated one."""
@@ -135,7 +158,7 @@ def _rebuild(cls: type[Derivative], function: Any, depth: int, settings: tuple[A
     return cls(function, *settings)
 
 
-class Gradient(Derivative):
+class Gradient(Derivative, Generic[P]):
     def __init__(
         self, function: Callable[..., Any], argnums: Argnums, has_aux: bool, with_value: bool, backend: str
     ) -> None:
@@ -151,9 +174,9 @@ class Gradient(Derivative):
         """How many positional arguments `argnums` counts on."""
         return (max(self.argnums, default=-1) if isinstance(self.argnums, tuple | list) else self.argnums) + 1
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Any:
         if len(args) < self._needed:
-            args, kwargs = self._by_position(args, kwargs)
+            return self._dispatch.call(self, *self._by_position(args, kwargs))
         return self._dispatch.call(self, args, kwargs)
 
     def _by_position(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -233,27 +256,30 @@ def real_scalar(value: Any) -> float:
     )
 
 
-def grad(f: Callable[..., Any], argnums: Argnums = 0, *, has_aux: bool = False, backend: str = "auto") -> Gradient:
+def grad(f: Callable[P, Any], argnums: Argnums = 0, *, has_aux: bool = False, backend: str = "auto") -> Gradient[P]:
     """The gradient of `f` for the arguments `argnums`. With `has_aux`, `f` returns `(value, aux)`."""
     return Gradient(f, argnums, has_aux, False, backend)
 
 
 def value_and_grad(
-    f: Callable[..., Any], argnums: Argnums = 0, *, has_aux: bool = False, backend: str = "auto"
-) -> Gradient:
+    f: Callable[P, Any], argnums: Argnums = 0, *, has_aux: bool = False, backend: str = "auto"
+) -> Gradient[P]:
     """Like `grad`, but the function that it makes returns `(value, gradient)`."""
     return Gradient(f, argnums, has_aux, True, backend)
 
 
-class Differentiable(Derivative):
+class Differentiable(Derivative, Generic[P]):
     """A compiled function, with its `grad` and `value_and_grad`."""
+
+    grad: Gradient[P]
+    value_and_grad: Gradient[P]
 
     def __init__(self, function: Callable[..., Any], argnums: Argnums, has_aux: bool, backend: str) -> None:
         super().__init__(function, backend)
         self.grad = Gradient(function, argnums, has_aux, False, backend)
         self.value_and_grad = Gradient(function, argnums, has_aux, True, backend)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Any:
         return self._dispatch.call(self, args, kwargs)
 
     def _settings(self) -> tuple[Any, ...]:
@@ -270,6 +296,18 @@ def _init_differentiable(self: Any, function: Any, argnums: Any, has_aux: bool, 
 @implements(Differentiable.__call__)
 def _call_differentiable(self: Any, /, *args: Any, **kwargs: Any) -> Any:
     return self.function(*args, **kwargs)
+
+
+@overload
+def differentiable(
+    f: Callable[P, Any], argnums: Argnums = 0, *, has_aux: bool = False, backend: str = "auto"
+) -> Differentiable[P]: ...
+
+
+@overload
+def differentiable(
+    f: None = None, argnums: Argnums = 0, *, has_aux: bool = False, backend: str = "auto"
+) -> Callable[[Callable[P, Any]], Differentiable[P]]: ...
 
 
 def differentiable(

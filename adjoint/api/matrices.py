@@ -6,6 +6,7 @@ without effects is run again for each batch of colours. Any other runs once, and
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -194,6 +195,15 @@ def hessian(f: Callable[..., Any], argnums: Argnums = 0, *, sparsity: Any = None
 
 
 class HessianProduct(Derivative):
+    @property
+    def __signature__(self) -> inspect.Signature:
+        """The function's, with the vector after the first parameter."""
+        first, *rest = inspect.signature(self.function).parameters.values()
+        if first.kind is first.VAR_POSITIONAL:
+            first, rest = inspect.Parameter("point", first.POSITIONAL_ONLY), [first, *rest]
+        vector = inspect.Parameter(f"d_{first.name}", first.POSITIONAL_ONLY)
+        return inspect.Signature([first.replace(kind=first.POSITIONAL_ONLY, default=first.empty), vector, *rest])
+
     def _suffix(self) -> str:
         return "_hvp"
 

@@ -7,9 +7,17 @@ from typing import Any
 import numba
 from numba.core import cgutils, types
 from numba.core.typing.templates import AbstractTemplate
-from numba.extending import lower_builtin, typeof_impl
+from numba.extending import NativeValue, lower_builtin, models, register_model, typeof_impl, unbox
 
 from adjoint.backends.native.shim import Argument
+
+
+class _EntryType(types.Function):
+    """Each entry point has a type of its own, so its value at run time says nothing."""
+
+
+register_model(_EntryType)(models.OpaqueModel)
+unbox(_EntryType)(lambda type, thing, c: NativeValue(c.context.get_dummy_value()))
 
 
 def _type_of_result(result: Any) -> Any:
@@ -24,7 +32,11 @@ def _accepted(given: Any, example: Any) -> Any:
     if isinstance(example, types.Array):
         fits = isinstance(given, types.Array) and (given.dtype, given.ndim) == (example.dtype, example.ndim)
         return given if fits else None
-    if isinstance(given, types.Integer | types.Boolean) or isinstance(given, types.Float) and example in types.real_domain:
+    if (
+        isinstance(given, types.Integer | types.Boolean)
+        or isinstance(given, types.Float)
+        and example in types.real_domain
+    ):
         return example
     return None
 
@@ -42,7 +54,7 @@ def register(entry: Any) -> None:
             accepted = [_accepted(*pair) for pair in zip(args, examples)]
             return None if keywords or len(args) != len(examples) or None in accepted else result(*accepted)
 
-    function_type = types.Function(Template)
+    function_type = _EntryType(Template)
     typeof_impl.register(type(entry))(lambda value, context: function_type)
     lower_builtin(call, types.VarArg(types.Any))(lambda *operands: _lower(entry, *operands))
 

@@ -15,8 +15,8 @@ from typing import TextIO
 
 from adjoint import pipeline
 from adjoint.backends.python.source import write_module
-from adjoint.cli.compiling import add_options, derivative_for
 from adjoint.cli.colour import colour_code
+from adjoint.cli.compiling import add_options, derivative_for
 from adjoint.cli.errors import UsageError
 from adjoint.ir.printer import show
 

@@ -10,8 +10,8 @@ from __future__ import annotations
 import argparse
 from typing import TextIO
 
-from adjoint.cli.compiling import add_options, derivative_for
 from adjoint.cli.colour import colour_report
+from adjoint.cli.compiling import add_options, derivative_for
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -5,20 +5,20 @@ from __future__ import annotations
 import argparse
 import difflib
 import importlib
-import inspect
-from types import FunctionType
 import importlib.machinery
 import importlib.util
+import inspect
 import os
 import sys
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from adjoint.api.derivatives import Derivative, Differentiable
-from adjoint.diagnostics.examples import examples
 from adjoint.cli.errors import UsageError, describe
+from adjoint.diagnostics.examples import examples
 
 
 def add_target(parser: argparse.ArgumentParser) -> None:
@@ -70,7 +70,9 @@ def load(target: str) -> Any:
         raise UsageError(f"cannot import {place}: {describe(error)}") from None
     for part in name.split("."):
         if not hasattr(found, part):
-            close = difflib.get_close_matches(part, [known for known in dir(found) if callable(getattr(found, known, None))], 1)
+            close = difflib.get_close_matches(
+                part, [known for known in dir(found) if callable(getattr(found, known, None))], 1
+            )
             raise UsageError(f"{place} has no {name!r}" + "".join(f"; did you mean {known!r}?" for known in close))
         if isinstance(found, type) and isinstance(inspect.getattr_static(found, part, None), FunctionType | Derivative):
             found = _instance(found, part)

@@ -25,7 +25,9 @@ _CLASSES = {
     Token.Name.Function: "definition",
     Token.Name.Decorator: "comment",
 }
-_LEGEND = "".join(f'<span class="{word}">{word}</span>' for word in ("Active", "Duplicated", "Const", "derivative", "taped"))
+_LEGEND = "".join(
+    f'<span class="{word}">{word}</span>' for word in ("Active", "Duplicated", "Const", "derivative", "taped")
+)
 # A longer docstring is left out, since it pushes the code apart.
 _LONGEST_DOCSTRING = 4
 
@@ -39,8 +41,12 @@ def report_html(report: Report, remarks: bool = True) -> str:
         _excerpt(file, list(lines), report, links, remarks)
         for file, lines in itertools.groupby(report.lines, lambda line: line.position.file)
     )
-    head = f'<b>{html.escape(report.title)}</b> runs on {html.escape(report.backend)}<span class="legend">{_LEGEND}</span>'
-    return _page(head, [source or _title("no source line computes anything"), _generated(report, links)], links.values())
+    head = (
+        f'<b>{html.escape(report.title)}</b> runs on {html.escape(report.backend)}<span class="legend">{_LEGEND}</span>'
+    )
+    return _page(
+        head, [source or _title("no source line computes anything"), _generated(report, links)], links.values()
+    )
 
 
 def source_html(title: str, position: Position | None, advice: str) -> str:
@@ -57,7 +63,9 @@ def _page(head: str, panes: list[str], links: Iterable[int]) -> str:
     body = "".join(f'<div class="pane">{pane}</div>' for pane in panes)
     # The last two classes stop MathJax from reading `$` in the code.
     classes = "adjoint tex2jax_ignore mathjax_ignore"
-    return f'<div class="{classes}"><style>{style}</style><p class="head">{head}</p><div class="panes">{body}</div></div>'
+    return (
+        f'<div class="{classes}"><style>{style}</style><p class="head">{head}</p><div class="panes">{body}</div></div>'
+    )
 
 
 def _title(text: str) -> str:

@@ -63,6 +63,26 @@ def examples(function: Any, types: str | None) -> list[Any]:
     return args
 
 
+def stand_in(value: Any) -> Any:
+    """A value of the same types that keeps none of the user's memory alive, or None if there is none."""
+
+    def small(item: Any, depth: int) -> Any:
+        if type(item) is np.ndarray and item.dtype in DTYPES:
+            return np.ones((1,) * item.ndim, item.dtype)
+        if item is None or isinstance(item, int | float | complex | str | np.number | np.bool_):
+            return item
+        if type(item) not in (tuple, list, dict) or len(item) > 64 or depth > 4:
+            raise TypeError
+        if isinstance(item, dict):
+            return {small(key, depth + 1): small(part, depth + 1) for key, part in item.items()}
+        return type(item)(small(part, depth + 1) for part in item)
+
+    try:
+        return small(value, 0)
+    except TypeError:
+        return None
+
+
 def certain_error(function: Function, callers: tuple[Function, ...] = ()) -> BaseException | None:
     """The exception that a function raises whatever its arguments' values, if that is known now."""
     for op in function.body.ops:

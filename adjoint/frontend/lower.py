@@ -9,10 +9,11 @@ from typing import Any
 
 import gast
 
+from adjoint.errors import SourceError
 from adjoint.frontend.expressions import expression
 from adjoint.frontend.liveness import forget_dead_variables
 from adjoint.frontend.scope import RESULT, Scope
-from adjoint.frontend.source import find_definition
+from adjoint.frontend.source import find_definition, find_moved
 from adjoint.frontend.statements import statements
 from adjoint.ir.nodes import Block, Constant
 
@@ -31,22 +32,30 @@ class Lowered:
 
 
 # By identity, since code objects from different files can be equal. An entry keeps its code object alive.
-_lowered: dict[int, Lowered] = {}
+_lowered: dict[int, tuple[types.CodeType, Lowered]] = {}
 
 
 def lower(code: types.CodeType, namespace: dict[str, Any]) -> Lowered:
     if id(code) not in _lowered:
-        node = find_definition(code, namespace)
-        scope = Scope(code, node)
-        with scope.at(node), scope.labelled("return"):
-            if isinstance(node, gast.Lambda):
-                scope.set(RESULT, expression(scope, node.body))
-            elif isinstance(node.body[-1], gast.Return):
-                statements(scope, node.body[:-1])
-                scope.set(RESULT, expression(scope, node.body[-1].value))
-            else:
-                statements(scope, node.body)
-                scope.set(RESULT, Constant(None))
-        forget_dead_variables(scope.block)
-        _lowered[id(code)] = Lowered(code, scope.block, frozenset(scope.captured))
-    return _lowered[id(code)]
+        try:
+            _lowered[id(code)] = code, _lower(code, find_definition(code, namespace))
+        except SourceError:
+            if (moved := find_moved(code, namespace)) is None:
+                raise
+            _lowered[id(code)] = code, _lower(moved, find_definition(moved, namespace))
+    return _lowered[id(code)][1]
+
+
+def _lower(code: types.CodeType, node: Any) -> Lowered:
+    scope = Scope(code, node)
+    with scope.at(node), scope.labelled("return"):
+        if isinstance(node, gast.Lambda):
+            scope.set(RESULT, expression(scope, node.body))
+        elif isinstance(node.body[-1], gast.Return):
+            statements(scope, node.body[:-1])
+            scope.set(RESULT, expression(scope, node.body[-1].value))
+        else:
+            statements(scope, node.body)
+            scope.set(RESULT, Constant(None))
+    forget_dead_variables(scope.block)
+    return Lowered(code, scope.block, frozenset(scope.captured))

@@ -4,7 +4,6 @@ from __future__ import annotations
 import __future__
 
 import ast
-import dis
 import functools
 import linecache
 import types
@@ -16,7 +15,9 @@ import gast
 
 from adjoint.cache.compiler import is_own_and_unchanged
 from adjoint.errors import SourceError
-from adjoint.ir.position import Position
+from adjoint.frontend.bytecode import nested_codes, same_but_for_lines, same_code
+from adjoint.frontend.cells import TIMED_FILES, timed_cells
+from adjoint.ir.position import Position, running_shell
 
 _FUTURES = __future__.annotations.compiler_flag
 
@@ -44,6 +45,32 @@ def find_definition(code: types.CodeType, namespace: dict[str, Any]) -> Any:
     )
 
 
+def find_moved(code: types.CodeType, namespace: dict[str, Any]) -> types.CodeType | None:
+    """The code that a function's file gives for it now, if it does the same and only stands on other lines.
+
+    That happens when the file is edited elsewhere. IPython's `%autoreload` also compiles an edited function apart from
+    its file, from text that `ast.unparse` prints, and a new one with no file name at all.
+    """
+    flags = code.co_flags & _FUTURES
+    for file in _homes(code.co_filename, namespace):
+        for text in map("".join, _texts(file, namespace)):
+            tree = _compile(text, ast.PyCF_ONLY_AST)
+            written, printed = _compile(text, flags, file), tree and _compile(ast.unparse(tree), flags)
+            for twins in zip(nested_codes(written), nested_codes(printed)) if written and printed else ():
+                if any(same_but_for_lines(code, twin) for twin in twins) and twins[0].co_name == code.co_name:
+                    return twins[0]
+    return None
+
+
+def _homes(file: str, namespace: dict[str, Any]) -> Iterator[str]:
+    if file in TIMED_FILES:
+        yield from timed_cells()
+    elif file != "<string>":
+        yield file
+    elif running_shell() and isinstance(namespace.get("__file__"), str):
+        yield namespace["__file__"]
+
+
 def _texts(file: str, namespace: dict[str, Any]) -> Iterator[list[str]]:
     """The text that Python remembers for a file, then the one on disk if that is newer."""
     if file.startswith("<frozen ") and isinstance(namespace.get("__file__"), str):
@@ -57,11 +84,11 @@ def _texts(file: str, namespace: dict[str, Any]) -> Iterator[list[str]]:
         yield current
 
 
-def _compile(text: str, flags: int) -> Any:
+def _compile(text: str, flags: int, file: str = "<source>") -> Any:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return compile(text, "<source>", "exec", flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+            return compile(text, file, "exec", flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
     except (SyntaxError, ValueError):
         return None
 
@@ -77,7 +104,7 @@ def _codes(text: str, flags: int) -> dict[tuple[str, int], list[types.CodeType]]
 
 def _compiles_to(text: str, code: types.CodeType) -> bool:
     candidates = _codes(text, code.co_flags & _FUTURES).get((code.co_name, code.co_firstlineno), [])
-    return any(_same_code(code, candidate) for candidate in candidates)
+    return any(same_code(code, candidate) for candidate in candidates)
 
 
 @functools.lru_cache(maxsize=64)
@@ -115,13 +142,6 @@ def first_line(node: Any) -> int:
     return min([node.lineno, *(decorator.lineno for decorator in getattr(node, "decorator_list", ()))])
 
 
-def nested_codes(code: types.CodeType) -> Iterator[types.CodeType]:
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield constant
-            yield from nested_codes(constant)
-
-
 def definition_of(code: types.CodeType, nodes: list[Any]) -> Any:
     """Which of the definitions that start on a code object's line is its own."""
     nodes = [node for node in nodes if getattr(node, "name", "<lambda>") == code.co_name]
@@ -136,41 +156,3 @@ def _holds(node: Any, span: tuple[Any, ...]) -> bool:
     return bool(
         (node.lineno, node.col_offset) <= (line, start) and (end_line, end) <= (node.end_lineno, node.end_col_offset)
     )
-
-
-def _same_code(running: types.CodeType, compiled: types.CodeType) -> bool:
-    if running == compiled and repr(running.co_consts) == repr(compiled.co_consts):
-        return True
-    # pytest rewrites `assert` statements, so the lines that hold one cannot be compared.
-    codes = [running, *nested_codes(running)]
-    skipped = {i.positions.lineno for code in codes for i in _instructions(code) if str(i.argval).startswith("@py")}
-    return _fingerprint(running, skipped) == _fingerprint(compiled, skipped)
-
-
-def _instructions(code: types.CodeType) -> list[Any]:
-    return list(dis.get_instructions(code))
-
-
-# What differs between two compilations of one text: a notebook compiles statement by statement, and whether a name
-# was imported in the same unit decides how its attributes are called.
-_NOISE = {"PUSH_NULL", "EXTENDED_ARG", "NOP", "RESUME", "PRECALL", "NOT_TAKEN"}
-_SYNONYMS = {"LOAD_METHOD": "LOAD_ATTR", "LOAD_FAST_CHECK": "LOAD_FAST"}
-
-
-def _fingerprint(code: types.CodeType, skipped: set[Any]) -> list[Any]:
-    """What a code object does, in terms that do not depend on how it was compiled."""
-    count = code.co_argcount + code.co_kwonlyargcount
-    items: list[Any] = [code.co_varnames[:count], code.co_argcount, code.co_posonlyargcount, code.co_freevars]
-    instructions = _instructions(code)
-    targets = {i.offset: i.positions.lineno for i in instructions}
-    for i in instructions:
-        if i.opname in _NOISE or i.positions.lineno in skipped:
-            continue
-        if i.opcode in dis.hasjrel:
-            items.append(None if skipped else (i.opname, targets.get(i.argval)))
-        elif isinstance(i.argval, types.CodeType):
-            items.append(_fingerprint(i.argval, skipped))
-        else:
-            operand = sorted(map(repr, i.argval)) if isinstance(i.argval, frozenset) else repr(i.argval)
-            items.append((_SYNONYMS.get(i.opname, i.opname), operand, i.positions.lineno))
-    return [item for item in items if item is not None]

@@ -7,11 +7,17 @@ import os
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
+
+
+def running_shell() -> Any:
+    """IPython's shell, or None."""
+    return getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
 
 
 def file_label(file: str) -> str:
     """A file's name, or for a notebook's cell its prompt, such as `In[3]`."""
-    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    shell = running_shell()
     cell = shell and shell.compile.format_code_name(file)
     return str(cell[1]) if cell else os.path.basename(file)
 

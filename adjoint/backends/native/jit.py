@@ -138,10 +138,14 @@ def load(text: str, objects: Mapping[str, Any]) -> Callable[..., Any]:
     return link(object_code(text), objects)
 
 
+def address_of_entry(code: bytes, objects: Mapping[str, Any]) -> int:
+    """Load an object file. The caller must keep `objects` alive."""
+    return int(_link(code, {name: id(thing) for name, thing in objects.items()}, "entry", _runtime())["entry"])
+
+
 def link(code: bytes, objects: Mapping[str, Any]) -> Callable[..., Any]:
     """Like `load`, for a module that is compiled already."""
-    library = _link(code, {name: id(thing) for name, thing in objects.items()}, "entry", _runtime())
-    definition = _MethodDef(b"compiled", library["entry"], _FASTCALL, None)
+    definition = _MethodDef(b"compiled", address_of_entry(code, objects), _FASTCALL, None)
     make = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
     # The function's `self` keeps alive what the code points to.
     return make(("PyCFunction_NewEx", ctypes.pythonapi))(ctypes.addressof(definition), (definition, objects), None)  # type: ignore[no-any-return]

@@ -31,6 +31,7 @@ def c_function(types: Sequence[str], returns: bool, target: Any, operands: Seque
     """
     module = Module()
     asm, registers = Assembler(module), [f"%a{k}" for k in range(len(types))]
+    asm.has_gil = True
     state = asm.call("i32", "PyGILState_Ensure")
 
     def call(target: Any, operands: Sequence[Any]) -> list[str]:
@@ -42,7 +43,8 @@ def c_function(types: Sequence[str], returns: bool, target: Any, operands: Seque
             values.append(f"{type} {registers[operand.position] if is_argument else module.object(operand)}")
         name = f"@codes.{len(module.definitions)}"
         module.definitions.append(f'{name} = private constant [{len(codes) + 3} x i8] c"({codes})\\00"')
-        return [asm(f"call ptr (ptr, ptr, ...) @PyObject_CallFunction({values[0]}, {', '.join([f'ptr {name}', *values[1:]])})")]
+        values.insert(1, f"ptr {name}")
+        return [asm(f"call ptr (ptr, ptr, ...) @PyObject_CallFunction({', '.join(values)})")]
 
     def unpack_and_call() -> list[str]:
         registers[:] = [asm(f"load double, ptr {asm.offset('%array', k, 'double')}") for k in range(len(types))]
@@ -64,7 +66,9 @@ def c_function(types: Sequence[str], returns: bool, target: Any, operands: Seque
         asm.call("void", "PyErr_WriteUnraisable", f"ptr {module.object(target)}")
         return [_NAN]
 
-    [number] = asm.choose(asm(f"icmp ne ptr {result}, null"), ["double"], convert, report, likely=True)
+    [number] = asm.choose(asm(f"icmp ne ptr {result}, null"), ["double"], convert, lambda: [_NAN], likely=True)
+    fine = asm(f"icmp eq ptr {asm.call('ptr', 'PyErr_Occurred')}, null")
+    [number] = asm.choose(fine, ["double"], lambda: [number], report, likely=True)
     asm.call("void", "PyGILState_Release", f"i32 {state}")
     asm.do(f"ret double {number}" if returns else "ret void")
     params = "i32 %count, ptr %array" if packed else ", ".join(f"{type} %a{k}" for k, type in enumerate(types))

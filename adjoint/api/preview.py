@@ -1,0 +1,28 @@
+"""What a notebook shows for a derivative, which has to be compiled for arguments of some types to be shown at all."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+from adjoint.diagnostics.display import report_html, source_html
+from adjoint.diagnostics.examples import certain_error, examples
+from adjoint.errors import AdjointError
+from adjoint.ir.position import Position
+
+
+def preview(derivative: Any) -> str:
+    """The code for the types that were last compiled for, else for those of the annotations and defaults."""
+    shown = getattr(derivative, "grad", derivative)
+    seen = shown._dispatch.example or derivative._dispatch.example
+    try:
+        args, kwargs = seen or (examples(shown, None), {})
+        report = shown.explain(*args, **kwargs)
+        is_bad_guess = not seen and any(op.kind == "dynamic" for op in report.program.walk())
+        if not (is_bad_guess or certain_error(report.program)):
+            return report_html(report, remarks=False)
+    except (AdjointError, TypeError, ValueError):
+        pass  # The arguments were a guess. If the function is at fault, a call says so.
+    code = getattr(inspect.unwrap(derivative), "__code__", None)
+    position = code and Position(code.co_filename, code.co_firstlineno, code.co_name)
+    return source_html(shown._title(), position, "is compiled for its arguments' types; .explain(*args) shows the code")
