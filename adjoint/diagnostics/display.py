@@ -7,6 +7,7 @@ import html
 import importlib.resources
 import itertools
 import linecache
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -81,14 +82,22 @@ def _tokenise(text: str) -> list[Tokens]:
     return lines
 
 
-def _row(tokens: Tokens, classes_of: Callable[[str], str], link: int | None, number: int | None = None) -> str:
-    parts, previous = [], ""
+def _row(
+    tokens: Tokens,
+    classes_of: Callable[[str], str],
+    link: int | None,
+    number: int | None = None,
+    taped: Iterable[Position] = (),
+) -> str:
+    parts, previous, column = [], "", 0
     for kind, text in tokens:
         classes = next((name for parent, name in _CLASSES.items() if kind in parent), "")
         if not classes and kind in Token.Name and previous != ".":
             classes = classes_of(text)
+        if any(span.start <= column < (span.end or math.inf) for span in taped):
+            classes += " taped"
         parts.append(f'<span class="{classes}">{html.escape(text)}</span>' if classes else html.escape(text))
-        previous = text
+        previous, column = text, column + len(text.encode(errors="replace"))
     linked, numbered = "" if link is None else f" link{link}", f' data-number="{number}"' if number else ""
     return f'<div class="row{linked}"{numbered}>{"".join(parts)}</div>'
 
@@ -127,7 +136,9 @@ def _excerpt(file: str, lines: list[Line], report: Report | None, links: dict[Pl
         marks = {name: mark for line in reversed(inside) for name, mark in line.marks.items()}
         if report and any(line.position.function == report.title for line in inside):
             marks |= report.arguments
-        rows.append(_title(file_label(file)))
+        elif report:
+            marks = report.parameter_marks() | marks
+        rows.append('<div class="row"></div>' if rows else _title(file_label(file)))
         for number in numbers:
             line = by_number.get(number) or Line(lines[0].position)
             marks |= line.marks
@@ -136,7 +147,7 @@ def _excerpt(file: str, lines: list[Line], report: Report | None, links: dict[Pl
                 return marks.get(name, "") + " taped" * (name in line.taped)
 
             if number <= len(tokens):
-                rows.append(_row(tokens[number - 1], classes_of, links.get((file, number)), number))
+                rows.append(_row(tokens[number - 1], classes_of, links.get((file, number)), number, line.taped_spans))
             rows += [f'<div class="remark">{html.escape(note)}</div>' for note in line.notes if remarks]
     return "".join(rows)
 

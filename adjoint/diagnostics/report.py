@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -22,6 +23,8 @@ class Line:
     notes: dict[str, None] = field(default_factory=dict)
     # The names of the values, and of the arrays, from which something goes on the tape here.
     taped: set[str] = field(default_factory=set)
+    # The expressions whose results go on the tape without a name.
+    taped_spans: set[Position] = field(default_factory=set)
 
     def remarks(self) -> list[str]:
         return [_list_marks(self.marks)] * bool(self.marks) + list(self.notes)
@@ -54,6 +57,14 @@ class Report:
 
         return report_html(self)
 
+    def parameter_marks(self) -> dict[str, str]:
+        """The names that do not occur on the line that computes their values: parameters of a function called there."""
+        marks = self.unambiguous_marks()
+        words = [(line, re.findall(r"\w+", line.position.text)) for line in self.lines]
+        return {
+            name: marks[name] for line, known in words for name in line.marks if name in marks and name not in known
+        }
+
     def unambiguous_marks(self) -> dict[str, str]:
         """The names that have the same activity wherever they are assigned."""
         pairs = {pair for marks in (self.arguments, *(line.marks for line in self.lines)) for pair in marks.items()}
@@ -69,9 +80,12 @@ def explain(primal: Function, differentiated: Function, backend: str) -> Report:
     """Report on a program, given as it is before and after its derivatives are expanded."""
     lines: dict[tuple[str, int], Line] = {}
 
-    def line_of(op: Op) -> Line:
+    def line_of(op: Op, name: str = "") -> Line:
+        """A value that a call returns is computed on a line of the callee, and named on a line of a caller."""
         assert op.position is not None
-        return lines.setdefault((op.position.file, op.position.line), Line(op.position))
+        outwards = reversed(list(op.position.chain())) if name else ()
+        position = next((at for at in outwards if name in re.findall(r"\w+", at.text)), op.position)
+        return lines.setdefault((position.file, position.line), Line(position))
 
     derivatives = [op for op in primal.walk() if op.kind == "derive"]
     function = derivatives[0].attrs["callee"] if derivatives else primal
@@ -89,13 +103,18 @@ def explain(primal: Function, differentiated: Function, backend: str) -> Report:
         if op.position and op.kind != "if":
             written = [root_of(op.args[0])] if effect(op) is Effect.WRITE else []
             shown = op.blocks[0].params[:1] if op.kind == "loop" else op.results + written
-            line_of(op).marks.update(marks(shown))
+            line_of(op)
+            for name, mark in marks(shown):
+                line_of(op, name).marks[name] = mark
     dynamic = None
     for block in differentiated.blocks():
         for op in block.ops:
             if op.position and op.kind == "push":
                 line_of(op).notes[_cached(op, block.ops)] = None
-                line_of(op).taped.add(_origin(op.args[1]).name)
+                origin = _origin(op.args[1])
+                line_of(op).taped.add(origin.name)
+                if not origin.name and origin.op and not origin.op.blocks:
+                    line_of(op).taped_spans.add(op.position)
             elif op.position and op.kind == "dynamic" and op.attrs["levels"]:
                 dynamic = dynamic or op.position
                 line_of(op).notes[_dynamic(op)] = None
