@@ -1,7 +1,7 @@
 # Each target sets up what it needs in $(VENV).
 PYTHON ?= python3
 VENV ?= .venv
-EXAMPLES ?= 100
+FUZZ ?= --count 5000
 BIN = $(VENV)/bin
 
 .PHONY: demo test lint golden fuzz bench clean
@@ -21,7 +21,7 @@ golden: $(VENV)/.dev
 	ADJOINT_UPDATE_GOLDEN=1 $(BIN)/python -m pytest -q tests/test_golden.py
 
 fuzz: $(VENV)/.dev
-	ADJOINT_FUZZ_EXAMPLES=$(EXAMPLES) $(BIN)/python -m pytest -q -n auto tests/fuzz
+	$(BIN)/python tests/fuzz/bulk.py $(FUZZ)
 
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/compare.py

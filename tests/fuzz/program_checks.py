@@ -28,38 +28,43 @@ def flat(values):
     return np.concatenate([np.ravel(value) for value in values])
 
 
-def direction():
-    rng = np.random.default_rng(1)
-    return [rng.normal(size=np.shape(arg) or None) for arg in arguments(False)[: len(ACTIVE)]]
+def direction(program, seed=1):
+    rng = np.random.default_rng(seed)
+    return tuple(rng.normal(size=np.shape(arg) or None) for arg in arguments(program)[: len(ACTIVE)])
 
 
-def moved(program, step):
-    """The arguments, with a flat vector added to the active ones."""
-    args, at = arguments(program.strided, step.dtype), 0
+def complex_step(program, vector, offset=0.0):
+    """The slope along a flat vector, at the arguments plus `offset`."""
+    args, step, at = arguments(program, complex), offset + 1e-40j * vector, 0
     for k in ACTIVE:
         shape, size = np.shape(args[k]), np.size(args[k])
         args[k] += step[at : at + size].reshape(shape)
         at += size
-    return args
-
-
-def complex_step(program, offset=0.0):
-    units = np.eye(len(flat(direction())))
-    return np.array([np.imag(program(*moved(program, offset + 1e-40j * unit))) * 1e40 for unit in units])
+    return np.imag(program(*args)) * 1e40
 
 
 class Oracle:
+    """Slopes along two random probes, which a wrong gradient matches with probability zero, and how they change."""
+
     def __init__(self, program):
-        self.after = arguments(program.strided)
+        self.after = arguments(program)
+        self.probes = np.array([flat(direction(program, seed)) for seed in (1, 2)])
         with np.errstate(all="ignore"):
-            self.value, self.gradient = program(*self.after), complex_step(program)
-            step = 1e-6 * flat(direction())
-            ahead, behind = complex_step(program, step), complex_step(program, -step)
-            self.curvature = (ahead - behind) / 2e-6
-            kink = np.abs(ahead + behind - 2 * self.gradient).max()
-            largest = np.abs(flat([self.value, self.gradient, *self.after])).max()
+            self.value, step = program(*self.after), 1e-6 * self.probes[0]
+            self.slopes, ahead, behind = (
+                np.array([complex_step(program, probe, offset) for probe in self.probes]) for offset in (0, step, -step)
+            )
+            self.curvatures = (ahead - behind) / 2e-6
+            kink = np.abs(ahead + behind - 2 * self.slopes).max()
+            largest = np.abs(flat([self.value, self.slopes, *self.after])).max()
         # Rounding decides the derivatives of a program that is chaotic, or sits on a kink.
         self.is_tame = bool(largest < 1e4 and kink < 1e-6)
+
+    def check_gradient(self, gradient, seed=1.0, tolerance=1e-8):
+        assert_close(self.probes @ flat(gradient), seed * self.slopes, tolerance)
+
+    def check_curvature(self, product):
+        assert_close(self.probes @ flat(product), self.curvatures, 1e-4)
 
 
 def assert_close(found, wanted, tolerance=1e-8):
@@ -67,11 +72,11 @@ def assert_close(found, wanted, tolerance=1e-8):
 
 
 def check_reverse(program, oracle, backend):
-    args = arguments(program.strided)
+    args = arguments(program)
     value, gradient = ad.value_and_grad(program, ACTIVE, backend=backend)(*args)
     assert_close(value, oracle.value)
     assert_close(flat(args), flat(oracle.after))
-    assert_close(flat(gradient), oracle.gradient)
+    oracle.check_gradient(gradient)
 
 
 def check_cached(program, oracle, backend):
@@ -85,12 +90,14 @@ def check_unoptimized(program, oracle, backend):
 
 
 def check_one_input(program, oracle, backend):
-    gradient = ad.grad(program, 1, backend=backend)(*arguments(program.strided))
-    assert_close(gradient, oracle.gradient[len(gradient) : 2 * len(gradient)])
+    gradient = ad.grad(program, 1, backend=backend)(*arguments(program))
+    probe, n = np.zeros_like(oracle.probes[0]), len(gradient)
+    probe[n : 2 * n] = oracle.probes[0, :n]
+    assert_close(gradient @ probe[n : 2 * n], complex_step(program, probe))
 
 
 def check_shadows(program, oracle, backend):
-    args = arguments(program.strided)
+    args = arguments(program)
     x, y, m, p, one = args[: len(ACTIVE)]
     dx, dy, dm, d_one = map(np.zeros_like, (x, y, m, one))
     annotated = ad.Duplicated(x, dx), ad.Duplicated(y, dy), ad.Duplicated(m, dm), ad.Active(p)
@@ -98,20 +105,20 @@ def check_shadows(program, oracle, backend):
         ad.Reverse, program, ad.Active, *annotated, ad.Duplicated(one, d_one), *args[len(ACTIVE) :], backend=backend
     )
     assert_close(flat(args), flat(oracle.after))
-    assert_close(flat([dx, dy, dm, cotangents[3], d_one]), oracle.gradient)
+    oracle.check_gradient([dx, dy, dm, cotangents[3], d_one])
 
 
 def check_single_precision(program, oracle, backend):
-    wanted, args = program(*arguments(program.strided, np.float32)), arguments(program.strided, np.float32)
+    wanted, args = program(*arguments(program, np.float32)), arguments(program, np.float32)
     value, gradient = ad.value_and_grad(program, ACTIVE, backend=backend)(*args)
     assert gradient[0].dtype == np.float32
     assert_close(value, wanted, 1e-2)
-    assert_close(flat(gradient), oracle.gradient, 1e-2)
+    oracle.check_gradient(gradient, tolerance=1e-2)
 
 
 def with_constants(program):
     """The program as a function of its active arguments, and all of its arguments."""
-    args = arguments(program.strided)
+    args = arguments(program)
     scratch, fixed, picks, n = args[len(ACTIVE) :]
     return lambda x, y, m, p, one: program(x, y, m, p, one, scratch, fixed, picks, n), args
 
@@ -125,39 +132,47 @@ def check_pullback(program, oracle, backend):
         for arg in args:
             if isinstance(arg, np.ndarray):
                 arg[...] = 1
-        assert_close(flat(pullback(seed)), seed * oracle.gradient)
+        oracle.check_gradient(pullback(seed), seed)
 
 
 def check_forward(program, oracle, backend):
     function, args = with_constants(program)
-    value, tangent = ad.jvp(function, tuple(args[: len(ACTIVE)]), tuple(direction()), backend=backend)
+    value, tangent = ad.jvp(function, tuple(args[: len(ACTIVE)]), direction(program), backend=backend)
     assert_close(value, oracle.value)
     assert_close(flat(args), flat(oracle.after))
-    assert_close(tangent, oracle.gradient @ flat(direction()))
+    assert_close(tangent, oracle.slopes[0])
+
+
+def check_forward_batch(program, oracle, backend):
+    function, args = with_constants(program)
+    batches = map(ad.BatchDuplicated, args, zip(direction(program, 1), direction(program, 2)))
+    _, tangents = ad.autodiff(ad.Forward, function, ad.BatchDuplicated, *batches, backend=backend)
+    assert_close(flat(args), flat(oracle.after))
+    assert_close(tangents, oracle.slopes)
 
 
 def check_forward_over_reverse(program, oracle, backend):
     function, args = with_constants(program)
     gradient = ad.grad(function, ACTIVE)
-    _, tangent = ad.jvp(gradient, tuple(args[: len(ACTIVE)]), tuple(direction()), backend=backend)
-    assert_close(flat(tangent), oracle.curvature, 1e-4)
+    _, tangent = ad.jvp(gradient, tuple(args[: len(ACTIVE)]), direction(program), backend=backend)
+    oracle.check_curvature(tangent)
 
 
 def check_reverse_over_reverse(program, oracle, backend):
     function, args = with_constants(program)
     _, pullback = ad.vjp(ad.grad(function, ACTIVE), *args[: len(ACTIVE)], backend=backend)
     for _ in range(2):
-        assert_close(flat(pullback(tuple(direction()))), oracle.curvature, 1e-4)
+        oracle.check_curvature(pullback(direction(program)))
 
 
 def check_reverse_over_forward(program, oracle, backend):
     function, args = with_constants(program)
-    tangents = tuple(direction())
+    tangents = direction(program)
 
     def slope(x, y, m, p, one):
         return ad.jvp(function, (x, y, m, p, one), tangents)[1]
 
-    assert_close(flat(ad.grad(slope, ACTIVE, backend=backend)(*args[: len(ACTIVE)])), oracle.curvature, 1e-4)
+    oracle.check_curvature(ad.grad(slope, ACTIVE, backend=backend)(*args[: len(ACTIVE)]))
 
 
 CHECKS = {name.removeprefix("check_"): check for name, check in list(globals().items()) if name.startswith("check_")}

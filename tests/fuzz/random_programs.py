@@ -1,10 +1,16 @@
 """Writes random programs that also run on complex numbers, so that the complex step is their oracle."""
 
-import numpy as np
+import re
 
+import numpy as np
+from fuzz.loop_programs import write_loops
+
+FAMILIES = "statements", "objects", "loops"
 LENGTH = 4
 
 HEADER = """import numpy as np
+
+import adjoint as ad
 
 
 def axpy(k, source, target):
@@ -61,8 +67,7 @@ u = x * y
 v = np.zeros(n, x.dtype)
 w = np.concatenate((y, fixed))
 a = m * 0.5
-def closure(k):
-    return k * p + np.sin(u[1] * s)
+closure = lambda k: k * p + np.sin(u[1] * s)
 """
 
 OBJECTS = """\
@@ -77,20 +82,20 @@ actions = [axpy, lambda k, source, target: np.multiply(source, np.cos(k), out=ta
 ACTIVE = 0, 1, 2, 3, 4
 
 
-def arguments(strided, dtype=np.float64):
-    rng = np.random.default_rng(0)
-    shapes = LENGTH, LENGTH, (LENGTH, LENGTH), 1, LENGTH, LENGTH
+def arguments(program, dtype=np.float64):
+    rng, n = np.random.default_rng(0), program.shape[1]
+    shapes = n, n, program.shape, 1, n, n
     x, y, m, one, scratch, fixed = (rng.uniform(-1, 1, shape).astype(dtype) for shape in shapes)
-    if strided:
-        x, y, m = np.repeat(x, 2)[::2], y[::-1], m.T
-    return [x, y, m, 0.7, one, scratch, fixed, np.array([2, 0, 2, -1]), LENGTH]
+    if program.strided:
+        x, y, m = np.repeat(x, 2)[::2], y[::-1], np.asfortranarray(m)
+    return [x, y, m, 0.7, one, scratch, fixed, np.resize([2, 0, 2, -1], n), n]
 
 
 class Writer:
     """Every variable is assigned in the prologue, so a program stays valid when statements are left out."""
 
-    def __init__(self, rng, objects):
-        self.rng, self.objects, self.counters, self.lines = rng, objects, [], []
+    def __init__(self, rng, size, objects):
+        self.rng, self.size, self.objects, self.counters, self.lines = rng, size, objects, [], []
         # A program that keeps to a few variables has more of them interfere.
         self.vectors = rng.sample(["x", "y", "u", "v", "scratch"], rng.randint(1, 3))
         self.matrices = rng.sample(["m", "a"], rng.randint(1, 2))
@@ -170,7 +175,7 @@ class Writer:
         )
 
     def simple(self):
-        depth = self.rng.randint(1, 3)
+        depth = self.rng.randint(1, min(self.size, 3))
         if self.objects and self.rng.random() < 0.35:
             return self.fill(
                 *("numbers.append(S)", "numbers[j % 2] *= S", "arrays.append(P)", "arrays.append(F(V))"),
@@ -212,17 +217,17 @@ class Writer:
         self.lines.append("    " * level + text)
 
     def statement(self, level):
-        choice = self.rng.random() if level < 4 else 1
+        choice = self.rng.random() if level <= min(self.size + 1, 3) else 1
         if choice < 0.3 / level**0.5:
             self.loop(level)
         elif choice < 0.4:
             self.line(level, self.fill("if C:"))
-            self.block(level + 1, self.rng.randint(1, 2))
+            self.block(level + 1, self.rng.randint(1, min(self.size, 2)))
             if self.rng.random() < 0.3:
                 self.line(level + 1, self.fill("return S", *["break", "continue"] * bool(self.counters), depth=2))
             if self.rng.random() < 0.5:
                 self.line(level, "else:")
-                self.block(level + 1, self.rng.randint(1, 2))
+                self.block(level + 1, self.rng.randint(1, min(self.size, 2)))
         elif choice < 0.44:
             self.line(level, "try:")
             self.line(level + 1, self.simple())
@@ -230,7 +235,7 @@ class Writer:
             self.line(level, "except ValueError:")
             self.line(level + 1, self.simple())
         else:
-            for _ in range(self.rng.randint(1, 2 if self.elementwise else 3)):
+            for _ in range(self.rng.randint(1, min(self.size, 2 if self.elementwise else 3))):
                 self.line(level, self.simple())
 
     def loop(self, level):
@@ -245,20 +250,35 @@ class Writer:
             )
             self.line(level, f"for {name} in range({bounds}):")
         self.counters.append(name)
-        self.block(level + 1, self.rng.randint(1, 3))
+        self.block(level + 1, self.rng.randint(1, min(self.size + 1, 3)))
         self.counters.pop()
 
 
-def write_program(rng, objects=False):
-    """The source of a module with a function `program`. With `objects` it also uses lists, dicts and instances."""
-    writer = Writer(rng, objects)
-    for line in (PROLOGUE + OBJECTS * objects).splitlines():
-        writer.line(1, line)
-    writer.block(1, rng.randint(0, 2))
+def write_statements(rng, size, objects):
+    """The prologue and the other lines of a function's body."""
+    writer = Writer(rng, size, objects)
+    writer.block(1, rng.randint(0, size - 1))
     writer.loop(1)
-    writer.block(1, rng.randint(0, 3))
-    result = writer.fill(
-        "s + t * S + np.sum(N * N) + np.sum(A * fixed)", "s * t + N @ w[:n]", "S * S + s + t + N @ N", depth=2
-    )
-    writer.line(1, f"return {result}")
-    return HEADER + "\n".join(writer.lines) + f"\n\n\nprogram.strided = {rng.random() < 0.4}\n"
+    writer.block(1, rng.randint(0, size))
+    results = "s + t * S + np.sum(N * N) + np.sum(A * fixed)", "s * t + N @ fixed", "S * S + s + t + N @ N"
+    writer.line(1, "return " + writer.fill(*results, depth=min(size - 1, 2)))
+    return PROLOGUE + OBJECTS * objects, writer.lines
+
+
+def _needed(prologue, lines):
+    """The statements of a prologue that the lines use. Compiling the others would take longer than all the rest."""
+    for statement in reversed(prologue.splitlines()):
+        if re.search(rf"\b{statement.split()[0]}\b", "\n".join(lines)):
+            lines = ["    " + statement, *lines]
+    return lines
+
+
+def write_program(rng, family, size):
+    """The source of a module with a function `program`, which has about `3 * size` statements."""
+    if family == "loops":
+        length = rng.choice([9, 14, 23, 37])
+        shape, (prologue, lines) = (length - 3, length), write_loops(rng, size)
+    else:
+        shape, (prologue, lines) = (LENGTH, LENGTH), write_statements(rng, size, family == "objects")
+    body = "\n".join(_needed(prologue, lines))
+    return f"{HEADER}{body}\n\n\nprogram.shape, program.strided = {shape}, {rng.random() < 0.3}\n"

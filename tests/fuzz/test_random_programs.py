@@ -1,33 +1,27 @@
-"""Random programs against the complex step. ADJOINT_FUZZ_EXAMPLES sets how many each check gets."""
-
-import os
+"""A few random programs for each check, against the complex step. `bulk.py` runs them by the thousand."""
 
 import pytest
+from fuzz import bulk
 from fuzz.program_checks import CHECKS, Oracle, load
-from fuzz.random_programs import write_program
+from fuzz.random_programs import FAMILIES, write_program
 from hypothesis import HealthCheck, Phase, assume, given, note, seed, settings
 from hypothesis import strategies as st
 
-EXAMPLES = int(os.environ.get("ADJOINT_FUZZ_EXAMPLES", "3"))
 
-
+@pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("check", CHECKS)
-def test_random_programs(check, backend, tmp_path):
+def test_random_programs(check, family, backend, tmp_path):
     @seed(list(CHECKS).index(check))
     @settings(
-        max_examples=EXAMPLES,
-        deadline=None,
-        database=None,
-        phases=[Phase.generate],
-        suppress_health_check=list(HealthCheck),
+        max_examples=1, deadline=None, database=None, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
     )
     @given(st.randoms(use_true_random=True))
     def run(rng):
-        source = write_program(rng)
+        source = write_program(rng, family, size=1)
         note(source)
         program = load(source, tmp_path)
         oracle = Oracle(program)
         assume(oracle.is_tame)
-        CHECKS[check](program, oracle, backend)
+        CHECKS[check](program, oracle, bulk.allowed(backend, family))
 
     run()

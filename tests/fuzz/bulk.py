@@ -1,0 +1,144 @@
+"""Checks random programs in bulk. Each seed fixes a program, one check of it, and the back end.
+
+Programs run in worker processes, so a crash or a hang costs one program and is reported like a wrong answer.
+"""
+
+import argparse
+import collections
+import multiprocessing
+import multiprocessing.connection
+import os
+import random
+import signal
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from fuzz.program_checks import CHECKS, Oracle, load
+from fuzz.random_programs import FAMILIES, HEADER, write_program
+
+from adjoint import pipeline
+
+# How often each check is drawn, against 1 for the others: those of second order cost several times as much.
+WEIGHTS = {"reverse": 12, "forward": 4, "pullback": 2, "shadows": 2, "one_input": 2, "unoptimized": 2}
+SECONDS = 120
+# A worker keeps all that it has compiled, so it is replaced after this many programs.
+WORKER_LIFE = 250
+
+
+def allowed(backend, family):
+    """Programs with objects may have dynamic operations, which "native" refuses."""
+    return "auto" if backend == "native" and family == "objects" else backend
+
+
+def failure(source, check, backend, folder):
+    try:
+        program = load(source, folder)
+        oracle = Oracle(program)
+    except Exception:
+        return None
+    try:
+        if oracle.is_tame:
+            CHECKS[check](program, oracle, backend)
+    except Exception as error:
+        return error
+    return None
+
+
+def shrunk(source, error, *how):
+    """The program without the lines that its failure does not need."""
+    lines = source.removeprefix(HEADER).splitlines()
+    for k in reversed(range(len(lines) - 4)):
+        depth, end = len(lines[k]) - len(lines[k].lstrip()), k + 1
+        while lines[end].startswith(" " * (depth + 1)):
+            end += 1
+        for fewer in ([], [line[4:] for line in lines[k + 1 : end]])[: 1 + (end > k + 1)]:
+            if type(failure(HEADER + "\n".join(lines[:k] + fewer + lines[end:]), *how)) is type(error):
+                lines[k:end] = fewer
+                break
+    return HEADER + "\n".join(lines) + "\n"
+
+
+def judge(seed, options, folder, pipe):
+    rng = random.Random(seed)
+    family = rng.choice(options.families)
+    [check] = rng.choices(options.checks, [WEIGHTS.get(name, 1) for name in options.checks])
+    # Machine code differs most from the Python back end in loops over long arrays.
+    native = rng.random() < options.native * (2 if family == "loops" else 0.5) or options.native >= 1
+    backend = allowed("native" if native else "python", family)
+    pipe.send((seed, (family, check, backend), None))
+    while not Oracle(load(source := write_program(rng, family, options.size), folder)).is_tame:
+        pass
+    error = failure(source, check, backend, folder)
+    if error and options.shrink:
+        signal.alarm(0)
+        source = shrunk(source, error, check, backend, folder)
+    return f"{type(error).__name__}: {str(error).strip()[:600]}\n{source.removeprefix(HEADER)}" if error else ""
+
+
+def work(seeds, options, folder, pipe):
+    warnings.simplefilter("ignore")
+    pipeline.settings.verify = options.verify
+    with tempfile.TemporaryDirectory(dir=folder) as own:
+        for seed in seeds:
+            signal.alarm(SECONDS)
+            pipe.send((seed, None, judge(seed, options, Path(own), pipe)))
+
+
+def outcomes(options, folder):
+    """For each seed: itself, what it drew, and a report that is empty if all is well."""
+    seeds, context = range(options.first, options.first + options.count), multiprocessing.get_context("fork")
+    life = min(WORKER_LIFE, -(-options.count // options.jobs))
+    waiting, running, drawn = [list(seeds[k : k + life]) for k in range(0, len(seeds), life)], {}, {}
+    while waiting or running:
+        while waiting and len(running) < options.jobs:
+            (reader, writer), share = context.Pipe(duplex=False), waiting.pop(0)
+            running[reader] = context.Process(target=work, args=(share, options, folder, writer), daemon=True), share
+            running[reader][0].start()
+            writer.close()
+        for reader in multiprocessing.connection.wait(running):
+            process, share = running[reader]
+            try:
+                seed, what, report = reader.recv()
+            except EOFError:
+                del running[reader]
+                process.join()
+                if share:
+                    yield share[0], drawn.get(share[0], ()), f"the worker ended with status {process.exitcode}"
+                    waiting += [share[1:]] if share[1:] else []
+                continue
+            if drawn.setdefault(seed, what) is not what:
+                yield share.pop(0), drawn[seed], report
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--count", type=int, default=1000, help="how many programs")
+    parser.add_argument("--size", type=int, default=1, help="1 for a few statements, 3 for a few dozen")
+    parser.add_argument("--native", type=float, default=0.2, help="about which share runs as machine code")
+    parser.add_argument("--families", nargs="+", default=FAMILIES, choices=FAMILIES)
+    parser.add_argument("--checks", nargs="+", default=list(CHECKS), choices=CHECKS)
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    parser.add_argument("--verify", action="store_true", help="run the IR verifier")
+    parser.add_argument("--shrink", action="store_true", help="cut each failing program down")
+    options = parser.parse_args()
+    os.environ["ADJOINT_CACHE_LIMIT"] = "0"
+    counts, checked, failed = collections.Counter(), 0, 0
+    with tempfile.TemporaryDirectory() as folder:
+        for seed, what, report in outcomes(options, folder):
+            counts.update(what)
+            checked, failed = checked + 1, failed + bool(report)
+            if report:
+                print(f"seed {seed} ({', '.join(what)}): {report}", flush=True)
+    times = os.times()
+    print(", ".join(f"{name} {count}" for name, count in sorted(counts.items())))
+    print(f"{checked} programs checked, {failed} failed, {times.children_user + times.children_system:.0f} CPU-seconds")
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
