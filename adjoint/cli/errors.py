@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import traceback
 
 
@@ -10,4 +11,7 @@ class UsageError(Exception):
 
 
 def describe(error: BaseException) -> str:
+    if isinstance(error, SyntaxError) and error.lineno:
+        place = f"{os.path.basename(error.filename or '')}:{error.lineno}"
+        return f"{type(error).__name__}: {error.msg}\n  {place}    {(error.text or '').strip()}".rstrip()
     return "".join(traceback.format_exception_only(error)).strip().removeprefix("adjoint.")

@@ -5,13 +5,12 @@ from __future__ import annotations
 import argparse
 import difflib
 import importlib
-import importlib.machinery
-import importlib.util
 import inspect
 import os
 import sys
+import traceback
 from pathlib import Path
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -36,43 +35,54 @@ def _import_file(path: Path) -> Any:
         packages.append(path.parents[len(packages)].name)
     sys.path[:0] = [str(path.parents[len(packages)])]
     if packages:
+        sys.path.append(str(path.parent))
         return importlib.import_module(".".join([*packages[::-1], path.stem]).removesuffix(".__init__"))
-    loader = importlib.machinery.SourceFileLoader(path.stem + "_" * (path.stem in sys.modules), str(path))
-    spec = importlib.util.spec_from_file_location(loader.name, path, loader=loader)
-    assert spec is not None
-    module = sys.modules[loader.name] = importlib.util.module_from_spec(spec)
-    loader.exec_module(module)
+    name = path.stem + "_" * (path.stem in sys.modules)
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(path)
+    exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
     return module
+
+
+def _import(place: str) -> Any:
+    sys.path.append(os.getcwd())
+    # A script that reads its command line must not find ours.
+    sys.argv = [place]
+    try:
+        is_file = place.endswith(".py") or os.sep in place
+        return _import_file(Path(place).expanduser()) if is_file else importlib.import_module(place)
+    except UsageError:
+        raise
+    except (Exception, SystemExit) as error:
+        frames = [] if isinstance(error, SyntaxError) else traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if frame.name == "<module>" and os.path.isfile(frame.filename)]
+        where = f"\n  {os.path.basename(own[-1].filename)}:{own[-1].lineno}    {own[-1].line}" if own else ""
+        raise UsageError(f"cannot import {place}: {describe(error)}{where}") from None
 
 
 def _instance(cls: type, method: str) -> Any:
     """An object to call a method on, made from the annotations and defaults of its class, else from floats."""
     try:
-        return cls(*examples(cls, None))
+        args = examples(cls, None)
+        instance = cls(*args)
     except Exception as error:
         raise UsageError(
             f"cannot make a {cls.__name__} to call {method} on: {describe(error)}\n"
             f"Make one in the module, and name that: module.py:instance.{method}"
         ) from None
+    if args:
+        print(f"adjoint: self is {cls.__name__}({', '.join(map(repr, args))})", file=sys.stderr)
+    return instance
 
 
 def load(target: str) -> Any:
     place, _, name = target.rpartition(":")
     if not place or not name:
         raise UsageError(f"the target must be path.py:name or package.module:name, not {target!r}")
-    sys.path.append(os.getcwd())
-    try:
-        is_file = place.endswith(".py") or os.sep in place
-        found = _import_file(Path(place)) if is_file else importlib.import_module(place)
-    except UsageError:
-        raise
-    except (Exception, SystemExit) as error:
-        raise UsageError(f"cannot import {place}: {describe(error)}") from None
+    found = _import(place)
     for part in name.split("."):
         if not hasattr(found, part):
-            close = difflib.get_close_matches(
-                part, [known for known in dir(found) if callable(getattr(found, known, None))], 1
-            )
+            close = difflib.get_close_matches(part, dir(found), 1)
             raise UsageError(f"{place} has no {name!r}" + "".join(f"; did you mean {known!r}?" for known in close))
         if isinstance(found, type) and isinstance(inspect.getattr_static(found, part, None), FunctionType | Derivative):
             found = _instance(found, part)

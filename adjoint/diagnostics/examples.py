@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import collections.abc
+import dataclasses
 import inspect
 import re
+import types
 import typing
 from typing import Any
 
@@ -13,6 +16,7 @@ from adjoint.errors import locate
 from adjoint.ir.nodes import Constant, Function
 from adjoint.ir.types import DTYPES, dtype_name
 
+_AXIS = r"(?:::1|:|\d+)"
 _SCALARS: dict[str, type] = {
     **{name: dtype.type for dtype in DTYPES for name in (dtype_name(dtype), dtype.name)},
     **{"f64": float, "float": float, "int": int, "complex": complex, "bool": bool},
@@ -20,40 +24,61 @@ _SCALARS: dict[str, type] = {
 
 
 def _example_of(text: str) -> Any:
-    """A value of a type such as `f64[:,:]`, or None if the text is no such type."""
-    match = re.fullmatch(r"(?:np\.|numpy\.)?(\w+)(?:\[(:(?:,:)*|)\])?", "".join(text.split()))
+    """A value of a type such as `f64[:,:]`, or None for any other text. An axis may also be `::1` or a size."""
+    match = re.fullmatch(rf"(?:np\.|numpy\.)?(\w+)(?:\[({_AXIS}(?:,{_AXIS})*|)\])?", "".join(text.split()))
     if not match or match[1] not in _SCALARS:
         return None
     cls = _SCALARS[match[1]]
-    return cls(1) if match[2] is None else np.ones((2,) * match[2].count(":"), cls)
+    return cls(1) if match[2] is None else np.ones((2,) * len(re.findall(_AXIS, match[2])), cls)
+
+
+def _example_from(annotation: Any) -> Any:
+    """A value that fits an annotation, or None if it says too little."""
+    origin, parts = typing.get_origin(annotation), [part for part in typing.get_args(annotation) if part is not ...]
+    if origin in (typing.Union, types.UnionType):
+        return next((example for example in map(_example_from, parts) if example is not None), None)
+    if origin in (tuple, list, collections.abc.Sequence):
+        items = [1.0 if example is None else example for example in map(_example_from, parts)]
+        items *= 1 if origin is tuple and ... not in typing.get_args(annotation) else 2
+        return tuple(items) if origin is tuple else items
+    is_class = isinstance(annotation, type) and origin is None
+    if is_class and (dataclasses.is_dataclass(annotation) or hasattr(annotation, "_fields")):
+        return annotation(*examples(annotation, None))
+    text = annotation.__name__ if is_class else str(annotation).strip("'\"")
+    if re.match(r"[\w.]*(ndarray|NDArray|ArrayLike)\b", text):
+        dtypes = [word for word in re.findall(r"\w+", text) if word in _SCALARS and word != "int"]
+        text = f"{dtypes[-1] if dtypes else 'f64'}[:]"
+    return _example_of(text)
 
 
 def _example_for(parameter: inspect.Parameter) -> Any:
-    annotation = parameter.annotation
-    if parameter.default is not parameter.empty and annotation is parameter.empty:
-        return parameter.default
-    is_class = isinstance(annotation, type) and not typing.get_args(annotation)
-    text = annotation.__name__ if is_class else str(annotation)
-    if re.match(r"[\w.]*(ndarray|NDArray)\b[^|]*$", text):
-        dtypes = [word for word in re.findall(r"\w+", text) if word in _SCALARS and word != "int"]
-        text = f"{dtypes[-1] if dtypes else 'f64'}[:]"
-    if (example := _example_of(text.strip("'\""))) is not None:
-        return example
-    return 1.0 if parameter.default is parameter.empty else parameter.default
+    annotation, default = parameter.annotation, parameter.default
+    example = None if annotation is parameter.empty else _example_from(annotation)
+    if default is parameter.empty:
+        return 1.0 if example is None else example
+    fits = example is None or type(default) in (type(example), *typing.get_args(annotation))
+    return default if fits else example
 
 
-def examples(function: Any, types: str | None) -> list[Any]:
+def _signature(function: Any) -> inspect.Signature:
+    try:
+        return inspect.signature(function, eval_str=True)
+    except (NameError, SyntaxError, AttributeError, TypeError):
+        return inspect.signature(function)
+
+
+def examples(function: Any, written: str | None) -> list[Any]:
     """Positional arguments to compile for. Only their types matter."""
     args = []
-    for text in re.split(r",(?![^\[]*\])", types) if types else ():
+    for text in re.split(r",(?![^\[]*\])", written) if written else ():
         args.append(_example_of(text))
         if args[-1] is None:
             raise ValueError(f"{text.strip()!r} is no type; write f64, f32, c128, int, bool or f64[:,:]")
     try:
-        signature = inspect.signature(function)
+        signature = _signature(function)
     except (TypeError, ValueError):
         return args or [1.0]
-    if types is None:
+    if written is None:
         positional = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD
         args = [_example_for(p) for p in signature.parameters.values() if p.kind in positional]
     try:

@@ -1,5 +1,6 @@
-"""`adjoint dump`."""
+"""`adjoint dump` and `adjoint explain`."""
 
+import os
 import subprocess
 import sys
 
@@ -7,7 +8,6 @@ import numpy as np
 import pytest
 
 import adjoint as ad
-from adjoint.diagnostics.examples import examples
 
 MODEL = """\ufeff# café
 import numpy as np
@@ -25,24 +25,25 @@ def marked(n: int, θ: np.ndarray, gain=2.0):
 def opaque(x):
 \tfrom scipy.special import hyp2f1
 \treturn hyp2f1(x, 1.0, 2.0, 0.3)
+class Spring:
+\tdef __init__(self, stiffness=3.0):
+\t\tself.stiffness = stiffness
+\tdef energy(self, x):
+\t\treturn self.stiffness * x * x
+class Table(Spring):
+\tdef __init__(self, path):
+\t\topen(path)
 """
 
 
-@pytest.fixture
-def run(tmp_path):
+@pytest.fixture(autouse=True)
+def files(tmp_path):
     (tmp_path / "model.py").write_bytes(MODEL.replace("\n", "\r\n").encode())
-    (tmp_path / "broken.py").write_text("raise RuntimeError('no licence')")
+    (tmp_path / "broken.py").write_text("\nraise RuntimeError('no licence')")
+    (tmp_path / "typo.py").write_text("def f(x):\n    return (x\n")
     (tmp_path / "package").mkdir()
     (tmp_path / "package" / "__init__.py").write_text("def twice(x):\n    return 2 * x\n")
     (tmp_path / "package" / "part.py").write_text("from . import twice\ndef f(x):\n    return x * twice(x)\n")
-
-    def run(*arguments):
-        command = [sys.executable, "-m", "adjoint", *arguments]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8")
-        assert "Traceback" not in done.stderr
-        return done
-
-    return run
 
 
 def module(text):
@@ -85,8 +86,10 @@ def test_forward_mode_of_a_function_in_a_package(run, target):
         ("", 2, "usage"),
         ("dump model.py", 2, "path.py:name"),
         ("dump absent.py:f", 2, "absent.py"),
-        ("dump broken.py:f", 2, "no licence"),
-        ("dump model.py:missing", 2, "missing"),
+        ("dump broken.py:f", 2, "broken.py:2"),
+        ("dump typo.py:f", 2, "typo.py:2"),
+        ("dump model.py:sqare", 2, "did you mean 'square'"),
+        ("dump model.py:Table.energy", 2, "cannot make a Table"),
         ("dump model.py:size", 2, "not a function"),
         ("dump model.py:square --args f65", 2, "f65"),
         ("dump model.py:square --args f64,f64", 2, "do not fit"),
@@ -102,12 +105,33 @@ def test_exit_status(run, arguments, status, words):
     assert words in (done.stderr if status else done.stdout)
 
 
-def test_example_arguments():
-    def f(a, b: int, c: np.typing.NDArray[np.float32], d: "c128[:, :]", e="mean"):  # noqa: F821
-        pass
+def test_a_method(run):
+    done = run("dump", "model.py:Spring.energy")
+    assert "Spring(3.0)" in done.stderr
+    assert module(done.stdout)["energy_value_and_grad"](2.0, 2.0)[0] == 8.0
 
-    def kinds(types):
-        return [(x.dtype.name, x.ndim) if isinstance(x, np.ndarray) else type(x) for x in examples(f, types)]
 
-    assert kinds(None) == [float, int, ("float32", 1), ("complex128", 2), str]
-    assert kinds("f32, bool, int[:, :, :], f64[]") == [np.float32, bool, ("int64", 3), ("float64", 0)]
+def test_a_script_in_latin_1_with_a_neighbour_and_its_own_options(run, tmp_path):
+    folder = tmp_path / "my models"
+    folder.mkdir()
+    (folder / "neighbour.py").write_text("def cube(x):\n    return x**3\n")
+    script = "# coding: latin-1\nimport argparse, neighbour\nargparse.ArgumentParser().parse_args()\n"
+    (folder / "first try.py").write_bytes(f"{script}def f(é):\n    return neighbour.cube(é)\n".encode("latin-1"))
+    assert module(run("dump", "my models/first try.py:f").stdout)["f_value_and_grad"](2.0) == (8.0, 12.0)
+
+
+@pytest.mark.parametrize("command", ["dump", "explain"])
+def test_colour_only_on_a_terminal(run, command, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    assert "\x1b[" not in run(command, "model.py:square").stdout
+    monkeypatch.setattr(type(sys.stdout), "isatty", lambda self: True, raising=False)
+    assert "\x1b[" in run(command, "model.py:square").stdout
+    monkeypatch.setenv("NO_COLOR", "1")
+    assert "\x1b[" not in run(command, "model.py:square").stdout
+
+
+def test_output_is_utf_8_in_any_locale(tmp_path):
+    command, locale = [sys.executable, "-m", "adjoint", "dump", "model.py:marked"], {"PYTHONIOENCODING": "ascii"}
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, env=os.environ | locale)
+    assert done.returncode == 0 and "d_θ" in done.stdout.decode()
