@@ -8,6 +8,7 @@ import numpy as np
 
 from adjoint.api.derivatives import differentiable
 from adjoint.errors import ActivityError
+from adjoint.extras import require
 
 
 @differentiable
@@ -29,13 +30,10 @@ def _colour_greedily(starts: Any, members: Any, crossing_starts: Any, crossing_m
 
 class Pattern:
     def __init__(self, sparsity: Any) -> None:
-        try:
-            import scipy.sparse
-        except ImportError as error:
-            raise ImportError("sparse Jacobians and Hessians need SciPy: install adjoint's extra `scipy`") from error
-        self._make = scipy.sparse.csr_array
+        sparse = require("scipy.sparse", extra="scipy")
+        self._make = sparse.csr_array
         # An entry that is stored counts, even if it is zero: the pattern may be a Jacobian at one point.
-        self._rows = self._make(sparsity if scipy.sparse.issparse(sparsity) else np.asarray(sparsity), copy=True)
+        self._rows = self._make(sparsity if sparse.issparse(sparsity) else np.asarray(sparsity), copy=True)
         self._rows.sum_duplicates()
         self._columns = self._rows.tocsc()
         self._colours: dict[bool, Any] = {}

@@ -6,6 +6,7 @@ without effects is run again for each batch of colours. Any other runs once, and
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -43,6 +44,12 @@ def _require_real(values: tuple[Any, ...], what: str) -> None:
 def _evaluate(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     value = function(*args, **kwargs)
     return as_float(value) if _is_real(value) else value
+
+
+def _as_vector(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Functions that are written for SciPy's solvers often return a list of numbers."""
+    value = function(*args, **kwargs)
+    return np.array(value) if isinstance(value, (tuple, list)) else value
 
 
 def _batched(
@@ -85,6 +92,10 @@ class Jacobian(Derivative):
         self.argnums, self.mode, self.sparsity = argnums, mode, sparsity
         self._pattern = None if sparsity is None else Pattern(sparsity)
 
+    @property
+    def _evaluated(self) -> Any:
+        return self.function if self.sparsity is None else functools.partial(_as_vector, self.function)
+
     def _settings(self) -> tuple[Any, ...]:
         return self.argnums, self.mode, self.sparsity, self.backend
 
@@ -93,18 +104,18 @@ class Jacobian(Derivative):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         positions, args = _inputs(self.argnums, args)
-        plain, operands = dispatcher_for(_evaluate, self.function, self.backend), (self.function, *args)
+        plain, operands = dispatcher_for(_evaluate, self._evaluated, self.backend), (self._evaluated, *args)
         specialisation, leaves = plain.find(_evaluate, operands, kwargs)
         value, pullback = None, None
         if specialisation.is_pure():
             value = specialisation.run(leaves, ())
         else:
-            value, pullback = _pullback(self.function, positions, args, kwargs, self.backend)
+            value, pullback = _pullback(self._evaluated, positions, args, kwargs, self.backend)
         inputs = tuple(args[position] for position in positions)
         if self._pattern:
             _require_real((value, *inputs), "a sparse Jacobian")
         if not all(map(_is_real, (value, *inputs))):
-            pullback = pullback or _pullback(self.function, positions, args, kwargs, self.backend)[1]
+            pullback = pullback or _pullback(self._evaluated, positions, args, kwargs, self.backend)[1]
             return jacobian_blocks(value, inputs if isinstance(self.argnums, tuple | list) else inputs[0], pullback)
         matrices = []
         for k, position in enumerate(positions):
@@ -114,7 +125,7 @@ class Jacobian(Derivative):
             forward = pullback is None and self._prefers_forward(x, value)
             colours, out = self._plan(forward, x, value)
             if pullback is None and not self._run_batches(position, forward, colours, out, args, kwargs):
-                pullback, forward = _pullback(self.function, positions, args, kwargs, self.backend)[1], False
+                pullback, forward = _pullback(self._evaluated, positions, args, kwargs, self.backend)[1], False
                 colours, out = self._plan(forward, x, value)
             if pullback is not None:
                 _rows(pullback, k, colours, out)
@@ -139,9 +150,9 @@ class Jacobian(Derivative):
 
     def _run_batches(self, position: int, forward: bool, colours: Any, out: Any, args: Any, kwargs: Any) -> bool:
         width = next(width for width in (1, WIDTH // 2, WIDTH) if len(out) <= width or width == WIDTH)
-        operands = self.function, position, forward, width, colours, out, *args
+        operands = self._evaluated, position, forward, width, colours, out, *args
         try:
-            dispatcher_for(_batched, self.function, self.backend)(_batched, operands, kwargs)
+            dispatcher_for(_batched, self._evaluated, self.backend)(_batched, operands, kwargs)
         except UnsupportedError:
             # If it is more than the batching that fails, the pullback says so.
             return False

@@ -28,7 +28,7 @@ _PLAIN_FACTORIES = (None, int, float, list, dict, set)
 def is_sink(function: Any) -> bool:
     module = getattr(function, "__module__", None)
     reports = isinstance(module, str) and module.partition(".")[0] in _SINK_PACKAGES
-    return reports or function is print or function is warnings.warn or function is id
+    return reports or any(function is sink for sink in (print, warnings.warn, id, breakpoint))
 
 
 def moves_references(function: Any) -> bool:
