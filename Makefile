@@ -4,7 +4,7 @@ VENV ?= .venv
 FUZZ ?= --count 5000
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint golden fuzz bench clean
+.PHONY: demo test lint installed oldest golden fuzz bench clean
 
 demo: $(VENV)/.base
 	$(BIN)/python examples/fit_plate.py
@@ -16,6 +16,16 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+installed:
+	PYTHON=$(PYTHON) .ci/installed
+
+# The tests, with each dependency at the lowest version that pyproject.toml allows.
+oldest:
+	$(PYTHON) -m venv $(VENV)/oldest
+	grep -o '"[a-z]*>=[0-9.]*' pyproject.toml | tr -d '"' | grep -v setuptools | sed 's/>=/==/' > $(VENV)/oldest/pins.txt
+	$(VENV)/oldest/bin/pip install --quiet --disable-pip-version-check -c $(VENV)/oldest/pins.txt --editable '.[dev]'
+	$(VENV)/oldest/bin/python -m pytest -q -n auto
 
 golden: $(VENV)/.dev
 	ADJOINT_UPDATE_GOLDEN=1 $(BIN)/python -m pytest -q tests/test_golden.py
