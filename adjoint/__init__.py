@@ -2,10 +2,13 @@
 
 from adjoint.api.annotations import Active, BatchDuplicated, Const, Duplicated, DuplicatedNoNeed, Mode, make_zero
 from adjoint.api.autodiff import autodiff, autodiff_thunk
+from adjoint.api.checks import check_grads
 from adjoint.api.derivatives import differentiable, grad, jvp, stop_gradient, value_and_grad, vjp
 from adjoint.api.matrices import hessian, hvp, jacobian
+from adjoint.api.rules import custom_jvp, custom_vjp, register_elementwise
 from adjoint.diagnostics.nonfinite import debug_nans
-from adjoint.errors import ActivityError, AdjointError, NonFiniteError, SourceError, UnsupportedError
+from adjoint.errors import ActivityError, AdjointError, GradientMismatch, NonFiniteError, SourceError, UnsupportedError
+from adjoint.runtime.rules import is_active
 
 __version__ = "0.1.0"
 
@@ -20,6 +23,7 @@ __all__ = [
     "Duplicated",
     "DuplicatedNoNeed",
     "Forward",
+    "GradientMismatch",
     "NonFiniteError",
     "Reverse",
     "ReverseWithPrimal",
@@ -27,14 +31,19 @@ __all__ = [
     "UnsupportedError",
     "autodiff",
     "autodiff_thunk",
+    "check_grads",
+    "custom_jvp",
+    "custom_vjp",
     "debug_nans",
     "differentiable",
     "grad",
     "hessian",
     "hvp",
+    "is_active",
     "jacobian",
     "jvp",
     "make_zero",
+    "register_elementwise",
     "stop_gradient",
     "value_and_grad",
     "vjp",

@@ -65,7 +65,9 @@ class Specialisation:
 
     def __init__(self, backend: str, modes: tuple[str, ...] | None, catching: bool, *call: Any) -> None:
         with compiling():
-            program = specialise(*call, unbounded=backend == "python", dynamic=modes is not None, catching=catching)
+            program = specialise(
+                *call, unbounded=backend == "python", dynamic=modes is not None, catching=catching, modes=modes or ()
+            )
             pipeline.structure(program.function)
         self.function, entry, self.modes = program.function, program.entry, modes
         self.fetch = entry.fetcher()
@@ -205,6 +207,13 @@ def dispatcher(key: Any, backend: str, modes: tuple[str, ...] | None = None, cat
     """The dispatcher for one function, shared by all its closures and wrappers. Guards tell those apart."""
     key = key, backend, modes, catching
     return _dispatchers.get(key) or _dispatchers.setdefault(key, Dispatcher(backend, modes, catching))
+
+
+def forget() -> None:
+    """Have every call compiled again, because a function has got another meaning."""
+    with _compiling:
+        for known in list(_dispatchers.values()):
+            known.known = []
 
 
 def key_of(function: Any) -> Any:

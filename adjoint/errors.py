@@ -48,6 +48,12 @@ class NonFiniteError(AdjointError):
     __module__ = "adjoint"
 
 
+class GradientMismatch(AdjointError, AssertionError):
+    """`check_grads` has found a derivative that disagrees with finite differences."""
+
+    __module__ = "adjoint"
+
+
 def locate(error: BaseException, position: Position | None) -> None:
     """Make an exception that is leaving generated code point at the user's line."""
     if position is None:

@@ -36,6 +36,7 @@ class Activity:
             flat = partials and not any(partials) and not (op.name == "sign" and op.result.dtype.kind == "c")
             yield from ((arg, op.result) for arg in op.args if not flat)
         elif op.kind == "foreign":
+            yield from ((op.args[k], result) for k in op.attrs.get("edges", ()) for result in op.results)
             if op.attrs["role"] in (Role.COMPUTES, Role.FORMATS):
                 # The world's objects that get here are random generators.
                 shielded = self.aliases.world if op.attrs["role"] is Role.COMPUTES else None
@@ -67,6 +68,9 @@ class Activity:
 
     def is_varied(self, value: Value) -> bool:
         return differentiable(value.type) and self.aliases.of(value) in self._varied
+
+    def is_useful(self, value: Value) -> bool:
+        return differentiable(value.type) and self.aliases.of(value) in self._useful
 
     def __call__(self, value: Value) -> bool:
         return self.is_varied(value) and self.aliases.of(value) in self._useful

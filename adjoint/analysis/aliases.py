@@ -23,7 +23,7 @@ class Aliases:
         self._parent: dict[Value, Value] = {}
         self._world = Value(OBJECT, "world")
         ops = list(function.walk())
-        self.has_dynamic = any(op.kind == "dynamic" for op in ops)
+        self.has_dynamic = any(op.kind == "dynamic" or op.attrs.get("dynamic") for op in ops)
         merged, boxed = [], []
         for group in map(list, groups):
             self._unite(group)
@@ -56,6 +56,9 @@ class Aliases:
     def _groups(self, op: Op) -> Iterable[list[Value]]:
         if op.kind == "dynamic":
             yield [self._world, *op.args, *op.results]
+        elif op.attrs.get("dynamic"):
+            # The hidden code of a rule. Its typed results are new memory.
+            yield [self._world, *(value for value in (*op.args, *op.results) if value.type == OBJECT)]
         elif op.kind == "foreign":
             if op.attrs["role"] in (Role.MOVES, Role.SHADOWS):
                 yield [*op.args, *op.results]

@@ -18,12 +18,13 @@ from adjoint.errors import AdjointError
 from adjoint.ir.kinds import Request
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value
 from adjoint.ir.position import Position
+from adjoint.ir.rules import Rule
 from adjoint.ir.types import Array, Object, Scalar, Stack
 from adjoint.library.registry import Owner, owner_of
 from adjoint.rules.registry import PARTIALS, PRIMITIVES
 from adjoint.runtime.naming import public_name
 
-_RECORDS = Function, Block, Op, Position, Request, Scalar, Array, Stack, Object
+_RECORDS = Function, Block, Op, Position, Request, Rule, Scalar, Array, Stack, Object
 # As constants, these are only passed on, called or named in messages. No pass looks inside one.
 _OPAQUE = (
     type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType, types.MethodDescriptorType,

@@ -14,12 +14,13 @@ import sys
 from collections.abc import Sequence
 
 import adjoint
-from adjoint.cli import cache, dump, explain
+from adjoint.cli import cache, check, dump, explain
 from adjoint.cli.errors import UsageError, describe
 
 COMMANDS = {
     "dump": dump,
     "explain": explain,
+    "check": check,
     "cache": cache,
 }
 

@@ -115,6 +115,8 @@ class Request:
     outputs: int
     width: int = 1
     shared: bool = False
+    # How many derivatives are around the callee, this one included.
+    level: int = 0
 
 
 def effect(op: Op) -> Effect:

@@ -17,7 +17,7 @@ def inline_calls(entry: Function) -> None:
         for block in list(function.body.nested()):
             ops, block.ops = block.ops, []
             for op in ops:
-                if op.kind == "call" and op.attrs["callee"] not in kept:
+                if op.kind == "call" and op.attrs["callee"] not in kept and "rule" not in op.attrs:
                     replaced.update(zip(op.results, splice(op.attrs["callee"].body, op.args, block)))
                 else:
                     block.ops.append(op)

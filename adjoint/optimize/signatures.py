@@ -17,12 +17,12 @@ def trim_signatures(entry: Function) -> None:
     used = {value for function in functions for value in uses(function.body)}
     replaced: dict[Value, Value] = {}
     for function, calls in sites.items():
-        if function is not entry and all(op.kind == "call" for op in calls):
+        if function is not entry and all(op.kind == "call" and "rule" not in op.attrs for op in calls):
             _trim_results(function, calls, used, replaced)
     for function in functions:
         substitute(function.body, replaced)
     for function, calls in sites.items():
-        if function is not entry and all(op.kind == "call" for op in calls):
+        if function is not entry and all(op.kind == "call" and "rule" not in op.attrs for op in calls):
             _trim_parameters(function, calls)
 
 

@@ -29,6 +29,8 @@ class Primitive:
 # One partial derivative for each operand, or None where it is zero. NumPy's ufuncs go by name, others by themselves.
 PARTIALS: dict[Any, tuple[Rule | None, ...]] = {}
 PRIMITIVES: dict[str, Primitive] = {}
+# By the identity of a function that the user has registered: that function, and what the compiler reads in its place.
+USER_RULES: dict[int, tuple[Any, Rule]] = {}
 
 
 def elementwise(function: Any, *partials: Rule | None) -> None:

@@ -16,6 +16,7 @@ from adjoint.ir.kinds import Role
 from adjoint.library import intrinsics as library_intrinsics
 from adjoint.library import registry
 from adjoint.library.registry import Owner, owner_of
+from adjoint.rules.registry import USER_RULES
 from adjoint.runtime.naming import public_name
 from adjoint.specialize import (
     boxing,
@@ -52,8 +53,13 @@ Args = Sequence[Abstract]
 Strategy = Callable[[], Abstract]
 
 
-def call(cx: Context, function: Abstract, args: Args, kwargs: Kwargs | None = None) -> Abstract:
+def call(
+    cx: Context, function: Abstract, args: Args, kwargs: Kwargs | None = None, user_rules: bool = True
+) -> Abstract:
     function, kwargs = cx.force(function), kwargs or {}
+    if user_rules and isinstance(function, Const) and id(function.value) in USER_RULES and not kwargs:
+        ruled = USER_RULES[id(function.value)][1]
+        return call(cx, cx.entry.peek(("{}", Fixed(ruled)), ruled), args)
     if isinstance(function, Choice):
         return control.split(cx, function, lambda one: call(cx, one, args, kwargs))
     reason, roll_back = None, cx.checkpoint()

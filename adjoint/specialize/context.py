@@ -127,6 +127,10 @@ class Context(Builder):
         self.touched: set[Ref] = set()
         self.memo: dict[Any, Any] = {}
         self.root: Abstract | None = None
+        # The modes of the derivatives around this point, outermost first, that rules of the user's have to serve.
+        self.levels: tuple[str, ...] = ()
+        # An entry for each such rule that this point is in. One function means something else under each.
+        self.rules: tuple[Any, ...] = ()
         self.on_trial = False
         # Whether what is being boxed goes to a call, which is taken to use up any iterator at once.
         self.consuming = False

@@ -64,7 +64,8 @@ def _outline(cx: Context, name: Abstract, function: Abstract, inputs: Abstract, 
     before = cx.state
     cx.state = dict(before)
     catching = bool(control.catcher_of(cx, None))
-    end = control.run_path(cx, body, lambda: control.capture(cx, run, catching))
+    with cx.setting(levels=(*cx.levels, request.mode)):
+        end = control.run_path(cx, body, lambda: control.capture(cx, run, catching))
     callee = Function(calls.name_of(cx, cx.force(name)), body)
     op = Op("derive", [leaf.value for leaf in leaves], [], {"callee": callee}, position=cx.position)
     for leaf, param in zip(leaves, body.params):
@@ -87,7 +88,9 @@ def _outline(cx: Context, name: Abstract, function: Abstract, inputs: Abstract, 
     for value in values:
         body.yields.append(inside.get(value, value))
         op.add_result(Value(value.type))
-    op.attrs["request"] = dataclasses.replace(request, inputs=len(leaves), outputs=len(values))
+    op.attrs["request"] = dataclasses.replace(
+        request, inputs=len(leaves), outputs=len(values), level=len(cx.levels) + 1
+    )
     return _Outlined(op, tree, described[0], merged, values)
 
 
@@ -225,6 +228,7 @@ def _pull_back(
 @intrinsic(library.augment, splits=0)
 def _augment(cx: Context, name: Abstract, function: Abstract, inputs: Abstract, shared: Any = None) -> Abstract:
     outlined = _outline(cx, name, function, inputs, Request("split", 0, 0, 1, _flag(cx, shared)))
+    trees.detach_callables(outlined.inputs)
     outlined.op.attrs["sweep"] = Sweep(inputs=outlined.inputs, outputs=outlined.outputs)
     residual = outlined.op.add_result(Value(OBJECT, "residual"))
     cx.block.ops.append(outlined.op)

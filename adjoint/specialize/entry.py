@@ -18,6 +18,7 @@ import numpy as np
 from adjoint.ir.nodes import Value
 from adjoint.ir.types import DTYPES, INT, OBJECT, Array, Type
 from adjoint.library.registry import alias_of, is_known
+from adjoint.rules.registry import USER_RULES
 from adjoint.runtime.arrays import has_odd_strides
 from adjoint.runtime.structure import CELLS, fields, is_record_class
 from adjoint.specialize.context import Facts
@@ -70,6 +71,8 @@ class Definition:
 
 
 def is_constant_object(thing: Any) -> bool:
+    if id(thing) in USER_RULES:
+        return True
     if isinstance(thing, types.FunctionType):
         return "<" not in thing.__code__.co_qualname and not thing.__closure__ or is_known(thing)
     if isinstance(thing, types.BuiltinFunctionType):
@@ -153,6 +156,10 @@ class Entry:
             paths = [self.origins[ref][0] for ref in outside if ref.cls is cls]
             if len(paths) > 1:
                 self.guard("len({{" + "id({}), " * len(paths) + "}}) == " + str(len(paths)), *paths)
+
+    def is_real(self, ref: Ref) -> bool:
+        """Whether the program holds an object from outside as it is, and not taken apart."""
+        return ref in self.origins and isinstance(self._objects[id(self.origins[ref][1])][1], Dynamic)
 
     def peek(self, path: Path, thing: Any) -> Abstract:
         if path not in self._seen:

@@ -16,14 +16,14 @@ from adjoint.ir.nodes import Block, Constant, Function, Value
 from adjoint.ir.rewrite import splice
 from adjoint.ir.types import Type
 from adjoint.library import registry
-from adjoint.specialize import boxing, calls, control, derivatives, operators
+from adjoint.specialize import boxing, calls, control, derivatives, operators, rules
 from adjoint.specialize.context import Context, Decline, Facts, Restart
 from adjoint.specialize.entry import Entry, item_path
 from adjoint.specialize.values import Abstract, Const, Lazy, Struct, Typed, as_typed, is_none, make_tuple
 from adjoint.transform.exits import remove_exits
 
 # Imported for the intrinsics that they register.
-_INTRINSICS = derivatives, operators
+_INTRINSICS = derivatives, operators, rules
 
 
 @dataclass(slots=True)
@@ -64,15 +64,18 @@ def specialise(
     unbounded: bool = False,
     dynamic: bool = False,
     catching: bool = False,
+    modes: Sequence[str] = (),
 ) -> Program:
     """Compile `function(*args, **kwargs)` for these arguments' types.
 
-    If the call is `dynamic`, its result carries derivatives on. If `catching`, it is (failed, result or exception).
+    If the call is `dynamic`, its result carries on the derivatives of `modes`, innermost first.
+    If `catching`, it is (failed, result or exception).
     """
     registry.load()
     facts = Facts(nested=dynamic)
     while True:
         cx = Context(Entry(facts), facts, unbounded)
+        cx.levels = tuple(mode.partition(" ")[0] for mode in reversed(modes))
         try:
             body = _with_room(_attempt, cx, function, args, kwargs, dynamic, catching)
         except Restart:

@@ -23,6 +23,7 @@ class Recursion:
     outer: State
     params: shapes.Shape
     catching: bool
+    rules: tuple[Any, ...]
     result: shapes.Shape | None = None
 
 
@@ -47,10 +48,10 @@ def enter(cx: Context, lowered: Lowered, namespace: dict[str, Any], bound: Kwarg
     names = sorted(bound)
     inputs = make_tuple(*(bound[name] for name in names), *cells.values())
     for recursion in cx.recursions:
-        if recursion.lowered is lowered:
+        if recursion.lowered is lowered and recursion.rules == cx.rules:
             return _recur(cx, recursion, inputs)
     site = cx.site()
-    signature = _signature(cx, inputs, exact=owner_of(lowered.code) is Owner.ADJOINT)
+    signature = cx.rules, _signature(cx, inputs, exact=owner_of(lowered.code) is Owner.ADJOINT)
     earlier = [frame for frame in cx.frames if frame.code is lowered.code and frame.signature is not None]
     same = [frame for frame in earlier if frame.signature == signature] or earlier[:-DEEPEST]
     if same:
@@ -67,7 +68,9 @@ def enter(cx: Context, lowered: Lowered, namespace: dict[str, Any], bound: Kwarg
         return inline(inputs)
     outer, roll_back = dict(cx.state), cx.checkpoint()
     params = shapes.shape_of(cx, inputs, outer)
-    recursion = Recursion(lowered, Function(lowered.code.co_name), outer, params, bool(control.catcher_of(cx, None)))
+    recursion = Recursion(
+        lowered, Function(lowered.code.co_name), outer, params, bool(control.catcher_of(cx, None)), cx.rules
+    )
     while True:
         try:
             with cx.step(site), cx.setting(recursions=[*cx.recursions, recursion]):

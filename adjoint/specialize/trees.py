@@ -14,7 +14,7 @@ from adjoint.errors import ActivityError, UnsupportedError
 from adjoint.ir.builder import scalar
 from adjoint.ir.nodes import Value, placeholder
 from adjoint.ir.types import differentiable
-from adjoint.runtime.structure import CELLS, is_record_class
+from adjoint.runtime.structure import CELLS, is_record_class, same
 from adjoint.specialize import boxing, calls, control, iteration, numeric, packing
 from adjoint.specialize.context import Context, Decline
 from adjoint.specialize.values import (
@@ -24,7 +24,9 @@ from adjoint.specialize.values import (
     UNBOUND,
     Abstract,
     Choice,
+    Const,
     Dynamic,
+    Lazy,
     Number,
     Ref,
     Struct,
@@ -88,7 +90,10 @@ def describe_arguments(cx: Context, inputs: Abstract) -> Tree:
     return Node(content.cls, content.keys, source, [describe(cx, item, is_input=True) for item in content.items])
 
 
-def describe(cx: Context, value: Abstract, is_input: bool, seen: dict[Ref, Node] | None = None) -> Tree:
+def describe(
+    cx: Context, value: Abstract, is_input: bool, seen: dict[Ref, Node] | None = None, opaque: bool = False
+) -> Tree:
+    """With `opaque`, an input that cannot be taken apart is inert, whatever numbers it holds."""
     seen = {} if seen is None else seen
     value = cx.force(value)
     if typed := as_typed(value):
@@ -111,13 +116,13 @@ def describe(cx: Context, value: Abstract, is_input: bool, seen: dict[Ref, Node]
         node.items.extend(Inert(item, True) for item in content.items[:fixed])
         if content.cls is types.FunctionType:
             node.items[0] = Inert(NONE, True)
-        node.items.extend(describe(cx, item, is_input, seen) for item in content.items[fixed:])
+        node.items.extend(describe(cx, item, is_input, seen, opaque) for item in content.items[fixed:])
         return node
     if isinstance(value, Choice | Dynamic) and class_of(value) is not str:
         if not isinstance(value, Dynamic) or value.value not in cx.entry.paths:
             raise Decline
         thing = cx.entry.paths[value.value][1]
-        if isinstance(thing, Sized | float | complex | np.generic) and not _is_discrete(thing):
+        if isinstance(thing, Sized | float | complex | np.generic) and not (opaque or _is_discrete(thing)):
             what = f"an array of dtype {thing.dtype}" if type(thing) is np.ndarray else f"a {type(thing).__qualname__}"
             advice = "Pass floats and plain float32 or float64 arrays, in tuples, lists, dicts or objects."
             control.fail(cx, UnsupportedError, f"{what} cannot be differentiated with respect to", advice)
@@ -141,6 +146,16 @@ def nodes(tree: Tree, seen: set[Tree] | None = None) -> Iterator[Tree]:
 
 def leaves(tree: Tree) -> list[Leaf]:
     return [node for node in nodes(tree) if isinstance(node, Leaf)]
+
+
+def detach_callables(tree: Tree) -> None:
+    """For a tree that another program will build: leave no part of a callable that only this program could fetch."""
+    for node in nodes(tree):
+        for k in range(_CALLABLE_PARTS.get(node.cls, 0)) if isinstance(node, Node) else ():
+            part = node.items[k].value  # type: ignore[union-attr]
+            if not isinstance(part, Const):
+                callee = part.sample if isinstance(part, Lazy) else same
+                node.items[k] = Inert(NONE if node.cls is types.FunctionType else Const(callee), True)  # type: ignore[union-attr]
 
 
 def build(cx: Context, tree: Tree, made: dict[Tree, Abstract], primal: bool = False) -> Abstract:

@@ -111,6 +111,12 @@ class _Lanes:
                 block.ops += [clone_op(op, mapping) for mapping in self.others]
 
     def _widen_region(self, op: Op) -> None:
+        if op.kind == "loop" and any(map(self, (*op.args[:4], op.blocks[0].yields[0]))):
+            raise OneLaneOnly(
+                "a batch of derivatives cannot pass through a loop whose length depends on them",
+                "Take the derivatives one at a time, with Duplicated.",
+                op.position,
+            )
         if op.kind == "call":
             params, wanted = self.signatures[op.attrs["callee"]]
             op.args = op.args + self.copies(op.args, params)

@@ -13,6 +13,7 @@ from adjoint.rules.registry import PRIMITIVES
 from adjoint.runtime.shadows import Shadows
 from adjoint.transform.mirror import LINEAR, Mirror, Problem, times_partial, zero_of
 from adjoint.transform.reductions import extremum_weights
+from adjoint.transform.rules import forward_rule
 
 
 class Forward(Mirror):
@@ -25,7 +26,9 @@ class Forward(Mirror):
         return self.shadows.get(value) or (self.shadow(value) if isinstance(value.type, Stack) else zero_of(value))
 
     def compute(self, op: Op) -> None:
-        if op.kind == "box":
+        if "armed" in op.attrs:
+            forward_rule(self, op)
+        elif op.kind == "box":
             self.op("store", [self.cells[op], self.tangent(op.args[0])])
         elif op.kind == "unbox":
             self.define(op.result, self.load(self.cells[op]))

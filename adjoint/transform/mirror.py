@@ -16,6 +16,7 @@ from adjoint.ir.types import BOOL, OBJECT, Array, Stack
 from adjoint.rules.registry import partials_of, unknown
 from adjoint.runtime.naming import public_name
 from adjoint.runtime.shadows import Shadows
+from adjoint.transform.rules import begin_rule
 
 # Elementwise functions that are linear over the reals, and which the transforms know themselves.
 LINEAR = frozenset(["cast", "real", "imag", "conjugate", "where", "complex"])
@@ -42,6 +43,8 @@ class Problem:
     # Which of a batch of tangents this is, and how many there are.
     lane: int = 0
     width: int = 1
+    # Which derivative this is, counted from the outermost.
+    level: int = 0
 
 
 class Mirror(Builder):
@@ -127,6 +130,8 @@ class Mirror(Builder):
             for op in ops:
                 self.position = op.position
                 self.refuse_if_opaque(op)
+                if "armed" in op.attrs:
+                    begin_rule(self, op)
                 block.ops.append(op)
                 self.visit_op(op)
 

@@ -24,6 +24,7 @@ from adjoint.runtime.residual import run_sweep
 from adjoint.runtime.shadows import Shadows, add_all, clear_all
 from adjoint.transform.mirror import LINEAR, Mirror, Problem, times_partial, zero_of
 from adjoint.transform.reductions import extremum_weights, with_reduced_axes
+from adjoint.transform.rules import reverse_rule
 
 # The terms of a cotangent. Those under None have the value's own shape; those under an operation have the shape to
 # which it broadcast the value. Summing them down is put off, so that chains of elementwise operations stay fusable.
@@ -296,6 +297,12 @@ class Reverse(Mirror):
     def reverse_unbox(self, op: Op) -> None:
         if op in self.cells and (d := self.take(op.result)[0]):
             self.op("increment", [self.cells[op], d])
+
+    def reverse_foreign(self, op: Op) -> None:
+        if "armed" in op.attrs:
+            reverse_rule(self, op)
+        else:
+            self._reverse_other(op)
 
     def reverse_dynamic(self, op: Op) -> None:
         if self.active.is_varied(op.result):

@@ -1,0 +1,100 @@
+"""The numbers and arrays in a structure, by their paths, and copies of the structure with others in their places."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import types
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from adjoint.runtime import structure
+from adjoint.runtime.arrays import mirrored_copy
+from adjoint.runtime.shadows import is_leaf
+
+Path = str
+
+
+def _parts(thing: Any) -> dict[Path, Any]:
+    """By what Python would write after the thing to get each."""
+    cls = type(thing)
+    if cls is types.FunctionType:
+        return {f".__closure__[{k}]": cell for k, cell in enumerate(thing.__closure__ or ())}
+    if cls is types.MethodType:
+        return {".__self__": thing.__self__}
+    if cls is functools.partial:
+        return {".args": thing.args, ".keywords": thing.keywords}
+    if isinstance(thing, tuple) or cls in (list, dict):
+        return {f"[{key!r}]": item for key, item in (thing.items() if cls is dict else enumerate(thing))}
+    is_record = cls is types.CellType or structure.is_record_class(cls)
+    return {f".{name}": item for name, item in structure.fields(thing).items()} if is_record else {}
+
+
+def _rebuilt(thing: Any, items: list[Any]) -> Any:
+    cls = type(thing)
+    if cls is types.FunctionType:
+        cells = [types.CellType() if cell is None else cell for cell in items]
+        return structure.build_function(
+            thing.__code__, thing.__globals__, thing.__defaults__, thing.__kwdefaults__, *cells
+        )
+    if cls is types.MethodType:
+        return None if items[0] is None else cls(thing.__func__, items[0])
+    if cls is functools.partial:
+        return cls(thing.func, *items[0] or (), **items[1] or {})
+    keys = None if isinstance(thing, tuple | list) else tuple(thing if cls is dict else structure.fields(thing))
+    return structure.build(cls, keys, *items)
+
+
+def leaves_of(thing: Any) -> dict[Path, Any]:
+    """Every float or complex number or array. An object that occurs twice counts where it occurs first."""
+    found: dict[Path, Any] = {}
+    seen: set[int] = set()
+
+    def visit(part: Any, path: Path) -> None:
+        if is_leaf(part):
+            found[path] = part
+        elif id(part) not in seen:
+            seen.update(() if isinstance(part, tuple) else [id(part)])
+            for step, item in _parts(part).items():
+                visit(item, path + step)
+
+    visit(thing, "")
+    return found
+
+
+def derivative_like(thing: Any, leaves: Mapping[Path, Any]) -> Any:
+    """The structure of a value, with these leaves, and None for everything else."""
+
+    def visit(part: Any, path: Path) -> Any:
+        if path in leaves or path not in prefixes:
+            return leaves.get(path)
+        return _rebuilt(part, [visit(item, path + step) for step, item in _parts(part).items()])
+
+    prefixes = {path[:end] for path in leaves for end in range(len(path))}
+    return visit(thing, "")
+
+
+def copy_with(thing: Any, leaves: Mapping[Path, Any]) -> Any:
+    """A copy that a function may change at will, with other values for some leaves. Arrays keep their layouts."""
+    made: dict[int, Any] = {}
+
+    def visit(part: Any, path: Path) -> Any:
+        if type(part) is np.ndarray:
+            array = mirrored_copy(part) if part.dtype.kind in "biufc" else part.copy()
+            array[...] = leaves.get(path, part)
+            return array
+        if path in leaves:
+            return type(part)(leaves[path])
+        if id(part) not in made:
+            # Within a cycle, the copy refers to the original.
+            made[id(part)] = part
+            if isinstance(part, np.random.Generator | np.random.RandomState):
+                made[id(part)] = copy.deepcopy(part)
+            elif (parts := _parts(part)) or type(part) in (list, dict):
+                result = made[id(part)] = _rebuilt(part, [visit(item, path + step) for step, item in parts.items()])
+                return made.pop(id(part)) if isinstance(part, tuple) else result
+        return made[id(part)]
+
+    return visit(thing, "")

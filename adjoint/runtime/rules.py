@@ -1,0 +1,142 @@
+"""What calls of functions with rules of the user's come to. The first five do more when they are compiled."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from adjoint.errors import ActivityError, UnsupportedError
+from adjoint.runtime import structure
+
+FITS = "It must have the structure and shapes of the value that it belongs to, with None for zeros."
+
+
+class ReverseOnlyError(UnsupportedError):
+    """Forward mode has met a function that has a rule for reverse mode alone."""
+
+
+def call_with_rules(function: Any, vjp: Any, jvp: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """`vjp` is a pair (forward, reverse) and `jvp` a tangent rule; either may be None."""
+    return function(*args, **kwargs)
+
+
+def graft(name: str, way: str, reverse: Any, args: tuple[Any, ...], value: Any, extra: Any) -> Any:
+    """`value`, with the derivative that a rule gives it. `extra` is its tangent, or what `reverse` needs."""
+    return value
+
+
+def require_inactive(name: str, *things: Any) -> None:
+    """A dynamic operation is compiled only if it can reach something active, and this one then raises."""
+
+
+def is_active(x: Any) -> bool:
+    """Whether a derivative that is being taken may vary anything in `x`. If this is False, none does."""
+    return False
+
+
+def cells_of(function: Any, code: Any) -> tuple[Any, ...] | None:
+    """What a function has captured, if it is a closure of `code`."""
+    if getattr(function, "__code__", None) is not code:
+        return None
+    return tuple(cell.cell_contents for cell in function.__closure__)
+
+
+def stray(name: str, what: str = "an active value") -> UnsupportedError:
+    return UnsupportedError(
+        f"{what} reaches the rule of {name} in another way than as a positional argument",
+        "Pass it as an argument, or inside a function that is one, or wrap it in adjoint.stop_gradient.",
+    )
+
+
+def changed(name: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"{name} has a rule of its own, and changes an argument or leaves a value behind, which the rule cannot cover",
+        "Work on a copy, and return whatever is needed afterwards.",
+    )
+
+
+def require_unchanged(name: str, before: Any, after: Any) -> None:
+    if not np.array_equal(before, after, equal_nan=True):
+        raise changed(name)
+
+
+def pair(result: Any, problem: str) -> tuple[Any, Any]:
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise ActivityError(problem)
+    return result[0], result[1]
+
+
+def misfit(what: str, cls: type, count: int, other: type, length: int | None) -> str:
+    got = other.__name__ + (f" of length {length}" if length is not None and length != count else "")
+    wanted = cls.__name__ + (f" of length {count}" if issubclass(cls, tuple | list) else "")
+    return f"the {what} has the wrong structure: a {got} stands in place of a {wanted}"
+
+
+def other_keys(what: str, wanted: Any, got: Any) -> str:
+    return f"the {what} has the wrong structure: it has the keys {list(got)} in place of {list(wanted)}"
+
+
+def _callable_parts(thing: Any) -> list[Any] | None:
+    """In the order in which the specialiser holds them."""
+    if isinstance(thing, types.FunctionType):
+        return [None, None, None, *(thing.__closure__ or ())]
+    if isinstance(thing, types.MethodType):
+        return [None, thing.__self__]
+    if isinstance(thing, functools.partial):
+        return [None, thing.args, thing.keywords]
+    return [structure.fields(thing).get("cell_contents")] if isinstance(thing, types.CellType) else None
+
+
+def parts(thing: Any, what: str, cls: type, keys: Any, needed: tuple[bool, ...]) -> tuple[Any, ...]:
+    """The parts of a derivative whose value is a `cls` with these `keys`, or else with as many items as `needed`."""
+    if thing is None:
+        return (None,) * len(needed)
+    items: list[Any] | None = None
+    if keys is not None and (isinstance(thing, dict) or structure.is_record_class(type(thing))):
+        held = thing if isinstance(thing, dict) else structure.fields(thing)
+        if any(need and key not in held for key, need in zip(keys, needed)) or cls is dict and held.keys() - {*keys}:
+            raise ActivityError(other_keys(what, keys, held), FITS)
+        return tuple(held.get(key) for key in keys)
+    if keys is None and issubclass(cls, tuple | list):
+        items = list(thing) if isinstance(thing, tuple | list) else None
+    elif type(thing) is cls:
+        items = _callable_parts(thing)
+    if items is None or len(items) != len(needed):
+        length = None if items is None else len(items)
+        raise ActivityError(misfit(what, cls, len(needed), type(thing), length), FITS)
+    return tuple(items)
+
+
+def wrong_shape(what: str, ndim: int, *lengths: int) -> ActivityError:
+    return ActivityError(f"the {what} has the shape {lengths[:ndim]} in place of {lengths[ndim:]}", FITS)
+
+
+def as_derivative(thing: Any, what: str, dtype: Any, is_array: bool, *shape: int) -> Any:
+    """A number or array that a rule gave, as new memory of the type that compiled code expects."""
+    if thing is None:
+        array = np.zeros(shape, dtype)
+    else:
+        array = np.asarray(thing)
+        if array.dtype.kind not in "biufc":
+            raise ActivityError(f"the {what} has a {type(thing).__name__} in place of a number or array", FITS)
+        if array.dtype.kind == "c" and dtype.kind != "c":
+            raise ActivityError(f"the {what} is complex, and its value is real", FITS)
+        if array.shape != shape:
+            raise ActivityError(f"the {what} has the shape {array.shape} in place of {shape}", FITS)
+    return array.astype(dtype) if is_array else array.astype(dtype)[()]
+
+
+def apply_elementwise(function: Callable[..., Any], name: str, dtype: Any, *args: Any) -> Any:
+    """Call a function that was registered as elementwise, and hold it to that."""
+    result, shape = np.asarray(function(*args)), np.broadcast_shapes(*map(np.shape, args))
+    if result.shape != shape or not np.can_cast(result.dtype, dtype, "same_kind"):
+        raise ActivityError(
+            f"{name} is registered as elementwise, but gives {result.dtype} of shape {result.shape} "
+            f"in place of {dtype} of shape {shape}",
+            "Give it a rule with adjoint.custom_jvp or adjoint.custom_vjp.",
+        )
+    return result.astype(dtype)[()]
