@@ -95,6 +95,16 @@ def stop_gradient(value: Any) -> Any:
     raise NotImplementedError
 
 
+def marked(iterable: Any, snapshots: int) -> Any:
+    """For the head of a `for` loop that is to be checkpointed. With 0 `snapshots`, the schedule chooses."""
+    raise NotImplementedError
+
+
+def recomputed(function: Any) -> Any:
+    """Call a function of no arguments, which reverse mode is to run again rather than tape."""
+    raise NotImplementedError
+
+
 def push_forward(name: Any, function: Any, inputs: Any, tangents: tuple[Any, ...], shared: bool = False) -> Any:
     """Forward mode of `outputs, aux = function(inputs)`: gives (outputs, aux, one tangent for each in `tangents`)."""
     raise NotImplementedError

@@ -51,5 +51,5 @@ def tape_limit() -> int:
 def tape_overflow(limit: int) -> MemoryError:
     return MemoryError(
         f"the tape of this loop has outgrown its limit of {limit} bytes. "
-        "Differentiate fewer steps at a time, as checkpointed loops do, or raise ADJOINT_TAPE_LIMIT."
+        "Loop over adjoint.checkpointed(...) to keep only a few states, or raise ADJOINT_TAPE_LIMIT."
     )

@@ -28,13 +28,17 @@ def own_limit() -> Iterator[None]:
         _large.reset(token)
 
 
+def _size(item: Any) -> int:
+    return _ITEM + (int(item.nbytes) if getattr(item, "ndim", 0) and item.base is None else 0)
+
+
 class Tape(list[Any]):
     """A list that raises MemoryError before it takes more than `ADJOINT_TAPE_LIMIT` bytes."""
 
     size = checked_size = 0
 
     def append(self, item: Any) -> None:
-        self.size += _ITEM + (item.nbytes if getattr(item, "ndim", 0) and item.base is None else 0)
+        self.size += _size(item)
         if self.size - self.checked_size > _SLACK:
             self._check()
         list.append(self, item)
@@ -43,5 +47,10 @@ class Tape(list[Any]):
         self.checked_size = self.size
         large = _large.get(weakref.WeakValueDictionary())
         large[id(self)] = self
-        if sum(tape.size for tape in large.values()) > (limit := tape_limit()):
+        if sum(tape.size for tape in large.values()) <= (limit := tape_limit()):
+            return
+        # The running totals still include what has been popped.
+        for tape in large.values():
+            tape.size = tape.checked_size = sum(map(_size, tape))
+        if sum(tape.size for tape in large.values()) > limit:
             raise tape_overflow(limit)

@@ -17,7 +17,7 @@ from adjoint.ir.kinds import FOREVER, Role
 from adjoint.ir.nodes import Constant, Value
 from adjoint.ir.types import Array
 from adjoint.library import registry, sequences
-from adjoint.specialize import boxing, calls, classes, containers, control, interpreter, packing, shapes
+from adjoint.specialize import boxing, calls, checkpoints, classes, containers, control, interpreter, packing, shapes
 from adjoint.specialize.context import Context, Decline, Frame, Unreachable
 from adjoint.specialize.entry import Fixed
 from adjoint.specialize.intrinsics import intrinsic
@@ -267,6 +267,8 @@ def for_each(cx: Context, iterable: Abstract, body: Callable[[Abstract], None], 
 
 
 def _for_each(cx: Context, iterable: Abstract, body: Callable[[Abstract], None], unroll: bool) -> None:
+    if isinstance(iterable, Struct) and iterable.cls is checkpoints.Marked:
+        return checkpoints.for_each(cx, iterable, body)
     if classes.has_special(class_of(iterable), "__iter__") and not classes.has_special(class_of(iterable), "__next__"):
         return for_each(cx, classes.call_special(cx, iterable, "__iter__"), body, unroll)
     if classes.has_special(class_of(iterable), "__getitem__") and not hasattr(class_of(iterable), "__iter__"):

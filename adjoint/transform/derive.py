@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from adjoint.runtime.checks import require_disjoint
 from adjoint.runtime.residual import Residual, Sweep
 from adjoint.runtime.shadows import Shadows
 from adjoint.transform.batch import expand_batch
+from adjoint.transform.checkpoint import checkpoint_loops
 from adjoint.transform.closures import close_functions
 from adjoint.transform.forward import forward_lanes
 from adjoint.transform.mirror import Problem
@@ -139,7 +141,9 @@ def _split(problem: Problem, tools: Tools, prologue: list[Op]) -> tuple[Function
     """Augment a function. Give its sweep, and the values of the function that are the sweep's first arguments."""
     function = problem.function
     draft = draft_sweep(problem)
-    attach_tape(problem, draft, tools.restore)
+    tape = functools.partial(attach_tape, restore=tools.restore)
+    checkpoint_loops(problem, draft, tape)
+    tape(problem, draft)
     function.body.ops[:0] = prologue
     for augmented in function.reachable():
         augmented.name += "_augmented"

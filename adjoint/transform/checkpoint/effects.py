@@ -60,6 +60,8 @@ def _seeded_generators(trip: Function) -> set[Value]:
 def obstacle(problem: Problem, draft: Draft, trip: Function, free: Collection[Value]) -> str | None:
     """Why the trips of a loop could not be run again, if so."""
     aliases, ops = problem.aliases, list(trip.walk())
+    if any(trip.body in op.blocks for op in ops):
+        return "it is part of a function that calls itself"
     if any(isinstance(value.type, Stack) for value in (*free, *trip.params)):
         return "it is part of another derivative"
     if any(op.kind == "foreign" and writes(op) for op in ops):

@@ -46,7 +46,7 @@ def checkpoint_loops(problem: Problem, draft: Draft, attach_tape: Tape) -> None:
 
 
 def _mark(loop: Op) -> Op | None:
-    return next((op for op in loop.blocks[0].ops if op.kind == "checkpoint" and "spent" not in op.attrs), None)
+    return next((op for op in loop.blocks[0].ops if op.kind == "checkpoint"), None)
 
 
 def _marked(problem: Problem, draft: Draft, block: Block, live: set[Op]) -> Iterator[tuple[Block, Op]]:
@@ -180,14 +180,11 @@ class _Loop(Builder):
             self.count(self.map("subtract", held, 1), [], drop)
             return [self.rule(schedule.next_horizon, number, room), self.map("minimum", held, 1)]
 
-        def push() -> list[Value]:
-            self._push(stacks, number, given, first_run=True)
-            return [self.map("add", held, 1)]
-
         if not self.is_counted:
             horizon, held = self.branch(self.map("equal", number, horizon), plan_anew, lambda: [horizon, held])
-        [held] = self.branch(self.map("less", held, room), push, lambda: [held])
-        return [self.rule(schedule.next_snapshot, number, horizon, held, room), horizon, held]
+        self._push(stacks, number, given, first_run=True)
+        stride = self.rule(schedule.stride, self.map("subtract", horizon, number), self.map("subtract", room, held))
+        return [self.map("add", number, stride), horizon, self.map("add", held, 1)]
 
     def _part_results(self) -> None:
         """Where no write can tell, a result gets a shadow of its own, and the first run needs to make none."""

@@ -27,8 +27,9 @@ def move(builder: Builder, source: Value, target: Value, shared: bool) -> None:
     """
     if isinstance(target, Constant):
         return
+    sums = not (target.op and target.op.kind == "alloc")
     if not shared:
-        builder.op("accumulate", [target, source])
+        builder.op("accumulate", [target, source], sums=sums)
         return
 
     def distinct(axis: int) -> Value:
@@ -38,7 +39,7 @@ def move(builder: Builder, source: Value, target: Value, shared: bool) -> None:
     def add() -> list[Value]:
         stops, index = list(map(distinct, range(source.ndim))), ((False, True, False),) * source.ndim
         old, new = (builder.emit("view", [array, *stops], array.type, index=index) for array in (source, target))
-        builder.op("accumulate", [new, old])
+        builder.op("accumulate", [new, old], sums=sums)
         builder.op("assign", [old, zero_of(old)])
         return []
 

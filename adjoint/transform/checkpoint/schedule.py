@@ -4,6 +4,8 @@ With s snapshots, and no trip run more than r times before it is taped, C(s + r,
 1992). The best plan for that many puts its second snapshot C(s + r - 1, r - 1) trips on, which is just where the plan
 for r - 1 ends. So a loop of unknown length follows the plan for r = 1, and whenever it outlives a plan it keeps only
 its first snapshot and finds itself on the next one.
+
+The state from which a trip is about to be taped does not count as a snapshot.
 """
 
 from __future__ import annotations
@@ -14,41 +16,36 @@ from typing import Any
 FREE_BYTES = 1 << 18
 
 
-def capacity(wanted: Any, trips: Any, size: Any) -> Any:
+def capacity(wanted: Any, trips: Any, size: Any) -> int:
     """How many snapshots of `size` bytes to keep: as many as `wanted`, or by default two for each bit of `trips`."""
     if wanted > 0:
-        return wanted
+        return int(wanted)
     count = FREE_BYTES // size
     if count < 128:
         bits = 8
         while trips >> bits:
             bits += 1
         count = max(count, 2 * bits)
-    return count
+    return int(count)
 
 
-def stride(trips: Any, snapshots: Any) -> Any:
+def stride(trips: Any, snapshots: Any) -> int:
     """How far on the next snapshot goes, to reverse `trips` trips with `snapshots`, of which one is at their start."""
     if snapshots <= 1:
-        return max(trips - 1, 1)
+        return int(max(trips - 1, 1))
     if trips - 1 <= snapshots:
         return 1
     runs, reach = 1, snapshots + 1
     while reach * (snapshots + runs + 1) < trips * (runs + 1):
         runs += 1
         reach = reach * (snapshots + runs) // runs
-    return min(reach, trips - reach * snapshots // (snapshots + runs))
+    return int(min(reach, trips - reach * snapshots // (snapshots + runs)))
 
 
-def next_snapshot(trip: Any, horizon: Any, held: Any, room: Any) -> Any:
-    """The trip at which the first run takes another snapshot, on the plan for `horizon` trips."""
-    return horizon if held >= room else trip + stride(horizon - trip, room - held + 1)
-
-
-def next_horizon(trip: Any, room: Any) -> Any:
+def next_horizon(trip: Any, room: Any) -> int:
     """The length of the shortest plan that goes beyond a trip."""
     runs, reach = 1, min(room, 1 << 31) + 1
     while reach <= trip:
         runs += 1
         reach = reach * (room + runs) // runs
-    return reach
+    return int(reach)

@@ -97,10 +97,6 @@ class Trip:
         blocks = dict(zip([*original.blocks(), *drafted.blocks()], [*trip.blocks(), *sweep.blocks()]))
         trip.body.params, trip.body.yields = trip.params + added, trip.body.yields[1:]
         sweep.body.params, sweep.body.yields = sweep.params[1:], sweep.body.yields[1:]
-        # This loop is done with, and in a function that calls itself there would be no end of loops to go into.
-        for op in trip.walk():
-            if op.kind == "checkpoint" and (op in trip.body.ops or op not in set(trip.body.walk())):
-                op.attrs["spent"] = True
         inner = {value for block in original.blocks() for op in block.ops for value in op.results}
         return trip, Draft(
             sweep,

@@ -55,8 +55,17 @@ define internal void @free_stack(ptr %run, ptr %stack) {
   %high = ptrtoint ptr %end to i64
   %low = ptrtoint ptr %base to i64
   %capacity = sub i64 %high, %low
+  call void @refund(ptr %run, i64 %capacity)
   call void @give(ptr %run, ptr %base, i64 %capacity)
   call void @free_header(ptr %run, ptr %stack)
+  ret void
+}
+
+; Memory that is freed no longer counts towards the limit: a loop may make and sweep a small tape on each trip.
+define internal void @refund(ptr %run, i64 %bytes) alwaysinline {
+  %used = load i64, ptr %run
+  %left = sub i64 %used, %bytes
+  store i64 %left, ptr %run
   ret void
 }
 
