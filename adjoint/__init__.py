@@ -2,6 +2,7 @@
 
 from adjoint.api.annotations import Active, BatchDuplicated, Const, Duplicated, DuplicatedNoNeed, Mode, make_zero
 from adjoint.api.autodiff import autodiff, autodiff_thunk
+from adjoint.api.checkpoints import checkpoint, checkpointed
 from adjoint.api.checks import check_grads
 from adjoint.api.derivatives import differentiable, grad, jvp, stop_gradient, value_and_grad, vjp
 from adjoint.api.matrices import hessian, hvp, jacobian
@@ -31,6 +32,8 @@ __all__ = [
     "UnsupportedError",
     "autodiff",
     "autodiff_thunk",
+    "checkpoint",
+    "checkpointed",
     "check_grads",
     "custom_jvp",
     "custom_vjp",
