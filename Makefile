@@ -23,7 +23,7 @@ installed:
 # The tests, with each dependency at the lowest version that pyproject.toml allows.
 oldest:
 	$(PYTHON) -m venv $(VENV)/oldest
-	grep -o '"[a-z]*>=[0-9.]*' pyproject.toml | tr -d '"' | grep -v setuptools | sed 's/>=/==/' > $(VENV)/oldest/pins.txt
+	grep -o '"[a-z]\+>=[0-9.]*' pyproject.toml | tr -d '"' | grep -v setuptools | sed 's/>=/==/' > $(VENV)/oldest/pins.txt
 	$(VENV)/oldest/bin/pip install --quiet --disable-pip-version-check -c $(VENV)/oldest/pins.txt --editable '.[dev]'
 	$(VENV)/oldest/bin/python -m pytest -q -n auto
 

@@ -1,6 +1,5 @@
-"""The demo, the README's example and the benchmark workloads."""
+"""The examples, the notebooks and the benchmark workloads."""
 
-import re
 import runpy
 from pathlib import Path
 
@@ -18,11 +17,20 @@ def test_the_demo_recovers_its_parameter():
     assert demo["main"]() == pytest.approx(demo["TRUE_CONDUCTIVITY"], rel=0.01)
 
 
-def test_the_readme_prints_what_it_says(tmp_path, capsys):
-    code = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)[1]
-    (tmp_path / "model.py").write_text(code)
-    runpy.run_path(str(tmp_path / "model.py"))
-    assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code) != []
+@pytest.mark.parametrize(("name", "largest"), [("newton_cg", 1e-5), ("physics_informed", 1e-3)])
+def test_scripts_print_a_small_error_last(name, largest, capsys):
+    runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
+    assert float(capsys.readouterr().out.split()[-1]) < largest
+
+
+@pytest.mark.parametrize(("name", "printed"), [("first_steps", "(array([8., 4., 1.])"), ("projectile", "degrees")])
+def test_notebooks(name, printed):
+    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
+    notebook = nbformat.read(ROOT / "examples" / f"{name}.ipynb", as_version=4)
+    nbclient.NotebookClient(notebook).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    assert any(printed in output.get("text", output.get("data", {}).get("text/plain", "")) for output in outputs)
+    assert any("_reverse" in output.get("data", {}).get("text/html", "") for output in outputs)
 
 
 @pytest.mark.parametrize("workload", WORKLOADS, ids=lambda workload: workload.name)
