@@ -70,7 +70,7 @@ def _page(head: str, panes: list[str], links: Iterable[int]) -> str:
 
 
 def _title(text: str) -> str:
-    return f'<div class="title">{html.escape(text)}</div>'
+    return f'<div class="file-name">{html.escape(text)}</div>'
 
 
 def _tokenise(text: str) -> list[Tokens]:
@@ -99,7 +99,7 @@ def _row(
         parts.append(f'<span class="{classes}">{html.escape(text)}</span>' if classes else html.escape(text))
         previous, column = text, column + len(text.encode(errors="replace"))
     linked, numbered = "" if link is None else f" link{link}", f' data-number="{number}"' if number else ""
-    return f'<div class="row{linked}"{numbered}>{"".join(parts)}</div>'
+    return f'<div class="source-line{linked}"{numbered}>{"".join(parts)}</div>'
 
 
 def _definitions(body: list[ast.stmt]) -> Iterator[ast.stmt]:
@@ -138,7 +138,7 @@ def _excerpt(file: str, lines: list[Line], report: Report | None, links: dict[Pl
             marks |= report.arguments
         elif report:
             marks = report.parameter_marks() | marks
-        rows.append('<div class="row"></div>' if rows else _title(file_label(file)))
+        rows.append('<div class="source-line"></div>' if rows else _title(file_label(file)))
         for number in numbers:
             line = by_number.get(number) or Line(lines[0].position)
             marks |= line.marks
