@@ -51,6 +51,8 @@ class Options(NamedTuple):
     # Whether the program is a dynamic operation of another.
     dynamic: bool = False
     debug_nans: bool = False
+    # Whether machine code must not speculate, and so never raises `Retry`.
+    careful: bool = True
 
 
 def structure(function: Function) -> None:
@@ -135,7 +137,7 @@ def compile_program(function: Function, groups: Groups, levels: Levels, options:
         return compile_python(function)
     from adjoint.backends.native import jit, run
 
-    image = run.compile_native(*for_native(function, groups))
+    image = run.compile_native(*for_native(function, groups), options.careful)
     if slot:
         slot.save(image)
     return jit.link(*image)

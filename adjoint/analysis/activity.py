@@ -25,9 +25,9 @@ class Activity:
                     forward[aliases.of(source)].append(aliases.of(target))
                     backward[aliases.of(target)].append(aliases.of(source))
         inputs = list(inputs)
-        self._varied = _closure(map(aliases.of, inputs), forward)
+        self._varied = closure(map(aliases.of, inputs), forward)
         self._certain = self._find_certain(function, inputs)
-        self._useful = _closure(map(aliases.of, [*outputs, aliases.world]), backward)
+        self._useful = closure(map(aliases.of, [*outputs, aliases.world]), backward)
 
     def _dependences(self, op: Op) -> Iterator[tuple[Value, Value]]:
         kind = effect(op)
@@ -76,7 +76,7 @@ class Activity:
         return self.is_varied(value) and self.aliases.of(value) in self._useful
 
 
-def _closure(start: Iterable[Value], edges: dict[Value, list[Value]]) -> set[Value]:
+def closure(start: Iterable[Value], edges: dict[Value, list[Value]]) -> set[Value]:
     found = set(start)
     pending = list(found)
     while pending:

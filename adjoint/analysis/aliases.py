@@ -47,6 +47,8 @@ class Aliases:
                 self.writes[target].append(op)
         # Classes that Python objects hold; their shadows are found through a table.
         self.boxed = {self.of(value) for value in boxed} | {self.world}
+        # Those of them whose arrays Python may have made, and so may have made read-only.
+        self.unboxed = {self.of(op.result) for op in ops if op.kind == "unbox"} | {self.world}
         # Classes with members that are not plain views of one allocation.
         self.merged = {self.of(value) for value in merged} | self.boxed
         # Classes in which the strides decide whether a reshape is a view.

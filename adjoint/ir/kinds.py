@@ -53,6 +53,10 @@ KINDS = {
     "increment": Kind(Effect.WRITE, "an array, an index for each axis, a scalar to add"),
     "assign": Kind(Effect.WRITE, "an array, then an array or scalar that broadcasts to it"),
     "accumulate": Kind(Effect.WRITE, "an array, then what to add to it, summed down to its shape if `sums`"),
+    "shuffle": Kind(
+        Effect.NONE, "scalars and vectors; each lane of the result is one of `picks`, an operand and its lane"
+    ),
+    "any": Kind(Effect.NONE, "a vector of booleans"),
     "stack": Kind(Effect.FRESH, "nothing"),
     "stack_copy": Kind(Effect.READ, "a stack"),
     "stack_add": Kind(Effect.WRITE, "a stack of scalars, then one to add to it; an empty one counts as zeros"),
@@ -65,7 +69,7 @@ KINDS = {
     "unbox": Kind(Effect.NONE, "an object that holds a value of the result's type"),
     "foreign": Kind(Effect.ANY, "a callable, then its arguments, the last of which are `keywords`; see `Role`"),
     "dynamic": Kind(Effect.ANY, "a shadow table for each of `levels`, then a callable and its arguments, all objects"),
-    "raise": Kind(Effect.ANY, "an exception, or a callable that makes one and its arguments"),
+    "raise": Kind(Effect.ANY, "an exception, or a callable that makes one and its arguments; nothing for `Retry`"),
     "call": Kind(Effect.ANY, "the arguments of `callee`"),
     "derive": Kind(Effect.ANY, "the arguments of `callee`, then what the derivative that `request` describes takes"),
     "checkpoint": Kind(Effect.ANY, "how many snapshots of the loop around it reverse mode keeps; 0 for a default"),

@@ -23,6 +23,16 @@ class Scalar:
 
 
 @dataclass(frozen=True, slots=True)
+class Vector(Scalar):
+    """A number for each of a few trips of a loop. Only the native back end's last passes make these."""
+
+    lanes: int
+
+    def __str__(self) -> str:
+        return f"{dtype_name(self.dtype)}x{self.lanes}"
+
+
+@dataclass(frozen=True, slots=True)
 class Array:
     """A strided view of a buffer."""
 
@@ -63,6 +73,10 @@ OBJECT = Object()
 def numeric(dtype: Any, ndim: int) -> Scalar | Array:
     """The type of a computed result: as in NumPy, one of rank 0 is a scalar."""
     return Array(np.dtype(dtype), ndim) if ndim else Scalar(np.dtype(dtype))
+
+
+def lanes_of(type: Type) -> int:
+    return type.lanes if isinstance(type, Vector) else 1
 
 
 def real_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:

@@ -60,7 +60,7 @@ class _Simplifier:
             elif not (op.kind == "assign" and op.args[0] is op.args[1]):
                 if op.kind == "store":
                     self.make_increment(op, block, loads)
-                elif op.kind == "raise":
+                elif op.kind == "raise" and op.args:
                     self.make_error_in_place(op, block)
                 elif self.memory:
                     self.read_through_copies(op, loads)

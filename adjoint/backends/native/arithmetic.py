@@ -21,7 +21,7 @@ _INTEGER_INSTRUCTIONS = {
 }  # fmt: skip
 _INTRINSICS = {
     "sqrt": "sqrt", "absolute": "fabs", "fabs": "fabs", "floor": "floor", "ceil": "ceil", "trunc": "trunc",
-    "rint": "roundeven", "copysign": "copysign", "maximum": "maximum", "minimum": "minimum",
+    "rint": "roundeven", "copysign": "copysign",
 }  # fmt: skip
 _LIBM = {
     name: name.replace("arc", "a").replace("power", "pow")
@@ -33,7 +33,7 @@ _ANY_TYPE = {"where", "cast", "int", "positive", "stop_gradient", "equal", "not_
 _NUMBERS = {*_ANY_TYPE, "add", "subtract", "multiply", "negative", "square", "conjugate"}
 _SUPPORTED = {
     "f": {*_NUMBERS, *_COMPARISONS, *_FLOAT_INSTRUCTIONS, *_INTRINSICS, *_LIBM, *elementary.FUNCTIONS}
-    | {"scale", "sign", "reciprocal", "remainder", "floor_divide", "complex"},
+    | {"scale", "sign", "reciprocal", "remainder", "floor_divide", "complex", "maximum", "minimum"},
     "i": {*_NUMBERS, *_COMPARISONS, *_INTEGER_INSTRUCTIONS, "invert", "absolute", "maximum", "minimum", "sign"}
     | {"remainder", "floor_divide", "left_shift", "right_shift"},
     "b": {*_ANY_TYPE, *_COMPARISONS, "add", "multiply", "invert", "maximum", "minimum", "absolute"}
@@ -58,6 +58,14 @@ def is_supported(op: Op) -> bool:
     if dtype == np.complex128 and (op.name in _COMPLEX_LIBM or op.name == "power") or _small_exponent(op) is not None:
         return True
     return op.name in _SUPPORTED[dtype.kind.replace("u", "i")]
+
+
+def is_called(op: Op) -> bool:
+    """Whether a supported `map` calls the C library."""
+    root = op.name == "power" and getattr(op.args[1], "value", None) == 0.5
+    floating = op.args[-1].dtype.kind in "fc"
+    slow = op.name in (*_LIBM, "fmod", "remainder", "floor_divide") and _small_exponent(op) is None and not root
+    return "function" in op.attrs or floating and slow
 
 
 def emit_map(asm: Assembler, op: Op, args: list[str]) -> str:
@@ -146,7 +154,7 @@ class _Lowering:
             either = self.both(self.apply("equal", a, zero), self.apply("equal", b, zero), "or")
             return [self.select(either, zero, product)]
 
-        if self.attrs.get("fused"):
+        if self.asm.lanes > 1:
             return repaired()[0]
         is_number = self.apply("equal", product, product)
         return self.asm.choose(is_number, [self.type], lambda: [product], repaired, likely=True)[0]
@@ -162,9 +170,8 @@ class _Real(_Lowering):
     def apply(self, name: str, *args: str) -> str:
         asm, type, operands = self.asm, self.type, ", ".join(args)
         if name in _FLOAT_INSTRUCTIONS:
-            return asm(
-                f"{_FLOAT_INSTRUCTIONS[name]} {'reassoc nsz ' * bool(self.attrs.get('reorder'))}{type} {operands}"
-            )
+            flags = "contract nsz " * bool(self.attrs.get("contract"))
+            return asm(f"{_FLOAT_INSTRUCTIONS[name]} {flags}{type} {operands}")
         if name in _COMPARISONS:
             return asm(f"fcmp {'u' if name == 'not_equal' else 'o'}{_COMPARISONS[name]} {type} {operands}")
         if name in _INTRINSICS:
@@ -178,6 +185,11 @@ class _Real(_Lowering):
         match name:
             case "negative":
                 return asm(f"fneg {type} {args[0]}")
+            case "maximum" | "minimum":
+                # In a reduction the first operand is the running result, and this way only two steps wait for it.
+                a, b = args
+                chosen = self.select(self.apply("greater" if name == "maximum" else "less", b, a), b, a)
+                return self.select(self.apply("isnan", b), b, chosen)
             case "reciprocal":
                 return self.apply("divide", self.number(1), args[0])
             case "isnan":

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from adjoint.ir.position import Position
-from adjoint.ir.types import Array, Scalar, Type, real_dtype
+from adjoint.ir.types import Array, Scalar, Type, lanes_of, real_dtype
+from adjoint.runtime import checks
 
 # The record of a call, `%Run` in runtime/layout.ll: room for it, and the words that compiled code uses.
 RUN = "[16 x i64]"
@@ -33,7 +34,11 @@ def parts_of(type: Type) -> list[str]:
     """The registers that hold a value. An array is its owner, its data, its shape and its strides in elements."""
     if isinstance(type, Array):
         return ["ptr", "ptr", *["i64"] * (2 * type.ndim)]
-    return [scalar_type(type.dtype) if isinstance(type, Scalar) else "ptr"]
+    return [widened(scalar_type(type.dtype), lanes_of(type)) if isinstance(type, Scalar) else "ptr"]
+
+
+def widened(type: str, lanes: int) -> str:
+    return type if lanes == 1 else f"<{lanes} x {type}>"
 
 
 def literal(value: Any, dtype: np.dtype[Any]) -> str:
@@ -43,6 +48,10 @@ def literal(value: Any, dtype: np.dtype[Any]) -> str:
     if dtype.kind == "f":
         return "0x" + struct.pack(">d", float(dtype.type(value))).hex().upper()
     return str(bool(value)).lower() if dtype.kind == "b" else str(int(value))
+
+
+def _type_of(operand: str) -> str:
+    return operand[: operand.index({"{": "} ", "<": "> "}.get(operand[0], " ")) + 1].rstrip()
 
 
 class Module:
@@ -94,6 +103,10 @@ class Assembler:
         self.position: Position | None = None
         # Whether the code that is being written is known to run with the GIL.
         self.has_gil = False
+        # How many numbers an instruction computes at once.
+        self.lanes = 1
+        # Whether a failed check raises `Retry` instead of its error.
+        self.speculative = False
         self._numbers = itertools.count()
 
     def fresh(self, prefix: str = "%v") -> str:
@@ -123,7 +136,7 @@ class Assembler:
         """
         if name.startswith("Py") and not self.has_gil:
             self.call("void", "adjoint_hold")
-        types = ", ".join(arg[: arg.index("}") + 1] if arg[0] == "{" else arg.partition(" ")[0] for arg in args)
+        types = ", ".join(map(_type_of, args))
         self.module.declarations.setdefault(name, f"declare {result} @{name}({types}) nounwind {attributes}")
         instruction = f"call {result} @{name}({', '.join(args)})"
         if result == "void":
@@ -162,9 +175,14 @@ class Assembler:
     def require(self, condition: str, error: str | None = None, *args: str) -> None:
         """Fail unless a condition holds; `error` names the function that sets the exception, if none has."""
         with self.unless(condition):
-            if error:
+            if error and self.speculative:
+                self.retry()
+            elif error:
                 self.call("void", f"adjoint_{error}_error", *args, attributes="cold")
             self.fail()
+
+    def retry(self) -> None:
+        self.call("void", "PyErr_SetNone", f"ptr {self.module.object(checks.Retry)}", attributes="cold")
 
     def present(self, pointer: str) -> str:
         self.require(self(f"icmp ne ptr {pointer}, null"))

@@ -11,14 +11,25 @@ from collections.abc import Sequence
 from typing import Any
 
 from adjoint.analysis.aliases import Aliases
-from adjoint.backends.native import arithmetic, memory, objects
-from adjoint.backends.native.assembler import CALLS, FLOOR, FUEL_LEFT, RUN, SITE, Assembler, Module, literal, parts_of
+from adjoint.backends.native import arithmetic, memory, objects, vectors
+from adjoint.backends.native.assembler import (
+    CALLS,
+    FLOOR,
+    FUEL_LEFT,
+    RUN,
+    SITE,
+    Assembler,
+    Module,
+    literal,
+    parts_of,
+    scalar_type,
+)
 from adjoint.backends.native.memory import View
 from adjoint.errors import locate_site
 from adjoint.ir.kinds import Effect, effect
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, is_constant
 from adjoint.ir.rewrite import operands
-from adjoint.ir.types import BOOL, COMPLEX, FLOAT, INT, OBJECT, Array, Scalar, Stack, Type
+from adjoint.ir.types import BOOL, COMPLEX, FLOAT, INT, OBJECT, Array, Scalar, Stack, Type, lanes_of
 
 # How many trips of loops pass between two polls, which give up the GIL and look for Ctrl-C; and what a call counts as.
 FUEL, CALL_COST = 1 << 15, 8
@@ -82,7 +93,8 @@ class _Emitter(Assembler):
                 if value.type == INT and not -(2**63) <= value.value < 2**63:
                     self.require("false", "overflow")
                     return ["0"]
-                return [literal(value.value, dtype)]
+                text = literal(value.value, dtype)
+                return [text if lanes_of(value.type) == 1 else f"splat ({scalar_type(dtype)} {text})"]
             case Array(_, ndim):
                 return ["null", self.module.variable("[2 x i64]"), *["0"] * (2 * ndim)]
             case Stack():
@@ -204,7 +216,8 @@ class _Emitter(Assembler):
     def emit_if(self, op: Op) -> None:
         then, otherwise = op.blocks
         types = _flat([result.type for result in op.results])
-        parts = self.choose(self.one(op.args[0]), types, lambda: self.block(then), lambda: self.block(otherwise))
+        arms = lambda: self.block(then), lambda: self.block(otherwise)
+        parts = self.choose(self.one(op.args[0]), types, *arms, likely="likely" in op.attrs)
         self.own_all(op.results, parts)
 
     def take_fuel(self) -> None:
@@ -232,7 +245,7 @@ class _Emitter(Assembler):
         )
 
     def emit_loop(self, op: Op) -> None:
-        """A loop that is `bounded` by the size of an array is paid for at once, so that its body can vectorise."""
+        """A loop that is `bounded` by the size of an array is paid for at once, so that its body has no call in it."""
         [body], (start, stop, step, go) = op.blocks, map(self.one, op.args[:4])
         trips = self._trips(start, stop, step)
         if "bounded" in op.attrs:
@@ -254,23 +267,20 @@ class _Emitter(Assembler):
         )
         if "bounded" not in op.attrs:
             self.spend("1")
+        outer, self.speculative = self.speculative, self.speculative or "speculative" in op.attrs
         yields = self.block(body)
+        self.speculative = outer
         following = [self(f"add nuw i64 {phis[0]}, 1"), *yields]
         for k, (name, type) in enumerate(zip(phis, types)):
             self.lines[at + k] = f"  {name} = phi {type} [{initial[k]}, %{before}], [{following[k]}, %{self.label}]"
-        self.do(f"br label %{head}{self._hints(op)}")
+        self.do(f"br label %{head}{self._hints()}")
         self.begin(after)
         self.own_all(op.results, phis[2:])
 
-    def _hints(self, op: Op) -> str:
-        """Unrolling gains little beside vectorising, and takes most of the time to compile."""
-        hints = ['!{!"llvm.loop.unroll.runtime.disable"}']
-        if "bounded" in op.attrs:
-            hints += ['!{!"llvm.loop.interleave.count", i32 1}', '!{!"llvm.loop.vectorize.predicate.enable", i1 true}']
-        else:
-            hints += ['!{!"llvm.loop.unroll.disable"}', '!{!"llvm.loop.vectorize.width", i32 1}']
-        nodes = ", ".join(map(self.module.node, hints))
-        return ", !llvm.loop " + self.module.node(f"distinct !{{!{len(self.module.metadata)}, {nodes}}}")
+    def _hints(self) -> str:
+        """Unrolling a loop of unknown length gains little beside vectors, and takes most of the time to compile."""
+        hint = self.module.node('!{!"llvm.loop.unroll.runtime.disable"}')
+        return ", !llvm.loop " + self.module.node(f"distinct !{{!{len(self.module.metadata)}, {hint}}}")
 
     def emit_call(self, op: Op) -> None:
         calls = self.of_run(CALLS)
@@ -298,7 +308,19 @@ class _Emitter(Assembler):
     # Scalars and arrays.
 
     def emit_map(self, op: Op) -> None:
-        self.own(op.result, [arithmetic.emit_map(self, op, list(map(self.one, op.args)))])
+        self.own(op.result, [self.compute(op, list(map(self.one, op.args)))])
+
+    def compute(self, op: Op, args: list[str]) -> str:
+        if (lanes := lanes_of(op.result.type)) == 1:
+            return arithmetic.emit_map(self, op, args)
+        wide = vectors.Widened(self, lanes)
+        return wide.result(scalar_type(op.result.dtype), arithmetic.emit_map(wide, op, args))
+
+    def emit_shuffle(self, op: Op) -> None:
+        self.own(op.result, [vectors.shuffle(self, op, list(map(self.one, op.args)))])
+
+    def emit_any(self, op: Op) -> None:
+        self.own(op.result, [vectors.any_lane(self, self.one(op.args[0]), lanes_of(op.args[0].type))])
 
     def emit_dim(self, op: Op) -> None:
         array = View.of(self.get(op.args[0]))
@@ -317,19 +339,17 @@ class _Emitter(Assembler):
     def emit_load(self, op: Op) -> None:
         array = op.args[0]
         at = memory.address(self, op, View.of(self.get(array)), list(map(self.one, op.args[1:])))
-        self.own(op.result, [memory.load(self, at, array.dtype, self.tag(array))])
+        self.own(op.result, [memory.load(self, at, op.result.type, self.tag(array))])
 
     def emit_store(self, op: Op) -> None:
         array, value = op.args[0], self.one(op.args[-1])
         at = memory.address(self, op, View.of(self.get(array)), list(map(self.one, op.args[1:-1])))
-        if self.key(array) in self.aliases.boxed:
+        if self.key(array) in self.aliases.unboxed:
             memory.require_writeable(self, self.one(array))
         if op.kind == "increment":
-            addition = Op(
-                "map", [op.args[-1]] * 2, [op.args[-1].like()], {"name": "add", "reorder": "reorder" in op.attrs}
-            )
-            value = arithmetic.emit_map(self, addition, [memory.load(self, at, array.dtype, self.tag(array)), value])
-        memory.store(self, at, value, array.dtype, self.tag(array))
+            addition = Op("map", [op.args[-1]] * 2, [op.args[-1].like()], {**op.attrs, "name": "add"})
+            value = self.compute(addition, [memory.load(self, at, op.args[-1].type, self.tag(array)), value])
+        memory.store(self, at, value, op.args[-1].type, self.tag(array))
 
     emit_increment = emit_store
 
@@ -420,6 +440,9 @@ class _Emitter(Assembler):
         self.drop(returned)
 
     def emit_raise(self, op: Op) -> None:
+        if not op.args:
+            self.retry()
+            return self.fail()
         error = self.call_python(op.args[0], op.args[1:]) if isinstance(op.args[0], Constant) else op.args[0]
         self.call("void", "adjoint_raise", f"ptr {self.one(error)}", attributes="cold")
         self.fail()

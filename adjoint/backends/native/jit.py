@@ -38,6 +38,10 @@ def host() -> tuple[str, str, str, str]:
     return llvm.get_default_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), version
 
 
+def vector_bytes() -> int:
+    return 64 if "+avx512f" in host()[2] else 32
+
+
 @functools.cache
 def machine(level: int = 2) -> Any:
     llvm.initialize_native_target()
@@ -57,7 +61,7 @@ def parse(text: str, context: Any = None) -> Any:
 def optimised(text: str, target: Any = None) -> Any:
     context = llvm.create_context()
     module, options = parse(text, context), llvm.create_pipeline_tuning_options(speed_level=2)
-    options.loop_vectorization = options.slp_vectorization = True
+    options.loop_vectorization, options.slp_vectorization = False, True
     builder = llvm.create_pass_builder(target or machine(), options)
     builder.getModulePassManager().run(module, builder)
     if branches := lanes.bodies(function.name for function in module.functions):

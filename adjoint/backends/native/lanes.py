@@ -1,8 +1,8 @@
-"""Branches that do not keep a loop from vectorising.
+"""Branches inside elementary functions, for scalars and vectors alike.
 
-To the optimiser each is a call of a pure function, which has a variant for every width of vector. The bodies are
-inlined once it has finished. A vector takes a rare path if any of its lanes needs to, and the other lanes keep their
-results, so a result never depends on its neighbours.
+To the optimiser each is a call of a pure function, so that `sin` and `cos` of one argument share their work. The
+bodies are inlined once it has finished. A vector takes a rare path if any of its lanes needs to, and the other lanes
+keep their results, so a result never depends on its neighbours.
 """
 
 from __future__ import annotations
@@ -10,15 +10,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from adjoint.backends.native.assembler import Assembler
+from adjoint.backends.native.assembler import Assembler, widened
 
-_WIDTHS = (2, 4, 8, 16)
 _PURE = "nounwind willreturn memory(none)"
-_NAME = re.compile(r"lanes\.(\w+)\.(float|double)\.(\d+)")
-
-
-def _vector(type: str, width: int) -> str:
-    return type if width == 1 else f"<{width} x {type}>"
+_NAME = re.compile(r"lanes\.(\w+)\.(?:v(\d+))?f(32|64)")
 
 
 def choose(asm: Assembler, how: str, type: str, x: str, limit: str, computed: str) -> str:
@@ -27,23 +22,13 @@ def choose(asm: Assembler, how: str, type: str, x: str, limit: str, computed: st
     If `how` is "same", `computed` equals `x` below the limit, and scalar code need not wait for it.
     Otherwise `how` names the function of the C library that is applied to `x` above the limit.
     """
-    name, declarations = f"lanes.{how}.{type}", asm.module.declarations
-    variants = ",".join(f"_ZGV_LLVM_N{width}vvv_{name}.1({name}.{width})" for width in _WIDTHS)
-    for width in (1, *_WIDTHS):
-        vector = _vector(type, width)
-        signature = f"{vector} @{name}.{width}({vector}, {vector}, {vector})"
-        declarations[f"{name}.{width}"] = f"declare {signature} {_PURE} speculatable"
-    # Without a use, the variants would be dropped before the vectoriser looks for them.
-    kept = [f"ptr @{key}" for key in declarations if _NAME.fullmatch(key)]
-    declarations["used"] = (
-        f'@llvm.compiler.used = appending global [{len(kept)} x ptr] [{", ".join(kept)}], section "llvm.metadata"'
-    )
-    operands = ", ".join(f"{type} {operand}" for operand in (x, limit, computed))
-    return asm(f'call {type} @{name}.1({operands}) "vector-function-abi-variant"="{variants}"')
+    operands = (f"{type} {operand}" for operand in (x, limit, computed))
+    name = f"lanes.{how}.{'f64' if type == 'double' else 'f32'}"
+    return asm.call(type, name, *operands, attributes="willreturn memory(none) speculatable")
 
 
 def _body(name: str, how: str, scalar: str, width: int) -> str:
-    type, mask = _vector(scalar, width), _vector("i1", width)
+    type, mask = widened(scalar, width), widened("i1", width)
     suffix = f"v{width}" * (width > 1) + ("f64" if scalar == "double" else "f32")
     head = f"define available_externally {type} @{name}({type} %x, {type} %limit, {type} %computed) alwaysinline"
     if how == "same" and width > 1:
@@ -83,4 +68,4 @@ define internal {type} @far.{name}({type} %x) cold noinline {_PURE} {{
 def bodies(names: Iterable[str]) -> str:
     """The definitions of those functions among `names` that `choose` has declared."""
     found = filter(None, map(_NAME.fullmatch, names))
-    return "\n".join(_body(match[0], match[1], match[2], int(match[3])) for match in found)
+    return "\n".join(_body(m[0], m[1], "double" if m[3] == "64" else "float", int(m[2] or 1)) for m in found)

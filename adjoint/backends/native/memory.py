@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.backends.native.assembler import Assembler, parts_of, scalar_type, stored_type
+from adjoint.backends.native.assembler import Assembler, parts_of, scalar_type, stored_type, widened
 from adjoint.ir.nodes import Op
-from adjoint.ir.types import OBJECT, Array, Scalar, Type
+from adjoint.ir.types import OBJECT, Array, Scalar, Type, lanes_of
 
 # Where a buffer's data and kind, and a stack's top, end and base, are from the start of the header.
 DATA, KIND, TOP, END, BASE = 64, 24, 32, 40, 48
@@ -67,23 +67,31 @@ def _advance(asm: Assembler, data: str, index: str, stride: str, dtype: np.dtype
 
 def address(asm: Assembler, op: Op, array: View, indices: list[str]) -> str:
     """Where an element is. The axes in the attribute `inside` have indices that are known to be in range,
-    and `unit` says that the last stride is 1."""
+    and the axis `unit` has a stride of 1."""
     data, inside = array.data, op.attrs.get("inside", ())
-    strides = [*array.strides[:-1], "1"] if "unit" in op.attrs else array.strides
+    strides = ["1" if axis == op.attrs.get("unit") else stride for axis, stride in enumerate(array.strides)]
     for axis, (index, length, stride) in enumerate(zip(indices, array.shape, strides)):
         index = index if axis in inside else _position(asm, index, length, axis, "checked" in op.attrs)
         data = _advance(asm, data, index, stride, op.args[0].dtype)
     return data
 
 
-def load(asm: Assembler, at: str, dtype: np.dtype[Any], tag: str) -> str:
-    value = asm(f"load {stored_type(dtype)}, ptr {at}{tag}")
-    return asm(f"icmp ne i8 {value}, 0") if dtype.kind == "b" else value
+def load(asm: Assembler, at: str, type: Type, tag: str) -> str:
+    stored, place = _stored(type, at)
+    value = asm(f"load {stored}, {place}{tag}")
+    return asm(f"icmp ne {stored} {value}, zeroinitializer") if parts_of(type) != [stored] else value
 
 
-def store(asm: Assembler, at: str, value: str, dtype: np.dtype[Any], tag: str) -> None:
-    stored = asm(f"zext i1 {value} to i8") if dtype.kind == "b" else value
-    asm.do(f"store {stored_type(dtype)} {stored}, ptr {at}{tag}")
+def store(asm: Assembler, at: str, value: str, type: Type, tag: str) -> None:
+    [held], (stored, place) = parts_of(type), _stored(type, at)
+    value = value if held == stored else asm(f"zext {held} {value} to {stored}")
+    asm.do(f"store {stored} {value}, {place}{tag}")
+
+
+def _stored(type: Type, at: str) -> tuple[str, str]:
+    """A vector is aligned only as its elements are."""
+    assert isinstance(type, Scalar)
+    return widened(stored_type(type.dtype), lanes_of(type)), f"ptr {at}, align {type.dtype.alignment}"
 
 
 def require_writeable(asm: Assembler, owner: str) -> None:
@@ -161,7 +169,7 @@ def _index(asm: Assembler, op: Op, array: View, operands: list[str]) -> View:
 
 
 def item_size(type: Type) -> int:
-    return type.dtype.itemsize if isinstance(type, Scalar) else 8 * len(parts_of(type))
+    return type.dtype.itemsize * lanes_of(type) if isinstance(type, Scalar) else 8 * len(parts_of(type))
 
 
 def new_stack(asm: Assembler, item: Type) -> str:
@@ -210,7 +218,7 @@ def push(asm: Assembler, stack: str, type: Type, parts: list[str], key: Any, tag
         asm.require(asm.call("i1", "adjoint_charge", "ptr %run", f"ptr {parts[0]}"))
     at = reserve(asm, stack, str(item_size(type)), key)
     if isinstance(type, Scalar):
-        return store(asm, at, parts[0], type.dtype, tag)
+        return store(asm, at, parts[0], type, tag)
     for k, (kind, part) in enumerate(zip(parts_of(type), parts)):
         asm.do(f"store {kind} {part}, ptr {asm.offset(at, 8 * k)}{tag}")
 
@@ -218,5 +226,5 @@ def push(asm: Assembler, stack: str, type: Type, parts: list[str], key: Any, tag
 def pop(asm: Assembler, stack: str, type: Type, key: Any, tag: str) -> list[str]:
     at = release(asm, stack, str(item_size(type)), key)
     if isinstance(type, Scalar):
-        return [load(asm, at, type.dtype, tag)]
+        return [load(asm, at, type, tag)]
     return [asm(f"load {kind}, ptr {asm.offset(at, 8 * k)}{tag}") for k, kind in enumerate(parts_of(type))]

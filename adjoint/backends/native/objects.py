@@ -40,7 +40,7 @@ def box(asm: Assembler, type: Type, parts: list[str], weak: bool) -> str:
             halves = (f"double {asm(f'extractvalue {{double, double}} {value}, {k}')}" for k in (0, 1))
             return asm.call("ptr", "PyComplex_FromDoubles", *halves)
     cell = asm.scratch(stored_type(type.dtype))
-    memory.store(asm, cell, value, type.dtype, "")
+    memory.store(asm, cell, value, type, "")
     return asm.call("ptr", "PyArray_Scalar", f"ptr {cell}", dtype, "ptr null")
 
 

@@ -11,7 +11,9 @@ from adjoint.backends.native.assembler import Module
 from adjoint.backends.native.delegate import delegate
 from adjoint.backends.native.emit import emit_module
 from adjoint.backends.native.fuse import fuse
-from adjoint.backends.native.versioning import version_loops
+from adjoint.backends.native.loops.vectorise import Setting
+from adjoint.backends.native.loops.versioning import version_loops
+from adjoint.backends.native.speculation import is_worthwhile, speculate
 from adjoint.ir.nodes import Function, Value
 from adjoint.ir.types import OBJECT
 from adjoint.optimize.dead import remove_dead
@@ -28,18 +30,31 @@ def _aliases(function: Function, groups: Groups) -> Aliases:
     return Aliases(function, [*groups, visible])
 
 
-def _lower(function: Function, groups: Groups) -> Module:
+def _setting(function: Function, groups: Groups, speculative: bool) -> Setting:
+    aliases = _aliases(function, groups)
+    strided = (param for k, param in enumerate(function.params) if k not in function.contiguous)
+    exclusive = not any("parallel" in op.attrs for op in function.walk())
+    return Setting(aliases, {*aliases.unboxed, *map(aliases.of, strided)}, jit.vector_bytes(), speculative, exclusive)
+
+
+def _lower(function: Function, groups: Groups, careful: bool = False) -> Module:
+    """Unless it must be `careful`, a program may raise `Retry`, to have its careful version run instead."""
+    speculative = not careful and is_worthwhile(function, aliases := _aliases(function, groups))
+    if speculative:
+        speculate(function, aliases)
     delegate(function)
     fuse(function, _aliases(function, groups))
     simplify(function, memory=False)
     remove_dead(function)
-    version_loops(function)
+    version_loops(function, _setting(function, groups, speculative))
+    simplify(function, memory=False)
+    remove_dead(function)
     return emit_module(function, _aliases(function, groups))
 
 
-def compile_native(function: Function, groups: Groups) -> tuple[bytes, dict[str, Any]]:
+def compile_native(function: Function, groups: Groups, careful: bool = False) -> tuple[bytes, dict[str, Any]]:
     """What `jit.link` takes, for a flattened function, which this changes. Only parameters in `groups` may overlap."""
-    module = _lower(function, groups)
+    module = _lower(function, groups, careful)
     return jit.object_code(module.text()), {f"object.{number}": thing for number, thing in module.objects.values()}
 
 

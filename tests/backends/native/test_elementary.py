@@ -13,8 +13,10 @@ import pytest
 
 import adjoint as ad
 from adjoint.backends.native import elementary, jit
-from adjoint.backends.native.assembler import Assembler, Module, scalar_type
+from adjoint.backends.native.assembler import Assembler, Module, scalar_type, widened
+from adjoint.backends.native.vectors import Widened
 
+LANES = 4
 NAMES = sorted(elementary.FUNCTIONS)
 DTYPES = [np.dtype(np.float64), np.dtype(np.float32)]
 X86 = platform.machine() in ("x86_64", "AMD64")
@@ -23,21 +25,20 @@ PROCESSORS = ["host", *["x86-64"] * X86, *["haswell"] * (X86 and FEATURES["avx2"
 
 
 def loops(dtype):
-    """For each function, a loop that may be vectorised and one that may not."""
+    """For each function, a loop over vectors and one over scalars."""
     module, type = Module(), scalar_type(dtype)
-    scalar = module.node('!{!"llvm.loop.vectorize.width", i32 1}')
     for name in NAMES:
-        for kind, hint in (("vector", ""), ("scalar", f", {scalar}")):
-            asm = Assembler(module)
-            x = asm(f"load {type}, ptr {asm.offset('%x', '%i', type)}")
-            asm.do(f"store {type} {elementary.emit(asm, name, dtype, x)}, ptr {asm.offset('%y', '%i', type)}")
-            loop = module.node(f"distinct !{{!{len(module.metadata)}{hint}}}")
+        for kind, lanes in (("vector", LANES), ("scalar", 1)):
+            asm, held = Assembler(module), widened(type, lanes)
+            x = asm(f"load {held}, ptr {asm.offset('%x', '%i', type)}, align 4")
+            y = elementary.emit(Widened(asm, lanes) if lanes > 1 else asm, name, dtype, x)
+            asm.do(f"store {held} {y}, ptr {asm.offset('%y', '%i', type)}, align 4")
             module.definitions += [
                 f"define void @{kind}_{name}(ptr noalias %x, ptr noalias %y, i64 %n) {{",
                 "start:\n br label %body\nbody:\n %i = phi i64 [0, %start], [%next, %body]",
                 *asm.lines,
-                "%next = add i64 %i, 1\n %more = icmp slt i64 %next, %n",
-                f"br i1 %more, label %body, label %done, !llvm.loop {loop}\ndone:\n ret void\n}}",
+                f"%next = add i64 %i, {lanes}\n %more = icmp slt i64 %next, %n",
+                "br i1 %more, label %body, label %done\ndone:\n ret void\n}",
             ]
     return module.text()
 
@@ -56,10 +57,11 @@ def compiled(processor, dtype):
 
 
 def apply(processor, symbol, x):
+    count, x = len(x), np.resize(x, len(x) + -len(x) % LANES)
     y = np.empty_like(x)
     signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
     signature(compiled(processor, x.dtype)[0][symbol])(x.ctypes.data, y.ctypes.data, len(x))
-    return y
+    return y[:count]
 
 
 def near_right_angles(info):
@@ -112,9 +114,8 @@ class TestInlined:
         np.testing.assert_allclose(y, expected, rtol=4 * info.eps)
         assert (np.signbit(y) == np.signbit(expected))[numbers].all()
 
-    def test_vectorises_and_leaves_no_call_in_the_common_case(self, name, processor, dtype):
+    def test_leaves_no_call_in_the_common_case(self, name, processor, dtype):
         text = compiled(processor, dtype)[1][f"vector_{name}"]
-        assert re.search(r"store <\d+ x", text)
         assert not re.search(r"call [^@]*@(?!llvm\.|far\.)", text)
 
 

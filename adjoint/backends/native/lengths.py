@@ -1,0 +1,115 @@
+"""The lengths of arrays, written so that those which are surely equal are the same value."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from adjoint.ir.builder import Builder, integer
+from adjoint.ir.nodes import Block, Constant, Op, Value, identity, is_constant
+
+_SAME_SHAPE = "copy", "mirror", "part", "detach"
+
+
+def mismatch(first: int, second: int) -> ValueError:
+    return ValueError(f"operands could not be broadcast together: an axis has the lengths {first} and {second}")
+
+
+class Lengths(Builder):
+    """A builder that remembers the lengths it has asked for, as long as they are in scope."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.replaced: dict[Value, Value] = {}
+        self.shapes: dict[Value, list[Value]] = {}
+        self._known: ChainMap[Any, Value] = ChainMap()
+        # Lengths that are another's less a constant, but not below 0; and those that others were broadcast to.
+        self._trimmed: dict[Value, tuple[Value, int]] = {}
+        self._joined: dict[Value, frozenset[Any]] = {}
+
+    @contextmanager
+    def inside(self, block: Block) -> Iterator[Block]:
+        outer, self._known = self._known, self._known.new_child()
+        with super().inside(block):
+            yield block
+        self._known = outer
+
+    def resolve(self, value: Value) -> Value:
+        while value in self.replaced:
+            value = self.replaced[value]
+        return value
+
+    def dim(self, array: Value, axis: int) -> Value:
+        if array in self.shapes:
+            return self.shapes[array][axis]
+        if (array, axis) not in self._known:
+            derived = self._derive(array.op, axis) if array.op else None
+            self._known[array, axis] = derived or super().dim(array, axis)
+        return self._known[array, axis]
+
+    def _derive(self, op: Op, axis: int) -> Value | None:
+        if op.kind in ("alloc", "reshape", "broadcast", "sum_to"):
+            return self.resolve(op.args[axis + (op.kind != "alloc")])
+        if op.kind == "transpose" or op.kind in _SAME_SHAPE:
+            return self.dim(op.args[0], op.attrs["axes"][axis] if op.kind == "transpose" else axis)
+        if op.kind != "view":
+            return None
+        operands, source = iter(op.args[1:]), 0
+        for entry in op.attrs["index"]:
+            bounds = [next(operands) if given else None for given in ((True,) if entry == "i" else entry or ())]
+            if entry != "i" and not axis:
+                return integer(1) if entry is None else self._slice(self.dim(op.args[0], source), *bounds)
+            axis, source = axis - (entry != "i"), source + (entry is not None)
+        return self.dim(op.args[0], source + axis)
+
+    def _slice(self, length: Value, *bounds: Value | None) -> Value | None:
+        if not all(bound is None or isinstance(bound, Constant) for bound in bounds):
+            return None
+        start, stop, step = (getattr(bound, "value", None) for bound in bounds)
+        if isinstance(length, Constant) and step != 0:
+            return integer(len(range(length.value)[start:stop:step]))
+        if step not in (None, 1) or not 0 <= (start or 0) < 2**31 or stop is not None and not -(2**31) < stop < 0:
+            return None
+        whole, cut = self._trimmed.get(length, (length, 0))
+        if not (cut := cut + (start or 0) - (stop or 0)):
+            return length
+        if ("trim", whole, cut) not in self._known:
+            trimmed = self._known["trim", whole, cut] = self.map("maximum", self.map("subtract", whole, cut), 0)
+            self._trimmed[trimmed] = whole, cut
+        return self._known["trim", whole, cut]
+
+    def _parts(self, length: Value) -> frozenset[Any]:
+        return self._joined.get(length) or frozenset([] if is_constant(length, 1) else [identity(length)])
+
+    def _join(self, a: Value, b: Value) -> Value:
+        parts = self._parts(a) | self._parts(b)
+        for length in (a, b):
+            if parts == self._parts(length) or isinstance(length, Constant) and length.value != 1:
+                return length
+        if parts not in self._known:
+            self._known[parts] = self.map("where", self.map("equal", a, 1), b, a)
+            self._joined[self._known[parts]] = parts
+        return self._known[parts]
+
+    def common_shape(self, shapes: Sequence[list[Value]], checked: bool) -> list[Value]:
+        result = max(shapes, key=len).copy()
+        for shape in shapes:
+            for k, length in enumerate(shape, len(result) - len(shape)):
+                result[k] = self._join(result[k], length)
+        for shape in shapes if checked else ():
+            self.require_fit(shape, result)
+        return result
+
+    def require_fit(self, shape: Sequence[Value], wanted: Sequence[Value]) -> None:
+        for length, target in zip(shape[::-1], wanted[::-1]):
+            key = "fits", identity(length), identity(target)
+            if key[1] != key[2] and not is_constant(length, 1) and key not in self._known:
+                fits = self.map("bitwise_or", self.map("equal", length, target), self.map("equal", length, 1))
+                self.require(fits, mismatch, target, length)
+                self._known[key] = fits
+
+
+def is_same_shape(a: Sequence[Value], b: Sequence[Value]) -> bool:
+    return list(map(identity, a)) == list(map(identity, b))

@@ -1,0 +1,136 @@
+"""Integers that change by the same amount on each trip of a loop, and so are extreme on the first and last."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+
+from adjoint.ir.builder import Builder, integer
+from adjoint.ir.nodes import Block, Constant, Value
+from adjoint.ir.rewrite import definitions
+from adjoint.ir.types import INT
+
+# With fewer trips than the first and steps below the second, no index wraps around between the ends of a loop.
+MOST_TRIPS, STEEPEST = 2**32, 2**30
+
+
+@dataclass(frozen=True, slots=True)
+class Linear:
+    """A sum of multiples of values that the loop does not change, and a constant."""
+
+    terms: tuple[tuple[Value, int], ...] = ()
+    constant: int = 0
+
+    def __add__(self, other: Linear) -> Linear:
+        terms = Counter(dict(self.terms))
+        terms.update(dict(other.terms))
+        kept = sorted(((value, k) for value, k in terms.items() if k), key=lambda term: term[0].serial)
+        return Linear(tuple(kept), self.constant + other.constant)
+
+    def __mul__(self, factor: int) -> Linear:
+        return Linear(tuple((value, k * factor) for value, k in self.terms if factor), self.constant * factor)
+
+    @property
+    def known(self) -> int | None:
+        return None if self.terms else self.constant
+
+    @property
+    def is_small(self) -> bool:
+        return all(abs(k) < STEEPEST for k in (self.constant, *(k for _, k in self.terms)))
+
+
+def atom(value: Value) -> Linear:
+    return Linear((), value.value) if isinstance(value, Constant) else Linear(((value, 1),))
+
+
+@dataclass(frozen=True, slots=True)
+class Affine:
+    """`first + slope * trip`."""
+
+    first: Linear
+    slope: Linear = Linear()
+
+    def offset_from(self, other: Affine) -> int | None:
+        """By how much this is larger on every trip, if that is known."""
+        same = self.slope == other.slope and self.first.terms == other.first.terms
+        return self.first.constant - other.first.constant if same else None
+
+
+class Forms:
+    """The affine forms in the body of a loop that counts from 0. What they need is computed by `before`."""
+
+    def __init__(self, before: Builder, body: Block, trips: Value) -> None:
+        self.before, self.trips, self.inner = before, trips, set(definitions(body))
+        self._forms: dict[Value, Affine | None] = {body.params[0]: Affine(Linear(), Linear((), 1))}
+        self._values: dict[Linear, Value] = {}
+        self._atoms: dict[tuple[object, ...], Linear] = {}
+
+    def of(self, value: Value) -> Affine | None:
+        if value not in self._forms:
+            found = self._derive(value) if value.type == INT else None
+            if found is None or not (found.first.is_small and found.slope.is_small):
+                small = value.type == INT and atom(value).is_small
+                found = Affine(atom(value)) if small and value not in self.inner else None
+            self._forms[value] = found
+        return self._forms[value]
+
+    def _derive(self, value: Value) -> Affine | None:
+        op = value.op
+        if op is None or op.kind != "map" or "function" in op.attrs:
+            return None
+        if value not in self.inner and not (op.name in ("add", "subtract") and isinstance(op.args[1], Constant)):
+            return None
+        forms = [form for arg in op.args if (form := self.of(arg))]
+        if len(forms) < len(op.args):
+            return None
+        a, b = forms[0], forms[-1]
+        if op.name in ("add", "subtract"):
+            sign = 1 if op.name == "add" else -1
+            return Affine(a.first + b.first * sign, a.slope + b.slope * sign)
+        if op.name == "negative":
+            return Affine(a.first * -1, a.slope * -1)
+        if op.name == "multiply" and 0 in (a.slope.known, b.slope.known):
+            a, b = (a, b) if b.slope.known == 0 else (b, a)
+            return Affine(self._product(a.first, b.first), self._product(a.slope, b.first))
+        if all(form.slope.known == 0 for form in forms):
+            return Affine(self._apply(op.name, *(form.first for form in forms)))
+        return None
+
+    def _product(self, a: Linear, b: Linear) -> Linear:
+        if a.known is not None or b.known is not None:
+            return b * a.constant if a.known is not None else a * b.constant
+        # Multiplied out, (i + 1) * n + 1 and (i + 1) * n are plainly neighbours.
+        return self._apply("multiply", Linear(a.terms), b) + b * a.constant
+
+    def _apply(self, name: str, *args: Linear) -> Linear:
+        if (name, *args) not in self._atoms:
+            self._atoms[name, *args] = atom(self.before.map(name, *map(self.value, args)))
+        return self._atoms[name, *args]
+
+    def value(self, linear: Linear) -> Value:
+        if not linear.terms:
+            return integer(linear.constant)
+        if linear not in self._values:
+            (last, k), rest = linear.terms[-1], Linear(linear.terms[:-1])
+            if linear.constant:
+                found = self.before.map("add", self.value(Linear(linear.terms)), linear.constant)
+            else:
+                found = last if k == 1 else self.before.map("multiply", last, k)
+                found = self.before.map("add", self.value(rest), found) if rest.terms else found
+            self._values[linear] = found
+        return self._values[linear]
+
+    def ends(self, form: Affine) -> tuple[Value, Value]:
+        """The lowest and the highest value, if there is a trip."""
+        first = self.value(form.first)
+        last = self.value(form.first + self._product(form.slope, atom(self.trips) + Linear((), -1)))
+        if form.slope.known is None:
+            return self.before.map("minimum", first, last), self.before.map("maximum", first, last)
+        return (first, last) if form.slope.constant >= 0 else (last, first)
+
+    def at(self, builder: Builder, form: Affine, trip: Value) -> Value:
+        """The value on one trip, which must be known not to wrap around."""
+        value = self.value(Linear(form.first.terms))
+        if form.slope.known != 0:
+            value = builder.map("add", value, builder.map("multiply", trip, self.value(form.slope), small=True))
+        return builder.map("add", value, form.first.constant) if form.first.constant else value
