@@ -16,7 +16,7 @@ from adjoint.dispatch import Specialisation
 from adjoint.errors import ActivityError
 from adjoint.ir.rewrite import operands
 
-_C_TYPES = {"double": ctypes.c_double, "i64": ctypes.c_int64}
+_C_TYPES: dict[str, Any] = {"double": ctypes.c_double, "i64": ctypes.c_int64}
 
 
 class EntryPoint:
@@ -29,7 +29,8 @@ class EntryPoint:
 
     arguments: tuple[Any, ...]
     result: Any
-    # A call is `target(*operands)`, with each `Argument` replaced.
+    checked: Callable[..., Any]
+    # From compiled code, a call is `target(*operands)`, with each `Argument` replaced.
     target: Callable[..., Any]
     operands: list[Any]
     address: int
@@ -38,7 +39,7 @@ class EntryPoint:
     def __call__(self, *args: Any) -> Any:
         if len(args) != len(self.arguments):
             raise TypeError(f"this entry point takes {len(self.arguments)} arguments, not {len(args)}")
-        return self.target(*(args[o.position] if isinstance(o, Argument) else o for o in self.operands))
+        return self.checked(*args)
 
     @functools.cached_property
     def packed(self) -> Any:
@@ -69,7 +70,7 @@ def entry_point(derivative: Any, examples: Sequence[Any]) -> EntryPoint:
     signature = {name: getattr(prototype, name) for name in ("_argtypes_", "_restype_", "_flags_")}
     entry: EntryPoint = type("EntryPoint", (EntryPoint, prototype), signature)(address)
     entry.arguments, entry.result, entry.target, entry.operands = arguments, result, target, given
-    entry.address, entry.ctypes = address, prototype(address)
+    entry.checked, entry.address, entry.ctypes = checked, address, prototype(address)
     if importlib.util.find_spec("numba"):
         from adjoint.api.numba_calls import register
 
@@ -120,9 +121,17 @@ def _type_of(result: Any) -> Any:
     return (result.dtype.name, result.ndim) if isinstance(result, np.ndarray) else type(result).__name__
 
 
+def _like(example: Any, value: Any) -> Any:
+    if isinstance(example, np.ndarray):
+        return value
+    if _is_integer(example) and not _is_integer(value):
+        raise TypeError(f"this entry point was made for an integer here, not for {value!r}")
+    return type(example)(value)
+
+
 def _call_checked(derivative: Any, arguments: tuple[Any, ...], expected: Any, *args: Any) -> Any:
     """The caller has been compiled for the types of the example's result."""
-    result = _conform(derivative(*[a if isinstance(e, np.ndarray) else type(e)(a) for a, e in zip(args, arguments)]))
+    result = _conform(derivative(*[_like(example, arg) for example, arg in zip(arguments, args)]))
     if _type_of(result) != _type_of(expected):
         raise TypeError(f"the result is {_type_of(result)}, and the entry point was made for {_type_of(expected)}")
     return result

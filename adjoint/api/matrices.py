@@ -231,7 +231,7 @@ def _init_derivative(self: Any, function: Any, backend: str) -> None:
 
 @implements(HessianProduct.__call__)
 def _call_product(self: Any, x: Any, v: Any, /, *args: Any, **kwargs: Any) -> Any:
-    gradient = Gradient(self.function, 0, False, False, self.backend)
+    gradient: Any = Gradient(self.function, 0, False, False, self.backend)
     return jvp(lambda point: gradient(point, *args, **kwargs), (x,), (v,))[1]
 
 

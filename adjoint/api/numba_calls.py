@@ -61,7 +61,10 @@ def register(entry: Any) -> None:
 
 def _lower(entry: Any, context: Any, builder: Any, signature: Any, args: Any) -> Any:
     python = context.get_python_api(builder)
-    environment, state = context.get_env_manager(builder), python.gil_ensure()
+    state = python.gil_ensure()
+    # Only arrays need an environment, which a `numba.cfunc` lacks.
+    has_arrays = any(isinstance(type, types.Array) for type in signature.args)
+    environment = context.get_env_manager(builder) if has_arrays else None
 
     def constant(thing: Any) -> Any:
         return context.add_dynamic_addr(builder, id(thing), info="adjoint entry point")

@@ -41,7 +41,7 @@ def derivative_of(
         wanted = positions if len(positions) > 1 else positions[0]
         return adjoint.value_and_grad(function, wanted, has_aux=has_aux, backend=backend), args
     tangents = tuple(copy.deepcopy(as_float(arg)) if k in positions else None for k, arg in enumerate(args))
-    derivative = adjoint.differentiable(adjoint.jvp, backend=backend)
+    derivative: Any = adjoint.differentiable(adjoint.jvp, backend=backend)
     derivative.__name__ = f"{getattr(function, '__name__', 'function')}_jvp"
     return derivative, [function, tuple(args), tangents]
 

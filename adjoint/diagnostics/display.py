@@ -129,7 +129,8 @@ def _shown(text: str, wanted: list[int]) -> list[list[int]]:
 
 def _excerpt(file: str, lines: list[Line], report: Report | None, links: dict[Place, int], remarks: bool) -> str:
     text, by_number = "".join(linecache.getlines(file)), {line.position.line: line for line in lines}
-    tokens, rows = _tokenise(text), []
+    tokens = _tokenise(text)
+    rows: list[str] = []
     for numbers in _shown(text, list(by_number)):
         inside = [by_number[number] for number in numbers if number in by_number]
         # A name has its first mark until a line gives it another.

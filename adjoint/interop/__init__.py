@@ -26,7 +26,7 @@ def to_jax(f: Callable[..., Any], *, result: Any = None, backend: str = "auto") 
     """`f` as a function of JAX arrays, for `jit`, `vmap`, and derivatives of any order in both modes.
 
     Like any JAX function, `f` must be pure; it may write to its arguments, which are copies. JAX needs the result's
-    shape in advance, so `f` is run once on made-up arrays. To avoid that, give `result`: a `jax.ShapeDtypeStruct` or
+    shape in advance, so `f` is first run on made-up arrays. To avoid that, give `result`: a `jax.ShapeDtypeStruct` or
     an array like each of those that `f` returns, or a function of `f`'s arguments that gives them.
     """
     require("jax", extra="jax")

@@ -6,6 +6,8 @@ its framework as it does the user's function, which gives derivatives of any ord
 
 from __future__ import annotations
 
+import functools
+from collections import OrderedDict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -26,7 +28,7 @@ class Slot:
 
 
 def _map(change: Callable[[Any], Any], tree: Any) -> Any:
-    if type(tree) is dict:
+    if type(tree) is dict or type(tree) is OrderedDict:
         return {key: _map(change, item) for key, item in tree.items()}
     if type(tree) is list:
         return [_map(change, item) for item in tree]
@@ -47,6 +49,15 @@ def split(tree: Any, classes: Any) -> tuple[Any, list[Any]]:
         return Slot(str(len(leaves) - 1))
 
     return _map(take, tree), leaves
+
+
+def split_arguments(args: tuple[Any, ...], kwargs: dict[str, Any], classes: Any) -> tuple[Any, list[Any]]:
+    """Like `split`, but an instance that is left behind in another object would lose its derivative."""
+    template, leaves = split((args, kwargs), classes)
+    for other in split(template, object)[1]:
+        if split(list(getattr(other, "__dict__", {}).values()), classes)[1] and not isinstance(other, type):
+            raise TypeError(f"pass the arrays of this {type(other).__name__} in a tuple, named tuple, list or dict")
+    return template, leaves
 
 
 def split_result(result: Any) -> tuple[Any, list[Any]]:
@@ -95,13 +106,19 @@ class Call:
             key: np.copy(leaf) if isinstance(leaf, np.ndarray) else leaf for key, leaf in (fixed | varied).items()
         }
         args, kwargs = fill(self.template, copies)
-        return self.function(*args, **kwargs)
+        # A function that returns 0 on one branch and a float on another needs one dtype for both.
+        return _map(lambda leaf: float(leaf) if type(leaf) is int else leaf, self.function(*args, **kwargs))
 
     def evaluate(self, leaves: Sequence[Any]) -> Any:
-        return ad.differentiable(self, backend=self.backend)(keyed(leaves), {})
+        return _compiled(self.backend)(self, keyed(leaves), {})
 
     def vjp(self, fixed: Leaves, varied: Leaves) -> tuple[Any, Any]:
         return ad.vjp(lambda given: self(fixed, given), varied, backend=self.backend)
+
+
+@functools.cache
+def _compiled(backend: str) -> Callable[..., Any]:
+    return ad.differentiable(Call.__call__, backend=backend)
 
 
 def pull_back(call: Call, fixed: Leaves, varied: Leaves, cotangent: Any) -> tuple[Any, Leaves]:

@@ -29,7 +29,8 @@ class _Operation:
 
     def __call__(self, *arrays: Any) -> list[Any]:
         value = self.call.evaluate([calls.as_argument(array) for array in arrays])
-        found = [np.asarray(leaf, like.dtype) for leaf, like in zip(pick(self.result, value), self.outputs)]
+        pairs = zip(pick(self.result, value), self.outputs)
+        found = [np.asarray(leaf).astype(like.dtype, casting="same_kind") for leaf, like in pairs]
         if (shapes := [array.shape for array in found]) != (expected := [like.shape for like in self.outputs]):
             raise TypeError(f"the result has the shapes {shapes}, but JAX expects {expected}; pass to_jax `result=`")
         return found
@@ -40,15 +41,14 @@ class _Operation:
 
 def apply(function: Any, backend: str, result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     template, arrays = split((args, kwargs), jax.Array | np.ndarray)
-    if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(template)):
-        raise TypeError("to_jax finds arrays in tuples, named tuples, lists and dicts, but in no other pytree")
+    calls.split_arguments(args, kwargs, jax.Array)
     call, arrays = Call(function, template, backend), [jnp.asarray(array) for array in arrays]
     if result is None:
         result = _trial(call, arrays)
         if not any(isinstance(array, jax.core.Tracer) for array in arrays):
             template, leaves = calls.split_result(result)
             return fill(template, keyed([jnp.asarray(leaf) for leaf in leaves]))
-        calls.split_result(result)
+        calls.require_repeatable(calls.split_result(result)[1], calls.split_result(_trial(call, arrays))[1])
     elif callable(result):
         result = result(*args, **kwargs)
     return _bind(call, arrays, result)

@@ -26,7 +26,7 @@ class _Run:
 
 
 def apply(function: Callable[..., Any], backend: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    template, tensors = split((args, kwargs), torch.Tensor)
+    template, tensors = calls.split_arguments(args, kwargs, torch.Tensor)
     call = Call(function, template, backend)
     varied = tuple(k for k, tensor in enumerate(tensors) if tensor.requires_grad and torch.is_grad_enabled())
     return _start(_Run(call.evaluate, call, varied), tensors)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import adjoint as ad
 from adjoint.interop import to_jax
 
 jax = pytest.importorskip("jax")
@@ -63,3 +64,13 @@ def test_a_function_that_refuses_made_up_arguments():
     assert jax.jit(to_jax(f, result=lambda x: x, backend="python"))(X).tolist() == [1.0, 4.0, 9.0]
     with pytest.raises(TypeError, match="shapes"):
         to_jax(f, result=0.0, backend="python")(X)
+
+
+def test_a_branch_that_returns_an_integer():
+    assert jax.jit(jax.value_and_grad(to_jax(lambda a: 0 if a < 1 else a * a, backend="python")))(2.5) == (6.25, 5.0)
+
+
+def test_a_random_function_is_refused():
+    rng = np.random.default_rng(0)
+    with pytest.raises(ad.UnsupportedError, match="second run"):
+        jax.grad(to_jax(lambda a: a * rng.normal(), backend="python"))(1.0)

@@ -1,4 +1,5 @@
 import collections
+import types
 
 import numpy as np
 import pytest
@@ -58,3 +59,8 @@ def test_a_random_function_runs_once_or_is_refused():
     assert torch.autograd.grad(y, x)[0].item() == y.item()
     with pytest.raises(ad.UnsupportedError, match="second run"):
         torch.autograd.grad(f(x), x, create_graph=True)
+
+
+def test_a_tensor_inside_an_object_is_refused():
+    with pytest.raises(TypeError, match="SimpleNamespace"):
+        to_torch(lambda p: p.x)(types.SimpleNamespace(x=leaf(1.0)))
