@@ -1,0 +1,10 @@
+"""Solvers for ordinary and stochastic differential equations.
+
+They are ordinary Python, which adjoint differentiates and compiles together with the user's functions.
+"""
+
+from adjoint.diffeq.model import SolverError
+from adjoint.diffeq.ode import odeint
+from adjoint.diffeq.sde import sdeint
+
+__all__ = ["SolverError", "odeint", "sdeint"]

@@ -1,0 +1,75 @@
+"""The three ways to differentiate a solve.
+
+`direct` and `checkpoint` differentiate the solver's own loop. `backsolve` keeps nothing of it: it solves backwards
+from each output, and differentiates each step at the state that it finds there.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+import adjoint as ad
+from adjoint.diffeq.model import Model
+from adjoint.diffeq.steps import taped
+
+
+def solve(solver: Any, model: Model, y0: Any, ts: Any, adjoint: str) -> Any:
+    if adjoint == "backsolve":
+        timed = ad.is_active(ts)
+        if timed and model.diffusion is not None:
+            raise ad.UnsupportedError(
+                'adjoint="backsolve" has no derivative for the times of a stochastic equation',
+                'Use adjoint="checkpoint", or wrap ts in adjoint.stop_gradient.',
+            )
+        ys = _backsolved(model, y0, ts, solver=solver, timed=timed)
+    elif adjoint == "checkpoint" or adjoint == "direct":
+        ys, _ = solver.solve(model, y0, ts, ad.checkpointed if adjoint == "checkpoint" else taped)
+    else:
+        raise ValueError(f"adjoint must be 'direct', 'checkpoint' or 'backsolve', not {adjoint!r}")
+    return ys.reshape((len(ts), *model.shape))
+
+
+@ad.custom_vjp(lambda value, cotangent: (0.0, cotangent), lambda cotangent, _: (cotangent, None))
+def _seed(value: Any, cotangent: Any) -> float:
+    """A number whose gradient for a structure is `cotangent`. With it, `grad` pulls back any cotangent."""
+    return 0.0
+
+
+def _pull_back(function: Any, model: Model, state: Any, d_model: Any, d_result: Any) -> Any:
+    """The cotangents of the arguments of `function(model, state)`; that of the model is added to `d_model`."""
+    return ad.grad(lambda m, s: _seed((m, function(m, s)), (d_model, d_result)), (0, 1))(model, state)
+
+
+def _forward(model: Model, y0: Any, ts: Any, *, solver: Any, timed: bool) -> Any:
+    ys, state = solver.solve(model, y0, ts, taped)
+    return ys, (solver, timed, model, ts, ys, state)
+
+
+def _reverse(saved: Any, d_ys: Any) -> Any:
+    solver, timed, model, ts, ys, state = saved
+    method = solver.method
+    d_model, d_state = ad.grad(lambda model, state: 0.0, (0, 1))(model, state)
+    for k in range(len(ts) - 1, 0, -1):
+        state, d_state = (ys[k].copy(), *state[1:]), (d_state[0] + d_ys[k], *d_state[1:])
+        for number, t, h, before in solver.retrace(model, ts, k, state):
+            d_model, d_state = _pull_back(lambda m, s: method.step(m, number, t, h, s), model, before, d_model, d_state)
+            state = before
+    d_model, d_y0 = _pull_back(lambda m, y: method.start(m, float(ts[0]), y), model, ys[0].copy(), d_model, d_state)
+    d_ts = np.zeros(len(ts))
+    if timed:
+        for k in range(len(ts)):
+            d_ts[k] = np.vdot(d_ys[k] if k else -d_y0, model.slope(float(ts[k]), ys[k].copy())).real
+    return d_model, d_y0 + d_ys[0], d_ts
+
+
+def _tangent(args: Any, tangents: Any, *, solver: Any, timed: bool) -> Any:
+    """Forward mode needs no memory, and so has nothing to gain from solving backwards."""
+    return ad.jvp(lambda model, y0, ts: solver.solve(model, y0, ts, taped)[0], args, tangents)
+
+
+@ad.custom_jvp(_tangent)
+@ad.custom_vjp(_forward, _reverse)
+def _backsolved(model: Model, y0: Any, ts: Any, *, solver: Any, timed: bool) -> Any:
+    return solver.solve(model, y0, ts, taped)[0]
