@@ -11,6 +11,7 @@ import contextlib
 import contextvars
 import gc
 import types
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -217,7 +218,7 @@ def reachable(roots: Iterable[Any]) -> Iterator[Any]:
     """Everything that code could get at from these objects, through the globals that their functions name too."""
     pending, seen = list(roots), {}
     while pending:
-        thing = pending.pop()
+        thing = _strong(pending.pop())
         if id(thing) in seen or isinstance(thing, types.ModuleType | Shadows):
             continue
         seen[id(thing)] = thing
@@ -235,6 +236,16 @@ def reachable(roots: Iterable[Any]) -> Iterator[Any]:
             pending += thing.flat if thing.dtype == object else []
         elif not isinstance(thing, str | int | float):
             pending += gc.get_referents(thing)
+
+
+def _strong(thing: Any) -> Any:
+    """What a weak reference or proxy leads to, or None if that is gone. Anything else stands for itself."""
+    if type(thing) is weakref.ref:
+        return thing()
+    try:
+        return getattr(thing.__repr__, "__self__", None) if type(thing) in weakref.ProxyTypes else thing
+    except ReferenceError:
+        return None
 
 
 def _names(code: types.CodeType) -> set[str]:

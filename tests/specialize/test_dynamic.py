@@ -1,5 +1,7 @@
 """Derivatives through operations whose types only the run can tell."""
 
+import weakref
+
 import numpy as np
 import pytest
 from transform.oracles import check_first_order, check_pullback, check_second_order
@@ -118,3 +120,24 @@ def test_hessian_through_dynamic_operations():
         return unknown(x[0] * x[1]) * x[1]
 
     np.testing.assert_array_equal(ad.hessian(energy)(np.array([2.0, 3.0])), [[0, 6], [6, 4]])
+
+
+class Node:
+    def __init__(self, value):
+        self.value = value
+
+
+def test_a_dead_weak_proxy_is_passed_over():
+    holder = Node(weakref.proxy(Node(1.0)))
+    assert ad.grad(lambda x: x * len(weakref.getweakrefs(holder) + [holder]))(2.0) == 1.0
+
+
+def test_a_derivative_behind_a_weak_reference_is_not_lost():
+    def f(x):
+        node = Node(None)
+        reference = weakref.ref(node)
+        node.value = x
+        return x * reference().value
+
+    with pytest.raises(ad.UnsupportedError):
+        ad.grad(f)(3.0)
