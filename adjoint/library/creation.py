@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import numpy as np
 
 from adjoint.library import intrinsics
+from adjoint.library.array_objects import Flat
 from adjoint.library.registry import implements
 
 
 def as_shape(shape: Any) -> tuple[int, ...]:
     if isinstance(shape, np.ndarray) and shape.ndim:
-        intrinsics.decline()
+        return tuple(int(shape[k]) for k in range(intrinsics.static(_length(shape))))
     return tuple(shape) if isinstance(shape, (tuple, list)) else (shape,)
+
+
+def _length(array: Any) -> int:
+    length = intrinsics.known_length(array, 0)
+    if length is None:
+        intrinsics.decline()
+    return length
 
 
 def _in_order(a: Any, order: Any) -> Any:
@@ -105,6 +114,8 @@ def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -
         return array(a, dtype, copy=copy, order=order or "K")
     if order is not None:
         return _in_order(asarray(a, dtype), order)
+    if isinstance(a, Flat):
+        return asarray(a.array.flatten(), dtype)
     if isinstance(a, (tuple, list, range)):
         if not isinstance(a, range) and not intrinsics.is_static(len(a)):
             intrinsics.decline()
@@ -112,7 +123,7 @@ def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -
         _fill(result, a)
         return result
     if not intrinsics.is_typed(a):
-        intrinsics.decline()
+        return asarray(intrinsics.call_special(a, "__array__"), dtype)
     if isinstance(a, np.ndarray):
         return a if dtype is None else intrinsics.cast(a, np.dtype(dtype))
     result = empty((), np.result_type(a) if dtype is None else dtype)
@@ -123,9 +134,9 @@ def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -
 @implements(np.array)
 def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0) -> Any:
     copy = None if copy is np._CopyMode.IF_NEEDED else copy
-    if copy is not None and copy is not True:
-        intrinsics.decline()
     result, rank = asarray(object, dtype), intrinsics.static(ndmin)
+    if copy is not None and copy is not True and (copy is not False or result is not object or order != "K"):
+        intrinsics.decline()
     result = duplicate(result, order) if copy and isinstance(object, np.ndarray) else _in_order(result, order)
     return result[(None,) * (rank - result.ndim)] if rank > result.ndim else result
 
@@ -147,7 +158,9 @@ implements(np.ndarray.copy)(lambda self, order="C": duplicate(self, order) if is
 
 
 @implements(np.ndarray.astype)
-def astype(self: Any, dtype: Any, order: str = "K", *, copy: bool = True) -> Any:
+def astype(self: Any, dtype: Any, order: str = "K", casting: Any = "unsafe", *, copy: bool = True) -> Any:
+    if not np.can_cast(self.dtype, np.dtype(dtype), casting):
+        raise TypeError(f"Cannot cast array data according to the rule {casting!r}")
     if not isinstance(self, np.ndarray):
         return intrinsics.cast(self, np.dtype(dtype))
     if copy and self.dtype == np.dtype(dtype):
@@ -171,10 +184,10 @@ def fill(self: Any, value: Any) -> None:
 
 
 @implements(np.copyto)
-def copyto(dst: Any, src: Any, *, where: Any = True) -> None:
+def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     src = src if intrinsics.is_typed(src) else asarray(src)
-    if not np.can_cast(np.result_type(src, dst.dtype), dst.dtype, "same_kind"):
-        raise TypeError("Cannot cast the source to the destination according to the rule 'same_kind'")
+    if not np.can_cast(np.result_type(src, dst.dtype), dst.dtype, casting):
+        raise TypeError(f"Cannot cast the source to the destination according to the rule {casting!r}")
     dst[...] = src if where is True else np.where(where, intrinsics.cast(src, dst.dtype), dst)
 
 
@@ -190,7 +203,12 @@ def item(self: Any, *index: Any) -> Any:
 implements(np.ndarray.tolist)(lambda self: [row.tolist() for row in self] if self.ndim else item(self))
 
 
-implements(np.fromiter)(lambda iter, dtype: array(list(iter), dtype))
+@implements(np.fromiter)
+def fromiter(iter: Any, dtype: Any, count: int = -1) -> Any:
+    result = array(list(iter if count < 0 else itertools.islice(iter, count)), dtype)
+    if len(result) < count:
+        raise ValueError("iterator too short")
+    return result
 
 
 @implements(np.arange)

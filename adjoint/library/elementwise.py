@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.ir.kinds import Role
 from adjoint.library import intrinsics
-from adjoint.library.registry import implements
+from adjoint.library.registry import implements, typed_call
 
 
 def operand(x: Any) -> Any:
@@ -33,6 +34,11 @@ def constant(x: Any) -> Any:
     return intrinsics.elementwise("stop_gradient", np.result_type(x), x)
 
 
+def variation(x: Any) -> Any:
+    """Zero, with the derivatives of `x`."""
+    return select(np.isfinite(x), x - constant(x), 0)
+
+
 def inexact(a: Any) -> Any:
     """An array, with integers and booleans as float64."""
     a = np.asarray(a)
@@ -47,10 +53,19 @@ def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
 
 
 @implements(np.clip, np.ndarray.clip)
-def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> Any:
+def clip(
+    a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None, **options: Any
+) -> Any:
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
     raised = np.positive(a) if low is None else np.maximum(a, low)
-    return np.positive(raised, out=out) if high is None else np.minimum(raised, high, out=out)
+    return np.positive(raised, out, **options) if high is None else np.minimum(raised, high, out, **options)
+
+
+def _exponent(x: Any) -> Any:
+    return np.frexp(x)[1]
+
+
+typed_call(Role.DISCARDS, _exponent)
 
 
 def _part(z: Any, imag: bool) -> Any:
@@ -75,17 +90,25 @@ implements(np.fmax)(lambda x, y: np.where(np.isnan(x), y, np.where(np.isnan(y), 
 implements(np.fmin)(lambda x, y: np.where(np.isnan(x), y, np.where(np.isnan(y), x, np.minimum(x, y)))[()])
 implements(np.divmod)(lambda x, y: (np.floor_divide(x, y), np.remainder(x, y)))
 implements(np.modf)(lambda x: (select(np.isinf(x), 0, np.fmod(x, 1.0)), np.trunc(x * 1.0)))
+implements(np.frexp)(lambda x: (np.ldexp(x, -_exponent(x)), _exponent(x)))
 implements(np.logical_not)(lambda x: np.equal(x, 0))
 implements(np.logical_and)(lambda x, y: np.not_equal(x, 0) & np.not_equal(y, 0))
 implements(np.logical_or)(lambda x, y: np.not_equal(x, 0) | np.not_equal(y, 0))
+implements(np.sign)(lambda x: _sign(x))
 implements(np.logical_xor)(lambda x, y: np.not_equal(x, 0) ^ np.not_equal(y, 0))
+
+
+def _sign(x: Any) -> Any:
+    if np.iscomplexobj(x):
+        return select(x == 0, 0, x / np.abs(x))
+    return intrinsics.elementwise("sign", np.result_type(x), intrinsics.cast(x, np.result_type(x)))
 
 
 @implements(np.round, np.around, np.ndarray.round)
 def rounded(a: Any, decimals: int = 0) -> Any:
     if np.result_type(operand(a)).kind in "iu" and decimals >= 0:
         return np.positive(a)
-    if np.result_type(operand(a)).kind != "f":
+    if np.result_type(operand(a)).kind not in "fc":
         intrinsics.decline()
     return (
         np.rint(np.multiply(a, 10.0**decimals)) / 10.0**decimals
@@ -117,8 +140,13 @@ def select_first(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
 @implements(np.nan_to_num)
 def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     x = np.asarray(x)
-    if x.dtype.kind != "f" or not copy:
+    if x.dtype.kind == "c":
         intrinsics.decline()
+    if x.dtype.kind != "f":
+        return (x.copy() if copy else x)[()]
+    if not copy:
+        x[...] = nan_to_num(x, True, nan, posinf, neginf)
+        return x if x.ndim else x[()]
     most = np.finfo(x.dtype).max
     high, low = most if posinf is None else posinf, -most if neginf is None else neginf
     return intrinsics.cast(select(np.isnan(x), nan, select(np.isinf(x), select(x > 0, high, low), x)), x.dtype)

@@ -17,7 +17,9 @@ def apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any
     k = axis_of(np.asarray(arr), axis)
     lanes = np.moveaxis(np.asarray(arr), k, -1)
     if lanes.ndim > 2:
-        intrinsics.decline()
+        rows = apply_along_axis(func1d, 1, lanes.reshape(-1, lanes.shape[-1]), *args, **kwargs)
+        own = tuple(range(1 - rows.ndim, 0))
+        return np.moveaxis(rows.reshape(lanes.shape[:-1] + rows.shape[1:]), own, tuple(range(k, k + len(own))))
     if lanes.ndim == 1:
         return np.array(func1d(lanes, *args, **kwargs))
     if not len(lanes):

@@ -12,17 +12,13 @@ import numpy as np
 
 from adjoint.ir.kinds import Role
 from adjoint.library import intrinsics
-from adjoint.library.elementwise import constant, scale, select
+from adjoint.library.elementwise import scale, variation
 from adjoint.library.registry import typed_call
 from adjoint.rules.linear import product
-from adjoint.runtime.solvers import derivative_order, newton_factor, newton_matrix
+from adjoint.runtime.questions import derivative_order
+from adjoint.runtime.solvers import newton_factor, newton_matrix
 
 typed_call(Role.DISCARDS, derivative_order, newton_factor, newton_matrix)
-
-
-def variation(x: Any) -> Any:
-    """Zero, with the derivatives of `x`."""
-    return select(np.isfinite(x), x - constant(x), 0)
 
 
 def like(model: Any, value: Any) -> Any:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from adjoint.library import intrinsics
+from adjoint.library.creation import as_shape
+from adjoint.library.reductions import deliver
 from adjoint.library.registry import implements
 from adjoint.library.shapes import ALL, along, axis_of
+from adjoint.runtime.questions import stays_unchanged
 
 
 def _as_index(item: Any) -> Any:
@@ -95,8 +99,10 @@ def set_advanced(a: Any, key: Any, value: Any) -> None:
 
 
 @implements(np.ufunc.at)
-def at(ufunc: Any, a: Any, indices: Any, b: Any) -> None:
-    if not any(
+def at(ufunc: Any, a: Any, indices: Any, b: Any = None) -> None:
+    if b is None:
+        at(lambda x, _: ufunc(x), a, indices, 0)
+    elif not any(
         isinstance(item, (np.ndarray, list)) for item in (indices if isinstance(indices, tuple) else (indices,))
     ):
         a[indices] = ufunc(a[indices], b)
@@ -141,15 +147,26 @@ def _confined(indices: Any, length: int, mode: str) -> Any:
 
 
 @implements(np.take, np.ndarray.take)
-def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Any:
+def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Any:
     a = np.ravel(a) if axis is None else np.asarray(a)
-    k = axis_of(a, axis or 0)
+    k = axis_of(a, 0 if axis is None else axis)
     taken = a[along(k, _confined(indices, a.shape[k], mode))]
-    return taken.copy() if np.ndim(indices) == 0 else taken
+    return deliver(taken.copy() if np.ndim(indices) == 0 else taken, out)
 
 
+implements(np.ndarray.compress)(lambda self, condition, axis=None: take(self, np.flatnonzero(condition), axis))
 implements(np.compress)(lambda condition, a, axis=None: take(a, np.flatnonzero(condition), axis))
 implements(np.extract)(lambda condition, arr: take(arr, np.flatnonzero(condition)))
+
+
+@implements(np.choose, np.ndarray.choose)
+def choose(a: Any, choices: Any, *, mode: str = "raise") -> Any:
+    table = np.asarray(choices) if isinstance(choices, np.ndarray) else np.stack(np.broadcast_arrays(*choices))
+    index = _confined(a, len(table), mode)
+    if np.any((index < 0) | (index >= len(table))):
+        raise ValueError("invalid entry in choice array")
+    index, places = np.broadcast_arrays(index, np.arange(table[0].size).reshape(table.shape[1:]))
+    return table.reshape(len(table), -1)[index, places]
 
 
 def _along_axis(a: Any, indices: Any, axis: int) -> tuple[Any, ...]:
@@ -204,3 +221,34 @@ def fill_diagonal(a: Any, val: Any) -> None:
     values = np.asarray(val).flatten()
     for k in range(min(a.shape) if len(values) else 0):
         a[k, k] = values[k % len(values)]
+
+
+@implements(np.unravel_index)
+def unravel_index(indices: Any, shape: Any) -> tuple[Any, ...]:
+    rest, lengths = np.asarray(indices)[()], as_shape(shape)
+    if np.any((rest < 0) | (rest >= math.prod(lengths))):
+        raise ValueError("an index is out of bounds for an array of this shape")
+    found: tuple[Any, ...] = ()
+    for length in lengths[::-1]:
+        found, rest = (rest % length, *found), rest // length
+    return found
+
+
+@implements(np.lib.stride_tricks.sliding_window_view)
+def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
+    """A copy, which equals NumPy's read-only view as long as nothing writes to the array."""
+    x, widths = np.asarray(x), as_shape(window_shape)
+    axes = tuple(range(x.ndim)) if axis is None else as_shape(intrinsics.static(axis))
+    if len(axes) != len(widths):
+        raise ValueError("Must provide matching length window_shape and axis")
+    intrinsics.run_as_is(None, stays_unchanged, x)
+    result = x
+    for k, width in zip(tuple(axis_of(x, k) for k in axes), widths):
+        count = result.shape[k] - width + 1
+        if width < 0 or count < 1:
+            raise ValueError("window shape cannot be negative, or larger than input array shape")
+        windows = np.empty((*result.shape[:k], count, *result.shape[k + 1 :], width), x.dtype)
+        for offset in range(width):
+            windows[..., offset] = result[along(k, slice(offset, offset + count))]
+        result = windows
+    return result

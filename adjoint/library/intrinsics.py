@@ -125,6 +125,11 @@ def resume(residual: Any, seed: Any) -> Any:
     raise NotImplementedError
 
 
+def known_length(array: Any, axis: int) -> int | None:
+    """The length of an axis, if it is known now or the program can be compiled for it."""
+    raise NotImplementedError
+
+
 def members(collection: Any) -> tuple[Any, ...]:
     """The items of a small collection of constants, which may be a set."""
     raise NotImplementedError

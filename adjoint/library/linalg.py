@@ -9,18 +9,20 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.linalg import LinAlgError
-from numpy.linalg._linalg import EighResult, QRResult, SlogdetResult, SVDResult
+from numpy.linalg._linalg import EighResult, EigResult, QRResult, SlogdetResult, SVDResult
 
+from adjoint.errors import UnsupportedError
 from adjoint.ir.kinds import Role
 from adjoint.library import intrinsics
-from adjoint.library.elementwise import constant, inexact
+from adjoint.library.elementwise import constant, inexact, scale, select, variation
 from adjoint.library.registry import implements, typed_call
+from adjoint.rules import eigen
 from adjoint.rules import linalg as rules
 from adjoint.rules.linalg import like_first
 from adjoint.rules.linear import conjugate_transpose
-from adjoint.runtime.linalg import eigen_factors, sign_and_log, singular_factors
+from adjoint.runtime.linalg import complete_basis, eigen_factors, general_factors, sign_and_log, singular_factors
 
-typed_call(Role.COMPUTES, eigen_factors, sign_and_log, singular_factors)
+typed_call(Role.COMPUTES, complete_basis, eigen_factors, general_factors, sign_and_log, singular_factors)
 
 
 def matrices(a: Any, square: bool = True) -> Any:
@@ -37,6 +39,10 @@ def hermitian(a: Any, lower: bool) -> Any:
     a = matrices(a)
     a, below = a if lower else conjugate_transpose(a), np.tri(a.shape[-1], k=-1, dtype=bool)
     return np.where(below, a, np.where(below.T, conjugate_transpose(a), a.real))
+
+
+# For a definition with a parameter of that name.
+_hermitian = hermitian
 
 
 @implements(np.linalg.solve)
@@ -90,11 +96,50 @@ implements(np.linalg.eigvalsh)(lambda a, UPLO="L": rules.eigenvalues(*_eigen_fac
 
 @implements(np.linalg.eigh)
 def eigh(a: Any, UPLO: str = "L") -> Any:
-    """The phase of a complex eigenvector is LAPACK's choice, which the rule does not follow."""
-    if np.iscomplexobj(np.asarray(a)):
-        intrinsics.decline()
     factors = _eigen_factors(a, UPLO)
-    return EighResult(rules.eigenvalues(*factors), rules.eigenvectors(*factors))
+    return EighResult(rules.eigenvalues(*factors), eigenvectors(factors, UPLO.upper() == "L"))
+
+
+def _phase_keeping_real(elements: Any) -> Any:
+    """Ones, whose derivatives turn each of some real numbers so that it stays real."""
+    return 1 + variation(select(elements == 0, 1, np.sign(elements).conj() * np.sign(elements.real)))
+
+
+def eigenvectors(factors: tuple[Any, Any, Any], lower: bool) -> Any:
+    """LAPACK makes the first element of each vector real, or the last if it reads the upper triangle."""
+    vectors = rules.eigenvectors(*factors)
+    if vectors.dtype.kind != "c":
+        return vectors
+    return vectors * _phase_keeping_real(vectors[..., :1, :] if lower else vectors[..., -1:, :])
+
+
+def general_eigenvalues(a: Any) -> Any:
+    return eigen.general_eigenvalues(np.asarray(a, np.result_type(a, 1j)), *general_factors(constant(a)))
+
+
+def general_eigenpairs(a: Any) -> tuple[Any, Any]:
+    """Both as complex. LAPACK gives each vector the length 1, and makes its largest element real."""
+    factors = np.asarray(a, np.result_type(a, 1j)), *general_factors(constant(a))
+    vectors = eigen.general_eigenvectors(*factors)
+    largest = np.take_along_axis(vectors, np.argmax(np.abs(vectors) * (vectors.imag == 0), -2)[..., None, :], -2)
+    vectors = vectors * _phase_keeping_real(largest) / (1 + variation(_vector_norm(vectors, 2, -2, True)))
+    return eigen.general_eigenvalues(*factors), vectors
+
+
+@implements(np.linalg.eigvals)
+def eigvals(a: Any) -> Any:
+    a = matrices(a)
+    values = general_eigenvalues(a)
+    return values.real.copy() if a.dtype.kind != "c" and np.all(values.imag == 0) else values
+
+
+@implements(np.linalg.eig)
+def eig(a: Any) -> Any:
+    a = matrices(a)
+    values, vectors = general_eigenpairs(a)
+    if a.dtype.kind != "c" and np.all(values.imag == 0):
+        return EigResult(values.real.copy(), vectors.real.copy())
+    return EigResult(values, vectors)
 
 
 @implements(np.linalg.svd)
@@ -104,7 +149,22 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     values = rules.singular_values(*factors)
     if not compute_uv:
         return values
-    return SVDResult(rules.left_vectors(*factors), values, conjugate_transpose(rules.right_vectors(*factors)).copy())
+    left, right = rules.left_vectors(*factors), rules.right_vectors(*factors)
+    if a.dtype.kind == "c":
+        left, right = _in_phase(left, right, values.shape[-1])
+    return SVDResult(left, values, conjugate_transpose(right).copy())
+
+
+def _in_phase(left: Any, right: Any, count: int) -> tuple[Any, Any]:
+    """LAPACK makes the first element of each of the shorter vectors real. It says nothing of vectors beyond `count`."""
+    phases = _phase_keeping_real((right if right.shape[-2] == count else left)[..., :1, :])
+    left, right = (np.concatenate((v[..., :count] * phases, _unknown(v[..., count:])), -1) for v in (left, right))
+    return left, right
+
+
+def _unknown(x: Any) -> Any:
+    """The same values, with NaN for derivatives."""
+    return constant(x) + scale(np.nan, variation(x))
 
 
 implements(np.linalg.svdvals)(lambda x, /: svd(x, compute_uv=False))
@@ -113,26 +173,50 @@ implements(np.linalg.svdvals)(lambda x, /: svd(x, compute_uv=False))
 @implements(np.linalg.qr)
 def qr(a: Any, mode: str = "reduced") -> Any:
     a = matrices(a, square=False)
-    if mode not in ("reduced", "r") or a.dtype.kind == "c":
+    if mode not in ("reduced", "r", "complete"):
         intrinsics.decline()
     q = like_first("orthonormal_basis", a[..., : a.shape[-2]])
-    return np.triu(q.mT @ a) if mode == "r" else QRResult(q, np.triu(q.mT @ a))
+    r = np.triu(conjugate_transpose(q) @ a)
+    if mode == "complete":
+        # No formula singles out the columns that complete the basis.
+        extra = complete_basis(constant(a))[..., q.shape[-1] :] + scale(np.nan, variation(np.sum(a)))
+        return QRResult(
+            np.concatenate((q, extra), -1), np.concatenate((r, np.zeros_like(a[..., q.shape[-1] :, :])), -2)
+        )
+    return r if mode == "r" else QRResult(q, r)
 
 
-implements(np.linalg.pinv)(lambda a: like_first("pseudo_inverse", matrices(a, square=False), 1e-15))
+def _pseudo_inverse(a: Any, cutoff: Any) -> Any:
+    """The rule holds for a matrix of constant rank, not for one whose small singular values are cut off."""
+    values = svd(constant(a), compute_uv=False)
+    shares = values / np.max(values, -1, keepdims=True, initial=0)
+    if np.any((shares <= cutoff) & (shares > 1e3 * np.finfo(a.dtype).eps)) and intrinsics.derivative_order(a):
+        raise UnsupportedError(
+            "this cutoff drops singular values that are not zero, so the pseudo-inverse has no derivative here",
+            "Lower the cutoff, or write the truncation with np.linalg.svd.",
+        )
+    return like_first("pseudo_inverse", a, float(cutoff))
+
+
+@implements(np.linalg.pinv)
+def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Any:
+    a = _hermitian(a, True) if hermitian else matrices(a, square=False)
+    if rcond is None and rtol is None:
+        return like_first("pseudo_inverse", a, 1e-15)
+    return _pseudo_inverse(a, rtol if rcond is None else rcond)
 
 
 @implements(np.linalg.lstsq)
 def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, Any, Any, Any]:
-    """A cutoff of one's own drops singular values that are not zero, which the rule does not allow for."""
     a, b = matrices(a, square=False), inexact(b)
-    if rcond is not None or a.ndim != 2 or b.ndim not in (1, 2):
+    if a.ndim != 2 or b.ndim not in (1, 2):
         intrinsics.decline()
     if len(a) != len(b):
         raise LinAlgError("Incompatible dimensions")
-    dtype, cutoff = np.result_type(a, b), np.finfo(float).eps * max(a.shape)
+    dtype, eps = np.result_type(a, b), float(np.finfo(float).eps)
+    cutoff = eps * max(a.shape) if rcond is None else float(rcond) if 0 < rcond < 1 else eps / 2
     a = np.asarray(a, np.result_type(dtype, np.float64))
-    x, values = like_first("pseudo_inverse", a, cutoff) @ b, svd(a, compute_uv=False)
+    x, values = _pseudo_inverse(a, cutoff) @ b, svd(a, compute_uv=False)
     rank, misfit = np.sum(values > cutoff * np.max(values, initial=0), dtype=np.int32), a @ x - b
     residuals = np.atleast_1d(np.sum((misfit * misfit.conj()).real, 0))
     residuals = residuals if rank == a.shape[1] < len(a) else residuals[:0]
@@ -200,6 +284,8 @@ implements(np.linalg.vector_norm)(
 
 
 @implements(np.linalg.cond)
-def cond(x: Any) -> Any:
+def cond(x: Any, p: Any = None) -> Any:
+    if p is not None and p != 2:
+        return _matrix_norm(matrices(x), p) * _matrix_norm(np.linalg.inv(x), p)
     values = svd(x, compute_uv=False)
     return values[..., 0] / values[..., -1]

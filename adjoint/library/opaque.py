@@ -12,4 +12,5 @@ typed_call(
     *(np.ndarray.argmax, np.ndarray.argmin, np.ndarray.argsort, np.ndarray.searchsorted),
     *(np.isclose, np.allclose, np.array_equal, np.isin, np.linalg.matrix_rank),
     *(np.triu_indices, np.tril_indices, np.hanning, np.hamming, np.blackman),
+    *(np.lexsort, np.may_share_memory, np.shares_memory, np.array_equiv, np.tril_indices_from, np.triu_indices_from),
 )

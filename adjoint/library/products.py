@@ -48,17 +48,31 @@ implements(np.vdot)(lambda a, b: matmul(np.ravel(a).conj(), np.ravel(b)))
 implements(np.inner)(
     lambda a, b: dot(a, np.swapaxes(b, -1, -2) if np.asarray(b).ndim > 1 and np.asarray(a).ndim else b)
 )
-implements(np.outer)(lambda a, b: np.ravel(a)[:, None] * np.ravel(b))
+implements(np.outer)(lambda a, b, out=None: np.multiply(np.ravel(a)[:, None], np.ravel(b), out=out))
 
 
-implements(np.vecdot)(lambda x1, x2: matmul(np.conj(x1)[..., None, :], np.asarray(x2)[..., None])[..., 0, 0][()])
+@implements(np.vecdot)
+def vecdot(x1: Any, x2: Any, *, axis: int = -1) -> Any:
+    x1, x2 = np.moveaxis(x1, axis, -1), np.moveaxis(x2, axis, -1)
+    if x1.shape[-1] != x2.shape[-1]:
+        raise ValueError("vecdot: the operands have a mismatch in their core dimension")
+    return np.sum(x1.conj() * x2, -1, np.result_type(x1, x2))
+
+
+if hasattr(np, "matvec"):
+    implements(np.matvec)(lambda x1, x2: matmul(x1, np.asarray(x2)[..., None])[..., 0])
+    implements(np.vecmat)(lambda x1, x2: matmul(np.conj(x1)[..., None, :], x2)[..., 0, :])
 
 
 @implements(np.cross)
 def cross(a: Any, b: Any, *, axis: int = -1) -> Any:
+    a, b = np.asarray(a), np.asarray(b)
+    in_plane = intrinsics.known_length(a, axis) == 2 and intrinsics.known_length(b, axis) == 2
     a, b = np.moveaxis(np.asarray(a), axis, -1), np.moveaxis(np.asarray(b), axis, -1)
     if a.shape[-1] not in (2, 3) or b.shape[-1] not in (2, 3):
         raise ValueError("incompatible dimensions for cross product")
+    if in_plane:
+        return np.asarray(a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0])
     if a.shape[-1] == 2 or b.shape[-1] == 2:
         raise UnsupportedError("np.cross needs vectors of length 3 here", "Write a[0] * b[1] - a[1] * b[0].")
     result = np.empty(np.broadcast_shapes(a.shape, b.shape), np.result_type(a, b))

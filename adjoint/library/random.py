@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from adjoint.ir.kinds import Role
+from adjoint.library import intrinsics
 from adjoint.library.elementwise import operand
 from adjoint.library.registry import implements, typed_call
 
 Generator, RandomState = np.random.Generator, np.random.RandomState
 
-_SHARED = "standard_normal random standard_exponential standard_gamma standard_t poisson binomial permutation beta"
+_SHARED = "standard_normal random standard_exponential standard_gamma standard_t poisson binomial beta"
 
 typed_call(Role.COMPUTES, np.random.default_rng, RandomState, Generator.integers)
 typed_call(Role.COMPUTES, RandomState.rand, RandomState.randn, RandomState.randint, RandomState.random_sample)
@@ -66,3 +67,47 @@ def exponential(self: Any, scale: Any = 1.0, size: Any = None) -> Any:
 @implements(Generator.gamma, RandomState.gamma)
 def gamma(self: Any, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
     return _scale(scale) * self.standard_gamma(shape, _size(size, shape, scale))
+
+
+def _draw(self: Any, name: str, /, *args: Any, **options: Any) -> Any:
+    return getattr(self, name)(*args, **options)
+
+
+typed_call(Role.COMPUTES, _draw)
+
+
+def _define_location_and_scale(name: str) -> None:
+    implements(getattr(Generator, name), getattr(RandomState, name))(
+        lambda self, loc=0.0, scale=1.0, size=None: (
+            _parameter(loc) + _scale(scale) * _draw(self, name, 0.0, 1.0, _size(size, loc, scale))
+        )
+    )
+
+
+for _name in ("laplace", "logistic", "gumbel"):
+    _define_location_and_scale(_name)
+
+implements(Generator.multivariate_normal, RandomState.multivariate_normal)(
+    lambda self, mean, cov, size=None: mean + _draw(self, "multivariate_normal", np.zeros(len(mean)), cov, size)
+)
+
+
+@implements(Generator.permutation, RandomState.permutation)
+def permutation(self: Any, x: Any) -> Any:
+    if isinstance(x, (int, np.integer)):
+        return _draw(self, "permutation", x)
+    return np.asarray(x)[_draw(self, "permutation", len(x))]
+
+
+@implements(Generator.shuffle, RandomState.shuffle)
+def shuffle(self: Any, x: Any) -> None:
+    if not isinstance(x, np.ndarray):
+        intrinsics.decline()
+    x[...] = permutation(self, x)
+
+
+@implements(Generator.choice, RandomState.choice)
+def choice(self: Any, a: Any, size: Any = None, replace: bool = True, p: Any = None) -> Any:
+    if isinstance(a, (int, np.integer)):
+        return _draw(self, "choice", a, size, replace, p)
+    return np.asarray(a)[_draw(self, "choice", len(a), size, replace, p)]

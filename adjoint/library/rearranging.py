@@ -25,7 +25,7 @@ def tile(A: Any, reps: Any) -> Any:
 @implements(np.repeat, np.ndarray.repeat)
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     a = np.ravel(a) if axis is None else np.asarray(a)
-    k = axis_of(a, axis or 0)
+    k = axis_of(a, 0 if axis is None else axis)
     counts = np.broadcast_to(repeats, a.shape[k])
     if np.any(counts < 0):
         raise ValueError("repeats may not contain negative values.")
@@ -101,7 +101,7 @@ implements(np.vsplit)(lambda ary, indices_or_sections: split(ary, indices_or_sec
 @implements(np.delete)
 def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     a = np.ravel(arr) if axis is None else np.asarray(arr)
-    k = axis_of(a, axis or 0)
+    k = axis_of(a, 0 if axis is None else axis)
     kept = np.ones(a.shape[k], bool)
     kept[list(obj) if isinstance(obj, tuple) else obj] = False
     return a[along(k, kept)]
@@ -112,7 +112,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     if not isinstance(obj, (int, np.integer)):
         intrinsics.decline()
     a = np.ravel(arr) if axis is None else np.asarray(arr)
-    k = axis_of(a, axis or 0)
+    k = axis_of(a, 0 if axis is None else axis)
     if (obj < -a.shape[k]) | (obj > a.shape[k]):
         raise IndexError(f"index {obj} is out of bounds for axis {k} with size {a.shape[k]}")
     new = np.moveaxis(np.array(values, a.dtype, ndmin=a.ndim), 0, k)

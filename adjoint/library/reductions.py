@@ -60,7 +60,7 @@ def total(
     return deliver(result if initial is None else result + intrinsics.cast(initial, a.dtype), out)
 
 
-def _define_extremum(name: str, pairwise: Any, *targets: Any) -> None:
+def _define_extremum(name: str, pairwise: Any, *targets: Any) -> Any:
     @implements(*targets)
     def extremum(
         a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
@@ -77,23 +77,29 @@ def _define_extremum(name: str, pairwise: Any, *targets: Any) -> None:
             return deliver(_reduce("sum", a, axis, keepdims) + start, out)
         return deliver(pairwise(_reduce(name, _masked(a, where, start), axis, keepdims), start), out)
 
+    return extremum
 
-_define_extremum("max", np.maximum, np.max, np.amax, np.ndarray.max)
-_define_extremum("min", np.minimum, np.min, np.amin, np.ndarray.min)
+
+largest = _define_extremum("max", np.maximum, np.max, np.amax, np.ndarray.max)
+smallest = _define_extremum("min", np.minimum, np.min, np.amin, np.ndarray.min)
 
 implements(np.ptp)(
     lambda a, axis=None, keepdims=False: np.max(a, axis, None, keepdims) - np.min(a, axis, None, keepdims)
 )
 implements(np.count_nonzero)(lambda a, axis=None, *, keepdims=False: total(np.not_equal(a, 0), axis, keepdims=keepdims))
-implements(np.any, np.ndarray.any)(
-    lambda a, axis=None, *, keepdims=False: np.count_nonzero(a, axis, keepdims=keepdims) > 0
-)
-implements(np.all, np.ndarray.all)(
-    lambda a, axis=None, *, keepdims=False: total(np.equal(a, 0), axis, keepdims=keepdims) == 0
-)
 implements(np.trace, np.ndarray.trace)(
-    lambda a, offset=0, axis1=0, axis2=1: total(np.diagonal(a, offset, axis1, axis2), -1)
+    lambda a, offset=0, axis1=0, axis2=1, dtype=None: total(np.diagonal(a, offset, axis1, axis2), -1, dtype)
 )
+
+
+@implements(np.any, np.ndarray.any)
+def any_true(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> Any:
+    return total(np.not_equal(a, 0), axis, keepdims=keepdims, where=where) > 0
+
+
+@implements(np.all, np.ndarray.all)
+def all_true(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> Any:
+    return total(np.equal(a, 0), axis, keepdims=keepdims, where=where) == 0
 
 
 @implements(np.prod, np.ndarray.prod)
@@ -130,7 +136,7 @@ def accumulate(ufunc: Any, array: Any, axis: Any = 0, dtype: Any = None, out: An
 def _define_running(ufunc: Any, *targets: Any) -> None:
     implements(*targets)(
         lambda a, axis=None, dtype=None, out=None: accumulate(
-            ufunc, np.ravel(a) if axis is None else a, axis or 0, dtype, out
+            ufunc, np.ravel(a) if axis is None else a, 0 if axis is None else axis, dtype, out
         )
     )
 
@@ -140,21 +146,43 @@ _define_running(np.multiply, np.cumprod, np.ndarray.cumprod)
 
 
 @implements(np.ufunc.reduce)
-def reduce(ufunc: Any, array: Any, axis: Any = 0, **options: Any) -> Any:
-    for known, reduction in ((np.add, total), (np.multiply, prod), (np.maximum, np.max), (np.minimum, np.min)):
+def reduce(
+    ufunc: Any, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None, keepdims: bool = False, **options: Any
+) -> Any:
+    a = np.asarray(array, None if ufunc is np.logical_or or ufunc is np.logical_and else dtype)
+    for known, reduction in _REDUCTIONS:
         if ufunc is known:
-            return reduction(array, axis, **options)
-    if options or not isinstance(axis, int):
+            return deliver(reduction(a, axis if a.ndim else None, keepdims=keepdims, **options), out)
+    axes = axes_of(a, axis)
+    if options or a.dtype.kind != "f":
         intrinsics.decline()
-    rows = np.moveaxis(np.asarray(array), axis, 0)
+    moved = np.moveaxis(a, axes, tuple(range(len(axes))))
+    rows = moved.reshape((count(a, axis), *moved.shape[len(axes) :]))
     if ufunc.identity is None:
         if not len(rows):
             raise ValueError("zero-size array to reduction operation which has no identity")
         result, rest = rows[0].copy(), rows[1:]
     else:
         result, rest = np.full(rows.shape[1:], ufunc.identity, rows.dtype)[()], rows
-    if rows.dtype.kind != "f" or ufunc(result, result).dtype != rows.dtype:
+    if ufunc(result, result).dtype != rows.dtype:
         intrinsics.decline()
     for row in rest:
         result = ufunc(result, row)
-    return result
+    return deliver(np.expand_dims(result, axes) if keepdims else result, out)
+
+
+_REDUCTIONS = (
+    *((np.add, total), (np.multiply, prod), (np.maximum, largest), (np.minimum, smallest)),
+    *((np.logical_or, any_true), (np.logical_and, all_true)),
+)
+
+
+@implements(np.ufunc.reduceat)
+def reduceat(ufunc: Any, array: Any, indices: Any, axis: int = 0) -> Any:
+    rows, starts = np.moveaxis(np.asarray(array), axis, 0), np.asarray(indices)
+    if np.any((starts < 0) | (starts >= len(rows))):
+        raise IndexError("index out of bounds in reduceat")
+    result = np.empty((len(starts), *rows.shape[1:]), np.result_type(reduce(ufunc, rows[:1])))
+    for k, start in enumerate(starts):
+        result[k] = reduce(ufunc, rows[start : max(starts[k + 1], start + 1) if k + 1 < len(starts) else len(rows)])
+    return np.moveaxis(result, 0, axis)

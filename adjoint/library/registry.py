@@ -30,7 +30,7 @@ _MODULES = {
     "builtins": ["builtins", "scalars"],
     "numpy": [
         *("creation", "shapes", "rearranging", "indexing", "elementwise", "reductions", "statistics", "sampled"),
-        *("products", "einsum", "linalg", "functional", "opaque"),
+        *("products", "einsum", "linalg", "functional", "opaque", "ordering", "array_objects"),
     ],
     "numba": ["jitted"],
     "numpy.fft": ["fourier"],

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy._core import _multiarray_umath
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from adjoint.library import intrinsics
@@ -90,7 +91,7 @@ def _interpolated(x: Any, xp: Any, fp: Any) -> Any:
     return scale(fp[low], 1 - share) + scale(fp[high], share)
 
 
-@implements(np.interp)
+@implements(np.interp, _multiarray_umath.interp, _multiarray_umath.interp_complex)
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
     x, xp, fp = np.asarray(x, float), np.asarray(xp, float), np.asarray(fp)
     fp = np.asarray(fp, np.result_type(fp, np.float64))

@@ -14,7 +14,8 @@ from scipy import integrate
 
 from adjoint.errors import UnsupportedError
 from adjoint.library import intrinsics
-from adjoint.library.implicit import as_tuple, like, variation
+from adjoint.library.elementwise import variation
+from adjoint.library.implicit import as_tuple, like
 from adjoint.library.registry import implements, seal
 
 seal(

@@ -8,7 +8,8 @@ import numpy as np
 from scipy import optimize
 
 from adjoint.library import intrinsics
-from adjoint.library.implicit import as_tuple, follow_each, follow_system, gradient_of, like, slope_of, variation
+from adjoint.library.elementwise import variation
+from adjoint.library.implicit import as_tuple, follow_each, follow_system, gradient_of, like, slope_of
 from adjoint.library.registry import implements, seal
 from adjoint.runtime.solvers import CLOSE, Solution, solve
 

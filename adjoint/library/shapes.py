@@ -10,9 +10,15 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from adjoint.library import intrinsics
 from adjoint.library.creation import as_shape
+from adjoint.library.reductions import deliver
 from adjoint.library.registry import implements
 
 ALL = slice(None)
+
+
+implements(normalize_axis_index)(
+    lambda axis, ndim, msg_prefix=None: normalize_axis_index(intrinsics.static(axis), intrinsics.static(ndim))
+)
 
 
 def axis_of(array: Any, axis: Any, extra: int = 0) -> int:
@@ -62,7 +68,9 @@ def ravel(a: Any, order: str = "C") -> Any:
     """Unlike `reshape(-1)`, this copies whatever is not contiguous."""
     a = np.asarray(a)
     if order not in ("C", "F"):
-        intrinsics.decline()
+        if a.ndim > 1 and not intrinsics.is_contiguous(a):
+            intrinsics.decline()
+        order = "C"
     return intrinsics.view("reshape", ascontiguousarray(a if order == "C" else a.T), (a.size,))
 
 
@@ -107,6 +115,7 @@ def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
 
 @implements(np.moveaxis)
 def moveaxis(a: Any, source: Any, destination: Any) -> Any:
+    a = np.asarray(a)
     sources, targets = (normalize_axis_tuple(intrinsics.static(axes), a.ndim) for axes in (source, destination))
     order = [axis for axis in range(a.ndim) if axis not in sources]
     for target, axis in sorted(tuple(zip(targets, sources))):
@@ -204,7 +213,9 @@ def _joined_rows(a: Any, axis: Any) -> Any:
 
 
 @implements(np.concatenate)
-def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
+def concatenate(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> Any:
+    if out is not None:
+        return deliver(concatenate(arrays, axis), out)
     if isinstance(arrays, np.ndarray):
         return np.asarray(_joined_rows(arrays, axis), dtype)
     if not intrinsics.is_static(len(arrays)):
@@ -212,7 +223,7 @@ def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
     parts = tuple(ravel(a) if axis is None else np.asarray(a) for a in arrays)
     if not parts or any(part.ndim != parts[0].ndim or not part.ndim for part in parts):
         raise ValueError("all the input arrays must have same number of dimensions, and at least one")
-    k, shape = axis_of(parts[0], axis or 0), parts[0].shape
+    k, shape = axis_of(parts[0], 0 if axis is None else axis), parts[0].shape
     if any(part.shape[:k] + part.shape[k + 1 :] != shape[:k] + shape[k + 1 :] for part in parts[1:]):
         raise ValueError("all the input array dimensions except for the concatenation axis must match exactly")
     result = np.empty(
@@ -225,8 +236,11 @@ def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
     return result
 
 
-def _each(change: Any, arrays: Any) -> tuple[Any, ...]:
-    if isinstance(arrays, np.ndarray) or not intrinsics.is_static(len(arrays)):
+def _each(change: Any, arrays: Any) -> Any:
+    """The parts of a join, each given more axes. The rows of an array stay one array."""
+    if isinstance(arrays, np.ndarray):
+        return arrays.reshape((len(arrays), *change(np.asarray(arrays[0])).shape))
+    if not intrinsics.is_static(len(arrays)):
         intrinsics.decline()
     return tuple(change(np.asarray(a)) for a in arrays)
 
@@ -256,8 +270,10 @@ def _blocks(nested: Any, depth: int, ndim: int) -> Any:
 
 implements(np.block)(lambda arrays: _blocks(arrays, _depth(arrays), max(_depth(arrays), _rank(arrays))))
 implements(np.dstack)(lambda tup: concatenate(_each(np.atleast_3d, tup), 2))
-implements(np.vstack)(lambda tup: concatenate(_each(np.atleast_2d, tup)))
-implements(np.hstack)(lambda tup: concatenate(_each(np.atleast_1d, tup), 0 if np.asarray(tup[0]).ndim <= 1 else 1))
+implements(np.vstack)(lambda tup, *, dtype=None: concatenate(_each(np.atleast_2d, tup), dtype=dtype))
+implements(np.hstack)(
+    lambda tup, *, dtype=None: concatenate(_each(np.atleast_1d, tup), int(np.asarray(tup[0]).ndim > 1), dtype=dtype)
+)
 implements(np.column_stack)(lambda tup: concatenate(_each(lambda a: np.atleast_2d(a).T if a.ndim < 2 else a, tup), 1))
 implements(np.append)(lambda arr, values, axis=None: concatenate((arr, values), axis))
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from adjoint.library import intrinsics
-from adjoint.library.elementwise import inexact, scale, select
-from adjoint.library.reductions import axes_of, count, deliver, total
+from adjoint.library.elementwise import inexact, select
+from adjoint.library.reductions import count, deliver, total
 from adjoint.library.registry import implements
 
 
@@ -63,7 +63,11 @@ def std(
 
 
 def _define_skipping_nan(target: Any, reduction: Any) -> None:
-    implements(target)(lambda a, axis=None, **options: reduction(a, axis, where=~np.isnan(a), **options))
+    implements(target)(
+        lambda a, axis=None, *rest, where=True, **options: reduction(
+            a, axis, *rest, where=~np.isnan(a) & where, **options
+        )
+    )
 
 
 for _name in ("sum", "prod", "mean", "var", "std"):
@@ -138,42 +142,3 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
     for k in range(len(bins)):
         result[bins[k]] += values[k]
     return result
-
-
-@implements(np.sort)
-def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
-    a = np.ravel(a) if axis is None else np.asarray(a)
-    return np.take_along_axis(a, np.argsort(a, axis or 0, kind="stable"), axis or 0)
-
-
-@implements(np.ndarray.sort)
-def sort_in_place(self: Any, axis: int = -1, kind: Any = None, *, stable: Any = None) -> None:
-    self[...] = sort(self, axis)
-
-
-@implements(np.quantile)
-def quantile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    a = inexact(a)
-    if a.dtype.kind == "c":
-        intrinsics.decline()
-    dtype = a.dtype if type(q) in (int, float) else np.result_type(a, np.asarray(q))
-    q, axes, last = np.asarray(q, float), axes_of(a, axis), count(a, axis) - 1
-    if not np.all((q >= 0) & (q <= 1)):
-        raise ValueError("Quantiles must be in the range [0, 1]")
-    a = np.moveaxis(a, axes, tuple(range(len(axes))))
-    ordered = sort(a.reshape((last + 1, *a.shape[len(axes) :])), 0)
-    if last < 0:
-        ordered, last = np.full((1, *ordered.shape[1:]), np.nan, a.dtype), 0
-    below = np.minimum(np.floor(q * last).astype(int), max(last - 1, 0))
-    share = np.asarray(q * last - below, dtype)[(..., *(None,) * (ordered.ndim - 1))]
-    low, high = ordered[below], ordered[np.minimum(below + 1, last)]
-    result = select(np.isnan(ordered[-1]), np.nan, scale(low, 1 - share) + scale(high, share))
-    return np.expand_dims(result, tuple(q.ndim + k for k in axes)) if keepdims else result
-
-
-implements(np.percentile)(
-    lambda a, q, axis=None, *, keepdims=False: quantile(
-        a, q / 100 if type(q) in (int, float) else np.divide(q, 100), axis, keepdims=keepdims
-    )
-)
-implements(np.median)(lambda a, axis=None, *, keepdims=False: quantile(a, 0.5, axis, keepdims=keepdims))

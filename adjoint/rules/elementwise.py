@@ -49,8 +49,9 @@ elementwise(np.logaddexp2, lambda x, y, out: np.exp2(x - out), lambda x, y, out:
 elementwise(np.sin, lambda x, out: np.cos(x))
 elementwise(np.cos, lambda x, out: -np.sin(x))
 elementwise(np.tan, lambda x, out: 1 + out * out)
-elementwise(np.arcsin, lambda x, out: 1 / (np.sqrt(1 - x) * np.sqrt(1 + x)))
-elementwise(np.arccos, lambda x, out: -1 / (np.sqrt(1 - x) * np.sqrt(1 + x)))
+# On a branch cut, only the result tells which side a complex number is on.
+elementwise(np.arcsin, lambda x, out: 1 / (np.cos(out) if x.dtype.kind == "c" else np.sqrt(1 - x) * np.sqrt(1 + x)))
+elementwise(np.arccos, lambda x, out: -1 / (np.sin(out) if x.dtype.kind == "c" else np.sqrt(1 - x) * np.sqrt(1 + x)))
 elementwise(np.arctan, lambda x, out: 1 / (1 + x * x))
 elementwise(
     np.arctan2,
@@ -61,7 +62,7 @@ elementwise(np.sinh, lambda x, out: np.cosh(x))
 elementwise(np.cosh, lambda x, out: np.sinh(x))
 elementwise(np.tanh, lambda x, out: 1 - out * out)
 elementwise(np.arcsinh, lambda x, out: 1 / np.cosh(out))
-elementwise(np.arccosh, lambda x, out: 1 / (np.sqrt(x - 1) * np.sqrt(x + 1)))
+elementwise(np.arccosh, lambda x, out: 1 / (np.sinh(out) if x.dtype.kind == "c" else np.sqrt(x - 1) * np.sqrt(x + 1)))
 elementwise(np.arctanh, lambda x, out: 1 / ((1 - x) * (1 + x)))
 elementwise(math.erf, lambda x, out: 2 / math.sqrt(math.pi) * np.exp(-x * x))
 elementwise(math.erfc, lambda x, out: -2 / math.sqrt(math.pi) * np.exp(-x * x))

@@ -112,15 +112,26 @@ primitive(
 )
 
 
+def _upper_part(a: Any) -> Any:
+    """What lies above the diagonal, and the diagonal's real part."""
+    return np.triu(a) - _phases(a)
+
+
+def _phases(a: Any) -> Any:
+    """The imaginary part of the diagonal, in its place."""
+    return select(np.eye(a.shape[-1], dtype=bool), a - a.real, 0) if a.dtype.kind == "c" else 0
+
+
 def _basis_tangent(d: Any, a: Any, q: Any) -> Any:
-    moved = _solve(product(a.mT, q), d.mT).mT
-    within = product(q.mT, moved)
-    return moved - product(q, np.triu(within) + np.tril(within, -1).mT)
+    moved = flipped(_solve(product(flipped(a), q), flipped(d)))
+    within = product(flipped(q), moved)
+    return moved - product(q, _upper_part(within) + flipped(np.tril(within, -1)))
 
 
 def _basis_cotangent(d: Any, a: Any, q: Any) -> Any:
-    within = product(q.mT, d)
-    return _solve(product(q.mT, a), (d - product(q, np.triu(within) + np.triu(within, 1).mT)).mT).mT
+    within = product(flipped(q), d)
+    moved = d - product(q, _upper_part(within) + flipped(np.triu(within, 1)))
+    return flipped(_solve(product(flipped(q), a), flipped(moved)))
 
 
 primitive(linalg.orthonormal_basis, (_basis_tangent,), (_basis_cotangent,))
@@ -134,7 +145,7 @@ def eigenvectors(a: Any, w: Any, v: Any) -> Any:
     return like_first("eigenvectors", a, w, v)
 
 
-def _inverse_gaps(w: Any) -> Any:
+def inverse_gaps(w: Any) -> Any:
     """1 / (w[j] - w[i]) off the diagonal; NaN where rounding cannot tell two values apart."""
     gaps, size = w[..., None, :] - w[..., :, None], w.shape[-1]
     noise = size * np.finfo(w.dtype).eps * np.max(np.abs(w), -1, keepdims=True, initial=0)[..., None]
@@ -156,10 +167,10 @@ primitive(
 )
 primitive(
     linalg.eigenvectors,
-    (lambda d, a, w, v, q: product(q, scale(_inverse_gaps(eigenvalues(a, w, v)), _sandwich(flipped(q), d, q))),),
+    (lambda d, a, w, v, q: product(q, scale(inverse_gaps(eigenvalues(a, w, v)), _sandwich(flipped(q), d, q))),),
     (
         lambda d, a, w, v, q: _sandwich(
-            q, scale(_inverse_gaps(eigenvalues(a, w, v)), product(flipped(q), d)), flipped(q)
+            q, scale(inverse_gaps(eigenvalues(a, w, v)), product(flipped(q), d)), flipped(q)
         ),
     ),
 )
@@ -189,32 +200,36 @@ def _widened(a: Any, width: int) -> Any:
 def _mixing(s: Any, width: int) -> Any:
     """The inverse gaps between the squares of singular values; a vector beyond the rank has the value zero."""
     s = _widened(s, width)
-    return scale(_inverse_gaps(s), 1 / (s[..., None, :] + s[..., :, None]))
+    return scale(inverse_gaps(s), 1 / (s[..., None, :] + s[..., :, None]))
 
 
 def _outside(u: Any, a: Any, s: Any) -> Any:
     """The part of some columns that the vectors do not span, divided by the singular values."""
-    return select(u.shape[-1] == u.shape[-2], 0, scale(a - _sandwich(u, u.mT, a), 1 / s[..., None, :]))
+    return select(u.shape[-1] == u.shape[-2], 0, scale(a - _sandwich(u, flipped(u), a), 1 / s[..., None, :]))
+
+
+def _shared_phases(within: Any, s: Any) -> Any:
+    """The left and the right vector each turn by half of the phase that their value must not take up."""
+    if within.dtype.kind != "c":
+        return 0
+    return scale(_phases(within), _widened(0.5 / (s * s), within.shape[-1])[..., None, :])
 
 
 def _vectors_tangent(d: Any, a: Any, u: Any, s: Any, v: Any, out: Any) -> Any:
-    if a.dtype.kind == "c":
-        return like_first("no_derivative", out, what="a complex singular vector")
     values, width = singular_values(a, u, s, v), out.shape[-1]
     moved = product(d, _thin(right_vectors(a, u, s, v), s))
-    within = _widened(product(out.mT, moved) * values[..., None, :], width)
-    return product(out, scale(_mixing(values, width), within + within.mT)) + _widened(
-        _outside(out, moved, values), width
-    )
+    within = _widened(product(flipped(out), moved) * values[..., None, :], width)
+    turn = scale(_mixing(values, width), within + flipped(within)) + _shared_phases(within, values)
+    return product(out, turn) + _widened(_outside(out, moved, values), width)
 
 
 def _vectors_cotangent(d: Any, a: Any, u: Any, s: Any, v: Any, out: Any) -> Any:
-    if a.dtype.kind == "c":
-        return like_first("no_derivative", a, what="a complex singular vector")
     values = singular_values(a, u, s, v)
-    within = scale(_mixing(values, out.shape[-1]), product(out.mT, d))
-    moved = product(out, _thin(within + within.mT, s)) * values[..., None, :] + _outside(out, _thin(d, s), values)
-    return product(moved, _thin(right_vectors(a, u, s, v), s).mT)
+    turn = product(flipped(out), d)
+    within = scale(_mixing(values, out.shape[-1]), turn)
+    within = within + flipped(within) + _shared_phases(turn, values)
+    moved = product(out, _thin(within, s)) * values[..., None, :] + _outside(out, _thin(d, s), values)
+    return product(moved, flipped(_thin(right_vectors(a, u, s, v), s)))
 
 
 def _by_vectors(combine: Any, d: Any, a: Any, u: Any, s: Any, v: Any) -> Any:

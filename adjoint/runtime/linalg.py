@@ -33,6 +33,10 @@ def orthonormal_basis(a: Any) -> Any:
     return np.linalg.qr(a).Q
 
 
+def complete_basis(a: Any) -> Any:
+    return np.linalg.qr(a, "complete").Q
+
+
 def determinant(a: Any) -> Any:
     return np.linalg.det(a)
 
@@ -92,6 +96,19 @@ def eigenvalues(a: Any, w: Any, v: Any) -> Any:
 
 
 def eigenvectors(a: Any, w: Any, v: Any) -> Any:
+    return v.copy()
+
+
+def general_factors(a: Any) -> tuple[Any, Any]:
+    values, vectors = (part.astype(np.result_type(a, 1j)) for part in np.linalg.eig(a))
+    return values, vectors
+
+
+def general_eigenvalues(a: Any, w: Any, v: Any) -> Any:
+    return w.copy()
+
+
+def general_eigenvectors(a: Any, w: Any, v: Any) -> Any:
     return v.copy()
 
 

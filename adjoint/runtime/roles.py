@@ -54,6 +54,8 @@ def call_moves_references(function: Any, args: tuple[Any, ...]) -> bool:
         return cls in _CONTAINERS or cls in _ITERATORS or function is iter and cls.__name__.startswith("dict_")  # type: ignore[union-attr]
     if function is operator.setitem:
         return cls in _CONTAINERS and type(args[1]) is not slice
+    if function is vars or function is getattr and args[1] == "__dict__":
+        return is_record_class(cls)
     if function is getattr and cls is not None:
         found = getattr(cls, args[1], None)
         held = (is_record_class(cls) or issubclass(cls, BaseException)) and not hasattr(cls, "__getattr__")

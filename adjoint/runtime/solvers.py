@@ -14,11 +14,6 @@ from adjoint.errors import UnsupportedError
 CLOSE = 1e-3
 
 
-def derivative_order(order: int, *values: Any) -> int:
-    """Each transform for which one of `values` is varied adds 1 to the constant `order`."""
-    return order
-
-
 def ignore(*args: Any, **kwargs: Any) -> None:
     """Takes the place of `print` in the extra calls of a callback."""
 

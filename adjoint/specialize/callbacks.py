@@ -10,7 +10,7 @@ from adjoint.ir.kinds import Role, writes
 from adjoint.ir.nodes import Block, Constant, Op, next_serial
 from adjoint.ir.types import INT
 from adjoint.library import intrinsics as library
-from adjoint.runtime import solvers, structure
+from adjoint.runtime import questions, solvers, structure
 from adjoint.runtime.checks import attempt
 from adjoint.runtime.roles import is_sink
 from adjoint.specialize import boxing, calls, shapes
@@ -44,7 +44,7 @@ def _derivative_order(cx: Context, *values: Abstract) -> Abstract:
     if not all(typed):
         raise Decline
     operands = [Constant(0), *(one.value for one in typed if one)]
-    return Typed(cx.foreign(solvers.derivative_order, operands, [INT], Role.DISCARDS)[0], True)
+    return Typed(cx.foreign(questions.derivative_order, operands, [INT], Role.DISCARDS)[0], True)
 
 
 def _callee_place(op: Op) -> int:

@@ -76,7 +76,7 @@ def call(
     if _is_library_code(function):
         raise Decline(reason)
     if isinstance(function, Const):
-        reason = reason or definitions.refusal(function.value)
+        reason = reason or definitions.refusal(cx, function.value, args)
     return boxing.dynamic(cx, function, args, kwargs, reason)
 
 
@@ -187,7 +187,7 @@ def _call_jitted(cx: Context, function: Dynamic, args: Args, kwargs: Kwargs) -> 
 
 def closure_of(cx: Context, function: types.FunctionType) -> Struct:
     if owner_of(function.__code__) is not Owner.ADJOINT:
-        return cx.entry.closure(("{}", Fixed(function)), function)
+        return definitions.with_known_defaults(cx, function, cx.entry.closure(("{}", Fixed(function)), function))
     keywords = function.__kwdefaults__ or {}
     defaults = (
         boxing.lift(cx, function.__defaults__),

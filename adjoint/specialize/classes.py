@@ -16,7 +16,7 @@ from adjoint.ir.kinds import Role
 from adjoint.library import registry
 from adjoint.library.registry import Owner, owner_of_file
 from adjoint.runtime import structure, syntax
-from adjoint.specialize import boxing, calls, control, folding, shapes, variables
+from adjoint.specialize import array_shapes, boxing, calls, control, folding, shapes, variables
 from adjoint.specialize.context import Context, Decline
 from adjoint.specialize.entry import Fixed, attribute_path
 from adjoint.specialize.intrinsics import intrinsic, intrinsics_of
@@ -293,6 +293,11 @@ def set_attribute(cx: Context, owner: Abstract, key: Abstract, value: Abstract) 
             control.fail(cx, UnsupportedError, problem, "Keep the state in a `nonlocal` variable or an object.")
         cx.entry.guard("{} is {}", origin.path, Fixed(origin.sample))
         return variables.write_attribute(cx, origin.sample, boxing.static(cx, key), value)
+    if cls is np.ndarray and boxing.static(cx, key) == "shape" and isinstance(owner, Typed):
+        return array_shapes.assign_shape(cx, owner, value)
+    if cls is np.ndarray and boxing.static(cx, key) == "flat" and isinstance(owner, Typed):
+        calls.invoke(cx, operator.setitem, get_attribute(cx, owner, key), boxing.lift(cx, slice(None)), value)
+        return
     if cls is np.ndarray and boxing.static(cx, key) in ("real", "imag") and isinstance(owner, Typed):
         if owner.value.dtype.kind != "c" and boxing.static(cx, key) == "imag":
             control.fail(cx, TypeError, "array does not have imaginary part to set")

@@ -5,12 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from adjoint.errors import UnsupportedError
+from adjoint.ir.types import DTYPES
 from adjoint.library import registry
+from adjoint.library.registry import Owner
 from adjoint.runtime.naming import public_name
-from adjoint.specialize import callbacks, calls, keywords, warning_filters
+from adjoint.specialize import boxing, callbacks, calls, folding, keywords, warning_filters
 from adjoint.specialize.context import Abandon, Context, Decline
-from adjoint.specialize.values import Abstract, Kwargs
+from adjoint.specialize.entry import Fixed
+from adjoint.specialize.values import Abstract, Const, Dynamic, Kwargs, Struct, class_of
 
 # Imported for the intrinsics that they register.
 _INTRINSICS = callbacks, warning_filters
@@ -38,12 +43,54 @@ def strategies(cx: Context, target: Any, args: Sequence[Abstract], kwargs: Kwarg
         yield lambda: read(active)
 
 
+def _has_other_semantics(thing: Any) -> bool:
+    """Whether a class or function belongs to a kind of array whose arithmetic is not that of plain arrays."""
+    module = f"{getattr(thing, '__module__', '')}."
+    subclass = isinstance(thing, type) and issubclass(thing, np.ndarray) and thing is not np.ndarray
+    return subclass or module.startswith(("pandas.", "xarray.", "numpy.ma.", "numpy.matrixlib."))
+
+
 def waits_for_run(cx: Context, target: Any) -> bool:
     """Whether a call that no definition has taken must not be compiled from its source."""
     undecided = registry.active_definition_of(target) and not (cx.facts.nested and not cx.frames)
-    return bool(undecided or registry.seal_of(target))
+    return bool(undecided or registry.seal_of(target) or _has_other_semantics(target) and not registry.role_of(target))
 
 
-def refusal(target: Any) -> Any:
-    advice = registry.seal_of(target)
-    return advice and UnsupportedError(f"{public_name(target)} has no derivative with these arguments", advice)
+def refusal(cx: Context, target: Any, args: Sequence[Abstract]) -> UnsupportedError | None:
+    """Why a call cannot be differentiated, where there is more to say than that it has no rule."""
+    if advice := registry.seal_of(target):
+        return UnsupportedError(f"{public_name(target)} has no derivative with these arguments", advice)
+    # Only the arguments of a dynamic operation are sure to have been looked at.
+    known = [cx.force(arg) for arg in args] if cx.facts.nested and not cx.frames else []
+    for thing in (*map(class_of, known), target):
+        if _has_other_semantics(thing):
+            name = f"{thing.__module__}.{getattr(thing, '__qualname__', type(thing).__name__)}"
+            return UnsupportedError(
+                f"an active value meets {name}, which does not compute as a plain array does",
+                "Take plain arrays out first, with np.asarray, .to_numpy() or .filled(), and use np.where for a mask.",
+            )
+    for arg in known:
+        thing = cx.entry.paths.get(arg.value, ((), None))[1] if isinstance(arg, Dynamic) else None
+        if isinstance(thing, np.ndarray | np.generic) and thing.dtype not in DTYPES:
+            return UnsupportedError(
+                f"arrays of dtype {thing.dtype} cannot be differentiated", "Use float32 or float64."
+            )
+    if target in (getattr, setattr) and len(known) > 1 and isinstance(known[1], Const):
+        owner = public_name(class_of(known[0]))
+        return UnsupportedError(f"the attribute `{known[1].value}` of an active {owner} has no derivative")
+    return None
+
+
+def with_known_defaults(cx: Context, function: Any, closure: Struct) -> Struct:
+    """A package's defaults are constants, so that options such as `axis=-1` fold like the literals in its code."""
+    defaults, named = function.__defaults__ or (), function.__kwdefaults__ or {}
+    if registry.owner_of(function.__code__) is not Owner.PACKAGE:
+        return closure
+    origin, positional, keyword, *cells = closure.items
+    if defaults and folding.is_value(defaults):
+        cx.entry.guard("{}.__defaults__ is {}", Fixed(function), Fixed(defaults))
+        positional = boxing.lift(cx, defaults)
+    if named and folding.is_value(tuple(named.values())):
+        cx.entry.guard("{}.__kwdefaults__ is {}", Fixed(function), Fixed(named))
+        keyword = Struct(dict, tuple(boxing.lift(cx, value) for value in named.values()), tuple(named))
+    return Struct(closure.cls, (origin, positional, keyword, *cells), closure.keys)

@@ -222,15 +222,20 @@ def call_ufunc(cx: Context, ufunc: np.ufunc, args: Sequence[Abstract], kwargs: K
         if class_of(out) is tuple:
             out = calls.invoke(cx, tuple.__getitem__, out, Const(0))
         if "dtype" in options and (dtype := boxing.static(cx, options["dtype"])) is not None:
+            dtype = dtype() if isinstance(dtype, type) and issubclass(dtype, np.dtype) else dtype
             inputs = [Typed(convert(cx, operand, np.dtype(dtype))) for operand in inputs]
         if definition := registry.definition_of(ufunc):
-            result = calls.call_definition(cx, definition, inputs, {})
+            result = calls.call_definition(
+                cx, definition, inputs, {"axis": options["axis"]} if "axis" in options else {}
+            )
         elif ufunc.signature is None and ufunc.nout == 1:
             result = elementwise(cx, ufunc, inputs)
         else:
             raise Decline
         if is_none(out):
             return result
+        if isinstance(out, Const) and out.value is ...:
+            return calls.invoke(cx, np.asarray, result)
         if not is_array(out):
             raise Decline
         casting = boxing.static(cx, options.get("casting", Const("same_kind")))
@@ -238,7 +243,9 @@ def call_ufunc(cx: Context, ufunc: np.ufunc, args: Sequence[Abstract], kwargs: K
             result = calls.invoke(cx, np.where, options["where"], result, out)
         return write_result(cx, out, result, casting)
 
-    if len(args) not in (ufunc.nin, ufunc.nin + 1) or kwargs.keys() - {"out", "where", "dtype", "casting"}:
+    kwargs = {name: value for name, value in kwargs.items() if name != "subok"}
+    axis = ["axis"] if ufunc is np.vecdot else []
+    if len(args) not in (ufunc.nin, ufunc.nin + 1) or kwargs.keys() - {"out", "where", "dtype", "casting", *axis}:
         raise Decline
     return control.split_all(cx, [*args, *kwargs.values()], call, numbers=False)
 

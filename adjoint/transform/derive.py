@@ -23,7 +23,7 @@ from adjoint.transform.checkpoint import checkpoint_loops
 from adjoint.transform.closures import close_functions
 from adjoint.transform.forward import forward_lanes
 from adjoint.transform.mirror import Problem
-from adjoint.transform.orders import count_order
+from adjoint.transform.questions import answer_questions
 from adjoint.transform.reverse import draft_sweep
 from adjoint.transform.tape import attach_tape
 
@@ -81,7 +81,7 @@ def _expand(builder: Builder, op: Op, around: Aliases, known: Collection[Value],
     body, results = function.body, len(function.body.yields)
     outputs = body.yields[results - request.outputs :]
     active = Activity(function, aliases, inputs, outputs)
-    count_order(function, active)
+    answer_questions(function, active)
     start = Builder()
     constant = [
         p
@@ -224,7 +224,7 @@ def differentiate_dynamic(
     ]
     outputs = [*function.body.yields, *changed]
     active = Activity(function, aliases, [*varied, aliases.world], outputs)
-    count_order(function, active)
+    answer_questions(function, active)
     mode, _, width = mode.partition(" ")
     problem = Problem(function, mode, [], [], aliases, active, table, (), tools.apply_rule, nested=True)
     if mode == "forward":

@@ -209,10 +209,16 @@ def has_rule(op: Op) -> bool:
     return op.name in LINEAR and "function" not in op.attrs or partials_of(op) is not None
 
 
+def _is_generator(operand: Value) -> bool:
+    """The only objects that a typed call gets, other than those made for it, are random generators."""
+    made = operand.op is not None and (operand.op.kind == "box" or operand.op.attrs.get("role") is Role.MOVES)
+    return operand.type == OBJECT and not made
+
+
 def _without_derivative(op: Op) -> list[Value]:
     """The operands for which an operation has a derivative that nobody knows."""
     if op.kind == "foreign" and op.attrs["role"] is Role.COMPUTES or op.kind == "map" and not has_rule(op):
-        return op.args
+        return [arg for arg in op.args if not _is_generator(arg)]
     partials = partials_of(op) if op.kind == "map" else None
     return [arg for arg, partial in zip(op.args, partials or ()) if partial is unknown]
 

@@ -12,7 +12,9 @@ from library.table import check, check_raises, check_refused, check_second_order
     s, q = la.eigh(a); s, q * q[0], la.eigvalsh(batch, "U"), la.eigvalsh(za), la.eigh(batch).eigenvectors ** 2
     p, s, q = la.svd(m, full_matrices=False); p * p[0], s, q * q[:, :1], la.svd(t, compute_uv=False), la.svdvals(za)
     p, s, q = la.svd(n); p * p[0], s, q * q[:, :1], la.svd(tall, False).U ** 2, la.svd(batch).Vh ** 2
-    la.qr(a), la.qr(tall), la.qr(t), la.qr(n, "r")
+    la.qr(a), la.qr(tall), la.qr(t), la.qr(n, "r"), la.qr(za[:, :2]), la.qr(tall, "complete").R
+    la.eig(za), la.eigvals(a - a.T + b), la.eig(a + a.T + 0.1 * b)[1] ** 2
+    la.eigh(za), la.eigh(za, "U"), la.svd(za), la.svd(za[:2], False)
     la.pinv(tall), la.pinv(t), la.pinv(za[:2]), la.lstsq(n, v), la.lstsq(m, a, rcond=None)
     la.matrix_power(a, 3), la.matrix_power(batch, 0), la.matrix_power(a, -two), la.multi_dot([m, n, a, u]), la.cond(a)
 """)
@@ -39,6 +41,7 @@ def test_scipy(row, backend):
     la.det([[x - 0.7, 2 * x - 1.4], [x * x, 2]])
     s, q = la.eigh(a); np.sum(np.exp(s)) + q[0, 1] ** 2
     p, s, q = la.svd(m, False); s[0] * s[1] + p[0, 1] * q[1, 2]
+    s, q = la.eig(za); np.sum(s**3).real + q[0, 1].imag + la.eigh(za)[1][1, 1].imag
     q, r = la.qr(n); np.sum(q[0] * r[1]) + la.pinv(n)[0, 1] + sla.expm(n[:3])[0, 1]
 """)
 def test_second_order(row, backend):
@@ -58,8 +61,7 @@ def test_errors(row, backend):
 
 
 @rows("""
-    la.eig(a)[0]
-    la.eigh(za)[1]
+    la.qr(a, "raw")[0]
     la.pinv(a, 0.3)
 """)
 def test_refusals(row, backend):
