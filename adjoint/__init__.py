@@ -10,6 +10,7 @@ from adjoint.api.rules import custom_jvp, custom_vjp, register_elementwise
 from adjoint.diagnostics.nonfinite import debug_nans
 from adjoint.errors import ActivityError, AdjointError, GradientMismatch, NonFiniteError, SourceError, UnsupportedError
 from adjoint.runtime.rules import is_active
+from adjoint.runtime.threads import get_num_threads, prange, set_num_threads
 
 __version__ = "0.1.0"
 
@@ -39,6 +40,7 @@ __all__ = [
     "custom_vjp",
     "debug_nans",
     "differentiable",
+    "get_num_threads",
     "grad",
     "hessian",
     "hvp",
@@ -46,7 +48,9 @@ __all__ = [
     "jacobian",
     "jvp",
     "make_zero",
+    "prange",
     "register_elementwise",
+    "set_num_threads",
     "stop_gradient",
     "value_and_grad",
     "vjp",

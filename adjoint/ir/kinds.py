@@ -81,6 +81,12 @@ KINDS = {
         "start, stop, step, whether to begin, the carried values; its block takes the index and the carried values, "
         "and yields whether to go on and the carried values",
     ),
+    "chunks": Kind(
+        Effect.ANY,
+        "in native code only: whether to split a `prange` loop, its start, stop and step, its carried values, what "
+        "later chunks have in their place, whether each twin is needed, then the `private` arrays and stacks; its "
+        "block takes a chunk's start, stop, carried values and own arrays and stacks, and yields the carried values",
+    ),
     "block": Kind(Effect.REGION, "nothing; an `exit` with the same `label` leaves it early"),
     "exit": Kind(Effect.ANY, "the results of the block named `label`"),
 }
@@ -165,6 +171,8 @@ def flows(op: Op) -> Iterator[tuple[Value, Value]]:
         [body] = op.blocks
         for start, param, end, result in zip(op.args[4:], body.params[1:], body.yields[1:], op.results):
             yield from ((start, param), (end, param), (param, result))
+    elif op.kind == "chunks":
+        yield from zip(op.args[len(op.args) - op.attrs["private"] :], op.blocks[0].params[2 + len(op.results) :])
     elif op.kind in ("call", "derive"):
         body = op.attrs["callee"].body
         yield from zip(op.args, body.params)

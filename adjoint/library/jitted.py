@@ -17,6 +17,7 @@ from numba.typed import Dict, List
 
 from adjoint.library import intrinsics
 from adjoint.library.registry import alias, implements
+from adjoint.runtime.threads import prange
 
 # A declared type is the name of a dtype and a rank, which is None for a scalar. None stands for any other type.
 Declared = tuple[str, int | None] | None
@@ -126,6 +127,11 @@ def _empty_dict(*args: Any, key_type: Any = None, value_type: Any = None) -> dic
     if len(args) == 1 and key_type is None:
         return dict(args[0])
     return {}
+
+
+@implements(numba.prange)
+def _prange(*bounds: int) -> range:
+    return prange(*bounds)
 
 
 @implements(numba.pndindex)

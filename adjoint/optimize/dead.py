@@ -24,7 +24,10 @@ def live_operations(function: Function) -> tuple[set[Op], set[Value]]:
     for op in own:
         for block in op.blocks:
             owners.update(dict.fromkeys(block.ops, op))
-            carriers.update({param: (op, k) for k, param in enumerate(block.params[1:])})
+            carriers.update({param: (op, k) for k, param in enumerate(block.params[1:]) if op.kind == "loop"})
+        # The operands, parameters and results of `chunks` are known by their places, so all of them stay.
+        if op.kind == "chunks":
+            pending += op.results
         if _has_effect(op):
             pending.append(op)
     while pending:
@@ -52,7 +55,9 @@ def remove_dead(function: Function) -> None:
     def sweep(block: Block) -> None:
         block.ops = [op for op in block.ops if op in ops]
         for op in block.ops:
-            if op.blocks:
+            if op.kind == "chunks":
+                sweep(op.blocks[0])
+            elif op.blocks:
                 skip = op.kind == "loop"
                 keep = [k for k, v in enumerate(op.blocks[0].params[1:] if skip else op.results) if v in values]
                 op.results = [op.results[k] for k in keep]

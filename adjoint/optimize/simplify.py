@@ -121,6 +121,8 @@ class _Simplifier:
                 if end is param or identity(end) == identity(start):
                     self.replaced[param] = self.replaced[op.results[k]] = start
             self.block(body, known.new_child(), {} if changes else dict(loads))
+        elif op.kind == "chunks":
+            self.block(op.blocks[0], known.new_child(), {})
         else:
             for block in op.blocks:
                 self.block(block, known.new_child(), dict(loads))

@@ -200,8 +200,13 @@ def leave(cx: Context, label: object, value: Abstract = NONE) -> NoReturn:
     raise Unreachable
 
 
-def loop(cx: Context, bounds: Sequence[Value], go: Value, body: Callable[[Value], Value | None]) -> None:
-    """Loop over `range(*bounds)` while `go`, and then what `body(index)` gives, holds."""
+def loop(
+    cx: Context, bounds: Sequence[Value], go: Value, body: Callable[[Value], Value | None], parallel: bool = False
+) -> None:
+    """Loop over `range(*bounds)` while `go`, and then what `body(index)` gives, holds.
+
+    A `parallel` loop has a number under that attribute, which its reverse shares.
+    """
     site = cx.site()
     carried: dict[Slot, shapes.Shape] = cx.loops.setdefault(site, {})
     before, roll_back = dict(cx.state), cx.checkpoint()
@@ -251,7 +256,7 @@ def loop(cx: Context, bounds: Sequence[Value], go: Value, body: Callable[[Value]
                     block.yields = block.yields + flatten() if ends else [TRUE, *block.params[1:]]
                 break
         roll_back()
-    op = cx.op("loop", [*bounds, go, *initial], blocks=[block])
+    op = cx.op("loop", [*bounds, go, *initial], blocks=[block], parallel=parallel and site)
     for result in rebuild():
         op.add_result(result)
     if is_constant(bounds[1], FOREVER) and is_constant(go, True) and is_constant(block.yields[0], True):

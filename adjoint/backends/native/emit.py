@@ -25,6 +25,7 @@ from adjoint.backends.native.assembler import (
     scalar_type,
 )
 from adjoint.backends.native.memory import View
+from adjoint.backends.native.parallel import chunks
 from adjoint.errors import locate_site
 from adjoint.ir.kinds import Effect, effect
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, is_constant
@@ -39,7 +40,7 @@ def emit_module(entry: Function, aliases: Aliases) -> Module:
     """A module whose function `entry` has Python's fastcall convention."""
     module = Module()
     names = {function: f"function.{k}" for k, function in enumerate(entry.reachable())}
-    for function in names:
+    for function in list(names):
         _Emitter(module, names, aliases).function(function, function is entry)
     asm = Assembler(module)
     asm.entry.append(f"  %run = alloca {RUN}")
@@ -281,6 +282,15 @@ class _Emitter(Assembler):
         """Unrolling a loop of unknown length gains little beside vectors, and takes most of the time to compile."""
         hint = self.module.node('!{!"llvm.loop.unroll.runtime.disable"}')
         return ", !llvm.loop " + self.module.node(f"distinct !{{!{len(self.module.metadata)}, {hint}}}")
+
+    def emit_chunks(self, op: Op) -> None:
+        chunks.emit_chunks(self, op)
+
+    def outline(self, function: Function) -> str:
+        """Emit one more function, and give its name."""
+        self.names[function] = f"function.{len(self.names)}"
+        _Emitter(self.module, self.names, self.aliases).function(function, False)
+        return self.names[function]
 
     def emit_call(self, op: Op) -> None:
         calls = self.of_run(CALLS)

@@ -17,6 +17,7 @@ import numpy as np
 from adjoint.backends.native import lanes
 from adjoint.cache import store
 from adjoint.cache.compiler import key_for
+from adjoint.runtime import threads
 from adjoint.runtime.checks import tape_limit, tape_overflow
 
 _numbers = itertools.count()
@@ -24,7 +25,7 @@ _thread = threading.local()
 # Their places in NumPy's table of C functions, which are part of its ABI.
 _NUMPY_API = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_EquivTypes": 182, "PyArray_SetBaseObject": 282}
 _FASTCALL = 0x80
-_RUNTIME_FILES = "layout", "gil", "memory", "tape", "objects", "errors"
+_RUNTIME_FILES = "layout", "gil", "memory", "tape", "objects", "errors", "chunks", "helpers", "marks"
 
 
 class _MethodDef(ctypes.Structure):
@@ -132,9 +133,11 @@ def _runtime() -> Any:
         "stack_floor": _stack_floor,
         "tape_limit": tape_limit,
         "tape_overflow": tape_overflow,
+        "get_num_threads": threads.get_num_threads,
     }
     code = object_code(text.decode(), optimise=False)
-    return _link(code, {name: id(thing) for name, thing in objects.items()}, "adjoint_release")
+    counts = {name: ctypes.addressof(getattr(threads, name)) for name in ("thread_count", "split_count")}
+    return _link(code, {name: id(thing) for name, thing in objects.items()} | counts, "adjoint_release")
 
 
 def load(text: str, objects: Mapping[str, Any]) -> Callable[..., Any]:

@@ -172,9 +172,9 @@ def item_size(type: Type) -> int:
     return type.dtype.itemsize * lanes_of(type) if isinstance(type, Scalar) else 8 * len(parts_of(type))
 
 
-def new_stack(asm: Assembler, item: Type) -> str:
+def new_stack(asm: Assembler, item: Type, hint: str = "") -> str:
     owns = 0 if isinstance(item, Scalar) else 2 if item == OBJECT else 1
-    hint = asm.module.variable("i64")
+    hint = hint or asm.module.variable("i64")
     return asm.present(
         asm.call("ptr", "adjoint_new_stack", "ptr %run", f"i64 {item_size(item)}", f"i64 {owns}", f"ptr {hint}")
     )

@@ -13,6 +13,7 @@ from adjoint.backends.native.emit import emit_module
 from adjoint.backends.native.fuse import fuse
 from adjoint.backends.native.loops.vectorise import Setting
 from adjoint.backends.native.loops.versioning import version_loops
+from adjoint.backends.native.parallel.plan import plan_threads
 from adjoint.backends.native.speculation import is_worthwhile, speculate
 from adjoint.ir.nodes import Function, Value
 from adjoint.ir.types import OBJECT
@@ -46,6 +47,7 @@ def _lower(function: Function, groups: Groups, careful: bool = False) -> Module:
     fuse(function, _aliases(function, groups))
     simplify(function, memory=False)
     remove_dead(function)
+    plan_threads(function, lambda: _aliases(function, groups))
     version_loops(function, _setting(function, groups, speculative))
     simplify(function, memory=False)
     remove_dead(function)

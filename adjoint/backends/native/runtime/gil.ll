@@ -3,6 +3,8 @@
 
 @thread_key = internal global i64 0
 @has_key = internal global i1 false
+; Stands for the state of a helper that Python has not met yet.
+@no_state = internal global i8 0
 
 ; In nanoseconds.
 define internal i64 @now() {
@@ -92,7 +94,15 @@ take:
   %owed_at = getelementptr %Thread, ptr %thread, i32 0, i32 2
   %count_at = getelementptr %Thread, ptr %thread, i32 0, i32 3
   %asked = call i64 @now()
+  %new = icmp eq ptr %state, @no_state
+  br i1 %new, label %introduce, label %restore
+introduce:
+  %unlocked = call i32 @PyGILState_Ensure()
+  br label %taken
+restore:
   call void @PyEval_RestoreThread(ptr %state)
+  br label %taken
+taken:
   store ptr null, ptr %thread
   %got = call i64 @now()
   %since = load i64, ptr %since_at
@@ -177,7 +187,11 @@ define internal void @keep_object(ptr %run, ptr %object) {
 }
 
 ; Let other threads run, and give Ctrl-C its chance: without the GIL, every 50 ms.
+; A chunk that has been cancelled fails here without an exception.
 define i1 @adjoint_poll(ptr %run) {
+  %wanted = call i1 @attend(ptr %run)
+  br i1 %wanted, label %time_it, label %fail
+time_it:
   %thread = call ptr @thread_of(ptr %run)
   %since_at = getelementptr %Thread, ptr %thread, i32 0, i32 1
   %owed_at = getelementptr %Thread, ptr %thread, i32 0, i32 2
@@ -194,7 +208,11 @@ check:
   call void @adjoint_hold()
   %status = call i32 @PyErr_CheckSignals()
   %fine = icmp eq i32 %status, 0
-  br i1 %fine, label %go_on, label %fail
+  br i1 %fine, label %go_on, label %interrupt
+interrupt:
+  ; What a signal's handler raises cancels every chunk.
+  call void @enter_chunk(ptr %run, i64 -1)
+  br label %fail
 go_on:
   call void @let_go(ptr %run)
   br label %done

@@ -2,11 +2,11 @@
 
 ; Every buffer and stack begins with a count of native references, its Python object if it has one, its size in
 ; bytes, its kind, and whether a tape has been charged for it. The kinds are 0 for a buffer whose data follows, 1 for
-; an array of Python's, 2 for a stack, 3 for a read-only array of Python's.
+; an array of Python's, 2 for a stack, 3 for a read-only array of Python's, 4 for a window on a stack.
 %Header = type { i64, ptr, i64, i32, i32 }
-; After the header: top, end, base, the size of an item, what items own (0 nothing, 1 a header, 2 an object), and
-; where to note the capacity for the next call.
-%Stack = type { %Header, ptr, ptr, ptr, i64, i64, ptr }
+; After the header: top, end, base, the size of an item, what items own (0 nothing, 1 a header, 2 an object), where to
+; note the capacity for the next call, the stack of its marks, and the mark in use.
+%Stack = type { %Header, ptr, ptr, ptr, i64, i64, ptr, ptr, ptr }
 %Array = type { i64, ptr, ptr, i32, ptr, ptr, ptr, ptr, i32 }
 
 ; One call of compiled code.
@@ -18,7 +18,9 @@
   i64, ; 4 the operation that failed
   i64, ; 5 trips of loops left before the next poll
   ptr, ; 6 its thread
-  i1   ; 7 whether other threads may hold its buffers and stacks
+  i1,  ; 7 whether other threads may hold its buffers and stacks
+  ptr, ; 8 the loop of which it is running a chunk, or null
+  i64  ; 9 that chunk
 }
 
 %Thread = type {
@@ -36,6 +38,11 @@
 @PyExc_TypeError = external global ptr
 @PyExc_OverflowError = external global ptr
 @PyExc_RecursionError = external global ptr
+@PyExc_RuntimeError = external global ptr
+@PyExc_KeyboardInterrupt = external global ptr
+@thread_count = external global i64
+@split_count = external global i64
+@get_num_threads = external global i8
 @ndarray_type = external global i8
 @byte_dtype = external global i8
 @stack_floor = external global i8
@@ -54,6 +61,17 @@ declare i32 @timespec_get(ptr, i32)
 declare i32 @pthread_key_create(ptr, ptr)
 declare ptr @pthread_getspecific(i64)
 declare i32 @pthread_setspecific(i64, ptr)
+declare i32 @pthread_create(ptr, ptr, ptr, ptr)
+declare i32 @pthread_mutex_init(ptr, ptr)
+declare i32 @pthread_mutex_lock(ptr)
+declare i32 @pthread_mutex_unlock(ptr)
+declare i32 @pthread_cond_init(ptr, ptr)
+declare i32 @pthread_cond_wait(ptr, ptr)
+declare i32 @pthread_cond_broadcast(ptr)
+declare i32 @sched_yield()
+declare i32 @usleep(i32)
+declare i32 @getpid()
+declare i32 @PyGILState_Ensure()
 declare i32 @Py_GetRecursionLimit()
 declare i32 @PyCapsule_SetDestructor(ptr, ptr)
 declare void @Py_IncRef(ptr)

@@ -255,7 +255,9 @@ define internal void @destroy(ptr %run, ptr %header) {
   %at = getelementptr %Header, ptr %header, i32 0, i32 3
   %kind = load i32, ptr %at
   %is_stack = icmp eq i32 %kind, 2
-  %function = select i1 %is_stack, ptr @free_stack, ptr @free_header
+  %is_window = icmp eq i32 %kind, 4
+  %other = select i1 %is_window, ptr @free_window, ptr @free_header
+  %function = select i1 %is_stack, ptr @free_stack, ptr %other
   tail call void %function(ptr %run, ptr %header)
   ret void
 }

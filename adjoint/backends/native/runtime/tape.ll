@@ -7,7 +7,7 @@
 @no_hint = internal global i64 0
 
 define ptr @adjoint_new_stack(ptr %run, i64 %item, i64 %owns, ptr %hint) {
-  %stack = call ptr @new_header(ptr %run, i64 80, i32 2)
+  %stack = call ptr @new_header(ptr %run, i64 96, i32 2)
   %none = icmp eq ptr %stack, null
   br i1 %none, label %done, label %fill
 fill:
@@ -57,6 +57,10 @@ define internal void @free_stack(ptr %run, ptr %stack) {
   %capacity = sub i64 %high, %low
   call void @refund(ptr %run, i64 %capacity)
   call void @give(ptr %run, ptr %base, i64 %capacity)
+  %marks = extractvalue %Stack %whole, 7
+  %mark = extractvalue %Stack %whole, 8
+  call void @adjoint_release(ptr %run, ptr %marks)
+  call void @adjoint_release(ptr %run, ptr %mark)
   call void @free_header(ptr %run, ptr %stack)
   ret void
 }
@@ -244,6 +248,16 @@ fill:
   %new_top = getelementptr i8, ptr %memory, i64 %filled
   store ptr %new_top, ptr %top_at
   call void @each_item(ptr %run, ptr %copy, ptr @adjoint_retain, ptr @keep_object)
+  %marks = extractvalue %Stack %whole, 7
+  %unmarked = icmp eq ptr %marks, null
+  br i1 %unmarked, label %done, label %mark
+mark:
+  %same_marks = call ptr @adjoint_copy_stack(ptr %run, ptr %marks)
+  %marks_at = getelementptr %Stack, ptr %copy, i32 0, i32 7
+  store ptr %same_marks, ptr %marks_at
+  %no_marks = icmp eq ptr %same_marks, null
+  br i1 %no_marks, label %fail, label %done
+done:
   ret ptr %copy
 fail:
   call void @adjoint_release(ptr %run, ptr %copy)

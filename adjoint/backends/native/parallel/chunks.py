@@ -1,0 +1,222 @@
+"""A planned loop in LLVM: a function that runs a chunk, one that merges it, and the call that has threads do both.
+
+A loop that is not split this time is one chunk, which works on the loop's own arrays and stacks.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from adjoint.backends.native import memory
+from adjoint.backends.native.assembler import Assembler, parts_of
+from adjoint.backends.native.memory import View
+from adjoint.ir.builder import Builder, integer
+from adjoint.ir.nodes import Block, Function, Op, Value
+from adjoint.ir.rewrite import free_values
+from adjoint.ir.types import BOOL, INT, Stack
+
+if TYPE_CHECKING:
+    from adjoint.backends.native.emit import _Emitter as Emitter
+
+# Functions leave each result in a cell of this many bytes.
+CELL = 16
+
+Registers = dict[Value, list[str]]
+
+
+def emit_chunks(asm: Emitter, op: Op) -> None:
+    _Chunks(asm, op).emit()
+
+
+class _Chunks:
+    """`%values` holds the totals, then what the loop takes from around it. `%slot` holds what one chunk leaves: a word
+    for the runtime, a header for each twin and stack, the address of each twin's data, and the carried values."""
+
+    def __init__(self, asm: Emitter, op: Op) -> None:
+        self.outer, self.op = asm, op
+        args = iter(op.args)
+        counts = 1, 3, len(op.results), len(op.results), op.attrs["twins"], op.attrs["private"]
+        [self.wanted], self.bounds, self.initial, self.starts, needed, self.private = (
+            list(itertools.islice(args, count)) for count in counts
+        )
+        private = iter(self.private)
+        self.twins, self.pushed, self.popped = (
+            {next(private): detail for detail in details}
+            for details in (needed, op.attrs["pushed"], op.attrs["popped"])
+        )
+        self.scratch = list(private)
+        self.results_at = CELL * (len(self.private) + 1)
+        self.splits, self.free = Value(BOOL), free_values(op.blocks[0])
+        self.parts = {value: asm.get(value) for value in (*op.args, *self.free)}
+        self.cells: dict[str, tuple[str, int]] = {}
+
+    def emit(self) -> None:
+        asm, op = self.outer, self.op
+        trips, tag = asm._trips(*map(asm.one, self.bounds)), f"i64 {op.attrs['parallel']}"
+        splits = asm.one(self.wanted)
+        for stack, level in self.popped.items():
+            found = asm.call("i64", "adjoint_find_mark", "ptr %run", f"ptr {asm.one(stack)}", tag, f"i64 {trips}")
+            splits = asm(f"and i1 {splits}, {asm(f'icmp sge i64 {found}, {level}')}")
+        for stack, level in self.pushed.items():
+            details = tag, f"i64 {trips}", f"i64 {asm.select(splits, 'i64', str(level), '0')}"
+            asm.require(asm.call("i1", "adjoint_new_mark", "ptr %run", f"ptr {asm.one(stack)}", *details))
+        self.parts[self.splits] = [splits]
+        values = self.store_values()
+        work, merge, size = self.work(), self.merge(), self.results_at + CELL * len(op.results)
+
+        def in_chunks() -> list[str]:
+            pointers = f"ptr {work}", f"ptr {merge}", f"ptr {values}"
+            # Slots fill whole cache lines.
+            sizes = f"i64 {trips}", f"i64 {-(-size // 64) * 64}", f"i64 {len(self.private)}"
+            return [asm.call("i1", "adjoint_split", "ptr %run", *pointers, *sizes, f"ptr {asm.module.variable('i64')}")]
+
+        def whole() -> list[str]:
+            slot = asm.scratch(f"[{size // 8} x i64]")
+            asm.call("void", "llvm.memset.p0.i64", f"ptr {slot}", "i8 0", f"i64 {size}", "i1 false")
+            shared = f"ptr %run, ptr {values}, ptr {slot}, i64 0"
+            done = asm(f"call i1 {work}({shared}, i64 0, i64 0, i1 true)")
+            return asm.choose(done, ["i1"], lambda: [asm(f"call i1 {merge}({shared})")], lambda: ["false"])
+
+        asm.leave_fuel()
+        [done], after = asm.choose(splits, ["i1"], in_chunks, whole), asm.fresh("after")
+        asm.do(f"br i1 {done}, label %{after}, label %unwind, !prof !1")
+        asm.begin(after)
+        asm.take_fuel()
+        asm.own_all(op.results, self.load_carried(asm, values, 0))
+
+    def store_values(self) -> str:
+        """Constants, unit strides above all, are written into the functions instead."""
+        asm, count = self.outer, len(self.op.results)
+        types = {part: type for value, parts in self.parts.items() for type, part in zip(parts_of(value.type), parts)}
+        variables = [part for part in types if part.startswith("%")]
+        values = asm.scratch(f"[{2 * (count + len(variables))} x i64]")
+        for k, part in enumerate(variables, count):
+            self.cells[part] = types[part], CELL * k
+            asm.do(f"store {types[part]} {part}, ptr {asm.offset(values, CELL * k)}")
+        return values
+
+    def load_carried(self, asm: Assembler, record: str, offset: int) -> list[str]:
+        types = [parts_of(result.type)[0] for result in self.op.results]
+        return [asm(f"load {type}, ptr {asm.offset(record, offset + CELL * k)}") for k, type in enumerate(types)]
+
+    def begin(self) -> tuple[Assembler, Registers]:
+        """A new function, and its registers for the values from around the loop."""
+        asm = Assembler(self.outer.module)
+        asm.position = self.op.position
+        loaded = {part: asm(f"load {type}, ptr {asm.offset('%values', at)}") for part, (type, at) in self.cells.items()}
+        return asm, {value: [loaded.get(part, part) for part in parts] for value, parts in self.parts.items()}
+
+    def finish(self, asm: Assembler, params: str, body: Block, out: str, registers: Registers) -> str:
+        """End a function by running a block, and give its name."""
+        callee = self.outer.outline(Function("chunk", body))
+        args = [f"{type} {part}" for value in body.params for type, part in zip(parts_of(value.type), registers[value])]
+        done = asm(f"call i1 @{callee}({', '.join(['ptr %run', f'ptr {out}', *args])})")
+        asm.module.definitions += [
+            f"define internal i1 @{callee}.chunk(ptr %run, ptr %values, ptr %slot, i64 %chunk{params}) "
+            'noinline "prefer-vector-width"="512" {',
+            *("start:", *asm.entry, *asm.lines, f"  ret i1 {done}", "unwind:", "  ret i1 false", "}"),
+        ]
+        return f"@{callee}.chunk"
+
+    def header_at(self, asm: Assembler, value: Value) -> str:
+        return asm.offset("%slot", 1 + self.private.index(value), "ptr")
+
+    def data_at(self, asm: Assembler, value: Value) -> str:
+        return asm.offset("%slot", 1 + len(self.private) + self.private.index(value), "ptr")
+
+    def work(self) -> str:
+        asm, outer = self.begin()
+        [splits], [start], [stop], [step] = (outer[value] for value in (self.splits, *self.bounds))
+        first, end = (asm(f"add i64 {start}, {asm(f'mul i64 {trip}, {step}')}") for trip in ("%first", "%end"))
+        args, is_first = [[first], [asm.select(splits, "i64", end, stop)]], asm("icmp eq i64 %chunk, 0")
+        for given, later in zip(self.initial, self.starts):
+            args.append([asm.select(is_first, parts_of(given.type)[0], outer[given][0], outer[later][0])])
+
+        def own(value: Value, condition: str, make: Callable[[], list[str]]) -> list[str]:
+            def made() -> list[str]:
+                pointers = make()
+                asm.do(f"store ptr {pointers[0]}, ptr {self.header_at(asm, value)}")
+                return pointers
+
+            parts, count = outer[value], 1 + value.is_array
+            return asm.choose(condition, ["ptr"] * count, made, lambda: parts[:count]) + parts[count:]
+
+        def new_stack(like: Value) -> list[str]:
+            assert isinstance(like.type, Stack)
+            # Its capacity is noted in the slot, and forgotten: many chunks at once would each take that of the largest.
+            return [memory.new_stack(asm, like.type.item, self.data_at(asm, like))]
+
+        for base, needed in self.twins.items():
+            args.append(own(base, asm(f"and i1 {splits}, {outer[needed][0]}"), lambda: _twin(asm, base, outer[base])))
+            asm.do(f"store ptr {args[-1][1]}, ptr {self.data_at(asm, base)}")
+        args += [own(stack, asm("xor i1 %in_turn, true"), lambda: new_stack(stack)) for stack in self.pushed]
+        for stack in self.popped:
+            details = "ptr %run", f"ptr {outer[stack][0]}", "i64 %chunk"
+            args.append(own(stack, splits, lambda: [asm.present(asm.call("ptr", "adjoint_open_window", *details))]))
+        args += [own(stack, splits, lambda: new_stack(stack)) for stack in self.scratch]
+        [block], out = self.op.blocks, asm.offset("%slot", self.results_at)
+        body, registers = (
+            Block(block.params + self.free, block.ops, block.yields),
+            outer | dict(zip(block.params, args)),
+        )
+        return self.finish(asm, ", i64 %first, i64 %end, i1 %in_turn", body, out, registers)
+
+    def merge(self) -> str:
+        asm, outer = self.begin()
+        headers = {value: asm(f"load ptr, ptr {self.header_at(asm, value)}") for value in self.private}
+        for stack in self.pushed:
+            stacks = f"ptr {outer[stack][0]}", f"ptr {headers[stack]}"
+            asm.require(asm.call("i1", "adjoint_append", "ptr %run", *stacks, "i64 %chunk"))
+        for stack in self.popped:
+            asm.require(asm.call("i1", "adjoint_close_window", f"ptr {outer[stack][0]}", f"ptr {headers[stack]}"))
+        builder, registers = Builder(position=self.op.position), Registers()
+
+        def param(value: Value, *parts: str) -> Value:
+            registers[value] = list(parts)
+            return value
+
+        for base in self.twins:
+            data = asm(f"load ptr, ptr {self.data_at(asm, base)}")
+            twin = param(base.like(), headers[base], data, *outer[base][2:])
+            exists = param(Value(BOOL), asm(f"icmp ne ptr {headers[base]}, null"))
+            builder.branch(exists, lambda: _add_twin(builder, param(base, *outer[base]), twin))
+        is_first = param(Value(BOOL), asm("icmp eq i64 %chunk, 0"))
+        totals, partials = (
+            [param(result.like(), part) for result, part in zip(self.op.results, self.load_carried(asm, *record))]
+            for record in (("%values", 0), ("%slot", self.results_at))
+        )
+
+        def combined(total: Value, partial: Value, how: str | int | None, exact: bool) -> Value:
+            if isinstance(how, int):
+                return builder.map("bitwise_or", builder.map("bitwise_and", total, partials[how]), partial)
+            return builder.map(how, total, partial, exact=exact) if how else partial
+
+        later = lambda: [combined(*pair, *how) for *pair, how in zip(totals, partials, self.op.attrs["combine"])]
+        builder.block.yields = builder.branch(is_first, lambda: partials, later)
+        builder.block.params = list(registers)
+        return self.finish(asm, "", builder.block, "%values", registers)
+
+
+def _twin(asm: Assembler, base: Value, parts: list[str]) -> list[str]:
+    """The owner and data of zeros with an array's very strides, on which the loop's code may rely."""
+    array, below, size = View.of(parts), "0", "1"
+    for length, stride in zip(array.shape, array.strides):
+        last = asm.call("i64", "llvm.usub.sat.i64", f"i64 {length}", "i64 1")
+        reach = asm(f"mul i64 {last}, {stride}")
+        below = asm(f"sub i64 {below}, {asm.call('i64', 'llvm.smin.i64', f'i64 {reach}', 'i64 0')}")
+        size = asm(f"add i64 {size}, {asm.call('i64', 'llvm.abs.i64', f'i64 {reach}', 'i1 false')}")
+    zeros = memory.allocate(asm, [size], base.dtype, zero=True)
+    return [zeros.owner, asm.offset(zeros.data, asm(f"mul i64 {below}, {base.dtype.itemsize}"))]
+
+
+def _add_twin(builder: Builder, base: Value, twin: Value, *index: Value) -> list[Value]:
+    """Add each element once, also along an axis that stands still."""
+    axis = len(index)
+    if axis == base.ndim:
+        inside = tuple(range(axis))
+        return builder.op("increment", [base, *index, builder.load(twin, index, inside=inside)], inside=inside).results
+    length, still = builder.dim(base, axis), builder.map("equal", builder.emit("stride", [base], INT, axis=axis), 0)
+    length = builder.map("where", still, builder.map("minimum", length, integer(1)), length)
+    return builder.count(length, [], lambda k: _add_twin(builder, base, twin, *index, k), bounded=axis == base.ndim - 1)

@@ -1,0 +1,156 @@
+"""Code to run before a loop that bounds its integers and estimates its work.
+
+The bounds are floats, which cannot overflow. They are exact as long as the conditions that come with them hold.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from adjoint.ir.builder import Builder, scalar
+from adjoint.ir.nodes import Block, Constant, Op, Value, is_constant
+from adjoint.ir.rewrite import definitions
+from adjoint.ir.types import BOOL, INT
+from adjoint.transform.tape import is_cheap
+
+LARGEST = 2.0**44
+DEEPEST = 8
+# In units of one cheap operation: a costly one, a call, and the trips of a loop whose bounds are not known in time.
+COSTLY, CALL, UNKNOWN_TRIPS = 20, 2000, 256
+ZERO, ONE = scalar(0, float), scalar(1, float)
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """With the loop's index at i, an integer is between `slope * i + low` and `slope * i + high`."""
+
+    slope: Value
+    low: Value
+    high: Value
+    conditions: tuple[Value, ...] = ()
+
+
+class Spans(Builder):
+    def __init__(self, block: Block, loop: Op) -> None:
+        super().__init__(block, loop.position)
+        [body] = loop.blocks
+        self.inner = set(definitions(body))
+        self.loops = {op.blocks[0].params[0]: op for op in body.walk() if op.kind == "loop"}
+        self.hoisted: dict[Value, Value | None] = {}
+        self.known: dict[Value, Span | None] = {body.params[0]: Span(ONE, ZERO, ZERO)}
+        self.first, stop, self.step = (self.cast(bound, float) for bound in loop.args[:3])
+        span = self.map("divide", self.map("subtract", stop, self.first), self.step)
+        self.count_of_trips = self.map("maximum", self.map("ceil", span), 0)
+        self.last = self.map(
+            "add", self.first, self.map("multiply", self.map("subtract", self.count_of_trips, 1), self.step)
+        )
+        self.is_exact = self.all(list(map(self.is_small, (self.first, stop, self.step))))
+
+    def fold(self, name: str, values: Iterable[Value]) -> Value:
+        return functools.reduce(functools.partial(self.map, name), values)
+
+    def is_small(self, value: Value) -> Value:
+        return self.map("less", self.map("absolute", value), LARGEST)
+
+    def invariant(self, value: Value, depth: int = 0) -> Value | None:
+        """The value before the loop, if it is the same on every trip and computing it cannot fail."""
+        if value not in self.inner:
+            return value
+        if value not in self.hoisted:
+            op, found = value.op, None
+            plain = op and op.kind == "map" and op.name != "int" and value.type in (INT, BOOL) and is_cheap(op)
+            if op and (plain or op.kind in ("dim", "stride")) and depth < DEEPEST:
+                args = [self.invariant(arg, depth + 1) for arg in op.args]
+                found = None if None in args else self.repeat(op, args, exact=False).result  # type: ignore[arg-type]
+            self.hoisted[value] = found
+        return self.hoisted[value]
+
+    def of(self, value: Value, depth: int = 0) -> Span | None:
+        if value not in self.known:
+            self.known[value] = self._span(value, depth + 1) if value.type == INT and depth < DEEPEST else None
+        return self.known[value]
+
+    def _span(self, value: Value, depth: int) -> Span | None:
+        if fixed := self.invariant(value):
+            number = self.cast(fixed, float)
+            return Span(ZERO, number, number, (self.is_small(number),))
+        if loop := self.loops.get(value):
+            start, stop, step = self.of(loop.args[0], depth), self.of(loop.args[1], depth), loop.args[2]
+            if not (start and stop and isinstance(step, Constant)):
+                return None
+            return self.between(start, stop) if step.value > 0 else self.between(self.after(stop), self.after(start))
+        op = value.op
+        if op is None or op.kind != "map" or op.name not in ("add", "subtract", "negative", "multiply"):
+            return None
+        a, b = self.of(op.args[0], depth), self.of(op.args[-1], depth)
+        if a is None or b is None:
+            return None
+        if op.name == "multiply":
+            a, b = (b, a) if self.invariant(op.args[0]) else (a, b)
+            return self.times(a, b) if any(map(self.invariant, op.args)) else None
+        if op.name != "add":
+            b = self.times(b, Span(ZERO, scalar(-1, float), scalar(-1, float)))
+        return b if op.name == "negative" else self.plus(a, b)
+
+    def plus(self, a: Span, b: Span) -> Span:
+        slope, low, high = (self.map("add", *pair) for pair in ((a.slope, b.slope), (a.low, b.low), (a.high, b.high)))
+        return Span(slope, low, high, a.conditions + b.conditions)
+
+    def after(self, span: Span) -> Span:
+        return self.plus(span, Span(ZERO, ONE, ONE))
+
+    def times(self, span: Span, factor: Span) -> Span:
+        slope, *ends = products = [self.map("multiply", part, factor.low) for part in (span.slope, span.low, span.high)]
+        conditions = (*span.conditions, *factor.conditions, *map(self.is_small, products))
+        return Span(slope, self.map("minimum", *ends), self.map("maximum", *ends), conditions)
+
+    def between(self, start: Span, stop: Span) -> Span:
+        """The integers from `start` up to `stop`, which is left out. `low` bounds both."""
+        conditions = (*start.conditions, *stop.conditions, self.map("equal", start.slope, stop.slope))
+        return Span(
+            start.slope, self.map("minimum", start.low, stop.low), self.map("subtract", stop.high, 1), conditions
+        )
+
+    def are_apart(self, spans: list[Span]) -> Value:
+        """Whether no index of one trip is among those of another. None may be negative, and so count from the end."""
+        slope = spans[0].slope
+        low, high = self.fold("minimum", (s.low for s in spans)), self.fold("maximum", (s.high for s in spans))
+        ends = [self.map("multiply", slope, index) for index in (self.first, self.last)]
+        gap = self.map("absolute", self.map("multiply", slope, self.step))
+        return self.all(
+            [
+                *dict.fromkeys(condition for span in spans for condition in span.conditions),
+                *(self.map("equal", span.slope, slope) for span in spans[1:]),
+                *map(self.is_small, ends),
+                self.map("greater_equal", self.map("add", self.map("minimum", *ends), low), 0),
+                self.map("less", self.map("subtract", high, low), gap),
+            ]
+        )
+
+    def work(self, block: Block) -> Value:
+        """About how many cheap operations a block takes, on the middle trip."""
+        fixed, parts = 0, []
+        for op in block.ops:
+            if op.kind == "loop":
+                parts.append(self.map("multiply", self._trips(op), self.work(op.blocks[0])))
+            elif op.blocks:
+                parts.append(self.fold("maximum", map(self.work, op.blocks)))
+            else:
+                fixed += CALL if op.kind in ("call", "foreign") else 1 if is_cheap(op) or not op.results else COSTLY
+        return self.fold("add", [scalar(fixed, float), *parts])
+
+    def _trips(self, loop: Op) -> Value:
+        start, stop, step = map(self.of, loop.args[:3])
+        if not (start and stop and step and is_constant(loop.blocks[0].yields[0], True)):
+            return scalar(UNKNOWN_TRIPS, float)
+        middle = self.map("multiply", self.map("add", self.first, self.last), 0.5)
+
+        def typical(span: Span) -> Value:
+            offset = self.map("multiply", self.map("add", span.low, span.high), 0.5)
+            return self.map("add", self.map("multiply", span.slope, middle), offset)
+
+        return self.map(
+            "maximum", self.map("divide", self.map("subtract", typical(stop), typical(start)), typical(step)), 1
+        )
