@@ -59,11 +59,13 @@ class Activity:
                 if target.is_array and op.kind not in ("box", "unbox") and self.is_varied(source):
                     found.add(root_of(target))
         merged = any(value.op is None or value.op.blocks for value in found if value.is_array and value not in inputs)
-        return {root_of(value) for op in function.walk() for value in op.results} if merged else found
+        return found | {root_of(value) for op in function.walk() for value in op.results} if merged else found
 
     def is_certain(self, value: Value) -> bool:
         """False for an array that is varied only because a dynamic operation might write to it."""
         root = root_of(value)
+        if root.op is not None and root.op.kind == "detach":
+            return self.is_certain(root.op.args[0])
         return not value.is_array or root in self._certain or root.op is not None and root.op.kind in ("pop", "call")
 
     def is_varied(self, value: Value) -> bool:
