@@ -6,12 +6,12 @@ needs none of them.
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 from typing import Any, NamedTuple
 
-from adjoint.cache.programs import Slot
+from adjoint.cache.programs import Program
+from adjoint.cache.slots import Image, Slot
 from adjoint.diagnostics.nonfinite import check_products
 from adjoint.errors import UnsupportedError
 from adjoint.ir.nodes import Constant, Function, Value
@@ -23,25 +23,13 @@ from adjoint.optimize.inline import inline_calls
 from adjoint.optimize.signatures import trim_signatures
 from adjoint.optimize.simplify import simplify
 from adjoint.runtime.residual import Sweep
+from adjoint.settings import settings
 from adjoint.specialize.program import apply_rule
 from adjoint.transform.closures import close_functions
 from adjoint.transform.exits import remove_exits
 
-BACKENDS = "auto", "python", "native"
 Groups = Sequence[Sequence[Value]]
 Levels = Sequence[tuple[str, Value, list[Value]]]
-
-
-@dataclass(slots=True)
-class Settings:
-    """Switches for tests: the verifier after each stage, and the simple ways that serve as oracles."""
-
-    verify: bool = bool(os.environ.get("ADJOINT_VERIFY"))
-    optimize: bool = True
-    restore: bool = True
-
-
-settings = Settings()
 
 
 class Options(NamedTuple):
@@ -52,7 +40,14 @@ class Options(NamedTuple):
     dynamic: bool = False
     debug_nans: bool = False
     # Whether machine code must not speculate, and so never raises `Retry`.
-    careful: bool = True
+    careful: bool = False
+
+
+class Compiled(NamedTuple):
+    # To be called with the program's arguments.
+    run: Callable[..., Any]
+    # For machine code, what it was linked from.
+    image: Image | None = None
 
 
 def structure(function: Function) -> None:
@@ -112,8 +107,8 @@ def choose_backend(function: Function, options: Options) -> str:
     return "native" if any(all(op.kind != "dynamic" for op in loop.blocks[0].walk()) for loop in loops) else "python"
 
 
-def compile_program(function: Function, groups: Groups, levels: Levels, options: Options) -> Callable[..., Any]:
-    """Something to call with the arguments of a structured function, which this changes.
+def compile_program(function: Function, groups: Groups, levels: Levels, options: Options) -> Compiled:
+    """Compile a structured function, which this changes.
 
     The disk cache's key is made from these four arguments and `settings`, so no pass may depend on anything else.
     """
@@ -121,9 +116,9 @@ def compile_program(function: Function, groups: Groups, levels: Levels, options:
     if options.backend != "python" and not options.dynamic and not settings.verify:
         from adjoint.backends.native import jit
 
-        slot = Slot(jit.host(), astuple(settings), tuple(options), function, groups, levels)
+        slot = Slot(Program, jit.host(), astuple(settings), tuple(options), function, groups, levels)
         if image := slot.load():
-            return jit.link(*image)
+            return Compiled(jit.link(*image), image)
     differentiate(function, groups, levels)
     if options.debug_nans:
         check_products(function)
@@ -134,13 +129,13 @@ def compile_program(function: Function, groups: Groups, levels: Levels, options:
     if backend == "python":
         from adjoint.backends.python.run import compile_python
 
-        return compile_python(function)
+        return Compiled(compile_python(function))
     from adjoint.backends.native import jit, run
 
     image = run.compile_native(*for_native(function, groups), options.careful)
     if slot:
         slot.save(image)
-    return jit.link(*image)
+    return Compiled(jit.link(*image), image)
 
 
 def for_native(function: Function, groups: Groups) -> tuple[Function, Groups]:

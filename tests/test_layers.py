@@ -10,7 +10,7 @@ ROOT = Path(adjoint.__file__).parent
 
 # A part may import from itself and from earlier lines. Only those joined by `+` may import each other.
 LAYERS = """
-    ir extras
+    ir extras settings
     errors
     runtime
     rules+library
@@ -21,6 +21,7 @@ LAYERS = """
     diagnostics
     pipeline
     specialisation
+    shortcuts
     dispatch
     api
     __init__

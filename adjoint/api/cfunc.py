@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from adjoint.backends.native.shim import Argument, c_function
-from adjoint.dispatch import Specialisation
 from adjoint.errors import ActivityError
 from adjoint.ir.rewrite import operands
+from adjoint.specialisation import Specialisation
 
 _C_TYPES: dict[str, Any] = {"double": ctypes.c_double, "i64": ctypes.c_int64}
 
@@ -163,11 +163,11 @@ def _machine_code(derivative: Any, arguments: tuple[Any, ...]) -> tuple[Callable
     # New objects, to be recognised among the operands; and other values, to fail any test of a value.
     probes = tuple(type(argument)(1000 + k) + (argument == 1000 + k) for k, argument in enumerate(arguments))
     leaves = specialisation.fetch(derivative, probes, {})
-    if leaves is None or specialisation.direct is None:
+    if leaves is None or not specialisation.is_direct:
         return None
     positions = {id(probe): Argument(k) for k, probe in enumerate(probes)}
     function = specialisation.function
     read = {value for op in function.walk() for value in operands(op)} | set(function.body.yields)
     if any(param in read and id(leaf) not in positions for param, leaf in zip(function.params, leaves)):
         return None
-    return specialisation.direct, [positions.get(id(leaf), leaf) for leaf in leaves]
+    return specialisation.code(leaves, careful=True).run, [positions.get(id(leaf), leaf) for leaf in leaves]

@@ -15,17 +15,18 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, overload
 
 import numpy as np
 
-from adjoint import pipeline
 from adjoint.api.reloading import follow_autoreload
-from adjoint.dispatch import Dispatcher, Specialisation, dispatcher, key_of
+from adjoint.dispatch import BACKENDS, Dispatcher, dispatcher, key_of
 from adjoint.errors import ActivityError
 from adjoint.ir.nodes import Function
 from adjoint.library import intrinsics
 from adjoint.library.registry import implements
 
 if TYPE_CHECKING:
+    from adjoint import pipeline
     from adjoint.api.cfunc import EntryPoint
     from adjoint.diagnostics.report import Report
+    from adjoint.specialisation import Specialisation
 
 Argnums = int | tuple[int, ...]
 P = ParamSpec("P")
@@ -34,7 +35,7 @@ P = ParamSpec("P")
 def dispatcher_for(what: Any, function: Any, backend: str) -> Dispatcher:
     if not callable(function):
         raise TypeError(f"only a callable can be differentiated, not {type(function).__name__!r}")
-    if backend not in pipeline.BACKENDS:
+    if backend not in BACKENDS:
         raise ValueError(f"backend must be 'auto', 'python' or 'native', not {backend!r}")
     return dispatcher((what, key_of(function)), backend)
 

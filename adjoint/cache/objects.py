@@ -10,7 +10,7 @@ import enum
 import functools
 import importlib
 import struct
-import sys
+import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -20,7 +20,9 @@ from adjoint.ir.position import Position
 from adjoint.ir.types import DTYPES
 from adjoint.runtime.naming import import_path
 
-_PACKAGES = frozenset(["adjoint", "numpy", "scipy", "builtins", "math", "cmath", "operator"])
+_PACKAGES = frozenset(["adjoint", "numpy", "scipy", "builtins", "math", "cmath", "operator", "_operator", "types"])
+# Classes that are not exported under their own names.
+_TYPES = "FunctionType", "BuiltinFunctionType", "MethodType", "CellType", "ModuleType", "NoneType"
 _SEQUENCES: dict[str, Callable[..., Any]] = {
     "tuple": lambda *items: items,
     "slice": slice,
@@ -67,9 +69,39 @@ def encode(thing: Any, given: Mapping[int, int]) -> Any:
         return [parts[0], *(encode(part, given) for part in parts[1])]
     if issubclass(cls, np.dtype) and thing in DTYPES and thing.metadata is None:
         return ["dtype", thing.char]
-    if callable(thing) and (path := import_path(thing)) and (package := path[0].partition(".")[0]) in _PACKAGES:
-        return ["named", *path, getattr(sys.modules[package], "__version__", None)]
+    if path := _exported_as(thing):
+        return ["named", *path, _version(path[0])]
     raise Uncacheable
+
+
+def is_exported(thing: Any) -> bool:
+    """Whether its name and its package's version say what a function or class is."""
+    return _exported_as(thing) is not None
+
+
+def _package(module: Any) -> str:
+    return str(module).partition(".")[0]
+
+
+def _version(module: str) -> Any:
+    return getattr(importlib.import_module(_package(module)), "__version__", None)
+
+
+def _exported_as(thing: Any) -> tuple[str, str] | None:
+    """Where a function or class of a known package can be imported from. No code of the user's objects is run."""
+    cls = type(thing)
+    if issubclass(cls, type):
+        if name := next((name for name in _TYPES if getattr(types, name) is thing), None):
+            return "types", name
+    elif not callable(thing) or _package(cls.__module__) not in _PACKAGES:
+        return None
+    if cls is types.FunctionType and _package(thing.__globals__.get("__name__")) not in _PACKAGES:
+        # It may have been given the name and the place of one of theirs.
+        return None
+    path = (
+        ("numpy", thing.__name__) if cls is np.ufunc and vars(np).get(thing.__name__) is thing else import_path(thing)
+    )
+    return path if path and _package(path[0]) in _PACKAGES else None
 
 
 def decode(data: Any, given: Sequence[Any]) -> Any:
@@ -80,8 +112,8 @@ def decode(data: Any, given: Sequence[Any]) -> Any:
             return struct.unpack(">d", bytes.fromhex(bits))[0]
         case ["dtype", char]:
             return np.dtype(char)
-        case ["named", module, name, version] if (package := module.partition(".")[0]) in _PACKAGES:
-            if getattr(importlib.import_module(package), "__version__", None) != version:
+        case ["named", module, name, version] if _package(module) in _PACKAGES:
+            if _version(module) != version:
                 raise Uncacheable
             return functools.reduce(getattr, name.split("."), importlib.import_module(module))
         case [kind, *parts]:

@@ -1,46 +1,93 @@
-"""Finds the machine code for a typed program that has yet to be differentiated, and the objects to link it with."""
+"""Writes down all that the passes after the specialiser can see of a program.
+
+Callees, folded globals and argument types need no record of their own: they are in the typed IR. Anything that cannot
+be written down in full raises `Uncacheable`.
+"""
 
 from __future__ import annotations
 
-import json
+import dataclasses
+import functools
+import types
 from typing import Any
 
-from adjoint.cache import store
-from adjoint.cache.compiler import key_for
-from adjoint.cache.description import Description
-from adjoint.cache.objects import Uncacheable, decode, encode
+import numpy as np
 
-# An object file, and the Python object that each of its external symbols stands for.
-Image = tuple[bytes, dict[str, Any]]
+from adjoint.cache.objects import Uncacheable, encode, is_exported
+from adjoint.errors import AdjointError
+from adjoint.ir.kinds import Request
+from adjoint.ir.nodes import Block, Constant, Function, Op, Value
+from adjoint.ir.position import Position
+from adjoint.ir.rules import Rule
+from adjoint.ir.types import Array, Object, Scalar, Stack
+from adjoint.rules.registry import USER_RULES
+from adjoint.runtime.naming import public_name
+
+_RECORDS = Function, Block, Op, Position, Request, Rule, Scalar, Array, Stack, Object
+# As constants, these are only passed on, called or named in messages. No pass looks inside one.
+_OPAQUE = (
+    type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType, types.MethodDescriptorType,
+    types.WrapperDescriptorType, types.EllipsisType, np.ufunc,
+)  # fmt: skip
 
 
-class Slot:
-    """The place in the cache for what `inputs` compile to. It must be made before any pass changes them."""
+@functools.cache
+def _fields(cls: type) -> list[str]:
+    return [field.name for field in dataclasses.fields(cls)]
 
-    def __init__(self, *inputs: Any) -> None:
-        self._key: str | None = None
-        try:
-            self._description = Description(*inputs)
-        except Uncacheable:
-            return
-        self._key = key_for("program", ascii(self._description.words))
 
-    def load(self) -> Image | None:
-        if self._key is None or (payload := store.read(self._key)) is None:
-            return None
-        head, _, code = payload.partition(b"\n")
-        try:
-            return code, {name: decode(data, self._description.constants) for name, data in json.loads(head).items()}
-        except (Uncacheable, ImportError):
-            return None
+class Program:
+    def __init__(self, *things: Any) -> None:
+        self.words: list[Any] = []
+        self.constants: list[Any] = []
+        self.places: dict[int, int] = {}
+        self._numbers: dict[int, tuple[int, Any]] = {}
+        if any(is_exported(function) for function, _ in USER_RULES.values()):
+            # Our own rules, which are compiled after the specialiser has run, may call that function.
+            raise Uncacheable
+        self._add(things)
 
-    def save(self, image: Image) -> None:
-        # Passes are imported on first use, so the files must be those of the key even now.
-        if self._key is None or key_for() is None:
-            return
-        code, objects = image
-        try:
-            head = {name: encode(thing, self._description.places) for name, thing in objects.items()}
-        except Uncacheable:
-            return
-        store.write(self._key, json.dumps(head).encode() + b"\n" + code)
+    def _add(self, thing: Any) -> None:
+        cls, words = type(thing), self.words
+        if cls is str or cls is bool or thing is None:
+            words.append(thing)
+        elif cls is list or cls is tuple:
+            words.append((cls.__name__, len(thing)))
+            for item in thing:
+                self._add(item)
+        elif cls is dict:
+            self._add(["dict", *thing.items()])
+        elif cls is frozenset and all(type(item) is int for item in thing):
+            words.append(("frozenset", sorted(thing)))
+        elif cls is Constant:
+            words.append(("constant", str(thing.type), thing.name))
+            if thing.is_scalar:
+                self._add(thing.value)
+            else:
+                self._add_constant(thing.value)
+        elif id(thing) in self._numbers:
+            words.append(("again", self._numbers[id(thing)][0]))
+        elif cls is Value:
+            self._numbers[id(thing)] = len(self._numbers), thing
+            words.append(("value", str(thing.type), thing.name))
+        elif cls in _RECORDS:
+            self._numbers[id(thing)] = len(self._numbers), thing
+            words.append((cls.__name__,))
+            for name in _fields(cls):
+                self._add(getattr(thing, name))
+        elif isinstance(thing, AdjointError):
+            self._add([cls, thing.problem, thing.advice, thing.position])
+        else:
+            words.append(encode(thing, {}))
+
+    def _add_constant(self, thing: Any) -> None:
+        if id(thing) not in self.places:
+            self.places[id(thing)] = len(self.constants)
+            self.constants.append(thing)
+            try:
+                self.words.append(encode(thing, {}))
+            except Uncacheable:
+                if not isinstance(thing, _OPAQUE):
+                    raise
+                self.words.append(("opaque", type(thing).__name__, public_name(thing)))
+        self.words.append(("object", self.places[id(thing)]))

@@ -12,6 +12,10 @@ from adjoint.errors import ActivityError, AdjointError
 from adjoint.runtime.arrays import overlap
 
 
+class Retry(Exception):
+    """Raised by code that has had no effect yet, and needs its careful variant to run instead."""
+
+
 def attempt(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[bool, Any]:
     """Whether a call failed, and its exception or result. A refusal is never the user's to catch."""
     try:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import enum
 import functools
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,7 @@ from adjoint.ir.types import DTYPES, INT, OBJECT, Array, Type
 from adjoint.library.registry import alias_of, is_known
 from adjoint.rules.registry import USER_RULES
 from adjoint.runtime.arrays import has_odd_strides
+from adjoint.runtime.guards import Guards
 from adjoint.runtime.structure import CELLS, fields, is_record_class
 from adjoint.specialize.context import Facts
 from adjoint.specialize.values import (
@@ -45,6 +46,7 @@ _BY_IDENTITY = (
     np.iinfo, type(np.sum), type(np._NoValue),  # type: ignore[attr-defined]
 )  # fmt: skip
 _CONTIGUOUS, _ALIGNED, _WRITEABLE = 0x1, 0x100, 0x400
+_FITS = "-2**63 < {} < 2**63"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -88,6 +90,10 @@ def attribute_path(path: Path | Fixed, name: str) -> Path:
     return ("getattr({}, {})", path, repr(name))
 
 
+def _line(test: str) -> str:
+    return f"if not ({test}): return None"
+
+
 class Entry:
     def __init__(self, facts: Facts) -> None:
         self.facts = facts
@@ -127,7 +133,7 @@ class Entry:
         test = template.format(*map(self._text, parts))
         if test not in self._tests:
             self._tests.add(test)
-            self._lines.append(f"if not ({test}): return None")
+            self._lines.append(_line(test))
 
     def parameter(self, path: Path, thing: Any, type: Type) -> Value:
         self._text(path)
@@ -147,6 +153,8 @@ class Entry:
             return None
         path, thing = self.paths[value]
         self.guard("{} == {}", path, Fixed(thing))
+        if (implied := _line(_FITS.format(self._text(path)))) in self._lines:
+            self._lines.remove(implied)
         return Const(thing)
 
     def require_distinct(self, refs: Iterable[Ref]) -> None:
@@ -171,7 +179,7 @@ class Entry:
         if (other := alias_of(thing)) is not None:
             self.guard("{} is {}", path, Fixed(thing))
             return Const(other)
-        if is_constant_object(thing) and not isinstance(thing, types.BuiltinFunctionType):
+        if cls is bool or is_constant_object(thing) and not isinstance(thing, types.BuiltinFunctionType):
             self.guard("{} is {}", path, Fixed(thing))
             return Const(thing)
         self.guard("type({}) is {}", path, Fixed(cls))
@@ -180,7 +188,7 @@ class Entry:
             return Const(thing)
         if known := scalar_type(thing):
             if cls is int:
-                self.guard("-2**63 < {} < 2**63", path)
+                self.guard(_FITS, path)
             return Typed(self.parameter(path, thing, known[0]), known[1])
         if cls is np.ndarray:
             return self._array(path, thing)
@@ -288,7 +296,8 @@ class Entry:
                 self.guard("not {}({})", Fixed(fields), path)
             return Struct(cls, (Lazy(attribute_path(path, "cell_contents"), *held.values()) if held else UNBOUND,))
         if cls is not dict:
-            plain = not hasattr(cls, "__slots__") and not hasattr(cls, "__getattr__")
+            slots = any(vars(base).get("__slots__") for base in cls.__mro__) or not cls.__dictoffset__
+            plain = not slots and not hasattr(cls, "__getattr__")
             path, thing = ("{}.__dict__", path) if plain else ("{}({})", Fixed(fields), path), fields(thing)
         self.guard("tuple({}) == {}", path, Fixed(tuple(thing)))
         return Struct(cls, tuple(Lazy(item_path(path, key), item) for key, item in thing.items()), tuple(thing))
@@ -300,8 +309,7 @@ class Entry:
             path = next((part for part in path[1:] if isinstance(part, tuple)), None)
         return path not in (("args",), ("kwargs",), ("function",))
 
-    def fetcher(self) -> Callable[[Any, tuple[Any, ...], dict[str, Any]], tuple[Any, ...] | None]:
-        """A function of (function, args, kwargs) that gives the parameters, or None if a guard fails."""
+    def guards(self) -> Guards:
         for ref in self.written:
             for other, (path, _) in self.origins.items():
                 if other != ref and other.cls is ref.cls:
@@ -310,6 +318,4 @@ class Entry:
         body = "".join(f"        {line}\n" for line in [*self._lines, f"return ({result})"])
         handler = "    except (LookupError, AttributeError, ValueError, OverflowError):\n        pass\n"
         source = f"def fetch(function, args, kwargs):\n    try:\n{body}{handler}"
-        namespace = {name: fixed.thing for fixed, name in self._fixed.items()}
-        exec(compile(source, "<adjoint guards>", "exec"), namespace)
-        return namespace["fetch"]  # type: ignore[no-any-return]
+        return Guards(source, tuple((name, fixed.thing) for fixed, name in self._fixed.items()))

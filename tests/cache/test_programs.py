@@ -13,13 +13,13 @@ import numpy as np
 import pytest
 
 import adjoint as ad
-from adjoint import dispatch, pipeline
+from adjoint import dispatch, pipeline, specialisation
 from adjoint.backends.native import jit
 from adjoint.cache import compiler, store
 from adjoint.cache.objects import Uncacheable, decode, encode
 from adjoint.ir.kinds import Role
 from adjoint.ir.position import Position
-from adjoint.rules.registry import PARTIALS
+from adjoint.rules.registry import USER_RULES
 
 
 class Session:
@@ -28,14 +28,16 @@ class Session:
     def __init__(self, path, monkeypatch):
         self.path, self.monkeypatch = path, monkeypatch
         self.differentiate, self.optimised = mock.Mock(wraps=pipeline.differentiate), mock.Mock(wraps=jit.optimised)
+        self.specialise = mock.Mock(wraps=specialisation.specialise)
+        monkeypatch.setattr(specialisation, "specialise", self.specialise)
         monkeypatch.setattr(pipeline, "differentiate", self.differentiate)
         monkeypatch.setattr(jit, "optimised", self.optimised)
         monkeypatch.setattr(pipeline.settings, "verify", False)
 
     def start(self, source):
         self.monkeypatch.setattr(dispatch, "_dispatchers", {})
-        self.differentiate.reset_mock()
-        self.optimised.reset_mock()
+        for stage in (self.specialise, self.differentiate, self.optimised):
+            stage.reset_mock()
         self.path.write_text("import math\nimport numpy as np\n" + textwrap.dedent(source))
         linecache.cache.pop(str(self.path), None)
         model = importlib.util.module_from_spec(importlib.util.spec_from_file_location("model", self.path))
@@ -44,10 +46,11 @@ class Session:
 
     @property
     def work(self):
-        return "transforms" * self.differentiate.called, "llvm" * self.optimised.called
+        """How many of the three stages have run. Each level of the cache saves one more."""
+        return self.specialise.called + self.differentiate.called + self.optimised.called
 
 
-ALL, NONE, TRANSFORMS = ("transforms", "llvm"), ("", ""), ("transforms", "")
+NONE, SPECIALISER, TRANSFORMS, ALL = range(4)
 
 
 @pytest.fixture
@@ -87,6 +90,76 @@ def test_an_edit_that_keeps_every_position_is_seen(session, old, new, slope):
     assert ad.grad(session.start(MODEL.replace(old, new)).f)(0.5) == pytest.approx(slope)
 
 
+# Ways for a function to reach the callee `CHOSEN`, none of which is in the function's own text.
+ROUTES = {
+    "global": "g = CHOSEN\ndef f(x): return g(x)",
+    "callee's global": "g = CHOSEN\ndef h(x): return g(x)\ndef f(x): return h(x)",
+    "inner function's global": "g = CHOSEN\ndef f(x): return sum(g(y) for y in [x])",
+    "closure": "def make(g): return lambda x: g(x)\nf = make(CHOSEN)",
+    "default": "def f(x, g=CHOSEN): return g(x)",
+    "keyword default": "def f(x, *, g=CHOSEN): return g(x)",
+    "table": "table = {'g': [(CHOSEN,)]}\ndef f(x): return table['g'][0][0](x)",
+    "partial": "import functools\ndef h(g, x): return g(x)\nf = functools.partial(h, CHOSEN)",
+    "function's attribute": "def h(): pass\nh.g = CHOSEN\ndef f(x): return h.g(x)",
+    "class's attribute": "class C: g = staticmethod(CHOSEN)\ndef f(x): return C.g(x)",
+    "module's attribute": "m = type(math)('m')\nm.g = CHOSEN\ndef f(x): return m.g(x)",
+    "module passed on": "m = type(math)('m')\nm.g = CHOSEN\ndef h(k, x): return k.g(x)\ndef f(x): return h(m, x)",
+    "getattr": "m = type(math)('m')\nm.g = CHOSEN\ndef f(x): return getattr(m, 'g')(x)",
+    "import": "import sys\nsys.modules['a_module'].g = CHOSEN\ndef f(x):\n  from a_module import g\n  return g(x)",
+    "builtin hidden": "abs = CHOSEN\ndef f(x): return abs(x)",
+    "derivative": "import adjoint\ng = adjoint.differentiable(CHOSEN)\ndef f(x): return g(x)",
+}
+
+
+@pytest.mark.parametrize("source", ROUTES.values(), ids=ROUTES)
+def test_a_callee_is_seen_however_it_is_reached(session, monkeypatch, source):
+    monkeypatch.setitem(sys.modules, "a_module", type(math)("a_module"))
+    for callee, slope in [("np.sin", math.cos(1)), ("np.exp", math.e), ("np.sin", math.cos(1))]:
+        assert ad.grad(session.start(source.replace("CHOSEN", callee)).f)(1.0) == pytest.approx(slope)
+    assert session.work < TRANSFORMS
+
+
+def test_a_patched_function_of_numpy_is_seen(session, monkeypatch):
+    source = "def f(x):\n    return np.sinc(x)\n"
+    assert ad.grad(session.start(source).f)(1.0) == pytest.approx(-1.0)
+    monkeypatch.setattr(np, "sinc", functools.wraps(np.sinc)(lambda x: 4.0 * x))
+    assert ad.grad(session.start(source).f)(1.0) == 4.0
+
+
+def test_a_registered_rule_is_seen(session):
+    source = "def f(x):\n    return np.sin(x)\n"
+    assert ad.grad(session.start(source).f)(1.0) == pytest.approx(math.cos(1))
+    with mock.patch.dict(USER_RULES):
+        for slope in (5.0, 6.0):
+            ad.register_elementwise(np.sin, lambda x: slope)
+            assert ad.grad(session.start(source).f)(1.0) == slope
+    assert ad.grad(session.start(source).f)(1.0) == pytest.approx(math.cos(1))
+
+
+def test_code_from_the_disk_is_still_guarded(session):
+    ad.grad(session.start(MODEL).f)(0.5)
+    model = session.start(MODEL)
+    slope = ad.grad(model.f)
+    assert (slope(0.5), session.work) == (pytest.approx(SLOPE), NONE)
+    model.WEIGHT = 2.0
+    assert (slope(0.5), session.work) == (pytest.approx(2 * SLOPE), NONE)
+    model.MODE = "other"
+    assert slope(0.5) == 7.0
+
+
+def test_an_argument_whose_value_was_compiled_in_is_seen(session):
+    source = "def f(a, axis):\n    return np.sum(a, axis=axis)[0]\n"
+    for axis, wanted in [(0, [[1, 0], [1, 0]]), (1, [[1, 1], [0, 0]]), (1, [[1, 1], [0, 0]])]:
+        assert ad.grad(session.start(source).f)(np.ones((2, 2)), axis).tolist() == wanted
+    assert session.work == NONE
+
+
+def test_importing_adjoint_loads_neither_the_compiler_nor_llvm():
+    code = "import sys, adjoint; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"adjoint.specialize", "adjoint.transform", "adjoint.backends", "llvmlite", "scipy"} & set(loaded)
+
+
 def test_constants_that_compare_equal_are_told_apart(session):
     source = "def f(x):\n    return x * math.copysign(1.0, x * +0.0)\n"
     assert ad.grad(session.start(source).f)(2.0) == 1.0
@@ -119,7 +192,7 @@ def test_cached_code_is_linked_with_this_processs_objects(session):
     model = session.start(source)
     with pytest.raises(model.Negative, match="below zero"):
         ad.grad(model.f)(-1.0)
-    assert session.work == NONE
+    assert session.work == SPECIALISER
 
 
 def test_an_error_points_at_the_line_where_the_code_now_is(session):
@@ -136,14 +209,6 @@ def test_debug_nans_gets_code_of_its_own(session):
     assert ad.grad(session.start(source).f)(0.0) == math.inf
     with ad.debug_nans(), pytest.raises(ad.NonFiniteError):
         ad.grad(session.start(source).f)(0.0)
-
-
-@pytest.mark.parametrize(("rule", "slope"), [(lambda x, out: 5.0, 5.0), (None, 0.0), (PARTIALS["exp"][0], math.sin(1))])
-def test_a_changed_rule_is_seen(session, monkeypatch, rule, slope):
-    source = "def f(x):\n    return np.sin(x)\n"
-    assert ad.grad(session.start(source).f)(1.0) == pytest.approx(math.cos(1))
-    monkeypatch.setitem(PARTIALS, "sin", (rule,))
-    assert ad.grad(session.start(source).f)(1.0) == pytest.approx(slope)
 
 
 def test_a_pullback_takes_its_machine_code_from_the_cache(session):
@@ -178,12 +243,12 @@ def test_nothing_is_stored_once_adjoints_own_files_have_changed(session, monkeyp
     assert store.entries() == []
 
 
-def test_a_real_new_process_loads_no_transform(tmp_path):
+def test_a_real_new_process_does_not_import_the_compiler(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
         "import sys, numpy as np, adjoint\n"
         "def f(a):\n    return np.sum(np.exp(a @ a))\n"
-        "print(adjoint.grad(f)(np.zeros((30, 30)) + np.eye(30))[0, 0], 'adjoint.transform.reverse' in sys.modules)\n"
+        "print(adjoint.grad(f)(np.zeros((30, 30)) + np.eye(30))[0, 0], 'adjoint.specialize' in sys.modules)\n"
     )
     cold, warm = (subprocess.check_output([sys.executable, script], text=True).split() for _ in range(2))
     assert float(cold[0]) == pytest.approx(2 * math.e)

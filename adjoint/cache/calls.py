@@ -1,0 +1,141 @@
+"""Writes down a call, and all that its function can reach, without compiling anything.
+
+This covers more than the compiler would read: every global and attribute that any reachable code names. It knows
+only functions, modules, numbers, arrays and plain containers, and raises `Uncacheable` at anything else, and at any
+way of reaching an object whose name is not in the code.
+"""
+
+from __future__ import annotations
+
+import dis
+import enum
+import functools
+import importlib
+import operator
+import types
+from typing import Any
+
+import numpy as np
+
+from adjoint.cache.objects import Uncacheable, encode, is_exported
+from adjoint.ir.types import DTYPES
+from adjoint.library.registry import Owner, owner_of
+from adjoint.rules.registry import USER_RULES
+from adjoint.runtime.structure import fields
+
+MOST_WORDS = 5000
+_REFLECTIVE = (
+    getattr, hasattr, setattr, delattr, vars, dir, globals, locals, eval, exec, __import__, importlib.import_module,
+    operator.attrgetter, operator.methodcaller,
+)  # fmt: skip
+_NUMBERS = frozenset([int, float, complex, *(dtype.type for dtype in DTYPES if dtype.kind != "b")])
+_CODE_PARTS = (
+    "co_code co_exceptiontable co_linetable co_names co_varnames co_cellvars co_freevars co_argcount "
+    "co_posonlyargcount co_kwonlyargcount co_flags co_filename co_firstlineno co_name co_qualname"
+).split()
+_GLOBAL_ACCESS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL"}
+_ATTRIBUTE_ACCESS = {"LOAD_ATTR", "LOAD_METHOD"}
+# No program that gets here names these, and the compiler does not read them.
+_UNREAD = {"__annotations__", "__annotate__", "__type_params__", "_dispatch"}
+
+
+class Call:
+    """Arrays, and numbers among `arguments`, are described by type. The guards see to those whose values matter."""
+
+    def __init__(self, known: Any, arguments: Any) -> None:
+        self.words: list[Any] = []
+        self.constants: list[Any] = []
+        self.places: dict[int, int] = {}
+        self._modules: list[types.ModuleType] = []
+        self._attributes: dict[str, None] = {}
+        self._add([known, list(USER_RULES.values())])
+        self._add(arguments, by_type=True)
+        # A module may be passed about, so any attribute that any function reads may be read of any module.
+        done: set[tuple[int, str]] = set()
+        while pending := [(m, name) for m in self._modules for name in self._attributes if (id(m), name) not in done]:
+            for module, name in pending:
+                done.add((id(module), name))
+                if name in vars(module):
+                    self.words.append(("attribute", self.places[id(module)], name))
+                    self._add(vars(module)[name])
+
+    def _is_new(self, thing: Any) -> bool:
+        """Note an object whose identity matters."""
+        new = id(thing) not in self.places
+        if new:
+            self.places[id(thing)] = len(self.constants)
+            self.constants.append(thing)
+        self.words.append(("object", self.places[id(thing)]))
+        return new
+
+    def _add(self, thing: Any, by_type: bool = False) -> None:
+        cls, words = type(thing), self.words
+        if len(words) > MOST_WORDS or any(thing is function for function in _REFLECTIVE):
+            raise Uncacheable
+        if by_type and cls in _NUMBERS:
+            words.append(("number", cls.__module__, cls.__name__))
+        elif cls is np.ndarray:
+            words.append(("array", encode(thing.dtype, {}), thing.ndim, thing.flags.c_contiguous))
+        elif cls in (tuple, list, dict):
+            words.append((cls.__name__, len(thing)))
+            if cls is tuple or self._is_new(thing):
+                for item in thing:
+                    self._add(item, by_type and cls is not dict)
+                for item in thing.values() if cls is dict else ():
+                    self._add(item, by_type)
+        elif cls is types.ModuleType:
+            self._add_module(thing)
+        elif cls is types.FunctionType and not is_exported(thing):
+            self._add_function(thing)
+        elif cls is functools.partial:
+            self._add(["partial", thing.func, thing.args, thing.keywords, vars(thing)], by_type)
+        elif str(cls.__module__).startswith("adjoint.api.") and not isinstance(thing, enum.Enum):
+            held = {name: value for name, value in fields(thing).items() if name not in _UNREAD}
+            if self._is_new(thing):
+                self._add([cls, held], by_type and not callable(thing))
+        else:
+            words.append(encode(thing, {}))
+
+    def _add_module(self, module: types.ModuleType) -> None:
+        if self._is_new(module):
+            # NumPy imports its parts on first use. What they are follows from its version.
+            if "__getattr__" in vars(module) and module.__name__.partition(".")[0] != "numpy":
+                raise Uncacheable
+            self.words.append(("module", module.__name__, vars(module).get("__file__")))
+            self._modules.append(module)
+            self._is_new(vars(module))
+
+    def _add_function(self, function: types.FunctionType) -> None:
+        if not self._is_new(function):
+            return
+        code, namespace, names = function.__code__, function.__globals__, dict[str, None]()
+        self._is_new(namespace)
+        if owner_of(code) is Owner.ADJOINT:
+            self._is_new(code)
+            self.words.append((code.co_filename, code.co_firstlineno, code.co_qualname))
+        else:
+            self._add_code(code, names)
+        cells = [fields(cell) for cell in function.__closure__ or () if self._is_new(cell)]
+        labels = function.__name__, function.__qualname__, function.__module__
+        self._add([labels, function.__defaults__, function.__kwdefaults__, cells, vars(function)])
+        for name in names:
+            holder = namespace if name in namespace else function.__builtins__
+            self.words.append(("global", name, holder is namespace, name in holder))
+            self._add(holder.get(name))
+
+    def _add_code(self, code: types.CodeType, names: dict[str, None]) -> None:
+        self._is_new(code)
+        self.words.append([getattr(code, part) for part in _CODE_PARTS])
+        for constant in code.co_consts:
+            if isinstance(constant, types.CodeType):
+                self._add_code(constant, names)
+            else:
+                self.words.append(repr(sorted(map(repr, constant)) if type(constant) is frozenset else constant))
+        for instruction in dis.get_instructions(code):
+            name = instruction.argval
+            if instruction.opname in _GLOBAL_ACCESS:
+                names[name] = None
+            elif instruction.opname in _ATTRIBUTE_ACCESS and not name.startswith("_"):
+                self._attributes[name] = None
+            elif instruction.opcode in dis.hasname or instruction.opname == "MATCH_CLASS":
+                raise Uncacheable

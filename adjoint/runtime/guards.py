@@ -1,0 +1,25 @@
+"""The function that tests whether compiled code fits a call."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+# Held while anything is compiled.
+compiler_lock = threading.RLock()
+
+# From (function, args, kwargs) to the compiled code's parameters, or to None if a guard fails.
+Fetch = Callable[[Any, tuple[Any, ...], dict[str, Any]], tuple[Any, ...] | None]
+
+
+class Guards(NamedTuple):
+    """The source of a function `fetch`, and its globals."""
+
+    source: str
+    constants: tuple[tuple[str, Any], ...]
+
+    def fetcher(self) -> Fetch:
+        namespace = dict(self.constants)
+        exec(compile(self.source, "<adjoint guards>", "exec"), namespace)
+        return namespace["fetch"]  # type: ignore[no-any-return]
