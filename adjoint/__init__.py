@@ -6,9 +6,10 @@ from adjoint.api.checkpoints import checkpoint, checkpointed
 from adjoint.api.checks import check_grads
 from adjoint.api.derivatives import differentiable, grad, jvp, stop_gradient, value_and_grad, vjp
 from adjoint.api.matrices import hessian, hvp, jacobian
-from adjoint.api.rules import custom_jvp, custom_vjp, register_elementwise
+from adjoint.api.rules import custom_jvp, custom_vjp, opaque, register_elementwise, registered_elementwise
 from adjoint.diagnostics.nonfinite import debug_nans
 from adjoint.errors import ActivityError, AdjointError, GradientMismatch, NonFiniteError, SourceError, UnsupportedError
+from adjoint.runtime.converted import closure_convert
 from adjoint.runtime.rules import is_active
 from adjoint.runtime.threads import get_num_threads, prange, set_num_threads
 
@@ -36,6 +37,7 @@ __all__ = [
     "checkpoint",
     "checkpointed",
     "check_grads",
+    "closure_convert",
     "custom_jvp",
     "custom_vjp",
     "debug_nans",
@@ -48,8 +50,10 @@ __all__ = [
     "jacobian",
     "jvp",
     "make_zero",
+    "opaque",
     "prange",
     "register_elementwise",
+    "registered_elementwise",
     "set_num_threads",
     "stop_gradient",
     "value_and_grad",

@@ -78,13 +78,15 @@ def differentiate(function: Function, groups: Groups, levels: Levels = ()) -> No
     from adjoint.transform.batch import outline_batches
     from adjoint.transform.checkpoint import remove_marks
     from adjoint.transform.derive import Tools, differentiate_dynamic, expand_derivatives
+    from adjoint.transform.rules import drop_rules
 
     tools = Tools(apply_rule, flatten, settings.restore)
     outline_batches(function)
     expand_derivatives(function, groups, tools)
-    for mode, table, varied in levels:
+    for k, (mode, table, varied) in enumerate(levels):
         inline_calls(function)
-        differentiate_dynamic(function, mode, table, varied, groups, tools)
+        differentiate_dynamic(function, mode, table, varied, groups, tools, len(levels) - k)
+    drop_rules(function)
     remove_marks(function)
     optimize(function)
 

@@ -14,7 +14,7 @@ from adjoint.library import elementwise
 from adjoint.library.registry import implements
 from adjoint.rules.registry import USER_RULES
 from adjoint.runtime.naming import public_name
-from adjoint.runtime.rules import call_with_rules, cells_of, is_active
+from adjoint.runtime.rules import call_opaque, call_with_rules, cells_of, is_active
 
 Function = Callable[..., Any]
 
@@ -84,8 +84,26 @@ def register_elementwise(function: Function, *partials: Function | None) -> None
         raise TypeError(f"{name} needs one partial derivative for each argument, and {len(partials)} were given")
     if isinstance(function, np.ufunc) and (function.nout != 1 or function.signature):
         raise TypeError(f"{name} is not an elementwise function with one result; use adjoint.custom_jvp")
+    if id(function) in USER_RULES and USER_RULES[id(function)][1].args[2] == partials:  # type: ignore[attr-defined]
+        return
     USER_RULES[id(function)] = function, functools.partial(_call_elementwise, function, name, partials)
     dispatch.forget()
+
+
+def registered_elementwise() -> list[tuple[Function, tuple[Function | None, ...]]]:
+    """Each function that `register_elementwise` was given, with its partial derivatives."""
+    return [(function, ruled.args[2]) for function, ruled in USER_RULES.values()]  # type: ignore[attr-defined]
+
+
+def opaque(function: Function, *, name: str | None = None) -> Function:
+    """The same function, which is never compiled: Python runs it. It is an error if an active value reaches it."""
+    _require_callable(function, "what is made opaque")
+    label = name or getattr(function, "__name__", "a function")
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        return call_opaque(label, function, *args, **kwargs)
+
+    return functools.update_wrapper(run, function)
 
 
 @implements(register_elementwise)

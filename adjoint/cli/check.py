@@ -17,11 +17,11 @@ from typing import TYPE_CHECKING, Any, TextIO
 import numpy as np
 
 import adjoint
-from adjoint import pipeline
 from adjoint.api.derivatives import Derivative, Differentiable
 from adjoint.cli.errors import UsageError, describe
 from adjoint.cli.targets import add_target, load, positions_of
 from adjoint.diagnostics.examples import examples
+from adjoint.dispatch import BACKENDS
 
 if TYPE_CHECKING:
     from adjoint.api.checks import Check
@@ -39,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--order", type=int, choices=[1, 2, 3], default=1, help="the highest order (default: 1)")
     parser.add_argument("--rtol", type=float, help="the relative tolerance (default: 5e-7 for float64)")
-    parser.add_argument("--backend", choices=pipeline.BACKENDS, default="auto", help="(default: auto)")
+    parser.add_argument("--backend", choices=BACKENDS, default="auto", help="(default: auto)")
 
 
 def _arguments(function: Any, text: str | None) -> tuple[Any, ...]:

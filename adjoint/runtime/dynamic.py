@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import io
 from collections.abc import Callable
 from typing import Any
 
 from adjoint.errors import UnsupportedError
 from adjoint.runtime.checks import attempt
+from adjoint.runtime.converted import closure_convert, convert_under
 from adjoint.runtime.residual import run_sweep
 from adjoint.runtime.roles import call_moves_references, is_sink
 from adjoint.runtime.shadows import Shadows, reachable
@@ -30,6 +32,8 @@ def call(
     texts: list[Shadows] = []
     if function is run_sweep:
         needs_compiling, function = args[0] is not None, function if args[0] is not None else id
+    elif function is closure_convert:
+        needs_compiling, function = False, functools.partial(convert_under, tables)
     elif not tables or call_moves_references(function, positional) or is_sink(getattr(function, "__func__", function)):
         needs_compiling = False
     else:

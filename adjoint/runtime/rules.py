@@ -1,4 +1,4 @@
-"""What calls of functions with rules of the user's come to. The first five do more when they are compiled."""
+"""What calls of functions with rules of the user's come to. The first six do more when they are compiled."""
 
 from __future__ import annotations
 
@@ -21,6 +21,10 @@ class ReverseOnlyError(UnsupportedError):
 
 def call_with_rules(function: Any, vjp: Any, jvp: Any, /, *args: Any, **kwargs: Any) -> Any:
     """`vjp` is a pair (forward, reverse) and `jvp` a tangent rule; either may be None."""
+    return function(*args, **kwargs)
+
+
+def call_opaque(name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return function(*args, **kwargs)
 
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.errors import ActivityError
+from adjoint.errors import ActivityError, UnsupportedError
 from adjoint.ir.builder import FALSE
 from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Block, Function, Op, Value, next_serial, placeholder
@@ -24,7 +24,7 @@ from adjoint.ir.rules import Part, Rule, Way
 from adjoint.ir.types import BOOL, OBJECT, numeric
 from adjoint.rules.registry import USER_RULES
 from adjoint.runtime import rules as runtime
-from adjoint.specialize import boxing, calls, control, derivatives, fitting, shapes, trees, variables
+from adjoint.specialize import boxing, calls, control, converted, derivatives, fitting, shapes, trees, variables
 from adjoint.specialize.context import Abandon, Context, Decline, Unreachable
 from adjoint.specialize.intrinsics import intrinsic
 from adjoint.specialize.trees import Inert, Node, Tree
@@ -45,6 +45,9 @@ from adjoint.specialize.values import (
     sample,
     wrap,
 )
+
+# Imported for the intrinsics that it registers.
+_INTRINSICS = converted
 
 
 @dataclass(frozen=True, slots=True)
@@ -343,6 +346,15 @@ def _dynamic_graft(
 @intrinsic(runtime.require_inactive, splits=1)
 def _require_inactive(cx: Context, name: Abstract, *things: Abstract) -> None:
     control.fail_like(cx, runtime.stray(boxing.static(cx, name)))
+
+
+@intrinsic(runtime.call_opaque, splits=0)
+def _call_opaque(cx: Context, name: Abstract, function: Abstract, /, *args: Abstract, **kwargs: Abstract) -> None:
+    if not _at_entry(cx):
+        raise Decline
+    problem = f"{boxing.static(cx, name)} cannot be differentiated for an active value that reaches it"
+    advice = "If the value is in a global or in another package's object, pass it in another way, or stop its gradient."
+    control.fail(cx, UnsupportedError, problem, advice)
 
 
 @intrinsic(runtime.is_active, numbers=True)

@@ -25,6 +25,7 @@ from adjoint.transform.forward import forward_lanes
 from adjoint.transform.mirror import Problem
 from adjoint.transform.questions import answer_questions
 from adjoint.transform.reverse import draft_sweep
+from adjoint.transform.rules import apply_rules, reveal_rules
 from adjoint.transform.tape import attach_tape
 
 
@@ -73,6 +74,12 @@ def _expand(builder: Builder, op: Op, around: Aliases, known: Collection[Value],
     aliases = Aliases(function, (), exposed)
     if aliases.has_dynamic:
         exposed += [param for param in arrays if around.of(param) is around.world and param not in inputs]
+
+    def analyse() -> Activity:
+        outputs = function.body.yields[len(function.body.yields) - request.outputs :]
+        return Activity(function, Aliases(function, (), exposed), inputs, outputs)
+
+    apply_rules(function, request.level, request.mode, analyse, tools.prepare)
     _resolve_reshapes(function, Aliases(function, (), exposed), contiguous)
     aliases = Aliases(function, (), exposed)
     for k, param in enumerate(inputs):
@@ -101,12 +108,14 @@ def _expand(builder: Builder, op: Op, around: Aliases, known: Collection[Value],
         contiguous,
         tools.apply_rule,
         shared=request.shared,
+        level=request.level,
     )
     function.doc = ", ".join(f"{p.name}: {_mark(p, active)}" for p in params if p.name and p.type != OBJECT) + "."
     if request.mode == "forward":
         lanes = [[param.like("d_") for param in inputs] for _ in range(request.width)]
         body.yields, tangents = body.yields + forward_lanes(problem, lanes), list(itertools.chain(*lanes))
         body.params, body.ops, function.name = params + tangents, start.block.ops + body.ops, function.name + "_forward"
+        reveal_rules(function, request.level, request.mode)
         close_functions(function)
         return _call(builder, function, args + extras)
     sweep, saved = _split(problem, tools, start.block.ops)
@@ -147,6 +156,8 @@ def _split(problem: Problem, tools: Tools, prologue: list[Op]) -> tuple[Function
     function.body.ops[:0] = prologue
     for augmented in function.reachable():
         augmented.name += "_augmented"
+    reveal_rules(function, problem.level, problem.mode)
+    reveal_rules(draft.sweep, problem.level, problem.mode)
     close_functions(function)
     close_functions(draft.sweep)
     saved = sorted(free_values(draft.sweep.body), key=lambda value: (value not in function.params, value.serial))
@@ -210,6 +221,7 @@ def differentiate_dynamic(
     varied: Collection[Value],
     groups: Sequence[Sequence[Value]],
     tools: Tools,
+    level: int,
 ) -> None:
     """Rewrite the callee of a dynamic operation for one enclosing derivative, whose table has all the shadows."""
     typed = {op.args[0] for op in function.body.ops if op.attrs.get("entry")}
@@ -217,18 +229,21 @@ def differentiate_dynamic(
         *(p for p in function.params if p.type == OBJECT and p not in typed),
         *(v for group in groups for v in group),
     ]
-    _resolve_reshapes(function, Aliases(function, (), exposed), ())
-    aliases = Aliases(function, (), exposed)
-    changed = [
-        value for op in function.body.ops if op.attrs.get("entry") for value in op.results if aliases.is_written(value)
-    ]
-    outputs = [*function.body.yields, *changed]
-    active = Activity(function, aliases, [*varied, aliases.world], outputs)
-    answer_questions(function, active)
     mode, _, width = mode.partition(" ")
-    problem = Problem(function, mode, [], [], aliases, active, table, (), tools.apply_rule, nested=True)
+
+    def analyse() -> Activity:
+        aliases = Aliases(function, (), exposed)
+        changed = [op.result for op in function.body.ops if op.attrs.get("entry") and aliases.is_written(op.result)]
+        return Activity(function, aliases, [*varied, aliases.world], [*function.body.yields, *changed])
+
+    apply_rules(function, level, mode, analyse, tools.prepare)
+    _resolve_reshapes(function, Aliases(function, (), exposed), ())
+    active = analyse()
+    answer_questions(function, active)
+    problem = Problem(function, mode, [], [], active.aliases, active, table, (), tools.apply_rule, True, level=level)
     if mode == "forward":
         forward_lanes(problem, [[]] * int(width or 1))
+        reveal_rules(function, level, mode)
         close_functions(function)
         return
     sweep, saved = _split(problem, tools, [])
