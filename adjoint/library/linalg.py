@@ -101,8 +101,9 @@ def eigh(a: Any, UPLO: str = "L") -> Any:
 
 
 def _phase_keeping_real(elements: Any) -> Any:
-    """Ones, whose derivatives turn each of some real numbers so that it stays real."""
-    return 1 + variation(select(elements == 0, 1, np.sign(elements).conj() * np.sign(elements.real)))
+    """Ones, whose derivatives turn each of some real numbers so that it stays real. NaN, for one that is not real."""
+    turn = variation(select(elements == 0, 1, np.sign(elements).conj() * np.sign(elements.real)))
+    return 1 + select(np.abs(elements.imag) > 8 * np.finfo(elements.dtype).eps, _unknown(turn), turn)
 
 
 def eigenvectors(factors: tuple[Any, Any, Any], lower: bool) -> Any:

@@ -11,17 +11,22 @@ from typing import Any
 
 import numpy as np
 from scipy import integrate
+from scipy.integrate._ivp.ivp import OdeResult
 
 from adjoint.errors import UnsupportedError
 from adjoint.library import intrinsics
 from adjoint.library.elementwise import variation
 from adjoint.library.implicit import as_tuple, like
-from adjoint.library.registry import implements, seal
+from adjoint.library.registry import implements, seal, when_active
+from adjoint.runtime.solvers import Solution
 
 seal(
     "Use scipy.integrate.quad or dblquad without `weight` and `full_output`, or a fixed rule such as fixed_quad.",
     *(integrate.quad, integrate.dblquad, integrate.tplquad, integrate.nquad, integrate.quad_vec),
 )
+
+seal("Use adjoint.diffeq.odeint.", integrate.odeint, integrate.solve_bvp)
+when_active("Use adjoint.diffeq.odeint.", OdeResult)(lambda **fields: Solution(None, **fields))
 
 # The mesh follows the integrand, not its derivative, and so is made far finer than the value needs.
 _TOLERANCE = 1e-13

@@ -1,4 +1,4 @@
-"""`scipy.linalg`, for single matrices. Leave to overwrite an argument is never taken."""
+"""`scipy.linalg`, mostly for single matrices. Leave to overwrite an argument is never taken."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from adjoint.errors import UnsupportedError
 from adjoint.ir.kinds import Role
 from adjoint.library import intrinsics
 from adjoint.library.elementwise import constant, inexact
-from adjoint.library.linalg import hermitian
+from adjoint.library.linalg import general_eigenpairs, general_eigenvalues, hermitian
 from adjoint.library.registry import implements, typed_call
 from adjoint.rules.linalg import eigenvalues, eigenvectors, like_first
 from adjoint.rules.linear import conjugate_transpose
@@ -27,11 +27,11 @@ def _checked(a: Any, check_finite: bool) -> Any:
     return a
 
 
-def _square(a: Any, check_finite: bool) -> Any:
+def _square(a: Any, check_finite: bool, stacked: bool = False) -> Any:
     a = _checked(a, check_finite)
-    if a.ndim != 2:
+    if a.ndim < 2 or a.ndim > 2 and not stacked:
         intrinsics.decline()
-    if a.shape[0] != a.shape[1]:
+    if a.shape[-2] != a.shape[-1]:
         raise ValueError("expected square matrix")
     return a
 
@@ -55,15 +55,18 @@ def solve(
     overwrite_b: bool = False,
     check_finite: bool = True,
     assume_a: Any = None,
+    transposed: bool = False,
 ) -> Any:
-    a, b = _square(a, check_finite), _checked(b, check_finite)
+    a, b = _square(a, check_finite, assume_a in (None, "gen", "general")), _checked(b, check_finite)
+    if transposed and a.dtype.kind == "c":
+        intrinsics.decline()
     if assume_a in ("pos", "positive definite"):
         return cho_solve((cholesky(a, lower, False, False), lower), b, False, False)
     if assume_a in ("her", "hermitian") or assume_a in ("sym", "symmetric") and a.dtype.kind == "f":
         return _solved("solve_system", hermitian(a, lower), b)
     if assume_a not in (None, "gen", "general"):
         intrinsics.decline()
-    return _solved("solve_system", a, b)
+    return np.linalg.solve(a.mT if transposed else a, b)
 
 
 @implements(scipy.linalg.solve_triangular)
@@ -133,17 +136,22 @@ def lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> t
 
 
 @implements(scipy.linalg.lu_solve)
-def lu_solve(lu_and_piv: Any, b: Any, *, overwrite_b: bool = False, check_finite: bool = True) -> Any:
+def lu_solve(lu_and_piv: Any, b: Any, trans: int = 0, overwrite_b: bool = False, check_finite: bool = True) -> Any:
     (packed, pivots), b = lu_and_piv, _checked(b, check_finite)
     if len(b) != len(packed):
         raise ValueError(f"Shapes of lu {packed.shape} and b {b.shape} are incompatible")
+    if intrinsics.static(trans):
+        halfway = solve_triangular(packed, b, trans, check_finite=False)
+        return solve_triangular(packed, halfway, trans, True, True, False, False)[np.argsort(_row_order(pivots))]
     halfway = solve_triangular(packed, b[_row_order(pivots)], lower=True, unit_diagonal=True, check_finite=False)
     return solve_triangular(packed, halfway, check_finite=False)
 
 
 @implements(scipy.linalg.eigh)
-def eigh(a: Any, *, lower: bool = True, eigvals_only: bool = False, check_finite: bool = True) -> Any:
+def eigh(a: Any, b: Any = None, *, lower: bool = True, eigvals_only: bool = False, check_finite: bool = True) -> Any:
     a = hermitian(_square(a, check_finite), lower)
+    if b is not None:
+        return _generalised(a, hermitian(_square(b, check_finite), lower), lower, eigvals_only)
     factors = a, *hermitian_factors(constant(a), lower)
     if eigvals_only:
         return eigenvalues(*factors)
@@ -152,10 +160,25 @@ def eigh(a: Any, *, lower: bool = True, eigvals_only: bool = False, check_finite
     return eigenvalues(*factors), eigenvectors(*factors)
 
 
-implements(scipy.linalg.inv)(lambda a, overwrite_a=False, check_finite=True: np.linalg.inv(_square(a, check_finite)))
+def _generalised(a: Any, b: Any, lower: bool, values_only: bool) -> Any:
+    """The standard problem in the basis of `b`'s Cholesky factor. The vectors take the signs that SciPy chooses."""
+    back = conjugate_transpose(np.linalg.inv(np.linalg.cholesky(b)))
+    values, vectors = np.linalg.eigh(conjugate_transpose(back) @ a @ back)
+    if values_only:
+        return values
+    if vectors.dtype.kind == "c":
+        intrinsics.decline()
+    _, theirs = intrinsics.run_as_is((values, vectors), scipy.linalg.eigh, a, b, lower=lower)
+    vectors = back @ vectors
+    return values, vectors * np.where(np.sum(vectors * (b @ theirs), 0) < 0, -1, 1).astype(vectors.dtype)
+
+
+implements(scipy.linalg.inv)(
+    lambda a, overwrite_a=False, check_finite=True: np.linalg.inv(_square(a, check_finite, True))
+)
 implements(scipy.linalg.expm)(lambda A: like_first("matrix_exponential", _square(A, False)))
 implements(scipy.linalg.eigvalsh)(
-    lambda a, *, lower=True, check_finite=True: np.linalg.eigvalsh(_square(a, check_finite), "L" if lower else "U")
+    lambda a, b=None, *, lower=True, check_finite=True: eigh(a, b, lower=lower, eigvals_only=True)
 )
 implements(scipy.linalg.norm)(
     lambda a, ord=None, axis=None, keepdims=False, check_finite=True: np.linalg.norm(
@@ -166,7 +189,7 @@ implements(scipy.linalg.norm)(
 
 @implements(scipy.linalg.det)
 def det(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
-    a = _square(a, check_finite)
+    a = _square(a, check_finite, True)
     return np.linalg.det(np.asarray(a, np.result_type(a, np.float64)))
 
 
@@ -189,3 +212,71 @@ def toeplitz(c: Any, r: Any = None) -> Any:
     if column.ndim != 1 or row.ndim != 1:
         intrinsics.decline()
     return np.concatenate((column, row[:0:-1]))[np.arange(len(column))[:, None] - np.arange(len(row))]
+
+
+@implements(scipy.linalg.circulant)
+def circulant(c: Any) -> Any:
+    column = np.asarray(c)
+    if column.ndim != 1:
+        intrinsics.decline()
+    return column[np.arange(len(column))[:, None] - np.arange(len(column))]
+
+
+@implements(scipy.linalg.hankel)
+def hankel(c: Any, r: Any = None) -> Any:
+    column, row = np.ravel(c), np.ravel(np.zeros_like(c) if r is None else r)
+    return np.concatenate((column, row[1:]))[np.arange(len(column))[:, None] + np.arange(len(row))]
+
+
+def _rectangle(a: Any, check_finite: bool) -> Any:
+    a = _checked(a, check_finite)
+    if a.ndim != 2:
+        intrinsics.decline()
+    return a
+
+
+implements(scipy.linalg.eigvals)(lambda a, *, check_finite=True: general_eigenvalues(_square(a, check_finite)))
+implements(scipy.linalg.svdvals)(lambda a, *, check_finite=True: np.linalg.svdvals(_rectangle(a, check_finite)))
+implements(scipy.linalg.svd)(
+    lambda a, full_matrices=True, compute_uv=True, *, check_finite=True: (
+        tuple(np.linalg.svd(_rectangle(a, check_finite), full_matrices)) if compute_uv else scipy.linalg.svdvals(a)
+    )
+)
+implements(scipy.linalg.pinv)(
+    lambda a, *, check_finite=True: np.linalg.pinv(
+        _rectangle(a, check_finite), max(np.shape(a)) * np.finfo(inexact(a).dtype).eps
+    )
+)
+
+
+@implements(scipy.linalg.eig)
+def eig(a: Any, *, check_finite: bool = True) -> tuple[Any, Any]:
+    a = _square(a, check_finite)
+    values, vectors = general_eigenpairs(a)
+    return values, vectors.real.copy() if a.dtype.kind != "c" and np.all(values.imag == 0) else vectors
+
+
+@implements(scipy.linalg.qr)
+def qr(a: Any, *, mode: str = "full", check_finite: bool = True) -> tuple[Any, ...]:
+    if mode not in ("full", "economic", "r"):
+        intrinsics.decline()
+    q, r = np.linalg.qr(_rectangle(a, check_finite), "reduced" if mode == "economic" else "complete")
+    return (r,) if mode == "r" else (q, r)
+
+
+@implements(scipy.linalg.lstsq)
+def lstsq(a: Any, b: Any, cond: Any = None, *, check_finite: bool = True) -> tuple[Any, ...]:
+    a, b = _rectangle(a, check_finite), _checked(b, check_finite)
+    x, residuals, rank, values = np.linalg.lstsq(a, b, np.finfo(a.dtype).eps if cond is None else cond)
+    return x, residuals[0] if b.ndim == 1 and len(residuals) else residuals, int(rank), values
+
+
+@implements(scipy.linalg.solve_sylvester)
+def solve_sylvester(a: Any, b: Any, q: Any) -> Any:
+    """As one linear system, which suits small matrices only."""
+    a, b, q = _square(a, True), _square(b, True), _rectangle(q, True)
+    system = np.kron(a, np.eye(len(b), dtype=a.dtype)) + np.kron(np.eye(len(a), dtype=b.dtype), b.T)
+    return np.linalg.solve(system, q.ravel()).reshape(len(a), len(b))
+
+
+implements(scipy.linalg.solve_continuous_lyapunov)(lambda a, q: solve_sylvester(a, conjugate_transpose(inexact(a)), q))

@@ -11,7 +11,7 @@ from scipy.special import _ufuncs
 from adjoint.library import intrinsics
 from adjoint.library.elementwise import constant, inexact, operand, scale, select
 from adjoint.library.registry import implements
-from adjoint.rules.special import jacobi_amplitude
+from adjoint.rules import special as rules
 
 implements(special.lambertw)(lambda z, k=0, tol=1e-8: _ufuncs._lambertw(z, np.asarray(k, int), tol))
 
@@ -25,9 +25,16 @@ def polygamma(n: Any, x: Any) -> Any:
 @implements(special.ellipj)
 def ellipj(u: Any, m: Any) -> tuple[Any, ...]:
     dtype = np.result_type(u, m, 1.0)
-    phi = intrinsics.elementwise(jacobi_amplitude, dtype, intrinsics.cast(u, dtype), intrinsics.cast(m, dtype))
+    phi = intrinsics.elementwise(rules.jacobi_amplitude, dtype, intrinsics.cast(u, dtype), intrinsics.cast(m, dtype))
     sn, cn = np.sin(phi), np.cos(phi)
     return sn, cn, np.sqrt(cn * cn + (1 - intrinsics.cast(m, dtype)) * sn * sn), phi
+
+
+@implements(special.airy)
+def airy(z: Any) -> tuple[Any, ...]:
+    dtype = np.result_type(z, 1.0)
+    parts = rules.airy_first, rules.airy_first_slope, rules.airy_second, rules.airy_second_slope
+    return tuple(intrinsics.elementwise(part, dtype, intrinsics.cast(z, dtype)) for part in parts)
 
 
 def _peak(a: Any, axis: Any) -> Any:

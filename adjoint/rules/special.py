@@ -7,7 +7,8 @@ import numpy as np
 from scipy import special
 from scipy.special import _ufuncs
 
-from adjoint.library.elementwise import scale
+from adjoint.library import intrinsics
+from adjoint.library.elementwise import scale, select
 from adjoint.rules.linalg import like_first
 from adjoint.rules.registry import PARTIALS, elementwise, flat, unknown
 
@@ -36,6 +37,10 @@ def _of_reals(x: Any, what: str) -> Any:
     return like_first("no_derivative", x, what=what).real if x.dtype.kind == "c" else x
 
 
+def _beta_density(a: Any, b: Any, x: Any) -> Any:
+    return np.exp(special.xlogy(a - 1, x) + special.xlog1py(b - 1, -x) - special.betaln(a, b))
+
+
 def _gamma_density(a: Any, x: Any) -> Any:
     return np.exp(special.xlogy(a - 1, x) - x - special.gammaln(a))
 
@@ -57,12 +62,9 @@ elementwise(
 )
 elementwise(special.gammainc, unknown, lambda a, x, out: _gamma_density(a, x))
 elementwise(special.gammaincc, unknown, lambda a, x, out: -_gamma_density(a, x))
-elementwise(
-    special.betainc,
-    unknown,
-    unknown,
-    lambda a, b, x, out: np.exp(special.xlogy(a - 1, x) + special.xlog1py(b - 1, -x) - special.betaln(a, b)),
-)
+elementwise(special.betainc, unknown, unknown, lambda a, b, x, out: _beta_density(a, b, x))
+elementwise(special.betaincc, unknown, unknown, lambda a, b, x, out: -_beta_density(a, b, x))
+elementwise(special.betaincinv, unknown, unknown, lambda a, b, p, out: 1 / _beta_density(a, b, out))
 
 elementwise(special.expit, lambda x, out: out * special.expit(-x))
 elementwise(special.log_expit, lambda x, out: special.expit(-x))
@@ -149,3 +151,91 @@ _bessel(special.kve, -0.5, -0.5, lambda x: 1)
 for _name in ("jv", "yv", "iv", "kv", "ive", "kve"):
     for _order in (0, 1):
         _of_fixed_order(getattr(special, _name.replace("v", str(_order))), getattr(special, _name), _order)
+
+
+def _log_slope(x: Any) -> Any:
+    """The derivative of `exprel`'s logarithm, by its series where the closed form cancels."""
+    series = 0.5 + x * (1 / 12 + x * x * (-1 / 720 + x * x * (1 / 30240 - x * x / 1209600)))
+    return select(np.abs(x) < 0.1, series, -1 / np.expm1(-x) - 1 / x)
+
+
+def _student_density(df: Any, t: Any) -> Any:
+    return np.exp(-special.betaln(0.5 * df, 0.5) - 0.5 * np.log(df) - 0.5 * (df + 1) * np.log1p(t * t / df))
+
+
+elementwise(special.exprel, lambda x, out: out * _log_slope(x))
+elementwise(
+    special.boxcox, lambda x, p, out: x ** (p - 1), lambda x, p, out: out * np.log(x) * _log_slope(p * np.log(x))
+)
+elementwise(special.exp10, lambda x, out: math.log(10) * out)
+elementwise(special.cosm1, lambda x, out: -np.sin(x))
+elementwise(special.sindg, lambda x, out: np.pi / 180 * special.cosdg(x))
+elementwise(special.cosdg, lambda x, out: -np.pi / 180 * special.sindg(x))
+elementwise(special.tandg, lambda x, out: np.pi / 180 * (1 + out * out))
+elementwise(special.wrightomega, lambda x, out: out / (1 + out))
+elementwise(special.expn, None, lambda n, x, out: select(n == 0, -out * (1 + 1 / x), -special.expn(n - 1, x)))
+elementwise(special.spence, lambda x, out: -1 / special.exprel(np.log(_of_reals(x, "spence of a complex number"))))
+elementwise(special.ellipkm1, lambda p, out: -np.pi / 8 * special.hyp2f1(1.5, 1.5, 2.0, 1 - p))
+elementwise(special.kl_div, lambda x, y, out: np.log(x / y), lambda x, y, out: 1 - scale(x, 1 / y))
+elementwise(special.huber, lambda delta, r, out: np.maximum(np.abs(r) - delta, 0), lambda d, r, out: np.clip(r, -d, d))
+elementwise(special.stdtr, unknown, lambda df, t, out: _student_density(df, t))
+elementwise(special.stdtrit, unknown, lambda df, p, out: 1 / _student_density(df, out))
+elementwise(special.chdtr, unknown, lambda df, x, out: 0.5 * _gamma_density(0.5 * df, 0.5 * x))
+elementwise(special.chdtrc, unknown, lambda df, x, out: -0.5 * _gamma_density(0.5 * df, 0.5 * x))
+elementwise(special.gammaincinv, unknown, lambda a, p, out: 1 / _gamma_density(a, out))
+elementwise(special.gammainccinv, unknown, lambda a, p, out: -1 / _gamma_density(a, out))
+
+
+def _unless_zero(out: Any) -> Any:
+    """At a zero of a ratio of gamma functions the digamma function has a pole, and their product has no value."""
+    return select(out == 0, np.nan, out)
+
+
+elementwise(special.rgamma, lambda x, out: -_unless_zero(out) * special.psi(x))
+elementwise(
+    special.poch,
+    lambda z, m, out: _unless_zero(out) * (special.psi(z + m) - special.psi(z)),
+    lambda z, m, out: _unless_zero(out) * special.psi(z + m),
+)
+elementwise(
+    special.binom,
+    lambda n, k, out: _unless_zero(out) * (special.psi(n + 1) - special.psi(n - k + 1)),
+    lambda n, k, out: _unless_zero(out) * (special.psi(n - k + 1) - special.psi(k + 1)),
+)
+
+# The derivative of a classical polynomial is one of the next lower degree.
+elementwise(special.eval_hermite, None, lambda n, x, out: 2 * n * special.eval_hermite(np.maximum(n - 1, 0), x))
+elementwise(special.eval_hermitenorm, None, lambda n, x, out: n * special.eval_hermitenorm(np.maximum(n - 1, 0), x))
+elementwise(special.eval_legendre, unknown, lambda n, x, out: special.eval_gegenbauer(n - 1, 1.5, x))
+elementwise(special.eval_chebyt, unknown, lambda n, x, out: n * special.eval_chebyu(n - 1, x))
+elementwise(special.eval_chebyu, unknown, lambda n, x, out: 2 * special.eval_gegenbauer(n - 1, 2.0, x))
+elementwise(special.eval_laguerre, unknown, lambda n, x, out: -special.eval_genlaguerre(n - 1, 1.0, x))
+elementwise(special.eval_genlaguerre, unknown, unknown, lambda n, a, x, out: -special.eval_genlaguerre(n - 1, a + 1, x))
+elementwise(
+    special.eval_gegenbauer, unknown, unknown, lambda n, a, x, out: 2 * a * special.eval_gegenbauer(n - 1, a + 1, x)
+)
+
+
+def airy_first(x: Any) -> Any:
+    return special.airy(x)[0]
+
+
+def airy_first_slope(x: Any) -> Any:
+    return special.airy(x)[1]
+
+
+def airy_second(x: Any) -> Any:
+    return special.airy(x)[2]
+
+
+def airy_second_slope(x: Any) -> Any:
+    return special.airy(x)[3]
+
+
+def _airy(function: Any, slope: Any) -> None:
+    elementwise(function, lambda x, out: intrinsics.elementwise(slope, x.dtype, x))
+    elementwise(slope, lambda x, out: x * intrinsics.elementwise(function, x.dtype, x))
+
+
+_airy(airy_first, airy_first_slope)
+_airy(airy_second, airy_second_slope)
