@@ -105,6 +105,14 @@ def stencil(x, w):
     return np.sum(u * u)
 
 
+def heat(x, w):
+    u, v = w * x, np.zeros(w.shape)
+    for i in prange(1, len(u) - 1):
+        for j in range(1, len(u) - 1):
+            v[i, j] = math.tanh(u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1] - 4 * u[i, j])
+    return np.sum(v * v)
+
+
 def history(x, w):
     u = np.zeros((3, len(x)))
     u[0] = x
@@ -243,7 +251,7 @@ def own_generators(x, w):
 
 
 INDEPENDENT = [
-    *(total, elementwise, in_place, pairs, rows, columns, flat, collapsed, array_sum, histogram, stencil),
+    *(total, elementwise, in_place, pairs, rows, columns, flat, collapsed, array_sum, histogram, stencil, heat),
     *(history, ragged, ensemble, common_start, workspace, nested, inner_only, with_numpy, recursive, guarded),
     *(generated, plain_sum, inner_gradient, flagged, own_generators),
 ]

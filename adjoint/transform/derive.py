@@ -23,6 +23,7 @@ from adjoint.transform.checkpoint import checkpoint_loops
 from adjoint.transform.closures import close_functions
 from adjoint.transform.forward import forward_lanes
 from adjoint.transform.mirror import Problem
+from adjoint.transform.ownership import copy_shared_starts
 from adjoint.transform.questions import answer_questions
 from adjoint.transform.reverse import draft_sweep
 from adjoint.transform.rules import apply_rules, reveal_rules
@@ -81,6 +82,8 @@ def _expand(builder: Builder, op: Op, around: Aliases, known: Collection[Value],
 
     apply_rules(function, request.level, request.mode, analyse, tools.prepare)
     _resolve_reshapes(function, Aliases(function, (), exposed), contiguous)
+    if request.mode != "forward" and any("parallel" in inner.attrs for inner in function.walk()):
+        copy_shared_starts(function, Aliases(function, (), exposed), contiguous)
     aliases = Aliases(function, (), exposed)
     for k, param in enumerate(inputs):
         if param.is_array and aliases.of(param) in aliases.boxed and not request.shared:

@@ -16,6 +16,7 @@ from adjoint.library.registry import role_of
 from adjoint.runtime import arrays
 from adjoint.runtime.checks import attempt
 
+Confinement = tuple[int, Value, Value | None]
 _PUSHES, _POPS = ("push", "reserve"), ("pop", "release")
 
 
@@ -38,7 +39,7 @@ class Access:
 
     base: Value
     use: Use
-    confined: tuple[tuple[int, Value, Value | None], ...] = ()
+    confined: tuple[Confinement, ...] = ()
 
 
 def _fails(block: Block) -> bool:
@@ -154,7 +155,7 @@ class Accesses:
             value, index = pending.pop()
             if value.is_scalar or isinstance(value, Constant) or isinstance(value.type, Stack):
                 continue
-            confined = [(axis, at, None) for axis, at in enumerate(index or ())]
+            confined: list[Confinement] = [(axis, at, None) for axis, at in enumerate(index or ())]
             while value in self.inner and value.op and effect(value.op) is Effect.VIEW and value.op.args[0].is_array:
                 confined, value = _through(value.op, confined), value.op.args[0]
             if value not in self.inner:
@@ -171,13 +172,13 @@ class Accesses:
             seen.update(earlier)
 
 
-def _through(view: Op, confined: list[tuple[int, Value, Value | None]]) -> list[tuple[int, Value, Value | None]]:
+def _through(view: Op, confined: list[Confinement]) -> list[Confinement]:
     """How an access is confined in an array, given how it is in a view of it."""
     if view.kind == "transpose":
         return [(view.attrs["axes"][axis], *rest) for axis, *rest in confined]  # type: ignore[misc]
     if view.kind != "view":
         return []
-    found: list[tuple[int, Value, Value | None]] = []
+    found: list[Confinement] = []
     operands, ours, theirs = iter(view.args[1:]), 0, 0
     whole = (False, False, False)
     for entry in (*view.attrs["index"], *[whole] * view.args[0].ndim):

@@ -18,6 +18,8 @@ from adjoint.ir.rewrite import clone_op, definitions, use_counts
 _COMBINED_BY = {"add": "add", "subtract": "add", "maximum": "maximum", "minimum": "minimum"}
 _BITWISE = "bitwise_and", "bitwise_or"
 
+Chain = dict[Value, list[Value]]
+
 
 @dataclass(frozen=True, slots=True)
 class Carried:
@@ -35,7 +37,7 @@ class Carried:
 
 def carried_values(loop: Op) -> list[Carried] | None:
     """None if one trip needs a value from another. Otherwise the loop may have gained carried values."""
-    [body], found, flags = loop.blocks, [], {}
+    [body], found, flags = loop.blocks, [], dict[Value, Chain]()
     inner, counts = set(definitions(body)), use_counts(body)
     for initial, param, end in zip(loop.args[4:], body.params[1:], body.yields[1:]):
         if not param.is_scalar:
@@ -57,7 +59,7 @@ def carried_values(loop: Op) -> list[Carried] | None:
     return found
 
 
-def _chain(body: Block, param: Value, end: Value, names: tuple[str, ...]) -> dict[Value, list[Value]] | None:
+def _chain(body: Block, param: Value, end: Value, names: tuple[str, ...]) -> Chain | None:
     """The values that come from a parameter through the functions `names`, if they have no other use than to give
     `end`. With each come those of which it is a choice."""
     sources: dict[Value, list[Value]] = defaultdict(list)
@@ -102,7 +104,7 @@ def _neutral(combine: str, dtype: np.dtype[Any]) -> Any:
     return limits[combine == "minimum"]
 
 
-def _repeat_chain(region: Op, chain: dict[Value, list[Value]], copies: dict[Value, Value]) -> None:
+def _repeat_chain(region: Op, chain: Chain, copies: dict[Value, Value]) -> None:
     """Have a loop or a branch compute the values of a chain a second time."""
     skip, first = region.kind == "loop", region.blocks[0]
     places = [k for k, value in enumerate(first.params[1:] if skip else region.results) if value in chain]

@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING
 from adjoint.backends.native import memory
 from adjoint.backends.native.assembler import Assembler, parts_of
 from adjoint.backends.native.memory import View
-from adjoint.ir.builder import Builder, integer
+from adjoint.backends.native.parallel import twins
+from adjoint.backends.native.parallel.plan import Twin
+from adjoint.ir.builder import Builder
 from adjoint.ir.nodes import Block, Function, Op, Value
 from adjoint.ir.rewrite import free_values
 from adjoint.ir.types import BOOL, INT, Stack
@@ -32,22 +34,25 @@ def emit_chunks(asm: Emitter, op: Op) -> None:
 
 class _Chunks:
     """`%values` holds the totals, then what the loop takes from around it. `%slot` holds what one chunk leaves: a word
-    for the runtime, a header for each twin and stack, the address of each twin's data, and the carried values."""
+    for the runtime, a header for each twin and stack, three more words for each (a twin's data and the ends of its used
+    part), and the carried values."""
 
     def __init__(self, asm: Emitter, op: Op) -> None:
         self.outer, self.op = asm, op
         args = iter(op.args)
-        counts = 1, 3, len(op.results), len(op.results), op.attrs["twins"], op.attrs["private"]
-        [self.wanted], self.bounds, self.initial, self.starts, needed, self.private = (
-            list(itertools.islice(args, count)) for count in counts
-        )
+
+        def take(count: int) -> list[Value]:
+            return list(itertools.islice(args, count))
+
+        [self.wanted], self.bounds = take(1), take(3)
+        self.initial, self.starts = take(len(op.results)), take(len(op.results))
+        details = [Twin(*take(1), axis, *take(3)) for axis in op.attrs["twins"]]  # type: ignore[call-arg]
+        self.private = take(op.attrs["private"])
         private = iter(self.private)
-        self.twins, self.pushed, self.popped = (
-            {next(private): detail for detail in details}
-            for details in (needed, op.attrs["pushed"], op.attrs["popped"])
-        )
+        self.twins = {next(private): twin for twin in details}
+        self.pushed, self.popped = ({next(private): level for level in op.attrs[way]} for way in ("pushed", "popped"))
         self.scratch = list(private)
-        self.results_at = CELL * (len(self.private) + 1)
+        self.results_at = CELL * (2 * len(self.private) + 1)
         self.splits, self.free = Value(BOOL), free_values(op.blocks[0])
         self.parts = {value: asm.get(value) for value in (*op.args, *self.free)}
         self.cells: dict[str, tuple[str, int]] = {}
@@ -123,8 +128,8 @@ class _Chunks:
     def header_at(self, asm: Assembler, value: Value) -> str:
         return asm.offset("%slot", 1 + self.private.index(value), "ptr")
 
-    def data_at(self, asm: Assembler, value: Value) -> str:
-        return asm.offset("%slot", 1 + len(self.private) + self.private.index(value), "ptr")
+    def word_at(self, asm: Assembler, value: Value, word: int) -> str:
+        return asm.offset("%slot", 1 + len(self.private) + 3 * self.private.index(value) + word, "i64")
 
     def work(self) -> str:
         asm, outer = self.begin()
@@ -146,11 +151,19 @@ class _Chunks:
         def new_stack(like: Value) -> list[str]:
             assert isinstance(like.type, Stack)
             # Its capacity is noted in the slot, and forgotten: many chunks at once would each take that of the largest.
-            return [memory.new_stack(asm, like.type.item, self.data_at(asm, like))]
+            return [memory.new_stack(asm, like.type.item, self.word_at(asm, like, 0))]
 
-        for base, needed in self.twins.items():
-            args.append(own(base, asm(f"and i1 {splits}, {outer[needed][0]}"), lambda: _twin(asm, base, outer[base])))
-            asm.do(f"store ptr {args[-1][1]}, ptr {self.data_at(asm, base)}")
+        def new_twin(base: Value, twin: Twin) -> list[str]:
+            span = (outer[value][0] for value in (twin.slope, twin.low, twin.high))
+            array = View.of(outer[base])
+            used = twins.used_part(asm, array, twin.axis, [first, asm(f"sub i64 {end}, {step}")], *span)
+            owner, data = twins.allocate(asm, array, base.dtype, twin.axis, used)
+            for word, typed in enumerate((f"ptr {data}", f"i64 {used[0]}", f"i64 {used[1]}")):
+                asm.do(f"store {typed}, ptr {self.word_at(asm, base, word)}")
+            return [owner, data]
+
+        for base, twin in self.twins.items():
+            args.append(own(base, asm(f"and i1 {splits}, {outer[twin.needed][0]}"), lambda: new_twin(base, twin)))
         args += [own(stack, asm("xor i1 %in_turn, true"), lambda: new_stack(stack)) for stack in self.pushed]
         for stack in self.popped:
             details = "ptr %run", f"ptr {outer[stack][0]}", "i64 %chunk"
@@ -177,11 +190,13 @@ class _Chunks:
             registers[value] = list(parts)
             return value
 
-        for base in self.twins:
-            data = asm(f"load ptr, ptr {self.data_at(asm, base)}")
-            twin = param(base.like(), headers[base], data, *outer[base][2:])
+        for base, details in self.twins.items():
+            data, *ends = (
+                asm(f"load {t}, ptr {self.word_at(asm, base, k)}") for k, t in enumerate(("ptr", "i64", "i64"))
+            )
+            twin, used = param(base.like(), headers[base], data, *outer[base][2:]), [param(Value(INT), e) for e in ends]
             exists = param(Value(BOOL), asm(f"icmp ne ptr {headers[base]}, null"))
-            builder.branch(exists, lambda: _add_twin(builder, param(base, *outer[base]), twin))
+            builder.branch(exists, lambda: twins.merge(builder, param(base, *outer[base]), twin, details.axis, used))
         is_first = param(Value(BOOL), asm("icmp eq i64 %chunk, 0"))
         totals, partials = (
             [param(result.like(), part) for result, part in zip(self.op.results, self.load_carried(asm, *record))]
@@ -193,30 +208,7 @@ class _Chunks:
                 return builder.map("bitwise_or", builder.map("bitwise_and", total, partials[how]), partial)
             return builder.map(how, total, partial, exact=exact) if how else partial
 
-        later = lambda: [combined(*pair, *how) for *pair, how in zip(totals, partials, self.op.attrs["combine"])]
+        later = lambda: [combined(a, b, *how) for a, b, how in zip(totals, partials, self.op.attrs["combine"])]
         builder.block.yields = builder.branch(is_first, lambda: partials, later)
         builder.block.params = list(registers)
         return self.finish(asm, "", builder.block, "%values", registers)
-
-
-def _twin(asm: Assembler, base: Value, parts: list[str]) -> list[str]:
-    """The owner and data of zeros with an array's very strides, on which the loop's code may rely."""
-    array, below, size = View.of(parts), "0", "1"
-    for length, stride in zip(array.shape, array.strides):
-        last = asm.call("i64", "llvm.usub.sat.i64", f"i64 {length}", "i64 1")
-        reach = asm(f"mul i64 {last}, {stride}")
-        below = asm(f"sub i64 {below}, {asm.call('i64', 'llvm.smin.i64', f'i64 {reach}', 'i64 0')}")
-        size = asm(f"add i64 {size}, {asm.call('i64', 'llvm.abs.i64', f'i64 {reach}', 'i1 false')}")
-    zeros = memory.allocate(asm, [size], base.dtype, zero=True)
-    return [zeros.owner, asm.offset(zeros.data, asm(f"mul i64 {below}, {base.dtype.itemsize}"))]
-
-
-def _add_twin(builder: Builder, base: Value, twin: Value, *index: Value) -> list[Value]:
-    """Add each element once, also along an axis that stands still."""
-    axis = len(index)
-    if axis == base.ndim:
-        inside = tuple(range(axis))
-        return builder.op("increment", [base, *index, builder.load(twin, index, inside=inside)], inside=inside).results
-    length, still = builder.dim(base, axis), builder.map("equal", builder.emit("stride", [base], INT, axis=axis), 0)
-    length = builder.map("where", still, builder.map("minimum", length, integer(1)), length)
-    return builder.count(length, [], lambda k: _add_twin(builder, base, twin, *index, k), bounded=axis == base.ndim - 1)

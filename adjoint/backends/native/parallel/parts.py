@@ -39,7 +39,7 @@ def name_rows(spans: Spans, body: Block, aliases: Aliases) -> list[Value]:
     for op in body.walk():
         if op.kind in ("load", "store", "increment", "view") and op.args[0] not in spans.inner:
             uses[op.args[0]].append(op)
-    tests = []
+    tests: list[Value] = []
     for array, ops in uses.items():
         if array.ndim < 2 or not aliases.is_written(root_of(array)):
             continue

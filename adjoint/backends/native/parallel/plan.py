@@ -16,7 +16,7 @@ from adjoint.analysis.aliases import Aliases, is_contiguous, root_of
 from adjoint.backends.native.parallel.accesses import Access, Accesses, Dependent, Use, holds_stacks
 from adjoint.backends.native.parallel.carried import Carried, carried_values
 from adjoint.backends.native.parallel.parts import hoist_slices, name_rows
-from adjoint.backends.native.parallel.spans import ZERO, Span, Spans
+from adjoint.backends.native.parallel.spans import ONE, ZERO, Span, Spans
 from adjoint.ir.builder import FALSE, TRUE, integer
 from adjoint.ir.nodes import Block, Function, Op, Value, identity, is_constant
 from adjoint.ir.rewrite import substitute, use_counts
@@ -30,13 +30,25 @@ CHUNK_WORK, TWIN_WORK = 256, 4
 CHUNKED, PRIVATE = 1, 2
 
 
+@dataclass(frozen=True, slots=True)
+class Twin:
+    """Whether an array needs twins this time, and the part of each that is used: on `axis`, trip i keeps between
+    `slope * i + low` and `slope * i + high`. So a stencil's chunk clears and merges little more than its own rows."""
+
+    needed: Value
+    axis: int
+    slope: Value
+    low: Value
+    high: Value
+
+
 @dataclass(slots=True)
 class Plan:
     # Whether to split the loop this time.
     splits: Value
     carried: list[Carried]
-    # The arrays that are only added to, and whether each needs twins this time.
-    twins: dict[Value, Value] = field(default_factory=dict)
+    # The arrays that are only added to.
+    twins: dict[Value, Twin] = field(default_factory=dict)
     # The level with which each stack that is pushed gets marked, and that which each that is popped must have.
     pushed: dict[Value, int] = field(default_factory=dict)
     popped: dict[Value, int] = field(default_factory=dict)
@@ -75,11 +87,12 @@ def _wrap(loop: Op, plan: Plan) -> Op:
     """Make a loop run over one chunk, with that chunk's own twins and stacks."""
     private, results = [*plan.twins, *plan.pushed, *plan.popped, *plan.scratch], loop.results
     starts = [carried.start for carried in plan.carried]
-    args = [plan.splits, *loop.args[:3], *loop.args[4:], *starts, *plan.twins.values(), *private]
+    twins = [value for twin in plan.twins.values() for value in (twin.needed, twin.slope, twin.low, twin.high)]
+    args = [plan.splits, *loop.args[:3], *loop.args[4:], *starts, *twins, *private]
     attrs = {
         "parallel": loop.attrs["parallel"],
         "combine": tuple((carried.combine, carried.exact) for carried in plan.carried),
-        "twins": len(plan.twins),
+        "twins": tuple(twin.axis for twin in plan.twins.values()),
         "pushed": tuple(plan.pushed.values()),
         "popped": tuple(plan.popped.values()),
         "private": len(private),
@@ -96,6 +109,8 @@ class _Planner(Spans):
         super().__init__(block, loop)
         self.loop, self.function, self.aliases = loop, function, aliases
         self.extents: dict[Value, tuple[Value, Value]] = {}
+        # For each twin, about how many elements a chunk clears and merges.
+        self.twin_sizes: list[Value] = []
 
     def plan(self) -> Plan:
         [body] = self.loop.blocks
@@ -116,7 +131,7 @@ class _Planner(Spans):
                 tests += self.separate(bases, plan)
         if any(is_constant(test, False) for test in tests) or (carried := carried_values(self.loop)) is None:
             raise Dependent
-        plan.splits, plan.carried = self.all([*tests, self.pays(plan)]), carried
+        plan.splits, plan.carried = self.all([*tests, self.pays()]), carried
         return plan
 
     def check_scratch(self, stacks: list[Value]) -> None:
@@ -139,10 +154,11 @@ class _Planner(Spans):
             elif uses[a] | uses[b] != {Use.READS}:
                 tests.append(self.are_disjoint(a, b))
         for base in [base for base in uses if uses[base] != {Use.READS}]:
-            owned = self.is_owned(base, bases[base])
+            hulls = self.hulls(base, bases[base])
+            owned = self.is_owned(base, bases[base], hulls)
             tests.append(self.has_distinct_elements(base))
             if uses[base] == {Use.ADDS}:
-                plan.twins[base] = self.map("invert", self.all([owned, *alone[base]]))
+                plan.twins[base] = self.twin(base, self.map("invert", self.all([owned, *alone[base]])), hulls)
             else:
                 tests.append(owned)
         return tests
@@ -150,19 +166,45 @@ class _Planner(Spans):
     def stride(self, array: Value, axis: int) -> Value:
         return self.emit("stride", [array], INT, axis=axis)
 
-    def is_owned(self, base: Value, accesses: list[Access]) -> Value:
-        ways: list[Value] = []
+    def hulls(self, base: Value, accesses: list[Access]) -> dict[int, tuple[Span, Value]]:
+        """For each axis on which all accesses move with the trips, their span, and whether it holds."""
+        found = {}
         for axis in range(base.ndim):
             spans = [self.span_on(axis, access) for access in accesses]
             if None not in spans:
-                moves = self.map("not_equal", self.stride(base, axis), 0)
-                ways.append(self.all([moves, self.are_apart(list(dict.fromkeys(filter(None, spans))))]))
+                hull = self.hull(list(dict.fromkeys(filter(None, spans))))
+                found[axis] = hull, self.all([self.map("not_equal", self.stride(base, axis), 0), *hull.conditions])
+        return found
+
+    def twin(self, base: Value, needed: Value, hulls: dict[int, tuple[Span, Value]]) -> Twin:
+        first, end = self.extent(base)
+        size = self.map("divide", self.cast(self.map("subtract", end, first), float), base.dtype.itemsize)
+        axis = next(iter(hulls), 0)
+        length = self.cast(self.dim(base, axis), float) if base.ndim else ONE
+        parts: list[Value] = [ZERO, ZERO, length]
+        if hulls:
+            hull, holds = hulls[axis]
+            parts = [self.map("where", holds, *pair) for pair in zip((hull.slope, hull.low, hull.high), parts)]
+            moved = self.map("multiply", self.advance(Span(parts[0], ZERO, ZERO)), self.count_of_trips)
+            used = self.map("add", self.map("divide", moved, self.chunks()), self.map("subtract", parts[2], parts[1]))
+            unused = self.map("maximum", self.map("subtract", self.map("subtract", length, used), 1), 0)
+            step = self.map("absolute", self.cast(self.stride(base, axis), float))
+            size = self.map("subtract", size, self.map("multiply", unused, step))
+        self.twin_sizes.append(self.map("where", needed, size, ZERO))
+        slope, low, high = (self.cast(part, int) for part in parts)
+        return Twin(needed, axis, slope, low, high)
+
+    def is_owned(self, base: Value, accesses: list[Access], hulls: dict[int, tuple[Span, Value]]) -> Value:
+        ways = [
+            self.all([holds, self.map("less", self.map("subtract", hull.high, hull.low), self.advance(hull))])
+            for hull, holds in hulls.values()
+        ]
         for axes in itertools.permutations(range(base.ndim), 2):
             divisors = {self.divisor(axes, access) for access in accesses}
             if len(divisors) == 1 and (divisor := divisors.pop()):
-                moves = [self.map("not_equal", self.stride(base, axis), 0) for axis in axes]
+                both_move = [self.map("not_equal", self.stride(base, axis), 0) for axis in axes]
                 forward = self.map("greater_equal", self.map("minimum", self.first, self.last), 0)
-                ways.append(self.all([*moves, forward, self.map("greater", divisor, 0)]))
+                ways.append(self.all([*both_move, forward, self.map("greater", divisor, 0)]))
         return self.fold("bitwise_or", ways) if ways else FALSE
 
     def divisor(self, axes: tuple[int, ...], access: Access) -> Value | None:
@@ -215,15 +257,11 @@ class _Planner(Spans):
             tests.append(self.map("bitwise_or", clear, self.map("equal", reaches[axis], 0)))
         return self.all(tests)
 
-    def pays(self, plan: Plan) -> Value:
+    def chunks(self) -> Value:
+        return self.map("minimum", self.count_of_trips, MOST_CHUNKS)
+
+    def pays(self) -> Value:
         """Whether the loop's work outweighs that of splitting it. This never depends on the number of threads."""
-        elements: list[Value] = [ZERO]
-        for base, needed in plan.twins.items():
-            first, end = self.extent(base)
-            size = self.map("divide", self.cast(self.map("subtract", end, first), float), base.dtype.itemsize)
-            elements.append(self.map("where", needed, size, ZERO))
-        each = self.map("add", self.map("multiply", self.fold("add", elements), TWIN_WORK), CHUNK_WORK)
-        cost = self.map("multiply", each, self.map("minimum", self.count_of_trips, MOST_CHUNKS))
-        return self.map(
-            "greater_equal", self.map("multiply", self.work(self.loop.blocks[0]), self.count_of_trips), cost
-        )
+        each = self.map("add", self.map("multiply", self.fold("add", [ZERO, *self.twin_sizes]), TWIN_WORK), CHUNK_WORK)
+        work = self.map("multiply", self.work(self.loop.blocks[0]), self.count_of_trips)
+        return self.map("greater_equal", work, self.map("multiply", each, self.chunks()))

@@ -113,21 +113,22 @@ class Spans(Builder):
             start.slope, self.map("minimum", start.low, stop.low), self.map("subtract", stop.high, 1), conditions
         )
 
-    def are_apart(self, spans: list[Span]) -> Value:
-        """Whether no index of one trip is among those of another. None may be negative, and so count from the end."""
+    def hull(self, spans: list[Span]) -> Span:
+        """A span that holds all of several indices. None may be negative, and so count from the end."""
         slope = spans[0].slope
         low, high = self.fold("minimum", (s.low for s in spans)), self.fold("maximum", (s.high for s in spans))
         ends = [self.map("multiply", slope, index) for index in (self.first, self.last)]
-        gap = self.map("absolute", self.map("multiply", slope, self.step))
-        return self.all(
-            [
-                *dict.fromkeys(condition for span in spans for condition in span.conditions),
-                *(self.map("equal", span.slope, slope) for span in spans[1:]),
-                *map(self.is_small, ends),
-                self.map("greater_equal", self.map("add", self.map("minimum", *ends), low), 0),
-                self.map("less", self.map("subtract", high, low), gap),
-            ]
+        conditions = (
+            *dict.fromkeys(condition for span in spans for condition in span.conditions),
+            *(self.map("equal", span.slope, slope) for span in spans[1:]),
+            *map(self.is_small, ends),
+            self.map("greater_equal", self.map("add", self.map("minimum", *ends), low), 0),
         )
+        return Span(slope, low, high, conditions)
+
+    def advance(self, span: Span) -> Value:
+        """How far a span moves on each trip."""
+        return self.map("absolute", self.map("multiply", span.slope, self.step))
 
     def work(self, block: Block) -> Value:
         """About how many cheap operations a block takes, on the middle trip."""
@@ -142,15 +143,16 @@ class Spans(Builder):
         return self.fold("add", [scalar(fixed, float), *parts])
 
     def _trips(self, loop: Op) -> Value:
-        start, stop, step = map(self.of, loop.args[:3])
+        start, stop, step = map(self._typical, loop.args[:3])
         if not (start and stop and step and is_constant(loop.blocks[0].yields[0], True)):
             return scalar(UNKNOWN_TRIPS, float)
-        middle = self.map("multiply", self.map("add", self.first, self.last), 0.5)
+        return self.map("maximum", self.map("divide", self.map("subtract", stop, start), step), 1)
 
-        def typical(span: Span) -> Value:
-            offset = self.map("multiply", self.map("add", span.low, span.high), 0.5)
-            return self.map("add", self.map("multiply", span.slope, middle), offset)
-
-        return self.map(
-            "maximum", self.map("divide", self.map("subtract", typical(stop), typical(start)), typical(step)), 1
-        )
+    def _typical(self, value: Value, depth: int = 0) -> Value | None:
+        """A guess at an integer. Of two lengths that are broadcast together, one may be known."""
+        if span := self.of(value):
+            ends = self.map("multiply", span.slope, self.map("add", self.first, self.last))
+            return self.map("multiply", self.fold("add", (ends, span.low, span.high)), 0.5)
+        arms = value.op.args[1:] if value.op and value.op.name == "where" and depth < DEEPEST else []
+        guesses = [guess for arm in arms if (guess := self._typical(arm, depth + 1))]
+        return self.fold("maximum", guesses) if guesses else None
