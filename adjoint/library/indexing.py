@@ -12,6 +12,7 @@ from adjoint.library.creation import as_shape
 from adjoint.library.reductions import deliver
 from adjoint.library.registry import implements
 from adjoint.library.shapes import ALL, along, axis_of
+from adjoint.rules import gathering
 from adjoint.runtime.questions import stays_unchanged
 
 
@@ -68,7 +69,27 @@ def _locate(a: Any, key: Any) -> tuple[Any, tuple[Any, ...], tuple[int, ...], in
     return view, flat, shape, axes[0] if places[-1] - places[0] == len(places) - 1 else 0
 
 
+def _is_lone(a: Any, key: Any, kind: str) -> bool:
+    return (
+        isinstance(key, np.ndarray) and key.dtype.kind == kind and (a.ndim >= key.ndim if kind == "b" else a.ndim > 0)
+    )
+
+
+def _fitted(a: Any, mask: Any) -> tuple[Any, Any]:
+    """An array and a mask for its leading axes, which is not of rank 0."""
+    if a.shape[: mask.ndim] != mask.shape:
+        raise IndexError("boolean index did not match indexed array")
+    return (a, mask) if mask.ndim else (a[None], mask[None])
+
+
 def get_advanced(a: Any, key: Any) -> Any:
+    if intrinsics.prefers_short_code():
+        if _is_lone(a, key, "b"):
+            return gathering.masked(*_fitted(a, key))
+        if _is_lone(a, key, "i") and key.ndim:
+            if np.any((key >= len(a)) | (key < -len(a))):
+                raise IndexError("an index is out of bounds for axis 0")
+            return gathering.taken(a, key)
     view, flat, shape, place = _locate(a, key)
     rest = view.shape[len(flat) :]
     result = np.empty((len(flat[0]), *rest), a.dtype)
@@ -95,7 +116,14 @@ def _scatter(a: Any, key: Any, value: Any, combine: Any) -> None:
 def set_advanced(a: Any, key: Any, value: Any) -> None:
     if isinstance(key, np.ndarray) and key.dtype.kind == "b" and key.ndim == a.ndim and np.ndim(value) > 1:
         raise TypeError("NumPy boolean array indexing assignment requires a 0 or 1-dimensional input")
-    _scatter(a, key, value, None)
+    if _is_lone(a, key, "b") and (not np.ndim(value) or intrinsics.prefers_short_code() and key.ndim == a.ndim):
+        a, mask = _fitted(a, key)
+        value = intrinsics.cast(value, a.dtype)
+        if np.ndim(value):
+            value = gathering.unmasked(np.broadcast_to(value, int(np.sum(mask))), mask)
+        a[...] = np.where(mask[(..., *(None,) * (a.ndim - mask.ndim))], value, a)
+    else:
+        _scatter(a, key, value, None)
 
 
 @implements(np.ufunc.at)

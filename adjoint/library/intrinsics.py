@@ -125,6 +125,12 @@ def resume(residual: Any, seed: Any) -> Any:
     raise NotImplementedError
 
 
+def prefers_short_code() -> bool:
+    """Whether one call of NumPy serves better than loops: on the Python back end, and in a package's array code, which
+    is long and slow to compile."""
+    raise NotImplementedError
+
+
 def known_length(array: Any, axis: int) -> int | None:
     """The length of an axis, if it is known now or the program can be compiled for it."""
     raise NotImplementedError

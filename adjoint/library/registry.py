@@ -39,7 +39,7 @@ _MODULES = {
     "scipy.special": ["special"],
     "scipy._lib._array_api": ["scipy_array_api"],
     "scipy.fft": ["scipy_fft"],
-    "scipy.interpolate": ["scipy_interpolate"],
+    "scipy.interpolate": ["scipy_interpolate", "scipy_splines"],
     "scipy.ndimage": ["scipy_ndimage"],
     "scipy.signal": ["scipy_signal"],
     "scipy.spatial.distance": ["scipy_distance"],

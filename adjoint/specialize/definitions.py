@@ -9,12 +9,14 @@ import numpy as np
 
 from adjoint.errors import UnsupportedError
 from adjoint.ir.types import DTYPES
+from adjoint.library import intrinsics as library
 from adjoint.library import registry
 from adjoint.library.registry import Owner
 from adjoint.runtime.naming import public_name
 from adjoint.specialize import boxing, callbacks, calls, folding, keywords, warning_filters
 from adjoint.specialize.context import Abandon, Context, Decline
 from adjoint.specialize.entry import Fixed
+from adjoint.specialize.intrinsics import intrinsic
 from adjoint.specialize.values import Abstract, Const, Dynamic, Kwargs, Struct, class_of
 
 # Imported for the intrinsics that they register.
@@ -41,6 +43,12 @@ def strategies(cx: Context, target: Any, args: Sequence[Abstract], kwargs: Kwarg
         yield lambda: on_trial(definition) if registry.seal_of(target) and not is_active else read(definition)
     if is_active and (active := registry.active_definition_of(target)):
         yield lambda: read(active)
+
+
+@intrinsic(library.prefers_short_code)
+def _prefers_short_code(cx: Context) -> Abstract:
+    in_package = any(registry.owner_of(frame.code) is Owner.PACKAGE for frame in cx.frames)
+    return Const(in_package or cx.unbounded or cx.facts.nested)
 
 
 def _has_other_semantics(thing: Any) -> bool:

@@ -1,0 +1,27 @@
+"""What evaluates indexing of leading axes by one mask or one integer array, and the transposes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+
+def masked_rows(a: Any, mask: Any) -> Any:
+    return np.ascontiguousarray(a[mask])
+
+
+def unmasked_rows(rows: Any, mask: Any) -> Any:
+    result = np.zeros(mask.shape + rows.shape[1:], rows.dtype)
+    result[mask] = rows
+    return result
+
+
+def taken_rows(a: Any, index: Any) -> Any:
+    return a.take(index, 0)
+
+
+def added_rows(rows: Any, index: Any, length: int) -> Any:
+    result = np.zeros((length, *rows.shape[index.ndim :]), rows.dtype)
+    np.add.at(result, index, rows)
+    return result
