@@ -52,9 +52,9 @@ class Dispatcher:
         if specialisation.is_direct and not debugging.get():
             self._add_shortcut(specialisation.fetch, specialisation.code(leaves).run)
         result = specialisation.run(leaves, tables)
-        if specialisation.watched:
+        if specialisation.has_dynamic:
             after = specialisation.fetch(function, args, kwargs)
-            if after is not None and any(after[k] is not leaves[k] for k in specialisation.watched):
+            if after is None or any(after[k] is not leaves[k] for k in specialisation.watched):
                 raise UnsupportedError(
                     "a call that could not be compiled changed a global object that the compiled code had already read",
                     "Pass that object to the call as an argument.",

@@ -19,7 +19,7 @@ from adjoint.ir.types import OBJECT, Stack, differentiable
 from adjoint.runtime.arrays import overlap
 from adjoint.runtime.checks import Retry
 from adjoint.runtime.guards import compiler_lock
-from adjoint.runtime.shadows import Shadows
+from adjoint.runtime.shadows import Copies, Shadows, keeping_changes
 from adjoint.specialize.program import deep_recursion, specialise
 
 if TYPE_CHECKING:
@@ -65,14 +65,13 @@ class Specialisation:
         # A tape's buffers overlap in ways that no look at the parameters would show.
         self.all_overlap = entry.backend is not None
         # NumPy itself raises at a write to a read-only array, and only if that write is reached.
-        self.backend = entry.backend or ("python" if written & entry.read_only else backend)
-        watched = aliases.has_dynamic
-        self.watched = [
-            k for k, p in enumerate(params) if watched and p.type != OBJECT and entry.is_outside_arguments(p)
-        ]
+        self.backend = entry.backend or ("python" if written & entry.read_only or entry.needs_python else backend)
+        # What comes from globals and closures, which dynamic operations may change behind the compiled code's back.
+        self.watched = [k for k, p in enumerate(params) if p.type != OBJECT and entry.is_outside_arguments(p)]
+        self.has_copies = any(getattr(op.args[0], "value", None) is Copies for op in self.function.walk() if op.args)
         self.variants: dict[Any, pipeline.Compiled] = {}
         # Whether one variant serves every call, with nothing to look at before or after it runs.
-        self.is_direct = not (self.pairs or self.watched or modes is not None)
+        self.is_direct = not (self.pairs or aliases.has_dynamic or self.has_copies or modes is not None)
         self.has_dynamic = aliases.has_dynamic
 
     def is_pure(self) -> bool:
@@ -129,6 +128,12 @@ class Specialisation:
         return code
 
     def run(self, leaves: tuple[Any, ...], tables: tuple[Shadows, ...], careful: bool = False) -> Any:
+        if not self.has_copies:
+            return self._run(leaves, tables, careful)
+        with keeping_changes():
+            return self._run(leaves, tables, careful)
+
+    def _run(self, leaves: tuple[Any, ...], tables: tuple[Shadows, ...], careful: bool) -> Any:
         if not careful:
             try:
                 return self.code(leaves, tables).run(*leaves, *tables)

@@ -38,6 +38,8 @@ def _expression(scope: Scope, node: Any) -> Value:
             return Constant(node.value)
         case gast.Name():
             return scope.read(node.id)
+        case gast.Attribute(attr="__dict__"):
+            return scope.call(vars, *lower(node.value))
         case gast.Attribute():
             return scope.call(getattr, *lower(node.value), Constant(scope.mangle(node.attr)))
         case gast.Subscript():
@@ -83,8 +85,7 @@ def _expression(scope: Scope, node: Any) -> Value:
             specification = expression(scope, node.format_spec) if node.format_spec else Constant("")
             return scope.call(syntax.format_value, value, Constant(node.conversion), specification)
         case gast.Yield():
-            scope.op("yield", lower(node.value))
-            return Constant(None)
+            return scope.emit("yield", lower(node.value), OBJECT)
         case gast.YieldFrom():
             scope.op("for", lower(node.value), blocks=[scope.region(lambda item: scope.op("yield", [item]), 1)])
             return Constant(None)

@@ -46,6 +46,11 @@ def lower(code: types.CodeType, namespace: dict[str, Any]) -> Lowered:
     return _lowered[id(code)][1]
 
 
+def define(lowered: Lowered) -> None:
+    """Give a body to a code object that has no source."""
+    _lowered[id(lowered.code)] = lowered.code, lowered
+
+
 def _lower(code: types.CodeType, node: Any) -> Lowered:
     scope = Scope(code, node)
     with scope.at(node), scope.labelled("return"):

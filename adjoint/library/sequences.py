@@ -114,26 +114,6 @@ def indexed(sequence: Any) -> Iterator[Any]:
         k += 1
 
 
-def numbered(generator: Iterator[Any], count: int) -> Iterator[Any]:
-    for item in generator:
-        yield count, item
-        count += 1
-
-
-def zipped(before: tuple[Any, ...], generator: Iterator[Any], after: tuple[Any, ...]) -> Iterator[Any]:
-    """`zip` of sequences and one generator, which goes no further than `zip` would take it."""
-    k = 0
-    if any(len(sequence) == 0 for sequence in before):
-        return
-    for item in generator:
-        if any(len(sequence) <= k for sequence in after):
-            return
-        yield (*[sequence[k] for sequence in before], item, *[sequence[k] for sequence in after])
-        k += 1
-        if any(len(sequence) <= k for sequence in before):
-            return
-
-
 def first(iterator: Iterator[Any], *default: Any) -> Any:
     for item in iterator:
         return item

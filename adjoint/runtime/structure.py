@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import types
 from collections.abc import Callable
@@ -71,6 +72,11 @@ def fields(thing: Any) -> dict[str, Any]:
                 except AttributeError:
                     pass
     return found | vars(thing) if type(thing).__dictoffset__ else found
+
+
+def field_names(cls: type) -> tuple[str, ...] | None:
+    """Those of a dataclass; None for any other class."""
+    return tuple(field.name for field in dataclasses.fields(cls)) if dataclasses.is_dataclass(cls) else None
 
 
 def set_field(thing: Any, name: str, value: Any) -> None:

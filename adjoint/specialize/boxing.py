@@ -13,7 +13,7 @@ from adjoint.ir.nodes import Constant, Value
 from adjoint.ir.types import BOOL, OBJECT, Type
 from adjoint.runtime import structure
 from adjoint.runtime.checks import attempt
-from adjoint.specialize import calls, control, iteration, packing, shapes
+from adjoint.specialize import calls, control, iteration, packing, shapes, unrolling
 from adjoint.specialize.context import Abandon, Context, Decline, Restart
 from adjoint.specialize.values import (
     NONE,
@@ -59,9 +59,7 @@ def box(cx: Context, value: Abstract, copies: Copies | None = None) -> Value:
         case Struct():
             return _build(cx, value, copies)
     assert isinstance(value, Ref)
-    if value.cls in iteration.ITERATORS:
-        return iteration.box_iterator(cx, value)
-    if copies is None or _changes_when_shown(value.cls):
+    if copies is None or value.cls in iteration.ITERATORS or _changes_when_shown(value.cls):
         cx.escape(value)
     original = cx.originals.get(value, value)
     if original in cx.entry.origins:
@@ -247,15 +245,18 @@ def dynamic(
     """Leave a call until it runs, when its arguments' types and activities are known."""
     if cx.on_trial:
         raise Abandon
+    if cx.facts.unrolling:
+        raise unrolling.Hopeless
+    if (listed := iteration.drained(cx, function, args)) is not None:
+        args = listed
     # Left to the run, the call that is being compiled would come straight back here.
-    if not cx.frames and (function is cx.root or cx.root is not None and not cx.facts.nested):
+    elif not cx.frames and (function is cx.root or cx.root is not None and not cx.facts.nested):
         calls.refuse(cx, function, reason)
     if not cx.facts.dynamic:
         cx.facts.dynamic = True
         if cx.entry.exposed:
             raise Restart
-    with cx.setting(consuming=True):
-        operands = [box(cx, value) for value in (function, *args, *kwargs.values())]
+    operands = [box(cx, value) for value in (function, *args, *kwargs.values())]
     catching = bool(control.catcher_of(cx, None))
     attrs = {"levels": (), "keywords": tuple(kwargs), "catching": catching, "reason": reason or False}
     result = cx.emit("dynamic", operands, OBJECT, **attrs)

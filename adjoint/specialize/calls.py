@@ -73,14 +73,14 @@ def call(
     if isinstance(function, Const) and intrinsics_of(function.value) and any(isinstance(a, Choice) for a in args):
         # Each option may suit another strategy.
         return control.split_all(cx, args, lambda *chosen: call(cx, function, chosen, kwargs), numbers=False)
-    if _is_library_code(function):
+    if is_library_code(function):
         raise Decline(reason)
     if isinstance(function, Const):
         reason = reason or definitions.refusal(cx, function.value, args)
     return boxing.dynamic(cx, function, args, kwargs, reason)
 
 
-def _is_library_code(function: Abstract) -> bool:
+def is_library_code(function: Abstract) -> bool:
     """Whether a function can only be compiled, and never run, because it may reach an intrinsic."""
     if isinstance(function, Struct) and function.cls is types.FunctionType:
         namespace = function.keys.namespace.thing

@@ -14,8 +14,9 @@ from adjoint.ir.types import INT, Array
 from adjoint.library import intrinsics as library
 from adjoint.library import sequences
 from adjoint.runtime import structure, syntax
+from adjoint.runtime.generators import Resumable
 from adjoint.runtime.structure import DICT_VIEWS
-from adjoint.specialize import boxing, calls, classes, control, iteration, packing, shapes
+from adjoint.specialize import boxing, calls, classes, control, iteration, packing, shapes, unrolling
 from adjoint.specialize.context import Context, Decline
 from adjoint.specialize.intrinsics import intrinsic
 from adjoint.specialize.values import (
@@ -219,7 +220,7 @@ def length(cx: Context, value: Abstract) -> Abstract:
     if isinstance(value, Typed):
         if not value.value.ndim:
             control.fail(cx, TypeError, "len() of unsized object")
-        return Typed(cx.dim(value.value, 0), True)
+        return wrap(unrolling.fixed(cx, cx.dim(value.value, 0)), True)
     if isinstance(value, Struct) and value.cls is range:
         return Typed(cx.trips(*(as_index(cx, bound) for bound in value.items)), True)
     if isinstance(value, Ref) and classes.has_special(value.cls, "__len__"):
@@ -348,6 +349,7 @@ def _is_in(cx: Context, item: Abstract, container: Abstract) -> Abstract:
     if class_of(container) is dict and isinstance(container, Ref) and boxing.constant(cx, item):
         return Const(_key(cx, item) in _held(cx, container))
     virtual = cx.is_packed(container) or static_items(cx, container) is not None
+    virtual = virtual or class_of(container) in (*iteration.ITERATORS, Resumable)
     if virtual and not isinstance(container, Const) and not isinstance(item, Dynamic):
         return calls.invoke(cx, library.contains, container, item)
     return boxing.look(cx, syntax.is_in, [item, container])

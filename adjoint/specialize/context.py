@@ -15,6 +15,7 @@ from adjoint.specialize.values import UNBOUND, Abstract, Lazy, Ref, Struct
 
 if TYPE_CHECKING:
     from adjoint.specialize.entry import Entry
+    from adjoint.specialize.unrolling import Unrolling
 
 # A variable of an inlined call, as (the call's site, name), or the contents of a virtual object.
 Slot = tuple[int, str] | Ref
@@ -59,6 +60,8 @@ class Facts:
     dynamic: bool = False
     # Whether the program is itself a dynamic operation, whose arguments carry derivatives by their identities.
     nested: bool = False
+    # Set while the program is compiled for the sizes of its short arrays.
+    unrolling: Unrolling | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -132,8 +135,6 @@ class Context(Builder):
         # An entry for each such rule that this point is in. One function means something else under each.
         self.rules: tuple[Any, ...] = ()
         self.on_trial = False
-        # Whether what is being boxed goes to a call, which is taken to use up any iterator at once.
-        self.consuming = False
         self._path, self._count = 0, 0
 
     def site(self, key: Any = None) -> int:

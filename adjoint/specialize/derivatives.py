@@ -42,6 +42,7 @@ def _outline(cx: Context, name: Abstract, function: Abstract, inputs: Abstract, 
     leaves = trees.leaves(tree)
     since = next_serial()
     body = Block([leaf.value.like() for leaf in leaves])
+    cx.memo.update({("argument", param): leaf.value for param, leaf in zip(body.params, leaves)})
     described: list[Tree] = []
     known = cx.contiguous()
     cx.memo["contiguous"] = known | {

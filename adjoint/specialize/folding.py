@@ -14,7 +14,7 @@ import numpy as np
 
 from adjoint.library import registry
 from adjoint.library.registry import is_memoised
-from adjoint.runtime import syntax
+from adjoint.runtime import structure, syntax
 from adjoint.specialize import boxing, control
 from adjoint.specialize.context import Context, Decline
 from adjoint.specialize.entry import Fixed, is_constant_object
@@ -29,7 +29,7 @@ _PURE = [
     max, min, ord, pow, repr, round, sorted, str, sum, type, np.dtype, np.finfo, np.iinfo, np.issubdtype,
     np.promote_types, np.isdtype, np.lib.array_utils.normalize_axis_index, np.lib.array_utils.normalize_axis_tuple,
     syntax.is_in, syntax.concatenate, syntax.format_value, syntax.import_name, importlib.import_module,
-    *np.sctypeDict.values(), *(f for f in _OPERATORS if f not in _MUTATING),
+    structure.field_names, *np.sctypeDict.values(), *(f for f in _OPERATORS if f not in _MUTATING),
     *(f for module in (math, cmath) for f in vars(module).values() if callable(f)),
 ]  # fmt: skip
 # The answers of these depend on the types of their arguments alone.

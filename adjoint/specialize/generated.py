@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.ir.kinds import Role
+from adjoint.library import records
 from adjoint.runtime.structure import is_record_class
 from adjoint.specialize import boxing, calls, classes, shapes
 from adjoint.specialize.context import Context, Decline
@@ -30,6 +31,8 @@ from adjoint.specialize.values import (
     is_array,
 )
 
+# Imported for the definitions that it registers.
+_DEFINITIONS = records
 _COMPARISONS = ("__eq__", "__lt__", "__le__", "__gt__", "__ge__")
 
 
@@ -126,3 +129,10 @@ def _copy(cx: Context, value: Abstract) -> Abstract:
 @intrinsic(copy.deepcopy)
 def _deepcopy(cx: Context, value: Abstract) -> Abstract:
     return _copied(cx, value, {})
+
+
+@intrinsic(vars)
+def _vars(cx: Context, value: Abstract) -> Abstract:
+    """Writes to the dict must reach the object, so both are real."""
+    is_record = (cls := class_of(value)) is not None and is_record_class(cls)
+    return boxing.foreign(cx, vars, [value], shapes.Boxed(dict if is_record else None), Role.MOVES)

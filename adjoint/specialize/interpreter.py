@@ -15,7 +15,7 @@ from adjoint.ir.nodes import Block, Constant, Op, Value, is_constant
 from adjoint.ir.position import Position
 from adjoint.library.registry import Owner, owner_of
 from adjoint.runtime import syntax
-from adjoint.specialize import boxing, calls, control, iteration, shapes, variables
+from adjoint.specialize import boxing, calls, control, iteration, shapes, unrolling, variables
 from adjoint.specialize.context import Context, Decline, Frame
 from adjoint.specialize.entry import Definition, Fixed
 from adjoint.specialize.values import (
@@ -150,6 +150,8 @@ class Interpreter:
                 kwargs.update(zip(content.keys, content.items))
             elif not how:
                 args.append(operand)
+            elif calls.is_library_code(function):
+                raise Decline
             else:
                 packed = boxing.foreign(cx, syntax.pack_call, [Const(passing), *operands], _PACKED, Role.MOVES)
                 assert isinstance(packed, Struct)
@@ -170,9 +172,10 @@ class Interpreter:
         cells = [frame.cells[name] for name in names]
         return iteration.make_iterator(self.cx, types.GeneratorType, [make_tuple(iterable), *cells], body)
 
-    def op_yield(self, op: Op, item: Abstract) -> None:
+    def op_yield(self, op: Op, item: Abstract) -> Abstract:
         assert self.frame.consumer is not None
         self.frame.consumer(item)
+        return NONE
 
     def op_if(self, op: Op, condition: Abstract) -> None:
         then, otherwise = op.blocks
@@ -180,6 +183,7 @@ class Interpreter:
 
     def op_for(self, op: Op, iterable: Abstract) -> None:
         unroll = self.owner is not Owner.USER or "comprehension" in op.attrs
+        unroll = unroll or bool(self.cx.facts.unrolling) and unrolling.wants(self.cx, _uses_item(op.blocks[0]))
         iteration.for_each(self.cx, iterable, lambda item: self.run(op.blocks[0], item), unroll)
 
     def op_while(self, op: Op) -> None:
@@ -193,7 +197,15 @@ class Interpreter:
             self.run(body)
             return go()
 
-        if not is_constant(first := go(), False):
+        first = go()
+        # `while True` says nothing of how long it goes on.
+        for count in range(unrolling.LONGEST if any(op.kind == "get" for op in test.ops) else 0):
+            if not (is_constant(first, True) and unrolling.wants(self.cx, False)):
+                break
+            unrolling.check_budget(self.cx)
+            with self.cx.step(("trip", count)):
+                first = trip(first)
+        if not is_constant(first, False):
             control.loop(self.cx, FOREVER_BOUNDS, first, trip)
 
     def op_block(self, op: Op) -> None:
@@ -241,6 +253,17 @@ def _classes(nested: Any) -> Iterator[type]:
 def _own_variables(body: Block) -> frozenset[str]:
     assigned = {op.attrs["variable"] for op in _own_ops(body) if op.kind == "set"}
     return frozenset(assigned.union(*(op.attrs.get("cells", ()) for op in _own_ops(body))))
+
+
+def _uses_item(body: Block) -> bool:
+    """Whether a loop reads the variables to which it assigns its item."""
+    first = body.ops[0] if body.ops else None
+    if first is None or first.kind != "set" or first.args != body.params:
+        return True
+    name = first.attrs["variable"]
+    return any(
+        op.kind == "get" and op.attrs["variable"] == name or name in op.attrs.get("cells", ()) for op in body.walk()
+    )
 
 
 def _own_ops(block: Block) -> Iterator[Op]:

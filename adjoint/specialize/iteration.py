@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import itertools
 import operator
 import types
@@ -16,9 +17,22 @@ from adjoint.ir.builder import TRUE, integer
 from adjoint.ir.kinds import FOREVER, Role
 from adjoint.ir.nodes import Constant, Value
 from adjoint.ir.types import Array
-from adjoint.library import registry, sequences
-from adjoint.specialize import boxing, calls, checkpoints, classes, containers, control, interpreter, packing, shapes
-from adjoint.specialize.context import Context, Decline, Frame, Unreachable
+from adjoint.library import iterators, registry, sequences
+from adjoint.runtime.generators import Resumable
+from adjoint.specialize import (
+    boxing,
+    calls,
+    checkpoints,
+    classes,
+    containers,
+    control,
+    interpreter,
+    packing,
+    resuming,
+    shapes,
+    unrolling,
+)
+from adjoint.specialize.context import Context, Decline, Frame, Restart, Unreachable
 from adjoint.specialize.entry import Fixed
 from adjoint.specialize.intrinsics import intrinsic
 from adjoint.specialize.values import Abstract, Const, Ref, Struct, Typed, as_typed, class_of, make_tuple, wrap
@@ -51,38 +65,49 @@ class Cursor:
     unrolled: bool = False
 
 
-def make_iterator(cx: Context, cls: type, items: Sequence[Abstract], keys: Any = None) -> Ref:
-    """A virtual iterator. Its first item says whether a loop has started on it."""
+def make_iterator(cx: Context, cls: type, items: Sequence[Abstract], keys: Any = None) -> Abstract:
+    """A virtual iterator, unless it was seen to need resuming. Its first item says whether a loop has started on it."""
     ref = Ref(cx.site(), cls)
-    if ref.site in cx.facts.heap:
-        _refuse(cx)
+    recurs = keys is not None and cx.site(("recurs", keys.body)) in cx.facts.heap
+    if recurs or ref.site in cx.facts.heap:
+        return resuming.resumable(cx, cls, items, keys, recurs)
     cx.frozen.pop(ref, None)
     cx.state[ref] = Struct(cls, (Const(False), *items), keys)
     return ref
 
 
-def _refuse(cx: Context) -> NoReturn:
-    cx.unsupported("this iterator is kept for later or used twice, which cannot be differentiated", "Make it a list.")
-
-
 def _consume(cx: Context, iterator: Ref) -> list[Abstract]:
     content = cx.content(iterator)
     started, *items = cx.items(content)
-    if not isinstance(started, Const) or started.value:
-        _refuse(cx)
+    if not isinstance(started, Const) or started.value or iterator in cx.frozen:
+        cx.escape(iterator)
     cx.state[iterator] = Struct(content.cls, (Const(True), *items), content.keys)
     return items
 
 
-def box_iterator(cx: Context, iterator: Ref) -> Value:
-    if not cx.consuming:
-        _refuse(cx)
-    with cx.setting(consuming=False):
-        items = _drain(cx, iterator)
-    return boxing.box(cx, boxing.foreign(cx, iter, [items], shapes.Boxed(), Role.MOVES))
+def drained(cx: Context, function: Abstract, args: Sequence[Abstract]) -> list[Abstract] | None:
+    """The arguments of a dynamic call with its iterators run to their ends, if the callee cannot be compiled to take
+    their items one by one. None if there are no such iterators."""
+    callee = function.value if isinstance(function, Const) else None
+    if callee is None or callee is Resumable.resume or callee is next or callee is iter or callee is getattr:
+        return None
+    code = getattr(getattr(callee, "__init__", None) if isinstance(callee, type) else callee, "__code__", None)
+    if code and registry.owner_of(code) is registry.Owner.USER:
+        return None
+    is_eager = getattr(callee, "__objclass__", callee) in (set, frozenset, collections.deque, str)
+
+    def drain(arg: Abstract) -> Abstract:
+        arg = cx.force(arg)
+        if not (isinstance(arg, Ref) and arg.cls in ITERATORS or is_eager and class_of(arg) is Resumable):
+            return arg
+        items = _drain(cx, arg)
+        return items if is_eager else boxing.foreign(cx, iter, [items], shapes.Boxed(), Role.MOVES)
+
+    listed = list(map(drain, args))
+    return listed if any(new is not cx.force(old) for new, old in zip(listed, args)) else None
 
 
-def _drain(cx: Context, iterator: Ref) -> Abstract:
+def _drain(cx: Context, iterator: Abstract) -> Abstract:
     """All the items, for a consumer that cannot take them one by one."""
     roll_back, start = cx.checkpoint(), len(cx.block.ops)
     try:
@@ -133,9 +158,9 @@ def _zip(cx: Context, *iterables: Abstract, strict: Abstract | None = None) -> A
             assert differ is not None
             control.fail_if(cx, differ.value, ValueError, "zip() arguments have different lengths")
     others = [k for k, x in enumerate(iterables) if class_of(x) not in (list, tuple, range, np.ndarray)]
-    if len(others) == 1 and _is_generator(iterables[k := others[0]]):
+    if others and _is_generator(iterables[k := others[0]]):
         parts = make_tuple(*iterables[:k]), iterables[k], make_tuple(*iterables[k + 1 :])
-        return calls.call_definition(cx, sequences.zipped, parts, {})
+        return calls.call_definition(cx, iterators.zipped_around, parts, {})
     return make_iterator(cx, zip, iterables)
 
 
@@ -143,7 +168,7 @@ def _zip(cx: Context, *iterables: Abstract, strict: Abstract | None = None) -> A
 def _enumerate(cx: Context, iterable: Abstract, start: Abstract | None = None) -> Abstract:
     parts = [iterable, wrap(containers.as_index(cx, start or Const(0)), True)]
     if _is_generator(iterable):
-        return calls.call_definition(cx, sequences.numbered, parts, {})
+        return calls.call_definition(cx, iterators.numbered, parts, {})
     return make_iterator(cx, enumerate, parts)
 
 
@@ -169,6 +194,15 @@ def _bounds(cx: Context, value: Abstract) -> list[Value] | None:
     return [containers.as_index(cx, bound) for bound in value.items] if is_range else None  # type: ignore[union-attr]
 
 
+def _short_range(cx: Context, bounds: list[Value]) -> range | None:
+    """The numbers of a loop, if the program is compiled for its sizes and they are few."""
+    known = [unrolling.fixed(cx, bound) for bound in bounds] if cx.facts.unrolling else []
+    if not known or not all(isinstance(bound, Constant) for bound in known):
+        return None
+    numbers = range(*(bound.value for bound in known))  # type: ignore[attr-defined]
+    return numbers if not numbers[unrolling.LONGEST :] else None
+
+
 def _cursor(cx: Context, iterable: Abstract, stop: Stop, unroll: bool) -> Cursor:
     def static(items: Callable[[], Any]) -> Cursor:
         def item(count: Any) -> Abstract:
@@ -190,6 +224,8 @@ def _cursor(cx: Context, iterable: Abstract, stop: Stop, unroll: bool) -> Cursor
 
         return Cursor(current)
     if bounds := _bounds(cx, iterable):
+        if unroll and (short := _short_range(cx, bounds)) is not None:
+            return static(lambda: list(map(Const, short)))
         known = boxing.constant(cx, iterable) if unroll else None
         if known and len(known.value) <= MOST_UNROLLED // 4:
             return static(lambda: list(map(Const, known.value)))  # type: ignore[union-attr]
@@ -198,7 +234,11 @@ def _cursor(cx: Context, iterable: Abstract, stop: Stop, unroll: bool) -> Cursor
     if isinstance(iterable, Typed):
         if not iterable.value.ndim:
             control.fail(cx, TypeError, "iteration over a number or a 0-d array")
-        return Cursor(lambda k: element(cx, iterable, k), cx.dim(iterable.value, 0))
+        length = cx.dim(iterable.value, 0)
+        if unroll and (short := _short_range(cx, [integer(0), length, integer(1)])) is not None:
+            places = static(lambda: list(map(Const, short)))
+            return Cursor(lambda k: element(cx, iterable, containers.as_index(cx, places.item(k))), unrolled=True)
+        return Cursor(lambda k: element(cx, iterable, k), length)
     if isinstance(iterable, Ref) and iterable.cls is zip:
         return _zipped(cx, [_cursor(cx, part, stop, unroll) for part in _consume(cx, iterable)], stop)
     if isinstance(iterable, Ref) and iterable.cls is enumerate:
@@ -217,6 +257,9 @@ def _cursor(cx: Context, iterable: Abstract, stop: Stop, unroll: bool) -> Cursor
         if unroll and (known := boxing.constant(cx, source)):
             return _cursor(cx, boxing.lift(cx, known.value[::-1]), stop, unroll)
         size = containers.as_index(cx, calls.invoke(cx, len, source))
+        if unroll and (short := _short_range(cx, [integer(0), size, integer(1)])) is not None:
+            places = static(lambda: list(map(Const, reversed(short))))
+            return Cursor(lambda k: calls.invoke(cx, operator.getitem, source, places.item(k)), unrolled=True)
         forward = _cursor(cx, source, stop, False) if isinstance(source, Typed | Struct) else None
 
         def backward(count: Value) -> Abstract:
@@ -225,7 +268,7 @@ def _cursor(cx: Context, iterable: Abstract, stop: Stop, unroll: bool) -> Cursor
 
         return Cursor(backward, size)
     if isinstance(iterable, Ref) and iterable.cls is types.GeneratorType:
-        return _cursor(cx, _drain(cx, iterable), stop, unroll)
+        cx.escape(iterable)
     iterator = calls.invoke(cx, iter, iterable)
     if isinstance(iterator, Ref) and iterator.cls in ITERATORS:
         return _cursor(cx, iterator, stop, unroll)
@@ -276,7 +319,7 @@ def _for_each(cx: Context, iterable: Abstract, body: Callable[[Abstract], None],
     if isinstance(iterable, Ref) and iterable.cls is types.GeneratorType:
         return _drive(cx, iterable, body)
     bounds = _bounds(cx, iterable)
-    if bounds and not (unroll and all(isinstance(bound, Constant) for bound in bounds)):
+    if bounds and not (unroll and all(isinstance(unrolling.fixed(cx, bound), Constant) for bound in bounds)):
         return control.loop(cx, bounds, TRUE, lambda index: body(Typed(index, True)))
     label = object()
 
@@ -286,6 +329,7 @@ def _for_each(cx: Context, iterable: Abstract, body: Callable[[Abstract], None],
             limits = integer(0), cursor.length or integer(FOREVER), integer(1)
             return control.loop(cx, limits, TRUE, lambda count: body(cursor.item(count)))
         for count in range(MOST_UNROLLED * MOST_UNROLLED):
+            unrolling.check_budget(cx)
             with cx.step(("trip", count)):
                 body(cursor.item(integer(count)))
         raise Decline
@@ -299,12 +343,13 @@ def _drive(cx: Context, generator: Ref, body: Callable[[Abstract], None]) -> Non
     arguments, *cells = _consume(cx, generator)
     assert isinstance(arguments, Struct)
     if sum(frame.consumer is not None for frame in cx.frames) > 24:
-        cx.unsupported("a generator that calls itself cannot be differentiated", "Collect its items in a list.")
+        cx.facts.heap.add(cx.site(("recurs", code.body)))
+        raise Restart
     outer = {"catchers": cx.catchers, "on_trial": cx.on_trial}
 
     def consumer(item: Abstract) -> None:
         if len(cx.catchers) > len(outer["catchers"]) and any(c.classes for c in cx.catchers[len(outer["catchers"]) :]):  # type: ignore[arg-type,index]
-            cx.unsupported("`yield` inside `try` or `with` cannot be differentiated")
+            cx.escape(generator)
         with cx.setting(**outer):
             body(item)
 

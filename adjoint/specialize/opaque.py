@@ -54,7 +54,8 @@ def call_structural(cx: Context, function: Any, args: Sequence[Abstract], kwargs
         error = boxing.foreign(cx, function.__new__, [Const(function), *args], shapes.Boxed(function), Role.MOVES)
         classes.call_special(cx, error, "__init__", args, kwargs)
         return error
-    if function in (list.extend, dict.update) and any(class_of(cx.force(a)) not in (list, tuple, dict) for a in args):
+    iterates = function.__name__ in ("extend", "update")
+    if iterates and any(class_of(cx.force(a)) not in (list, tuple, dict, set, function.__objclass__) for a in args):
         raise Decline
     return boxing.foreign(cx, function, args, shapes.Boxed(), Role.MOVES, kwargs)
 

@@ -16,10 +16,10 @@ from adjoint.ir.nodes import Block, Constant, Function, Value
 from adjoint.ir.rewrite import splice
 from adjoint.ir.types import Type
 from adjoint.library import registry
-from adjoint.specialize import boxing, calls, control, derivatives, operators, rules
+from adjoint.specialize import boxing, calls, control, derivatives, operators, rules, unrolling
 from adjoint.specialize.context import Context, Decline, Facts, Restart
 from adjoint.specialize.entry import Entry, item_path
-from adjoint.specialize.values import Abstract, Const, Lazy, Struct, Typed, as_typed, is_none, make_tuple
+from adjoint.specialize.values import Abstract, Const, Lazy, Path, Struct, Typed, as_typed, is_none, make_tuple
 from adjoint.transform.exits import remove_exits
 
 # Imported for the intrinsics that they register.
@@ -72,18 +72,42 @@ def specialise(
     If `catching`, it is (failed, result or exception).
     """
     registry.load()
-    facts = Facts(nested=dynamic)
-    while True:
-        cx = Context(Entry(facts), facts, unbounded)
-        cx.levels = tuple(mode.partition(" ")[0] for mode in reversed(modes))
+
+    def settle(facts: Facts) -> Program:
+        while True:
+            cx = Context(Entry(facts), facts, unbounded)
+            cx.levels = tuple(mode.partition(" ")[0] for mode in reversed(modes))
+            try:
+                body = _with_room(_attempt, cx, function, args, kwargs, dynamic, catching)
+            except Restart:
+                continue
+            except Decline as decline:
+                raise decline.reason or UnsupportedError("this call cannot be differentiated") from None
+            body.params = cx.entry.params
+            return Program(Function("main", body, contiguous=frozenset(cx.entry.contiguous)), cx.entry)
+
+    program = settle(facts := Facts(nested=dynamic))
+    return _unrolled(program, settle) if facts.dynamic and not dynamic else program
+
+
+def _unrolled(program: Program, settle: Callable[[Facts], Program]) -> Program:
+    """The program compiled for its small sizes, if that leaves no dynamic operation."""
+    guards: list[tuple[str, Path]] = []
+    for thorough in (False, True):
+        attempt = unrolling.Unrolling(thorough, guards)
         try:
-            body = _with_room(_attempt, cx, function, args, kwargs, dynamic, catching)
-        except Restart:
-            continue
-        except Decline as decline:
-            raise decline.reason or UnsupportedError("this call cannot be differentiated") from None
-        body.params = cx.entry.params
-        return Program(Function("main", body, contiguous=frozenset(cx.entry.contiguous)), cx.entry)
+            unrolled = settle(Facts(unrolling=attempt))
+            program = unrolled if sum(1 for _ in unrolled.function.walk()) <= unrolling.LARGEST else program
+            break
+        except (unrolling.Hopeless, AdjointError):
+            if not attempt.has_left_some:
+                break
+    # Either way the sizes are guarded, so that which program runs does not depend on earlier calls.
+    parameters = {path for path, _ in program.entry.paths.values()}
+    for template, path in guards:
+        if program.entry.facts.unrolling or path in parameters:
+            program.entry.guard(template, path)
+    return program
 
 
 def _attempt(

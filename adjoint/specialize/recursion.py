@@ -8,7 +8,7 @@ from typing import Any
 from adjoint.frontend.lower import Lowered
 from adjoint.ir.nodes import Block, Function, Value, placeholder
 from adjoint.library.registry import Owner, owner_of
-from adjoint.specialize import calls, control, shapes
+from adjoint.specialize import calls, control, shapes, unrolling
 from adjoint.specialize.context import Context, Frame, Restart, State, Unreachable
 from adjoint.specialize.values import Abstract, Const, Kwargs, Lazy, Ref, Struct, Typed, as_typed, class_of, make_tuple
 
@@ -51,8 +51,12 @@ def enter(cx: Context, lowered: Lowered, namespace: dict[str, Any], bound: Kwarg
         if recursion.lowered is lowered and recursion.rules == cx.rules:
             return _recur(cx, recursion, inputs)
     site = cx.site()
-    signature = cx.rules, _signature(cx, inputs, exact=owner_of(lowered.code) is Owner.ADJOINT)
     earlier = [frame for frame in cx.frames if frame.code is lowered.code and frame.signature is not None]
+    exact = owner_of(lowered.code) is Owner.ADJOINT
+    if earlier and not exact and unrolling.wants(cx, False):
+        unrolling.check_budget(cx)
+        exact = True
+    signature = cx.rules, _signature(cx, inputs, exact)
     same = [frame for frame in earlier if frame.signature == signature] or earlier[:-DEEPEST]
     if same:
         cx.facts.recursive.add(same[0].site)

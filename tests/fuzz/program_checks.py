@@ -9,6 +9,7 @@ from fuzz.random_programs import ACTIVE, arguments
 
 import adjoint as ad
 from adjoint import pipeline
+from adjoint.specialize import unrolling
 
 _serials = itertools.count()
 
@@ -86,6 +87,11 @@ def check_cached(program, oracle, backend):
 
 def check_unoptimized(program, oracle, backend):
     with mock.patch.object(pipeline.settings, "optimize", False):
+        check_reverse(program, oracle, backend)
+
+
+def check_rolled(program, oracle, backend):
+    with mock.patch.object(unrolling, "BUDGET", 0):
         check_reverse(program, oracle, backend)
 
 

@@ -3,7 +3,6 @@
 import fractions
 import functools
 import io
-import itertools
 import json
 import pickle
 import struct
@@ -27,11 +26,6 @@ def _cached_square(v):
 
 def cached_function_of_an_active_value(x, y):
     return _cached_square(x) * _cached_square(x) * y
-
-
-def exhausted_generator(x, y):
-    terms = (x * k for k in (1, 2))
-    return sum(terms) * y + sum(terms)
 
 
 def text_read_back(x, y):
@@ -87,12 +81,6 @@ def text_written_to_a_stream(x, y):
     return float(stream.getvalue()) * y
 
 
-def endless_generators_in_step(x, y):
-    for a, b in zip((x * k for k in itertools.count()), (y * k for k in itertools.count())):
-        if a > 2:
-            return b
-
-
 def class_statement(x, y):
     class Local:
         pass
@@ -102,27 +90,6 @@ def class_statement(x, y):
 
 def evaluation(x, y):
     return eval("x * y")
-
-
-def _walk(x, n):
-    yield x
-    if n > 0:
-        yield from _walk(x * x, n - 1)
-
-
-def generator_that_calls_itself(x, y):
-    return sum(_walk(x * y, int(y) + 1))
-
-
-def _guarded(x):
-    try:
-        yield x
-    finally:
-        print("closed")
-
-
-def yield_inside_try(x, y):
-    return sum(_guarded(x * y))
 
 
 class _Metres(float):

@@ -141,3 +141,51 @@ def test_a_derivative_behind_a_weak_reference_is_not_lost():
 
     with pytest.raises(ad.UnsupportedError):
         ad.grad(f)(3.0)
+
+
+def appends_and_fails(items):
+    unknown(items).append(items[0] * 2)
+    raise KeyError("late")
+
+
+def test_an_exception_leaves_the_writes_to_an_argument():
+    items = [1.5]
+    with pytest.raises(KeyError):
+        ad.grad(appends_and_fails)(items)
+    assert items == [1.5, 3.0]
+
+
+def test_a_caught_exception_leaves_the_writes_to_an_argument(backend):
+    def doubles_and_fails(particle):
+        particle.x *= 2
+        if particle.x > 0:
+            raise KeyError("late")
+        return particle.x
+
+    def outer(x):
+        particle = Particle(x)
+        try:
+            return ad.grad(doubles_and_fails)(particle).x
+        except KeyError:
+            return particle.x
+
+    assert ad.value_and_grad(outer, backend=backend)(1.5) == (3.0, 2.0)
+
+
+weights = [1.0]
+
+
+def test_a_global_that_changes_its_structure_unseen_is_refused():
+    def stale(x):
+        unknown(lambda: weights.append(2.0))()
+        return x * weights[-1]
+
+    with pytest.raises(ad.UnsupportedError, match="changed a global"):
+        ad.grad(stale)(1.0)
+
+
+def test_complex_array_with_odd_strides(backend):
+    table = np.zeros(2, [("t", float), ("z", complex)])
+    table["z"] = 1 + 2j, 3 - 1j
+    gradient = ad.grad(lambda z: np.sum(np.abs(z) ** 2), backend=backend)
+    np.testing.assert_allclose(gradient(table["z"]), 2 * table["z"])

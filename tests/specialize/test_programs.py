@@ -4,9 +4,10 @@ import inspect
 
 import numpy as np
 import pytest
-from specialize import container_programs, control_programs, object_programs, refused_programs
+from specialize import container_programs, control_programs, iterator_programs, object_programs, refused_programs
 
 import adjoint as ad
+from adjoint.specialize import unrolling
 
 POINTS = [(0.7, 1.3), (1.6, 0.45), (2.3, 2.1), (-0.6, 0.8)]
 # These have values whose types only the run can tell. All the others must compile to machine code.
@@ -24,6 +25,7 @@ DYNAMIC = """
     dictionary_changes_size dictionary_order long_real_list dynamic_programming_table ragged_arrays shuffled
     kept_record_is_written_afterwards kept_record_is_written_in_the_next_trip kept_record_is_written_through_the_list
     kept_records_are_linked kept_records_are_printed_and_sorted
+    generators_in_a_dynamic_container attributes_as_a_dictionary
 """.split()
 
 
@@ -32,7 +34,7 @@ def programs_in(*modules):
     return {name: member for name, member in members if inspect.isfunction(member) and not name.startswith("_")}
 
 
-PROGRAMS = programs_in(control_programs, object_programs, container_programs)
+PROGRAMS = programs_in(control_programs, object_programs, container_programs, iterator_programs)
 REFUSED = programs_in(refused_programs)
 
 
@@ -59,13 +61,18 @@ def check(program, derivative, capsys, project=np.asarray):
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_reverse(name, backend, capsys):
+def test_reverse(name, backend, capsys, monkeypatch):
+    if backend == "python":
+        # The other back end has the program unrolled, where that spares it dynamic operations.
+        monkeypatch.setattr(unrolling, "BUDGET", 0)
     backend = "auto" if backend == "native" and name in DYNAMIC else backend
     check(PROGRAMS[name], ad.value_and_grad(PROGRAMS[name], (0, 1), backend=backend), capsys)
 
 
 @pytest.mark.parametrize("name", DYNAMIC)
-def test_forward_through_dynamic_operations(name, capsys):
+def test_forward_through_dynamic_operations(name, capsys, monkeypatch):
+    monkeypatch.setattr(unrolling, "BUDGET", 0)
+
     def derivative(*point):
         return ad.jvp(PROGRAMS[name], point, (1.0, 0.5), backend="python")
 
