@@ -86,10 +86,19 @@ smallest = _define_extremum("min", np.minimum, np.min, np.amin, np.ndarray.min)
 implements(np.ptp)(
     lambda a, axis=None, keepdims=False: np.max(a, axis, None, keepdims) - np.min(a, axis, None, keepdims)
 )
-implements(np.count_nonzero)(lambda a, axis=None, *, keepdims=False: total(np.not_equal(a, 0), axis, keepdims=keepdims))
 implements(np.trace, np.ndarray.trace)(
     lambda a, offset=0, axis1=0, axis2=1, dtype=None: total(np.diagonal(a, offset, axis1, axis2), -1, dtype)
 )
+
+
+# Older versions of NumPy count a whole array with a Python integer.
+_COUNT = type(np.count_nonzero(np.ones(1)))
+
+
+@implements(np.count_nonzero)
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    count = total(np.not_equal(a, 0), axis, keepdims=keepdims)
+    return _COUNT(count) if axis is None and not keepdims else count
 
 
 @implements(np.any, np.ndarray.any)
