@@ -54,6 +54,9 @@ class Dispatcher:
         result = specialisation.run(leaves, tables)
         if specialisation.has_dynamic:
             after = specialisation.fetch(function, args, kwargs)
+            if after is None and specialisation.has_copies:
+                # Writing private copies back to the arguments breaks guards too.
+                return result
             if after is None or any(after[k] is not leaves[k] for k in specialisation.watched):
                 raise UnsupportedError(
                     "a call that could not be compiled changed a global object that the compiled code had already read",
