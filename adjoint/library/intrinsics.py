@@ -171,3 +171,10 @@ def same_items(first: Any, second: Any) -> bool:
         if not a == b:
             return False
     return True
+
+
+def spread(array: Any, count: int) -> tuple[Any, ...]:
+    """The arguments that `*array` stands for, in a call that needs `count` of them."""
+    if len(array) != count:
+        raise TypeError(f"the call needs {count} arguments from the array after *, which has {len(array)}")
+    return tuple(array[k] for k in range(count))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import types
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from adjoint.ir.builder import integer
 from adjoint.ir.kinds import FOREVER, Role
 from adjoint.ir.nodes import Block, Constant, Op, Value, is_constant
 from adjoint.ir.position import Position
+from adjoint.library import intrinsics as library_intrinsics
 from adjoint.library.registry import Owner, owner_of
 from adjoint.runtime import syntax
 from adjoint.specialize import boxing, calls, control, iteration, shapes, unrolling, variables
@@ -31,6 +33,8 @@ from adjoint.specialize.values import (
     Struct,
     Typed,
     as_typed,
+    is_array,
+    is_none,
     make_tuple,
 )
 
@@ -150,6 +154,8 @@ class Interpreter:
                 kwargs.update(zip(content.keys, content.items))
             elif not how:
                 args.append(operand)
+            elif how == "*" and is_array(operand) and (count := self.free_parameters(function, passing)):
+                args += cx.items(calls.invoke(cx, library_intrinsics.spread, operand, Const(count)))  # type: ignore[arg-type]
             elif calls.is_library_code(function):
                 raise Decline
             else:
@@ -157,6 +163,19 @@ class Interpreter:
                 assert isinstance(packed, Struct)
                 return boxing.dynamic(cx, Const(syntax.call_spread), [function, *packed.items], {})
         return calls.call(cx, function, args, kwargs)
+
+    def free_parameters(self, function: Abstract, passing: tuple[str, ...]) -> int:
+        """How many items the one `*` argument of a call must have, or 0 if the callee leaves that open."""
+        cx, function = self.cx, self.cx.force(function)
+        if isinstance(function, Const) and isinstance(function.value, types.FunctionType):
+            function = calls.closure_of(cx, function.value)
+        if not (
+            isinstance(function, Struct) and function.cls is types.FunctionType and list(filter(None, passing)) == ["*"]
+        ):
+            return 0
+        code = function.keys.code.thing
+        is_open = code.co_flags & inspect.CO_VARARGS or not is_none(cx.force(function.items[1]))
+        return 0 if is_open else max(int(code.co_argcount) - len(passing) + 1, 0)
 
     def op_closure(self, op: Op, defaults: Abstract, *keyword_defaults: Abstract) -> Abstract:
         keywords = Struct(dict, keyword_defaults, op.attrs["keywords"])

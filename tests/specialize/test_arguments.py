@@ -146,3 +146,18 @@ def test_a_long_list_in_the_other_modes(tangent):
     assert ad.jvp(ad.grad(squares), (values,), (tangent,))[1] == [2 * t for t in tangent]
     with pytest.raises(ad.ActivityError):
         ad.jvp(squares, (values,), (tangent[1:],))
+
+
+def test_an_array_is_spread_over_the_parameters_that_are_left(backend):
+    def decay(t, height, rate, offset):
+        return height * np.exp(-rate * t) + offset
+
+    gradient = ad.grad(lambda p: decay(2.0, *p, 1.0), backend=backend)
+    assert gradient(np.array([3.0, 0.0])).tolist() == [1.0, -6.0]
+    with pytest.raises(TypeError):
+        gradient(np.ones(3))
+
+
+def test_an_array_is_spread_over_parameters_with_defaults():
+    gradient = ad.grad(lambda p: (lambda a, b=5.0: a * b)(*p))
+    assert (gradient(np.array([2.0])).tolist(), gradient(np.array([2.0, 3.0])).tolist()) == ([5.0], [3.0, 2.0])
