@@ -145,10 +145,16 @@ class Assembler:
         return self(instruction)
 
     def select(self, condition: str, type: str, then: str, otherwise: str) -> str:
+        if condition in ("true", "false"):
+            return then if condition == "true" else otherwise
         return self(f"select i1 {condition}, {type} {then}, {type} {otherwise}")
 
     def offset(self, pointer: str, index: str | int, type: str = "i8") -> str:
-        return self(f"getelementptr {type}, ptr {pointer}, i64 {index}")
+        return pointer if str(index) == "0" else self(f"getelementptr {type}, ptr {pointer}, i64 {index}")
+
+    def times(self, a: str, b: str, flags: str = "") -> str:
+        """The product of two i64. Most strides and steps are 1, and what is not written costs LLVM no time."""
+        return a if b == "1" else b if a == "1" else self(f"mul {flags}i64 {a}, {b}")
 
     def of_run(self, field: int) -> str:
         """The end of a load or store of a word in the record of this call."""
@@ -164,22 +170,25 @@ class Assembler:
         self.do(f"br label %{after}")
         self.begin(after)
 
-    def fail(self) -> None:
+    def fail(self, following: str | None = None) -> None:
+        """Leave the function, and go on writing under the label `following`."""
         sites = self.module.sites
         if sites[-1] is not self.position:
             sites.append(self.position)
         self.do(f"store i64 {len(sites) - 1}, {self.of_run(SITE)}")
         self.do("br label %unwind")
-        self.begin(self.fresh("dead"))
+        self.begin(following or self.fresh("dead"))
 
     def require(self, condition: str, error: str | None = None, *args: str) -> None:
         """Fail unless a condition holds; `error` names the function that sets the exception, if none has."""
-        with self.unless(condition):
-            if error and self.speculative:
-                self.retry()
-            elif error:
-                self.call("void", f"adjoint_{error}_error", *args, attributes="cold")
-            self.fail()
+        rare, after = self.fresh("rare"), self.fresh("after")
+        self.do(f"br i1 {condition}, label %{after}, label %{rare}, !prof !1")
+        self.begin(rare)
+        if error and self.speculative:
+            self.retry()
+        elif error:
+            self.call("void", f"adjoint_{error}_error", *args, attributes="cold")
+        self.fail(after)
 
     def retry(self) -> None:
         self.call("void", "PyErr_SetNone", f"ptr {self.module.object(checks.Retry)}", attributes="cold")

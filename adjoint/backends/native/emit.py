@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from adjoint.analysis.aliases import Aliases
-from adjoint.backends.native import arithmetic, memory, objects, vectors
+from adjoint.backends.native import arithmetic, elementary, memory, objects, vectors
 from adjoint.backends.native.assembler import (
     CALLS,
     FLOOR,
@@ -26,6 +26,7 @@ from adjoint.backends.native.assembler import (
 )
 from adjoint.backends.native.memory import View
 from adjoint.backends.native.parallel import chunks
+from adjoint.backends.native.pieces import Step, emit_in_pieces
 from adjoint.errors import locate_site
 from adjoint.ir.kinds import Effect, effect
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, is_constant
@@ -85,6 +86,11 @@ class _Emitter(Assembler):
         # Even slots hold headers, odd ones objects.
         self.free: tuple[list[int], list[int]] = [], []
         self.slot_count = 0
+        self.lengths: dict[Op, int] = {}
+        # Whether a loop around this code polls on every trip, and never takes back the GIL.
+        self.polled = False
+        # Whether elementary functions are written out in place, which is worth its time to compile only in a loop.
+        self.inlines = False
 
     def get(self, value: Value) -> list[str]:
         if not isinstance(value, Constant):
@@ -200,19 +206,24 @@ class _Emitter(Assembler):
         dying: dict[int, list[Value]] = {}
         for value, index in last.items():
             dying.setdefault(index, []).append(value)
-        for index, op in enumerate(block.ops):
+        released = *dying.get(-1, ()), *dying.get(len(block.ops), ())
+        steps = [(op, dying.get(index, ())) for index, op in enumerate(block.ops)]
+        emit_in_pieces(self, steps, (*block.yields, *released), self.steps)
+        parts = [part for value in block.yields for part in self.retain(value)]
+        for value in released:
+            self.drop(value)
+        return parts
+
+    def steps(self, steps: Sequence[Step]) -> None:
+        for op, released in steps:
             self.position = op.position
             if effect(op) is Effect.VIEW:
                 array, rest = View.of(self.get(op.args[0])), list(map(self.one, op.args[1:]))
                 self.registers[op.result] = memory.view(self, op, array, rest).parts()
             else:
                 getattr(self, "emit_" + op.kind)(op)
-            for value in dying.get(index, ()):
+            for value in released:
                 self.drop(value)
-        parts = [part for value in block.yields for part in self.retain(value)]
-        for value in (*dying.get(-1, ()), *dying.get(len(block.ops), ())):
-            self.drop(value)
-        return parts
 
     def emit_if(self, op: Op) -> None:
         then, otherwise = op.blocks
@@ -228,17 +239,22 @@ class _Emitter(Assembler):
     def leave_fuel(self) -> None:
         self.do(f"store i64 {self('load i64, ptr %fuel')}, {self.of_run(FUEL_LEFT)}")
 
-    def spend(self, trips: str) -> None:
+    def spend(self, trips: str, poll: bool = True) -> None:
         left = self(f"sub i64 {self('load i64, ptr %fuel')}, {trips}")
         self.do(f"store i64 {left}, ptr %fuel")
+        if not poll:
+            return
         with self.unless(self(f"icmp sgt i64 {left}, 0")):
             self.do(f"store i64 {FUEL}, ptr %fuel")
             self.require(self.call("i1", "adjoint_poll", "ptr %run", attributes="cold"))
 
     def _trips(self, start: str, stop: str, step: str) -> str:
         """`len(range(start, stop, step))`, as an unsigned number."""
-        up = self(f"icmp sgt i64 {step}, 0")
+        known = not step.startswith("%")
+        up = str(int(step) > 0).lower() if known else self(f"icmp sgt i64 {step}, 0")
         low, high = self.select(up, "i64", start, stop), self.select(up, "i64", stop, start)
+        if step in ("1", "-1"):
+            return self.select(self(f"icmp slt i64 {low}, {high}"), "i64", self(f"sub i64 {high}, {low}"), "0")
         size = self.select(up, "i64", step, self(f"sub i64 0, {step}"))
         span = self(f"sub i64 {self(f'sub i64 {high}, {low}')}, 1")
         return self.select(
@@ -250,7 +266,7 @@ class _Emitter(Assembler):
         [body], (start, stop, step, go) = op.blocks, map(self.one, op.args[:4])
         trips = self._trips(start, stop, step)
         if "bounded" in op.attrs:
-            self.spend(trips)
+            self.spend(trips, poll=not self.polled)
         types = ["i64", "i1", *_flat([result.type for result in op.results])]
         initial = ["0", go, *(part for value in op.args[4:] for part in self.retain(value))]
         before, head, inside, after = self.label, self.fresh("head"), self.fresh("body"), self.fresh("done")
@@ -263,14 +279,14 @@ class _Emitter(Assembler):
         self.do(f"br i1 {more if unbroken else self(f'and i1 {more}, {phis[1]}')}, label %{inside}, label %{after}")
         self.begin(inside)
         flag = "nsw " * ("bounded" in op.attrs)
-        self.own_all(
-            body.params, [self(f"add {flag}i64 {start}, {self(f'mul {flag}i64 {phis[0]}, {step}')}"), *phis[2:]]
-        )
+        self.own_all(body.params, [self(f"add {flag}i64 {start}, {self.times(phis[0], step, flag)}"), *phis[2:]])
+        outer = self.speculative, self.polled, self.inlines
         if "bounded" not in op.attrs:
             self.spend("1")
-        outer, self.speculative = self.speculative, self.speculative or "speculative" in op.attrs
+            self.polled = all(inner.kind != "foreign" for inner in body.walk())
+        self.speculative, self.inlines = self.speculative or "speculative" in op.attrs, True
         yields = self.block(body)
-        self.speculative = outer
+        self.speculative, self.polled, self.inlines = outer
         following = [self(f"add nuw i64 {phis[0]}, 1"), *yields]
         for k, (name, type) in enumerate(zip(phis, types)):
             self.lines[at + k] = f"  {name} = phi {type} [{initial[k]}, %{before}], [{following[k]}, %{self.label}]"
@@ -322,9 +338,21 @@ class _Emitter(Assembler):
 
     def compute(self, op: Op, args: list[str]) -> str:
         if (lanes := lanes_of(op.result.type)) == 1:
-            return arithmetic.emit_map(self, op, args)
+            shared = not self.inlines and op.name in elementary.FUNCTIONS and op.result.dtype.kind == "f"
+            return self.call_shared(op, args) if shared else arithmetic.emit_map(self, op, args)
         wide = vectors.Widened(self, lanes)
         return wide.result(scalar_type(op.result.dtype), arithmetic.emit_map(wide, op, args))
+
+    def call_shared(self, op: Op, args: list[str]) -> str:
+        """Call an elementary function that the module defines once."""
+        type = scalar_type(op.result.dtype)
+        name = f"shared.{op.name}.{type}"
+        if name not in self.module.declarations:
+            asm = Assembler(self.module)
+            asm.do(f"ret {type} {elementary.emit(asm, op.name, op.result.dtype, '%x')}")
+            head = f"define internal {type} @{name}({type} %x) noinline nounwind willreturn memory(none) {{"
+            self.module.declarations[name] = "\n".join([head, "start:", *asm.entry, *asm.lines, "}"])
+        return self.call(type, name, f"{type} {args[0]}")
 
     def emit_shuffle(self, op: Op) -> None:
         self.own(op.result, [vectors.shuffle(self, op, list(map(self.one, op.args)))])
@@ -439,6 +467,8 @@ class _Emitter(Assembler):
         )
 
     def emit_foreign(self, op: Op) -> None:
+        self.call("void", "adjoint_hold")
+        outer, self.has_gil = self.has_gil, True
         returned = self.call_python(op.args[0], op.args[1:], op.attrs.get("keywords", ()))
         for k, result in enumerate(op.results):
             if len(op.results) == 1 and "packed" not in op.attrs:
@@ -448,10 +478,15 @@ class _Emitter(Assembler):
                 self._receive(result, item)
                 self.drop(item)
         self.drop(returned)
+        self.has_gil = outer
 
     def emit_raise(self, op: Op) -> None:
         if not op.args:
             self.retry()
+            return self.fail()
+        if all(isinstance(arg, Constant) and arg.type in (OBJECT, BOOL, INT, FLOAT) for arg in op.args):
+            make = functools.partial(*(arg.value for arg in op.args))  # type: ignore[attr-defined]
+            self.call("void", "adjoint_raise_new", f"ptr {self.module.object(make)}", attributes="cold")
             return self.fail()
         error = self.call_python(op.args[0], op.args[1:]) if isinstance(op.args[0], Constant) else op.args[0]
         self.call("void", "adjoint_raise", f"ptr {self.one(error)}", attributes="cold")

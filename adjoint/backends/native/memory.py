@@ -35,7 +35,7 @@ class View:
 def dense_strides(asm: Assembler, shape: list[str]) -> list[str]:
     strides = ["1"][: len(shape)]
     for length in shape[:0:-1]:
-        strides.insert(0, asm(f"mul i64 {strides[0]}, {length}"))
+        strides.insert(0, asm.times(strides[0], length))
     return strides
 
 
@@ -55,14 +55,16 @@ def allocate(asm: Assembler, shape: list[str], dtype: np.dtype[Any], zero: bool)
 
 def _position(asm: Assembler, index: str, length: str, axis: int, checked: bool) -> str:
     """An index counted from the start. Even one that was checked before may still count from the end."""
-    wrapped = asm.select(asm(f"icmp slt i64 {index}, 0"), "i64", asm(f"add i64 {index}, {length}"), index)
+    wrapped = index
+    if not index.isdigit():
+        wrapped = asm.select(asm(f"icmp slt i64 {index}, 0"), "i64", asm(f"add i64 {index}, {length}"), index)
     if checked:
         asm.require(asm(f"icmp ult i64 {wrapped}, {length}"), "index", f"i64 {index}", f"i64 {axis}", f"i64 {length}")
     return wrapped
 
 
 def _advance(asm: Assembler, data: str, index: str, stride: str, dtype: np.dtype[Any]) -> str:
-    return asm(f"getelementptr inbounds {stored_type(dtype)}, ptr {data}, i64 {asm(f'mul nsw i64 {index}, {stride}')}")
+    return asm(f"getelementptr inbounds {stored_type(dtype)}, ptr {data}, i64 {asm.times(index, stride, 'nsw ')}")
 
 
 def address(asm: Assembler, op: Op, array: View, indices: list[str]) -> str:
@@ -163,7 +165,7 @@ def _index(asm: Assembler, op: Op, array: View, operands: list[str]) -> View:
             first, count = _slice(asm, length, start, stop, step) if any(entry) else ("0", length)
             shape.append(count)
             strides.append(asm(f"mul i64 {stride}, {step}") if step else stride)
-        data = asm.offset(data, asm(f"mul i64 {first}, {stride}"), stored_type(op.args[0].dtype))
+        data = asm.offset(data, "0" if first == "0" else asm.times(first, stride), stored_type(op.args[0].dtype))
         axis += 1
     return View(array.owner, data, shape + array.shape[axis:], strides + array.strides[axis:])
 

@@ -54,6 +54,7 @@ def test_threads_share_a_derivative_and_keep_their_own_errors():
     inputs = list(np.random.default_rng(0).normal(size=(24, 200)))
     expected = [derivative(x, 0) for x in inputs]
     assert_allclose(expected[0], ad.grad(mixed, backend="python")(inputs[0], 0), rtol=1e-10)
+    gc.collect()
     references = sys.getrefcount(inputs[0])
 
     def check(k):
@@ -64,7 +65,8 @@ def test_threads_share_a_derivative_and_keep_their_own_errors():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(check, range(24)))
     gc.collect()
-    assert sys.getrefcount(inputs[0]) == references
+    left = sys.getrefcount(inputs[0])
+    assert left == references
 
 
 def smooth(x):

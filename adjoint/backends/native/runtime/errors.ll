@@ -101,3 +101,12 @@ define void @adjoint_report(ptr %report, i64 %site) {
   call void @PyErr_Restore(ptr %a, ptr %b, ptr %c)
   ret void
 }
+
+; Raise what `make()` gives.
+define void @adjoint_raise_new(ptr %make) {
+  call void @adjoint_hold()
+  %error = call ptr (ptr, ptr, ...) @PyObject_CallFunction(ptr %make, ptr null)
+  call void @adjoint_raise(ptr %error)
+  call void @Py_DecRef(ptr %error)
+  ret void
+}
