@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, overload
 
 import numpy as np
 
+from adjoint.api import pickling
 from adjoint.api.reloading import follow_autoreload
 from adjoint.dispatch import BACKENDS, Dispatcher, dispatcher, key_of
 from adjoint.errors import ActivityError
@@ -81,7 +82,10 @@ class Derivative:
         function = self.function
         if isinstance(function, types.MethodType):
             return _bind, (self._like(function.__func__), function.__self__)
-        holder = _named_like(function)
+        holder, pickler = _named_like(function), pickling.cloud_pickler(sys._getframe().f_back)
+        if pickler and (holder is None or getattr(function, "__module__", None) == "__main__"):
+            parts = type(self), function, 0, self._settings()
+            return _rebuild, parts, pickling.sources_for(function, pickler), None, None, pickling.restore_sources
         if holder is self:
             return str(function.__qualname__)
         depth, inner = 0, holder

@@ -28,9 +28,8 @@ import adjoint as ad
 MOST_KEPT = 8
 
 _local: weakref.WeakValueDictionary[str, Definitions] = weakref.WeakValueDictionary()
-_kept: collections.OrderedDict[bytes, list[Any]] = collections.OrderedDict()
-# Unpickling a class again changes the one that exists, so of definitions that hold classes only the last are whole.
-_last_with_classes: list[bytes] = []
+# By digest: the definitions, and the members that their classes had.
+_kept: collections.OrderedDict[bytes, tuple[list[Any], dict[type, dict[str, Any]]]] = collections.OrderedDict()
 _lock = threading.RLock()
 
 
@@ -44,13 +43,22 @@ class _DefinitionPickler(cloudpickle.Pickler):
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
         self.codes: list[types.CodeType] = []
-        self.has_classes = False
+        self.classes: list[type] = []
 
     def reducer_override(self, thing: Any) -> Any:
+        if isinstance(thing, types.CodeType):
+            self.codes.append(thing)
+            return _code, (thing.co_filename, *self.dispatch_table[types.CodeType](thing))
         reduced = super().reducer_override(thing)
-        self.codes += [thing] if isinstance(thing, types.CodeType) else []
-        self.has_classes |= isinstance(thing, type) and reduced is not NotImplemented and len(reduced) > 2
+        self.classes += (
+            [thing] if isinstance(thing, type) and reduced is not NotImplemented and len(reduced) > 2 else []
+        )
         return reduced
+
+
+def _code(file: str, build: Any, args: tuple[Any, ...]) -> Any:
+    """cloudpickle leaves the name of the file out."""
+    return build(*args).replace(co_filename=file)
 
 
 def _closure(shell: types.FunctionType, cells: Any) -> types.FunctionType:
@@ -130,7 +138,7 @@ class Definitions:
         return _Unpickler(data, self.things).load()
 
     @functools.cached_property
-    def _packed(self) -> tuple[bytes, dict[str, list[str]], bool]:
+    def _packed(self) -> tuple[bytes, dict[str, list[str]]]:
         file = io.BytesIO()
         pickler = _DefinitionPickler(file)
         pickler.dump(self.things)
@@ -144,8 +152,9 @@ class Definitions:
                 if _pickles(function)
             ]
         )
+        pickler.dump(list(pickler.classes))
         sources = {code.co_filename: linecache.getlines(code.co_filename) for code in pickler.codes}
-        return file.getvalue(), sources, pickler.has_classes
+        return file.getvalue(), sources
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Nothing in here can fail to unpickle where the versions differ, so that `loads` can say that they do."""
@@ -163,8 +172,8 @@ def _pickles(thing: Any) -> bool:
 class Arrived:
     """Definitions after a journey."""
 
-    def __init__(self, origin: str, token: str, data: bytes, sources: dict[str, list[str]], has_classes: bool) -> None:
-        self.origin, self.token, self.data, self.sources, self.has_classes = origin, token, data, sources, has_classes
+    def __init__(self, origin: str, token: str, data: bytes, sources: dict[str, list[str]]) -> None:
+        self.origin, self.token, self.data, self.sources = origin, token, data, sources
 
     def loads(self, data: bytes) -> Any:
         if self.origin != versions():
@@ -180,14 +189,17 @@ class Arrived:
             for file, lines in self.sources.items():
                 if lines and linecache.getlines(file) != lines:
                     linecache.cache[file] = sum(map(len, lines)), None, lines, file
-            if key not in _kept or self.has_classes and _last_with_classes != [key]:
+            if key not in _kept:
                 unpickler = pickle.Unpickler(io.BytesIO(self.data))
                 things = unpickler.load()
                 for function, partials in unpickler.load():
                     ad.register_elementwise(function, *partials)
-                _kept[key] = things
-                _last_with_classes[:] = [key] if self.has_classes else _last_with_classes
+                _kept[key] = things, {cls: dict(vars(cls)) for cls in unpickler.load()}
+            # Whoever unpickles a class again puts new methods in the one that exists.
+            for cls, members in _kept[key][1].items():
+                for name in [name for name, member in members.items() if vars(cls).get(name) is not member]:
+                    setattr(cls, name, members[name])
             _kept.move_to_end(key)
             while len(_kept) > MOST_KEPT:
                 _kept.popitem(last=False)
-            return _kept[key]
+            return _kept[key][0]

@@ -10,7 +10,7 @@ from typing import Any
 
 from adjoint.errors import UnsupportedError
 from adjoint.runtime import structure
-from adjoint.runtime.shadows import Shadows, is_leaf
+from adjoint.runtime.shadows import Shadows, is_leaf, is_remote
 
 CHANGES_CAPTURED = (
     "the function changes an object that it has captured and that holds an active value, but works on a copy of it",
@@ -30,6 +30,8 @@ class Hole:
 def parts_of(thing: Any) -> list[Any]:
     """In the order in which the specialiser holds them."""
     cls = type(thing)
+    if is_remote(thing):
+        return []
     if cls is types.FunctionType:
         return [None, thing.__defaults__, thing.__kwdefaults__, *(thing.__closure__ or ())]
     if cls is types.MethodType:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import gc
+import os
 import types
 import weakref
 from collections.abc import Callable, Iterable, Iterator
@@ -27,6 +28,8 @@ WRITTEN_TWICE = (
     "an object that is differentiated is also reached in another way, and the function changes it",
     "Pass a copy, or reach the object through the argument alone.",
 )
+_OURS = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
+_STANDARD = os.path.dirname(types.__file__) + os.sep
 _NUMBERS = (float, complex, np.inexact)
 
 
@@ -225,17 +228,31 @@ def reachable(roots: Iterable[Any]) -> Iterator[Any]:
         yield thing
         if isinstance(thing, types.FunctionType):
             pending += [thing.__closure__, thing.__defaults__, thing.__kwdefaults__, vars(thing)]
-            if "-packages" not in thing.__code__.co_filename:
+            if not _is_installed(thing):
                 names = _names(thing.__code__)
                 named = [thing.__globals__[name] for name in names if name in thing.__globals__]
                 modules = [vars(module) for module in named if isinstance(module, types.ModuleType)]
                 pending += named + [module[name] for module in modules for name in names if name in module]
         elif isinstance(thing, type):
-            pending += [*vars(thing).values(), *thing.__bases__] if structure.is_record_class(thing) else []
+            members = [*vars(thing).values(), *thing.__bases__] if structure.is_record_class(thing) else []
+            pending += [
+                member for member in members if not _is_installed(member.fget if type(member) is property else member)
+            ]
         elif isinstance(thing, np.ndarray):
             pending += thing.flat if thing.dtype == object else []
-        elif not isinstance(thing, str | int | float):
+        elif not isinstance(thing, str | int | float) and not is_remote(thing):
             pending += gc.get_referents(thing)
+
+
+def _is_installed(function: Any) -> bool:
+    """Whether something is a function of Python, a package or adjoint, whose globals hold nothing of the user's."""
+    file = function.__code__.co_filename if isinstance(function, types.FunctionType) else ""
+    return "-packages" in file or file.startswith((_OURS, _STANDARD, "<frozen "))
+
+
+def is_remote(thing: Any) -> bool:
+    """Whether an object stands for a cluster or for data on one. Through it, half of the process could be reached."""
+    return str(type(thing).__module__).startswith("distributed.")
 
 
 def _strong(thing: Any) -> Any:

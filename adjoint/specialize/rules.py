@@ -196,7 +196,9 @@ def _by_rule(cx: Context, call: _Call, rule: Rule, tree: Node) -> Abstract:
     except Decline:
         roll_back()
     assert rule.way is not None
-    operands = [Const(rule.name), Const(rule.way.name), reverse, make_tuple(*call.args), value, extra]
+    # Through new containers, activity analysis sees that the leaves themselves are needed.
+    args = trees.build(cx, tree, {leaf: Typed(leaf.value, leaf.weak) for leaf in trees.leaves(tree)}, primal=True)
+    operands = [Const(rule.name), Const(rule.way.name), reverse, args, value, extra]
     since = len(cx.block.ops)
     result = boxing.dynamic(cx, Const(runtime.graft), operands, {})
     [op] = [op for op in cx.block.ops[since:] if op.kind == "dynamic"]

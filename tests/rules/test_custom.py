@@ -138,6 +138,15 @@ def test_dynamic_code(square):
     assert_allclose(ad.grad(loss)(X), 5 * X + [20 * X[0], 0, 0])
 
 
+@both_modes
+def test_opaque_rule_with_a_real_container(mode):
+    @ad.custom_jvp(lambda args, tangents: (root(hidden(args[0])), 5.0 * tangents[0]["x"]))
+    def root(held):
+        return LIBM.cbrt(held["x"])
+
+    assert slope(lambda x: root(hidden({"x": 2.0 * x})), 4.0, "auto", mode) == 10.0
+
+
 def test_plain_function_runs_when_nothing_is_active(backend):
     @ad.custom_vjp(lambda x: (100.0, None), lambda _, d: (d,))
     def marked(x):
