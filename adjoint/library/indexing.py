@@ -83,6 +83,7 @@ def _fitted(a: Any, mask: Any) -> tuple[Any, Any]:
 
 
 def get_advanced(a: Any, key: Any) -> Any:
+    key = np.asarray(key) if isinstance(key, (bool, np.bool_)) else key
     if intrinsics.prefers_short_code():
         if _is_lone(a, key, "b"):
             return gathering.masked(*_fitted(a, key))
@@ -114,6 +115,7 @@ def _scatter(a: Any, key: Any, value: Any, combine: Any) -> None:
 
 
 def set_advanced(a: Any, key: Any, value: Any) -> None:
+    key = np.asarray(key) if isinstance(key, (bool, np.bool_)) else key
     if isinstance(key, np.ndarray) and key.dtype.kind == "b" and key.ndim == a.ndim and np.ndim(value) > 1:
         raise TypeError("NumPy boolean array indexing assignment requires a 0 or 1-dimensional input")
     if _is_lone(a, key, "b") and (not np.ndim(value) or intrinsics.prefers_short_code() and key.ndim == a.ndim):

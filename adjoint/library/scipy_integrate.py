@@ -7,6 +7,7 @@ themselves are never evaluated, so the integrand may be singular there.
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -36,14 +37,16 @@ _JUMP, _KINK = 1e-8, 2e-4
 _DEGREE = 32
 
 
-def _weights(degree: int) -> tuple[float, ...]:
+@functools.cache
+def _weights(degree: int) -> Any:
     """Of Clenshaw and Curtis's rule on [0, 1]: those that integrate Chebyshev's polynomials exactly."""
     k = np.arange(degree + 1)
     moments = [0 if n % 2 else 1 / (1 - n * n) for n in range(degree + 1)]
-    return tuple(np.linalg.solve(np.cos(np.outer(k, k) * np.pi / degree), moments).tolist())
+    return np.linalg.solve(np.cos(np.outer(k, k) * np.pi / degree), moments)
 
 
-_FINE, _COARSE = _weights(_DEGREE), _weights(_DEGREE // 2)
+def _rules() -> tuple[Any, Any]:
+    return _weights(_DEGREE).copy(), _weights(_DEGREE // 2).copy()
 
 
 def _node(u: float, low: float, high: float) -> tuple[float, float]:
@@ -74,7 +77,7 @@ def _term(integrand: Any, u: float, low: float, high: float, zero: Any) -> Any:
 
 def _adaptive(integrand: Any, low: float, high: float, zero: Any, size: float) -> tuple[Any, float, float]:
     """The integral, its magnitude, which is at least `size`, and the width of the narrowest inner panel."""
-    fine_weights, coarse_weights = np.array(_FINE), np.array(_COARSE)
+    fine_weights, coarse_weights = intrinsics.run_as_is((np.zeros(0), np.zeros(0)), _rules)
     # An integrand that is zero says nothing about where its derivative varies.
     pending = 8 if size else 256
     ends = np.empty(pending + 64)

@@ -86,6 +86,4 @@ def make_interp_spline(x: Any, y: Any, k: int = 3, *, check_finite: bool = True)
     for n in range(len(x)):
         first, values = _basis(t, degree, x[n], 0)
         system[n, first : first + degree + 1] = values
-    spline = intrinsics.run_as_is(None, interpolate.BSpline.construct_fast, np.zeros(0), np.zeros(0), degree)
-    spline.t, spline.c = t, np.linalg.solve(system, y)
-    return spline
+    return interpolate.BSpline.construct_fast(t, np.linalg.solve(system, y), degree)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
@@ -13,6 +14,7 @@ import numpy as np
 from adjoint.errors import AdjointError, SourceError, UnsupportedError
 from adjoint.frontend.lower import Lowered, lower
 from adjoint.ir.kinds import Role
+from adjoint.ir.nodes import next_serial
 from adjoint.library import intrinsics as library_intrinsics
 from adjoint.library import registry
 from adjoint.library.registry import Owner, owner_of
@@ -51,6 +53,9 @@ from adjoint.specialize.values import (
 
 Args = Sequence[Abstract]
 Strategy = Callable[[], Abstract]
+
+# How many values the inlining of a package's function may make, those of discarded attempts included.
+LONGEST_TRIAL = 40_000
 
 
 def call(
@@ -223,13 +228,25 @@ def call_source(cx: Context, closure: Struct, args: Args, kwargs: Kwargs) -> Abs
             Fixed(lowered.body), Fixed(code), Fixed(namespace), lowered.captured, tuple(cells), tuple(bound)
         )
         return iteration.make_iterator(cx, types.GeneratorType, [make_tuple(*bound.values()), *cells.values()], body)
+    if cx.on_trial and next_serial() > cx.trial_ends:
+        raise Abandon
     if owner_of(code) is not Owner.PACKAGE or cx.on_trial or cx.root is not None and not cx.frames:
         return recursion.enter(cx, lowered, namespace, bound, cells)
-    try:
-        with cx.setting(on_trial=True):
-            return recursion.enter(cx, lowered, namespace, bound, cells)
-    except Abandon:
-        raise Decline from None
+    return on_trial(cx, lambda: recursion.enter(cx, lowered, namespace, bound, cells), LONGEST_TRIAL)
+
+
+def on_trial(cx: Context, compile_call: Strategy, most_values: float = math.inf) -> Abstract:
+    """Compile a call, or decline if it needs a dynamic operation or grows too long. The run may then find that it is
+    not active, and will compile only those of its callees that it reaches."""
+    if cx.on_trial:
+        return compile_call()
+    if (site := cx.site()) not in cx.facts.abandoned:
+        try:
+            with cx.setting(on_trial=True, trial_ends=next_serial() + most_values):
+                return compile_call()
+        except Abandon:
+            cx.facts.abandoned.add(site)
+    raise Decline
 
 
 def inline(cx: Context, lowered: Lowered, frame: Frame, bound: Kwargs) -> Abstract:

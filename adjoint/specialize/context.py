@@ -54,6 +54,8 @@ class Facts:
     unpacked: set[int] = field(default_factory=set)
     # The attributes of modules, classes and functions that the program assigns, as (identity of namespace, name).
     assigned: set[tuple[int, str]] = field(default_factory=set)
+    # Sites of calls that failed their trial, and are left until they run.
+    abandoned: set[int] = field(default_factory=set)
     # Sites of calls that recur.
     recursive: set[int] = field(default_factory=set)
     # Whether the program has dynamic operations, which can see and change globals and arguments.
@@ -134,7 +136,7 @@ class Context(Builder):
         self.levels: tuple[str, ...] = ()
         # An entry for each such rule that this point is in. One function means something else under each.
         self.rules: tuple[Any, ...] = ()
-        self.on_trial = False
+        self.on_trial, self.trial_ends = False, float("inf")
         self._path, self._count = 0, 0
 
     def site(self, key: Any = None) -> int:

@@ -13,14 +13,14 @@ from adjoint.library import intrinsics as library
 from adjoint.library import registry
 from adjoint.library.registry import Owner
 from adjoint.runtime.naming import public_name
-from adjoint.specialize import boxing, callbacks, calls, folding, keywords, warning_filters
-from adjoint.specialize.context import Abandon, Context, Decline
+from adjoint.specialize import boxing, callbacks, calls, folding, keywords, sets, warning_filters
+from adjoint.specialize.context import Context
 from adjoint.specialize.entry import Fixed
 from adjoint.specialize.intrinsics import intrinsic
 from adjoint.specialize.values import Abstract, Const, Dynamic, Kwargs, Struct, class_of
 
 # Imported for the intrinsics that they register.
-_INTRINSICS = callbacks, warning_filters
+_INTRINSICS = callbacks, sets, warning_filters
 
 
 def strategies(cx: Context, target: Any, args: Sequence[Abstract], kwargs: Kwargs) -> Iterator[Callable[[], Abstract]]:
@@ -29,18 +29,12 @@ def strategies(cx: Context, target: Any, args: Sequence[Abstract], kwargs: Kwarg
             return calls.call_definition(cx, definition, args, kwargs)
         return calls.call_definition(cx, definition, *keywords.fit(cx, target, definition, args, kwargs))
 
-    def on_trial(definition: Any) -> Abstract:
-        """A callback that needs dynamic operations waits for the run, which may find that nothing is active."""
-        try:
-            with cx.setting(on_trial=True):
-                return read(definition)
-        except Abandon:
-            raise Decline from None
-
     # The whole of a dynamic operation is compiled only if it is active.
     is_active = cx.facts.nested and not cx.frames
     if definition := registry.definition_of(target):
-        yield lambda: on_trial(definition) if registry.seal_of(target) and not is_active else read(definition)
+        # A solver's callback that needs dynamic operations waits for the run, which may find nothing active.
+        waits = registry.seal_of(target) and not is_active
+        yield lambda: calls.on_trial(cx, lambda: read(definition)) if waits else read(definition)
     if is_active and (active := registry.active_definition_of(target)):
         yield lambda: read(active)
 

@@ -78,6 +78,13 @@ def _initialise(cx: Context, init: Any, args: Sequence[Abstract], kwargs: Kwargs
     return Const(None)
 
 
+@intrinsic(object.__new__)
+def _new_record(cx: Context, cls: Abstract) -> Abstract:
+    if not is_record_class(known := boxing.static(cx, cls)):
+        raise Decline
+    return boxing.allocate(cx, Struct(known, (), ()))
+
+
 @intrinsic(tuple.__new__)
 def _new_tuple(cx: Context, cls: Abstract, iterable: Abstract) -> Abstract:
     known, items = boxing.static(cx, cls), calls.invoke(cx, tuple, iterable)

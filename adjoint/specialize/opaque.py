@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -93,12 +94,12 @@ def result_shape(cx: Context, function: Any, args: Sequence[Abstract], kwargs: K
     """Find what a function gives by calling it on stand-ins."""
     samples = [_stand_in(cx, arg) for arg in args]
     keywords = {name: _stand_in(cx, value) for name, value in kwargs.items()}
-    try:
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
+    # An integer may be a size, for which 1 will do, or an axis, for which only 0 always does.
+    for change in (lambda x: x, lambda x: 0 if type(x) is int else x):
+        with contextlib.suppress(Exception), warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
-            return shape_like(function(*samples, **keywords))
-    except Exception:
-        raise Decline from None
+            return shape_like(function(*map(change, samples), **{name: change(x) for name, x in keywords.items()}))
+    raise Decline
 
 
 def call_typed(cx: Context, function: Any, role: Role, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
