@@ -1,7 +1,7 @@
 """Gradients of differential equations beside jitted diffrax and torchsde, and the costs of long solves.
 
-Run all parts, or those named: `python benchmarks/diffeq.py [sde] [ode] [memory] [checkpoints]`. Times are CPU
-seconds, the minimum of repeated calls after compiling. A rival that is not installed is left out. The exit status is
+Run all parts, or those named: `python benchmarks/diffeq.py [sde] [ode] [memory] [checkpoints]`. Times are the
+minimum, on the clock, of repeated calls after compiling. A rival that is not installed is left out. The exit status is
 1 if a figure is over its limit.
 """
 
@@ -29,9 +29,9 @@ def best(run, budget=0.5):
     run()
     times = []
     while sum(times) < budget or len(times) < 3:
-        start = time.process_time()
+        start = time.perf_counter()
         run()
-        times.append(time.process_time() - start)
+        times.append(time.perf_counter() - start)
     return min(times)
 
 

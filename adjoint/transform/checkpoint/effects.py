@@ -148,9 +148,8 @@ class Effects:
 
         def change(builder: Builder, number: int, op: Op) -> None:
             shadow = _bound_shadow(op) if _bound_shadow(op) in draft.shadows else None
-            # The draft still tells the time by this operation.
-            results, op.kind, op.args, op.results = op.results, "foreign", [Constant(id)], []
-            op.attrs = {"role": Role.DISCARDS, "pure": True}
+            results = op.results
+            disable(op)
             builder.block.ops.append(op)
             if self._may_draw(number):
                 site = integer(self._site(number, "generators"))
@@ -204,6 +203,11 @@ class Effects:
                 note(builder, number, "shadow", op.args[3])
 
         self._rewrite(clone, change)
+
+
+def disable(op: Op) -> None:
+    """Make an operation do nothing. It stays for now, since the draft tells the time by it."""
+    op.kind, op.args, op.results, op.attrs = "foreign", [Constant(id)], [], {"role": Role.DISCARDS, "pure": True}
 
 
 def redefine(value: Value, made: Value) -> None:

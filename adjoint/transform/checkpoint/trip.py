@@ -7,13 +7,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from adjoint.analysis.aliases import Aliases
+from adjoint.analysis.recording import Schedule
 from adjoint.ir.builder import Builder
 from adjoint.ir.kinds import Effect, effect, reads, writes
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value
 from adjoint.ir.rewrite import clone_program, definitions, substitute, uses
 from adjoint.ir.types import INT, OBJECT
 from adjoint.optimize.dead import remove_dead
-from adjoint.transform.checkpoint.effects import Effects, look_ups
+from adjoint.transform.checkpoint.effects import Effects, disable, look_ups
 from adjoint.transform.checkpoint.memory import move, zeros_like
 from adjoint.transform.closures import close_functions
 from adjoint.transform.mirror import Problem
@@ -67,6 +68,7 @@ class Trip:
         self._part_shadows(trip, local)
         self.advance = clone_program(trip)
         trip.body.yields = []
+        self._drop_last_writes(trip)
         tape(
             dataclasses.replace(problem, function=trip, aliases=self._aliases(trip), mode="reverse", nested=False),
             local,
@@ -132,6 +134,20 @@ class Trip:
         trip.body.ops[:0], sweep.ops[:0] = start.block.ops, handover.block.ops
         for function in (trip, local.sweep):
             substitute(function.body, fresh)
+
+    def _drop_last_writes(self, trip: Function) -> None:
+        """A trip that is about to be reversed need not write what only later trips would read."""
+        aliases, schedule = self._aliases(trip), Schedule(trip)
+        # For each class, how far into the trip it is read. A read in a loop lasts as long as the loop.
+        read_until: dict[Value, int] = defaultdict(int)
+        for op in trip.body.walk():
+            for value in reads(op)[op.kind in ("accumulate", "increment") :]:
+                cls = aliases.of(value)
+                read_until[cls] = max(read_until[cls], schedule.end[(*schedule.loops[op], op)[0]] - 1)
+        for op in trip.body.walk():
+            if effect(op) is Effect.WRITE and op.args[0].is_array:
+                if read_until[aliases.of(op.args[0])] < schedule.order[op]:
+                    disable(op)
 
     def _prune(self) -> None:
         """Find the carried values, memory and journal entries that the cotangents depend on, and drop the rest."""
