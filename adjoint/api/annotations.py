@@ -95,10 +95,10 @@ def make_zero(x: Any) -> Any:
             return structure.build_function(
                 thing.__code__, thing.__globals__, thing.__defaults__, thing.__kwdefaults__, *cells
             )
-        if cls not in (list, dict, types.CellType) and not structure.is_record_class(cls):
+        parts = structure.fields(thing) if cls is types.CellType else structure.parts(thing)
+        if parts is None:
             return thing
         shadow = made[id(thing)] = structure.build(cls, ())
-        parts = dict(enumerate(thing)) if cls is list else thing if cls is dict else structure.fields(thing)
         structure.refill(shadow, structure.build(cls, tuple(parts), *map(zero, parts.values())))
         return shadow
 

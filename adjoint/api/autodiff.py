@@ -13,6 +13,7 @@ from typing import Any
 from adjoint.api import shadows
 from adjoint.api.annotations import Active, BatchDuplicated, Const, Duplicated, DuplicatedNoNeed, Mode, make_zero
 from adjoint.api.derivatives import Pullback, as_float, dispatcher_for, real_scalar
+from adjoint.api.nested import NestedCall
 from adjoint.errors import ActivityError
 from adjoint.library import intrinsics
 from adjoint.library.registry import implements
@@ -47,8 +48,12 @@ class _Call:
         """Take each lane's cotangents of the Active and the Duplicated arguments. Write the latter, give the former."""
         for lane, (_, before) in zip(self.lanes, lanes):
             shadows.write(lane, before)
-        found = {k: tuple(active[k] for active, _ in lanes) if self.is_batch else lanes[0][0][k] for k in self.active}
-        return tuple(found.get(k) for k in range(1, len(self.values)))
+        return _cotangents(self, lanes)
+
+
+def _cotangents(call: _Call | NestedCall, lanes: Any) -> tuple[Any, ...]:
+    found = {k: tuple(active[k] for active, _ in lanes) if call.is_batch else lanes[0][0][k] for k in call.active}
+    return tuple(found.get(k) for k in range(1, len(call.constant)))
 
 
 def _shadows(annotated: Duplicated | BatchDuplicated) -> Sequence[Any]:
@@ -105,16 +110,28 @@ def _forward(name: Any, constant: Any, duplicated: Any, lanes: Any, shared: bool
     return result, found
 
 
-def _autodiff_forward(call: _Call, activity: Any, backend: str) -> tuple[Any, ...]:
-    if activity is Active:
+def _check_activity(mode: Mode, activity: Any, is_batch: bool) -> None:
+    if mode is not Mode.Forward:
+        if activity not in (Active, Const, None):
+            raise ActivityError(
+                "in reverse mode the result is Active or Const", "Use adjoint.autodiff_thunk to seed a Duplicated one."
+            )
+    elif activity is Active:
         raise ActivityError("forward mode has no Active result", "Use Duplicated, which gives (value, tangent).")
-    if activity is (Duplicated if call.is_batch else BatchDuplicated):
+    elif activity is (Duplicated if is_batch else BatchDuplicated):
         raise ActivityError("the result is BatchDuplicated exactly when the arguments are")
+
+
+def _autodiff_forward(call: _Call, activity: Any, backend: str) -> tuple[Any, ...]:
     operands = call.function, call.constant, call.duplicated, call.lanes, call.shared
     value, lanes = dispatcher_for(_forward, call.function, backend)(_forward, operands, {})
     for lane, (_, after) in zip(call.lanes, lanes):
         shadows.write(lane, after)
-    tangent = tuple(tangent for tangent, _ in lanes) if call.is_batch else lanes[0][0]
+    return _forward_result(activity, value, lanes, call.is_batch)
+
+
+def _forward_result(activity: Any, value: Any, lanes: Any, is_batch: bool) -> tuple[Any, ...]:
+    tangent = tuple(tangent for tangent, _ in lanes) if is_batch else lanes[0][0]
     return () if activity is Const else (tangent,) if activity is DuplicatedNoNeed else (value, tangent)
 
 
@@ -126,12 +143,9 @@ def autodiff(mode: Mode, f: Any, *arguments: Any, backend: str = "auto") -> Any:
     if arguments and any(arguments[0] is known for known in _ACTIVITIES):
         activity, arguments = arguments[0], arguments[1:]
     call = _Call((f, *arguments), mode is Mode.Forward)
+    _check_activity(mode, activity, call.is_batch)
     if mode is Mode.Forward:
         return _autodiff_forward(call, activity, backend)
-    if activity not in (Active, Const, None):
-        raise ActivityError(
-            "in reverse mode the result is Active or Const", "Use adjoint.autodiff_thunk to seed a Duplicated one."
-        )
     operands = call.function, call.constant, call.active, call.duplicated, activity, call.lanes, call.shared
     try:
         value, lanes = dispatcher_for(_reverse, call.function, backend)(_reverse, operands, {})
@@ -143,8 +157,20 @@ def autodiff(mode: Mode, f: Any, *arguments: Any, backend: str = "auto") -> Any:
 
 
 @implements(autodiff)
-def _nested_autodiff(*args: Any, **kwargs: Any) -> Any:
-    intrinsics.decline()
+def _nested_autodiff(mode: Mode, f: Any, *arguments: Any, backend: str = "auto") -> Any:
+    activity = None
+    if arguments and isinstance(arguments[0], type) and any([arguments[0] is known for known in _ACTIVITIES]):
+        activity, arguments = arguments[0], arguments[1:]
+    call = NestedCall((f, *arguments), mode is Mode.Forward)
+    _check_activity(mode, activity, call.is_batch)
+    if mode is Mode.Forward:
+        value, lanes = _forward(call.function, call.constant, call.duplicated, call.lanes, False)
+        call.write(lanes, True)
+        return _forward_result(activity, value, lanes, call.is_batch)
+    value, lanes = _reverse(call.function, call.constant, call.active, call.duplicated, activity, call.lanes, False)
+    call.write(lanes, False)
+    cotangents = _cotangents(call, lanes)
+    return (cotangents, value) if mode is Mode.ReverseWithPrimal else (cotangents,)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -27,11 +27,7 @@ def _parts(thing: Any) -> dict[Any, Any] | None:
         return {"__self__": thing.__self__}
     if cls is functools.partial:
         return {"args": thing.args, "keywords": thing.keywords}
-    if isinstance(thing, tuple) or cls is list:
-        return dict(enumerate(thing))
-    if cls is types.CellType or structure.is_record_class(cls):
-        return structure.fields(thing)
-    return thing if cls is dict else None
+    return structure.fields(thing) if cls is types.CellType else structure.parts(thing)
 
 
 def _leaves(value: Any, seen: set[int]) -> Iterator[Any]:

@@ -32,6 +32,11 @@ def call_special(receiver: Any, name: str) -> Any:
     raise NotImplementedError
 
 
+def attribute_names(record: Any) -> tuple[str, ...]:
+    """The attributes that a virtual instance holds; none for anything else."""
+    raise NotImplementedError
+
+
 def truncate(items: list[Any], size: int) -> None:
     """Shorten a packed list."""
     raise NotImplementedError

@@ -27,7 +27,7 @@ _makers: dict[str, tuple[Callable[[Any], Any], dict[int, Any]]] = {}
 
 # Modules of the library, each loaded once the user's program has imported the package that it defines.
 _MODULES = {
-    "builtins": ["builtins", "scalars"],
+    "builtins": ["builtins", "iterators", "records", "scalars"],
     "numpy": [
         *("creation", "shapes", "rearranging", "indexing", "elementwise", "reductions", "statistics", "sampled"),
         *("products", "einsum", "linalg", "functional", "opaque", "ordering", "array_objects"),

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import functools
 import io
+import types
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from adjoint.errors import UnsupportedError
 from adjoint.runtime.checks import attempt
@@ -39,6 +42,8 @@ def call(
     else:
         needs_compiling = _is_active(tables, [function, *args], texts)
     if needs_compiling:
+        if isinstance(function, types.BuiltinFunctionType | np.ufunc | type(np.sum)):
+            positional = tuple(map(_plain, positional))
         return compiled_call(modes, tables, catching, function, positional, named)
     for mode, table in zip(modes, tables):
         if not mode.startswith("forward"):
@@ -50,6 +55,16 @@ def call(
             for table in texts if isinstance(stream, io.StringIO | io.BytesIO) else ():
                 table.taint(stream)
     return result
+
+
+def _plain(thing: Any) -> Any:
+    """An array as it comes from a file, in a form that compiled code can read. A copy cannot be written to."""
+    if type(thing) is np.memmap:
+        thing = thing.view(np.ndarray)
+    if type(thing) is np.ndarray and thing.dtype.kind in "iufc" and not (thing.dtype.isnative and thing.flags.aligned):
+        thing = thing.astype(thing.dtype.newbyteorder("="))
+        thing.flags.writeable = False
+    return thing
 
 
 def _is_active(tables: tuple[Shadows, ...], roots: list[Any], texts: list[Shadows]) -> bool:

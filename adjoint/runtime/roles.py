@@ -11,11 +11,11 @@ from typing import Any
 
 from adjoint.runtime.structure import is_record_class
 
-_SINK_PACKAGES = frozenset(["logging", "matplotlib", "pprint", "time"])
+_SINK_PACKAGES = "logging.", "matplotlib.", "numpy.testing.", "pprint.", "time."
 _CONTAINERS = (list, tuple, dict, collections.deque, collections.OrderedDict, collections.defaultdict, set, frozenset)
 _MOVING_METHODS = frozenset(
     "append appendleft clear copy extend get insert items keys pop popitem popleft reverse rotate setdefault update "
-    "values add discard remove __getitem__ __setitem__ __delitem__".split()
+    "move_to_end values add discard remove __getitem__ __setitem__ __delitem__".split()
 )
 _SAMPLES: tuple[Any, ...] = [], (), {}, {}.values(), {}.items(), collections.deque(), collections.OrderedDict().items()
 _ITERATORS: frozenset[type] = frozenset(
@@ -27,7 +27,7 @@ _PLAIN_FACTORIES = (None, int, float, list, dict, set)
 
 def is_sink(function: Any) -> bool:
     module = getattr(function, "__module__", None)
-    reports = isinstance(module, str) and module.partition(".")[0] in _SINK_PACKAGES
+    reports = isinstance(module, str) and f"{module}.".startswith(_SINK_PACKAGES)
     return reports or any(function is sink for sink in (print, warnings.warn, id, breakpoint))
 
 
@@ -47,7 +47,9 @@ def call_moves_references(function: Any, args: tuple[Any, ...]) -> bool:
     if cls is collections.defaultdict and args[0].default_factory not in _PLAIN_FACTORIES:
         return False
     if any(function is container for container in (set, frozenset, collections.deque, collections.OrderedDict)):
-        return cls in _CONTAINERS or cls in _ITERATORS
+        return not args or cls in _CONTAINERS or cls in _ITERATORS
+    if function is collections.defaultdict:
+        return all(type(arg) in _CONTAINERS for arg in args[1:])
     if moves_references(function):
         return function.__name__ not in ("extend", "update") or all(type(arg) in _CONTAINERS for arg in args)
     if function is operator.getitem or function is operator.delitem or function is iter:

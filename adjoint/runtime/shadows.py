@@ -150,46 +150,54 @@ class Shadows:
     def extract(self, thing: Any) -> tuple[Any, list[tuple[Any, type]]]:
         """The structure of a result, and its leaves' shadows and classes, for `read_all` and `assemble`."""
         cells: list[tuple[Any, type]] = []
-        return map_leaves(thing, lambda leaf: cells.append((self.of(leaf), type(leaf))) or _Hole(len(cells) - 1)), cells  # type: ignore[func-returns-value]
+
+        def hole(leaf: Any) -> _Hole:
+            cells.append((self.of(leaf), type(leaf)))
+            return _Hole(len(cells) - 1)
+
+        return map_leaves(thing, hole, self._require_constant), cells
+
+    def _require_constant(self, thing: Any) -> None:
+        if not callable(thing) and any(map(self.is_varied, reachable([thing]))):
+            raise UnsupportedError(
+                f"the result holds active values in a {type(thing).__name__}, which has no place for derivatives",
+                "Return them in tuples, lists, dicts or objects.",
+            )
 
     def pair(self, thing: Any, seed: Any) -> list[tuple[Any, Any]]:
         """The shadow of each leaf of a result, with its part of a seed, for `add_all`."""
-        return [(self.of(leaf), part) for leaf, part in zip_leaves(thing, seed, set())]
+        return [(self.of(leaf), part) for leaf, part in zip_leaves(thing, seed, set(), self._require_constant)]
 
 
 def is_leaf(thing: Any) -> bool:
     return isinstance(thing, _NUMBERS) or isinstance(thing, np.ndarray) and thing.dtype.kind in "fc"
 
 
-def _parts(thing: Any) -> dict[Any, Any] | None:
-    if isinstance(thing, tuple) or type(thing) is list:
-        return dict(enumerate(thing))
-    return thing if type(thing) is dict else structure.fields(thing) if structure.is_record_class(type(thing)) else None
-
-
-def map_leaves(thing: Any, change: Callable[[Any], Any]) -> Any:
-    """A copy of a structure with its leaves changed, and None for what has no derivative."""
+def map_leaves(thing: Any, change: Callable[[Any], Any], other: Callable[[Any], None] = lambda _: None) -> Any:
+    """A copy of a structure with its leaves changed, and None for what has no derivative, which `other` sees."""
     if is_leaf(thing) or isinstance(thing, _Hole):
         return change(thing)
-    parts = _parts(thing)
+    parts = structure.parts(thing)
     if parts is None:
-        return None
-    return structure.build(type(thing), tuple(parts), *(map_leaves(part, change) for part in parts.values()))
+        return other(thing)
+    return structure.build(type(thing), tuple(parts), *(map_leaves(part, change, other) for part in parts.values()))
 
 
-def zip_leaves(thing: Any, other: Any, seen: set[int]) -> Iterator[tuple[Any, Any]]:
+def zip_leaves(thing: Any, other: Any, seen: set[int], opaque: Callable[[Any], None]) -> Iterator[tuple[Any, Any]]:
     if other is None:
         return
     if is_leaf(thing):
         if np.shape(other) != np.shape(thing):
             raise ActivityError(f"a seed has the shape {np.shape(other)}, and its value has {np.shape(thing)}")
         yield thing, other
-    elif (parts := _parts(thing)) and id(thing) not in seen:
-        others = _parts(other)
+    elif (parts := structure.parts(thing)) is None:
+        opaque(thing)
+    elif parts and id(thing) not in seen:
+        others = structure.parts(other)
         if others is None:
             raise ActivityError(f"a {type(other).__name__} cannot be the seed of a {type(thing).__name__}")
         for key, part in parts.items():
-            yield from zip_leaves(part, others.get(key), seen if isinstance(thing, tuple) else seen | {id(thing)})
+            yield from zip_leaves(part, others.get(key), seen | {id(thing)}, opaque)
 
 
 class _Hole(int):
@@ -299,7 +307,11 @@ class Copies:
 
     @staticmethod
     def _held(thing: Any) -> dict[Any, Any]:
-        return dict(_parts(thing) or structure.fields(thing) if type(thing) in structure.CELLS else _parts(thing) or {})
+        return dict(
+            structure.parts(thing) or structure.fields(thing)
+            if type(thing) in structure.CELLS
+            else structure.parts(thing) or {}
+        )
 
     def write_back(self, shared: bool) -> None:
         self.is_written_back = True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import functools
 import types
@@ -42,6 +43,8 @@ class GlobalCell:
 
 DICT_VIEWS = {type(getattr({}, name)()): name for name in ("keys", "values", "items")}
 CELLS = types.CellType, GlobalCell
+# Containers that can be taken apart like a dict or a list, but are never virtual.
+COLLECTIONS = collections.OrderedDict, collections.defaultdict, collections.deque
 
 
 def _is_record_class(cls: type) -> bool:
@@ -79,6 +82,14 @@ def field_names(cls: type) -> tuple[str, ...] | None:
     return tuple(field.name for field in dataclasses.fields(cls)) if dataclasses.is_dataclass(cls) else None
 
 
+def parts(thing: Any) -> dict[Any, Any] | None:
+    """What a container or a record holds, by index, key or name. None for anything else."""
+    cls = type(thing)
+    if isinstance(thing, tuple) or cls is list or cls is collections.deque:
+        return dict(enumerate(thing))
+    return dict(thing) if cls is dict or cls in COLLECTIONS else fields(thing) if is_record_class(cls) else None
+
+
 def set_field(thing: Any, name: str, value: Any) -> None:
     member = getattr(type(thing), name, None)
     if isinstance(member, types.MemberDescriptorType) or type(thing) in CELLS:
@@ -93,8 +104,12 @@ def build(cls: Any, keys: Any, *items: Any) -> Any:
         return tuple.__new__(cls, items)
     if cls is list:
         return list(items)
-    if cls is dict:
-        return dict(zip(keys, items))
+    if cls is dict or cls is collections.OrderedDict:
+        return cls(zip(keys, items))
+    if cls is collections.defaultdict:
+        return cls(None, zip(keys, items))
+    if cls is collections.deque:
+        return cls(items)
     if cls is types.MethodType:
         function, receiver = items
         return getattr(receiver, function.__name__) if hasattr(function, "__objclass__") else cls(function, receiver)
@@ -120,6 +135,9 @@ def refill(target: Any, source: Any) -> None:
     """Give a list, dict, cell or record the contents of another of its class."""
     if isinstance(target, list):
         target[:] = source
+    elif isinstance(target, collections.deque):
+        target.clear()
+        target.extend(source)
     elif isinstance(target, dict):
         target.clear()
         target.update(source)
@@ -129,6 +147,13 @@ def refill(target: Any, source: Any) -> None:
             object.__delattr__(target, name)
         for name, value in contents.items():
             set_field(target, name, value)
+
+
+def with_contents(model: Any, contents: Any) -> Any:
+    """One of the `COLLECTIONS` with these contents, and the default or the greatest length of `model`."""
+    made = model.copy()
+    refill(made, contents)
+    return made
 
 
 def put(column: list[Any], index: int, item: Any) -> None:

@@ -128,6 +128,9 @@ def _method(method: Any, keyed: bool, cx: Context, owner: Abstract, *args: Abstr
             return NONE
         if not (keyed and args) or _is_single(args[0]):
             return calls.call_definition(cx, _ON_PACKED[method], [owner, *args], {})
+    elif method is list.append and owner in cx.entry.origins and not cx.facts.unrolling:
+        # The caller's log has another length at each call, which is worth compiling for only if it is read.
+        cx.escape(owner)  # type: ignore[arg-type]
     elif keyed and args:
         _require_known_place(cx, owner, args[0])
     given = [_key(cx, arg) if keyed and k == 0 else arg for k, arg in enumerate(args)]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.ir.kinds import Role
-from adjoint.library import records
+from adjoint.library import intrinsics as library
 from adjoint.runtime.structure import is_record_class
 from adjoint.specialize import boxing, calls, classes, shapes
 from adjoint.specialize.context import Context, Decline
@@ -31,8 +31,6 @@ from adjoint.specialize.values import (
     is_array,
 )
 
-# Imported for the definitions that it registers.
-_DEFINITIONS = records
 _COMPARISONS = ("__eq__", "__lt__", "__le__", "__gt__", "__ge__")
 
 
@@ -143,3 +141,9 @@ def _vars(cx: Context, value: Abstract) -> Abstract:
     """Writes to the dict must reach the object, so both are real."""
     is_record = (cls := class_of(value)) is not None and is_record_class(cls)
     return boxing.foreign(cx, vars, [value], shapes.Boxed(dict if is_record else None), Role.MOVES)
+
+
+@intrinsic(library.attribute_names)
+def _attribute_names(cx: Context, value: Abstract) -> Abstract:
+    is_record = isinstance(value, Ref) and is_record_class(value.cls)
+    return boxing.lift(cx, cx.content(value).keys if is_record else ())  # type: ignore[arg-type]

@@ -12,11 +12,13 @@ import numpy as np
 
 from adjoint.errors import ActivityError, UnsupportedError
 from adjoint.ir.builder import scalar
+from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Value, placeholder
 from adjoint.ir.types import differentiable
-from adjoint.runtime.structure import CELLS, is_record_class, same
-from adjoint.specialize import boxing, calls, control, iteration, numeric, packing
+from adjoint.runtime.structure import CELLS, COLLECTIONS, is_record_class, same, with_contents
+from adjoint.specialize import boxing, calls, control, iteration, numeric, packing, shapes
 from adjoint.specialize.context import Context, Decline
+from adjoint.specialize.entry import Fixed
 from adjoint.specialize.values import (
     FLOATING,
     NONE,
@@ -28,6 +30,7 @@ from adjoint.specialize.values import (
     Dynamic,
     Lazy,
     Number,
+    Path,
     Ref,
     Struct,
     Typed,
@@ -74,11 +77,21 @@ def _opened(cx: Context, value: Abstract) -> tuple[Struct, Ref | None] | None:
         path, thing = cx.entry.paths[value.value]
         if isinstance(thing, tuple):
             return cx.entry.open(path, thing), None
+        if type(thing) in COLLECTIONS:
+            return _opened_collection(cx, path, thing)
         value = next((ref for ref, origin in cx.entry.origins.items() if origin[1] is thing), value)
     if isinstance(value, Ref) and value.cls not in iteration.ITERATORS:
         return cx.content(value), value
     composite = isinstance(value, Struct) and (issubclass(value.cls, tuple | dict) or value.cls in _CALLABLE_PARTS)
     return (value, None) if composite else None  # type: ignore[return-value]
+
+
+def _opened_collection(cx: Context, path: Path, thing: Any) -> tuple[Struct, Ref]:
+    """A real container, read as the plain one that it is like."""
+    plain, source = dict if isinstance(thing, dict) else list, Ref(cx.site(("collection", path)), type(thing))
+    cx.entry.origins[source] = path, thing
+    content = cx.entry.open(("{}({})", Fixed(plain), path), plain(thing))
+    return Struct(type(thing), content.items, content.keys), source
 
 
 def describe_arguments(cx: Context, inputs: Abstract) -> Tree:
@@ -174,6 +187,13 @@ def build(cx: Context, tree: Tree, made: dict[Tree, Abstract], primal: bool = Fa
         return made[tree]
     if tree.source is None:
         return Struct(tree.cls, tuple(build(cx, item, made, primal) for item in tree.items), tree.keys)
+    if tree.cls in COLLECTIONS:
+        items = Struct(tree.cls, tuple(build(cx, item, made, primal) for item in tree.items), tree.keys)
+        made[tree] = Dynamic(boxing.box(cx, items), tree.cls)
+        if primal:
+            model = Dynamic(cx.entry.boxed(*cx.entry.origins[tree.source]))
+            made[tree] = boxing.foreign(cx, with_contents, [model, made[tree]], shapes.Boxed(tree.cls), Role.MOVES)
+        return made[tree]
     cyclic = any(tree in nodes(item) for item in tree.items if isinstance(item, Node))
     if cyclic:
         made[tree] = empty = boxing.allocate(cx, Struct(tree.cls, (UNBOUND,) * (tree.cls in CELLS), tree.keys and ()))
@@ -211,7 +231,7 @@ def collect(cx: Context, tree: Tree, other: Abstract, what: str, found: dict[Tre
     if opened is None:
         mismatch()
     content = opened[0]
-    if tree.cls is dict or is_record_class(tree.cls):
+    if issubclass(tree.cls, dict) or is_record_class(tree.cls):
         given = dict(zip(content.keys or (), content.items))
         needed = [key for key, item in zip(tree.keys, tree.items) if leaves(item)]
         if content.keys is None or what == "tangent" and any(key not in given for key in needed):

@@ -125,7 +125,7 @@ def _walk(x, n):
         yield from _walk(x * x, n - 2)
 
 
-def _generator_that_calls_itself(x, y):
+def generator_that_calls_itself(x, y):
     return sum(_walk(x * y, int(y) + 1))
 
 

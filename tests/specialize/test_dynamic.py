@@ -1,5 +1,6 @@
 """Derivatives through operations whose types only the run can tell."""
 
+import collections
 import weakref
 
 import numpy as np
@@ -195,3 +196,51 @@ def test_an_argument_grows_in_a_dynamic_call():
     particle = Particle(2.0)
     slope = ad.grad(lambda p: unknown(p).kick(p.x * p.x) or p.v)(particle)
     assert (slope.x, particle.path) == (0.4, [0.4])
+
+
+def test_stop_gradient_of_a_dynamic_value():
+    assert ad.grad(lambda x: x * ad.stop_gradient(unknown(x)))(3.0) == 3.0
+
+
+def test_collections_as_arguments():
+    def drift(table, recent):
+        recent.append(table["rate"] * recent[0] + table["missing"])
+        return recent[0] * recent[1]
+
+    table, recent = collections.defaultdict(float, rate=2.0), collections.deque([3.0, 5.0], maxlen=2)
+    slopes = ad.grad(drift, (0, 1))(table, recent)
+    assert slopes == ({"rate": 15.0}, collections.deque([10.0, 6.0]))
+    assert (table, list(recent)) == ({"rate": 2.0, "missing": 0.0}, [5.0, 6.0])
+    ordered = collections.OrderedDict(a=2.0, b=np.ones(2))
+    assert ad.jvp(lambda p: p["a"] * p["b"].sum(), (ordered,), ({"a": 1.0, "b": np.ones(2)},)) == (4.0, 6.0)
+
+
+def test_collections_as_results():
+    def tally(x):
+        totals = collections.defaultdict(float)
+        totals["square"] += x * x
+        return totals, collections.OrderedDict(cube=collections.deque([x**3]))
+
+    assert ad.vjp(tally, 2.0)[1](({"square": 1.0}, {"cube": [1.0]})) == (16.0,)
+    assert ad.jvp(tally, (2.0,), (1.0,))[1] == ({"square": 4.0}, {"cube": collections.deque([12.0])})
+    with pytest.raises(ad.UnsupportedError, match="set"):
+        ad.jvp(lambda x: {x * x}, (2.0,), (1.0,))
+
+
+def test_constant_arrays_as_they_come_from_files(tmp_path):
+    np.save(tmp_path / "data.npy", [1.0, 2.0])
+    table = np.array([(1.0, 0), (2.0, 0)], [("x", float), ("flag", np.int8)])
+    for data in (np.load(tmp_path / "data.npy", mmap_mode="r"), np.array([1, 2], ">f8"), table["x"]):
+        assert ad.grad(lambda k, data: np.sum(k * data) + np.dot(data, np.full(2, k)))(2.0, data) == 6.0
+
+
+def test_a_growing_log_compiles_once(backend):
+    log = []
+
+    def square(x):
+        log.append(x * x)
+        return x * x
+
+    slope = ad.grad(square, backend=backend)
+    assert [slope(x) for x in (1.0, 2.0, 3.0)] == [2.0, 4.0, 6.0]
+    assert (log, len(slope._dispatch.known)) == ([1.0, 4.0, 9.0], 1)

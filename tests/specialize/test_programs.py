@@ -25,7 +25,7 @@ DYNAMIC = """
     dictionary_changes_size dictionary_order long_real_list dynamic_programming_table ragged_arrays shuffled
     kept_record_is_written_afterwards kept_record_is_written_in_the_next_trip kept_record_is_written_through_the_list
     kept_records_are_linked kept_records_are_printed_and_sorted
-    generators_in_a_dynamic_container attributes_as_a_dictionary
+    generator_that_calls_itself generators_in_a_dynamic_container attributes_as_a_dictionary
 """.split()
 
 

@@ -239,6 +239,9 @@ class Expressions:
                 return f"{_PYTHON_CLASSES[result.type]}({texts[0]})"
             case "cast":
                 return f"{dtype_text(dtype)}({texts[0]}).astype({dtype_text(result.dtype)})"
+            case "stop_gradient" if result.is_scalar and dtype.kind in "fc":
+                # The very same object would lead a dynamic operation back to its shadow.
+                return self.helper(arrays.fresh, texts[0])
             case "stop_gradient" | "real" | "imag":
                 part = texts[0] if name == "stop_gradient" else f"{texts[0]}.{name}"
                 return f"np.array({part})" if result.is_array else part
