@@ -19,6 +19,7 @@ from adjoint.ir.nodes import Constant, Value
 from adjoint.ir.types import Array
 from adjoint.library import iterators, registry, sequences
 from adjoint.runtime.generators import Resumable
+from adjoint.runtime.threads import prange
 from adjoint.specialize import (
     boxing,
     calls,
@@ -40,6 +41,8 @@ from adjoint.specialize.values import Abstract, Const, Ref, Struct, Typed, as_ty
 MOST_UNROLLED = 64
 ITERATORS = frozenset([types.GeneratorType, zip, enumerate, reversed])
 _DONE = Const(object())
+# The keys of a range that `prange` has made.
+_PARALLEL = ("parallel",)
 
 Stop = Callable[[], NoReturn]
 
@@ -170,6 +173,12 @@ def _enumerate(cx: Context, iterable: Abstract, start: Abstract | None = None) -
     if _is_generator(iterable):
         return calls.call_definition(cx, iterators.numbered, parts, {})
     return make_iterator(cx, enumerate, parts)
+
+
+@intrinsic(prange, splits=0)
+def _prange(cx: Context, *bounds: Abstract) -> Abstract:
+    made = calls.invoke(cx, range, *bounds)
+    return Struct(range, made.items, _PARALLEL) if isinstance(made, Struct) else made
 
 
 @intrinsic(reversed)
@@ -320,7 +329,8 @@ def _for_each(cx: Context, iterable: Abstract, body: Callable[[Abstract], None],
         return _drive(cx, iterable, body)
     bounds = _bounds(cx, iterable)
     if bounds and not (unroll and all(isinstance(unrolling.fixed(cx, bound), Constant) for bound in bounds)):
-        return control.loop(cx, bounds, TRUE, lambda index: body(Typed(index, True)))
+        parallel = getattr(iterable, "keys", None) == _PARALLEL
+        return control.loop(cx, bounds, TRUE, lambda index: body(Typed(index, True)), parallel)
     label = object()
 
     def run() -> None:
