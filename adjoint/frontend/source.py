@@ -147,8 +147,15 @@ def definition_of(code: types.CodeType, nodes: list[Any]) -> Any:
     nodes = [node for node in nodes if getattr(node, "name", "<lambda>") == code.co_name]
     if len(nodes) > 1:
         spans = [span for span in code.co_positions() if None not in span and span[2:] != (0, 0)]
-        nodes = [node for node in nodes if spans and all(_holds(node.body, span) for span in spans)]
+        nodes = [node for node in nodes if (all(_holds(node.body, s) for s in spans) if spans else _gives(node, code))]
     return max(nodes, key=lambda node: node.col_offset, default=None)
+
+
+def _gives(node: Any, code: types.CodeType) -> bool:
+    """Whether a lambda compiles to this code. Python 3.12 records no columns for one that returns a constant."""
+    top = _compile(ast.unparse(node if isinstance(node, ast.Lambda) else gast.gast_to_ast(node)), 0)
+    own = [constant for constant in top.co_consts if isinstance(constant, types.CodeType)] if top else []
+    return bool(own) and same_but_for_lines(code, own[-1])
 
 
 def _holds(node: Any, span: tuple[Any, ...]) -> bool:
