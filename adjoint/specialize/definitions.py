@@ -21,6 +21,8 @@ from adjoint.specialize.values import Abstract, Const, Dynamic, Kwargs, Struct, 
 
 # Imported for the intrinsics that they register.
 _INTRINSICS = callbacks, sets, warning_filters
+# With these functions of `numpy.ma`, code makes sure that its arrays are plain.
+_MASK_QUERIES = "isMaskedArray", "is_masked", "getmask", "getmaskarray", "make_mask_none", "filled"
 
 
 def strategies(cx: Context, target: Any, args: Sequence[Abstract], kwargs: Kwargs) -> Iterator[Callable[[], Abstract]]:
@@ -47,6 +49,8 @@ def _prefers_short_code(cx: Context) -> Abstract:
 
 def _has_other_semantics(thing: Any) -> bool:
     """Whether a class or function belongs to a kind of array whose arithmetic is not that of plain arrays."""
+    if getattr(thing, "__name__", None) in _MASK_QUERIES:
+        return False
     module = f"{getattr(thing, '__module__', '')}."
     subclass = isinstance(thing, type) and issubclass(thing, np.ndarray) and thing is not np.ndarray
     return subclass or module.startswith(("pandas.", "xarray.", "numpy.ma.", "numpy.matrixlib."))
