@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 # Held while anything is compiled.
 compiler_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    # A child would wait for ever for a thread that it does not have.
+    os.register_at_fork(
+        before=compiler_lock.acquire, after_in_parent=compiler_lock.release, after_in_child=compiler_lock.release
+    )
 
 # From (function, args, kwargs) to the compiled code's parameters, or to None if a guard fails.
 Fetch = Callable[[Any, tuple[Any, ...], dict[str, Any]], tuple[Any, ...] | None]
