@@ -17,19 +17,23 @@ from adjoint.runtime.shadows import is_leaf
 Path = str
 
 
-def _parts(thing: Any) -> dict[Path, Any]:
-    """By what Python would write after the thing to get each."""
+def parts_of(thing: Any) -> dict[Any, Any] | None:
+    """Like `structure.parts`, and also what a closure, a cell, a bound method or a partial holds."""
     cls = type(thing)
     if cls is types.FunctionType:
-        return {f".__closure__[{k}]": cell for k, cell in enumerate(thing.__closure__ or ())}
+        return dict(enumerate(thing.__closure__ or ()))
     if cls is types.MethodType:
-        return {".__self__": thing.__self__}
+        return {"__self__": thing.__self__}
     if cls is functools.partial:
-        return {".args": thing.args, ".keywords": thing.keywords}
-    if isinstance(thing, tuple) or cls in (list, dict):
-        return {f"[{key!r}]": item for key, item in (thing.items() if cls is dict else enumerate(thing))}
-    is_record = cls is types.CellType or structure.is_record_class(cls)
-    return {f".{name}": item for name, item in structure.fields(thing).items()} if is_record else {}
+        return {"args": thing.args, "keywords": thing.keywords}
+    return structure.fields(thing) if cls is types.CellType else structure.parts(thing)
+
+
+def _parts(thing: Any) -> dict[Path, Any]:
+    """By what Python would write after the thing to get each."""
+    is_container = isinstance(thing, (tuple, list, dict, *structure.COLLECTIONS))
+    step = ".__closure__[{}]" if type(thing) is types.FunctionType else "[{!r}]" if is_container else ".{}"
+    return {step.format(key): item for key, item in (parts_of(thing) or {}).items()}
 
 
 def _rebuilt(thing: Any, items: list[Any]) -> Any:
@@ -43,8 +47,8 @@ def _rebuilt(thing: Any, items: list[Any]) -> Any:
         return None if items[0] is None else cls(thing.__func__, items[0])
     if cls is functools.partial:
         return cls(thing.func, *items[0] or (), **items[1] or {})
-    keys = None if isinstance(thing, tuple | list) else tuple(thing if cls is dict else structure.fields(thing))
-    return structure.build(cls, keys, *items)
+    made = structure.build(cls, tuple(parts_of(thing) or ()), *items)
+    return structure.with_contents(thing, made) if cls in structure.COLLECTIONS else made
 
 
 def leaves_of(thing: Any) -> dict[Path, Any]:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.api.leaves import parts_of
 from adjoint.errors import ActivityError
 from adjoint.runtime import structure
 from adjoint.runtime.arrays import address, overlap, overlaps_itself
@@ -19,21 +20,10 @@ _ADVICE = "adjoint.make_zero builds a shadow that fits."
 _IMMUTABLE = tuple, types.FunctionType, types.MethodType, functools.partial
 
 
-def _parts(thing: Any) -> dict[Any, Any] | None:
-    cls = type(thing)
-    if cls is types.FunctionType:
-        return dict(enumerate(thing.__closure__ or ()))
-    if cls is types.MethodType:
-        return {"__self__": thing.__self__}
-    if cls is functools.partial:
-        return {"args": thing.args, "keywords": thing.keywords}
-    return structure.fields(thing) if cls is types.CellType else structure.parts(thing)
-
-
 def _leaves(value: Any, seen: set[int]) -> Iterator[Any]:
     if is_leaf(value):
         yield value
-    elif (parts := _parts(value)) and id(value) not in seen:
+    elif (parts := parts_of(value)) and id(value) not in seen:
         seen.add(id(value))
         for part in parts.values():
             yield from _leaves(part, seen)
@@ -45,7 +35,7 @@ def _arrays(value: Any) -> list[Any]:
 
 def _holds_numbers(thing: Any) -> bool:
     """Whether an object itself, and not an array in it, is where some derivatives would be written."""
-    parts = (_parts(thing) or {}).values()
+    parts = (parts_of(thing) or {}).values()
     return any(
         _holds_numbers(p) if isinstance(p, tuple) else is_leaf(p) and not isinstance(p, np.ndarray) for p in parts
     )
@@ -58,14 +48,14 @@ def _pairs(value: Any, shadow: Any, seen: dict[int, tuple[Any, Any]]) -> Iterato
     elif id(value) in seen:
         if seen[id(value)][1] is not shadow and any(True for _ in _leaves(value, set())):
             raise ActivityError(f"one {type(value).__name__} occurs twice, with two different shadows", _ADVICE)
-    elif parts := _parts(value):
+    elif parts := parts_of(value):
         if not isinstance(value, _IMMUTABLE):
             seen[id(value)] = value, shadow
         if type(shadow) is not type(value) or isinstance(value, list | tuple) and len(value) != len(shadow):
             if any(True for _ in _leaves(value, set())):
                 raise ActivityError(f"a {type(value).__name__} has a shadow of another type or length", _ADVICE)
             return
-        others = _parts(shadow) or {}
+        others = parts_of(shadow) or {}
         for key, part in parts.items():
             yield from _pairs(part, others.get(key), seen)
 
@@ -118,7 +108,7 @@ def validate(values: tuple[Any, ...], active: dict[int, Any], lanes: Sequence[di
     if len(shared) > 1:
         raise ActivityError("the shadows of overlapping arrays overlap in some lanes of a batch only", _ADVICE)
     for first, second in itertools.combinations(lanes, 2):
-        same = any(first[k] is second[k] and not isinstance(first[k], tuple) and _parts(first[k]) for k in first)
+        same = any(first[k] is second[k] and not isinstance(first[k], tuple) and parts_of(first[k]) for k in first)
         if same or any(overlap(a, b) for a in _arrays(first) for b in _arrays(second)):
             raise ActivityError("two lanes of a batch have the same shadow", _ADVICE)
     return shared.pop()
@@ -175,7 +165,7 @@ def write(shadow: Any, found: Any, seen: set[int] | None = None) -> Any:
     if isinstance(shadow, np.ndarray) and isinstance(found, np.ndarray) and shadow.shape == found.shape:
         shadow[...] = found
         return shadow
-    parts, others = _parts(shadow), _parts(found)
+    parts, others = parts_of(shadow), parts_of(found)
     if parts is None or others is None or type(shadow) is not type(found):
         return found
     seen.update(() if isinstance(shadow, tuple) else (id(shadow),))

@@ -10,18 +10,16 @@ import numpy as np
 from numpy._core import _multiarray_umath
 
 from adjoint.library import intrinsics
+from adjoint.library.elementwise import operand
 from adjoint.library.registry import implements
 
 
 def _define_operator(name: str) -> None:
     function = getattr(operator, f"__{name}__")
 
-    def checked(other: Any) -> Any:
-        return other if intrinsics.is_typed(other) else np.asarray(other)
-
-    implements(getattr(np.ndarray, f"__{name}__"))(lambda self, other, /: function(self, checked(other)))
+    implements(getattr(np.ndarray, f"__{name}__"))(lambda self, other, /: function(self, operand(other)))
     if hasattr(np.ndarray, f"__r{name}__"):
-        implements(getattr(np.ndarray, f"__r{name}__"))(lambda self, other, /: function(checked(other), self))
+        implements(getattr(np.ndarray, f"__r{name}__"))(lambda self, other, /: function(operand(other), self))
 
 
 for _name in "add sub mul truediv floordiv mod pow matmul iadd isub imul itruediv lt le gt ge eq ne".split():

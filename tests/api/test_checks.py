@@ -1,5 +1,6 @@
 """`check_grads` passes right derivatives, however they are scaled, and fails wrong ones, however slightly."""
 
+import collections
 import dataclasses
 import math
 import pickle
@@ -141,3 +142,10 @@ def test_wrong_usage():
         check(len, "text")
     with pytest.raises(ad.ActivityError, match="argnums"):
         check(np.sin, X, argnums=1)
+
+
+def test_the_leaves_of_an_ordered_dict_are_checked():
+    wrong = ad.custom_jvp(lambda args, tangents: (args[0] ** 2, tangents[0]))(lambda x: x**2)
+    ad.check_grads(lambda p: p["x"] ** 2, (collections.OrderedDict(x=3.0),), backend="python")
+    with pytest.raises(ad.GradientMismatch):
+        ad.check_grads(lambda p: wrong(p["x"]), (collections.OrderedDict(x=3.0),), backend="python")

@@ -6,7 +6,7 @@ import runpy
 
 import numpy as np
 import pytest
-from programs import CASES
+from transform.programs import CASES
 
 import adjoint as ad
 

@@ -1,8 +1,8 @@
 """`prange` loops give right derivatives, the same bits on any number of threads, and are split where they may be."""
 
 import numpy as np
-import prange_programs as programs
 import pytest
+from backends.native.parallel import programs
 from numpy.testing import assert_allclose
 
 import adjoint as ad

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from programs import CASES, type_changes_in_loop
+from transform.programs import CASES, type_changes_in_loop
 
 import adjoint as ad
 
