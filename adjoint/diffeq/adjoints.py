@@ -6,6 +6,7 @@ from each output, and differentiates each step at the state that it finds there.
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,12 @@ import numpy as np
 import adjoint as ad
 from adjoint.diffeq.model import Model
 from adjoint.diffeq.steps import taped
+
+# By what share of the state's size the way back may miss the start of an interval without a warning.
+ASTRAY = 0.2
+_UNRELIABLE = (
+    'solving backwards missed the state at t = {:.6g}, so the gradient is unreliable; use adjoint="checkpoint"'
+)
 
 
 def solve(solver: Any, model: Model, y0: Any, ts: Any, adjoint: str) -> Any:
@@ -28,7 +35,7 @@ def solve(solver: Any, model: Model, y0: Any, ts: Any, adjoint: str) -> Any:
         ys, _ = solver.solve(model, y0, ts, ad.checkpointed if adjoint == "checkpoint" else taped)
     else:
         raise ValueError(f"adjoint must be 'direct', 'checkpoint' or 'backsolve', not {adjoint!r}")
-    return ys.reshape((len(ts), *model.shape))
+    return ys if len(model.shape) == 1 else ys.reshape((len(ts), *model.shape))
 
 
 @ad.custom_vjp(lambda value, cotangent: (0.0, cotangent), lambda cotangent, _: (cotangent, None))
@@ -47,6 +54,11 @@ def _forward(model: Model, y0: Any, ts: Any, *, solver: Any, timed: bool) -> Any
     return ys, (solver, timed, model, ts, ys, state)
 
 
+def _warn_if_astray(found: Any, start: Any, end: Any, t: float) -> None:
+    if np.sum(np.abs(found - start)) > ASTRAY * np.sum(np.abs(start) + np.abs(end)):
+        warnings.warn(_UNRELIABLE.format(t), RuntimeWarning, stacklevel=1)
+
+
 def _reverse(saved: Any, d_ys: Any) -> Any:
     solver, timed, model, ts, ys, state = saved
     method = solver.method
@@ -56,6 +68,7 @@ def _reverse(saved: Any, d_ys: Any) -> Any:
         for number, t, h, before in solver.retrace(model, ts, k, state):
             d_model, d_state = _pull_back(lambda m, s: method.step(m, number, t, h, s), model, before, d_model, d_state)
             state = before
+        _warn_if_astray(state[0], ys[k - 1], ys[k], float(ts[k - 1]))
     d_model, d_y0 = _pull_back(lambda m, y: method.start(m, float(ts[0]), y), model, ys[0].copy(), d_model, d_state)
     d_ts = np.zeros(len(ts))
     if timed:

@@ -9,6 +9,8 @@ import numpy as np
 
 import adjoint as ad
 
+_WRONG_SHAPE = "{} must return the shape {}, but at t = {:.6g} it returns {}"
+
 
 class SolverError(ad.AdjointError, RuntimeError):
     """A solve cannot go on: its state is no longer finite, or its steps get nowhere."""
@@ -26,7 +28,8 @@ class Model(NamedTuple):
 
     def call(self, function: Any, t: float, y: Any) -> Any:
         """The result is new memory in the dtype of the state, even if the function fills one buffer each time."""
-        result = np.asarray(function(t, y.reshape(self.shape) if self.shape else y[0], *self.args))
+        state = y.reshape(self.shape) if len(self.shape) > 1 else y if self.shape else y[0]
+        result = np.asarray(function(t, state, *self.args))
         if result.dtype.kind not in ("biufc" if y.dtype.kind == "c" else "biuf"):
             raise TypeError(f"the state has dtype {y.dtype}, and a function returns {result.dtype} for it")
         return result.astype(y.dtype, order="C")
@@ -45,8 +48,8 @@ class Model(NamedTuple):
 
 def _flat(name: str, result: Any, shape: tuple[int, ...], t: float) -> Any:
     if result.shape != shape:
-        raise ValueError(f"{name} must return the shape {shape}, but at t = {t:.6g} it returns {result.shape}")
-    return result.reshape(-1)
+        raise ValueError(_WRONG_SHAPE.format(name, shape, t, result.shape))
+    return result if result.ndim == 1 else result.ravel()
 
 
 def prepare(drift: Any, diffusion: Any, y0: Any, ts: Any, args: Any) -> tuple[Model, Any, Any]:
@@ -63,7 +66,7 @@ def prepare(drift: Any, diffusion: Any, y0: Any, ts: Any, args: Any) -> tuple[Mo
             raise ValueError(f"ts must be finite, but ts[{k}] is {times[k]}")
         if k and (times[k] < times[k - 1] if times[-1] >= times[0] else times[k] > times[k - 1]):
             raise ValueError(f"ts must be sorted, but ts[{k}] = {times[k]:.6g} follows {times[k - 1]:.6g}")
-    flat = y.astype(y.dtype if y.dtype.kind in "fc" else np.float64, order="C").reshape(-1)
+    flat = y.astype(y.dtype if y.dtype.kind in "fc" else np.float64, order="C").ravel()
     require_finite(flat, times[0], "Check y0.")
     return Model(drift, diffusion, tuple(args), y.shape), flat, times
 
@@ -76,6 +79,5 @@ def positive(name: str, value: Any) -> float:
 
 
 def require_finite(y: Any, t: float, advice: str) -> None:
-    # One sum is the quicker test, but it may overflow.
-    if not np.isfinite(np.sum(y)) and not np.all(np.isfinite(y)):
+    if not np.isfinite(y).all():
         raise SolverError(f"the state is NaN or infinite at t = {t:.6g}", advice)

@@ -42,9 +42,12 @@ class Method:
 
 
 class Euler(Method):
+    def change(self, model: Model, t: float, h: float, dw: Any, y: Any, g: Any) -> Any:
+        return h * model.slope(t, y) + self.shock(g, dw)
+
     def advance(self, model: Model, t: float, h: float, dw: Any, state: State) -> State:
         [y] = state
-        return (y + h * model.slope(t, y) + self.shock(model.noise(t, y, self.sources), dw),)
+        return (y + self.change(model, t, h, dw, y, model.noise(t, y, self.sources)),)
 
     def undo(self, model: Model, number: int, t: float, h: float, state: State) -> State:
         """An Itô step takes the diffusion where it starts, which is a shock away from here.
@@ -53,18 +56,16 @@ class Euler(Method):
         for diagonal noise g[i] * dg[i]/dy[i], whatever else g[i] depends on.
         """
         [y], dw = state, self.increments(number, h, state[0])
-        shock = self.shock(model.noise(t, y, self.sources), dw)
-        _, change = ad.jvp(lambda y: model.noise(t, y, self.sources), (y,), (shock,))
-        return (y - (self.advance(model, t, h, dw, state)[0] - y) + self.shock(change, dw),)
+        g = model.noise(t, y, self.sources)
+        _, correction = ad.jvp(lambda y: model.noise(t, y, self.sources), (y,), (self.shock(g, dw),))
+        return (y - self.change(model, t, h, dw, y, g) + self.shock(correction, dw),)
 
 
 class Milstein(Euler):
-    def advance(self, model: Model, t: float, h: float, dw: Any, state: State) -> State:
+    def change(self, model: Model, t: float, h: float, dw: Any, y: Any, g: Any) -> Any:
         """Where g[i] depends on other entries than y[i], their terms have mean zero, so the limit is still right."""
-        [y] = state
-        g = model.noise(t, y, None)
         _, correction = ad.jvp(lambda y: model.noise(t, y, None), (y,), (0.5 * g * (dw * dw - h),))
-        return (y + h * model.slope(t, y) + g * dw + correction,)
+        return h * model.slope(t, y) + g * dw + correction
 
 
 class EulerHeun(Method):

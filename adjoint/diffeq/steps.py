@@ -103,7 +103,7 @@ class Adaptive:
             stages = method.stages(model, t, h, y)
             new = combine(y, method.weights, stages)
             error = self._norm(combine(np.zeros_like(y), method.error, stages), y, new)
-            error = error if np.isfinite(np.sum(new)) else math.nan
+            error = error if np.isfinite(new).all() else math.nan
             if error <= 1:
                 after = end if is_last else t + h
                 yield t, h, y, stages, after, new

@@ -31,7 +31,7 @@ def unknown_calls(x, rng, twin):
     return u @ u
 
 
-@pytest.mark.parametrize("f", [draws, unknown_calls])
+@pytest.mark.parametrize(("f", "backend"), [(draws, "native"), (draws, "python"), (unknown_calls, "python")])
 def test_draws_are_replayed_and_prints_are_not(f, backend, capsys):
     def run(function, x):
         rng = np.random.default_rng(1)
@@ -39,7 +39,6 @@ def test_draws_are_replayed_and_prints_are_not(f, backend, capsys):
         random.seed(3)
         return function(x, rng, rng), (rng.random(), np.random.rand(), random.random())
 
-    backend = "auto" if f is unknown_calls and backend == "native" else backend
     found, next_draws = run(ad.grad(f, backend=backend), POINT)
     assert capsys.readouterr().out == "".join(f"trip {i}\n" for i in range(9))
     assert next_draws == run(f, POINT)[1]

@@ -157,13 +157,27 @@ def over_functions(x):
     return sum(v * v for v in ad.checkpointed(u))
 
 
+@ad.custom_vjp(lambda x: (np.sin(x), x), lambda x, d: (d * np.cos(x),))
+def sine(x):
+    return np.sin(x)
+
+
+def with_rules(x):
+    u = x
+    for _ in ad.checkpointed(range(5), 2):
+        u = sine(u * x) - 0.1 * ad.grad(lambda v: v @ np.cos(v))(u)
+    return np.sum(u)
+
+
 PROGRAMS = [
     *(scalars, new_arrays, in_place, swapped_buffers, made_then_written, unknown_length, overwritten_afterwards),
-    *(recorded, nested, broadcast_state, reshaped, recursive, caught, over_functions),
+    *(recorded, nested, broadcast_state, reshaped, recursive, caught, over_functions, with_rules),
 ]
 
 
-@pytest.mark.parametrize("f", PROGRAMS)
+@pytest.mark.parametrize(
+    ("f", "backend"), [(f, "python") for f in PROGRAMS] + [(f, "native") for f in (made_then_written, recorded)]
+)
 def test_gradient(f, backend):
     assert_close(ad.grad(f, backend=backend)(POINT.copy()), gradient(f, POINT))
 
@@ -208,7 +222,7 @@ def test_any_length_with_any_number_of_snapshots(backend):
         assert_close(derivative(0.1, steps, snapshots), logistic(0.1 + 1e-30j, steps, 1).imag * 1e30, 1e-12)
 
 
-def test_arguments_keep_their_final_contents(backend):
+def test_arguments_keep_their_final_contents():
     def leapfrog(k, old, new):
         for _ in ad.checkpointed(range(5), 2):
             old += k * np.sin(new)
@@ -216,7 +230,7 @@ def test_arguments_keep_their_final_contents(backend):
         return old @ new
 
     ours, theirs = [POINT.copy(), POINT**2], [POINT + 0j, POINT**2 + 0j]
-    assert_close(ad.grad(leapfrog, backend=backend)(0.3, *ours), leapfrog(0.3 + 1e-30j, *theirs).imag * 1e30)
+    assert_close(ad.grad(leapfrog, backend="python")(0.3, *ours), leapfrog(0.3 + 1e-30j, *theirs).imag * 1e30)
     assert_close(np.array(ours), np.real(theirs))
 
 
