@@ -140,9 +140,9 @@ def compile_program(function: Function, groups: Groups, levels: Levels, options:
     return Compiled(jit.link(*image), image)
 
 
-def for_native(function: Function, groups: Groups) -> tuple[Function, Groups]:
-    """A flattened copy of a function, and the same groups of its own values."""
+def for_native(function: Function, groups: Groups) -> tuple[Function, Groups, Callable[..., Any]]:
+    """What the back end takes: a flattened copy of a function, the same groups of its own values, and `apply_rule`."""
     copies: dict[Value, Value] = {}
     copy = clone_program(function, copies)
     flatten(copy)
-    return copy, [[copies[value] for value in group if value in copies] for group in groups]
+    return copy, [[copies[value] for value in group if value in copies] for group in groups], apply_rule

@@ -57,10 +57,11 @@ def kalman_args(scale=1):
 
 
 def runoff(basins, rain, warmth, gauged):
-    """Squared error of a bucket model of snow, soil and groundwater; a basin's row holds its five parameters."""
+    """Squared error of a bucket model of snow, soil and groundwater; a basin's row scales its five parameters."""
     error = 0.0
     for b in range(len(basins)):
-        melting, capacity, shape, fast, slow = basins[b, 0], basins[b, 1], basins[b, 2], basins[b, 3], basins[b, 4]
+        melting, capacity, shape = 3.0 * basins[b, 0], 200.0 * basins[b, 1], 2.0 * basins[b, 2]
+        fast, slow = 0.2 * basins[b, 3], 0.05 * basins[b, 4]
         snow, soil, ground = 0.0, 0.5 * capacity, 1.0
         for day in range(len(rain)):
             water = rain[day]
@@ -88,7 +89,7 @@ def runoff(basins, rain, warmth, gauged):
 def runoff_args(scale=1):
     """Ten years of days in 60 basins."""
     rng, n, days = np.random.default_rng(12), scaled(60, scale), 3650
-    basins = np.array([3.0, 200.0, 2.0, 0.2, 0.05]) * rng.uniform(0.8, 1.2, (n, 5))
+    basins = rng.uniform(0.8, 1.2, (n, 5))
     rain = rng.exponential(6.0, days) * (rng.uniform(size=days) < 0.4)
     warmth = 7.0 + 12.0 * np.sin(2.0 * np.pi * np.arange(days) / 365.0) + 3.0 * rng.normal(size=days)
     return basins, rain, warmth, rng.exponential(2.0, (n, days))

@@ -70,7 +70,7 @@ KINDS = {
     "foreign": Kind(Effect.ANY, "a callable, then its arguments, the last of which are `keywords`; see `Role`"),
     "dynamic": Kind(Effect.ANY, "a shadow table for each of `levels`, then a callable and its arguments, all objects"),
     "raise": Kind(Effect.ANY, "an exception, or a callable that makes one and its arguments; nothing for `Retry`"),
-    "call": Kind(Effect.ANY, "the arguments of `callee`"),
+    "call": Kind(Effect.ANY, "the arguments of `callee`; a `kernel` only reads them, and gives new memory"),
     "derive": Kind(Effect.ANY, "the arguments of `callee`, then what the derivative that `request` describes takes"),
     "checkpoint": Kind(Effect.ANY, "how many snapshots of the loop around it reverse mode keeps; 0 for a default"),
     "read": Kind(Effect.READ, "in a draft sweep only: an array of the primal, whose old contents it gives"),
@@ -173,7 +173,7 @@ def flows(op: Op) -> Iterator[tuple[Value, Value]]:
             yield from ((start, param), (end, param), (param, result))
     elif op.kind == "chunks":
         yield from zip(op.args[len(op.args) - op.attrs["private"] :], op.blocks[0].params[2 + len(op.results) :])
-    elif op.kind in ("call", "derive"):
+    elif op.kind in ("call", "derive") and "kernel" not in op.attrs:
         body = op.attrs["callee"].body
         yield from zip(op.args, body.params)
         yield from zip(body.yields, op.results)

@@ -14,6 +14,8 @@ _FOLDED = frozenset(
     "add subtract multiply divide negative less less_equal greater greater_equal equal not_equal invert bitwise_and "
     "bitwise_or maximum minimum absolute sign isinf isfinite isnan log power floor".split()
 )
+# The operands that a primitive's result takes its lengths from: for the last axis the second, else the first.
+_SHAPED_LIKE = {"matmul": (0, 1), "scaled_matmul": (0, 1), "solve_system": (1, 1), "invert_matrix": (0, 0)}
 
 
 def _fold(op: Op) -> Value | None:
@@ -55,6 +57,10 @@ def _scalar_identity(op: Op) -> Value | None:
             return first if last.value else last
         case "invert" | "negative" if first.op and first.op.name == op.name:
             return first.op.args[0]
+        case "equal" | "not_equal" if first is last and first.type == INT:
+            return Constant(op.name == "equal", BOOL)
+        case "bitwise_and" if first.type == BOOL and isinstance(first, Constant):
+            return last if first.value else first
         case "where" if isinstance(first, Constant):
             return op.args[1 if first.value else 2]
         case "cast" if (
@@ -91,16 +97,37 @@ def simplify_map(op: Op) -> Value | None:
     return None
 
 
+def _origin(source: Op, axis: int) -> tuple[Value, int] | Value | None:
+    """The array and axis from which an axis of a result has its length, or that length itself."""
+    first, ndim = (source.args or source.results)[0], source.results[0].ndim
+    match source.kind:
+        case "alloc" | "reshape" | "broadcast" | "sum_to":
+            return source.args[axis + (source.kind != "alloc")]
+        case "transpose":
+            return first, source.attrs["axes"][axis]
+        case "copy" | "mirror" | "part" | "detach":
+            return first, axis
+        case "map":
+            reaching = list(dict.fromkeys(arg for arg in source.args if arg.ndim >= ndim - axis))
+            return (reaching[0], axis + reaching[0].ndim - ndim) if len(reaching) == 1 else None
+        case "reduce":
+            kept = [k for k in range(first.ndim) if k not in source.attrs["axes"] or source.attrs.get("keepdims")]
+            return integer(1) if kept[axis] in source.attrs["axes"] else (first, kept[axis])
+        case "primitive" if source.name in _SHAPED_LIKE:
+            return source.args[_SHAPED_LIKE[source.name][axis == ndim - 1]], axis
+        case "view":
+            entries = [*source.attrs["index"], *[(False, False, False)] * first.ndim]
+            place = [k for k, entry in enumerate(entries) if entry != "i"][axis]
+            if entries[place] is None:
+                return integer(1)
+            return None if any(entries[place]) else (first, sum(entry is not None for entry in entries[:place]))
+    return None
+
+
 def simplify_dim(op: Op) -> Value | None:
     """Ask the length of an axis of the array that it comes from."""
-    while source := op.args[0].op:
-        axis = op.attrs["axis"]
-        if source.kind in ("alloc", "reshape", "broadcast", "sum_to"):
-            return source.args[axis + (source.kind != "alloc")]
-        shaped = list({identity(arg): arg for arg in source.args if arg.is_array}.values())
-        if source.kind == "transpose":
-            op.attrs["axis"] = source.attrs["axes"][axis]
-        elif source.kind not in ("map", "copy", "mirror", "part", "detach") or len(shaped) != 1:
-            break
-        op.args = shaped
+    while (source := op.args[0].op) and not source.blocks and (origin := _origin(source, op.attrs["axis"])):
+        if isinstance(origin, Value):
+            return origin
+        op.args[0], op.attrs["axis"] = origin
     return None

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
 from typing import Any
 
 from adjoint.ir.builder import Builder
 from adjoint.ir.kinds import writes
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, identity, is_constant
 from adjoint.ir.rewrite import within
-from adjoint.ir.types import BOOL
+from adjoint.ir.types import BOOL, INT
 from adjoint.optimize.algebra import simplify_dim, simplify_map
 
-Known = ChainMap[Any, Value]
+# What is in scope, by the key of its operation; and under a value, an older one that it is known to equal.
+Known = dict[Any, Value]
 
 
-def simplify(function: Function, memory: bool = True) -> None:
-    """Without `memory`, loads and regions stay as they are."""
+def simplify(function: Function, memory: bool = True, branches: bool = False) -> None:
+    """Without `memory` loads stay as they are, and so do regions unless `branches`."""
     for callee in function.reachable():
-        _Simplifier(memory).block(callee.body, ChainMap(), {})
+        _Simplifier(memory, memory or branches).block(callee.body, {}, {})
 
 
 def _changes_memory(op: Op) -> bool:
@@ -28,9 +28,23 @@ def _changes_memory(op: Op) -> bool:
     )
 
 
+def _assume(condition: Value, holds: bool, known: Known) -> None:
+    """Past a check, its condition is a constant, and lengths that it compared are one."""
+    if isinstance(condition, Constant):
+        return
+    known.setdefault(condition, Constant(holds, BOOL))
+    op = condition.op
+    if op and op.name == "invert":
+        _assume(op.args[0], not holds, known)
+    elif op and op.name == ("equal" if holds else "not_equal") and op.args[0].type == INT:
+        older, newer = sorted(op.args, key=lambda value: (not isinstance(value, Constant), value.serial))
+        if not isinstance(newer, Constant):
+            known.setdefault(newer, older)
+
+
 class _Simplifier:
-    def __init__(self, memory: bool) -> None:
-        self.memory = memory
+    def __init__(self, memory: bool, branches: bool) -> None:
+        self.memory, self.branches = memory, branches
         self.replaced: dict[Value, Value] = {}
 
     def resolve(self, value: Value) -> Value:
@@ -44,16 +58,19 @@ class _Simplifier:
             new.name = new.name or old.name
 
     def block(self, block: Block, known: Known, loads: dict[Any, Value]) -> None:
-        pending, block.ops = block.ops[::-1], []
+        pending, block.ops, outer = block.ops[::-1], [], len(known)
         while pending:
             op = pending.pop()
-            op.args = [self.resolve(arg) for arg in op.args]
-            if op.kind == "if" and isinstance(op.args[0], Constant) and self.memory:
+            op.args = [known.get(arg, arg) for arg in map(self.resolve, op.args)]
+            if op.kind == "if" and isinstance(op.args[0], Constant) and self.branches:
                 taken = op.blocks[not op.args[0].value]
                 pending += taken.ops[::-1]
                 self.replaced.update(zip(op.results, taken.yields))
             elif op.blocks:
                 self.region(op, known, loads)
+                for arm, holds in zip(op.blocks, (False, True)) if op.kind == "if" and self.branches else ():
+                    if any(inner.kind == "raise" for inner in arm.ops):
+                        _assume(op.args[0], holds, known)
                 block.ops.append(op)
             elif found := self.value_of(op, known, loads):
                 self.replace(op.result, found)
@@ -68,6 +85,8 @@ class _Simplifier:
                     loads.clear()
                 block.ops.append(op)
         block.yields = [self.resolve(value) for value in block.yields]
+        while len(known) > outer:
+            known.popitem()
 
     def value_of(self, op: Op, known: Known, loads: dict[Any, Value]) -> Value | None:
         if op.kind == "map" and (found := simplify_map(op)) or op.kind == "dim" and (found := simplify_dim(op)):
@@ -120,16 +139,19 @@ class _Simplifier:
                 end = self.resolve(body.yields[k + 1])
                 if end is param or identity(end) == identity(start):
                     self.replaced[param] = self.replaced[op.results[k]] = start
-            self.block(body, known.new_child(), {} if changes else dict(loads))
+            self.block(body, known, {} if changes else dict(loads))
         elif op.kind == "chunks":
-            self.block(op.blocks[0], known.new_child(), {})
+            self.block(op.blocks[0], known, {})
         else:
             for block in op.blocks:
-                self.block(block, known.new_child(), dict(loads))
+                self.block(block, known, dict(loads))
             for result, then, otherwise in zip(op.results, *(block.yields for block in op.blocks)):
                 if identity(then) == identity(otherwise):
                     self.replaced[result] = then
                 elif result.type == BOOL and is_constant(then, True) and is_constant(otherwise, False):
                     self.replaced[result] = op.args[0]
+                elif result.type == BOOL and is_constant(then, False) and is_constant(otherwise, True):
+                    if (negation := op.args[0].op) and negation.name == "invert":
+                        self.replaced[result] = negation.args[0]
         if changes:
             loads.clear()

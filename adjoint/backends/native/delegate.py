@@ -18,10 +18,6 @@ from adjoint.rules.registry import PRIMITIVES
 from adjoint.runtime import arrays, dynamic
 from adjoint.runtime.syntax import make_tuple
 
-# Up to this many multiplications, a matrix product costs less in place than a call of BLAS does.
-SMALL_PRODUCT = 4096
-_PRODUCTS = {"matmul": "multiply", "scaled_matmul": "scale"}
-
 
 def delegate(entry: Function) -> None:
     replaced: dict[Value, Value] = {}
@@ -66,17 +62,8 @@ def _replace(builder: Builder, op: Op, contiguous: Collection[Value]) -> list[Va
             return call(_quietly, Constant(attrs.get("function") or getattr(np, op.name)), *boxed)
         case "primitive":
             options = dict(attrs["options"])
-
-            def by_numpy() -> list[Value]:
-                function, values = Constant(PRIMITIVES[op.name].function), map(Constant, options.values())
-                return call(_quietly, function, *args, *values, keywords=tuple(options))
-
-            if op.name not in _PRODUCTS or op.result.ndim != 2 or op.result.dtype.kind != "f":
-                return by_numpy()
-            work = builder.map("multiply", builder.map("multiply", *builder.shape(args[0])), builder.dim(args[1], 1))
-            return builder.branch(
-                builder.map("less_equal", work, SMALL_PRODUCT), lambda: [_product(builder, op)], by_numpy
-            )
+            function, values = Constant(PRIMITIVES[op.name].function), map(Constant, options.values())
+            return call(_quietly, function, *args, *values, keywords=tuple(options))
         case "reshape" | "viewable" if not (op.kind == "reshape" and is_contiguous(args[0], contiguous)):
             function = Constant(np.reshape if op.kind == "reshape" else arrays.viewable)
             return builder.branch(
@@ -117,15 +104,6 @@ def _check_steps(builder: Builder, op: Op) -> None:
         at += 0 if entry is None else 1 if entry == "i" else sum(entry)
         if isinstance(entry, tuple) and entry[2]:
             builder.require(builder.map("not_equal", op.args[at], 0), ValueError, Constant("slice step cannot be zero"))
-
-
-def _product(builder: Builder, op: Op) -> Value:
-    """A matrix product as the sum of a broadcast one, which fusion turns into three loops."""
-    (a, b), whole = op.args, (False, False, False)
-    rows = builder.emit("view", [a], Array(a.dtype, 3), index=(whole, None))
-    columns = builder.emit("transpose", [b], b.type, axes=(1, 0))
-    terms = builder.map(_PRODUCTS[op.name], rows, columns)
-    return builder.emit("reduce", [terms], op.result.type, name="sum", axes=(2,))
 
 
 def _add_stack(builder: Builder, target: Value, source: Value) -> None:

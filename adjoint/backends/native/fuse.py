@@ -15,7 +15,7 @@ import numpy as np
 
 from adjoint.analysis.aliases import Aliases, is_contiguous
 from adjoint.backends.native.lengths import is_same_shape
-from adjoint.backends.native.nests import Found, Index, Nests, Statement
+from adjoint.backends.native.nests import Found, Index, Nests, Statement, writes_unseen
 from adjoint.ir.builder import integer, scalar
 from adjoint.ir.kinds import Role, writes
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, is_constant
@@ -164,7 +164,7 @@ class _Fuser(Nests):
         if not self.pending:
             return
         inner = list(within(op))
-        unknown = any(o.kind == "call" or o.kind == "foreign" and o.attrs["role"] is Role.MOVES for o in inner)
+        unknown = any(map(writes_unseen, inner))
         changed = {self.aliases.of(target) for o in inner for target in writes(o) if target.is_array}
         if not (unknown or changed):
             return

@@ -134,7 +134,7 @@ class Nests(Lengths):
         written = {self.aliases.of(s.target.array) for s in self._waiting if s.target}
         used = written | {self.aliases.of(source.array) for s in self._waiting for source in s.sources}
         for inner in within(op):
-            if inner.kind in ("call", "loop", "box") or inner.attrs.get("role") is Role.MOVES:
+            if inner.kind in ("loop", "box") or writes_unseen(inner):
                 return False
             harmless = is_removable(inner) and not inner.attrs.get("exact") or effect(inner) is Effect.REGION
             if not harmless and inner.kind != "push" and written & self.visible:
@@ -211,6 +211,11 @@ class Nests(Lengths):
         if is_constant(length, 1):
             return inner(integer(0), *carried)
         return self.count(length, carried, inner, fused=True, independent=len(index) == len(shape) - 1)
+
+
+def writes_unseen(op: Op) -> bool:
+    """Whether an operation may touch arrays that are not among its operands."""
+    return op.kind == "call" and "kernel" not in op.attrs or op.attrs.get("role") is Role.MOVES
 
 
 def _age(value: Value) -> int:

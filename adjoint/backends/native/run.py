@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from adjoint.analysis.aliases import Aliases
@@ -11,6 +11,8 @@ from adjoint.backends.native.assembler import Module
 from adjoint.backends.native.delegate import delegate
 from adjoint.backends.native.emit import emit_module
 from adjoint.backends.native.fuse import fuse
+from adjoint.backends.native.kernels import call_kernels
+from adjoint.backends.native.loops.signs import mark_signs
 from adjoint.backends.native.loops.vectorise import Setting
 from adjoint.backends.native.loops.versioning import version_loops
 from adjoint.backends.native.parallel.plan import plan_threads
@@ -21,6 +23,8 @@ from adjoint.optimize.dead import remove_dead
 from adjoint.optimize.simplify import simplify
 
 Groups = Sequence[Sequence[Value]]
+# Emits what a Python function computes: (builder, function, *operands).
+Rules = Callable[..., Any]
 
 
 def _aliases(function: Function, groups: Groups) -> Aliases:
@@ -38,31 +42,33 @@ def _setting(function: Function, groups: Groups, speculative: bool) -> Setting:
     return Setting(aliases, {*aliases.unboxed, *map(aliases.of, strided)}, jit.vector_bytes(), speculative, exclusive)
 
 
-def _lower(function: Function, groups: Groups, careful: bool = False) -> Module:
+def _lower(function: Function, groups: Groups, apply_rule: Rules, careful: bool = False) -> Module:
     """Unless it must be `careful`, a program may raise `Retry`, to have its careful version run instead."""
     speculative = not careful and is_worthwhile(function, aliases := _aliases(function, groups))
     if speculative:
         speculate(function, aliases)
+    call_kernels(function, apply_rule)
     delegate(function)
     fuse(function, _aliases(function, groups))
-    simplify(function, memory=False)
+    simplify(function, memory=False, branches=True)
     remove_dead(function)
     plan_threads(function, lambda: _aliases(function, groups))
+    mark_signs(function)
     version_loops(function, _setting(function, groups, speculative))
-    simplify(function, memory=False)
+    simplify(function, memory=False, branches=True)
     remove_dead(function)
     return emit_module(function, _aliases(function, groups))
 
 
-def compile_native(function: Function, groups: Groups, careful: bool = False) -> tuple[bytes, dict[str, Any]]:
+def compile_native(function: Function, groups: Groups, apply_rule: Rules, careful: bool = False) -> tuple[bytes, dict[str, Any]]:
     """What `jit.link` takes, for a flattened function, which this changes. Only parameters in `groups` may overlap."""
-    module = _lower(function, groups, careful)
+    module = _lower(function, groups, apply_rule, careful)
     return jit.object_code(module.text()), {f"object.{number}": thing for number, thing in module.objects.values()}
 
 
-def llvm_text(function: Function, groups: Groups) -> str:
-    return str(jit.optimised(_lower(function, groups).text()))
+def llvm_text(function: Function, groups: Groups, apply_rule: Rules) -> str:
+    return str(jit.optimised(_lower(function, groups, apply_rule).text()))
 
 
-def assembly_text(function: Function, groups: Groups) -> str:
-    return str(jit.machine().emit_assembly(jit.optimised(_lower(function, groups).text())))
+def assembly_text(function: Function, groups: Groups, apply_rule: Rules) -> str:
+    return str(jit.machine().emit_assembly(jit.optimised(_lower(function, groups, apply_rule).text())))

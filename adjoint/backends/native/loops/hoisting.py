@@ -32,8 +32,8 @@ def _below(builder: Builder, value: Value, limit: Value) -> Value:
     return builder.map("less", *(builder.map("cast", operand, dtype=np.uint64) for operand in (value, limit)))
 
 
-def from_zero(before: Builder, loop: Op) -> tuple[Op, list[Value]]:
-    """A copy of a counted loop whose index counts its trips, and the tests under which there are some, but few."""
+def from_zero(before: Builder, loop: Op) -> Op:
+    """A copy of a counted loop whose index counts its trips. Its stop may be negative."""
     copy = clone_op(loop, {})
     [body], (start, stop, step) = copy.blocks, copy.args[:3]
     assert isinstance(step, Constant)
@@ -45,8 +45,7 @@ def from_zero(before: Builder, loop: Op) -> tuple[Op, list[Value]]:
     index = inside.map("add", start, inside.map("multiply", trip, step, small=True), small=True)
     substitute(body, {body.params[0]: index})
     body.params[0], body.ops[:0], copy.args[:3] = trip, inside.block.ops, (integer(0), trips, integer(1))
-    few = [] if "fused" in loop.attrs else [_below(before, span, integer(MOST_TRIPS))]
-    return copy, [before.map("less", low, high), *few]
+    return copy
 
 
 def hoist_checks(forms: Forms, body: Block, everywhere: bool) -> list[Value]:
@@ -76,7 +75,20 @@ def hoist_checks(forms: Forms, body: Block, everywhere: bool) -> list[Value]:
             tests.append(_below(before, extreme, before.dim(array, axis)))
         if form.slope.known is None:
             tests.append(_below(before, before.map("add", forms.value(form.slope), STEEPEST), integer(2 * STEEPEST)))
-    return tests
+    return tests + [before.map("less", forms.trips, MOST_TRIPS)] * bool(ranges)
+
+
+def fails_only_by_error(fast: Block, slow: Block) -> bool:
+    """Whether a failed test for the accesses of the first body means that one of the second would raise.
+
+    That leaves out loops of very many trips, which do not mind being run twice.
+    """
+    accesses = [[op for op in body.ops if op.kind in ACCESSES] for body in (fast, slow)]
+    for ours, theirs in zip(*accesses, strict=True):
+        freed = set(ours.attrs.get("inside", ())) - {*theirs.attrs.get("inside", ()), *theirs.attrs.get("positive", ())}
+        if any(not isinstance(indices(theirs)[axis], Constant) for axis in freed):
+            return False
+    return True
 
 
 def _free_axes(forms: Forms, access: Op) -> Iterator[tuple[int, Affine]]:

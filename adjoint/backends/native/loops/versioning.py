@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from adjoint.backends.native.loops import costs
 from adjoint.backends.native.loops.affine import Forms
-from adjoint.backends.native.loops.hoisting import ACCESSES, all_of, from_zero, hoist_checks, is_counted, reserve_tape
+from adjoint.backends.native.loops.hoisting import ACCESSES, all_of, fails_only_by_error, from_zero, hoist_checks, is_counted, reserve_tape
 from adjoint.backends.native.loops.vectorise import Setting, Strips, is_plain, plan_strips
 from adjoint.ir.builder import Builder, integer
-from adjoint.ir.nodes import Block, Constant, Function, Op, Value
+from adjoint.ir.nodes import Block, Constant, Function, Op, Value, placeholder
 
 # Vectors are used where they leave at most this share of the time. Around inner loops they must gain more, since
 # those could have vectors of their own.
@@ -38,11 +38,11 @@ class _Versioner(Builder):
                 self.position = op.position
                 moving = max((self.depths.get(arg, 0) for arg in op.args), default=0)
                 self.depths.update(dict.fromkeys(op.results, moving if op.kind in ("map", "dim") else depth))
-                counted = op.kind == "loop" and is_counted(op) and "parallel" not in op.attrs
+                counted = op.kind == "loop" and is_counted(op) and "short" not in op.attrs
                 if counted and is_plain(op):
                     self.innermost(op)
                     continue
-                if counted and is_plain(op, ("loop", "alloc", "stack")):
+                if counted and "fused" not in op.attrs and is_plain(op, ("loop", "alloc", "stack")):
                     self.outer(op, depth)
                 for inner in op.blocks:
                     self.visit(inner, depth + (op.kind == "loop"))
@@ -54,12 +54,13 @@ class _Versioner(Builder):
     def outer(self, loop: Op, depth: int) -> None:
         """Run strips first, and leave the rest of the trips to the loop."""
         with self.inside(Block()) as asked:
-            copy, tests = from_zero(self, loop)
+            copy = from_zero(self, loop)
+            copy.args[1] = self.map("maximum", copy.args[1], 0)
             strips = plan_strips(self, copy, self.is_descending(loop), self.setting)
         if strips is None or strips.cost > OUTER_GAIN * costs.of(copy.blocks[0]):
             return
         with self.inside(asked):
-            count = self.count_in_strips(copy, strips, tests)
+            count = self.count_in_strips(copy, strips)
             loop.args[4:] = self.run_strips(strips, integer(0), count, loop.args[4:])
             for block in asked.ops[-1].blocks[0].ops:
                 for inner in block.blocks:
@@ -67,19 +68,20 @@ class _Versioner(Builder):
             loop.args[0] = self.map("add", loop.args[0], self.map("multiply", count, loop.args[2]))
         self.block.ops += asked.ops
 
-    def count_in_strips(self, loop: Op, strips: Strips, tests: list[Value]) -> Value:
+    def count_in_strips(self, loop: Op, strips: Strips) -> Value:
         whole = self.map("bitwise_and", loop.args[1], -strips.lanes)
-        return self.map("where", all_of(self, [*tests, *strips.tests]), whole, 0)
+        return self.map("where", all_of(self, strips.tests), whole, 0)
 
     def run_strips(self, strips: Strips, first: Value, stop: Value, carried: list[Value]) -> list[Value]:
         some = self.map("less", first, stop)
         return self.branch(some, lambda: strips.emit(self, first, stop, carried), lambda: carried)
 
     def innermost(self, loop: Op) -> None:
-        fast, tests = from_zero(self, loop)
-        [body] = fast.blocks
+        fast = from_zero(self, loop)
+        [body], trips, types = fast.blocks, fast.args[1], [result.type for result in loop.results]
         forms = Forms(self, body, fast.args[1])
-        tests += hoist_checks(forms, body, everywhere=False)
+        tests = hoist_checks(forms, body, everywhere=False)
+        only_errors = self.setting.speculative and fails_only_by_error(body, loop.blocks[0])
         with self.inside(Block()) as quick:
             reserve_tape(self, fast)
             forms = Forms(Builder(), body, fast.args[1])
@@ -94,9 +96,12 @@ class _Versioner(Builder):
                 quick.yields = list(fast.results)
         results, loop.results = loop.results, []
         careful = Block([], [loop], [loop.add_result(result.like()) for result in results])
-        if "fused" in loop.attrs:
-            careful = Block([], [], loop.args[4:])
-        choice = self.op("if", [all_of(self, tests)], blocks=[quick, careful], likely=True)
+        if only_errors:
+            careful = Block([], [Op("raise", position=loop.position)], [placeholder(r.type) for r in results])
+        with self.inside(Block()) as some:
+            some.yields = self.op("if", [all_of(self, tests)], types, [quick, careful], likely=True).results
+        any_trip = self.map("greater", trips, 0)
+        choice = self.op("if", [any_trip], blocks=[some if tests else quick, Block([], [], loop.args[4:])], likely=True)
         for result in results:
             choice.add_result(result)
 
@@ -111,7 +116,7 @@ class _Versioner(Builder):
     def in_strips(self, loop: Op, strips: Strips, last: bool) -> list[Value]:
         """The trips that fill no strip come after the strips, or before them if those are `last`."""
         trips, carried = loop.args[1], loop.args[4:]
-        count = self.count_in_strips(loop, strips, [])
+        count = self.count_in_strips(loop, strips)
         if last:
             loop.args[1] = self.map("subtract", trips, count)
             self.block.ops.append(loop)
