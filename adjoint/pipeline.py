@@ -14,12 +14,13 @@ from adjoint.cache.programs import Program
 from adjoint.cache.slots import Image, Slot
 from adjoint.diagnostics.nonfinite import check_products
 from adjoint.errors import UnsupportedError
-from adjoint.ir.nodes import Constant, Function, Value
+from adjoint.ir.nodes import Constant, Function, Lengths, Value
 from adjoint.ir.rewrite import clone_program
 from adjoint.ir.verifier import verify
 from adjoint.optimize.dead import remove_dead
 from adjoint.optimize.induction import replace_counters
 from adjoint.optimize.inline import inline_calls
+from adjoint.optimize.lengths import fix_lengths
 from adjoint.optimize.signatures import trim_signatures
 from adjoint.optimize.simplify import simplify
 from adjoint.runtime.residual import Sweep
@@ -41,6 +42,8 @@ class Options(NamedTuple):
     debug_nans: bool = False
     # Whether machine code must not speculate, and so never raises `Retry`.
     careful: bool = False
+    # The short axes of the arguments, for which the code is made.
+    lengths: Lengths = ()
 
 
 class Compiled(NamedTuple):
@@ -121,6 +124,10 @@ def compile_program(function: Function, groups: Groups, levels: Levels, options:
         slot = Slot(Program, jit.host(), astuple(settings), tuple(options), function, groups, levels)
         if image := slot.load():
             return Compiled(jit.link(*image), image)
+    if options.lengths:
+        function.lengths = options.lengths
+        fix_lengths(function)
+        optimize(function)
     differentiate(function, groups, levels)
     if options.debug_nans:
         check_products(function)
@@ -144,5 +151,7 @@ def for_native(function: Function, groups: Groups) -> tuple[Function, Groups, Ca
     """What the back end takes: a flattened copy of a function, the same groups of its own values, and `apply_rule`."""
     copies: dict[Value, Value] = {}
     copy = clone_program(function, copies)
-    flatten(copy)
+    inline_calls(copy)
+    fix_lengths(copy)
+    optimize(copy)
     return copy, [[copies[value] for value in group if value in copies] for group in groups], apply_rule

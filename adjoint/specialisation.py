@@ -16,6 +16,7 @@ from adjoint.diagnostics.nonfinite import debugging
 from adjoint.ir.nodes import Function, Value
 from adjoint.ir.rewrite import clone_program
 from adjoint.ir.types import OBJECT, Stack, differentiable
+from adjoint.optimize.lengths import SHORT, gains_from_lengths
 from adjoint.runtime.arrays import overlap
 from adjoint.runtime.checks import Retry
 from adjoint.runtime.guards import compiler_lock
@@ -54,6 +55,8 @@ class Specialisation:
             )
             pipeline.structure(program.function)
         self.function, entry, self.modes = program.function, program.entry, modes
+        is_fixed = backend != "python" and modes is None and not entry.backend and gains_from_lengths(self.function)
+        self.lengths = entry.fix_lengths(SHORT) if is_fixed else ()
         self.guards = entry.guards()
         self.fetch = self.guards.fetcher()
         params, aliases = self.function.params, Aliases(self.function)
@@ -142,7 +145,8 @@ class Specialisation:
         return self.code(leaves, tables, careful=True).run(*leaves, *tables)
 
     def _options(self, careful: bool = False) -> pipeline.Options:
-        return pipeline.Options(self.backend, self.all_overlap, self.modes is not None, debugging.get(), careful)
+        dynamic = self.modes is not None
+        return pipeline.Options(self.backend, self.all_overlap, dynamic, debugging.get(), careful, self.lengths)
 
     def explain(self, leaves: tuple[Any, ...]) -> Report:
         from adjoint.diagnostics.report import explain

@@ -44,7 +44,7 @@ KINDS = {
     "mirror": Kind(Effect.FRESH, "an array; gives zeros with its shape and, unless it overlaps itself, its strides"),
     "view": Kind(Effect.VIEW, "an array, then the integers that the pattern `index` takes"),
     "transpose": Kind(Effect.VIEW, "an array, whose axes go in the order `axes`"),
-    "reshape": Kind(Effect.VIEW, "an array, then a shape; it copies where NumPy does, which `view` rules out"),
+    "reshape": Kind(Effect.VIEW, "an array, then a shape; it copies as NumPy does, unless a `view` or `dense`"),
     "broadcast": Kind(Effect.VIEW, "an array or a scalar, then a shape"),
     "part": Kind(Effect.VIEW, "a complex array, whose real part it gives, or the imaginary if `imag`"),
     "diagonal": Kind(Effect.VIEW, "an array, whose last two axes become one"),
@@ -70,7 +70,7 @@ KINDS = {
     "foreign": Kind(Effect.ANY, "a callable, then its arguments, the last of which are `keywords`; see `Role`"),
     "dynamic": Kind(Effect.ANY, "a shadow table for each of `levels`, then a callable and its arguments, all objects"),
     "raise": Kind(Effect.ANY, "an exception, or a callable that makes one and its arguments; nothing for `Retry`"),
-    "call": Kind(Effect.ANY, "the arguments of `callee`; a `kernel` only reads them, and gives new memory"),
+    "call": Kind(Effect.ANY, "the arguments of `callee`; a `kernel` keeps none, and changes only those in `writes`"),
     "derive": Kind(Effect.ANY, "the arguments of `callee`, then what the derivative that `request` describes takes"),
     "checkpoint": Kind(Effect.ANY, "how many snapshots of the loop around it reverse mode keeps; 0 for a default"),
     "read": Kind(Effect.READ, "in a draft sweep only: an array of the primal, whose old contents it gives"),
@@ -136,7 +136,7 @@ def effect(op: Op) -> Effect:
 def reads(op: Op) -> list[Value]:
     """The operands whose contents this operation reads."""
     kind = effect(op)
-    if op.kind == "reshape" and not op.attrs.get("view"):
+    if op.kind == "reshape" and not (op.attrs.get("view") or op.attrs.get("dense")):
         return op.args[:1]
     if kind in (Effect.READ, Effect.ANY, Effect.WRITE):
         args = op.args[1:] if op.kind in ("store", "assign") else op.args[:1] if op.kind == "push" else op.args
@@ -148,7 +148,7 @@ def writes(op: Op) -> list[Value]:
     """The operands whose contents this operation changes. Calls and regions count through what is in them."""
     if effect(op) is Effect.WRITE:
         return op.args[:1]
-    if op.kind == "foreign":
+    if op.kind in ("foreign", "call"):
         return [op.args[k] for k in op.attrs.get("writes", ())]
     return op.args if op.kind == "dynamic" else []
 

@@ -12,6 +12,8 @@ import numpy as np
 from adjoint.ir.position import Position
 from adjoint.ir.types import OBJECT, Array, Scalar, Type
 
+Lengths = tuple[tuple[int, tuple[int | None, ...]], ...]
+
 next_serial = itertools.count().__next__
 
 
@@ -150,6 +152,8 @@ class Function:
     doc: str = ""
     # Of an entry function: the positions of the array parameters that are known to be in C order.
     contiguous: frozenset[int] = frozenset()
+    # And the positions of those with lengths that are known, each with its shape; None stands for any length.
+    lengths: Lengths = ()
 
     @property
     def params(self) -> list[Value]:

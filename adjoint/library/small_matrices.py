@@ -1,6 +1,6 @@
 """Linear algebra for matrices so small that a call of BLAS or LAPACK would take longer than the work.
 
-Each function gives its result and whether that is valid. Where it is not, the library is called after all, so large,
+Each function gives whether its result is valid. Where it is not, the library is called after all, so large,
 singular and non-finite matrices get NumPy's own results and errors. Shapes have been checked before.
 """
 
@@ -18,26 +18,25 @@ MOST_TERMS, MOST_ROWS = 16384, 12
 SINGULAR = 1e-10
 
 
-def matmul(a: Any, b: Any) -> tuple[Any, bool]:
-    rows, columns = len(a), b.shape[1]
+def matmul(a: Any, b: Any, out: Any) -> bool:
+    """The result goes to `out`."""
+    rows, columns = out.shape
     if float(rows) * float(columns) * float(len(b)) > MOST_TERMS:
-        return np.empty((0, 0), a.dtype), False
-    result = out = np.empty((rows, columns), a.dtype)
+        return False
     if columns == 1 and intrinsics.strides(a)[1] != 1:
         # The transposed product runs along the memory of `a`.
-        a, b, out = b.T, a.T, out.reshape(1, rows)
+        a, b, out = b.T, a.T, out.T
     for i in range(len(a)):
         for j in range(b.shape[1]):
             total = a.dtype.type(0)
             for k in range(len(b)):
                 total += a[i, k] * b[k, j]
             out[i, j] = total
-    return result, True
+    return True
 
 
-def scaled_matmul(a: Any, b: Any) -> tuple[Any, bool]:
-    out, valid = matmul(a, b)
-    return out, valid and not np.isnan(np.sum(out))
+def scaled_matmul(a: Any, b: Any, out: Any) -> bool:
+    return matmul(a, b, out) and not np.isnan(np.sum(out))
 
 
 def _eliminate(a: Any, b: Any) -> tuple[Any, Any, bool]:

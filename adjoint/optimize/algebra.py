@@ -6,16 +6,15 @@ import math
 
 import numpy as np
 
+from adjoint.analysis.shapes import SHAPED_LIKE
 from adjoint.ir.builder import integer
-from adjoint.ir.nodes import Constant, Op, Value, identity, is_constant
+from adjoint.ir.nodes import Constant, Op, Value, is_constant
 from adjoint.ir.types import BOOL, INT
 
 _FOLDED = frozenset(
     "add subtract multiply divide negative less less_equal greater greater_equal equal not_equal invert bitwise_and "
     "bitwise_or maximum minimum absolute sign isinf isfinite isnan log power floor".split()
 )
-# The operands that a primitive's result takes its lengths from: for the last axis the second, else the first.
-_SHAPED_LIKE = {"matmul": (0, 1), "scaled_matmul": (0, 1), "solve_system": (1, 1), "invert_matrix": (0, 0)}
 
 
 def _fold(op: Op) -> Value | None:
@@ -113,8 +112,8 @@ def _origin(source: Op, axis: int) -> tuple[Value, int] | Value | None:
         case "reduce":
             kept = [k for k in range(first.ndim) if k not in source.attrs["axes"] or source.attrs.get("keepdims")]
             return integer(1) if kept[axis] in source.attrs["axes"] else (first, kept[axis])
-        case "primitive" if source.name in _SHAPED_LIKE:
-            return source.args[_SHAPED_LIKE[source.name][axis == ndim - 1]], axis
+        case "primitive" if source.name in SHAPED_LIKE:
+            return source.args[SHAPED_LIKE[source.name][axis == ndim - 1]], axis
         case "view":
             entries = [*source.attrs["index"], *[(False, False, False)] * first.ndim]
             place = [k for k, entry in enumerate(entries) if entry != "i"][axis]
@@ -122,6 +121,16 @@ def _origin(source: Op, axis: int) -> tuple[Value, int] | Value | None:
                 return integer(1)
             return None if any(entries[place]) else (first, sum(entry is not None for entry in entries[:place]))
     return None
+
+
+def simplify_stride(op: Op) -> Value | None:
+    """The step along an axis of a dense array whose later lengths are constants."""
+    source = op.args[0].op
+    if source is None or source.kind != "alloc" and "dense" not in source.attrs:
+        return None
+    later = source.args[len(source.args) - op.args[0].ndim :][op.attrs["axis"] + 1 :]
+    known = [length.value for length in later if isinstance(length, Constant)]
+    return integer(math.prod(known)) if len(known) == len(later) else None
 
 
 def simplify_dim(op: Op) -> Value | None:

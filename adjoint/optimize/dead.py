@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from adjoint.ir.kinds import FOREVER, is_removable
+from collections import defaultdict
+
+from adjoint.analysis.aliases import root_of
+from adjoint.ir.kinds import FOREVER, Effect, effect, is_removable
 from adjoint.ir.nodes import Block, Function, Op, Value, is_constant
 
 
@@ -14,9 +17,18 @@ def _has_effect(op: Op) -> bool:
     return is_constant(op.args[1], FOREVER) if op.kind == "loop" else not is_removable(op)
 
 
+def _fills(op: Op) -> Value | None:
+    """The allocation that an operation changes, if it does nothing else. It matters only if that is used."""
+    if effect(op) is not Effect.WRITE or op.attrs.get("checked"):
+        return None
+    root = root_of(op.args[0])
+    return root if root.op and root.op.kind in ("alloc", "stack") else None
+
+
 def live_operations(function: Function) -> tuple[set[Op], set[Value]]:
     owners: dict[Op, Op] = {}
     carriers: dict[Value, tuple[Op, int]] = {}
+    fillers: dict[Value, list[Op]] = defaultdict(list)
     ops: set[Op] = set()
     values: set[Value] = set()
     pending: list[Op | Value] = [value for callee in function.reachable() for value in callee.body.yields]
@@ -28,7 +40,9 @@ def live_operations(function: Function) -> tuple[set[Op], set[Value]]:
         # The operands, parameters and results of `chunks` are known by their places, so all of them stay.
         if op.kind == "chunks":
             pending += op.results
-        if _has_effect(op):
+        if (memory := _fills(op)) and memory.op in own:
+            fillers[memory].append(op)
+        elif _has_effect(op):
             pending.append(op)
     while pending:
         item = pending.pop()
@@ -39,6 +53,7 @@ def live_operations(function: Function) -> tuple[set[Op], set[Value]]:
                 pending += [owners[item]] if item in owners else []
         elif item not in values:
             values.add(item)
+            pending += fillers.get(item, ())
             if item in carriers:
                 loop, k = carriers[item]
                 pending += [loop.args[k + 4], loop.blocks[0].yields[k + 1], loop]

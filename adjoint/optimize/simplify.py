@@ -9,10 +9,11 @@ from adjoint.ir.kinds import writes
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, identity, is_constant
 from adjoint.ir.rewrite import within
 from adjoint.ir.types import BOOL, INT
-from adjoint.optimize.algebra import simplify_dim, simplify_map
+from adjoint.optimize.algebra import simplify_dim, simplify_map, simplify_stride
 
 # What is in scope, by the key of its operation; and under a value, an older one that it is known to equal.
 Known = dict[Any, Value]
+_IDENTITIES = {"map": simplify_map, "dim": simplify_dim, "stride": simplify_stride}
 
 
 def simplify(function: Function, memory: bool = True, branches: bool = False) -> None:
@@ -89,7 +90,7 @@ class _Simplifier:
             known.popitem()
 
     def value_of(self, op: Op, known: Known, loads: dict[Any, Value]) -> Value | None:
-        if op.kind == "map" and (found := simplify_map(op)) or op.kind == "dim" and (found := simplify_dim(op)):
+        if op.kind in _IDENTITIES and (found := _IDENTITIES[op.kind](op)):
             return found
         if op.kind == "load" and self.memory:
             table: Any = loads

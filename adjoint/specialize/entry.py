@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.ir.nodes import Value
+from adjoint.ir.nodes import Lengths, Value
 from adjoint.ir.types import DTYPES, INT, OBJECT, Array, Type
 from adjoint.library.registry import alias_of, is_known
 from adjoint.rules.registry import USER_RULES
@@ -156,6 +156,19 @@ class Entry:
         if (implied := _line(_FITS.format(self._text(path)))) in self._lines:
             self._lines.remove(implied)
         return Const(thing)
+
+    def fix_lengths(self, longest: int) -> Lengths:
+        """Specialise on the short axes of the arrays among the parameters."""
+        found = []
+        for k, param in enumerate(self.params):
+            path, array = self.paths[param]
+            if param.ndim and isinstance(array, np.ndarray):
+                shape = tuple(length if 0 < length <= longest else None for length in array.shape)
+                for axis, length in enumerate(shape):
+                    test = f"{{}}.shape[{axis}] == {length}" if length else f"not 0 < {{}}.shape[{axis}] <= {longest}"
+                    self.guard(test, path)
+                found += [(k, shape)] if any(shape) else []
+        return tuple(found)
 
     def require_distinct(self, refs: Iterable[Ref]) -> None:
         """Guard that objects from outside which are different now are different on every call."""

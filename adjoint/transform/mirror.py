@@ -13,6 +13,7 @@ from adjoint.ir.builder import Builder, scalar
 from adjoint.ir.kinds import Effect, Role, effect
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, is_constant, placeholder
 from adjoint.ir.types import BOOL, OBJECT, Array, Stack
+from adjoint.optimize.algebra import simplify_dim
 from adjoint.rules.registry import partials_of, unknown
 from adjoint.runtime.naming import public_name
 from adjoint.runtime.shadows import Shadows
@@ -56,6 +57,8 @@ class Mirror(Builder):
         self.shadows: dict[Value, Value] = {}
         # The shadows of the numbers that `box` and `unbox` handle.
         self.cells: dict[Op, Value] = {}
+        # The arrays that regions pass on without their shadows, each of which starts a shadow of its own.
+        self.apart: set[Value] = set()
         # How many parameters and results each function had before it gained shadows.
         self.arity = {f: (len(f.params), len(f.body.yields)) for f in problem.function.reachable()}
 
@@ -89,7 +92,8 @@ class Mirror(Builder):
             return placeholder(value.type)
         if self.keeps_layout(value):
             return self.emit("mirror", [value], value.type)
-        return self.alloc(self.shape(value), value.dtype, zero=True)
+        shape = [length.op and simplify_dim(length.op) or length for length in self.shape(value)]
+        return self.alloc(shape, value.dtype, zero=True)
 
     def table(self, method: Any, *args: Value, result: Any = None) -> Value:
         objects = [arg if arg.type == OBJECT or arg.type == BOOL else self.emit("box", [arg], OBJECT) for arg in args]
@@ -127,6 +131,7 @@ class Mirror(Builder):
     def visit(self, block: Block) -> None:
         ops, block.ops = block.ops, []
         with self.inside(block):
+            self._start_shadows(block.params)
             for op in ops:
                 self.position = op.position
                 self.refuse_if_opaque(op)
@@ -161,10 +166,10 @@ class Mirror(Builder):
             carried = [self.has_shadow(value) for value in body.yields[:yields]]
         else:
             params = op.blocks[0].params[1:] if op.kind == "loop" else op.results
-            carried = [self.has_shadow(param) for param in params]
+            carried = [self.has_shadow(param) and param not in self.apart for param in params]
             if op.kind == "loop":
                 op.args += [self.shadow(arg) for arg, has in zip(op.args[4:], carried) if has]
-                self._add_params(op.blocks[0], params)
+                self._add_params(op.blocks[0], [param for param, has in zip(params, carried) if has])
         for block in op.blocks:
             self.visit(block)
             yields_ = block.yields[op.kind == "loop" :]
@@ -172,6 +177,12 @@ class Mirror(Builder):
         for result, has in zip(list(op.results), carried):
             if has:
                 self.define(result, op.add_result(result.like("d_")))
+        self._start_shadows(op.results)
+
+    def _start_shadows(self, values: Sequence[Value]) -> None:
+        for value in values:
+            if value in self.apart and self.has_shadow(value):
+                self.define(value, self.zeros(value))
 
     def _cross(self, op: Op) -> None:
         """Enter a shadow in the table, or look it up."""

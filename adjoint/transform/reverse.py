@@ -12,9 +12,10 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from adjoint.analysis.aliases import is_memory
+from adjoint.analysis.immutable import immutable_classes
 from adjoint.errors import ActivityError, UnsupportedError
 from adjoint.ir.builder import TRUE, integer
-from adjoint.ir.kinds import Effect, effect
+from adjoint.ir.kinds import Effect, effect, flows
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, is_constant, placeholder
 from adjoint.ir.rewrite import free_values
 from adjoint.ir.types import INT, OBJECT, Array, Scalar, Stack
@@ -46,22 +47,36 @@ class Draft:
     deferred: set[Value] = field(default_factory=set)
 
 
-def _by_value(problem: Problem) -> set[Value]:
-    """The arrays that are computed or are inputs, then only read whole, in the same block."""
+def _immutable(problem: Problem) -> set[Value]:
+    """The classes of arrays whose cotangents regions can pass on by value, so that no shadow outlives its trip."""
     function, aliases = problem.function, problem.aliases
-    private = [value for value in problem.inputs if value.ndim and aliases.of(value) not in aliases.merged]
+    if problem.mode != "reverse" or problem.nested or problem.shared:
+        return set()
+    taped = {aliases.of(op.args[0]) for op in function.walk() if op.kind in ("push", "pop")}
+    no_axes = {aliases.of(target) for op in function.walk() for _, target in flows(op) if not target.ndim}
+    return immutable_classes(function, aliases) - aliases.boxed - aliases.reshaped - taped - no_axes
+
+
+def _by_value(problem: Problem, apart: set[Value], immutable: set[Value]) -> set[Value]:
+    """The arrays that are computed, passed on or are inputs, then only read whole, in the same block."""
+    function, aliases = problem.function, problem.aliases
+    private = [v for v in problem.inputs if v.ndim and aliases.of(v) not in aliases.merged - immutable]
     homes = dict.fromkeys(private, function.body)
     for block in function.blocks():
+        passed = (*block.params, *(result for op in block.ops for result in op.results))
+        homes.update(dict.fromkeys(apart.intersection(passed), block))
         for op in block.ops:
             if effect(op) is Effect.READ or op.kind == "broadcast" and op.args[0].is_scalar:
                 homes.update(dict.fromkeys((result for result in op.results if result.is_array), block))
     found = set(homes)
     for block in function.blocks():
-        found.difference_update(block.yields)
+        own = [v for v in block.yields if homes.get(v) is block and aliases.of(v) in immutable]
+        found.difference_update(set(block.yields) - set(own if block is not function.body else ()))
         for op in block.ops:
             whole = op.kind in ("map", "reduce", "sum_to", "primitive", "copy", "dim", "foreign")
             for k, arg in enumerate(op.args):
                 read = whole or k == 1 and op.kind in ("assign", "accumulate")
+                read = read or op.kind == "loop" and aliases.of(arg) in immutable
                 if arg in found and (not read or homes[arg] is not block and op.kind != "dim"):
                     found.remove(arg)
     return found
@@ -70,7 +85,10 @@ def _by_value(problem: Problem) -> set[Value]:
 class Reverse(Mirror):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self.by_value = _by_value(problem)
+        self.immutable = _immutable(problem)
+        passed = (target for op in problem.function.walk() for _, target in flows(op))
+        self.apart = {value for value in passed if value.is_array and self.aliases.of(value) in self.immutable}
+        self.by_value = _by_value(problem, self.apart, self.immutable)
         self.reusable = problem.mode == "split"
         self.primal = {block: list(block.ops) for block in problem.function.blocks()}
         self.draft = Draft(Function(problem.function.name + "_reverse"))
@@ -99,7 +117,7 @@ class Reverse(Mirror):
     # The sweep.
 
     def has_cotangent(self, value: Value) -> bool:
-        return value.is_scalar and self.active(value)
+        return (value.is_scalar or value in self.apart) and self.active(value)
 
     def shape_of(self, array: Value) -> list[Value]:
         """An array's shape, asked of it in the primal."""
@@ -157,8 +175,9 @@ class Reverse(Mirror):
         parts = [self.emit("sum_to", [t, *self.shape_of(value)], value.type) if f else t for f, t in terms.items()]
         return functools.reduce(functools.partial(self.map, "add"), parts) if parts else None, None
 
-    def take_scalar(self, value: Value) -> Value:
-        return self.take(value)[0] or zero_of(value)
+    def take_whole(self, value: Value) -> Value:
+        d = self.take(value)[0]
+        return d or (zero_of(value) if value.is_scalar else self.alloc(self.shape_of(value), value.dtype, zero=True))
 
     def _drain(self, shadow: Value) -> Value:
         contents = self.copy(shadow)
@@ -278,7 +297,7 @@ class Reverse(Mirror):
 
     def reverse_pop(self, op: Op) -> None:
         if op.args[0] in self.shadows and op.result.is_scalar:
-            self.op("push", [self.shadows[op.args[0]], self.take_scalar(op.result)])
+            self.op("push", [self.shadows[op.args[0]], self.take_whole(op.result)])
 
     def reverse_stack_copy(self, op: Op) -> None:
         if op.result in self.shadows and isinstance(op.result.type, Stack) and isinstance(op.result.type.item, Scalar):
@@ -310,7 +329,8 @@ class Reverse(Mirror):
 
     def _outer(self, op: Op) -> list[Value]:
         """The active scalars that a region takes from around it."""
-        return [v for v in dict.fromkeys(v for block in op.blocks for v in free_values(block)) if self.has_cotangent(v)]
+        free = dict.fromkeys(value for block in op.blocks for value in free_values(block))
+        return [value for value in free if value.is_scalar and self.active(value)]
 
     def _reverse_region(
         self, primal: Block, block: Block, seeds: list[tuple[Value, Value]], wanted: list[Value]
@@ -320,15 +340,16 @@ class Reverse(Mirror):
         with self.inside(block):
             for value, seed in seeds:
                 self.give(value, seed)
+            self.flush()
             self.reverse_block(primal)
-            found = [self.take_scalar(value) for value in wanted]
+            found = [self.take_whole(value) for value in wanted]
         self.cotangents, self.postponed, self.position = outer
         return found
 
     def reverse_if(self, op: Op) -> None:
         outer = self._outer(op)
-        seeds = [(k, self.take_scalar(result)) for k, result in enumerate(op.results) if self.has_cotangent(result)]
-        before = [(value, self.take_scalar(value)) for value in outer]
+        seeds = [(k, self.take_whole(result)) for k, result in enumerate(op.results) if self.has_cotangent(result)]
+        before = [(value, self.take_whole(value)) for value in outer]
         blocks = [Block(), Block()]
         for primal, block in zip(op.blocks, blocks):
             block.yields = self._reverse_region(
@@ -348,7 +369,7 @@ class Reverse(Mirror):
             trips = self._count_trips(op)
         end = self.map("add", start, self.map("multiply", trips, step)) if trips else stop
         bounds = [self.map("subtract", end, step), self.map("subtract", start, step), self.map("negative", step), TRUE]
-        initial = [self.take_scalar(value) for value in (*(op.results[k] for k in carried), *outer)]
+        initial = [self.take_whole(value) for value in (*(op.results[k] for k in carried), *outer)]
         wanted = [*(body.params[k + 1] for k in carried), *outer]
         block = Block([body.params[0].like(), *(value.like("d_") for value in wanted)])
         seeds = list(zip([*(body.yields[k + 1] for k in carried), *outer], block.params[1:]))
@@ -374,7 +395,7 @@ class Reverse(Mirror):
             self.sweeps[callee] = Function(callee.name + "_reverse", body)
             seeds = [(callee.body.yields[k], seed) for k, seed in zip(yields, body.params)]
             body.yields = self._reverse_region(callee.body, body, seeds, [callee.params[k] for k in params])
-        given = [self.take_scalar(op.results[k]) for k in yields]
+        given = [self.take_whole(op.results[k]) for k in yields]
         reverse = self.op("call", given, [callee.params[k].type for k in params], callee=self.sweeps[callee])
         for k, d in zip(params, reverse.results):
             self.give(op.args[k], d)
@@ -405,7 +426,7 @@ class Reverse(Mirror):
     def cotangent_of(self, value: Value, given: list[Value]) -> Value:
         """An input's cotangent, in memory that neither a later sweep nor any of those already `given` uses."""
         if value.is_scalar:
-            return self.take_scalar(value)
+            return self.take_whole(value)
         d = self.shadows.get(value) or self.take(value)[0]
         if d is None:
             return self.alloc(self.shape_of(value), value.dtype, zero=True)
@@ -418,11 +439,12 @@ def draft_sweep(problem: Problem) -> Draft:
     transform = Reverse(problem)
     transform.run()
     draft, aliases = transform.draft, problem.aliases
+    shared = aliases.merged - transform.immutable
     draft.shadows = {*transform.shadows.values(), *transform.cells.values()}
     draft.shadow_of = transform.shadows
     for value, shadow in transform.shadows.items():
         fresh = isinstance(shadow.type, Array) and shadow.op and shadow.op.kind in ("alloc", "mirror")
-        if fresh and aliases.of(value) not in aliases.merged:
+        if fresh and aliases.of(value) not in shared:
             draft.deferred.add(shadow)
     body = transform.block = draft.sweep.body
     transform.position = None

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.analysis.aliases import Aliases, is_contiguous
+from adjoint.analysis.shapes import Shapes
 from adjoint.backends.native.lengths import is_same_shape
 from adjoint.backends.native.nests import Found, Index, Nests, Statement, writes_unseen
 from adjoint.ir.builder import integer, scalar
@@ -53,7 +54,7 @@ def _empty_like_result(dtype: Any, *operands: Any) -> Any:
 class _Fuser(Nests):
     def __init__(self, entry: Function, aliases: Aliases) -> None:
         unboxed = (op.result for op in entry.walk() if op.kind == "unbox")
-        super().__init__(aliases, {*aliases.boxed, *map(aliases.of, (*entry.params, *unboxed))})
+        super().__init__(Shapes(entry), aliases, {*aliases.boxed, *map(aliases.of, (*entry.params, *unboxed))})
         self.contiguous = {entry.params[k] for k in entry.contiguous}
         # Results that exist as expressions only, and how many uses of each are still to come.
         self.pending: dict[Value, Op] = {}

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from adjoint.analysis.shapes import Shapes
 from adjoint.ir.builder import Builder, integer
 from adjoint.ir.nodes import Block, Constant, Op, Value, identity, is_constant
 
@@ -20,8 +21,9 @@ def mismatch(first: int, second: int) -> ValueError:
 class Lengths(Builder):
     """A builder that remembers the lengths it has asked for, as long as they are in scope."""
 
-    def __init__(self) -> None:
+    def __init__(self, fixed: Shapes) -> None:
         super().__init__()
+        self.fixed = fixed
         self.replaced: dict[Value, Value] = {}
         self.shapes: dict[Value, list[Value]] = {}
         self._known: ChainMap[Any, Value] = ChainMap()
@@ -42,6 +44,8 @@ class Lengths(Builder):
         return value
 
     def dim(self, array: Value, axis: int) -> Value:
+        if (length := self.fixed(array)[axis]) is not None:
+            return integer(length)
         if array in self.shapes:
             return self.shapes[array][axis]
         if (array, axis) not in self._known:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from adjoint.analysis.aliases import Aliases
+from adjoint.analysis.shapes import Shapes
 from adjoint.backends.native.lengths import Lengths, is_same_shape
 from adjoint.ir.builder import Builder, integer
 from adjoint.ir.kinds import Effect, Role, effect, is_removable, reads, writes
@@ -15,8 +17,8 @@ from adjoint.ir.nodes import Constant, Op, Value, is_constant
 from adjoint.ir.rewrite import operands, within
 from adjoint.ir.types import INT
 
-# The most operations in one nest.
-MOST_GATHERED = 120
+# The most operations in one nest, and the most elements for which it is written out instead.
+MOST_GATHERED, MOST_UNROLLED = 120, 9
 Index = Sequence[Value]
 
 
@@ -62,9 +64,9 @@ class Statement:
 class Nests(Lengths):
     """Statements wait here until an operation comes that must follow them."""
 
-    def __init__(self, aliases: Aliases, visible: set[Value]) -> None:
+    def __init__(self, fixed: Shapes, aliases: Aliases, visible: set[Value]) -> None:
         """The caller can see the classes `visible`, so their writes must be done before an error is raised."""
-        super().__init__()
+        super().__init__(fixed)
         self.aliases, self.visible = aliases, visible
         self._shape: list[Value] = []
         self._waiting: list[Statement] = []
@@ -179,7 +181,8 @@ class Nests(Lengths):
             return following
 
         used = [operand for s in statements for operand in (*s.sources, s.target) if operand]
-        totals = self.nest(self._merged(self._shape, used), [s.start for s in sums if s.start], body)
+        shape = self._shape if _is_tiny(self._shape) else self._merged(self._shape, used)
+        totals = self.nest(shape, [s.start for s in sums if s.start], body)
         for s, total in zip(sums, totals):
             assert s.result is not None
             self.replaced[s.result] = self.cast(total, s.result.dtype)
@@ -208,14 +211,21 @@ class Nests(Lengths):
             return body(index, *carried)
         length = shape[len(index)]
         inner = lambda k, *values: self.nest(shape, list(values), body, (*index, k))
-        if is_constant(length, 1):
-            return inner(integer(0), *carried)
+        if isinstance(length, Constant) and (length.value == 1 or _is_tiny(shape)):
+            for k in range(length.value):
+                carried = inner(integer(k), *carried)
+            return carried
         return self.count(length, carried, inner, fused=True, independent=len(index) == len(shape) - 1)
 
 
 def writes_unseen(op: Op) -> bool:
     """Whether an operation may touch arrays that are not among its operands."""
     return op.kind == "call" and "kernel" not in op.attrs or op.attrs.get("role") is Role.MOVES
+
+
+def _is_tiny(shape: Index) -> bool:
+    lengths = [length.value for length in shape if isinstance(length, Constant)]
+    return len(lengths) == len(shape) and math.prod(lengths) <= MOST_UNROLLED
 
 
 def _age(value: Value) -> int:

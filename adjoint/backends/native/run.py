@@ -16,6 +16,7 @@ from adjoint.backends.native.loops.signs import mark_signs
 from adjoint.backends.native.loops.vectorise import Setting
 from adjoint.backends.native.loops.versioning import version_loops
 from adjoint.backends.native.parallel.plan import plan_threads
+from adjoint.backends.native.small_arrays import pass_by_value, place_in_frame, state_lengths
 from adjoint.backends.native.speculation import is_worthwhile, speculate
 from adjoint.ir.nodes import Function, Value
 from adjoint.ir.types import OBJECT
@@ -49,6 +50,8 @@ def _lower(function: Function, groups: Groups, apply_rule: Rules, careful: bool 
         speculate(function, aliases)
     call_kernels(function, apply_rule)
     delegate(function)
+    pass_by_value(function, _aliases(function, groups))
+    state_lengths(function)
     fuse(function, _aliases(function, groups))
     simplify(function, memory=False, branches=True)
     remove_dead(function)
@@ -57,10 +60,13 @@ def _lower(function: Function, groups: Groups, apply_rule: Rules, careful: bool 
     version_loops(function, _setting(function, groups, speculative))
     simplify(function, memory=False, branches=True)
     remove_dead(function)
-    return emit_module(function, _aliases(function, groups))
+    place_in_frame(function, aliases := _aliases(function, groups))
+    return emit_module(function, aliases)
 
 
-def compile_native(function: Function, groups: Groups, apply_rule: Rules, careful: bool = False) -> tuple[bytes, dict[str, Any]]:
+def compile_native(
+    function: Function, groups: Groups, apply_rule: Rules, careful: bool = False
+) -> tuple[bytes, dict[str, Any]]:
     """What `jit.link` takes, for a flattened function, which this changes. Only parameters in `groups` may overlap."""
     module = _lower(function, groups, apply_rule, careful)
     return jit.object_code(module.text()), {f"object.{number}": thing for number, thing in module.objects.values()}

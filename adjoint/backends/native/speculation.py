@@ -87,7 +87,8 @@ def speculate(function: Function, aliases: Aliases) -> None:
     # A sweep may compute a condition again, and then it must get the very same bits.
     loose = suspect - closure(deciding, backward)
     for op in ops:
-        if op.kind in ("map", "increment", "accumulate", "reduce") and aliases.of((op.results or op.args)[0]) in loose:
+        computes = op.kind in ("map", "increment", "accumulate", "reduce", "primitive")
+        if computes and aliases.of((op.results or op.args)[0]) in loose:
             op.attrs["contract"] = True
 
 

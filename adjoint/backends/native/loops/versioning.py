@@ -7,7 +7,15 @@ from __future__ import annotations
 
 from adjoint.backends.native.loops import costs
 from adjoint.backends.native.loops.affine import Forms
-from adjoint.backends.native.loops.hoisting import ACCESSES, all_of, fails_only_by_error, from_zero, hoist_checks, is_counted, reserve_tape
+from adjoint.backends.native.loops.hoisting import (
+    ACCESSES,
+    all_of,
+    fails_only_by_error,
+    from_zero,
+    hoist_checks,
+    is_counted,
+    reserve_tape,
+)
 from adjoint.backends.native.loops.vectorise import Setting, Strips, is_plain, plan_strips
 from adjoint.ir.builder import Builder, integer
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, placeholder

@@ -1,0 +1,132 @@
+"""The lengths that are known at compile time, followed through operations, regions, calls and tapes."""
+
+from __future__ import annotations
+
+import operator
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from adjoint.ir.kinds import flows
+from adjoint.ir.nodes import Constant, Function, Op, Value
+from adjoint.ir.types import INT
+
+# None is a length that is not known. An integer has one entry, for its value.
+Shape = tuple[int | None, ...]
+# The operands that a primitive's result takes its lengths from: for the last axis the second, else the first.
+SHAPED_LIKE = {
+    "matmul": (0, 1),
+    "scaled_matmul": (0, 1),
+    "solve_system": (1, 1),
+    **dict.fromkeys(("invert_matrix", "cofactors", "cholesky_factor"), (0, 0)),
+}
+_ARITHMETIC: dict[str, Callable[[int, int], int]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "maximum": max,
+    "minimum": min,
+    "floor_divide": lambda a, b: a // b if b else 0,
+}
+
+
+def _width(value: Value) -> int:
+    return value.ndim if value.is_array else int(value.type == INT)
+
+
+class Shapes:
+    """What a loop carries is first taken to keep its shape, until a trip shows otherwise."""
+
+    def __init__(self, function: Function) -> None:
+        ops = list(function.walk())
+        self._sources: dict[Value, list[Value]] = defaultdict(list)
+        self._known: dict[Value, Shape] = {}
+        pushed: dict[Value, list[Value]] = defaultdict(list)
+        shared = {arg for op in ops for arg in op.args if op.kind not in ("push", "pop")}
+        shared.update(value for block in function.blocks() for value in block.yields)
+        for op in ops:
+            for source, target in flows(op):
+                self._sources[target].append(source)
+            if op.kind == "push":
+                pushed[op.args[0]].append(op.args[1])
+        for op in ops:
+            if op.kind == "pop" and op.args[0].op and op.args[0].op.kind == "stack" and op.args[0] not in shared:
+                self._sources[op.result] = pushed[op.args[0]]
+        for param in function.params:
+            self._sources.pop(param, None)
+        self._known.update((function.params[k], shape) for k, shape in function.lengths)
+        values = [value for op in ops for value in (*(p for block in op.blocks for p in block.params), *op.results)]
+        values += [param for callee in function.reachable()[1:] for param in callee.params]
+        self._open = {value for value in values if _width(value)}
+        while sum([self._update(value) for value in values if value in self._open]):
+            pass
+
+    def __call__(self, value: Value) -> Shape:
+        return self._get(value) or (None,) * _width(value)
+
+    def size(self, array: Value) -> int | None:
+        total: int | None = 1
+        for length in self(array):
+            total = None if total is None or length is None else total * length
+        return total
+
+    def _get(self, value: Value) -> Shape | None:
+        """None for a value that nothing has reached yet."""
+        if isinstance(value, Constant):
+            return (value.value,) if value.type == INT else None if value.is_array else ()
+        return self._known.get(value) or (None if value in self._open else (None,) * _width(value))
+
+    def _update(self, value: Value) -> bool:
+        old, options = self._known.get(value), [self._get(source) for source in self._sources.get(value, ())]
+        if value not in self._sources:
+            given = [self._get(arg) for arg in value.op.args] if value.op else []
+            if None in given:
+                return False
+            options = [value.op and _derive(value.op, [shape or () for shape in given]) or (None,) * _width(value)]
+        found = [shape for shape in (old, *options) if shape]
+        if not found:
+            return False
+        self._known[value] = tuple(axis[0] if len(set(axis)) == 1 else None for axis in zip(*found))
+        return self._known[value] != old
+
+
+def _derive(op: Op, given: Sequence[Shape]) -> Shape | None:
+    first, integers = given[0] if given else (), tuple(shape[0] for shape in given[op.kind != "alloc" :] if shape)
+    match op.kind:
+        case "dim":
+            return (first[op.attrs["axis"]],)
+        case "alloc" | "reshape" | "broadcast" | "sum_to":
+            return tuple(None if length is None or length < 0 else length for length in integers)
+        case "copy" | "mirror" | "part" | "detach":
+            return first
+        case "transpose":
+            return tuple(first[axis] for axis in op.attrs["axes"])
+        case "view":
+            return _index(op, first, integers)
+        case "reduce" if op.result.is_array:
+            kept = (k for k in range(len(first)) if k not in op.attrs["axes"] or op.attrs.get("keepdims"))
+            return tuple(1 if axis in op.attrs["axes"] else first[axis] for axis in kept)
+        case "primitive" if op.name in SHAPED_LIKE:
+            rest, last = SHAPED_LIKE[op.name]
+            return *given[rest][:-1], given[last][-1]
+        case "map" if op.result.is_array:
+            shapes = [shape for arg, shape in zip(op.args, given) if arg.is_array]
+            axes = ({shape[k] for shape in shapes if -k <= len(shape)} for k in range(-op.result.ndim, 0))
+            return tuple(max(lengths - {None, 1}, default=None if None in lengths else 1) for lengths in axes)  # type: ignore[type-var]
+        case "map" if op.name in _ARITHMETIC and "function" not in op.attrs:
+            (a,), (b,) = given
+            return None if a is None or b is None or max(abs(a), abs(b)) >= 2**31 else (_ARITHMETIC[op.name](a, b),)
+    return None
+
+
+def _index(op: Op, shape: Shape, integers: Shape) -> Shape:
+    lengths, operands, result = iter(shape), iter(integers), list[int | None]()
+    for entry in op.attrs["index"]:
+        length = 1 if entry is None else next(lengths)
+        if entry == "i":
+            next(operands)
+            continue
+        bounds = [(next(operands),) if given else () for given in entry or ()]
+        known = length is not None and (None,) not in bounds and bounds[2:] != [(0,)]
+        part = slice(*(bound[0] if bound else None for bound in bounds or [()]))
+        result.append(len(range(length or 0)[part]) if known else None)
+    return *result, *lengths
