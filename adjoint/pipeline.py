@@ -21,6 +21,7 @@ from adjoint.optimize.dead import remove_dead
 from adjoint.optimize.induction import replace_counters
 from adjoint.optimize.inline import inline_calls
 from adjoint.optimize.lengths import fix_lengths
+from adjoint.optimize.scratch import privatise_scratch
 from adjoint.optimize.signatures import trim_signatures
 from adjoint.optimize.simplify import simplify
 from adjoint.runtime.residual import Sweep
@@ -128,6 +129,8 @@ def compile_program(function: Function, groups: Groups, levels: Levels, options:
         function.lengths = options.lengths
         fix_lengths(function)
         optimize(function)
+    if options.backend != "python" and settings.optimize:
+        privatise_scratch(function)
     differentiate(function, groups, levels)
     if options.debug_nans:
         check_products(function)

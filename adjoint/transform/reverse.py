@@ -54,7 +54,10 @@ def _immutable(problem: Problem) -> set[Value]:
         return set()
     taped = {aliases.of(op.args[0]) for op in function.walk() if op.kind in ("push", "pop")}
     no_axes = {aliases.of(target) for op in function.walk() for _, target in flows(op) if not target.ndim}
-    return immutable_classes(function, aliases) - aliases.boxed - aliases.reshaped - taped - no_axes
+    # A checkpointed loop hands the shadows of its carried arrays from trip to trip itself.
+    loops = (op for op in function.walk() if any(i.kind == "checkpoint" for block in op.blocks for i in block.ops))
+    replayed = {aliases.of(result) for op in loops for result in op.results}
+    return immutable_classes(function, aliases) - aliases.boxed - aliases.reshaped - taped - no_axes - replayed
 
 
 def _by_value(problem: Problem, apart: set[Value], immutable: set[Value]) -> set[Value]:

@@ -11,6 +11,7 @@ from adjoint.backends.native.assembler import Module
 from adjoint.backends.native.delegate import delegate
 from adjoint.backends.native.emit import emit_module
 from adjoint.backends.native.fuse import fuse
+from adjoint.backends.native.joining import join_sweeps, keep_stacks
 from adjoint.backends.native.kernels import call_kernels
 from adjoint.backends.native.loops.signs import mark_signs
 from adjoint.backends.native.loops.vectorise import Setting
@@ -48,6 +49,9 @@ def _lower(function: Function, groups: Groups, apply_rule: Rules, careful: bool 
     speculative = not careful and is_worthwhile(function, aliases := _aliases(function, groups))
     if speculative:
         speculate(function, aliases)
+        join_sweeps(function, aliases)
+        simplify(function)
+        remove_dead(function)
     call_kernels(function, apply_rule)
     delegate(function)
     pass_by_value(function, _aliases(function, groups))
@@ -60,6 +64,7 @@ def _lower(function: Function, groups: Groups, apply_rule: Rules, careful: bool 
     version_loops(function, _setting(function, groups, speculative))
     simplify(function, memory=False, branches=True)
     remove_dead(function)
+    keep_stacks(function.body)
     place_in_frame(function, aliases := _aliases(function, groups))
     return emit_module(function, aliases)
 

@@ -9,7 +9,7 @@ import numpy as np
 from adjoint.backends.native.loops.affine import MOST_TRIPS, STEEPEST, Affine, Forms, Linear, atom
 from adjoint.ir.builder import TRUE, Builder, integer
 from adjoint.ir.kinds import Effect, effect
-from adjoint.ir.nodes import Block, Constant, Op, Value, is_constant
+from adjoint.ir.nodes import Block, Constant, Op, Value
 from adjoint.ir.rewrite import clone_op, definitions, substitute, use_counts
 from adjoint.ir.types import INT, Array, lanes_of
 
@@ -18,13 +18,6 @@ ACCESSES = "load", "store", "increment"
 
 def indices(access: Op) -> list[Value]:
     return access.args[1 : 1 + access.args[0].ndim]
-
-
-def is_counted(loop: Op) -> bool:
-    """Whether the number of trips is known when a loop starts, and its step at compile time."""
-    step = loop.args[2]
-    regular = isinstance(step, Constant) and 0 < abs(step.value) < STEEPEST
-    return regular and is_constant(loop.args[3], True) and is_constant(loop.blocks[0].yields[0], True)
 
 
 def _below(builder: Builder, value: Value, limit: Value) -> Value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection
 
 from adjoint.backends.native.loops.dependence import Unfit
@@ -10,6 +11,7 @@ from adjoint.ir.builder import Builder, scalar
 from adjoint.ir.kinds import Effect, effect
 from adjoint.ir.nodes import Block, Op, Value, placeholder
 from adjoint.ir.rewrite import clone_op, substitute, within
+from adjoint.ir.types import Scalar
 
 
 def is_check(op: Op) -> bool:
@@ -21,15 +23,31 @@ def is_check(op: Op) -> bool:
 
 def predicate(body: Block, varying: Collection[Value], blends: bool) -> None:
     """With `blends`, a trip may write back what it has read from an element that it should leave alone."""
-    predicator = _Predicator(varying, blends)
+    predicator = _Predicator(varying, blends, _mirrored_stacks(body, varying))
     predicator.visit(body)
     substitute(body, predicator.replaced)
 
 
+def _mirrored_stacks(body: Block, varying: Collection[Value]) -> set[Value]:
+    """A trip's own tapes, if they stay in step when both the push and the pop ignore the branches that vary."""
+    paths: dict[Value, list[tuple[object, ...]]] = defaultdict(list)
+
+    def visit(block: Block, path: tuple[object, ...]) -> None:
+        for op in block.ops:
+            if op.kind in ("push", "pop"):
+                paths[op.args[0]].append(path)
+            for inner in op.blocks:
+                visit(inner, (*path, op.kind == "loop" or ("if", op.args[0] in varying)))
+
+    visit(body, ())
+    own = {op.result for op in body.ops if "balanced" in op.attrs and isinstance(op.result.type.item, Scalar)}  # type: ignore[union-attr]
+    return {stack for stack in own if len(paths[stack]) == 2 and len(set(paths[stack])) == 1}
+
+
 class _Predicator(Builder):
-    def __init__(self, varying: Collection[Value], blends: bool) -> None:
+    def __init__(self, varying: Collection[Value], blends: bool, stacks: Collection[Value]) -> None:
         super().__init__()
-        self.varying, self.blends = varying, blends
+        self.varying, self.blends, self.stacks = varying, blends, stacks
         self.replaced: dict[Value, Value] = {}
 
     def visit(self, block: Block) -> None:
@@ -63,6 +81,8 @@ class _Predicator(Builder):
         if op.kind == "if":
             self.flatten(op, mask)
         elif op.kind in ("map", "dim", "stride") or in_range and op.kind == "load":
+            self.block.ops.append(op)
+        elif op.kind in ("push", "pop") and op.args[0] in self.stacks:
             self.block.ops.append(op)
         elif in_range and self.blends:
             array, *index, value = op.args

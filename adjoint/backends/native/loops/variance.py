@@ -1,4 +1,4 @@
-"""Which values of a loop's body differ between trips, and which carried ones only collect terms."""
+"""Which values of a loop's body differ between trips."""
 
 from __future__ import annotations
 
@@ -7,10 +7,8 @@ from collections.abc import Collection, Iterable
 
 from adjoint.analysis.aliases import Aliases, is_memory
 from adjoint.ir.kinds import flows, writes
-from adjoint.ir.nodes import Block, Op, Value
+from adjoint.ir.nodes import Block, Value
 from adjoint.ir.rewrite import free_values
-
-_COMBINES = "add", "maximum", "minimum", "bitwise_or", "bitwise_and"
 
 
 def private_classes(body: Block, aliases: Aliases) -> set[Value]:
@@ -49,43 +47,3 @@ def varying_values(body: Block, aliases: Aliases, private: Collection[Value], mo
         found |= reached
         pending += reached
     return {value for value in values if name(value) in found}
-
-
-def reductions(body: Block) -> dict[Value, str]:
-    """The carried values that are only combined with others by one function, which may then be done in any order."""
-    users: dict[Value, list[Op]] = defaultdict(list)
-    targets: dict[Value, list[Value]] = defaultdict(list)
-    sources: dict[Value, list[Value]] = defaultdict(list)
-    for op in body.walk():
-        for arg in dict.fromkeys([*op.args[:4], op.blocks[0].yields[0]] if op.kind == "loop" else op.args):
-            users[arg].append(op)
-        for source, target in flows(op):
-            targets[source].append(target)
-            sources[target].append(source)
-
-    def combination(param: Value, k: int) -> str | None:
-        partial, names = [param], set()
-        seen = {param}
-        for value in partial:
-            if any(op.kind != "map" or op.attrs.get("exact") or "function" in op.attrs for op in users[value]):
-                return None
-            new = [v for v in dict.fromkeys((*targets[value], *(op.result for op in users[value]))) if v not in seen]
-            seen.update(new)
-            partial += new
-        for value in partial[1:]:
-            if value in sources:
-                if not seen.issuperset(sources[value]):
-                    return None
-                continue
-            assert value.op is not None
-            given = [arg in seen for arg in value.op.args]
-            if value.op.name == "where" and given == [False, True, True]:
-                continue
-            if sum(given) != 1 or value.op.name == "subtract" and not given[0]:
-                return None
-            names.add("add" if value.op.name == "subtract" else value.op.name)
-        passed_on = [place for place, value in enumerate(body.yields) if value in seen]
-        return names.pop() if passed_on == [k] and len(names) == 1 and names <= set(_COMBINES) else None
-
-    candidates = [(k, p) for k, p in enumerate(body.params) if k and p.is_scalar and p.dtype.kind != "c"]
-    return {param: name for k, param in candidates if (name := combination(param, k))}

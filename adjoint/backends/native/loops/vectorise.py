@@ -8,13 +8,14 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from adjoint.analysis.aliases import Aliases, is_memory
+from adjoint.analysis.loops import reductions
 from adjoint.backends.native.loops import costs
 from adjoint.backends.native.loops.affine import Affine, Forms, Linear
 from adjoint.backends.native.loops.dependence import Dependences, Node, Unfit
 from adjoint.backends.native.loops.hoisting import ACCESSES, hoist_checks, indices
 from adjoint.backends.native.loops.lanes import Lanes, combine, shuffle
 from adjoint.backends.native.loops.predication import predicate
-from adjoint.backends.native.loops.variance import private_classes, reductions, varying_values
+from adjoint.backends.native.loops.variance import private_classes, varying_values
 from adjoint.ir.builder import TRUE, Builder, integer, scalar
 from adjoint.ir.kinds import Effect, effect, writes
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, placeholder

@@ -5,6 +5,7 @@ The loop as it was stays for all other cases, so an error still comes on the ver
 
 from __future__ import annotations
 
+from adjoint.analysis.loops import is_counted
 from adjoint.backends.native.loops import costs
 from adjoint.backends.native.loops.affine import Forms
 from adjoint.backends.native.loops.hoisting import (
@@ -13,7 +14,6 @@ from adjoint.backends.native.loops.hoisting import (
     fails_only_by_error,
     from_zero,
     hoist_checks,
-    is_counted,
     reserve_tape,
 )
 from adjoint.backends.native.loops.vectorise import Setting, Strips, is_plain, plan_strips

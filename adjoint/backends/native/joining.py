@@ -1,0 +1,155 @@
+"""Runs each trip of a sweep right after its trip of the primal, if nothing that it needs depends on later trips.
+
+A loop that only adds to its result then needs no tape beyond one trip, and whole trips can run as vectors.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from adjoint.analysis.aliases import Aliases, is_memory
+from adjoint.analysis.loops import is_counted, reductions
+from adjoint.ir.kinds import reads, writes
+from adjoint.ir.nodes import Block, Constant, Function, Op, Value, identity, is_constant, placeholder
+from adjoint.ir.rewrite import definitions, operands, substitute, use_counts, within
+
+
+@dataclass(slots=True)
+class _Touched:
+    """The values that operations define and use, and the classes of memory that they read, add to and overwrite."""
+
+    defined: set[Value] = field(default_factory=set)
+    used: set[Value] = field(default_factory=set)
+    read: set[Value] = field(default_factory=set)
+    added: set[Value] = field(default_factory=set)
+    written: set[Value] = field(default_factory=set)
+
+    def add(self, op: Op, aliases: Aliases) -> _Touched:
+        self.defined.update(op.results)
+        self.used.update(operands(op))
+        for inner in within(op):
+            adds = inner.kind in ("increment", "accumulate")
+            seen = [arg for arg in inner.args[adds:] if is_memory(arg)] if adds or inner.kind == "box" else reads(inner)
+            self.read.update(map(aliases.of, seen))
+            changed = seen if inner.kind == "call" else writes(inner)
+            (self.added if adds else self.written).update(map(aliases.of, changed))
+        return self
+
+    def precedes(self, later: _Touched, ignored: set[Value]) -> bool:
+        clashes = self.written & (later.read | later.added) | later.written & (self.read | self.added | self.written)
+        clashes |= self.added & later.read | self.read & later.added
+        return bool(self.defined & later.used or clashes - ignored)
+
+
+def join_sweeps(function: Function, aliases: Aliases) -> None:
+    """The program must be free to start again, since an error may now come earlier."""
+    for block in list(function.body.nested()):
+        for back in [op for op in block.ops if op.kind == "loop" and is_counted(op) and is_constant(op.args[2], -1)]:
+            earlier = block.ops[: block.ops.index(back)]
+            for forth in (op for op in reversed(earlier) if op.kind == "loop" and _mirrors(op, back)):
+                if _join(function, block, forth, back, aliases):
+                    break
+
+
+def _is_one_less(less: Value, value: Value) -> bool:
+    def split(number: Value) -> tuple[object, int]:
+        op = number.op
+        if op and op.name in ("add", "subtract") and isinstance(op.args[1], Constant):
+            return identity(op.args[0]), op.args[1].value * (1 if op.name == "add" else -1)
+        return (None, number.value) if isinstance(number, Constant) else (number, 0)
+
+    return split(less) == (split(value)[0], split(value)[1] - 1)
+
+
+def _mirrors(forth: Op, back: Op) -> bool:
+    if not (is_counted(forth) and is_constant(forth.args[2], 1)):
+        return False
+    same = forth.attrs.get("parallel") == back.attrs.get("parallel")
+    return same and _is_one_less(back.args[0], forth.args[1]) and _is_one_less(back.args[1], forth.args[0])
+
+
+def _stacks(loop: Op, kind: str) -> Counter[Value]:
+    inner = set(definitions(loop.blocks[0]))
+    return Counter(op.args[0] for op in loop.blocks[0].walk() if op.kind == kind and op.args[0] not in inner)
+
+
+def _join(function: Function, block: Block, forth: Op, back: Op, aliases: Aliases) -> bool:
+    [primal], [sweep] = forth.blocks, back.blocks
+    pushed, popped = _stacks(forth, "push"), _stacks(back, "pop")
+    if pushed != popped or len(reductions(sweep)) < len(back.results):
+        return False
+    counts = use_counts(function.body)
+    if any(stack.op not in block.ops or counts[stack] != 2 * count for stack, count in pushed.items()):
+        return False
+    ours, theirs = _Touched().add(forth, aliases), _Touched().add(back, aliases)
+    # The classes that no trip shares with another: its part of the tape, and what it allocates.
+    shared = {aliases.of(v) for v in (*ours.used, *theirs.used, *forth.results) if is_memory(v) and v not in pushed}
+    own = {*ours.read, *ours.written, *ours.added, *theirs.read, *theirs.written, *theirs.added} - shared
+    if (theirs.written | theirs.added & theirs.read) - own:
+        return False
+    start, stop = block.ops.index(forth), block.ops.index(back)
+    before, after = [], []
+    for op in block.ops[start + 1 : stop]:
+        if ours.precedes(_Touched().add(op, aliases), ignored=set()):
+            ours.add(op, aliases)
+            after.append(op)
+        else:
+            before.append(op)
+    if ours.precedes(theirs, own):
+        return False
+    for inner in (inner for op in before for inner in within(op) if inner.kind == "raise"):
+        inner.args = []
+    stacks = [op for op in block.ops if op.kind == "stack" and op.result in pushed]
+    block.ops[start : stop + 1] = [*before, forth, *after]
+    block.ops = [op for op in block.ops if op not in stacks]
+    for op in stacks:
+        op.attrs["balanced"] = True
+    substitute(sweep, {sweep.params[0]: primal.params[0]})
+    primal.params, primal.yields = primal.params + sweep.params[1:], primal.yields + sweep.yields[1:]
+    primal.ops = [*stacks, *primal.ops, *sweep.ops]
+    forth.args += back.args[4:]
+    for result in back.results:
+        forth.add_result(result)
+    _forward_values(primal, {stack for stack, count in pushed.items() if count == 1})
+    return True
+
+
+def _forward_values(body: Block, stacks: set[Value]) -> None:
+    """What is pushed at most once in a trip need not be pushed at all."""
+    places: dict[Value, list[tuple[Op, Block]]] = defaultdict(list)
+
+    def take_pushes(block: Block) -> dict[Value, Value]:
+        found: dict[Value, Value] = {}
+        for op in block.ops:
+            if op.kind == "push" and op.args[0] in stacks:
+                found[op.args[0]] = op.args[1]
+            if op.kind in ("push", "pop") and op.args[0] in stacks:
+                places[op.args[0]].append((op, block))
+            arms = [take_pushes(arm) for arm in op.blocks] if op.kind == "if" else []
+            for stack, value in (pair for arm in arms for pair in arm.items()):
+                for arm, inner in zip(op.blocks, arms):
+                    arm.yields = [*arm.yields, inner.get(stack) or placeholder(value.type)]
+                found[stack] = op.add_result(value.like())
+        return found
+
+    values, replaced = take_pushes(body), {}
+    for stack, ops in places.items():
+        if len(ops) == 2:
+            replaced[ops[1][0].result] = values[stack]
+            for op, block in ops:
+                block.ops.remove(op)
+    substitute(body, replaced)
+
+
+def keep_stacks(block: Block) -> None:
+    """A stack that each trip leaves empty can serve the next."""
+    ops, block.ops = block.ops, []
+    for op in ops:
+        for inner in op.blocks:
+            keep_stacks(inner)
+        if op.kind == "loop":
+            [body] = op.blocks
+            block.ops += [inner for inner in body.ops if "balanced" in inner.attrs]
+            body.ops = [inner for inner in body.ops if "balanced" not in inner.attrs]
+        block.ops.append(op)
