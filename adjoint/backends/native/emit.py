@@ -186,7 +186,8 @@ class _Emitter(Assembler):
         slots = f"[{self.slot_count} x ptr]"
         self.module.definitions += [
             f"define internal i1 @{self.names[function]}({', '.join(['ptr %run', 'ptr %out', *params])}) "
-            '"prefer-vector-width"="512" {',
+            # The alias classes of a kernel say nothing about those of its callers, so their code must not mix.
+            f'{"noinline " * (not is_entry)}"prefer-vector-width"="512" {{',
             "start:",
             f"  %slots = alloca {slots}",
             "  %fuel = alloca i64",
@@ -309,27 +310,33 @@ class _Emitter(Assembler):
         return self.names[function]
 
     def emit_call(self, op: Op) -> None:
+        """A kernel never recurs, and its errors are those of the line that calls it."""
         calls = self.of_run(CALLS)
+        left = "" if "kernel" in op.attrs else self._descend(calls)
+        self.leave_fuel()
+        types = _flat([result.type for result in op.results])
+        out = self.scratch(f"[{2 * len(types)} x i64]")
+        args = [f"{type} {part}" for arg in op.args for type, part in zip(parts_of(arg.type), self.get(arg))]
+        done = self(f"call i1 @{self.names[op.attrs['callee']]}({', '.join(['ptr %run', f'ptr {out}', *args])})")
+        if left:
+            self.do(f"br i1 {done}, label %{(after := self.fresh('after'))}, label %unwind, !prof !1")
+            self.begin(after)
+            self.do(f"store i64 {left}, {calls}")
+        else:
+            self.require(done)
+        self.take_fuel()
+        self.own_all(op.results, [self(f"load {type}, ptr {self.offset(out, 16 * k)}") for k, type in enumerate(types)])
+
+    def _descend(self, calls: str) -> str:
+        """Count one more call against the limits on recursion, and give how many were left before."""
         left, floor = self(f"load i64, {calls}"), self(f"load i64, {self.of_run(FLOOR)}")
         frame = self("ptrtoint ptr %slots to i64")
         room, some = self(f"icmp ugt i64 {frame}, {floor}"), self(f"icmp sgt i64 {left}, 0")
         with self.unless(self(f"and i1 {room}, {some}")):
             self.require(self.call("i1", "adjoint_deepen", "ptr %run", f"i64 {left}", f"i64 {frame}"))
         self.spend(str(CALL_COST))
-        self.leave_fuel()
         self.do(f"store i64 {self(f'sub i64 {left}, 1')}, {calls}")
-        types = _flat([result.type for result in op.results])
-        out = self.scratch(f"[{2 * len(types)} x i64]")
-        args = [f"{type} {part}" for arg in op.args for type, part in zip(parts_of(arg.type), self.get(arg))]
-        done, after = (
-            self(f"call i1 @{self.names[op.attrs['callee']]}({', '.join(['ptr %run', f'ptr {out}', *args])})"),
-            self.fresh("after"),
-        )
-        self.do(f"br i1 {done}, label %{after}, label %unwind, !prof !1")
-        self.begin(after)
-        self.do(f"store i64 {left}, {calls}")
-        self.take_fuel()
-        self.own_all(op.results, [self(f"load {type}, ptr {self.offset(out, 16 * k)}") for k, type in enumerate(types)])
+        return left
 
     # Scalars and arrays.
 
@@ -370,9 +377,11 @@ class _Emitter(Assembler):
         self.own(op.result, [self(f"ptrtoint ptr {self.get(op.args[0])[1]} to i64")])
 
     def emit_alloc(self, op: Op) -> None:
-        self.own(
-            op.result, memory.allocate(self, list(map(self.one, op.args)), op.result.dtype, "zero" in op.attrs).parts()
-        )
+        shape, zero = list(map(self.one, op.args)), "zero" in op.attrs
+        if "frame" in op.attrs:
+            self.registers[op.result] = memory.in_frame(self, shape, op.attrs["frame"], zero).parts()
+        else:
+            self.own(op.result, memory.allocate(self, shape, op.result.dtype, zero).parts())
 
     def emit_load(self, op: Op) -> None:
         array = op.args[0]

@@ -53,10 +53,20 @@ def allocate(asm: Assembler, shape: list[str], dtype: np.dtype[Any], zero: bool)
     return View(header, data, shape, dense_strides(asm, shape))
 
 
-def _position(asm: Assembler, index: str, length: str, axis: int, checked: bool) -> str:
+def in_frame(asm: Assembler, shape: list[str], size: int, zero: bool) -> View:
+    """An array of `size` bytes that lives as long as this function, and has no owner."""
+    data = asm.scratch(f"[{size} x i8], align 32")
+    # Saying that the old contents are gone keeps them from being carried round a loop.
+    asm.call("void", "llvm.lifetime.start.p0", f"ptr {data}")
+    if zero:
+        asm.call("void", "llvm.memset.p0.i64", f"ptr {data}", "i8 0", f"i64 {size}", "i1 false")
+    return View("null", data, shape, dense_strides(asm, shape))
+
+
+def _position(asm: Assembler, index: str, length: str, axis: int, checked: bool, positive: bool = False) -> str:
     """An index counted from the start. Even one that was checked before may still count from the end."""
     wrapped = index
-    if not index.isdigit():
+    if not (positive or index.isdigit()):
         wrapped = asm.select(asm(f"icmp slt i64 {index}, 0"), "i64", asm(f"add i64 {index}, {length}"), index)
     if checked:
         asm.require(asm(f"icmp ult i64 {wrapped}, {length}"), "index", f"i64 {index}", f"i64 {axis}", f"i64 {length}")
@@ -73,7 +83,8 @@ def address(asm: Assembler, op: Op, array: View, indices: list[str]) -> str:
     data, inside = array.data, op.attrs.get("inside", ())
     strides = ["1" if axis == op.attrs.get("unit") else stride for axis, stride in enumerate(array.strides)]
     for axis, (index, length, stride) in enumerate(zip(indices, array.shape, strides)):
-        index = index if axis in inside else _position(asm, index, length, axis, "checked" in op.attrs)
+        if axis not in inside:
+            index = _position(asm, index, length, axis, "checked" in op.attrs, axis in op.attrs.get("positive", ()))
         data = _advance(asm, data, index, stride, op.args[0].dtype)
     return data
 
