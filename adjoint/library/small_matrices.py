@@ -77,7 +77,7 @@ def _eliminate(a: Any, b: Any) -> tuple[Any, Any, bool]:
                 rest -= u[i, k] * x[k, j]
             x[i, j] = rest / u[i, i]
     # Between these sizes the product of the pivots cannot have overflowed or underflowed on the way.
-    return x, volume, 1e-15 < size < 1e20
+    return x, volume, bool(1e-15 < size < 1e20)
 
 
 def _identity(a: Any) -> Any:

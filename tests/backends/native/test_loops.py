@@ -1,0 +1,99 @@
+"""Vector loops, joined sweeps and speculation give what plain Python gives."""
+
+import math
+
+import numpy as np
+import pytest
+from backends.native import loop_programs
+from numpy.testing import assert_allclose, assert_array_equal
+
+import adjoint as ad
+from adjoint import pipeline
+from adjoint.backends.native import jit, run
+
+
+def check(program, derivative, x, a):
+    rng = np.random.default_rng(1)
+    d_x, d_a = rng.normal(size=x.shape), rng.normal(size=a.shape)
+    exact = program(x + 1e-30j * d_x, a + 1e-30j * d_a)
+    value, gradient = derivative(x, a)
+    assert_allclose(value, exact.real, rtol=1e-11, atol=1e-13)
+    assert_allclose(np.sum(gradient[0] * d_x) + np.sum(gradient[1] * d_a), exact.imag * 1e30, rtol=1e-9, atol=1e-12)
+
+
+@pytest.mark.parametrize("program", loop_programs.PROGRAMS)
+def test_gradient_for_lengths_around_the_width_of_a_vector(program, backend):
+    derivative, rng = ad.value_and_grad(program, (0, 1), backend=backend), np.random.default_rng(0)
+    for rows, columns in (7, 8), (8, 13), (9, 7), (19, 18), (34, 11):
+        check(program, derivative, rng.uniform(-1, 1, rows), rng.uniform(-1, 1, (rows, columns)))
+
+
+@pytest.mark.parametrize("program", [loop_programs.stencil, loop_programs.relaxation, loop_programs.scratch])
+def test_strided_arguments_and_wider_vectors(program, monkeypatch):
+    monkeypatch.setattr(jit, "vector_bytes", lambda: 64)
+    rng = np.random.default_rng(0)
+    x, a = rng.uniform(-1, 1, 42)[::-2], rng.uniform(-1, 1, (17, 21)).T
+    check(program, ad.value_and_grad(program, (0, 1), backend="native"), x, a)
+
+
+@pytest.mark.parametrize("program", [loop_programs.stencil, loop_programs.carried_values, loop_programs.paths])
+def test_loops_do_run_on_vectors(program):
+    entry = ad.grad(program, (0, 1)).program(np.ones(9), np.ones((9, 9)))
+    assert "fmul <4 x double>" in run.llvm_text(*pipeline.for_native(*entry)).replace("<8 x", "<4 x")
+
+
+def test_the_first_error_is_raised_whichever_lane_meets_it():
+    derivative, x = ad.grad(loop_programs.checked, backend="native"), np.ones(16)
+    assert_allclose(derivative(x), np.full(16, 1.5 * math.e))
+    x[5], x[6] = 1000.0, -1.0
+    with pytest.raises(OverflowError, match="math range error"):
+        derivative(x)
+
+
+def test_an_index_out_of_range_is_reported_as_such():
+    def f(x, n):
+        total = 0.0
+        for i in range(n):
+            total += x[i] * x[i]
+        return total
+
+    with pytest.raises(IndexError, match="index 20 is out of bounds"):
+        ad.grad(f, backend="native")(np.ones(20), 24)
+
+
+def test_strong_zeros_hold_when_plain_products_meet_them(backend):
+    def f(x, weights):
+        return np.sum(weights * np.sqrt(x))
+
+    x, weights = np.arange(12.0) ** 2, np.arange(12.0)
+    assert_array_equal(ad.grad(f, backend=backend)(x, weights), [0.0, *[0.5] * 11])
+
+
+def test_a_spurious_nan_decides_no_branch(backend):
+    def f(x, weights):
+        slope = ad.grad(lambda y: np.sum(weights * np.sqrt(y)))(x)
+        return 1.0 if slope[0] == 0.0 else 2.0
+
+    assert ad.differentiable(f, backend=backend)(np.arange(12.0), np.arange(12.0)) == 1.0
+
+
+def test_effects_are_not_repeated_for_the_sake_of_a_strong_zero(backend):
+    def f(x, weights, calls):
+        calls[0] += 1
+        return np.sum(weights * np.sqrt(x))
+
+    calls = np.zeros(1, int)
+    assert ad.grad(f, backend=backend)(np.arange(12.0), np.arange(12.0), calls)[0] == 0.0
+    assert calls[0] == 1
+
+
+def test_short_axes_are_compiled_for_again():
+    def f(y, steps):
+        for _ in range(steps):
+            y = y * y[::-1]
+        return np.sum(y)
+
+    derivative = ad.grad(f, backend="native")
+    for size in 2, 3, 9, 2, 12:
+        y = np.arange(1.0, size + 1)
+        assert_array_equal(derivative(y, 1), 2 * y[::-1])
