@@ -24,7 +24,8 @@ BACKENDS = "auto", "python", "native"
 # How many specialisations of one function are kept.
 MOST_KEPT = 64
 
-Args, Kwargs = tuple[Any, ...], dict[str, Any]
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
 
 
 class Dispatcher:

@@ -98,9 +98,9 @@ def _exported_as(thing: Any) -> tuple[str, str] | None:
     if cls is types.FunctionType and _package(thing.__globals__.get("__name__")) not in _PACKAGES:
         # It may have been given the name and the place of one of theirs.
         return None
-    path = (
-        ("numpy", thing.__name__) if cls is np.ufunc and vars(np).get(thing.__name__) is thing else import_path(thing)
-    )
+    if cls is np.ufunc and vars(np).get(ufunc := thing.__name__) is thing:
+        return "numpy", ufunc
+    path = import_path(thing)
     return path if path and _package(path[0]) in _PACKAGES else None
 
 

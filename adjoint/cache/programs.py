@@ -6,7 +6,6 @@ be written down in full raises `Uncacheable`.
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import types
 from typing import Any
@@ -23,17 +22,16 @@ from adjoint.ir.types import Array, Object, Scalar, Stack
 from adjoint.rules.registry import USER_RULES
 from adjoint.runtime.naming import public_name
 
-_RECORDS = Function, Block, Op, Position, Request, Rule, Scalar, Array, Stack, Object
+_RECORDS = Function, Block, Op, Position, Request, Rule
+_TYPES = Scalar, Array, Stack, Object
+_spelt = functools.cache(repr)
+# The place of a value in the program gives its `op`, and the order of its `serial`.
+_VALUE_PARTS = [name for name in Value.__slots__ if name not in ("op", "serial")]
 # As constants, these are only passed on, called or named in messages. No pass looks inside one.
 _OPAQUE = (
     type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType, types.MethodDescriptorType,
     types.WrapperDescriptorType, types.EllipsisType, np.ufunc,
 )  # fmt: skip
-
-
-@functools.cache
-def _fields(cls: type) -> list[str]:
-    return [field.name for field in dataclasses.fields(cls)]
 
 
 class Program:
@@ -59,8 +57,10 @@ class Program:
             self._add(["dict", *thing.items()])
         elif cls is frozenset and all(type(item) is int for item in thing):
             words.append(("frozenset", sorted(thing)))
+        elif cls in _TYPES:
+            words.append((_spelt(thing),))
         elif cls is Constant:
-            words.append(("constant", str(thing.type), thing.name))
+            self._add_value(thing)
             if thing.is_scalar:
                 self._add(thing.value)
             else:
@@ -69,16 +69,21 @@ class Program:
             words.append(("again", self._numbers[id(thing)][0]))
         elif cls is Value:
             self._numbers[id(thing)] = len(self._numbers), thing
-            words.append(("value", str(thing.type), thing.name))
+            self._add_value(thing)
         elif cls in _RECORDS:
             self._numbers[id(thing)] = len(self._numbers), thing
             words.append((cls.__name__,))
-            for name in _fields(cls):
+            for name in cls.__dataclass_fields__:
                 self._add(getattr(thing, name))
         elif isinstance(thing, AdjointError):
             self._add([cls, thing.problem, thing.advice, thing.position])
         else:
             words.append(encode(thing, {}))
+
+    def _add_value(self, value: Value) -> None:
+        self.words.append((type(value).__name__,))
+        for name in _VALUE_PARTS:
+            self._add(getattr(value, name))
 
     def _add_constant(self, thing: Any) -> None:
         if id(thing) not in self.places:
