@@ -21,6 +21,7 @@ from adjoint.runtime.rules import ReverseOnlyError
 MODES = "forward", "reverse"
 # With more leaves than this, each argument is varied as a whole.
 MOST_DIRECTIONS = 16
+DOUBLE = float(np.finfo(float).eps)
 Leaves = Mapping[Path, Any]
 
 
@@ -98,9 +99,24 @@ class Check:
         self.arrays = tuple(type(x) is np.ndarray for x in self.inputs)
         self.outcome = self.call()
         self.outputs = leaves_of(self.outcome)
-        self.eps = max(float(np.finfo(np.result_type(x)).eps) for x in (*self.point.values(), *self.outputs.values()))
+        self.eps = max(_eps(self.point), _eps(self.outputs))
         self.given_rtol, self.rtol = rtol, self.eps**0.4 if rtol is None else rtol
         self.require_same(self.call(), "gives another result each time it is called, so differences mean nothing")
+        # Where differences are taken, and the precision of the function there.
+        self.centre, self.centre_eps = self.widened() or (self.point, self.eps)
+
+    def widened(self) -> tuple[Leaves, float] | None:
+        """The point in double precision, if it is in single and the function follows suit."""
+        if self.eps <= DOUBLE:
+            return None
+        point = {
+            path: x.astype(np.result_type(x, float)) if hasattr(x, "dtype") else x for path, x in self.point.items()
+        }
+        try:
+            outputs = leaves_of(self.call(point))
+        except Exception:
+            return None
+        return (point, DOUBLE) if outputs.keys() == self.outputs.keys() and _eps(outputs) <= DOUBLE else None
 
     def fresh(self, moved: Leaves | None = None) -> tuple[Any, tuple[Any, ...]]:
         """The function of the inputs alone, and inputs to give it. Nothing in either is used twice."""
@@ -152,11 +168,14 @@ class Check:
 
     def slope(self, direction: Leaves) -> Slope:
         def along(distance: float) -> Any:
-            moved = {path: leaf + distance * direction[path] for path, leaf in self.point.items() if path in direction}
+            moved = {
+                path: _typed_like(leaf, leaf + np.float64(distance) * direction.get(path, 0.0))
+                for path, leaf in self.centre.items()
+            }
             return _vector(leaves_of(self.call(moved)), self.outputs)
 
         reach = max(float(np.max(np.abs(step), initial=0.0)) for step in direction.values())
-        return slope_of(along, self.eps, 0.01 / min(reach or 1.0, 1.0))
+        return slope_of(along, self.centre_eps, 0.01 / min(reach or 1.0, 1.0))
 
     @functools.cached_property
     def trials(self) -> list[tuple[str, Leaves, Slope]]:
@@ -180,7 +199,6 @@ class Check:
         self.fail(f"has a derivative that disagrees with finite differences: that of {what}{numbers}", advice)
 
     def forward(self) -> tuple[Any, tuple[Any, ...]]:
-        """Check forward mode. Give the value that it computed, and the inputs as it left them."""
         for name, direction, slope in self.trials:
             function, inputs = self.fresh()
             outcome, tangent = jvp(function, inputs, self.tangents(direction), backend=self.backend)
@@ -198,7 +216,7 @@ class Check:
         return np.isfinite(_vector(self.outputs, self.outputs))
 
     def reverse(self) -> tuple[Any, tuple[Any, ...]]:
-        """The same for reverse mode: with seeds for the result alone, then again with shadows that are not zero."""
+        """With seeds for the result alone, then again with shadows that are not zero."""
         function, inputs = self.fresh()
         outcome, pullback = vjp(function, *inputs, backend=self.backend)
         self.require_same(outcome, "has another value in reverse mode than when it is called")
@@ -226,12 +244,24 @@ class Check:
             if found != wanted:
                 self.fail(f"has a derivative of the shape and dtype {found} for a value of {wanted}")
 
+    def check(self, mode: str) -> tuple[Any, tuple[Any, ...]]:
+        """Check one mode. Give the value that it computed, and the inputs as it left them."""
+        try:
+            return self.forward() if mode == "forward" else self.reverse()
+        except GradientMismatch:
+            if self.centre is self.point:
+                raise
+        # The function may round to single precision inside, whatever it is given.
+        self.centre, self.centre_eps = self.point, self.eps
+        vars(self).pop("trials", None)
+        return self.check(mode)
+
     def run(self, order: int, modes: Collection[str]) -> list[str]:
         """Check every nesting of modes, and give the modes that were not skipped at first order."""
         done, refusal = [], None
         for mode in (mode for mode in MODES if mode in modes):
             try:
-                self.forward() if mode == "forward" else self.reverse()
+                self.check(mode)
             except ReverseOnlyError as error:
                 refusal = error
             else:
@@ -257,6 +287,10 @@ class Check:
 
 def _typed_like(leaf: Any, values: Any) -> Any:
     return np.asarray(values, leaf.dtype) if isinstance(leaf, np.ndarray) else type(leaf)(values)
+
+
+def _eps(leaves: Leaves) -> float:
+    return max((float(np.finfo(np.result_type(leaf)).eps) for leaf in leaves.values()), default=DOUBLE)
 
 
 def _size(leaf: Any) -> float:

@@ -59,7 +59,9 @@ def slope_of(function: Callable[[float], Any], eps: float, longest: float) -> Sl
                 step /= RATIO
                 following, next_noise = estimate(step)
                 spread = np.abs(following - value)
-                better = spread + noise < best.spread + best.noise
+                error, least = spread + noise, best.spread + best.noise
+                # Steps that cross a kink may agree with each other, but not with a shorter one that is sure of itself.
+                better = np.where(np.abs(value - best.value) > 2 * (error + least), last < usual, error < least)
                 old, new = (best.value, best.spread, best.noise), (value, spread, noise)
                 best = Slope(*(np.where(better, ours, theirs) for ours, theirs in zip(new, old)))
                 if np.all(best.spread + best.noise <= eps ** (1 / 2) * np.max(np.abs(best.value), initial=0.0)):

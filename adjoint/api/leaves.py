@@ -85,12 +85,13 @@ def copy_with(thing: Any, leaves: Mapping[Path, Any]) -> Any:
     made: dict[int, Any] = {}
 
     def visit(part: Any, path: Path) -> Any:
+        new = leaves.get(path, part)
         if type(part) is np.ndarray:
-            array = mirrored_copy(part) if part.dtype.kind in "biufc" else part.copy()
-            array[...] = leaves.get(path, part)
+            array = mirrored_copy(part) if new.dtype == part.dtype != object else np.empty_like(new)
+            array[...] = new
             return array
         if path in leaves:
-            return type(part)(leaves[path])
+            return new
         if id(part) not in made:
             # Within a cycle, the copy refers to the original.
             made[id(part)] = part

@@ -44,6 +44,8 @@ def test_second_order(backend):
         (lambda f, x: f(x), ((lambda a: lambda x: a * x * x)(3.0), 2.0)),
         (lambda z, w: (z * np.conj(w), abs(z)), (1 + 2j, X * (1 - 1j))),
         (lambda x: np.tanh(x) @ x, (X.astype(np.float32),)),
+        (lambda x: float(np.float32(x) ** 2), (np.float32(1.5),)),
+        (np.sort, (np.float32([1.0, 1.0002]),)),
         (lambda x, rng: x * rng.normal(), (1.0, np.random.default_rng(0))),
         (lambda x: math.sin(x) ** 2 + math.cos(x) ** 2 - 1, (0.7,)),
         (lambda x: np.array([x * x, np.nan]), (0.7,)),

@@ -2,9 +2,11 @@
 
 import gc
 import os
+import runpy
 import sys
 import time
 import types
+from pathlib import Path
 
 import dask.array as da
 import numpy as np
@@ -173,3 +175,8 @@ def test_workers_killed_in_both_sweeps(cluster, tmp_path):
     assert ad.grad(loss)(1.0) == 26.0
     assert sorted(os.listdir(folder)) == ["forward", "reverse"]
     assert_nothing_stays(cluster)
+
+
+def test_parquet_example(cluster, tmp_path):
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "fit_parquet.py"))
+    assert_allclose(example["fit"](str(tmp_path)), example["TRUTH"], atol=0.02)

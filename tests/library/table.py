@@ -2,7 +2,7 @@
 
 A row is a line of Python whose last statement is its result. It names its inputs from `INPUTS`, which are
 differentiated, and from `CONSTANTS`, which are not. NumPy running the same line is the oracle for values, types,
-writes, views and exceptions; its finite differences are the oracle for derivatives.
+writes, views and exceptions; derivatives go through `check_grads`, with shadows that do not start at zero.
 """
 
 import ast
@@ -19,6 +19,7 @@ import scipy.linalg
 import scipy.special
 
 import adjoint as ad
+from adjoint.api.checks import Check
 
 ALL_ROWS = bool(os.environ.get("ADJOINT_ALL_ROWS"))
 
@@ -97,25 +98,6 @@ def _prepared(value, single=False, strided=False):
     return spread
 
 
-def _slope(function, args, direction, step=2e-5):
-    """Central differences of fourth order, for each leaf of the result."""
-
-    def at(distance):
-        moved = [arg + distance * np.asarray(d, np.result_type(arg)) for arg, d in zip(args, direction)]
-        return leaves(
-            function(*(np.asarray(new) if hasattr(old, "ndim") else new.item() for new, old in zip(moved, args)))
-        )
-
-    return [
-        (8 * (np.asarray(b) - c) - (np.asarray(a) - d)) / (12 * step) if _is_inexact(a) else None
-        for a, b, c, d in zip(*(at(k * step) for k in (2, 1, -1, -2)))
-    ]
-
-
-def _pairing(first, second):
-    return sum(np.vdot(a, b).real for a, b in zip(leaves(first), leaves(second), strict=True) if a is not None)
-
-
 def _assert_same(found, expected, tolerance):
     for ours, theirs in zip(leaves(found), leaves(expected), strict=True):
         assert type(ours) is type(theirs), f"{type(ours)} in place of {type(theirs)}"
@@ -128,28 +110,12 @@ def _sharing(result, args):
 
 def check_mode(row, backend, mode, single=False, strided=False):
     function, names = function_of(row)
-    exact, draw = [INPUTS[name] for name in names], np.random.default_rng(1)
-    theirs, ours = ([_prepared(value, single, strided) for value in exact] for _ in range(2))
-    direction = _random_like(tuple(ours), draw)
-    expected = function(*theirs)
-    close, near = (2e-4, 2e-3) if single else (1e-11, 1e-7)
-
-    def oracle(*args):
-        return function(*(_prepared(arg, False, strided) for arg in args))
-
-    slope = _slope(oracle, exact, direction)
-    if mode == "forward":
-        value, tangent = ad.jvp(function, tuple(ours), direction, backend=backend)
-        for found, wanted, leaf in zip(leaves(tangent), slope, leaves(expected), strict=True):
-            if wanted is not None:
-                assert (np.shape(found), np.result_type(found)) == (np.shape(leaf), np.result_type(leaf))
-                np.testing.assert_allclose(found, wanted, rtol=near, atol=near)
+    theirs, given = (tuple(_prepared(INPUTS[name], single, strided) for name in names) for _ in range(2))
+    expected, close = function(*theirs), 2e-4 if single else 1e-11
+    if given:
+        value, ours = Check(function, given, rtol=None if single else 1e-7, backend=backend).check(mode)
     else:
-        value, pullback = ad.vjp(function, *ours, backend=backend)
-        seed = _random_like(expected, draw)
-        gradient = pullback(seed)
-        assert [(np.shape(g), np.result_type(g)) for g in gradient] == [(np.shape(x), np.result_type(x)) for x in ours]
-        np.testing.assert_allclose(_pairing(gradient, direction), _pairing(slope, seed), rtol=near, atol=near)
+        value, ours = ad.vjp(function, backend=backend)[0], ()
     _assert_same(value, expected, close)
     _assert_same(ours, theirs, close)
     assert _sharing(value, ours) == _sharing(expected, theirs), "a view in place of a copy, or the reverse"
@@ -173,11 +139,7 @@ def check_definition(row, backend):
 def check_second_order(row, backend):
     """Forward and reverse over reverse, for a row with one input and a real scalar result."""
     function, [name] = function_of(row)
-    point, gradient = INPUTS[name], ad.grad(function, backend=backend)
-    direction = _random_like(point, np.random.default_rng(1))
-    [slope] = _slope(gradient, [point], [direction])
-    np.testing.assert_allclose(ad.jvp(gradient, (point,), (direction,), backend=backend)[1], slope, 1e-6, 1e-7)
-    np.testing.assert_allclose(ad.vjp(gradient, point, backend=backend)[1](direction)[0], slope, 1e-6, 1e-7)
+    ad.check_grads(ad.grad(function, backend=backend), (INPUTS[name],), rtol=1e-6, backend=backend)
 
 
 def check_raises(row, backend):
