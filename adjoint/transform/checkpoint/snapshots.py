@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import functools
 
 from adjoint.ir.builder import Builder, integer
 from adjoint.ir.kinds import Role
@@ -75,9 +74,8 @@ class Snapshots:
         total: Value = integer(8 + fixed + GENERATOR_BYTES * len(self.generators))
         for value in values:
             if value.is_array and self.aliases.of(value) in self.trip.read:
-                lengths = builder.shape(given[value])
-                size = functools.reduce(
-                    functools.partial(builder.map, "multiply"), lengths, integer(value.dtype.itemsize)
-                )
+                size: Value = integer(value.dtype.itemsize)
+                for length in builder.shape(given[value]):
+                    size = builder.map("multiply", size, length)
                 total = builder.map("add", total, size)
         return total
