@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from adjoint.analysis.aliases import Aliases
+from adjoint.analysis.shapes import Shapes
 from adjoint.backends.native import jit
 from adjoint.backends.native.assembler import Module
 from adjoint.backends.native.delegate import delegate
@@ -41,7 +42,8 @@ def _setting(function: Function, groups: Groups, speculative: bool) -> Setting:
     aliases = _aliases(function, groups)
     strided = (param for k, param in enumerate(function.params) if k not in function.contiguous)
     exclusive = not any("parallel" in op.attrs for op in function.walk())
-    return Setting(aliases, {*aliases.unboxed, *map(aliases.of, strided)}, jit.vector_bytes(), speculative, exclusive)
+    odd = {*aliases.unboxed, *map(aliases.of, strided)}
+    return Setting(aliases, Shapes(function), odd, jit.vector_bytes(), speculative, exclusive)
 
 
 def _lower(function: Function, groups: Groups, apply_rule: Rules, careful: bool = False) -> Module:

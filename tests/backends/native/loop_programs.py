@@ -112,6 +112,29 @@ def relaxation(x, a):
     return np.sum(u * u)
 
 
+def particles(x, a):
+    where, force = np.zeros_like(a, shape=(len(a), 3)), np.zeros_like(a, shape=(len(a), 3))
+    where += a[:, :3]
+    for i in range(len(x)):
+        for j in range(i):
+            dx, dy, dz = where[j, 0] - where[i, 0], where[j, 1] - where[i, 1], where[j, 2] - where[i, 2]
+            pull = x[j] / np.sqrt(1.0 + dx * dx + dy * dy + dz * dz)
+            force[j, 0] -= pull * dx
+            force[j, 1] -= pull * dy
+            force[j, 2] -= pull * dz
+            force[i, 0] += pull
+    return np.sum(force * force * where)
+
+
+def in_range_only_under_a_branch(x, a):
+    total = 0.0
+    for i in range(len(x)):
+        if x[i].real > 2.0:
+            total += np.exp(x[i + 10**9] * a[10**9][i])
+        total += np.exp(x[i] * x[i]) * np.sin(x[i]) * np.log(2.0 + x[i]) * np.tanh(x[i])
+    return total
+
+
 def paths(x, a):
     total = 0.0
     for p in range(len(a)):

@@ -48,11 +48,13 @@ def hoist_checks(forms: Forms, body: Block, everywhere: bool) -> list[Value]:
     """
     tests: list[Value] = []
     ranges: dict[tuple[Value, int, Affine], list[int]] = {}
+    branches = {inner for op in body.walk() if op.kind == "if" for block in op.blocks for inner in block.nested()}
     for block in list(body.nested()) if everywhere else [body]:
         ops, block.ops = block.ops, []
         for op in ops:
-            if _is_invariant(forms, op):
-                tests += _move_out(forms, op)
+            # A new shape may fit only where a branch is taken, and nothing here would test that.
+            if _is_invariant(forms, op) and not (op.kind in ("reshape", "broadcast") and block in branches):
+                tests += _move_out(forms, op, tested=block is not body)
                 continue
             if op.kind in ACCESSES and op.args[0] not in forms.inner:
                 for axis, form in _free_axes(forms, op):
@@ -102,10 +104,10 @@ def _is_invariant(forms: Forms, op: Op) -> bool:
     return all((form := forms.of(arg)) is not None and form.slope.known == 0 for arg in op.args[1:])
 
 
-def _move_out(forms: Forms, op: Op) -> list[Value]:
+def _move_out(forms: Forms, op: Op, tested: bool) -> list[Value]:
     before, tests = forms.before, []
     op.args[1:] = [forms.value(form.first) for arg in op.args[1:] if (form := forms.of(arg))]
-    if op.attrs.pop("checked", False) and op.kind == "view":
+    if (op.attrs.pop("checked", False) or tested) and op.kind == "view":
         rest = iter(op.args[1:])
         for axis, entry in enumerate(entry for entry in op.attrs["index"] if entry is not None):
             given = [next(rest) for _ in range(1 if entry == "i" else sum(entry))]

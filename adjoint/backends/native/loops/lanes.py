@@ -6,6 +6,7 @@ once for each lane. Memory that is private to a trip gains a last axis, which ru
 
 from __future__ import annotations
 
+import functools
 from collections import ChainMap
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -102,6 +103,9 @@ class Lanes(Builder):
     def passed(self, value: Value, to: Value) -> Value:
         """A value in the form that another one has, to which a region passes it."""
         return self.vector(value) if to in self.varying else self.lane(value, 0)
+
+    def sum(self, vectors: list[Value]) -> Value:
+        return functools.reduce(lambda a, b: self.emit("map", [a, b], a.type, name="add", contract=True), vectors)
 
     def twin(self, value: Value) -> Value:
         if value in self.varying and not value.is_scalar and value not in self.private:

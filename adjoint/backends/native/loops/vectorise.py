@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-import functools
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from adjoint.analysis.aliases import Aliases, is_memory
 from adjoint.analysis.loops import reductions
+from adjoint.analysis.shapes import Shapes
 from adjoint.backends.native.loops import costs
 from adjoint.backends.native.loops.affine import Affine, Forms, Linear
 from adjoint.backends.native.loops.dependence import Dependences, Node, Unfit
 from adjoint.backends.native.loops.hoisting import ACCESSES, hoist_checks, indices
 from adjoint.backends.native.loops.lanes import Lanes, combine, shuffle
 from adjoint.backends.native.loops.predication import predicate
+from adjoint.backends.native.loops.records import find_rows
+from adjoint.backends.native.loops.recurrences import shorten_recurrences
 from adjoint.backends.native.loops.variance import private_classes, varying_values
 from adjoint.ir.builder import TRUE, Builder, integer, scalar
 from adjoint.ir.kinds import Effect, effect, writes
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, placeholder
-from adjoint.ir.rewrite import clone_op, definitions
+from adjoint.ir.rewrite import clone_op, definitions, within
 from adjoint.ir.types import INT, Vector
 from adjoint.optimize.dead import remove_dead
 
@@ -33,6 +35,7 @@ class Setting:
     """What the program around a loop allows."""
 
     aliases: Aliases
+    shapes: Shapes
     # The classes whose arrays may overlap themselves.
     odd: Collection[Value]
     # The bytes in the processor's widest vectors.
@@ -66,6 +69,15 @@ def _without_errors(body: Block) -> None:
         if raises := [op for op in block.ops if op.kind == "raise"]:
             raises[0].args, block.ops = [], raises[:1]
             block.yields = [placeholder(value.type) for value in block.yields]
+
+
+def _distrust_branches(body: Block) -> None:
+    """An index that is in range where a branch is taken must be tested before all lanes may use it."""
+    for branch in (op for op in body.walk() if op.kind == "if"):
+        if all(op.kind != "loop" for op in within(branch)):
+            for op in within(branch):
+                if op.kind in ACCESSES and "inside" in op.attrs:
+                    op.attrs["positive"] = (*op.attrs.get("positive", ()), *op.attrs.pop("inside"))
 
 
 def is_plain(loop: Op, inner: Collection[str] = ()) -> bool:
@@ -134,6 +146,7 @@ class _Plan:
         self.before, self.loop, self.body, self.setting = before, loop, body, setting
         count = _count_lanes(loop, setting)
         _without_errors(body)
+        _distrust_branches(body)
         self.forms = Forms(before, body, loop.args[1])
         self.tests = hoist_checks(self.forms, body, everywhere=True)
         self.fails = any(_may_fail(op, setting) for op in body.walk())
@@ -144,17 +157,23 @@ class _Plan:
         changed = {aliases.of(target) for op in body.walk() for target in writes(op)} - private
         reads = [op.result for op in body.walk() if op.kind in ("load", "pop") and aliases.of(op.args[0]) in changed]
         predicate(body, varying_values(body, aliases, private, reads), setting.exclusive)
-        self.forms.inner.update(definitions(body))
-        self.order = Dependences(loop, self.forms, aliases, count, private, setting.odd)
-        self.sums = reductions(body)
-        self.carried = {p: value for p, value in zip(body.params[1:], body.yields[1:]) if p not in self.sums}
-        self.groups = list(self.order.schedule(self.carried))
+        self._schedule(count, private)
+        if shorten_recurrences(body, self.order.serial):
+            self._schedule(count, private)
         reads = [value for value in reads if value.op and (value.op.kind == "pop" or self.order.meets[value.op])]
         reads += [v for op in body.walk() if "guard" in op.attrs for v in op.results]
         varying = varying_values(body, aliases, private, reads)
         local = {value for value in definitions(body) if is_memory(value) and aliases.of(value) in private}
         self.lanes = Lanes(count, descending, varying, local)
         self._choose_forms()
+
+    def _schedule(self, count: int, private: set[Value]) -> None:
+        body = self.body
+        self.forms.inner.update(definitions(body))
+        self.order = Dependences(self.loop, self.forms, self.setting.aliases, count, private, self.setting.odd)
+        self.sums = reductions(body)
+        self.carried = {p: value for p, value in zip(body.params[1:], body.yields[1:]) if p not in self.sums}
+        self.groups = list(self.order.schedule(self.carried))
 
     def _choose_forms(self) -> None:
         lanes, order = self.lanes, self.order
@@ -204,9 +223,17 @@ class _Plan:
             block.params.append(lanes.twin(param) if param in self.sums else param.like())
         entering = dict(zip(body.params, block.params))
         collected = self._collected()
-        deferred = {op for ops in collected.values() for op in ops}
+        rows = find_rows(self.order, self.setting.shapes)
+        deferred = {op for ops in (*collected.values(), *(each.ops for each in rows)) for op in ops}
+        for each in rows:
+            self.tests += each.tests(self.forms)
+            if each.ops[0].kind == "load":
+                each.load(lanes, self.forms, body.params[0])
         for group in self.groups:
             self._write([node for node in group if node not in deferred], entering)
+        for each in rows:
+            if each.ops[0].kind == "increment":
+                each.add(lanes, self.forms, body.params[0])
         last = lanes.count - 1
         pairs = zip(body.params[1:], body.yields[1:])
         block.yields = [TRUE, *(lanes.vector(v) if p in self.sums else lanes.lane(v, last) for p, v in pairs)]
@@ -252,10 +279,6 @@ class _Plan:
         ahead = {op: direction * places[op][op.attrs["unit"]].first.constant if direction else 0 for op in increments}
         leftovers: list[Leftover] = []
 
-        def total(vectors: list[Value]) -> Value:
-            add = lambda a, b: lanes.emit("map", [a, b], a.type, name="add", contract=True)
-            return functools.reduce(add, vectors)
-
         def carry(op: Op, count: int) -> Value:
             def leftover(builder: Builder, vector: Value, stop: Value) -> None:
                 for back in range(1, count + 1) if count else [0]:
@@ -270,19 +293,19 @@ class _Plan:
             return block.params[-1]
 
         if not direction:
-            block.yields.append(total([carry(increments[0], 0), *(lanes.vector(op.args[-1]) for op in increments)]))
+            block.yields.append(lanes.sum([carry(increments[0], 0), *(lanes.vector(op.args[-1]) for op in increments)]))
             return leftovers
         while increments:
             base, terms = min(increments, key=ahead.__getitem__), []
             for shift in range(lanes.count):
                 if ops := [op for op in increments if ahead[op] - ahead[base] == shift]:
-                    now = total([lanes.vector(op.args[-1]) for op in ops])
+                    now = lanes.sum([lanes.vector(op.args[-1]) for op in ops])
                     if shift:
                         sources = carry(ops[0], shift), now
                         block.yields.append(now)
                         picks = [(sources[lane >= shift], lanes.places[lane - shift]) for lane in lanes.places]
                         now = shuffle(lanes, picks)
                     terms.append(now)
-            lanes.put(base, total(terms))
+            lanes.put(base, lanes.sum(terms))
             increments = [op for op in increments if ahead[op] - ahead[base] >= lanes.count]
         return leftovers

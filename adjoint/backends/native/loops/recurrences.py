@@ -1,0 +1,48 @@
+"""Shortens a recurrence through memory, by adding last the one term of a sum that the trip before has stored."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from adjoint.ir.builder import Builder
+from adjoint.ir.nodes import Block, Op, Value
+from adjoint.ir.rewrite import substitute, use_counts
+
+
+def shorten_recurrences(body: Block, serial: Collection[object]) -> bool:
+    """Say whether anything changed. Only sums that end in a store do, since a sweep may repeat any other."""
+    counts, replaced = use_counts(body), {}
+
+    def is_inner(value: Value, names: Collection[str]) -> bool:
+        return bool(value.op and value.op in serial and value.op.name in names and counts[value] == 1)
+
+    def terms(value: Value, sign: int) -> list[tuple[Value, int]]:
+        if not is_inner(value, ("add", "subtract")) or value.op is None:
+            return [(value, sign)]
+        first, second = value.op.args
+        return terms(first, sign) + terms(second, sign if value.op.name == "add" else -sign)
+
+    for store in [op for op in body.ops if op.kind == "store" and op in serial and op.args[-1].dtype.kind == "f"]:
+        value = store.args[-1]
+        while value.op and is_inner(value, ("multiply", "divide")):
+            value = next((arg for arg in value.op.args if arg.op in serial), value.op.args[0])
+        found = terms(value, 1)
+        late = [term for term in found if term[0].op in serial or term[0] in serial]
+        if len(late) == 1 and len(found) > 2 and value.op:
+            builder = Builder(position=value.op.position)
+            (total, sign), *rest = *(term for term in found if term not in late), *late
+            total = total if sign > 0 else builder.map("negative", total)
+            for term, sign in rest:
+                total = builder.map("add" if sign > 0 else "subtract", total, term)
+            at, replaced[value] = body.ops.index(value.op), total
+            body.ops[at : at + 1] = builder.block.ops
+            _remove_unused(body, value.op, [term for term, _ in found])
+    substitute(body, replaced)
+    return bool(replaced)
+
+
+def _remove_unused(body: Block, op: Op, terms: list[Value]) -> None:
+    for arg in op.args:
+        if arg not in terms and arg.op:
+            body.ops.remove(arg.op)
+            _remove_unused(body, arg.op, terms)
