@@ -160,8 +160,8 @@ _define_at_least(np.atleast_3d, lambda a: a if a.ndim > 2 else np.atleast_2d(a)[
 
 @implements(np.broadcast_shapes)
 def broadcast_shapes(*shapes: Any) -> tuple[int, ...]:
-    result: tuple[int, ...] = ()
-    for shape in map(as_shape, shapes):
+    result: tuple[int, ...] = as_shape(shapes[0]) if shapes else ()
+    for shape in map(as_shape, shapes[1:]):
         ours, theirs = (1,) * (len(shape) - len(result)) + result, (1,) * (len(result) - len(shape)) + shape
         for a, b in zip(ours, theirs):
             if (a != b) & (a != 1) & (b != 1):
@@ -173,15 +173,22 @@ def broadcast_shapes(*shapes: Any) -> tuple[int, ...]:
 @implements(np.broadcast_to)
 def broadcast_to(array: Any, shape: Any) -> Any:
     array, shape = np.asarray(array), as_shape(shape)
-    if any(length < 0 for length in shape) or broadcast_shapes(array.shape, shape) != shape:
+    wrong = array.ndim > len(shape)
+    for length, own in zip(shape[::-1], array.shape[::-1] + (1,) * len(shape)):
+        wrong = wrong | (length < 0) | (own != 1) & (own != length)
+    if wrong:
         raise ValueError("operands could not be broadcast together with remapped shapes")
     return intrinsics.view("broadcast", array, shape)
 
 
 @implements(np.broadcast_arrays)
 def broadcast_arrays(*args: Any) -> tuple[Any, ...]:
-    shape = broadcast_shapes(*(np.shape(a) for a in args))
-    return tuple(broadcast_to(a, shape) for a in args)
+    arrays = tuple(np.asarray(a) for a in args)
+    shapes = tuple(a.shape for a in arrays if a.ndim)
+    if not shapes:
+        return arrays
+    shape = broadcast_shapes(*shapes)
+    return tuple(a if a.ndim and len(shapes) == 1 else intrinsics.view("broadcast", a, shape) for a in arrays)
 
 
 @implements(np.flip)

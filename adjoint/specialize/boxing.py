@@ -223,7 +223,7 @@ def foreign(
         attrs["keywords"] = tuple(kwargs)
     leaves: list[Type] = shapes.leaf_types(result) if result else []
     packed = isinstance(result, shapes.Record)
-    if not control.catcher_of(cx, None):
+    if not control.catches_computations(cx):
         results = cx.foreign(function, operands, leaves, role, packed=packed, **attrs)
     else:
         failed, outcome = cx.foreign(

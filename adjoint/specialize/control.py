@@ -272,6 +272,11 @@ def catcher_of(cx: Context, *classes: type | None) -> Catcher | None:
     return None
 
 
+def catches_computations(cx: Context) -> bool:
+    """Whether a `try` may handle what a computation raises. One that only guards an import does not."""
+    return any(not issubclass(cls, ImportError) for catcher in cx.catchers for cls in catcher.classes)
+
+
 def throw(cx: Context, error: Dynamic) -> NoReturn:
     if catcher := catcher_of(cx, error.cls):
         leave(cx, catcher, error)

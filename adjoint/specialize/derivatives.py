@@ -64,7 +64,7 @@ def _outline(cx: Context, name: Abstract, function: Abstract, inputs: Abstract, 
 
     before = cx.state
     cx.state = dict(before)
-    catching = bool(control.catcher_of(cx, None))
+    catching = control.catches_computations(cx)
     with cx.setting(levels=(*cx.levels, request.mode)):
         end = control.run_path(cx, body, lambda: control.capture(cx, run, catching))
     callee = Function(calls.name_of(cx, cx.force(name)), body)
