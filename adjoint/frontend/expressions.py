@@ -12,7 +12,7 @@ from adjoint.frontend.scope import Scope
 from adjoint.frontend.source import definition_of, first_line, nested_codes
 from adjoint.ir.nodes import Constant, Value
 from adjoint.ir.types import OBJECT
-from adjoint.runtime import syntax
+from adjoint.runtime import generators, syntax
 
 OPERATORS = {
     "Add": "add", "Sub": "sub", "Mult": "mul", "MatMult": "matmul", "Div": "truediv", "FloorDiv": "floordiv",
@@ -87,9 +87,14 @@ def _expression(scope: Scope, node: Any) -> Value:
         case gast.Yield():
             return scope.emit("yield", lower(node.value), OBJECT)
         case gast.YieldFrom():
-            scope.op("for", lower(node.value), blocks=[scope.region(lambda item: scope.op("yield", [item]), 1)])
-            return Constant(None)
+            returned = scope.call(syntax.make_list)
+            yield_from(scope, scope.call(generators.delegate, *lower(node.value), returned))
+            return scope.call(operator.getitem, returned, Constant(0))
     return scope.unsupported(f"a `{type(node).__name__}` expression")
+
+
+def yield_from(scope: Scope, iterable: Value) -> None:
+    scope.op("for", [iterable], blocks=[scope.region(lambda item: scope.op("yield", [item], delegated=True), 1)])
 
 
 def condition(scope: Scope, node: Any) -> Value:

@@ -102,6 +102,9 @@ class _Rewriter:
 
         self.unless_seeking(stop)
         self.raise_if_thrown()
+        if op.attrs.get("delegated"):
+            is_sent = scope.call(operator.is_not, scope.get(_SENT), Constant(None))
+            scope.when(is_sent, lambda: scope.call(generators.refuse_sent))
         for result in op.results:
             self.keep(result, scope.get(_SENT))
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import gast
 
-from adjoint.frontend.expressions import OPERATORS, assign, closure, condition, expression
+from adjoint.frontend.expressions import OPERATORS, assign, closure, condition, expression, yield_from
 from adjoint.frontend.patterns import match_statement
 from adjoint.frontend.scope import RESULT, Scope
 from adjoint.ir.nodes import Block, Constant, Value
@@ -25,6 +25,8 @@ def statements(scope: Scope, nodes: Sequence[Any]) -> None:
 
 def _statement(scope: Scope, node: Any) -> None:
     match node:
+        case gast.Expr(value=gast.YieldFrom()):
+            yield_from(scope, expression(scope, node.value.value))
         case gast.Expr():
             expression(scope, node.value)
         case gast.Assign():

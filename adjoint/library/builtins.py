@@ -25,10 +25,10 @@ def make_list(iterable: Any = ()) -> list[Any]:
     return items
 
 
-@implements(list.extend)
-def extend(self: list[Any], iterable: Any) -> None:
+@implements(list.extend, list.__init__)
+def extend(self: list[Any], iterable: Any = ()) -> None:
     for item in list(iterable) if iterable is self else iterable:
-        self.append(item)
+        list.append(self, item)
 
 
 @implements(dict)
@@ -38,12 +38,18 @@ def make_dict(source: Any = (), /, **named: Any) -> dict[Any, Any]:
     return result
 
 
-@implements(dict.update)
+@implements(dict.update, dict.__init__)
 def update(self: dict[Any, Any], source: Any = (), /, **named: Any) -> None:
+    put: Any = operator.setitem if type(self) is dict else dict.__setitem__
     for key, value in source.items() if hasattr(source, "keys") else source:
-        self[key] = value
+        put(self, key, value)
     for key, value in named.items():
-        self[key] = value
+        put(self, key, value)
+
+
+@implements(vars(dict)["fromkeys"])
+def from_keys(keys: Any, value: Any = None, /) -> dict[Any, Any]:
+    return {key: value for key in keys}
 
 
 @implements(sum)
@@ -145,13 +151,20 @@ def remove(self: list[Any], value: Any, /) -> None:
 
 
 @implements(operator.attrgetter)
-def attribute_getter(name: str, /) -> Any:
+def attribute_getter(name: str, /, *more: str) -> Any:
+    if more:
+        return lambda thing: tuple([attribute_getter(each)(thing) for each in (name, *more)])
     return lambda thing: functools.reduce(getattr, intrinsics.static(name).split("."), thing)
 
 
 @implements(operator.itemgetter)
-def item_getter(key: Any, /) -> Any:
-    return lambda thing: thing[key]
+def item_getter(key: Any, /, *more: Any) -> Any:
+    return lambda thing: tuple([thing[each] for each in (key, *more)]) if more else thing[key]
+
+
+@implements(operator.methodcaller)
+def method_caller(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    return lambda thing: getattr(thing, name)(*args, **kwargs)
 
 
 @implements(itertools.islice)
@@ -231,8 +244,15 @@ def product(*iterables: Any, repeat: int = 1) -> Iterator[Any]:
 
 
 @implements(iter)
-def iterate(iterable: Any) -> Any:
+def iterate(iterable: Any, sentinel: Any = _MISSING) -> Any:
+    if sentinel is not _MISSING:
+        return _calls_until(iterable, sentinel)
     return intrinsics.call_special(iterable, "__iter__")
+
+
+def _calls_until(function: Any, sentinel: Any) -> Iterator[Any]:
+    while not (item := function()) == sentinel:
+        yield item
 
 
 @implements(next)

@@ -127,6 +127,44 @@ def combinations_with_replacement(iterable: Any, r: int) -> Iterator[Any]:
         yield tuple([pool[place - k] for k, place in enumerate(places)])
 
 
+@implements(vars(itertools.chain)["from_iterable"])
+def from_iterable(iterables: Any, /) -> Iterator[Any]:
+    return (item for iterable in iterables for item in iterable)
+
+
+@implements(itertools.groupby)
+def groupby(iterable: Any, key: Any = None) -> Iterator[Any]:
+    """Each group is gathered before it is handed on."""
+    label = DONE
+    group: list[Any] = []
+    for item in iterable:
+        own = item if key is None else key(item)
+        if label is not DONE and not own == label:
+            yield label, iter(group.copy())
+            group.clear()
+        label = label if group else own
+        group.append(item)
+    if label is not DONE:
+        yield label, iter(group.copy())
+
+
+@implements(itertools.tee)
+def tee(iterable: Any, n: int = 2, /) -> tuple[Iterator[Any], ...]:
+    source = begin(iterable)
+    seen: list[Any] = []
+
+    def branch() -> Iterator[Any]:
+        for count in itertools.count():
+            if count == len(seen):
+                item = item_at(source, count)
+                if item is DONE:
+                    return
+                seen.append(item)
+            yield seen[count]
+
+    return tuple([branch() for _ in range(intrinsics.static(n))])
+
+
 def _search(goes_left: Any, a: Any, lo: Any, hi: Any, key: Any) -> Any:
     if lo < 0:
         raise ValueError("lo must be non-negative")

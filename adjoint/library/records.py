@@ -1,9 +1,10 @@
-"""The functions of `dataclasses` that take a record apart."""
+"""The functions of `dataclasses` that take a record apart, and those of `functools` that make an object."""
 
 from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
 from typing import Any
 
 from adjoint.library import intrinsics
@@ -35,3 +36,47 @@ def _of_record(record: Any, as_dict: bool) -> Any:
 
 implements(dataclasses.astuple)(lambda obj: _of_record(obj, False))
 implements(dataclasses.asdict)(lambda obj: _of_record(obj, True))
+
+
+class _Memoised:
+    """Equal floats may have different derivatives, so only calls with discrete arguments are remembered."""
+
+    def __init__(self, function: Any) -> None:
+        self.__wrapped__ = function
+        self.known: dict[Any, Any] = {}
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if kwargs or not all([_is_discrete(arg) for arg in args]):
+            return self.__wrapped__(*args, **kwargs)
+        if args not in self.known:
+            self.known[args] = self.__wrapped__(*args)
+        return self.known[args]
+
+    def cache_clear(self) -> None:
+        self.known.clear()
+
+
+def _is_discrete(key: Any) -> bool:
+    return (
+        all([_is_discrete(part) for part in key])
+        if isinstance(key, tuple)
+        else key is None or isinstance(key, (int, str))
+    )
+
+
+@implements(functools.lru_cache)
+def lru_cache(maxsize: Any = 128, typed: bool = False) -> Any:
+    return _Memoised(maxsize) if callable(maxsize) else _Memoised
+
+
+@implements(functools.cmp_to_key)
+def cmp_to_key(mycmp: Any) -> Any:
+    return functools.partial(_Compared, mycmp)
+
+
+class _Compared:
+    def __init__(self, compare: Any, obj: Any) -> None:
+        self.compare, self.obj = compare, obj
+
+    def __lt__(self, other: _Compared) -> Any:
+        return self.compare(self.obj, other.obj) < 0

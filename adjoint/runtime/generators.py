@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from adjoint.errors import UnsupportedError
 from adjoint.runtime import dynamic
 
 DONE = object()
@@ -50,3 +52,19 @@ def item_at(source: Any, count: int) -> Any:
     if type(source) in (list, tuple, range, np.ndarray):
         return source[count] if count < len(source) else DONE
     return next(source, DONE)
+
+
+def delegate(iterable: Any, returned: list[Any]) -> Iterator[Any]:
+    """The items of `yield from iterable`. Its value is added to `returned`."""
+    source = iter(iterable)
+    while True:
+        try:
+            item = source.__next__()
+        except StopIteration as end:
+            returned.append(end.args[0] if end.args else None)
+            return
+        yield item
+
+
+def refuse_sent() -> None:
+    raise UnsupportedError("a value cannot be sent on through `yield from`", "Send it to the inner generator.")

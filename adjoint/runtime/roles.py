@@ -9,7 +9,7 @@ import types
 import warnings
 from typing import Any
 
-from adjoint.runtime.structure import is_record_class
+from adjoint.runtime.structure import collection_base, is_record_class
 
 _SINK_PACKAGES = "logging.", "matplotlib.", "numpy.testing.", "pprint.", "time."
 _CONTAINERS = (list, tuple, dict, collections.deque, collections.OrderedDict, collections.defaultdict, set, frozenset)
@@ -23,6 +23,7 @@ _ITERATORS: frozenset[type] = frozenset(
 ) - {reversed} | {type(iter(set()))}
 _HEAP_FUNCTIONS = (heapq.heappush, heapq.heappop, heapq.heapify, heapq.heapreplace, heapq.heappushpop)
 _PLAIN_FACTORIES = (None, int, float, list, dict, set)
+_PLAIN_MISSING = (None, collections.Counter.__missing__, collections.defaultdict.__missing__)
 
 
 def is_sink(function: Any) -> bool:
@@ -41,11 +42,19 @@ def moves_references(function: Any) -> bool:
 
 def call_moves_references(function: Any, args: tuple[Any, ...]) -> bool:
     """The same for one call, whose arguments are at hand."""
-    if type(function) is types.BuiltinMethodType and type(function.__self__) in _CONTAINERS:
-        function, args = getattr(type(function.__self__), function.__name__), (function.__self__, *args)
+    if type(function) is types.BuiltinMethodType and isinstance(function.__self__, _CONTAINERS):
+        base = collection_base(type(function.__self__)) or type(function.__self__)
+        function, args = getattr(base, function.__name__, None), (function.__self__, *args)
     cls: Any = type(args[0]) if args else None
-    if cls is collections.defaultdict and args[0].default_factory not in _PLAIN_FACTORIES:
+    if args and isinstance(args[0], collections.defaultdict) and args[0].default_factory not in _PLAIN_FACTORIES:
         return False
+    if base := collection_base(cls):
+        # A subclass acts as its base, unless it has code of its own for this.
+        name = getattr(function, "__name__", "").strip("_")
+        if name == "getitem" and getattr(cls, "__missing__", None) not in _PLAIN_MISSING and args[1] not in args[0]:
+            return False
+        if function in (operator.getitem, operator.setitem, operator.delitem, iter):
+            cls = base if getattr(cls, f"__{name}__") is getattr(base, f"__{name}__") else cls
     if any(function is container for container in (set, frozenset, collections.deque, collections.OrderedDict)):
         return not args or cls in _CONTAINERS or cls in _ITERATORS
     if function is collections.defaultdict:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import dataclasses
 import functools
+import os
 import types
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +13,8 @@ from typing import Any
 import numpy as np
 
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
+# Where Python's code and adjoint's own is. A class of theirs with its own `__new__` is left whole.
+_NOT_THE_USERS = os.path.dirname(os.__file__), "<", os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class GlobalCell:
@@ -43,8 +46,7 @@ class GlobalCell:
 
 DICT_VIEWS = {type(getattr({}, name)()): name for name in ("keys", "values", "items")}
 CELLS = types.CellType, GlobalCell
-# Containers that can be taken apart like a dict or a list, but are never virtual.
-COLLECTIONS = collections.OrderedDict, collections.defaultdict, collections.deque
+_CONTAINERS = collections.OrderedDict, collections.defaultdict, collections.deque, dict, list
 
 
 def _is_record_class(cls: type) -> bool:
@@ -52,11 +54,27 @@ def _is_record_class(cls: type) -> bool:
     if cls in (types.SimpleNamespace, GlobalCell):
         return cls is not GlobalCell
     written_in_python = all(base.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE for base in cls.__mro__[:-1])
-    plain = cls.__new__ is object.__new__ and cls.__getattribute__ is object.__getattribute__  # type: ignore[comparison-overlap]
+    new = getattr(cls.__new__, "__code__", None)
+    is_own_new = (
+        new is not None and "-packages" not in new.co_filename and not new.co_filename.startswith(_NOT_THE_USERS)
+    )
+    plain = (cls.__new__ is object.__new__ or is_own_new) and cls.__getattribute__ is object.__getattribute__  # type: ignore[comparison-overlap]
     return cls is not object and written_in_python and plain and not hasattr(cls, "__del__")
 
 
 is_record_class: Callable[[type], bool] = functools.lru_cache(maxsize=1024)(_is_record_class)
+
+
+def collection_base(cls: type | None) -> Any:
+    """For a container that is like a dict or a list but never virtual, the built-in class that holds its items."""
+    if cls is None or cls is dict or cls is list or not issubclass(cls, _CONTAINERS):
+        return None
+    base = next(base for base in cls.__mro__ if base.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) != _HEAP_TYPE)
+    return base if base in _CONTAINERS else None
+
+
+def has_own(thing: Any, name: str) -> bool:
+    return name in vars(thing)
 
 
 def fields(thing: Any) -> dict[str, Any]:
@@ -85,9 +103,15 @@ def field_names(cls: type) -> tuple[str, ...] | None:
 def parts(thing: Any) -> dict[Any, Any] | None:
     """What a container or a record holds, by index, key or name. None for anything else."""
     cls = type(thing)
-    if isinstance(thing, tuple) or cls is list or cls is collections.deque:
-        return dict(enumerate(thing))
-    return dict(thing) if cls is dict or cls in COLLECTIONS else fields(thing) if is_record_class(cls) else None
+    if cls is dict or cls is list or isinstance(thing, tuple):
+        return dict(thing if cls is dict else enumerate(thing))
+    if is_record_class(cls):
+        return fields(thing)
+    base = collection_base(cls)
+    # A container with attributes besides its items is neither one thing nor the other.
+    if base is None or cls.__dictoffset__ and vars(thing) and vars(thing) is not thing:
+        return None
+    return dict(base.items(thing) if issubclass(base, dict) else enumerate(base.__iter__(thing)))
 
 
 def set_field(thing: Any, name: str, value: Any) -> None:
@@ -104,12 +128,11 @@ def build(cls: Any, keys: Any, *items: Any) -> Any:
         return tuple.__new__(cls, items)
     if cls is list:
         return list(items)
-    if cls is dict or cls is collections.OrderedDict:
-        return cls(zip(keys, items))
-    if cls is collections.defaultdict:
-        return cls(None, zip(keys, items))
-    if cls is collections.deque:
-        return cls(items)
+    if cls is dict:
+        return dict(zip(keys, items))
+    if base := collection_base(cls):
+        refill(made := base.__new__(cls), dict(zip(keys, items)) if issubclass(cls, dict) else items)
+        return made
     if cls is types.MethodType:
         function, receiver = items
         return getattr(receiver, function.__name__) if hasattr(function, "__objclass__") else cls(function, receiver)
@@ -119,7 +142,7 @@ def build(cls: Any, keys: Any, *items: Any) -> Any:
         return cls(items[0], *items[1], **items[2])
     if not is_record_class(cls):
         return cls(*items)
-    record = cls.__new__(cls)
+    record = cls() if cls is types.SimpleNamespace else object.__new__(cls)
     for name, item in zip(keys, items):
         set_field(record, name, item)
     return record
@@ -133,14 +156,14 @@ def build_function(code: types.CodeType, namespace: dict[str, Any], defaults: An
 
 def refill(target: Any, source: Any) -> None:
     """Give a list, dict, cell or record the contents of another of its class."""
-    if isinstance(target, list):
-        target[:] = source
-    elif isinstance(target, collections.deque):
-        target.clear()
-        target.extend(source)
-    elif isinstance(target, dict):
-        target.clear()
-        target.update(source)
+    base = collection_base(type(target)) or type(target)
+    if issubclass(base, dict):
+        base.clear(target)
+        for key, item in source.items():
+            base.__setitem__(target, key, item)
+    elif base in _CONTAINERS:
+        base.clear(target)
+        base.extend(target, source)
     else:
         contents = fields(source)
         for name in fields(target).keys() - contents.keys():
@@ -150,8 +173,15 @@ def refill(target: Any, source: Any) -> None:
 
 
 def with_contents(model: Any, contents: Any) -> Any:
-    """One of the `COLLECTIONS` with these contents, and the default or the greatest length of `model`."""
-    made = model.copy()
+    """A collection with these contents, and the class and the default or greatest length of `model`."""
+    base = collection_base(type(model))
+    made = base.__new__(type(model))
+    if base is collections.deque:
+        base.__init__(made, (), model.maxlen)
+    elif base is collections.defaultdict:
+        base.__init__(made, model.default_factory)
+    if type(model).__dictoffset__ and vars(model) is model:
+        object.__setattr__(made, "__dict__", made)
     refill(made, contents)
     return made
 

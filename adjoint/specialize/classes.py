@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import operator
 import types
+import typing
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -16,6 +17,7 @@ from adjoint.ir.kinds import Role
 from adjoint.library import registry
 from adjoint.library.registry import Owner, owner_of_file
 from adjoint.runtime import structure, syntax
+from adjoint.runtime.roles import moves_references
 from adjoint.specialize import array_shapes, boxing, calls, control, folding, shapes, variables
 from adjoint.specialize.context import Context, Decline
 from adjoint.specialize.entry import Fixed, attribute_path
@@ -99,9 +101,11 @@ def _bind(cx: Context, found: Any, receiver: Abstract | None, cls: type, name: s
     if isinstance(found, classmethod):
         return bound_method(Const(found.__func__), Const(cls))
     if not hasattr(type(found), "__get__") or receiver is None:
-        base = next(base for base in cls.__mro__ if name in vars(base))
+        base = next(base for base in cls.__mro__ if vars(base).get(name, MISSING) is found)
+        # Through `super`, the class's own member of that name is passed over.
+        holder = cls if find_member(cls, name) is found else base
         return variables.read_attribute(cx, base, name) or cx.entry.peek(
-            attribute_path(Fixed(cls), name), getattr(cls, name)
+            attribute_path(Fixed(holder), name), getattr(holder, name)
         )
     if isinstance(found, _METHODS) or callable(found) and "cython" in type(found).__name__:
         return bound_method(Const(found), receiver)
@@ -180,7 +184,22 @@ def get_attribute(cx: Context, owner: Abstract, key: Abstract, default: Abstract
         and cls is not types.FunctionType
     ):
         return inherited()
+    if found is MISSING and structure.collection_base(cls):
+        return _of_collection(cx, owner, cls, key, missing)
     raise Decline
+
+
+def _of_collection(cx: Context, owner: Abstract, cls: type, key: Abstract, missing: control.Thunk) -> Abstract:
+    """An attribute of an instance of a subclass of `dict` or `list`, which may offer its items as attributes."""
+
+    def fetch() -> Abstract:
+        return boxing.foreign(cx, getattr, [owner, key], shapes.Boxed(), Role.MOVES)
+
+    if moves_references(find_member(cls, "__getattr__")):
+        return fetch()
+    is_held = boxing.look(cx, structure.has_own, [owner, key])
+    assert isinstance(is_held, Typed)
+    return control.branch(cx, is_held.value, fetch, missing)
 
 
 def _is_method_of(thing: Any, name: str) -> bool:
@@ -309,6 +328,8 @@ def set_attribute(cx: Context, owner: Abstract, key: Abstract, value: Abstract) 
         control.fail(cx, dataclasses.FrozenInstanceError, f"cannot assign to field {boxing.static(cx, key)!r}")
     if has_special(cls, "__setattr__"):
         call_special(cx, owner, "__setattr__", [key, value])
+    elif cls and moves_references(find_member(cls, "__setattr__")):
+        boxing.foreign(cx, setattr, [owner, key, value], None, Role.MOVES)
     else:
         object_setattr(cx, owner, key, value)
 
@@ -316,7 +337,12 @@ def set_attribute(cx: Context, owner: Abstract, key: Abstract, value: Abstract) 
 @intrinsic(object.__setattr__, splits=2)
 def object_setattr(cx: Context, owner: Abstract, key: Abstract, value: Abstract) -> None:
     name, cls = boxing.static(cx, key), class_of(owner)
-    if cls is None or not (structure.is_record_class(cls) or issubclass(cls, BaseException) and not hasattr(cls, name)):
+    if cls is None:
+        raise Decline
+    if name == "__dict__" or structure.collection_base(cls) and not hasattr(cls, name):
+        boxing.foreign(cx, object.__setattr__, [owner, key, value], None, Role.MOVES)
+        return
+    if not (structure.is_record_class(cls) or issubclass(cls, BaseException) and not hasattr(cls, name)):
         raise Decline
     found = member(cx, cls, name)
     if isinstance(found, property):
@@ -353,7 +379,17 @@ def instantiate(cx: Context, cls: type, args: Sequence[Abstract], kwargs: Kwargs
         return Struct(cls, tuple(given.get(n) or cx.entry.peek(("{}", Fixed(defaults[n])), defaults[n]) for n in names))
     if getattr(cls, "__abstractmethods__", ()):
         control.fail(cx, TypeError, f"Can't instantiate abstract class {cls.__name__}")
-    if not structure.is_record_class(cls) or type(cls).__call__ is not type.__call__:
+    if typing.is_typeddict(cls):
+        return calls.invoke(cx, dict, *args, **kwargs)
+    if type(cls).__call__ is not type.__call__:
+        raise Decline
+    if has_special(cls, "__new__") and (structure.is_record_class(cls) or issubclass(cls, tuple)):
+        return _made_by_new(cx, cls, args, kwargs)
+    if (base := structure.collection_base(cls)) in (dict, list) and not has_special(cls, "__new__"):
+        made = boxing.foreign(cx, base.__new__, [Const(cls)], shapes.Boxed(cls), Role.MOVES)
+        calls.invoke(cx, member(cx, cls, "__init__"), made, *args, **kwargs)
+        return made
+    if not structure.is_record_class(cls):
         raise Decline
     if cls is types.SimpleNamespace:
         return boxing.allocate(cx, Struct(cls, tuple(kwargs.values()), tuple(kwargs)))
@@ -363,6 +399,24 @@ def instantiate(cx: Context, cls: type, args: Sequence[Abstract], kwargs: Kwargs
     elif args or kwargs:
         wrong()
     return instance
+
+
+def _made_by_new(cx: Context, cls: type, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
+    def initialise(made: Abstract) -> Abstract:
+        if class_of(made) is None:
+            raise Decline
+        if issubclass(class_of(made) or object, cls) and has_special(class_of(made), "__init__"):
+            call_special(cx, made, "__init__", args, kwargs)
+        return made
+
+    return control.split(cx, calls.call(cx, Const(cls.__new__), [Const(cls), *args], kwargs), initialise)
+
+
+@intrinsic(object.__new__)
+def _new(cx: Context, cls: Abstract) -> Abstract:
+    if not structure.is_record_class(known := boxing.static(cx, cls)):
+        raise Decline
+    return boxing.allocate(cx, Struct(known, (), ()))
 
 
 @intrinsic(isinstance, numbers=True)

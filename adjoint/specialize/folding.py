@@ -40,6 +40,10 @@ _IMMUTABLE = (str, bytes, int, float, complex, frozenset, np.dtype)
 
 def canonical(function: Any) -> Any:
     """The methods of NumPy's scalars are those of its arrays."""
+    if type(function) is types.BuiltinMethodType and isinstance(function.__self__, type):
+        # A class method is a new object at each look-up, so it is known by its descriptor.
+        descriptor = vars(function.__self__).get(function.__name__)
+        return descriptor if registry.is_known(descriptor) else function
     owner = getattr(function, "__objclass__", None)
     if isinstance(owner, type) and issubclass(owner, np.generic) and callable(function):
         method = getattr(np.ndarray, function.__name__, None)

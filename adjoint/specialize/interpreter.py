@@ -17,7 +17,7 @@ from adjoint.ir.position import Position
 from adjoint.library import intrinsics as library_intrinsics
 from adjoint.library.registry import Owner, owner_of
 from adjoint.runtime import syntax
-from adjoint.specialize import boxing, calls, control, iteration, shapes, unrolling, variables
+from adjoint.specialize import boxing, calls, control, iteration, resuming, shapes, unrolling, variables
 from adjoint.specialize.context import Context, Decline, Frame
 from adjoint.specialize.entry import Definition, Fixed
 from adjoint.specialize.values import (
@@ -203,7 +203,9 @@ class Interpreter:
     def op_for(self, op: Op, iterable: Abstract) -> None:
         unroll = self.owner is not Owner.USER or "comprehension" in op.attrs
         unroll = unroll or bool(self.cx.facts.unrolling) and unrolling.wants(self.cx, _uses_item(op.blocks[0]))
-        iteration.for_each(self.cx, iterable, lambda item: self.run(op.blocks[0], item), unroll)
+        is_temporary = op.args[0].op is not None and op.args[0].op.kind == "call"
+        with resuming.closing(self.cx, iterable if is_temporary else NONE):
+            iteration.for_each(self.cx, iterable, lambda item: self.run(op.blocks[0], item), unroll)
 
     def op_while(self, op: Op) -> None:
         test, body = op.blocks

@@ -58,7 +58,10 @@ def call_structural(cx: Context, function: Any, args: Sequence[Abstract], kwargs
     iterates = function.__name__ in ("extend", "update")
     if iterates and any(class_of(cx.force(a)) not in (list, tuple, dict, set, function.__objclass__) for a in args):
         raise Decline
-    return boxing.foreign(cx, function, args, shapes.Boxed(), Role.MOVES, kwargs)
+    if function.__name__ == "__getitem__" and classes.has_special(class_of(cx.force(args[0])), "__missing__"):
+        raise Decline
+    gives_none = function.__name__ in ("add", "append", "appendleft", "extend", "insert", "update", "__setitem__")
+    return boxing.foreign(cx, function, args, None if gives_none else shapes.Boxed(), Role.MOVES, kwargs)
 
 
 def _stand_in(cx: Context, value: Abstract) -> Any:

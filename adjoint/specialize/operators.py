@@ -59,6 +59,8 @@ def _binary(name: str, ufunc: np.ufunc, reflected: str, cx: Context, left: Abstr
         return numeric.call_ufunc(cx, ufunc, [left, right], {})
     if any(isinstance(value, Dynamic) and not value.cls for value in (left, right)):
         raise Decline
+    if (is_array(left) or is_array(right)) and (converted := _as_arrays(cx, name, reflected, left, right)):
+        return numeric.call_ufunc(cx, ufunc, converted, {})
     if name == "ne" and any(_derives_inequality(class_of(value)) for value in (left, right)):
         return _not(cx, calls.invoke(cx, operator.eq, left, right))
     attempts = [(left, f"__{name}__", right), (right, f"__{reflected}__", left)]
@@ -79,6 +81,21 @@ def _binary(name: str, ufunc: np.ufunc, reflected: str, cx: Context, left: Abstr
         control.fail(cx, TypeError, f"unsupported operand type(s) for {name}: {names[0]!r} and {names[1]!r}")
 
     return _first_implemented(cx, attempts, otherwise)
+
+
+def _as_arrays(cx: Context, name: str, reflected: str, left: Abstract, right: Abstract) -> list[Abstract] | None:
+    """An array and an object that leaves the operator to it, which takes the object for the array that it makes."""
+    other, method = (right, reflected) if is_array(left) else (left, name)
+    cls = class_of(other)
+    if cls is None or not is_record_class(cls) or hasattr(cls, "__array_ufunc__"):
+        return None
+    if hasattr(cls, f"__{method}__") and (other is left or _outranks_arrays(cls)):
+        return None
+    if hasattr(cls, "__array__"):
+        return [calls.invoke(cx, np.asarray, value) for value in (left, right)]
+    if hasattr(cls, "__len__") and hasattr(cls, "__getitem__"):
+        raise Decline
+    return None
 
 
 def _outranks_arrays(cls: type | None) -> bool:
@@ -128,6 +145,9 @@ def _in_place(name: str, ufunc: np.ufunc, cx: Context, left: Abstract, right: Ab
         return numeric.update_in_place(cx, ufunc, left, right)
     if cls is list and name == "add" and not is_array(right):
         calls.invoke(cx, list.extend, left, right)
+        return left
+    if cls is dict and name == "or":
+        calls.invoke(cx, dict.update, left, right)
         return left
     if cls is list and name == "mul" and not is_array(right):
         calls.invoke(cx, operator.setitem, left, boxing.lift(cx, slice(None)), rebind())

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import types
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from adjoint.frontend.lower import lower
 from adjoint.frontend.resumable import AT, SOURCE, resumable_code
 from adjoint.library import iterators
 from adjoint.runtime.generators import Resumable
-from adjoint.specialize import boxing, calls
-from adjoint.specialize.context import Context, Decline
+from adjoint.specialize import boxing, calls, control
+from adjoint.specialize.context import Context, Decline, Unreachable
 from adjoint.specialize.entry import Definition, Fixed
 from adjoint.specialize.intrinsics import intrinsic
-from adjoint.specialize.values import NONE, UNBOUND, Abstract, Const, Ref, Struct, make_tuple
+from adjoint.specialize.values import NONE, UNBOUND, Abstract, Choice, Const, Ref, Struct, make_tuple
 
 _AS_GENERATORS: dict[type, Any] = {zip: iterators.zipped, enumerate: iterators.numbered, reversed: iterators.backwards}
 
@@ -37,6 +39,44 @@ def resumable(cx: Context, cls: type, items: Sequence[Abstract], generator: Any,
     if is_real:
         _make_real(cx, [made, *cells])
     return made
+
+
+@contextlib.contextmanager
+def closing(cx: Context, iterable: Abstract) -> Iterator[None]:
+    """Where a loop in here is left early and drops the only reference to a generator, run its `finally` clauses."""
+    start = len(cx.edges)
+
+    def close() -> None:
+        if not _cleans_up(cx, iterable):
+            return
+        frames = {frame.site for frame in cx.frames}
+        for edge in cx.edges[start:]:
+            held = [value for slot, value in edge.state.items() if isinstance(slot, Ref) or slot[0] in frames]
+            if not any(_holds(value, iterable) for value in held):
+                cx.edges.remove(edge)
+                with cx.setting(state=edge.state, block=edge.block), contextlib.suppress(Unreachable):
+                    calls.invoke(cx, Resumable.close, iterable)
+                    control.leave(cx, edge.label, edge.value)
+
+    try:
+        yield
+    except Unreachable:
+        close()
+        raise
+    close()
+
+
+def _cleans_up(cx: Context, value: Abstract) -> bool:
+    if not isinstance(value, Ref) or value.cls is not Resumable:
+        return False
+    step = cx.force(cx.content(value).items[0])
+    assert isinstance(step, Struct)
+    return any(op.kind == "try" for op in lower(step.keys.code.thing, step.keys.namespace.thing).body.walk())
+
+
+def _holds(value: Abstract, ref: Abstract) -> bool:
+    parts = value.items if isinstance(value, Struct) else value.options.values() if isinstance(value, Choice) else ()
+    return value == ref or any(_holds(part, ref) for part in parts)
 
 
 def _make_real(cx: Context, objects: Sequence[Abstract]) -> None:

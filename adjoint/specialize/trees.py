@@ -15,7 +15,8 @@ from adjoint.ir.builder import scalar
 from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Value, placeholder
 from adjoint.ir.types import differentiable
-from adjoint.runtime.structure import CELLS, COLLECTIONS, is_record_class, same, with_contents
+from adjoint.runtime import structure
+from adjoint.runtime.structure import CELLS, collection_base, is_record_class, same, with_contents
 from adjoint.specialize import boxing, calls, control, iteration, numeric, packing, shapes
 from adjoint.specialize.context import Context, Decline
 from adjoint.specialize.entry import Fixed
@@ -77,8 +78,8 @@ def _opened(cx: Context, value: Abstract) -> tuple[Struct, Ref | None] | None:
         path, thing = cx.entry.paths[value.value]
         if isinstance(thing, tuple):
             return cx.entry.open(path, thing), None
-        if type(thing) in COLLECTIONS:
-            return _opened_collection(cx, path, thing)
+        if collection_base(type(thing)) and (held := structure.parts(thing)) is not None:
+            return _opened_collection(cx, path, thing, held)
         value = next((ref for ref, origin in cx.entry.origins.items() if origin[1] is thing), value)
     if isinstance(value, Ref) and value.cls not in iteration.ITERATORS:
         return cx.content(value), value
@@ -86,12 +87,13 @@ def _opened(cx: Context, value: Abstract) -> tuple[Struct, Ref | None] | None:
     return (value, None) if composite else None  # type: ignore[return-value]
 
 
-def _opened_collection(cx: Context, path: Path, thing: Any) -> tuple[Struct, Ref]:
-    """A real container, read as the plain one that it is like."""
-    plain, source = dict if isinstance(thing, dict) else list, Ref(cx.site(("collection", path)), type(thing))
+def _opened_collection(cx: Context, path: Path, thing: Any, held: dict[Any, Any]) -> tuple[Struct, Ref]:
+    """A real container, read as the dict of its parts."""
+    source = Ref(cx.site(("collection", path)), type(thing))
     cx.entry.origins[source] = path, thing
-    content = cx.entry.open(("{}({})", Fixed(plain), path), plain(thing))
-    return Struct(type(thing), content.items, content.keys), source
+    cx.entry.guard("{} is not None", inside := ("{}({})", Fixed(structure.parts), path))
+    content = cx.entry.open(inside, held)
+    return Struct(type(thing), content.items, content.keys if isinstance(thing, dict) else None), source
 
 
 def describe_arguments(cx: Context, inputs: Abstract) -> Tree:
@@ -187,7 +189,7 @@ def build(cx: Context, tree: Tree, made: dict[Tree, Abstract], primal: bool = Fa
         return made[tree]
     if tree.source is None:
         return Struct(tree.cls, tuple(build(cx, item, made, primal) for item in tree.items), tree.keys)
-    if tree.cls in COLLECTIONS:
+    if collection_base(tree.cls):
         items = Struct(tree.cls, tuple(build(cx, item, made, primal) for item in tree.items), tree.keys)
         made[tree] = Dynamic(boxing.box(cx, items), tree.cls)
         if primal:

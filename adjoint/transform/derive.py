@@ -192,6 +192,8 @@ def _separate(
 def _resolve_reshapes(function: Function, aliases: Aliases, contiguous: Collection[Value]) -> None:
     """Make every reshape a view, so that a shadow copies exactly where its array does."""
     replaced: dict[Value, Value] = {}
+    # Whoever gets one of these may write to it.
+    escaping = {*aliases.boxed, *map(aliases.of, function.body.yields)}
     for block in list(function.blocks()):
         ops, block.ops = block.ops, []
         for op in ops:
@@ -204,7 +206,7 @@ def _resolve_reshapes(function: Function, aliases: Aliases, contiguous: Collecti
 
                 if is_contiguous(array, contiguous):
                     op.attrs["view"] = True
-                elif aliases.is_written(array):
+                elif aliases.is_written(array) or aliases.of(array) in escaping:
                     viewable = builder.emit("viewable", op.args, BOOL)
                     [replaced[op.result]] = builder.branch(
                         viewable, lambda: view(array), lambda: view(builder.copy(array))

@@ -170,3 +170,36 @@ def attributes_as_a_dictionary(x, y):
     spring = _Spring(x, y)
     spring.__dict__.update(extra=x * y)
     return math.prod(vars(spring).values()) + spring.extra
+
+
+def result_of_yield_from(x, y):
+    def inner():
+        yield x
+        return x * y
+
+    def outer():
+        yield y * (yield from inner())
+
+    return sum(outer())
+
+
+def dropped_generator_cleans_up(x, y):
+    spring = _Spring(x, ())
+
+    def softening():
+        try:
+            yield from (1, 2, 3)
+        finally:
+            spring.stiffness *= y
+
+    for k in softening():
+        if k > x:
+            break
+    return spring.stiffness * k
+
+
+def grouped_and_teed(x, y):
+    values = itertools.chain.from_iterable([(x, y), [x * y, x + y]])
+    ahead, behind = itertools.tee([math.prod(run) for _, run in itertools.groupby(values, lambda v: v > 1)])
+    stack = [x, y]
+    return next(ahead) * sum(behind) + math.prod(iter(lambda: stack and stack.pop(), []))

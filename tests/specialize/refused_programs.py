@@ -10,15 +10,6 @@ import struct
 import numpy as np
 
 
-class _Bag(dict):
-    def total(self):
-        return sum(self.values())
-
-
-def dictionary_subclass(x, y):
-    return _Bag(a=x, b=x * y).total()
-
-
 @functools.lru_cache
 def _cached_square(v):
     return v * v
@@ -107,14 +98,3 @@ def attribute_of_a_local_function(x, y):
 
     f.calls = 0
     return f() * f() * y
-
-
-class _Interval:
-    def __new__(cls, low, high):
-        interval = super().__new__(cls)
-        interval.width = high - low
-        return interval
-
-
-def custom_new(x, y):
-    return _Interval(x, x * y).width

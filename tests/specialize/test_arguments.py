@@ -1,6 +1,6 @@
 """The structure of differentiated arguments: shared objects, seeds that do not fit, and classes that are refused."""
 
-import collections
+import array
 
 import numpy as np
 import pytest
@@ -36,7 +36,7 @@ def test_sharing_within_an_argument_does_not_depend_on_earlier_calls():
 
 
 @pytest.mark.parametrize(
-    "argument", [collections.Counter({0: 2.0}), np.ones(1, np.float16), np.ones(1, ">f8"), np.ma.ones(1)]
+    "argument", [array.array("d", [2.0]), np.ones(1, np.float16), np.ones(1, ">f8"), np.ma.ones(1)]
 )
 def test_unsupported_arguments_are_refused(argument):
     with pytest.raises(ad.UnsupportedError, match="with respect to"):

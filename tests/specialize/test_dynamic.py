@@ -244,3 +244,20 @@ def test_a_growing_log_compiles_once(backend):
     slope = ad.grad(square, backend=backend)
     assert [slope(x) for x in (1.0, 2.0, 3.0)] == [2.0, 4.0, 6.0]
     assert (log, len(slope._dispatch.known)) == ([1.0, 4.0, 9.0], 1)
+
+
+def test_a_dynamic_reshape_is_a_view():
+    def overwritten(x):
+        y = x * x
+        unknown(y).reshape(2, 3)[0, 0] = x[1] * x[2]
+        return y @ x
+
+    check_first_order(overwritten, "auto")
+
+
+def test_a_subclass_of_dict_as_an_argument():
+    class Parameters(dict):
+        __getattr__ = dict.__getitem__
+
+    slopes = ad.grad(lambda p: p.a * p.b**2)(Parameters(a=2.0, b=3.0))
+    assert (type(slopes), slopes.a, slopes.b) == (Parameters, 9.0, 12.0)

@@ -4,7 +4,14 @@ import inspect
 
 import numpy as np
 import pytest
-from specialize import container_programs, control_programs, iterator_programs, object_programs, refused_programs
+from specialize import (
+    container_programs,
+    control_programs,
+    iterator_programs,
+    object_programs,
+    protocol_programs,
+    refused_programs,
+)
 
 import adjoint as ad
 from adjoint.specialize import unrolling
@@ -26,6 +33,7 @@ DYNAMIC = """
     kept_record_is_written_afterwards kept_record_is_written_in_the_next_trip kept_record_is_written_through_the_list
     kept_records_are_linked kept_records_are_printed_and_sorted
     generator_that_calls_itself generators_in_a_dynamic_container attributes_as_a_dictionary
+    dictionary_subclasses list_subclass result_of_yield_from grouped_and_teed memoised_inside comparison_function
 """.split()
 
 
@@ -34,7 +42,7 @@ def programs_in(*modules):
     return {name: member for name, member in members if inspect.isfunction(member) and not name.startswith("_")}
 
 
-PROGRAMS = programs_in(control_programs, object_programs, container_programs, iterator_programs)
+PROGRAMS = programs_in(control_programs, object_programs, container_programs, iterator_programs, protocol_programs)
 REFUSED = programs_in(refused_programs)
 
 
