@@ -63,11 +63,16 @@ def structure(function: Function) -> None:
 
 
 def optimize(function: Function) -> None:
+    """Up to three rounds, while each still removes an operation."""
+    size = sum(1 for _ in function.walk())
     for _ in range(3 if settings.optimize else 0):
         simplify(function)
         replace_counters(function)
         trim_signatures(function)
         remove_dead(function)
+        size, before = sum(1 for _ in function.walk()), size
+        if size == before:
+            break
     if settings.verify:
         verify(function)
 
