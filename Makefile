@@ -3,14 +3,17 @@ PYTHON ?= python3
 VENV ?= .venv
 FUZZ ?= --count 5000
 BIN = $(VENV)/bin
+INSTALL = install --quiet --disable-pip-version-check --no-compile
+PYTEST = -m pytest -q -n auto --dist worksteal
 
 .PHONY: demo test lint installed oldest golden fuzz bench clean
 
 demo: $(VENV)/.base
 	$(BIN)/python examples/fit_plate.py
 
+# There is a process for each core already, so BLAS needs no threads.
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -q -n auto
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python $(PYTEST)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -23,9 +26,9 @@ installed:
 # The tests, with each dependency at the lowest version that pyproject.toml allows.
 oldest:
 	$(PYTHON) -m venv $(VENV)/oldest
-	grep -o '"[a-z]\+>=[0-9.]*' pyproject.toml | tr -d '"' | grep -v setuptools | sed 's/>=/==/' > $(VENV)/oldest/pins.txt
-	$(VENV)/oldest/bin/pip install --quiet --disable-pip-version-check -c $(VENV)/oldest/pins.txt --editable '.[dev]'
-	$(VENV)/oldest/bin/python -m pytest -q -n auto
+	sed -E 's/\[[a-z,]+\]//g' pyproject.toml | grep -oE '[a-z]+>=[0-9.]+' | sed '/setuptools/d; s/>=/==/' > $(VENV)/oldest/pins
+	$(VENV)/oldest/bin/pip $(INSTALL) -c $(VENV)/oldest/pins --editable '.[dev]'
+	$(VENV)/oldest/bin/python $(PYTEST)
 
 golden: $(VENV)/.dev
 	ADJOINT_UPDATE_GOLDEN=1 $(BIN)/python -m pytest -q tests/test_golden.py
@@ -43,9 +46,9 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.base: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	$(BIN)/pip $(INSTALL) --editable .
 	touch $@
 
 $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	$(BIN)/pip $(INSTALL) --editable '.[$*]'
 	touch $@
