@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 FUZZ ?= --count 5000
+PEERS ?= jax $(if $(shell command -v clang-15),enzyme)
 BIN = $(VENV)/bin
 INSTALL = install --quiet --disable-pip-version-check --no-compile
 PYTEST = -m pytest -q -n auto --dist worksteal
@@ -37,7 +38,8 @@ fuzz: $(VENV)/.dev
 	$(BIN)/python tests/fuzz/bulk.py $(FUZZ)
 
 bench: $(VENV)/.bench
-	$(BIN)/python benchmarks/compare.py
+	$(BIN)/python benchmarks/compare.py --peers $(PEERS)
+	$(BIN)/python benchmarks/compare.py --file benchmarks/more_workloads.py
 
 clean:
 	rm -rf $(VENV) build *.egg-info .mypy_cache .pytest_cache .ruff_cache .hypothesis

@@ -161,8 +161,8 @@ class Mirror(Builder):
 
     def _region(self, op: Op) -> None:
         if op.kind == "call":
-            body, (params, yields) = op.attrs["callee"].body, self.arity[op.attrs["callee"]]
-            op.args += [self.shadow(arg) for arg, param in zip(op.args, body.params[:params]) if self.has_shadow(param)]
+            body, (arity, yields) = op.attrs["callee"].body, self.arity[op.attrs["callee"]]
+            op.args += [self.shadow(arg) for arg, param in zip(op.args, body.params[:arity]) if self.has_shadow(param)]
             carried = [self.has_shadow(value) for value in body.yields[:yields]]
         else:
             params = op.blocks[0].params[1:] if op.kind == "loop" else op.results

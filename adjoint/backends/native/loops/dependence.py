@@ -114,8 +114,8 @@ class Dependences:
             if slope:
                 return [offset // slope] if abs(offset // slope) < self.lanes else []
         if moving_alike := [x for x, y in axes if x == y and x.slope.known is None]:
-            slope = moving_alike[0].slope
-            self._tests[slope] = self.forms.before.map("not_equal", self.forms.value(slope), 0)
+            step = moving_alike[0].slope
+            self._tests[step] = self.forms.before.map("not_equal", self.forms.value(step), 0)
             return [0]
         if unknown := [(x, y) for x, y in axes if x != y]:
             self._require_ranges_apart(unknown)
@@ -195,7 +195,7 @@ def _components(following: list[list[int]]) -> Iterator[list[int]]:
     while ready:
         group = heapq.heappop(ready)
         yield list(group)
-        for target in {group_of[k] for node in group for k in following[node]} - {group}:
-            waiting[target].remove(group)
-            if not waiting[target]:
-                heapq.heappush(ready, target)
+        for later in {group_of[k] for node in group for k in following[node]} - {group}:
+            waiting[later].remove(group)
+            if not waiting[later]:
+                heapq.heappush(ready, later)

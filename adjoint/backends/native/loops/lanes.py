@@ -44,13 +44,13 @@ def combine(builder: Builder, name: str, vector: Value) -> Value:
 
 
 class Lanes(Builder):
-    def __init__(self, count: int, descending: bool, varying: Collection[Value], local: Collection[Value]) -> None:
+    def __init__(self, width: int, descending: bool, varying: Collection[Value], local: Collection[Value]) -> None:
         """`local` are the arrays and stacks that each trip makes for itself."""
         super().__init__()
-        self.count, self.varying, self.local = count, varying, local
+        self.width, self.varying, self.local = width, varying, local
         self.private = {value for value in local if value in varying}
         # The lane at each place of a vector, and the reverse. A loop that counts down tends to go down in memory too.
-        self.places = list(range(count))[:: -1 if descending else 1]
+        self.places = list(range(width))[:: -1 if descending else 1]
         # What is done for each lane although it need not be, and the direction of accesses to adjacent elements.
         self.apart: set[Op] = set()
         self.adjacent: dict[Op, int] = {}
@@ -69,7 +69,7 @@ class Lanes(Builder):
     def widened(self, type: Type) -> Type:
         match type:
             case Scalar(dtype) if dtype.kind != "c":
-                return Vector(dtype, self.count)
+                return Vector(dtype, self.width)
             case Array(dtype, ndim):
                 return Array(dtype, ndim + 1)
             case Stack(item):
@@ -115,7 +115,7 @@ class Lanes(Builder):
     def write(self, op: Op) -> None:
         self.position = op.position
         if op in self.apart or "guard" in op.attrs:
-            for lane in range(self.count):
+            for lane in range(self.width):
                 self.write_lane(op, lane)
         elif is_check(op) and op.args[0] in self.varying:
             self.op("if", [self.emit("any", [self.vector(op.args[0])], BOOL)], blocks=clone_op(op, {}).blocks)
@@ -124,7 +124,7 @@ class Lanes(Builder):
         elif self._is_uniform(op):
             self.block.ops.append(clone_op(op, self.shared))
         elif not self._on_vectors(op):
-            for lane in range(self.count):
+            for lane in range(self.width):
                 self.write_lane(op, lane)
 
     def _is_uniform(self, op: Op) -> bool:
@@ -203,7 +203,7 @@ class Lanes(Builder):
         if op.kind == "transpose":
             self._repeat(op, args, axes=(*op.attrs["axes"], op.result.ndim))
         else:
-            self._repeat(op, args if op.kind == "view" else [*args, integer(self.count)])
+            self._repeat(op, args if op.kind == "view" else [*args, integer(self.width)])
 
     def _access(self, op: Op) -> bool:
         array, index = op.args[0], indices(op)
@@ -230,7 +230,7 @@ class Lanes(Builder):
         self.op(access.kind, [*self._lowest(access), self._in_memory_order(access, vector)], **access.attrs)
 
     def _lowest(self, access: Op) -> list[Value]:
-        lane = 0 if self.adjacent[access] > 0 else self.count - 1
+        lane = 0 if self.adjacent[access] > 0 else self.width - 1
         return [self.lane(value, lane) for value in (access.args[0], *indices(access))]
 
     def _in_memory_order(self, access: Op, vector: Value) -> Value:

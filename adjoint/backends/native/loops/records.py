@@ -34,7 +34,7 @@ class Rows:
     def _layout(self, lanes: Lanes, forms: Forms, trip: Value) -> tuple[list[Value], list[int]]:
         """Where the block starts, and the place in a vector that each of its rows belongs to."""
         direction = self.forms[-1].slope.constant
-        lowest = lanes.lane(trip, 0 if direction > 0 else lanes.count - 1)
+        lowest = lanes.lane(trip, 0 if direction > 0 else lanes.width - 1)
         start = [self.array, *(forms.at(lanes, form, lowest) for form in self.forms), integer(0)]
         return start, lanes.places[::direction]
 
@@ -43,7 +43,7 @@ class Rows:
 
     def load(self, lanes: Lanes, forms: Forms, trip: Value) -> None:
         (start, rows), width = self._layout(lanes, forms, trip), len(self.columns)
-        block = lanes.emit("load", start, Vector(self.array.dtype, width * lanes.count), **self._attrs())
+        block = lanes.emit("load", start, Vector(self.array.dtype, width * lanes.width), **self._attrs())
         for place, column in enumerate(self.columns):
             for op in column:
                 lanes.define(op.result, shuffle(lanes, [(block, width * row + place) for row in rows]))
@@ -52,8 +52,8 @@ class Rows:
         start, rows = self._layout(lanes, forms, trip)
         sums = [lanes.sum([lanes.vector(op.args[-1]) for op in column]) for column in self.columns]
         # LLVM shuffles two vectors at a time.
-        pairs = [shuffle(lanes, [(v, k) for v in (sums * 2)[at : at + 2] for k in range(lanes.count)]) for at in (0, 2)]
-        picks = [(pairs[place // 2], place % 2 * lanes.count + row) for row in rows for place in range(len(sums))]
+        pairs = [shuffle(lanes, [(v, k) for v in (sums * 2)[at : at + 2] for k in range(lanes.width)]) for at in (0, 2)]
+        picks = [(pairs[place // 2], place % 2 * lanes.width + row) for row in rows for place in range(len(sums))]
         lanes.op("increment", [*start, shuffle(lanes, picks)], **self._attrs())  # type: ignore[arg-type]
 
 

@@ -217,7 +217,7 @@ class _Plan:
     def strips(self) -> Strips:
         lanes, body = self.lanes, self.body
         block = lanes.block = Block([Value(INT, "trip")])
-        for lane in range(lanes.count):
+        for lane in range(lanes.width):
             lanes.scalars[body.params[0], lane] = lanes.map("add", block.params[0], lane, small=True)
         for param in body.params[1:]:
             block.params.append(lanes.twin(param) if param in self.sums else param.like())
@@ -234,7 +234,7 @@ class _Plan:
         for each in rows:
             if each.ops[0].kind == "increment":
                 each.add(lanes, self.forms, body.params[0])
-        last = lanes.count - 1
+        last = lanes.width - 1
         pairs = zip(body.params[1:], body.yields[1:])
         block.yields = [TRUE, *(lanes.vector(v) if p in self.sums else lanes.lane(v, last) for p, v in pairs)]
         leftovers = [leftover for ops in collected.values() for leftover in self._collect(ops)]
@@ -244,26 +244,26 @@ class _Plan:
             starts = [self._start(builder, param, value) for param, value in zip(body.params[1:], carried)]
             starts += [Constant(-0.0, param.type) for param in block.params[1 + len(carried) :]]
             attrs = {"speculative": self.fails, "bounded": "bounded" in self.loop.attrs}
-            args = [first, stop, integer(lanes.count), TRUE, *starts]
+            args = [first, stop, integer(lanes.width), TRUE, *starts]
             results = builder.op("loop", args, [value.type for value in starts], [block], **attrs).results
             for leftover, vector in zip(leftovers, results[len(carried) :], strict=True):
                 leftover(builder, vector, stop)
             pairs = zip(body.params[1:], results)
             return [combine(builder, self.sums[p], value) if p in self.sums else value for p, value in pairs]
 
-        return Strips(lanes.count, self.tests + self.order.tests, costs.of(block) / lanes.count, emit)
+        return Strips(lanes.width, self.tests + self.order.tests, costs.of(block) / lanes.width, emit)
 
     def _start(self, builder: Builder, param: Value, value: Value) -> Value:
         if param not in self.sums:
             return value
         others = scalar(-0.0, value.dtype) if self.sums[param] == "add" else value
-        return shuffle(builder, [(value, 0), *[(others, 0)] * (self.lanes.count - 1)])
+        return shuffle(builder, [(value, 0), *[(others, 0)] * (self.lanes.width - 1)])
 
     def _write(self, group: list[Node], entering: dict[Value, Value]) -> None:
         lanes = self.lanes
         if len(group) == 1 and isinstance(op := group[0], Op) and op not in self.order.serial:
             return lanes.write(op)
-        for lane in range(lanes.count):
+        for lane in range(lanes.width):
             for node in group:
                 if isinstance(node, Op):
                     lanes.write_lane(node, lane)
@@ -297,7 +297,7 @@ class _Plan:
             return leftovers
         while increments:
             base, terms = min(increments, key=ahead.__getitem__), []
-            for shift in range(lanes.count):
+            for shift in range(lanes.width):
                 if ops := [op for op in increments if ahead[op] - ahead[base] == shift]:
                     now = lanes.sum([lanes.vector(op.args[-1]) for op in ops])
                     if shift:
@@ -307,5 +307,5 @@ class _Plan:
                         now = shuffle(lanes, picks)
                     terms.append(now)
             lanes.put(base, lanes.sum(terms))
-            increments = [op for op in increments if ahead[op] - ahead[base] >= lanes.count]
+            increments = [op for op in increments if ahead[op] - ahead[base] >= lanes.width]
         return leftovers
