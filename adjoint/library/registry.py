@@ -45,6 +45,7 @@ _MODULES = {
     "scipy.spatial.distance": ["scipy_distance"],
     "scipy.spatial.transform": ["scipy_rotation"],
     "statistics": ["normal_distribution"],
+    "fluids.numerics": ["fluids_numerics"],
     "pandas": ["missing_values"],
     "scipy.integrate": ["scipy_integrate"],
     "scipy.optimize": ["scipy_optimize"],

@@ -146,9 +146,7 @@ CALLS = {
         (0.1, 2.2),
     ),
     "fluids.TANK.h_from_V": (
-        lambda d, v: fluids.TANK(D=d, L=4.0, sideA="spherical", sideB="torispherical", sideA_a=0.3).h_from_V(
-            v, "brenth"
-        ),
+        lambda d, v: fluids.TANK(D=d, L=4.0, sideA="conical", sideA_a=0.3).h_from_V(v, "brenth"),
         (1.2, 2.0),
     ),
     "fluids.bend_rounded": (

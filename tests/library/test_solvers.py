@@ -126,3 +126,8 @@ def test_hard_integrands(function, point, slope):
 def test_second_order_of_an_integral():
     area = lambda p: integrate.quad(lambda t: p * t * t, 0, p)[0]
     assert ad.grad(ad.grad(area), backend="python")(2.0) == pytest.approx(16)
+
+
+def test_the_bisection_of_fluids():
+    numerics = pytest.importorskip("fluids.numerics")
+    assert ad.grad(lambda p: numerics.bisect(cube_gap, 0, 5, (p,)), backend="python")(8.0) == pytest.approx(1 / 12)
