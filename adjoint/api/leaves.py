@@ -31,7 +31,7 @@ def parts_of(thing: Any) -> dict[Any, Any] | None:
 
 def _parts(thing: Any) -> dict[Path, Any]:
     """By what Python would write after the thing to get each."""
-    is_container = isinstance(thing, (tuple, list, dict, *structure.COLLECTIONS))
+    is_container = isinstance(thing, tuple | list | dict) or structure.collection_base(type(thing))
     step = ".__closure__[{}]" if type(thing) is types.FunctionType else "[{!r}]" if is_container else ".{}"
     return {step.format(key): item for key, item in (parts_of(thing) or {}).items()}
 
@@ -48,7 +48,7 @@ def _rebuilt(thing: Any, items: list[Any]) -> Any:
     if cls is functools.partial:
         return cls(thing.func, *items[0] or (), **items[1] or {})
     made = structure.build(cls, tuple(parts_of(thing) or ()), *items)
-    return structure.with_contents(thing, made) if cls in structure.COLLECTIONS else made
+    return structure.with_contents(thing, made) if structure.collection_base(cls) else made
 
 
 def leaves_of(thing: Any) -> dict[Path, Any]:

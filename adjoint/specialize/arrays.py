@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -193,6 +194,29 @@ def _setitem(cx: Context, owner: Abstract, key: Abstract, value: Abstract) -> Ab
 @intrinsic(np.ndarray.shape, np.generic.shape)
 def _shape_of(cx: Context, array: Abstract) -> Abstract:
     return make_tuple(*(Typed(length, True) for length in cx.shape(_typed(array))))
+
+
+def _plain(cx: Context, value: Abstract) -> Typed:
+    """The library asks the next three of an array so often that reading their definitions is much of compile time."""
+    if not (isinstance(value := cx.force(value), Typed) and value.value.is_array):
+        raise Decline
+    return value
+
+
+@intrinsic(np.asarray, np.asanyarray, splits=0)
+def _as_array(cx: Context, array: Abstract, /) -> Abstract:
+    return _plain(cx, array)
+
+
+@intrinsic(np.shape, splits=0)
+def _shape_of_array(cx: Context, array: Abstract, /) -> Abstract:
+    return _shape_of(cx, _plain(cx, array))
+
+
+@intrinsic(np.size, vars(np.ndarray)["size"], splits=0)
+def _size_of_array(cx: Context, array: Abstract, /) -> Abstract:
+    lengths = cx.shape(_plain(cx, array).value)
+    return Typed(functools.reduce(functools.partial(cx.map, "multiply"), lengths), True) if lengths else Const(1)
 
 
 @intrinsic(np.ndarray.ndim, np.generic.ndim)

@@ -39,6 +39,7 @@ from adjoint.specialize.values import (
 )
 
 FOREVER_BOUNDS = integer(0), integer(FOREVER), integer(1)
+_PLAIN = Typed, Const, Struct
 
 
 class Interpreter:
@@ -69,12 +70,22 @@ class Interpreter:
     def run(self, block: Block, *params: Abstract) -> None:
         self.values.update(zip(block.params, params))
         for op in block.ops:
+            if op.kind == "get" and self._get_plain(op):
+                continue
             with self.cx.step(id(op)):
                 own = op.position and self.owner is not Owner.ADJOINT
                 self.cx.position = op.position.called_from(self.caller) if op.position and own else self.caller
                 result = getattr(self, "op_" + op.kind)(op, *map(self.value, op.args))
             if op.results:
                 self.values[op.result] = result
+
+    def _get_plain(self, op: Op) -> bool:
+        """Read a local variable that is surely bound. It is the commonest operation, and needs no step."""
+        value = self.cx.state.get((self.frame.site, op.attrs["variable"]))
+        if not isinstance(value, _PLAIN) or value is UNBOUND or op.attrs["variable"] in self.frame.cells:
+            return False
+        self.values[op.results[0]] = value
+        return True
 
     def value(self, value: Value) -> Abstract:
         return boxing.lift(self.cx, value.value) if isinstance(value, Constant) else self.values[value]
