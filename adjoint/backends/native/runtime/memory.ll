@@ -1,7 +1,7 @@
 ; Blocks of memory and their reference counts.
 ;
 ; Freed blocks are kept, because touching new pages can cost more than the arithmetic done in them. Those of up to
-; 16 KiB go on lists of the thread that frees them, up to 16 MiB a thread. Larger ones go to a pool that all share.
+; 16 KiB go on lists of the thread that frees them, up to 64 MiB a thread. Larger ones go to a pool that all share.
 
 @bad_shape = private constant [43 x i8] c"array dimensions are negative or too large\00"
 
@@ -105,7 +105,7 @@ small:
   %own = call ptr @unlink(ptr %own_list, ptr %total, i64 %size)
   %held = load i64, ptr %total
   %missing = icmp eq ptr %own, null
-  %full = icmp uge i64 %held, 16777216
+  %full = icmp uge i64 %held, 67108864
   %wrong_sizes = and i1 %missing, %full
   br i1 %wrong_sizes, label %make_room, label %found
 make_room:
@@ -173,7 +173,7 @@ small:
   %thread = load ptr, ptr %thread_at
   %total = getelementptr %Thread, ptr %thread, i32 0, i32 5
   %held = load i64, ptr %total
-  %room = icmp ult i64 %held, 16777216
+  %room = icmp ult i64 %held, 67108864
   br i1 %room, label %keep, label %drop
 keep:
   %class = lshr i64 %size, 6
