@@ -46,7 +46,7 @@ class _Chunks:
 
         [self.wanted], self.bounds = take(1), take(3)
         self.initial, self.starts = take(len(op.results)), take(len(op.results))
-        details = [Twin(*take(1), axis, *take(3)) for axis in op.attrs["twins"]]  # type: ignore[call-arg]
+        details = [Twin(axis, *take(4)) for axis in op.attrs["twins"]]
         self.private = take(op.attrs["private"])
         private = iter(self.private)
         self.twins = {next(private): twin for twin in details}

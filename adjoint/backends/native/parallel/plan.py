@@ -35,8 +35,8 @@ class Twin:
     """Whether an array needs twins this time, and the part of each that is used: on `axis`, trip i keeps between
     `slope * i + low` and `slope * i + high`. So a stencil's chunk clears and merges little more than its own rows."""
 
-    needed: Value
     axis: int
+    needed: Value
     slope: Value
     low: Value
     high: Value
@@ -192,7 +192,7 @@ class _Planner(Spans):
             size = self.map("subtract", size, self.map("multiply", unused, step))
         self.twin_sizes.append(self.map("where", needed, size, ZERO))
         slope, low, high = (self.cast(part, int) for part in parts)
-        return Twin(needed, axis, slope, low, high)
+        return Twin(axis, needed, slope, low, high)
 
     def is_owned(self, base: Value, accesses: list[Access], hulls: dict[int, tuple[Span, Value]]) -> Value:
         ways = [
