@@ -80,12 +80,16 @@ class Dispatcher:
     def _specialise(self, function: Any, args: Args, kwargs: Kwargs) -> tuple[Specialisation, Args]:
         from adjoint.specialisation import Specialisation
 
-        specialisation = Specialisation(*self.settings, function, args, kwargs)
-        leaves = specialisation.fetch(function, args, kwargs)
-        if leaves is None:
-            raise UnsupportedError("an argument or global changed while its derivative was being compiled")
-        self.example = stand_in((args, kwargs))
-        self.known = [specialisation, *self.known[: MOST_KEPT - 1]]
+        with compiler_lock:
+            # Another thread may have compiled the same call while this one waited.
+            if found := self._lookup(function, args, kwargs):
+                return found
+            specialisation = Specialisation(*self.settings, function, args, kwargs)
+            leaves = specialisation.fetch(function, args, kwargs)
+            if leaves is None:
+                raise UnsupportedError("an argument or global changed while its derivative was being compiled")
+            self.example = stand_in((args, kwargs))
+            self.known = [specialisation, *self.known[: MOST_KEPT - 1]]
         return specialisation, leaves
 
     def _first_call(self, function: Any, args: Args, kwargs: Kwargs) -> tuple[Specialisation, Args] | None:

@@ -126,8 +126,9 @@ class Specialisation:
         code = self.variants.get(key)
         if code is None:
             with compiling():
-                variant = self._variant(overlaps, varied)
-                code = self.variants[key] = pipeline.compile_program(*variant, self._options(careful))
+                if (code := self.variants.get(key)) is None:
+                    variant = self._variant(overlaps, varied)
+                    code = self.variants[key] = pipeline.compile_program(*variant, self._options(careful))
         return code
 
     def run(self, leaves: tuple[Any, ...], tables: tuple[Shadows, ...], careful: bool = False) -> Any:

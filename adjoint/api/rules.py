@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -84,8 +85,11 @@ def register_elementwise(function: Function, *partials: Function | None) -> None
         raise TypeError(f"{name} needs one partial derivative for each argument, and {len(partials)} were given")
     if isinstance(function, np.ufunc) and (function.nout != 1 or function.signature):
         raise TypeError(f"{name} is not an elementwise function with one result; use adjoint.custom_jvp")
-    if id(function) in USER_RULES and USER_RULES[id(function)][1].args[2] == partials:  # type: ignore[attr-defined]
-        return
+    for known, earlier in registered_elementwise():
+        if known is function or isinstance(known, types.MethodType) and known == function:
+            if earlier == partials:
+                return
+            function = known
     USER_RULES[id(function)] = function, functools.partial(_call_elementwise, function, name, partials)
     dispatch.forget()
 

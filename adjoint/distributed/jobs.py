@@ -168,7 +168,8 @@ def _computed(graph: Graph, keys: list[Any]) -> Iterator[tuple[list[Any], tasks.
 def _value_of(result: tasks.Held) -> Any:
     if result.value is tasks.Absent.RESULT:
         raise ValueError("every partition is empty, and the function of map_reduce fails on empty ones")
-    return result.value
+    # It may hold a captured array, which is read-only.
+    return copy.deepcopy(result.value)
 
 
 def _is_close(first: Any, second: Any) -> bool:

@@ -62,10 +62,11 @@ def _add(inputs: Inputs, left: Any, right: Any) -> Any:
     return left + right
 
 
-def add_gradients(inputs: Inputs, left: Any, right: Any) -> Any:
+def _combine_gradient(add: Function, inputs: Inputs, left: Any, right: Any) -> Any:
+    value = add(inputs, left[0], right[0])
     if left[1] is None or right[1] is None:
-        return left[0] + right[0], None
-    return left[0] + right[0], tuple([a + b for a, b in zip(left[1], right[1])])
+        return value, None
+    return value, tuple([a + b for a, b in zip(left[1], right[1])])
 
 
 def compose(mapper: Function, reducer: Function, count: int, steps: Sequence[str]) -> tuple[Function, Function]:
@@ -80,5 +81,5 @@ def compose(mapper: Function, reducer: Function, count: int, steps: Sequence[str
         elif step == "paired":
             map_one, combine = partial(_map_paired, map_one), _add
         else:
-            map_one, combine = partial(_map_gradient, map_one), add_gradients
+            map_one, combine = partial(_map_gradient, map_one), partial(_combine_gradient, combine)
     return map_one, combine

@@ -134,8 +134,8 @@ class Definitions:
         _Pickler(file, self).dump(thing)
         return file.getvalue()
 
-    def loads(self, data: bytes) -> Any:
-        return _Unpickler(data, self.things).load()
+    def unpickler(self, data: bytes) -> pickle.Unpickler:
+        return _Unpickler(data, self.things)
 
     @functools.cached_property
     def _packed(self) -> tuple[bytes, dict[str, list[str]]]:
@@ -157,7 +157,7 @@ class Definitions:
         return file.getvalue(), sources
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Nothing in here can fail to unpickle where the versions differ, so that `loads` can say that they do."""
+        """Nothing in here can fail to unpickle where the versions differ, so that `Arrived` can say so."""
         return Arrived, (versions(), self.token, *self._packed)
 
 
@@ -175,13 +175,13 @@ class Arrived:
     def __init__(self, origin: str, token: str, data: bytes, sources: dict[str, list[str]]) -> None:
         self.origin, self.token, self.data, self.sources = origin, token, data, sources
 
-    def loads(self, data: bytes) -> Any:
+    def unpickler(self, data: bytes) -> pickle.Unpickler:
         if self.origin != versions():
             raise ad.AdjointError(
                 f"a worker on {platform.node()} has {versions()} ({sys.executable}), and the client has {self.origin}",
                 "Install the same version on the client, the scheduler and every worker.",
             )
-        return _Unpickler(data, _local[self.token].things if self.token in _local else self._things()).load()
+        return _Unpickler(data, _local[self.token].things if self.token in _local else self._things())
 
     def _things(self) -> list[Any]:
         key = hashlib.sha256(self.data).digest()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import enum
 import functools
+import pickle
 import sys
 import threading
 import types
@@ -89,6 +90,16 @@ def _attribute(thing: Any, name: str) -> Any:
         return None
 
 
+def _load_read_only(unpickler: pickle.Unpickler) -> Any:
+    """Arrays that the pickle only leads to, as through an imported function, are not ours and stay as they are."""
+    root = unpickler.load()
+    made = {id(thing) for thing in unpickler.memo.copy().values()}
+    for thing in _parts(root):
+        if isinstance(thing, np.ndarray) and id(thing) in made:
+            thing.flags.writeable = False
+    return root
+
+
 class Call:
     """One pass of a job over the data. A worker gets it once, whatever the number of its partitions."""
 
@@ -113,15 +124,16 @@ class Ready:
 
     def __init__(self, definitions: Any, captured: bytes, steps: tuple[str, ...], inputs: bytes) -> None:
         self.definitions = definitions
-        mapper, reducer, count, self.kind = definitions.loads(captured)
-        self.inputs, self.seed = definitions.loads(inputs)
+        mapper, reducer, count, self.kind = _load_read_only(definitions.unpickler(captured))
+        self.inputs, self.seed = _load_read_only(definitions.unpickler(inputs))
         self.map, self.combine = programs.compose(mapper, reducer, count, steps)
         self.is_derived = "tangent" in steps
         self.captured = mapper, reducer
         self.floats = floats_in(self.captured)
-        for thing in _parts((self.captured, self.inputs)):
-            if isinstance(thing, np.ndarray):
-                thing.flags.writeable = False
+        self.generators = [
+            x for x in _parts(self.captured) if isinstance(x, np.random.Generator | np.random.RandomState)
+        ]
+        self.states = pickle.dumps(self.generators)
 
     def run(self, function: Any, *args: Any, **kwargs: Any) -> Any:
         """Call a function, and refuse it if it changes the numbers that were captured."""
@@ -136,12 +148,18 @@ class Ready:
             raise refusal from error
         if list(map(id, floats_in(self.captured))) != list(map(id, self.floats)):
             raise ad.UnsupportedError(*_WRITES)
+        if self.generators and pickle.dumps(self.generators) != self.states:
+            raise ad.UnsupportedError(
+                "a function that map_reduce runs draws from a generator that it has captured, so its results would "
+                "depend on the order in which workers take the partitions",
+                "Make a generator inside the function, from a seed in the partition.",
+            )
         return result
 
     def on_partition(self, function: Any, partition: Any) -> Any:
         """An empty partition is left out if the function cannot take it, as `np.max` cannot."""
         if isinstance(partition, Pickled):
-            partition = self.definitions.loads(partition.data)
+            partition = self.definitions.unpickler(partition.data).load()
         partition = partitions.present(self.kind, partition)
         try:
             return self.run(function, partition)

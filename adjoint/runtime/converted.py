@@ -38,9 +38,7 @@ def parts_of(thing: Any) -> list[Any]:
         return [thing.__func__, thing.__self__]
     if cls is functools.partial:
         return [thing.func, thing.args, thing.keywords]
-    if isinstance(thing, tuple) or cls in (list, dict):
-        return list(thing.values() if cls is dict else thing)
-    return list(structure.fields(thing).values()) if cls is types.CellType or structure.is_record_class(cls) else []
+    return list((structure.fields(thing) if cls is types.CellType else structure.parts(thing) or {}).values())
 
 
 def search(root: Any, wanted: Callable[[Any], bool]) -> tuple[list[Any], set[int]]:
@@ -55,7 +53,8 @@ def search(root: Any, wanted: Callable[[Any], bool]) -> tuple[list[Any], set[int
             for part in reversed(parts_of(thing)):
                 holders_of[id(part)].append(id(thing))
                 pending.append(part)
-    holders, pending = set(), [id(thing) for thing in found]
+    holders: set[int] = set()
+    pending = [id(thing) for thing in found]
     while pending:
         reached = set(holders_of[pending.pop()]) - holders
         holders |= reached
@@ -76,8 +75,9 @@ def replace(root: Any, wanted: Callable[[Any], bool], new: Callable[[int, Any], 
             return structure.build_function(thing.__code__, thing.__globals__, *map(visit, parts_of(thing)[1:]))
         if issubclass(cls, tuple | types.MethodType | functools.partial):
             return structure.build(cls, None, *map(visit, parts_of(thing)))
-        copy = made[id(thing)] = structure.build(cls, ())
-        keys = None if cls is list else tuple(thing if cls is dict else structure.fields(thing))
+        empty = structure.build(cls, ())
+        copy = made[id(thing)] = structure.with_contents(thing, empty) if structure.collection_base(cls) else empty
+        keys = tuple(structure.parts(thing) or ())
         structure.refill(copy, structure.build(cls, keys, *map(visit, parts_of(thing))))
         return copy
 

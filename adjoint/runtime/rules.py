@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+import collections
 import types
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 
 from adjoint.errors import ActivityError, UnsupportedError
 from adjoint.runtime import structure
+from adjoint.runtime.converted import parts_of
 
 FITS = "It must have the structure and shapes of the value that it belongs to, with None for zeros."
 
@@ -52,7 +53,7 @@ def cells_of(function: Any, code: Any) -> tuple[Any, ...] | None:
 def stray(name: str, what: str = "an active value") -> UnsupportedError:
     return UnsupportedError(
         f"{what} reaches the rule of {name} in another way than as a positional argument",
-        "Pass it as an argument, or inside a function that is one, or wrap it in adjoint.stop_gradient.",
+        "Pass it as one, alone or in a tuple, list, dict, object or closure, or wrap it in adjoint.stop_gradient.",
     )
 
 
@@ -80,38 +81,37 @@ def misfit(what: str, cls: type, count: int, other: type, length: int | None) ->
     return f"the {what} has the wrong structure: a {got} stands in place of a {wanted}"
 
 
-def other_keys(what: str, wanted: Any, got: Any) -> str:
-    return f"the {what} has the wrong structure: it has the keys {list(got)} in place of {list(wanted)}"
+def has_keys(cls: type) -> bool:
+    return cls not in structure.CELLS and (issubclass(cls, dict) or structure.is_record_class(cls))
 
 
-def _callable_parts(thing: Any) -> list[Any] | None:
-    """In the order in which the specialiser holds them."""
-    if isinstance(thing, types.FunctionType):
-        return [None, None, None, *(thing.__closure__ or ())]
-    if isinstance(thing, types.MethodType):
-        return [None, thing.__self__]
-    if isinstance(thing, functools.partial):
-        return [None, thing.args, thing.keywords]
-    return [structure.fields(thing).get("cell_contents")] if isinstance(thing, types.CellType) else None
+def is_alike(cls: type, other: type) -> bool:
+    """Whether an `other` may hold the derivatives of a `cls`: a dict those of a record, a list those of a tuple."""
+    sequences = all(issubclass(each, tuple | list | collections.deque) for each in (cls, other))
+    return cls is other or sequences or has_keys(cls) and has_keys(other)
+
+
+def key_problem(what: str, cls: type, keys: Any, needed: tuple[bool, ...], got: Any) -> str | None:
+    """A key may be left out if its value has no derivative."""
+    if any(need and key not in got for key, need in zip(keys, needed)) or issubclass(cls, dict) and {*got} - {*keys}:
+        return f"the {what} has the wrong structure: it has the keys {list(got)} in place of {list(keys)}"
+    return None
 
 
 def parts(thing: Any, what: str, cls: type, keys: Any, needed: tuple[bool, ...]) -> tuple[Any, ...]:
     """The parts of a derivative whose value is a `cls` with these `keys`, or else with as many items as `needed`."""
     if thing is None:
         return (None,) * len(needed)
-    items: list[Any] | None = None
-    if keys is not None and (isinstance(thing, dict) or structure.is_record_class(type(thing))):
-        held = thing if isinstance(thing, dict) else structure.fields(thing)
-        if any(need and key not in held for key, need in zip(keys, needed)) or cls is dict and held.keys() - {*keys}:
-            raise ActivityError(other_keys(what, keys, held), FITS)
+    if not is_alike(cls, type(thing)):
+        raise ActivityError(misfit(what, cls, len(needed), type(thing), None), FITS)
+    if keys is not None:
+        held = structure.parts(thing) or {}
+        if problem := key_problem(what, cls, keys, needed, held):
+            raise ActivityError(problem, FITS)
         return tuple(held.get(key) for key in keys)
-    if keys is None and issubclass(cls, tuple | list):
-        items = list(thing) if isinstance(thing, tuple | list) else None
-    elif type(thing) is cls:
-        items = _callable_parts(thing)
-    if items is None or len(items) != len(needed):
-        length = None if items is None else len(items)
-        raise ActivityError(misfit(what, cls, len(needed), type(thing), length), FITS)
+    items = parts_of(thing) or [None] * (cls is types.CellType)
+    if len(items) != len(needed):
+        raise ActivityError(misfit(what, cls, len(needed), type(thing), len(items)), FITS)
     return tuple(items)
 
 

@@ -33,6 +33,7 @@ from adjoint.specialize import (
     opaque,
     packing,
     recursion,
+    registered,
     shapes,
 )
 from adjoint.specialize.context import Abandon, Context, Decline, Frame
@@ -62,9 +63,8 @@ def call(
     cx: Context, function: Abstract, args: Args, kwargs: Kwargs | None = None, user_rules: bool = True
 ) -> Abstract:
     function, kwargs = cx.force(function), kwargs or {}
-    if user_rules and isinstance(function, Const) and id(function.value) in USER_RULES and not kwargs:
-        ruled = USER_RULES[id(function.value)][1]
-        return call(cx, cx.entry.peek(("{}", Fixed(ruled)), ruled), args)
+    if USER_RULES and user_rules and not kwargs and (ruled := registered.rule_for(cx, function)):
+        return call(cx, ruled, args)
     if isinstance(function, Choice):
         return control.split(cx, function, lambda one: call(cx, one, args, kwargs))
     reason, roll_back = None, cx.checkpoint()
@@ -110,6 +110,8 @@ def _strategies(cx: Context, function: Abstract, args: Args, kwargs: Kwargs) -> 
         yield lambda: _call_partial(cx, function, args, kwargs)
     elif isinstance(function, Dynamic) and function.cls and function.cls.__module__.startswith("numba."):
         yield lambda: _call_jitted(cx, function, args, kwargs)
+    elif cx.rules and not kwargs and registered.is_c_function(function):
+        yield lambda: registered.call_c_function(cx, function, args)
     elif (cls := class_of(function)) and classes.find_member(cls, "__call__") is classes.MISSING:
         control.fail(cx, TypeError, f"{cls.__name__!r} object is not callable")
     else:

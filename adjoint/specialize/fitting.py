@@ -12,7 +12,6 @@ from adjoint.ir.builder import scalar
 from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Constant, Value
 from adjoint.runtime import rules as runtime
-from adjoint.runtime.structure import is_record_class
 from adjoint.specialize import boxing, calls, control, numeric, packing, shapes, trees
 from adjoint.specialize.context import Context, Decline, Unreachable
 from adjoint.specialize.trees import Inert, Leaf, Node, Tree
@@ -78,23 +77,19 @@ def _parts(cx: Context, node: Node, other: Abstract, what: str) -> Sequence[Abst
     count = len(node.items)
     if isinstance(node.keys, packing.Layout) or is_none(other):
         return [other] * count
-    keys: Any = node.keys if node.cls is dict or is_record_class(node.cls) else None
+    keys: Any = node.keys if runtime.has_keys(node.cls) else None
     needed = tuple(bool(trees.leaves(item)) for item in node.items)
     if isinstance(other, Dynamic) or cx.is_packed(other):
         operands = [other, Const(what), Const(node.cls), Const(keys), Const(needed)]
         return boxing.foreign(cx, runtime.parts, operands, _boxes(count), Role.MOVES).items  # type: ignore[union-attr]
     content = cx.content(other) if isinstance(other, Ref) else other
-    if isinstance(content, Struct) and keys is not None and (content.cls is dict or is_record_class(content.cls)):
-        held = dict(zip(content.keys, content.items))
-        if (
-            any(need and key not in held for key, need in zip(keys, needed))
-            or node.cls is dict
-            and held.keys() - {*keys}
-        ):
-            control.fail(cx, ActivityError, runtime.other_keys(what, keys, held), runtime.FITS)
-        return [held.get(key, NONE) for key in keys]
     cls, length = class_of(other) or float, None
-    if isinstance(content, Struct) and (cls is node.cls or all(issubclass(c, tuple | list) for c in (cls, node.cls))):
+    if isinstance(content, Struct) and runtime.is_alike(node.cls, cls):
+        if keys is not None:
+            if problem := runtime.key_problem(what, node.cls, keys, needed, content.keys):
+                control.fail(cx, ActivityError, problem, runtime.FITS)
+            held = dict(zip(content.keys, content.items))
+            return [held.get(key, NONE) for key in keys]
         if (length := len(content.items)) == count:
             return content.items
     control.fail(cx, ActivityError, runtime.misfit(what, node.cls, count, cls, length), runtime.FITS)
@@ -116,7 +111,12 @@ def _leaf(cx: Context, like: Value, shape: list[Value], given: Abstract, what: s
         value = numeric.convert(cx, operand, like.dtype)
         _require_shape(cx, cx.shape(value), shape, what)
         return calls.invoke(cx, np.asarray, Typed(value)).value if like.is_array else value  # type: ignore[union-attr]
-    expected = [Const(what), Const(like.dtype), Const(like.is_array), *(Typed(length, True) for length in shape)]
+    expected: list[Abstract] = [
+        Const(what),
+        Const(like.dtype),
+        Const(like.is_array),
+        *(Typed(length, True) for length in shape),
+    ]
     return boxing.unbox(cx, boxing.dynamic(cx, Const(runtime.as_derivative), [given, *expected], {}), like.type).value
 
 

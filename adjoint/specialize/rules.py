@@ -24,6 +24,7 @@ from adjoint.ir.rules import Part, Rule, Way
 from adjoint.ir.types import BOOL, OBJECT, numeric
 from adjoint.rules.registry import USER_RULES
 from adjoint.runtime import rules as runtime
+from adjoint.runtime.structure import collection_base
 from adjoint.specialize import boxing, calls, control, converted, derivatives, fitting, shapes, trees, variables
 from adjoint.specialize.context import Abandon, Context, Decline, Unreachable
 from adjoint.specialize.intrinsics import intrinsic
@@ -69,13 +70,18 @@ def _describe(cx: Context, values: Sequence[Abstract], at_entry: bool) -> Node:
     """Only at the entry is it known what a real object holds."""
     tree = Node(tuple, None, None, [trees.describe(cx, value, is_input=True, opaque=True) for value in values])
     sources = [node.source for node in trees.nodes(tree) if isinstance(node, Node) and node.source]
-    if not at_entry and any(map(cx.entry.is_real, sources)):
+    if not at_entry and any(collection_base(source.cls) or cx.entry.is_real(source) for source in sources):
         raise Decline
     return tree
 
 
 def _values(tree: Tree) -> list[Value]:
     return [leaf.value for leaf in trees.leaves(tree)]
+
+
+def _closed_parts(tree: Tree) -> list[Abstract]:
+    """The objects that cannot be taken apart, and so may hide active values."""
+    return [node.value for node in trees.nodes(tree) if isinstance(node, Inert) and isinstance(node.value, Dynamic)]
 
 
 def _mark(cx: Context, rule: Rule, args: Sequence[Value], likes: Sequence[Value]) -> list[Value]:
@@ -161,6 +167,8 @@ def _call(cx: Context, call: _Call) -> Abstract:
         way = Way.TRANSPOSED if is_none(call.vjp) else Way.REVERSE
     tree = _describe(cx, call.args, call.at_entry)
     rule = Rule(Part.CHOICE, calls.name_of(cx, call.function), len(cx.levels), way, len(_values(tree)))
+    if call.at_entry and (closed := _closed_parts(tree)):
+        boxing.dynamic(cx, Const(runtime.require_inactive), [Const(rule.name), *closed], {})
     [needed] = _mark(cx, rule, _values(tree), [FALSE])
     return control.branch(cx, needed, lambda: _by_rule(cx, call, rule, tree), plain)
 
@@ -364,7 +372,7 @@ def _is_active(cx: Context, x: Abstract) -> Abstract:
     if not cx.levels or _at_entry(cx):
         return Const(bool(cx.levels))
     tree = _describe(cx, [x], False)
-    if any(isinstance(node, Inert) and isinstance(node.value, Dynamic) for node in trees.nodes(tree)):
+    if _closed_parts(tree):
         raise Decline
     return wrap(_mark(cx, Rule(Part.ACTIVE), _values(tree), [Value(BOOL)])[0] if _values(tree) else FALSE, True)
 

@@ -47,6 +47,10 @@ def expand_batch(builder: Builder, op: Op, prepare: Callable[[Function], None]) 
     given = body.params[len(body.params) - request.inputs :]
     found = body.yields[len(body.yields) - request.outputs :]
     lanes = _Lanes(function, given, request.width)
+    if lanes(lanes.aliases.world):
+        # Every dynamic operation would be repeated for each lane, those of the primal too.
+        problem = "a batch of derivatives cannot pass through a rule that gives them to real Python objects"
+        raise OneLaneOnly(problem, "Take the derivatives one at a time, with Duplicated.", op.position)
     body.params = body.params + lanes.new(given)
     for callee in function.reachable()[1:]:
         lanes.widen_function(callee)

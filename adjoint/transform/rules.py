@@ -292,16 +292,18 @@ def reverse_rule(transform: Reverse, op: Op) -> None:
             transform.give(target, seed)
     elif any(seeds):
         call: Op = op.attrs["reverse"]
-        for k, result in enumerate(op.results):
-            zero = scalar(0, result.dtype)
-            seeds[k] = seeds[k] or (transform.broadcast(zero, transform.shape_of(result)) if result.is_array else zero)
-        first = 1 + len(seeds)
-        saved = [v if k in call.attrs["targets"] else transform.read(v) for k, v in enumerate(extras, first)]
-        results = transform.op(
-            "foreign", [call.args[0], *seeds, *saved], [v.type for v in inputs], **call.attrs
-        ).results  # type: ignore[list-item]
+        given = [seed or _zeros(transform, result) for seed, result in zip(seeds, op.results)]
+        targets = call.attrs["targets"]
+        saved = [value if k in targets else transform.read(value) for k, value in enumerate(extras, 1 + len(given))]
+        likes = [value.type for value in inputs]
+        results = transform.op("foreign", [call.args[0], *given, *saved], likes, **call.attrs).results
         for target, cotangent in zip(inputs, results):
             transform.give(target, cotangent)
+
+
+def _zeros(transform: Reverse, like: Value) -> Value:
+    zero = scalar(0, like.dtype)
+    return transform.broadcast(zero, transform.shape_of(like)) if like.is_array else zero
 
 
 def _lower(builder: Builder, op: Op) -> bool:

@@ -13,6 +13,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.special
 from numpy.testing import assert_allclose
 
 import adjoint as ad
@@ -76,17 +77,15 @@ class Model:
 
 def test_objects_defaults_and_partials(backend):
     def loss(model):
-        scale = 2.0 * model.bias
+        scale = collections.OrderedDict(by=2.0 * model.bias)
         data = da.from_array(ROWS, chunks=(3, 1))
-        return map_reduce(model.loss, data) + map_reduce(lambda block, s=scale: s * len(block), data)
+        return map_reduce(model.loss, data) + map_reduce(lambda block, s=scale: s["by"] * len(block), data)
 
     gradient = ad.grad(loss, backend="auto" if backend == "native" else backend)(Model(W, 1.0))
     assert_allclose([*gradient.weights, gradient.bias], [*ROWS.sum(axis=0), 21.0])
 
 
 def test_constants_need_no_derivative():
-    import scipy.special
-
     order, table = 1.5, pd.Series([2.0])
     loss = ad.grad(lambda x: map_reduce(lambda c: x * c * scipy.special.struve(order, 1.0) * table[0], [1.0, 2.0]))
     assert loss(1.0) == pytest.approx(6 * scipy.special.struve(1.5, 1.0))
@@ -98,6 +97,10 @@ def test_concatenation_keeps_the_order():
         return terms[0] + 10 * terms[1] + 100 * terms[2]
 
     assert ad.grad(loss)(1.0) == 321.0
+
+
+def test_numpy_adds_lists_by_element():
+    assert ad.grad(lambda x: map_reduce(lambda c: [x * c, x], [1.0, 2.0], np.add)[0])(1.0) == 3.0
 
 
 def test_active_partitions():
@@ -188,8 +191,8 @@ def test_writes_to_captured_memory_are_refused(target):
 
 def test_active_value_out_of_reach_is_refused():
     def loss(x):
-        queue = collections.deque([x])
-        return map_reduce(lambda c: c * queue[0], [1.0])
+        items = {x}
+        return map_reduce(lambda c: c * max(items), [1.0])
 
     with pytest.raises(ad.UnsupportedError, match="map_reduce cannot be differentiated"):
         ad.grad(loss)(1.0)
@@ -202,6 +205,12 @@ def test_function_that_does_not_repeat_itself_is_refused(reduce):
 
     with pytest.raises(ad.UnsupportedError, match="got another result"):
         ad.grad(loss)(1.0)
+
+
+def test_captured_generator_is_refused():
+    rng = np.random.default_rng(0)
+    with pytest.raises(ad.UnsupportedError, match="draws from a generator"):
+        map_reduce(lambda c: c * rng.normal(), [1.0, 2.0])
 
 
 def test_wrong_usage():

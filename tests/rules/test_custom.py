@@ -15,6 +15,7 @@ import adjoint as ad
 
 LIBM = ctypes.CDLL(ctypes.util.find_library("m"))
 LIBM.cbrt.restype, LIBM.cbrt.argtypes = ctypes.c_double, [ctypes.c_double]
+cbrt = ad.opaque(math.cbrt)
 X = np.array([0.5, 1.5, 2.0])
 
 
@@ -39,9 +40,9 @@ def square_jvp(x):
     return x * x
 
 
-@ad.custom_vjp(lambda x: (LIBM.cbrt(x), x), lambda x, d: (d / (3.0 * LIBM.cbrt(x) ** 2),))
+@ad.custom_vjp(lambda x: (cbrt(x), x), lambda x, d: (d / (3.0 * cbrt(x) ** 2),))
 def cbrt_vjp(x):
-    return LIBM.cbrt(x)
+    return cbrt(x)
 
 
 def cbrt_rule(args, tangents):
@@ -51,7 +52,7 @@ def cbrt_rule(args, tangents):
 
 @ad.custom_jvp(cbrt_rule)
 def cbrt_jvp(x):
-    return LIBM.cbrt(x)
+    return cbrt(x)
 
 
 both_kinds = pytest.mark.parametrize("square", [square_vjp, square_jvp], ids=["vjp", "jvp"])
@@ -94,12 +95,12 @@ def test_jacobian_and_reused_pullback(square, backend):
         assert_allclose(pullback(np.ones(3))[0], 5 * X)
 
 
-@pytest.mark.parametrize(("cbrt", "mode"), [(cbrt_vjp, "reverse"), (cbrt_jvp, "reverse"), (cbrt_jvp, "forward")])
-def test_opaque_function(cbrt, mode, backend):
+@pytest.mark.parametrize(("root", "mode"), [(cbrt_vjp, "reverse"), (cbrt_jvp, "reverse"), (cbrt_jvp, "forward")])
+def test_opaque_function(root, mode, backend):
     def loss(x):
         total = 0.0
         for _ in range(2):
-            total = total + x * cbrt(cbrt(x))
+            total = total + x * root(root(x))
         return total
 
     assert slope(loss, 512.0, lenient(backend), mode) == pytest.approx(2 * 10 / 9 * 2.0)
@@ -142,9 +143,32 @@ def test_dynamic_code(square):
 def test_opaque_rule_with_a_real_container(mode):
     @ad.custom_jvp(lambda args, tangents: (root(hidden(args[0])), 5.0 * tangents[0]["x"]))
     def root(held):
-        return LIBM.cbrt(held["x"])
+        return cbrt(held["x"])
 
     assert slope(lambda x: root(hidden({"x": 2.0 * x})), 4.0, "auto", mode) == 10.0
+
+
+def test_rule_around_a_c_function_is_typed(backend):
+    root = ad.custom_vjp(lambda x: (LIBM.cbrt(x), x), lambda x, d: (d / (3.0 * LIBM.cbrt(x) ** 2),))(LIBM.cbrt)
+    assert ad.grad(lambda x: x * root(x) + root(27), backend=backend)(8.0) == pytest.approx(8 / 3)
+
+
+def test_batch_of_seeds_runs_an_opaque_rule_forward_once():
+    calls = []
+    forward, reverse = ad.opaque(lambda x: calls.append(x)), ad.opaque(lambda d: (2.0 * d,))
+    double = ad.custom_vjp(lambda x: (2.0 * x, forward(x)), lambda _, d: reverse(d))(lambda x: 2.0 * x)
+    shadows = np.zeros(3), np.ones(3)
+    ad.autodiff(ad.Reverse, lambda x: double(x[0]), ad.Active, ad.BatchDuplicated(X, shadows), backend="python")
+    assert (shadows[0][0], shadows[1][0], calls) == (2.0, 3.0, [0.5])
+
+
+def test_checkpointed_loop(backend):
+    def loss(x):
+        for _ in ad.checkpointed(range(3)):
+            x = square_vjp(x) + square_jvp(x)
+        return x
+
+    assert ad.grad(loss, backend=backend)(1.0) == 10.0 * 20.0 * 80.0
 
 
 def test_plain_function_runs_when_nothing_is_active(backend):
@@ -187,6 +211,14 @@ def test_structures_keywords_and_defaults(backend):
 
     d_line, d_shift = ad.grad(loss, (0, 1), backend=backend)(Line(2.0, X), 1.0)
     assert (d_line.slope, list(d_line.points), d_shift) == (4.0, [7.0] * 3, 26.0)
+
+
+def test_ordered_dict(backend):
+    @ad.custom_vjp(lambda p: (p["a"], None), lambda _, d: ({"a": 7.0 * d},))
+    def first(p):
+        return p["a"]
+
+    assert ad.grad(first, backend=lenient(backend))(collections.OrderedDict(a=1.0, b="text")) == {"a": 7.0, "b": None}
 
 
 def newton(residual, x):
@@ -351,7 +383,7 @@ def test_active_data_that_is_no_argument(kind, way, opaque):
         cell = a if way == "cell" else 1.0
 
         def scaled(x, *, factor):
-            return (LIBM.cbrt(1.0) if opaque else 1.0) * x * cell * factor * SCALE
+            return (cbrt(1.0) if opaque else 1.0) * x * cell * factor * SCALE
 
         if kind == "vjp":
             ruled = ad.custom_vjp(lambda x, **options: (scaled(x, **options), None), lambda _, d: (d,))(scaled)
@@ -361,6 +393,12 @@ def test_active_data_that_is_no_argument(kind, way, opaque):
 
     with pytest.raises(ad.UnsupportedError, match="reaches the rule of scaled in another way"):
         ad.grad(loss)(2.0)
+
+
+def test_active_data_in_an_object_that_cannot_be_taken_apart():
+    first = ad.custom_vjp(lambda items: (max(items), None), lambda _, d: (None,))(max)
+    with pytest.raises(ad.UnsupportedError, match="in another way"):
+        ad.grad(lambda x: first({x}))(1.0)
 
 
 def fill(x, out):

@@ -101,6 +101,22 @@ def test_dynamic_code_and_opaque_partials():
     assert ad.jvp(loss, (0.3,), (1.0,))[1] == pytest.approx(2 * math.cosh(0.6))
 
 
+class Table:
+    def __init__(self, slope):
+        self.slope = slope
+
+    def read(self, x):
+        return self.slope * x
+
+
+def test_method_of_one_object(backend):
+    first, second = Table(2.0), Table(3.0)
+    ad.register_elementwise(first.read, lambda x: 5.0)
+    ad.register_elementwise(first.read, lambda x: 20.0)
+    gradient = ad.grad(lambda x, table: table.read(x), backend=backend)
+    assert [gradient(1.0, table) for table in (first, second, first)] == [20.0, 3.0, 20.0]
+
+
 def test_complex_argument(backend):
     ad.register_elementwise(power, lambda x, y: y * x ** (y - 1), None)
     assert ad.grad(lambda z: power(z, 2).real, backend=backend)(1 + 2j) == pytest.approx(2 - 4j)
