@@ -75,7 +75,9 @@ class Call:
         if by_type and cls in _NUMBERS:
             words.append(("number", cls.__module__, cls.__name__))
         elif cls is np.ndarray:
-            words.append(("array", encode(thing.dtype, {}), thing.ndim, thing.flags.c_contiguous))
+            # Short lengths may be compiled in. The guards would notice, but two programs would then share one entry.
+            lengths = [min(length, 8) for length in thing.shape]
+            words.append(("array", encode(thing.dtype, {}), lengths, thing.flags.c_contiguous))
         elif cls in (tuple, list, dict):
             words.append((cls.__name__, len(thing)))
             if cls is tuple or self._is_new(thing):
@@ -119,7 +121,7 @@ class Call:
         labels = function.__name__, function.__qualname__, function.__module__
         self._add([labels, function.__defaults__, function.__kwdefaults__, cells, vars(function)])
         for name in names:
-            holder = namespace if name in namespace else function.__builtins__
+            holder = namespace if name in namespace else function.__builtins__  # type: ignore[attr-defined]
             self.words.append(("global", name, holder is namespace, name in holder))
             self._add(holder.get(name))
 

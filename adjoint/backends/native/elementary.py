@@ -25,6 +25,18 @@ def emit(asm: Assembler, name: str, dtype: np.dtype[Any], x: str) -> str:
     return getattr(_Formulas(asm, dtype), name)(x)  # type: ignore[no-any-return]
 
 
+def call(asm: Assembler, name: str, dtype: np.dtype[Any], x: str) -> str:
+    """Like `emit`, through a function that the module defines once."""
+    type = scalar_type(dtype)
+    symbol = f"shared.{name}.{type}"
+    if symbol not in asm.module.declarations:
+        body = Assembler(asm.module)
+        body.do(f"ret {type} {emit(body, name, dtype, '%x')}")
+        head = f"define internal {type} @{symbol}({type} %x) noinline nounwind willreturn memory(none) {{"
+        asm.module.declarations[symbol] = "\n".join([head, "start:", *body.entry, *body.lines, "}"])
+    return asm.call(type, symbol, f"{type} {x}")
+
+
 class _Formulas:
     def __init__(self, asm: Assembler, dtype: np.dtype[Any]) -> None:
         self.asm, self.dtype, self.info = asm, dtype, np.finfo(dtype)

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from adjoint.analysis.aliases import Aliases
-from adjoint.backends.native import arithmetic, elementary, memory, objects, vectors
+from adjoint.backends.native import arithmetic, elementary, foreign, memory, objects, vectors
 from adjoint.backends.native.assembler import (
     CALLS,
     FLOOR,
@@ -31,7 +31,7 @@ from adjoint.errors import locate_site
 from adjoint.ir.kinds import Effect, effect
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, is_constant
 from adjoint.ir.rewrite import operands
-from adjoint.ir.types import BOOL, COMPLEX, FLOAT, INT, OBJECT, Array, Scalar, Stack, Type, lanes_of
+from adjoint.ir.types import INT, OBJECT, Array, Scalar, Stack, Type, lanes_of
 
 # How many trips of loops pass between two polls, which give up the GIL and look for Ctrl-C; and what a call counts as.
 FUEL, CALL_COST = 1 << 15, 8
@@ -345,21 +345,11 @@ class _Emitter(Assembler):
 
     def compute(self, op: Op, args: list[str]) -> str:
         if (lanes := lanes_of(op.result.type)) == 1:
-            shared = not self.inlines and op.name in elementary.FUNCTIONS and op.result.dtype.kind == "f"
-            return self.call_shared(op, args) if shared else arithmetic.emit_map(self, op, args)
+            if not self.inlines and op.name in elementary.FUNCTIONS and op.result.dtype.kind == "f":
+                return elementary.call(self, op.name, op.result.dtype, args[0])
+            return arithmetic.emit_map(self, op, args)
         wide = vectors.Widened(self, lanes)
         return wide.result(scalar_type(op.result.dtype), arithmetic.emit_map(wide, op, args))
-
-    def call_shared(self, op: Op, args: list[str]) -> str:
-        """Call an elementary function that the module defines once."""
-        type = scalar_type(op.result.dtype)
-        name = f"shared.{op.name}.{type}"
-        if name not in self.module.declarations:
-            asm = Assembler(self.module)
-            asm.do(f"ret {type} {elementary.emit(asm, op.name, op.result.dtype, '%x')}")
-            head = f"define internal {type} @{name}({type} %x) noinline nounwind willreturn memory(none) {{"
-            self.module.declarations[name] = "\n".join([head, "start:", *asm.entry, *asm.lines, "}"])
-        return self.call(type, name, f"{type} {args[0]}")
 
     def emit_shuffle(self, op: Op) -> None:
         self.own(op.result, [vectors.shuffle(self, op, list(map(self.one, op.args)))])
@@ -451,54 +441,4 @@ class _Emitter(Assembler):
     def emit_unbox(self, op: Op) -> None:
         self.own(op.result, objects.unbox(self, op.result.type, self.one(op.args[0])))
 
-    def call_python(self, function: Value, args: Sequence[Value], keywords: tuple[str, ...] = ()) -> Value:
-        held = {
-            k: self.temporary(objects.box(self, arg.type, self.get(arg), arg.type in (BOOL, INT, FLOAT, COMPLEX)))
-            for k, arg in enumerate(args)
-            if arg.type != OBJECT
-        }
-        vector = self.scratch(f"[{len(args)} x ptr]")
-        for k, arg in enumerate(args):
-            self.do(f"store ptr {self.one(held.get(k, arg))}, ptr {self.offset(vector, k, 'ptr')}")
-        details = (
-            f"ptr {vector}",
-            f"i64 {len(args) - len(keywords)}",
-            f"ptr {self.module.object(keywords) if keywords else 'null'}",
-        )
-        result = self.temporary(self.call("ptr", "PyObject_Vectorcall", f"ptr {self.one(function)}", *details))
-        for value in held.values():
-            self.drop(value)
-        return result
-
-    def _receive(self, result: Value, thing: Value) -> None:
-        self.own(
-            result, self.retain(thing) if result.type == OBJECT else objects.unbox(self, result.type, self.one(thing))
-        )
-
-    def emit_foreign(self, op: Op) -> None:
-        self.call("void", "adjoint_hold")
-        outer, self.has_gil = self.has_gil, True
-        returned = self.call_python(op.args[0], op.args[1:], op.attrs.get("keywords", ()))
-        for k, result in enumerate(op.results):
-            if len(op.results) == 1 and "packed" not in op.attrs:
-                self._receive(result, returned)
-            else:
-                item = self.temporary(self.call("ptr", "PySequence_GetItem", f"ptr {self.one(returned)}", f"i64 {k}"))
-                self._receive(result, item)
-                self.drop(item)
-        self.drop(returned)
-        self.has_gil = outer
-
-    def emit_raise(self, op: Op) -> None:
-        if not op.args:
-            self.retry()
-            return self.fail()
-        if all(isinstance(arg, Constant) and arg.type in (OBJECT, BOOL, INT, FLOAT) for arg in op.args):
-            make = functools.partial(*(arg.value for arg in op.args))  # type: ignore[attr-defined]
-            self.call("void", "adjoint_raise_new", f"ptr {self.module.object(make)}", attributes="cold")
-            return self.fail()
-        error = self.call_python(op.args[0], op.args[1:]) if isinstance(op.args[0], Constant) else op.args[0]
-        self.call("void", "adjoint_raise", f"ptr {self.one(error)}", attributes="cold")
-        self.fail()
-        if error is not op.args[0]:
-            self.drop(error)
+    emit_foreign, emit_raise = foreign.emit_foreign, foreign.emit_raise

@@ -56,9 +56,9 @@ def emit_in_pieces(
     pieces = _cut(steps, asm.lengths)
     if len(pieces) == 1:
         return emit(steps)
-    for op, _ in steps:
-        # The array might outlive the piece that makes it.
-        op.attrs.pop("frame", None)
+    # An array in the frame must outlast its piece. Its shape is constant, so the parent can make it beforehand.
+    emit([step for step in steps if "frame" in step[0].attrs])
+    pieces = [[step for step in piece if "frame" not in step[0].attrs] for piece in pieces]
     made = [dict.fromkeys(result for op, _ in piece for result in op.results) for piece in pieces]
     taken = [_taken(piece, own) for piece, own in zip(pieces, made)]
     inside = {value for own in made for value in own}

@@ -67,3 +67,18 @@ def test_an_error_in_a_piece_names_its_line_and_releases_what_is_held():
     assert "return total * x[k]" in caught.value.__notes__[0]
     del caught
     assert sys.getrefcount(x) == references
+
+
+def spinning(turn, start):
+    v = start.copy()
+    for _ in range(5):
+        once = turn @ v
+        twice = np.sin(turn @ once) * once
+        v = twice + 0.5 * once * v
+    return np.sum(v * v)
+
+
+def test_small_arrays_in_the_frame_outlast_their_piece():
+    turn, start = np.arange(9.0).reshape(3, 3) / 10 - 0.3, np.array([0.5, -0.3, 0.8])
+    complex_step = [spinning(turn, start + 1e-30j * unit).imag / 1e-30 for unit in np.eye(3)]
+    np.testing.assert_allclose(ad.grad(spinning, 1, backend="native")(turn, start), complex_step, rtol=1e-11)
