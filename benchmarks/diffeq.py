@@ -1,7 +1,7 @@
 """Gradients of differential equations beside jitted diffrax and torchsde, and the costs of long solves.
 
 Run all parts, or those named: `python benchmarks/diffeq.py [sde] [ode] [memory] [checkpoints]`. Times are the
-minimum, on the clock, of repeated calls after compiling. A rival that is not installed is left out. The exit status is
+minimum of repeated calls after compiling. A rival that is not installed is left out. The exit status is
 1 if a figure is over its limit.
 """
 
@@ -25,13 +25,14 @@ TIMES, RATES, POPULATIONS = np.linspace(0.0, 10.0, 101), np.array([1.5, 1.0, 3.0
 RTOL, ATOL = 1e-6, 1e-9
 
 
-def best(run, budget=0.5):
+def best(run, clock=time.perf_counter, budget=0.5):
+    """CPU time is the better `clock` for one thread, but it counts the work of JAX's others late."""
     run()
     times = []
     while sum(times) < budget or len(times) < 3:
-        start = time.perf_counter()
+        start = clock()
         run()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times)
 
 
@@ -178,8 +179,8 @@ def checkpoints():
     """The plain gradient is timed where its tape still fits in memory."""
     for f, plain_steps in ((pendulum, 10**5), (logistic, 10**3), (logistic, 10**4)):
         gradient = ad.grad(f, backend="native")
-        plain = best(lambda: gradient(1.0, plain_steps, lambda steps: steps)) / plain_steps
-        ours = best(lambda: gradient(1.0, 10**5, ad.checkpointed)) / 10**5
+        plain = best(lambda: gradient(1.0, plain_steps, lambda steps: steps), time.process_time) / plain_steps
+        ours = best(lambda: gradient(1.0, 10**5, ad.checkpointed), time.process_time) / 10**5
         print(f"{f.__name__}: {1e9 * ours:.0f} ns a step of 1e5 checkpointed, {1e9 * plain:.0f} of {plain_steps} plain")
         yield "checkpointed / plain", ours / plain, 4
 

@@ -140,6 +140,8 @@ def _origin(value: Value) -> Value:
 def _cached(push: Op, siblings: list[Op]) -> str:
     value, source = push.args[1], push.args[1].op
     name = f"`{value.name}`" if value.name else "a value"
+    if push.args[0].name == "snapshots":
+        return "checkpointed: a few snapshots of the loop's state are kept, and each trip is run again"
     if source is None:
         return f"cached: {name}, which changes on each trip or call"
     if source.blocks:

@@ -234,6 +234,10 @@ def test_arguments_keep_their_final_contents():
     assert_close(np.array(ours), np.real(theirs))
 
 
+def test_explain_names_the_snapshots():
+    assert "checkpointed: a few snapshots" in str(ad.grad(new_arrays).explain(POINT))
+
+
 def test_nothing_changes_outside_differentiation():
     numbers = range(3)
     assert ad.checkpointed(numbers) is numbers
