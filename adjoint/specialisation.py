@@ -19,8 +19,9 @@ from adjoint.ir.types import OBJECT, Stack, differentiable
 from adjoint.optimize.lengths import SHORT, gains_from_lengths
 from adjoint.runtime.arrays import overlap
 from adjoint.runtime.checks import Retry
+from adjoint.runtime.copies import Copies, keeping_changes
 from adjoint.runtime.guards import compiler_lock
-from adjoint.runtime.shadows import Copies, Shadows, keeping_changes
+from adjoint.runtime.shadows import Shadows
 from adjoint.specialize.program import deep_recursion, specialise
 
 if TYPE_CHECKING:

@@ -15,7 +15,8 @@ from numpy.lib.array_utils import byte_bounds
 
 from adjoint.runtime import structure
 from adjoint.runtime.arrays import address, overlap
-from adjoint.runtime.shadows import owner, reachable
+from adjoint.runtime.reachability import reachable
+from adjoint.runtime.shadows import owner
 
 
 class Mode(enum.Enum):

@@ -217,7 +217,7 @@ def resumable_code(body: Block, code: types.CodeType, captured: frozenset[str], 
     used = {op.attrs["variable"] for op in _own(rewritten) if op.kind in ("get", "set", "delete")}
     used.update(name for op in _own(rewritten) for name in op.attrs.get("cells", ()))
     cells = tuple(sorted(used.union(given) - {_SENT, _ERROR, _ITEM, _SEEKING, RESULT}))
-    # With the names and constants of the generator, it leads `shadows.reachable` to the globals that it reads.
+    # With the names and constants of the generator, it leads `reachable` to the globals that it reads.
     step = _step.__code__.replace(
         co_freevars=cells,
         co_names=_step.__code__.co_names + code.co_names,

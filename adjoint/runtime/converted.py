@@ -10,7 +10,8 @@ from typing import Any
 
 from adjoint.errors import UnsupportedError
 from adjoint.runtime import structure
-from adjoint.runtime.shadows import Shadows, is_leaf, is_remote
+from adjoint.runtime.reachability import is_remote
+from adjoint.runtime.shadows import Shadows, is_leaf
 
 CHANGES_CAPTURED = (
     "the function changes an object that it has captured and that holds an active value, but works on a copy of it",

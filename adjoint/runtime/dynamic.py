@@ -13,9 +13,10 @@ import numpy as np
 from adjoint.errors import UnsupportedError
 from adjoint.runtime.checks import attempt
 from adjoint.runtime.converted import closure_convert, convert_under
+from adjoint.runtime.reachability import reachable
 from adjoint.runtime.residual import run_sweep
 from adjoint.runtime.roles import call_moves_references, is_sink
-from adjoint.runtime.shadows import Shadows, reachable
+from adjoint.runtime.shadows import Shadows
 
 # The compiler, which the pipeline provides: (modes, tables, catching, function, args, kwargs) -> result.
 compiled_call: Callable[..., Any] = NotImplemented

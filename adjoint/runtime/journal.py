@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.errors import UnsupportedError
-from adjoint.runtime.shadows import reachable
+from adjoint.runtime.reachability import reachable
 
 
 class Journal:

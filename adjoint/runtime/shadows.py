@@ -7,13 +7,7 @@ rank 0 for a number, so that the table of an enclosing derivative finds the shad
 
 from __future__ import annotations
 
-import contextlib
-import contextvars
-import gc
-import os
-import types
-import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -22,14 +16,9 @@ from numpy.lib.array_utils import byte_bounds
 from adjoint.errors import ActivityError, UnsupportedError
 from adjoint.runtime import structure
 from adjoint.runtime.arrays import Detached, address, window
+from adjoint.runtime.reachability import OutOfReach, reachable
 from adjoint.runtime.residual import Residual
 
-WRITTEN_TWICE = (
-    "an object that is differentiated is also reached in another way, and the function changes it",
-    "Pass a copy, or reach the object through the argument alone.",
-)
-_OURS = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
-_STANDARD = os.path.dirname(types.__file__) + os.sep
 _NUMBERS = (float, complex, np.inexact)
 
 
@@ -48,7 +37,7 @@ def owner(array: Any) -> Any:
         array = base
 
 
-class Shadows:
+class Shadows(OutOfReach):
     # Entries keep their keys' objects alive, so that an identity is never reused.
     numbers: dict[int, tuple[Any, Any]]
     # A buffer's owner, the owner of its shadow, the distance between them in bytes, and whether it depends on inputs.
@@ -223,106 +212,3 @@ def add_all(pairs: list[tuple[Any, Any]]) -> None:
 def clear_all(shadows: list[Any]) -> None:
     for shadow in shadows:
         shadow[...] = 0
-
-
-def reachable(roots: Iterable[Any]) -> Iterator[Any]:
-    """Everything that code could get at from these objects, through the globals that their functions name too."""
-    pending, seen = list(roots), {}
-    while pending:
-        thing = _strong(pending.pop())
-        if id(thing) in seen or isinstance(thing, types.ModuleType | Shadows):
-            continue
-        seen[id(thing)] = thing
-        yield thing
-        if isinstance(thing, types.FunctionType):
-            pending += [thing.__closure__, thing.__defaults__, thing.__kwdefaults__, vars(thing)]
-            if not _is_installed(thing):
-                names = _names(thing.__code__)
-                named = [thing.__globals__[name] for name in names if name in thing.__globals__]
-                modules = [vars(module) for module in named if isinstance(module, types.ModuleType)]
-                pending += named + [module[name] for module in modules for name in names if name in module]
-        elif isinstance(thing, type):
-            members = [*vars(thing).values(), *thing.__bases__] if structure.is_record_class(thing) else []
-            pending += [
-                member for member in members if not _is_installed(member.fget if type(member) is property else member)
-            ]
-        elif isinstance(thing, np.ndarray):
-            pending += thing.flat if thing.dtype == object else []
-        elif not isinstance(thing, str | int | float) and not is_remote(thing):
-            pending += gc.get_referents(thing)
-
-
-def _is_installed(function: Any) -> bool:
-    """Whether something is a function of Python, a package or adjoint, whose globals hold nothing of the user's."""
-    file = function.__code__.co_filename if isinstance(function, types.FunctionType) else ""
-    return "-packages" in file or file.startswith((_OURS, _STANDARD, "<frozen "))
-
-
-def is_remote(thing: Any) -> bool:
-    """Whether an object stands for a cluster or for data on one. Through it, half of the process could be reached."""
-    return str(type(thing).__module__).startswith("distributed.")
-
-
-def _strong(thing: Any) -> Any:
-    """What a weak reference or proxy leads to, or None if that is gone. Anything else stands for itself."""
-    if type(thing) is weakref.ref:
-        return thing()
-    try:
-        return getattr(thing.__repr__, "__self__", None) if type(thing) in weakref.ProxyTypes else thing
-    except ReferenceError:
-        return None
-
-
-def _names(code: types.CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names(inner) for inner in code.co_consts if isinstance(inner, types.CodeType)))
-
-
-_copies: contextvars.ContextVar[list[Copies]] = contextvars.ContextVar("copies")
-
-
-@contextlib.contextmanager
-def keeping_changes() -> Iterator[None]:
-    """If an exception ends the call in here, what it has done to its `Copies` still reaches the originals."""
-    made: list[Copies] = []
-    token = _copies.set(made)
-    try:
-        yield
-    except BaseException:
-        for copies in reversed(made):
-            if not copies.is_written_back:
-                copies.write_back(shared=False)
-        raise
-    finally:
-        _copies.reset(token)
-
-
-class Copies:
-    """Real private copies of active arguments, whose changes go back to the originals after the call."""
-
-    def __init__(self, *objects: Any) -> None:
-        half = len(objects) // 2
-        self.pairs = [(original, copy, self._held(copy)) for original, copy in zip(objects[:half], objects[half:])]
-        self.is_written_back = False
-        _copies.get([]).append(self)
-
-    @staticmethod
-    def _held(thing: Any) -> dict[Any, Any]:
-        return dict(
-            structure.parts(thing) or structure.fields(thing)
-            if type(thing) in structure.CELLS
-            else structure.parts(thing) or {}
-        )
-
-    def write_back(self, shared: bool) -> None:
-        self.is_written_back = True
-        originals = {id(copy): original for original, copy, _ in self.pairs}
-        for original, _, before in self.pairs:
-            held = self._held(original)
-            originals |= {id(part): held[key] for key, part in before.items() if key in held}
-        for original, copy, before in self.pairs:
-            after = self._held(copy)
-            if list(after) != list(before) or any(after[key] is not part for key, part in before.items()):
-                if shared:
-                    raise ActivityError(*WRITTEN_TWICE)
-                parts = [originals.get(id(part), part) for part in after.values()]
-                structure.refill(original, structure.build(type(copy), tuple(after), *parts))

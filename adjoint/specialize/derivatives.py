@@ -16,6 +16,7 @@ from adjoint.ir.nodes import Block, Constant, Function, Op, Value, next_serial
 from adjoint.ir.types import INT, OBJECT, Array
 from adjoint.library import intrinsics as library
 from adjoint.runtime import shadows, syntax
+from adjoint.runtime.copies import WRITTEN_TWICE, Copies
 from adjoint.runtime.residual import Residual, Sweep
 from adjoint.specialize import boxing, calls, control, shapes, trees
 from adjoint.specialize.context import Context, Decline, Unreachable
@@ -120,7 +121,7 @@ class _Copies:
         if self.real:
             originals = [Dynamic(self._boxed(original)) for original, _ in self.real]
             self.snapshot = boxing.foreign(
-                cx, shadows.Copies, [*originals, *(copy for _, copy in self.real)], shapes.Boxed(), Role.DISCARDS
+                cx, Copies, [*originals, *(copy for _, copy in self.real)], shapes.Boxed(), Role.DISCARDS
             )
 
     def _boxed(self, original: Ref) -> Value:
@@ -140,12 +141,12 @@ class _Copies:
             changed = cx.state[copy] is not self.initial[copy]
             seen_twice = original in cx.touched or original.site in cx.facts.heap and original not in cx.entry.origins
             if seen_twice and (changed or original in cx.state and original in cx.entry.written):
-                control.fail(cx, ActivityError, *shadows.WRITTEN_TWICE)
+                control.fail(cx, ActivityError, *WRITTEN_TWICE)
             if changed:
                 cx.state[original] = self._restored(cx.state[copy])
         if self.snapshot:
             shared = Const(any(original in cx.touched or original.site in cx.facts.heap for original, _ in self.real))
-            boxing.foreign(cx, shadows.Copies.write_back, [self.snapshot, shared], None, Role.DISCARDS)
+            boxing.foreign(cx, Copies.write_back, [self.snapshot, shared], None, Role.DISCARDS)
 
 
 def _lanes(cx: Context, lanes: Abstract) -> list[Abstract]:
