@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import astuple
 from typing import Any, NamedTuple
 
+from adjoint.analysis.size import is_long_package_code
 from adjoint.cache.programs import Program
 from adjoint.cache.slots import Image, Slot
 from adjoint.diagnostics.nonfinite import check_products
@@ -101,7 +102,8 @@ def differentiate(function: Function, groups: Groups, levels: Levels = ()) -> No
 
 
 def choose_backend(function: Function, options: Options) -> str:
-    """`"auto"` is native, except for code with nothing to gain: no typed loop between its dynamic operations."""
+    """`"auto"` is native, except for code with nothing to gain: no typed loop between its dynamic operations, or
+    nothing but a package's long array code."""
     wanted, dynamic = options.backend, options.dynamic
     if options.settled:
         return wanted
@@ -112,6 +114,8 @@ def choose_backend(function: Function, options: Options) -> str:
             'Pass backend="auto", or keep the values in arrays, tuples and records of fixed types.',
             active[0].position,
         )
+    if wanted == "auto" and is_long_package_code(function):
+        return "python"
     if wanted != "auto" or not (active or dynamic):
         return "python" if wanted == "python" else "native"
     loops = (op for op in function.walk() if op.kind == "loop")

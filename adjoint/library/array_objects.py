@@ -7,7 +7,7 @@ import operator
 from typing import Any
 
 import numpy as np
-from numpy._core import _multiarray_umath
+from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from adjoint.library import intrinsics
 from adjoint.library.elementwise import operand

@@ -27,9 +27,10 @@ def correlate1d(
     rows, weights, padding = np.moveaxis(input, axis, 0), np.asarray(weights), dict(_PADDING).get(mode)
     if rows.dtype.kind != "f" or weights.dtype.kind == "c" or padding is None or isinstance(output, (type, np.dtype)):
         intrinsics.decline()
+    pad: Any = np.pad
     before = len(weights) // 2 + origin
     widths = ((before, len(weights) - 1 - before), *((0, 0),) * (rows.ndim - 1))
-    padded, result = np.pad(rows, widths, padding, constant_values=cval), np.zeros(rows.shape, rows.dtype)
+    padded, result = pad(rows, widths, padding, constant_values=cval), np.zeros(rows.shape, rows.dtype)
     for k in range(len(weights)):
         result += weights[k] * padded[k : k + len(rows)]
     return deliver(np.moveaxis(result, 0, axis), output)

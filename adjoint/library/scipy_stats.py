@@ -50,6 +50,8 @@ def freeze(self: Any, dist: Any, /, *args: Any, **kwds: Any) -> None:
 def _statistic(wrapper: Any) -> Any:
     """The decorator that adds `axis` and `nan_policy` to a statistic leaves vectors without NaN as they are."""
     inner, held = wrapper.__wrapped__, inspect.getclosurevars(wrapper).nonlocals
+    if not held.keys() >= {"n_samples", "paired", "kwd_samples", "override", "default_axis", "is_too_small"}:
+        return None
     signature, count = inspect.signature(inner), held["n_samples"]
     names = tuple(signature.parameters)
     if any(parameter.kind is parameter.VAR_POSITIONAL for parameter in signature.parameters.values()):
