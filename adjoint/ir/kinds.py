@@ -59,7 +59,7 @@ KINDS = {
     "any": Kind(Effect.NONE, "a vector of booleans"),
     "stack": Kind(Effect.FRESH, "nothing"),
     "stack_copy": Kind(Effect.READ, "a stack"),
-    "stack_add": Kind(Effect.WRITE, "a stack of scalars, then one to add to it; an empty one counts as zeros"),
+    "stack_add": Kind(Effect.WRITE, "a stack of scalars, then one to empty into it; an empty one counts as zeros"),
     "stack_size": Kind(Effect.READ, "a stack, whose number of items it gives"),
     "push": Kind(Effect.WRITE, "a stack and an item"),
     "pop": Kind(Effect.WRITE, "a stack"),

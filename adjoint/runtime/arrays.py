@@ -140,5 +140,6 @@ def make_complex(real: Any, imag: Any) -> Any:
 
 
 def add_stack(target: list[Any], source: list[Any]) -> None:
-    """Add to a stack's items; an empty one counts as zeros."""
+    """Add the items of a stack to those of another, and empty it. An empty one counts as zeros."""
     target[:] = [a + b for a, b in zip(target, source, strict=True)] if target and source else target or source
+    source.clear()

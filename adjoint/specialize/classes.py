@@ -412,13 +412,6 @@ def _made_by_new(cx: Context, cls: type, args: Sequence[Abstract], kwargs: Kwarg
     return control.split(cx, calls.call(cx, Const(cls.__new__), [Const(cls), *args], kwargs), initialise)
 
 
-@intrinsic(object.__new__)
-def _new(cx: Context, cls: Abstract) -> Abstract:
-    if not structure.is_record_class(known := boxing.static(cx, cls)):
-        raise Decline
-    return boxing.allocate(cx, Struct(known, (), ()))
-
-
 @intrinsic(isinstance, numbers=True)
 def _isinstance(cx: Context, value: Abstract, classes: Abstract) -> Abstract:
     known = boxing.constant(cx, classes)

@@ -78,3 +78,14 @@ def test_second_derivatives_with_pullbacks(function, modes):
 def test_perturbations_are_not_confused(outer, inner, backend):
     assert outer(lambda x: x * inner(lambda y: x + y, "auto")(1.0), backend)(1.0) == 1.0
     assert outer(lambda x: x * inner(lambda y: x * y, "auto")(x), backend)(3.0) == 6.0
+
+
+def test_a_pullback_of_a_pullback_runs_again(backend):
+    def power(x):
+        y = x
+        for _ in range(3):
+            y = y * x
+        return y
+
+    _, pullback = ad.vjp(lambda x, seed: ad.vjp(power, x)[1](seed), 2.0, 1.0, backend=backend.replace("native", "auto"))
+    assert [pullback((1.0,)) for _ in range(3)] == [(48.0, 32.0)] * 3

@@ -4,8 +4,6 @@ They have the arguments of `random_programs`, except that `m` has `r = n - 3` ro
 ends of its axis, so that any shift is in range. Values are damped, which keeps long recurrences tame.
 """
 
-import adjoint as ad
-
 PROLOGUE = """\
 r = n - 3
 s = p * 0.5
@@ -144,13 +142,28 @@ class LoopWriter:
             self.line(level + 1, f"s += 0.1 * k * {self.element()}")
         self.rows, self.hidden = [], set()
 
+    def terms(self, level):
+        """Trips that only add to a sum, by way of a scratch array that each fills anew."""
+        self.header(level, "i", "r", self.rows)
+        self.hidden = {"w", "s", "t"}
+        if self.rng.random() < 0.5:
+            self.line(level + 1, f"w[2:-2] = {self.formula(self.strip, self.scalar)}")
+        else:
+            self.header(level + 1, "j", "n", self.columns)
+            self.line(level + 2, f"w[j] = {self.formula(self.element, self.scalar)}")
+            self.columns.pop()
+        total = self.pick("np.sum(w[2:-2] ** 2)", "w[2] * w[i]", "np.log(2 + np.mean(w**2))", "w @ fixed")
+        self.line(level + 1, f"s += 0.1 * {total} * {self.scalar()}")
+        self.rows, self.hidden = [], set()
+
     def stage(self, level):
-        parallel = [self.parallel] if hasattr(ad, "prange") else []
-        self.pick(self.sweep, self.sweep, self.nest, self.nest, self.on_slices, self.on_slices, *parallel)(level)
+        self.pick(
+            self.sweep, self.sweep, self.nest, self.nest, self.on_slices, self.on_slices, self.terms, self.parallel
+        )(level)
 
     def steps(self, level):
         trips = f"range({self.pick(1, 2, 3, 5)})"
-        if hasattr(ad, "checkpointed") and self.rng.random() < 0.35:
+        if self.rng.random() < 0.35:
             trips = f"ad.checkpointed({trips}{self.pick('', ', snapshots=2', ', snapshots=1')})"
         self.line(level, f"for step in {trips}:")
         for _ in range(self.rng.randint(1, self.size + 1)):
@@ -164,5 +177,5 @@ def write_loops(rng, size):
         rng.choice([writer.steps, writer.stage])(1)
     vector, matrix = rng.choice(writer.vectors), rng.choice(writer.matrices)
     terms = ["s * t", f"np.sum({vector} * fixed)", f"np.mean({matrix} ** 2)", f"{writer.vectors[0]}[4] ** 2"]
-    writer.line(1, "return s + " + " + ".join(rng.sample(terms, rng.randint(1, 3))))
+    writer.line(1, "return " + " + ".join(["s", *rng.sample(terms, rng.randint(0, 3))]))
     return PROLOGUE, writer.lines

@@ -181,4 +181,16 @@ def check_reverse_over_forward(program, oracle, backend):
     oracle.check_curvature(ad.grad(slope, ACTIVE, backend=backend)(*args[: len(ACTIVE)]))
 
 
+def check_reverse_over_pullback(program, oracle, backend):
+    function, args = with_constants(program)
+
+    def gradient(*point):
+        return ad.vjp(function, *point)[1](1.0)
+
+    # A pullback inside differentiated code is a dynamic operation.
+    _, pullback = ad.vjp(gradient, *args[: len(ACTIVE)], backend=backend.replace("native", "auto"))
+    for _ in range(2):
+        oracle.check_curvature(pullback(direction(program)))
+
+
 CHECKS = {name.removeprefix("check_"): check for name, check in list(globals().items()) if name.startswith("check_")}

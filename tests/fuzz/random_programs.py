@@ -161,6 +161,7 @@ class Writer:
                 *("(M @ V)", "(V @ M)", "M.sum(axis=0)", "M.mean(axis=1)", "V.copy()", "np.diagonal(M)", "V[::-1]"),
                 *("np.where(V.real > 0.1, V, S)", "np.cumsum(V)", "branches(V, j)", "axpy(S, V, P)", "M[I]"),
                 *("np.roll(V, 1)", "np.full(n, S, x.dtype)", "np.broadcast_to(one * S, (n,))", "(V if C else V)"),
+                *("np.array([S, S, s, p])", "np.concatenate((V[1:], V[:1]))", "np.linalg.solve(M + 9 * np.eye(n), V)"),
                 depth=depth,
             )
         return self.fill("(V * V)", "(V * V)", "(V + V)", "(V - S)", "(S * V)", "F(V)", "(V * F(one))", depth=depth)
@@ -199,8 +200,12 @@ class Writer:
                 ),
                 depth=depth,
             )
-        if self.rng.random() < 0.25:
-            return self.fill("N, N = N, N", "u, v = v, u", "N = P", "N = V * 0.9", "A = Q", "A = F(M)", depth=depth)
+        if self.rng.random() < 0.4:
+            return self.fill(
+                *("N, N = N, N", "u, v = v, u", "N = P", "N = V * 0.9", "N = N + 0.3 * V", "N = N + 0.3 * F(V)"),
+                *("A = Q", "A = F(M)"),
+                depth=depth,
+            )
         return self.fill(
             *("P[:] = V", "P[:] = F(V)", "P[:] = S", "P[:] += V", "N *= V", "N += S", "N -= V", "N *= one"),
             *("P[1:] = V[:-1]", "P[:-1] += V[1:]", "P[:j] *= V[:j]", "P[picks] = V", "P[picks] += V", "R += np.sum(V)"),
@@ -276,9 +281,16 @@ def _needed(prologue, lines):
 def write_program(rng, family, size):
     """The source of a module with a function `program`, which has about `3 * size` statements."""
     if family == "loops":
-        length = rng.choice([9, 14, 23, 37])
+        length = rng.choice([8, 9, 14, 23, 37])
         shape, (prologue, lines) = (length - 3, length), write_loops(rng, size)
     else:
         shape, (prologue, lines) = (LENGTH, LENGTH), write_statements(rng, size, family == "objects")
+    if rng.random() < 0.4:
+        # A function that leaves its arguments alone may be run speculatively, and again.
+        prologue = (
+            "".join(f"{name} = {name}.copy()\n" for name in ("x", "y", "m", "one", "scratch", "picks")) + prologue
+        )
+    # Sizes that are known at compile time take other ways through the compiler.
+    prologue = f"n = {shape[1]}\n" * (rng.random() < 0.3) + prologue
     body = "\n".join(_needed(prologue, lines))
     return f"{HEADER}{body}\n\n\nprogram.shape, program.strided = {shape}, {rng.random() < 0.3}\n"

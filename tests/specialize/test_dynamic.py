@@ -185,13 +185,6 @@ def test_a_global_that_changes_its_structure_unseen_is_refused():
         ad.grad(stale)(1.0)
 
 
-def test_complex_array_with_odd_strides(backend):
-    table = np.zeros(2, [("t", float), ("z", complex)])
-    table["z"] = 1 + 2j, 3 - 1j
-    gradient = ad.grad(lambda z: np.sum(np.abs(z) ** 2), backend=backend)
-    np.testing.assert_allclose(gradient(table["z"]), 2 * table["z"])
-
-
 def test_an_argument_grows_in_a_dynamic_call():
     particle = Particle(2.0)
     slope = ad.grad(lambda p: unknown(p).kick(p.x * p.x) or p.v)(particle)
