@@ -29,7 +29,7 @@ def run_path(cx: Context, block: Block, fill: Thunk) -> Edge | None:
     return Edge(None, block, cx.state, value or NONE)
 
 
-def _changed(cx: Context, before: State, states: Sequence[State]) -> list[Slot]:
+def changed_slots(cx: Context, before: State, states: Sequence[State]) -> list[Slot]:
     """The variables in scope, and the objects from before a region, that some path through it changes."""
     frames = {frame.site for frame in cx.frames}
     slots = dict.fromkeys(slot for state in states for slot, value in state.items() if before.get(slot) is not value)
@@ -49,7 +49,7 @@ def merge(cx: Context, edges: Sequence[Edge], before: State, since: int, op: Op)
 
     `op` gains a result for each IR value on which the edges differ, or that was made `since` the region began.
     """
-    pending: list[Slot | None] = [None, *_changed(cx, before, [edge.state for edge in edges])]
+    pending: list[Slot | None] = [None, *changed_slots(cx, before, [edge.state for edge in edges])]
     columns: list[list[Value]] = [[] for _ in edges]
     after, result = dict(before), NONE
     for slot in pending:
@@ -250,7 +250,7 @@ def loop(
             block = Block([Value(INT), *rebuild()])
             head = dict(cx.state)
             ends = run_path(cx, block, trip)
-            changed = [s for s in _changed(cx, head, [cx.state]) if not isinstance(s, Ref) or cx.held(before, s)]
+            changed = [s for s in changed_slots(cx, head, [cx.state]) if not isinstance(s, Ref) or cx.held(before, s)]
             if not ends or not widen([*carried, *changed]):
                 with cx.inside(block):
                     block.yields = block.yields + flatten() if ends else [TRUE, *block.params[1:]]

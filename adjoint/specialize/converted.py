@@ -51,7 +51,7 @@ def _call_converted(cx: Context, converted: Abstract, values: Abstract, /, *args
             cx.force(value)
             return nodes[id(thing)]
         value = cx.force(value)
-        opened = trees._opened(cx, calls.closure_of(cx, thing) if isinstance(value, Const) else value)
+        opened = trees.contents_of(cx, calls.closure_of(cx, thing) if isinstance(value, Const) else value)
         assert opened is not None
         content, source = opened
         node = Node(content.cls, content.keys, source)

@@ -324,7 +324,7 @@ def _reverse(cx: Context, rule: Rule, inputs: Node, outputs: Tree, reverse: Abst
     cx.state = dict(before)
     with cx.setting(catchers=[]):
         end = control.run_path(cx, body, fill)
-    for slot in control._changed(cx, before, [end.state] if end else []):
+    for slot in control.changed_slots(cx, before, [end.state] if end else []):
         if isinstance(slot, Ref):
             cx.escape(slot)
     cx.state = before

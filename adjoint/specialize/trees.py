@@ -73,7 +73,7 @@ Tree = Leaf | Inert | Node
 _CALLABLE_PARTS = {types.FunctionType: 3, types.MethodType: 1, functools.partial: 1}
 
 
-def _opened(cx: Context, value: Abstract) -> tuple[Struct, Ref | None] | None:
+def contents_of(cx: Context, value: Abstract) -> tuple[Struct, Ref | None] | None:
     if isinstance(value, Dynamic) and value.value in cx.entry.paths:
         path, thing = cx.entry.paths[value.value]
         if isinstance(thing, tuple):
@@ -98,7 +98,7 @@ def _opened_collection(cx: Context, path: Path, thing: Any, held: dict[Any, Any]
 
 def describe_arguments(cx: Context, inputs: Abstract) -> Tree:
     """The structure of a collection of arguments. An object that two of them hold is a node of its own in each."""
-    opened = _opened(cx, cx.force(inputs))
+    opened = contents_of(cx, cx.force(inputs))
     if opened is None or opened[0].cls not in (tuple, list, dict):
         return describe(cx, inputs, is_input=True)
     content, source = opened
@@ -120,7 +120,7 @@ def describe(
         return Leaf(boxing.box(cx, value))
     if is_input and cx.is_packed(value) and (held := packing.floats_in(cx, value)):
         return seen.setdefault(value, Node(list, held[0], value, [Leaf(held[1])]))
-    if opened := _opened(cx, value):
+    if opened := contents_of(cx, value):
         content, source = opened
         if source in seen:
             return seen[source]
@@ -227,7 +227,7 @@ def collect(cx: Context, tree: Tree, other: Abstract, what: str, found: dict[Tre
             cx.escape(tree.source)
         found[tree.items[0]] = other
         return
-    opened = _opened(cx, other)
+    opened = contents_of(cx, other)
     if opened is None and isinstance(other, Dynamic | Choice):
         raise Decline
     if opened is None:

@@ -298,7 +298,15 @@ def reverse_rule(transform: Reverse, op: Op) -> None:
         likes = [value.type for value in inputs]
         results = transform.op("foreign", [call.args[0], *given, *saved], likes, **call.attrs).results
         for target, cotangent in zip(inputs, results):
-            transform.give(target, cotangent)
+            transform.give(target, _strongly_zero(transform, given, cotangent))
+
+
+def _strongly_zero(builder: Builder, seeds: list[Value], cotangent: Value) -> Value:
+    """If the seeds are zeros, a NaN is zero times infinity. Other values stay, for their derivatives' sake."""
+    if not all(seed.is_scalar for seed in seeds) or cotangent.is_array and not cotangent.ndim:
+        return cotangent
+    lost = builder.all([*(builder.map("equal", seed, 0) for seed in seeds), builder.map("isnan", cotangent)])
+    return builder.map("where", lost, 0, cotangent)
 
 
 def _zeros(transform: Reverse, like: Value) -> Value:

@@ -162,6 +162,12 @@ def test_batch_of_seeds_runs_an_opaque_rule_forward_once():
     assert (shadows[0][0], shadows[1][0], calls) == (2.0, 3.0, [0.5])
 
 
+def test_dropped_value_gives_no_nan(backend):
+    root = ad.custom_vjp(lambda x: (np.sqrt(x), x), lambda x, d: (d * 0.5 / np.sqrt(x),))(np.sqrt)
+    gradient = ad.grad(lambda x: np.where(x > 0, root(x), x), backend=backend)
+    assert [gradient(x) for x in (-1.0, 0.0, 4.0)] == [1.0, 1.0, 0.25]
+
+
 def test_checkpointed_loop(backend):
     def loss(x):
         for _ in ad.checkpointed(range(3)):
