@@ -18,6 +18,8 @@ from adjoint.errors import UnsupportedError
 from adjoint.ir.nodes import Constant, Function, Lengths, Value
 from adjoint.ir.rewrite import clone_program
 from adjoint.ir.verifier import verify
+from adjoint.optimize.boundaries import split_boundaries
+from adjoint.optimize.cells import replace_cells
 from adjoint.optimize.dead import remove_dead
 from adjoint.optimize.induction import replace_counters
 from adjoint.optimize.inline import inline_calls
@@ -25,6 +27,7 @@ from adjoint.optimize.lengths import fix_lengths
 from adjoint.optimize.scratch import privatise_scratch
 from adjoint.optimize.signatures import trim_signatures
 from adjoint.optimize.simplify import simplify
+from adjoint.optimize.unroll import unroll_loops
 from adjoint.runtime.residual import Sweep
 from adjoint.settings import settings
 from adjoint.specialize.program import apply_rule
@@ -76,6 +79,15 @@ def optimize(function: Function) -> None:
             break
     if settings.verify:
         verify(function)
+
+
+def reshape_loops(function: Function) -> None:
+    """What makes machine code faster and Python harder to read. Both sweeps gain, since it comes before them."""
+    if any(op.kind == "loop" for op in function.walk()):
+        for step in (fix_lengths, unroll_loops, replace_cells, split_boundaries, privatise_scratch):
+            step(function)
+            simplify(function)
+            remove_dead(function)
 
 
 def flatten(function: Function) -> None:
@@ -134,12 +146,9 @@ def compile_program(function: Function, groups: Groups, levels: Levels, options:
         slot = Slot(Program, jit.host(), astuple(settings), tuple(options), function, groups, levels)
         if image := slot.load():
             return Compiled(jit.link(*image), image)
-    if options.lengths:
-        function.lengths = options.lengths
-        fix_lengths(function)
-        optimize(function)
     if options.backend != "python" and settings.optimize:
-        privatise_scratch(function)
+        function.lengths = options.lengths
+        reshape_loops(function)
     differentiate(function, groups, levels)
     if options.debug_nans:
         check_products(function)

@@ -17,6 +17,11 @@ def is_counted(loop: Op) -> bool:
     return regular and is_constant(loop.args[3], True) and is_constant(loop.blocks[0].yields[0], True)
 
 
+def is_marked(loop: Op) -> bool:
+    """Whether the user has asked for threads or checkpoints, which need the loop as it is."""
+    return "parallel" in loop.attrs or any(op.kind == "checkpoint" for op in loop.blocks[0].ops)
+
+
 def reductions(body: Block) -> dict[Value, str]:
     """The carried values that are only combined with others by one function, which may then be done in any order."""
     users: dict[Value, list[Op]] = defaultdict(list)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from adjoint.analysis.shapes import Shapes
 from adjoint.ir.builder import integer
-from adjoint.ir.nodes import Function, Value
+from adjoint.ir.nodes import Function, Op, Value
 from adjoint.ir.rewrite import substitute
 from adjoint.ir.types import INT
 
@@ -13,10 +13,16 @@ SHORT = 6
 
 
 def gains_from_lengths(function: Function) -> bool:
-    """Whether a loop makes or writes whole arrays, which for small ones takes far longer than their arithmetic."""
+    """Whether a loop makes whole arrays or runs along an axis, which for small ones costs more than the arithmetic."""
     inside = (op for loop in function.walk() if loop.kind == "loop" for op in loop.blocks[0].walk())
-    kinds = "map", "primitive", "alloc", "assign", "accumulate"
-    return any(op.kind in kinds and any(value.is_array for value in (*op.args, *op.results)) for op in inside)
+    return any(map(_has_overhead, inside))
+
+
+def _has_overhead(op: Op) -> bool:
+    if op.kind == "loop":
+        return bool(op.args[1].op and op.args[1].op.kind == "dim" and op.args[1].op.attrs["axis"] > 0)
+    whole = op.kind in ("map", "primitive", "alloc", "assign", "accumulate")
+    return whole and any(value.is_array for value in (*op.args, *op.results))
 
 
 def fix_lengths(function: Function) -> None:

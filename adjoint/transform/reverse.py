@@ -377,7 +377,8 @@ class Reverse(Mirror):
         block = Block([body.params[0].like(), *(value.like("d_") for value in wanted)])
         seeds = list(zip([*(body.yields[k + 1] for k in carried), *outer], block.params[1:]))
         block.yields = [TRUE, *self._reverse_region(body, block, seeds, wanted)]
-        reverse = self.op("loop", bounds + initial, blocks=[block], parallel=op.attrs.get("parallel", False))
+        hints = {key: op.attrs[key] for key in ("parallel", "short") if key in op.attrs}
+        reverse = self.op("loop", bounds + initial, blocks=[block], **hints)
         for value, like in zip([*(op.args[k + 4] for k in carried), *outer], wanted):
             self.give(value, reverse.add_result(like.like("d_")))
 

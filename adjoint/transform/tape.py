@@ -89,7 +89,7 @@ class _Taper(Builder):
         return not (value.is_array and value.op and is_cheap(value.op) or value in self.draft.deferred)
 
     def new_stack(self, value: Value, name: str) -> Value:
-        stack = Builder(self.stacks).emit("stack", [], Stack(value.type))
+        stack = Builder(self.stacks).emit("stack", [], Stack(value.type), tape=True)
         stack.name = f"tape_{name}" if name else "tape"
         return stack
 

@@ -50,6 +50,12 @@ def _small_exponent(op: Op) -> int | None:
     return next((n for n in range(lowest, 9) if known and exponent.value == n), None)  # type: ignore[attr-defined]
 
 
+def _is_half_power(op: Op) -> bool:
+    """Whether the exponent is a small constant that a square root leaves whole."""
+    exponent = getattr(op.args[-1], "value", None)
+    return op.name == "power" and op.result.dtype.kind == "f" and exponent in (-2.5, -1.5, -0.5, 0.5, 1.5, 2.5)
+
+
 def is_supported(op: Op) -> bool:
     """Whether a `map` has a lowering; the others are left to NumPy."""
     dtype = op.args[-1].dtype
@@ -62,7 +68,7 @@ def is_supported(op: Op) -> bool:
 
 def is_called(op: Op) -> bool:
     """Whether a supported `map` calls the C library."""
-    root = op.name == "power" and getattr(op.args[1], "value", None) == 0.5
+    root = _is_half_power(op)
     floating = op.args[-1].dtype.kind in "fc"
     slow = op.name in (*_LIBM, "fmod", "remainder", "floor_divide") and _small_exponent(op) is None and not root
     return "function" in op.attrs or floating and slow
@@ -80,14 +86,27 @@ def emit_map(asm: Assembler, op: Op, args: list[str]) -> str:
         return args[0]
     lower = {"f": _Real, "c": _Complex}.get(dtype.kind, _Integer)(asm, dtype, op.attrs)
     exponent = 2 if name == "square" else _small_exponent(op)
+    if _is_half_power(op):
+        return _half_power(lower, args[0], op.args[1].value)  # type: ignore[attr-defined]
     if exponent is None:
-        root = name == "power" and dtype.kind == "f" and getattr(op.args[1], "value", None) == 0.5
-        return lower.apply("sqrt", args[0]) if root else lower.apply(name, *args)
+        return lower.apply(name, *args)
     result = args[0] if exponent else literal(1, dtype)
     for bit in bin(abs(exponent))[3:]:
         result = lower.apply("multiply", result, result)
         result = lower.apply("multiply", result, args[0]) if bit == "1" else result
     return lower.apply("divide", literal(1, dtype), result) if exponent < 0 else result
+
+
+def _half_power(lower: _Lowering, x: str, exponent: float) -> str:
+    result = lower.apply("sqrt", x)
+    if exponent == 0.5:
+        return result
+    # As `pow` has it, the sign of a zero or an infinity does not count.
+    size = lower.apply("fabs", x)
+    result = lower.select(lower.apply("isinf", x), size, lower.apply("fabs", result))
+    for _ in range(int(abs(exponent))):
+        result = lower.apply("multiply", result, size)
+    return lower.apply("divide", lower.number(1), result) if exponent < 0 else result
 
 
 def _libm(asm: Assembler, name: str, dtype: np.dtype[Any], args: list[str]) -> str:

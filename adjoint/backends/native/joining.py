@@ -5,13 +5,14 @@ A loop that only adds to its result then needs no tape beyond one trip, and whol
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, field
 
 from adjoint.analysis.aliases import Aliases, is_memory
 from adjoint.analysis.loops import is_counted, reductions
+from adjoint.backends.native.tapes import once_a_trip, replace_pops, take_pushes
 from adjoint.ir.kinds import reads, writes
-from adjoint.ir.nodes import Block, Constant, Function, Op, Value, identity, is_constant, placeholder
+from adjoint.ir.nodes import Block, Constant, Function, Op, Value, identity, is_constant
 from adjoint.ir.rewrite import definitions, operands, substitute, use_counts, within
 
 
@@ -80,7 +81,9 @@ def _join(function: Function, block: Block, forth: Op, back: Op, aliases: Aliase
     if pushed != popped or len(reductions(sweep)) < len(back.results):
         return False
     counts = use_counts(function.body)
-    if any(stack.op not in block.ops or counts[stack] != 2 * count for stack, count in pushed.items()):
+    if any(not stack.op or stack.op not in block.ops or "tape" not in stack.op.attrs for stack in pushed):
+        return False
+    if any(counts[stack] != 2 * count for stack, count in pushed.items()):
         return False
     ours, theirs = _Touched().add(forth, aliases), _Touched().add(back, aliases)
     # The classes that no trip shares with another: its part of the tape, and what it allocates.
@@ -111,35 +114,10 @@ def _join(function: Function, block: Block, forth: Op, back: Op, aliases: Aliase
     forth.args += back.args[4:]
     for result in back.results:
         forth.add_result(result)
-    _forward_values(primal, {stack for stack, count in pushed.items() if count == 1})
+    # What is pushed at most once in a trip need not be pushed at all.
+    once = [{op.args[0] for op in once_a_trip(primal, kind)} for kind in ("push", "pop")]
+    replace_pops(primal, take_pushes(primal, {stack for stack in once[0] & once[1] if pushed[stack] == 1}))
     return True
-
-
-def _forward_values(body: Block, stacks: set[Value]) -> None:
-    """What is pushed at most once in a trip need not be pushed at all."""
-    places: dict[Value, list[tuple[Op, Block]]] = defaultdict(list)
-
-    def take_pushes(block: Block) -> dict[Value, Value]:
-        found: dict[Value, Value] = {}
-        for op in block.ops:
-            if op.kind == "push" and op.args[0] in stacks:
-                found[op.args[0]] = op.args[1]
-            if op.kind in ("push", "pop") and op.args[0] in stacks:
-                places[op.args[0]].append((op, block))
-            arms = [take_pushes(arm) for arm in op.blocks] if op.kind == "if" else []
-            for stack, value in (pair for arm in arms for pair in arm.items()):
-                for arm, inner in zip(op.blocks, arms):
-                    arm.yields = [*arm.yields, inner.get(stack) or placeholder(value.type)]
-                found[stack] = op.add_result(value.like())
-        return found
-
-    values, replaced = take_pushes(body), {}
-    for stack, ops in places.items():
-        if len(ops) == 2:
-            replaced[ops[1][0].result] = values[stack]
-            for op, block in ops:
-                block.ops.remove(op)
-    substitute(body, replaced)
 
 
 def keep_stacks(block: Block) -> None:

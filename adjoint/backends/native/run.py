@@ -20,6 +20,7 @@ from adjoint.backends.native.loops.versioning import version_loops
 from adjoint.backends.native.parallel.plan import plan_threads
 from adjoint.backends.native.small_arrays import pass_by_value, place_in_frame, state_lengths
 from adjoint.backends.native.speculation import is_worthwhile, speculate
+from adjoint.backends.native.tapes import level_tapes
 from adjoint.ir.nodes import Function, Value
 from adjoint.ir.types import OBJECT
 from adjoint.optimize.dead import remove_dead
@@ -54,6 +55,7 @@ def _lower(function: Function, groups: Groups, apply_rule: Rules, careful: bool 
         join_sweeps(function, aliases)
         simplify(function)
         remove_dead(function)
+    level_tapes(function)
     call_kernels(function, apply_rule)
     delegate(function)
     pass_by_value(function, _aliases(function, groups))

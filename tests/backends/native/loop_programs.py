@@ -135,6 +135,42 @@ def in_range_only_under_a_branch(x, a):
     return total
 
 
+def boundaries(x, a):
+    u, new, n = x.copy(), x.copy(), len(x)
+    for _ in range(3):
+        for i in range(n):
+            left = u[i - 1] if i > 0 else a[0, 0]
+            right = u[min(i + 1, n - 1)] * u[(i - 2 + n) % n] + (0.0 if i == n - 2 else u[max(i - 1, 0)])
+            if u[i].real > 0.0:
+                new[i] = u[i] - 0.3 * u[i] * np.exp(left)
+            else:
+                new[i] = u[i] * np.sin(right)
+        u, new = new, u
+    return np.sum(u * u)
+
+
+def fewer_trips_than_boundaries(x, a):
+    total = 0.0
+    for n in range(1, 6):
+        for i in range(n):
+            total += x[(i + 2) % n] * x[i - 2] * a[n, i]
+    return total
+
+
+def coordinates(x, a):
+    d, push, total = np.empty_like(x, shape=3), np.zeros_like(x, shape=3), 0.0
+    for i in range(1, len(a)):
+        r2 = 0.1
+        for k in range(3):
+            d[k] = a[i, k] - a[i - 1, k]
+            r2 += d[k] * d[k]
+        for k in range(3):
+            if k != 1 and x[i].real > 0:
+                push[k] += d[k] * x[i] * r2**-1.5
+        total += push[-1] * r2**2.5
+    return total + push[0]
+
+
 def paths(x, a):
     total = 0.0
     for p in range(len(a)):

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass
 
+from adjoint.analysis.linear import Linear, atom
 from adjoint.ir.builder import Builder, integer
 from adjoint.ir.nodes import Block, Constant, Value
 from adjoint.ir.rewrite import definitions
@@ -14,33 +14,8 @@ from adjoint.ir.types import INT
 MOST_TRIPS, STEEPEST = 2**32, 2**30
 
 
-@dataclass(frozen=True, slots=True)
-class Linear:
-    """A sum of multiples of values that the loop does not change, and a constant."""
-
-    terms: tuple[tuple[Value, int], ...] = ()
-    constant: int = 0
-
-    def __add__(self, other: Linear) -> Linear:
-        terms = Counter(dict(self.terms))
-        terms.update(dict(other.terms))
-        kept = sorted(((value, k) for value, k in terms.items() if k), key=lambda term: term[0].serial)
-        return Linear(tuple(kept), self.constant + other.constant)
-
-    def __mul__(self, factor: int) -> Linear:
-        return Linear(tuple((value, k * factor) for value, k in self.terms if factor), self.constant * factor)
-
-    @property
-    def known(self) -> int | None:
-        return None if self.terms else self.constant
-
-    @property
-    def is_small(self) -> bool:
-        return all(abs(k) < STEEPEST for k in (self.constant, *(k for _, k in self.terms)))
-
-
-def atom(value: Value) -> Linear:
-    return Linear((), value.value) if isinstance(value, Constant) else Linear(((value, 1),))
+def _is_small(linear: Linear) -> bool:
+    return all(abs(k) < STEEPEST for k in (linear.constant, *(k for _, k in linear.terms)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,8 +43,8 @@ class Forms:
     def of(self, value: Value) -> Affine | None:
         if value not in self._forms:
             found = self._derive(value) if value.type == INT else None
-            if found is None or not (found.first.is_small and found.slope.is_small):
-                small = value.type == INT and atom(value).is_small
+            if found is None or not (_is_small(found.first) and _is_small(found.slope)):
+                small = value.type == INT and _is_small(atom(value))
                 found = Affine(atom(value)) if small and value not in self.inner else None
             self._forms[value] = found
         return self._forms[value]

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from adjoint.backends.native.loops.affine import MOST_TRIPS, STEEPEST, Affine, Forms, Linear, atom
+from adjoint.analysis.linear import Linear, atom
+from adjoint.backends.native.loops.affine import MOST_TRIPS, STEEPEST, Affine, Forms
 from adjoint.ir.builder import TRUE, Builder, integer
 from adjoint.ir.kinds import Effect, effect
 from adjoint.ir.nodes import Block, Constant, Op, Value

@@ -7,10 +7,11 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from adjoint.analysis.aliases import Aliases, is_memory
+from adjoint.analysis.linear import Linear
 from adjoint.analysis.loops import reductions
 from adjoint.analysis.shapes import Shapes
 from adjoint.backends.native.loops import costs
-from adjoint.backends.native.loops.affine import Affine, Forms, Linear
+from adjoint.backends.native.loops.affine import Affine, Forms
 from adjoint.backends.native.loops.dependence import Dependences, Node, Unfit
 from adjoint.backends.native.loops.hoisting import ACCESSES, hoist_checks, indices
 from adjoint.backends.native.loops.lanes import Lanes, combine, shuffle
