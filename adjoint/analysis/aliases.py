@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from adjoint.ir.kinds import Effect, Role, effect, flows, writes
-from adjoint.ir.nodes import Constant, Function, Op, Value
+from adjoint.ir.nodes import Block, Constant, Function, Op, Value
 from adjoint.ir.types import OBJECT
 
 
@@ -54,6 +54,12 @@ class Aliases:
         # Classes in which the strides decide whether a reshape is a view.
         reshapes = (op for op in ops if op.kind == "viewable" or op.kind == "reshape" and not is_contiguous(op.args[0]))
         self.reshaped = {self.of(op.args[0]) for op in reshapes}
+
+    def include(self, block: Block) -> None:
+        """Learn the classes of the values in a copy of one of the function's blocks. Classes keep their names."""
+        for op in block.walk():
+            for group in self._groups(op):
+                self._unite(sorted(map(self.of, filter(is_memory, group)), key=lambda value: value.serial))
 
     def _groups(self, op: Op) -> Iterable[list[Value]]:
         if op.kind == "dynamic":

@@ -47,8 +47,8 @@ class LoopWriter:
     def element(self):
         column = self.index(self.columns + self.rows, "n")
         if self.rows and self.rng.random() < 0.6 and not self.hidden.issuperset(self.matrices):
-            return f"{self.name(self.matrices, '')}[{self.index(self.rows, 'r')}, {column}]"
-        return f"{self.name(self.vectors, 'fixed')}[{column}]"
+            return f"{self.name(self.matrices, '')}[{self.index(self.rows, 'r')}{self.pick(', ', ', ', '][')}{column}]"
+        return f"{self.name(self.vectors, 'fixed')}{self.pick(*[''] * 8, '[::-1]', '[:]')}[{column}]"
 
     def scalar(self):
         return self.pick(*(self.element() for _ in range(6)), "p", "one[0]", "0.6", self.name("st", "p"))

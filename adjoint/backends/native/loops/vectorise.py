@@ -146,6 +146,7 @@ class _Plan:
         [body], aliases = loop.blocks, setting.aliases
         self.before, self.loop, self.body, self.setting = before, loop, body, setting
         count = _count_lanes(loop, setting)
+        aliases.include(body)
         _without_errors(body)
         _distrust_branches(body)
         self.forms = Forms(before, body, loop.args[1])
@@ -171,6 +172,7 @@ class _Plan:
     def _schedule(self, count: int, private: set[Value]) -> None:
         body = self.body
         self.forms.inner.update(definitions(body))
+        self.setting.aliases.include(body)
         self.order = Dependences(self.loop, self.forms, self.setting.aliases, count, private, self.setting.odd)
         self.sums = reductions(body)
         self.carried = {p: value for p, value in zip(body.params[1:], body.yields[1:]) if p not in self.sums}
