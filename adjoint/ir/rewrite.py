@@ -43,19 +43,20 @@ def clone_program(entry: Function, mapping: dict[Value, Value] | None = None) ->
     return copies[entry]
 
 
+def resolve(value: Value, mapping: Mapping[Value, Value]) -> Value:
+    """The end of a chain of replacements."""
+    while value in mapping:
+        value = mapping[value]
+    return value
+
+
 def substitute(block: Block, mapping: Mapping[Value, Value]) -> None:
     """Replace uses, following chains of replacements."""
-
-    def resolve(value: Value) -> Value:
-        while value in mapping:
-            value = mapping[value]
-        return value
-
     if mapping:
         for inner in block.nested():
-            inner.yields = [resolve(value) for value in inner.yields]
+            inner.yields = [resolve(value, mapping) for value in inner.yields]
             for op in inner.ops:
-                op.args = [resolve(arg) for arg in op.args]
+                op.args = [resolve(arg, mapping) for arg in op.args]
 
 
 def uses(block: Block) -> Iterator[Value]:

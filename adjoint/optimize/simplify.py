@@ -7,7 +7,7 @@ from typing import Any
 from adjoint.ir.builder import Builder
 from adjoint.ir.kinds import writes
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, identity, is_constant
-from adjoint.ir.rewrite import within
+from adjoint.ir.rewrite import resolve, within
 from adjoint.ir.types import BOOL, INT
 from adjoint.optimize.algebra import simplify_dim, simplify_map, simplify_stride
 
@@ -48,11 +48,6 @@ class _Simplifier:
         self.memory, self.branches = memory, branches
         self.replaced: dict[Value, Value] = {}
 
-    def resolve(self, value: Value) -> Value:
-        while value in self.replaced:
-            value = self.replaced[value]
-        return value
-
     def replace(self, old: Value, new: Value) -> None:
         self.replaced[old] = new
         if not isinstance(new, Constant):
@@ -62,7 +57,7 @@ class _Simplifier:
         pending, block.ops, outer = block.ops[::-1], [], len(known)
         while pending:
             op = pending.pop()
-            op.args = [known.get(arg, arg) for arg in map(self.resolve, op.args)]
+            op.args = [known.get(arg, arg) for arg in (resolve(value, self.replaced) for value in op.args)]
             if op.kind == "if" and isinstance(op.args[0], Constant) and self.branches:
                 taken = op.blocks[not op.args[0].value]
                 pending += taken.ops[::-1]
@@ -85,7 +80,7 @@ class _Simplifier:
                 if _changes_memory(op):
                     loads.clear()
                 block.ops.append(op)
-        block.yields = [self.resolve(value) for value in block.yields]
+        block.yields = [resolve(value, self.replaced) for value in block.yields]
         while len(known) > outer:
             known.popitem()
 
@@ -137,7 +132,7 @@ class _Simplifier:
         if op.kind == "loop":
             [body] = op.blocks
             for k, (start, param) in enumerate(zip(op.args[4:], body.params[1:])):
-                end = self.resolve(body.yields[k + 1])
+                end = resolve(body.yields[k + 1], self.replaced)
                 if end is param or identity(end) == identity(start):
                     self.replaced[param] = self.replaced[op.results[k]] = start
             self.block(body, known, {} if changes else dict(loads))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from adjoint.ir.builder import FALSE, TRUE
 from adjoint.ir.nodes import Block, Op, Value, placeholder
-from adjoint.ir.rewrite import substitute, within
+from adjoint.ir.rewrite import resolve, substitute, within
 from adjoint.ir.types import BOOL
 
 
@@ -50,11 +50,6 @@ class _Label:
     def exits(self, op: Op) -> list[Op]:
         return [inner for inner in within(op) if inner.kind == "exit" and inner.attrs["label"] == self.label]
 
-    def resolve(self, value: Value) -> Value:
-        while value in self.replaced:
-            value = self.replaced[value]
-        return value
-
     def absorb(self, block: Block) -> None:
         """Make a block whose end is the label's end yield what its exits would have given."""
         index = next((k for k, op in enumerate(block.ops) if self.exits(op)), None)
@@ -69,7 +64,7 @@ class _Label:
         going_on = [arm for arm in op.blocks if not _diverges(arm.ops)]
         if op.kind == "loop" or len(going_on) == 2:
             left, values = self.defer(op, [] if rest else block.yields)
-            if not rest and values == list(map(self.resolve, block.yields)):
+            if not rest and values == [resolve(value, self.replaced) for value in block.yields]:
                 return
             leaving = Block([], [Op("exit", values, attrs={"label": self.label})])
             op = Op("if", [left], [], {}, [leaving, Block()], op.position)
@@ -94,7 +89,7 @@ class _Label:
         is_loop, own = op.kind == "loop", list(op.results)
         places: list[int] = []
         for k, result in enumerate(self.results):
-            usual = self.resolve(wanted[k]) if wanted else None
+            usual = resolve(wanted[k], self.replaced) if wanted else None
             if usual not in own or own.index(usual) in places:
                 usual = op.add_result(result.like())
             places.append(op.results.index(usual))

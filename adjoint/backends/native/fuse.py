@@ -20,7 +20,7 @@ from adjoint.backends.native.nests import Found, Index, Nests, Statement, writes
 from adjoint.ir.builder import integer, scalar
 from adjoint.ir.kinds import Role, writes
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, is_constant
-from adjoint.ir.rewrite import substitute, within
+from adjoint.ir.rewrite import resolve, substitute, within
 from adjoint.transform.tape import is_cheap
 
 # The most operations that are computed twice rather than stored, and the most in one loop.
@@ -127,7 +127,7 @@ class _Fuser(Nests):
         return len(ops) <= MOST_REPEATED and not slow
 
     def given_shape(self, op: Op) -> list[Value]:
-        return list(map(self.resolve, op.args[1:]))
+        return [resolve(arg, self.replaced) for arg in op.args[1:]]
 
     def defer(self, op: Op) -> None:
         result, arrays = op.result, [arg for arg in op.args if arg.is_array]

@@ -10,6 +10,7 @@ from typing import Any
 from adjoint.analysis.shapes import Shapes
 from adjoint.ir.builder import Builder, integer
 from adjoint.ir.nodes import Block, Constant, Op, Value, identity, is_constant
+from adjoint.ir.rewrite import resolve
 
 _SAME_SHAPE = "copy", "mirror", "part", "detach"
 
@@ -38,11 +39,6 @@ class Lengths(Builder):
             yield block
         self._known = outer
 
-    def resolve(self, value: Value) -> Value:
-        while value in self.replaced:
-            value = self.replaced[value]
-        return value
-
     def dim(self, array: Value, axis: int) -> Value:
         if (length := self.fixed(array)[axis]) is not None:
             return integer(length)
@@ -55,7 +51,7 @@ class Lengths(Builder):
 
     def _derive(self, op: Op, axis: int) -> Value | None:
         if op.kind in ("alloc", "reshape", "broadcast", "sum_to"):
-            return self.resolve(op.args[axis + (op.kind != "alloc")])
+            return resolve(op.args[axis + (op.kind != "alloc")], self.replaced)
         if op.kind == "transpose" or op.kind in _SAME_SHAPE:
             return self.dim(op.args[0], op.attrs["axes"][axis] if op.kind == "transpose" else axis)
         if op.kind != "view":
