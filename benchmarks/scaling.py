@@ -47,8 +47,8 @@ def measure(workload, scale):
 
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     derivative = ad.value_and_grad(workload.function, workload.wrt, backend="native")
-    # Tapes are kept between calls, so the call that compiles must be a small one.
-    derivative(*workload.make_args(1e-3))
+    # Tapes are kept between calls, so the call that compiles is small: but not so small as to get code of its own.
+    derivative(*workload.make_args(0.03))
     args = workload.make_args(scale)
     memory = peak_memory(lambda: derivative(*args))
     gradient = best(lambda: derivative(*args))
