@@ -88,7 +88,7 @@ def has_odd_strides(array: Any) -> bool:
 def overlap(first: Any, second: Any) -> bool:
     """Whether two arrays share memory; where that is too hard to tell, yes."""
     try:
-        return bool(np.may_share_memory(first, second) and np.shares_memory(first, second, max_work=100_000))
+        return bool(np.may_share_memory(first, second) and np.shares_memory(first, second, max_work=100_000))  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
 

@@ -163,7 +163,7 @@ def refill(target: Any, source: Any) -> None:
             base.__setitem__(target, key, item)
     elif base in _CONTAINERS:
         base.clear(target)
-        base.extend(target, source)
+        base.extend(target, source)  # type: ignore[union-attr]
     else:
         contents = fields(source)
         for name in fields(target).keys() - contents.keys():

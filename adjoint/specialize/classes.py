@@ -16,7 +16,7 @@ from adjoint.errors import UnsupportedError
 from adjoint.ir.kinds import Role
 from adjoint.library import registry
 from adjoint.library.registry import Owner, owner_of_file
-from adjoint.runtime import structure, syntax
+from adjoint.runtime import structure
 from adjoint.runtime.roles import moves_references
 from adjoint.specialize import array_shapes, boxing, calls, control, folding, shapes, variables
 from adjoint.specialize.context import Context, Decline
@@ -38,7 +38,6 @@ from adjoint.specialize.values import (
     Typed,
     bound_method,
     class_of,
-    make_tuple,
 )
 
 MISSING: Any = object()
@@ -440,64 +439,3 @@ def _callable(cx: Context, value: Abstract) -> Abstract:
     if cls := class_of(value):
         return Const(find_member(cls, "__call__") is not MISSING)
     return boxing.look(cx, callable, [value])
-
-
-@intrinsic(functools.partial, splits=0)
-def _partial(cx: Context, function: Abstract, /, *args: Abstract, **kwargs: Abstract) -> Abstract:
-    return Struct(functools.partial, (function, make_tuple(*args), Struct(dict, tuple(kwargs.values()), tuple(kwargs))))
-
-
-@intrinsic(functools.update_wrapper, splits=0)
-def _update_wrapper(cx: Context, wrapper: Abstract, wrapped: Abstract, **options: Abstract) -> Abstract:
-    wrapper, wrapped = cx.force(wrapper), cx.force(wrapped)
-    if not isinstance(wrapper, Struct) or not {class_of(wrapper), class_of(wrapped)} <= {types.FunctionType}:
-        return wrapper
-    names = [
-        (name, boxing.static(cx, get_attribute(cx, wrapped, Const(name)))) for name in ("__name__", "__qualname__")
-    ]
-    return Struct(wrapper.cls, wrapper.items, dataclasses.replace(wrapper.keys, names=tuple(names)))
-
-
-def _is_inert(manager: Abstract) -> bool:
-    """Whether a context manager only governs warnings, which compiled arithmetic does not give."""
-    return class_of(manager) is np.errstate
-
-
-@intrinsic(np.errstate)
-def _errstate(cx: Context, **settings: Abstract) -> Abstract:
-    if any(boxing.static(cx, setting) not in ("ignore", "warn", None) for setting in settings.values()):
-        cx.unsupported(
-            "np.errstate can only ignore or warn in differentiated code", "Test the result with np.isfinite."
-        )
-    return Struct(np.errstate, ())
-
-
-@intrinsic(syntax.enter_context)
-def _enter(cx: Context, manager: Abstract) -> Abstract:
-    if isinstance(manager, Struct) and _is_inert(manager):
-        return Const(None)
-    return calls.call(cx, calls.invoke(cx, getattr, manager, Const("__enter__")), [])
-
-
-@intrinsic(syntax.exit_context)
-def _exit(cx: Context, manager: Abstract, error: Abstract) -> Abstract:
-    if isinstance(manager, Struct) and _is_inert(manager):
-        return Const(None)
-    details = [error] * 3
-    if not isinstance(error, Const):
-        details = [_type(cx, error), error, Const(None)]
-    return calls.call(cx, calls.invoke(cx, getattr, manager, Const("__exit__")), details)
-
-
-@intrinsic(syntax.handled_by)
-def _handled_by(cx: Context, manager: Abstract) -> Abstract:
-    return make_tuple() if isinstance(manager, Struct) and _is_inert(manager) else Const(BaseException)
-
-
-@intrinsic(syntax.exception)
-def _exception(cx: Context, raised: Abstract, *cause: Abstract) -> Abstract:
-    cls = raised.value if isinstance(raised, Const) and isinstance(raised.value, type) else class_of(raised)
-    if isinstance(raised, Dynamic) and cls and issubclass(cls, BaseException) and not cause:
-        return raised
-    known = cls if cls and issubclass(cls, BaseException) else None
-    return boxing.foreign(cx, syntax.exception, [raised, *cause], shapes.Boxed(known), Role.MOVES)

@@ -234,7 +234,7 @@ def _cursor(cx: Context, iterable: Abstract, stop: Stop, unroll: bool) -> Cursor
         return Cursor(current)
     if bounds := _bounds(cx, iterable):
         if unroll and (short := _short_range(cx, bounds)) is not None:
-            return static(lambda: list(map(Const, short)))
+            return static(lambda: list(map(Const, short or ())))
         known = boxing.constant(cx, iterable) if unroll else None
         if known and len(known.value) <= MOST_UNROLLED // 4:
             return static(lambda: list(map(Const, known.value)))  # type: ignore[union-attr]
@@ -245,7 +245,7 @@ def _cursor(cx: Context, iterable: Abstract, stop: Stop, unroll: bool) -> Cursor
             control.fail(cx, TypeError, "iteration over a number or a 0-d array")
         length = cx.dim(iterable.value, 0)
         if unroll and (short := _short_range(cx, [integer(0), length, integer(1)])) is not None:
-            places = static(lambda: list(map(Const, short)))
+            places = static(lambda: list(map(Const, short or ())))
             return Cursor(lambda k: element(cx, iterable, containers.as_index(cx, places.item(k))), unrolled=True)
         return Cursor(lambda k: element(cx, iterable, k), length)
     if isinstance(iterable, Ref) and iterable.cls is zip:

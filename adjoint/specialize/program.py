@@ -16,14 +16,14 @@ from adjoint.ir.nodes import Block, Constant, Function, Value
 from adjoint.ir.rewrite import splice
 from adjoint.ir.types import Type
 from adjoint.library import registry
-from adjoint.specialize import boxing, calls, control, derivatives, operators, rules, unrolling
+from adjoint.specialize import boxing, calls, control, derivatives, managers, operators, rules, unrolling, wrappers
 from adjoint.specialize.context import Context, Decline, Facts, Restart
 from adjoint.specialize.entry import Entry, item_path
 from adjoint.specialize.values import Abstract, Const, Lazy, Path, Struct, Typed, as_typed, is_none, make_tuple
 from adjoint.transform.exits import remove_exits
 
 # Imported for the intrinsics that they register.
-_INTRINSICS = derivatives, operators, rules
+_INTRINSICS = derivatives, operators, rules, managers, wrappers
 
 
 @dataclass(slots=True)

@@ -70,7 +70,7 @@ def fixed(cx: Context, value: Value) -> Value:
 
 class _Sizes:
     def __init__(self, cx: Context) -> None:
-        self.cx, self.models = cx, dict[Value, Any]()
+        self.cx, self.models = cx, dict[Any, Any]()
 
     def outside(self, value: Value) -> Value:
         """The parameter of a function that is being differentiated stands for its argument."""
@@ -112,8 +112,9 @@ class _Sizes:
         if array in self.cx.entry.paths:
             path, thing = self.cx.entry.paths[array]
             return self.guarded(f"{{}}.shape[{axis}]", path, np.shape(thing)[axis] if type(thing) is np.ndarray else -1)
-        op = array.op
-        match op and op.kind:
+        if (op := array.op) is None:
+            raise _Unknown
+        match op.kind:
             case "alloc" | "reshape" | "broadcast":
                 return self.number(op.args[axis + (op.kind != "alloc")])
             case "copy" | "part":

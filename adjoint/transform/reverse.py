@@ -12,7 +12,6 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from adjoint.analysis.aliases import is_memory
-from adjoint.analysis.immutable import immutable_classes
 from adjoint.errors import ActivityError, UnsupportedError
 from adjoint.ir.builder import TRUE, integer
 from adjoint.ir.kinds import Effect, effect, flows
@@ -23,6 +22,7 @@ from adjoint.optimize.algebra import simplify_dim
 from adjoint.rules.registry import PRIMITIVES
 from adjoint.runtime.residual import run_sweep
 from adjoint.runtime.shadows import Shadows, add_all, clear_all
+from adjoint.transform.by_value import arrays_by_value, passable_classes
 from adjoint.transform.mirror import LINEAR, Mirror, Problem, times_partial, zero_of
 from adjoint.transform.reductions import extremum_weights, with_reduced_axes
 from adjoint.transform.rules import reverse_rule
@@ -47,51 +47,13 @@ class Draft:
     deferred: set[Value] = field(default_factory=set)
 
 
-def _immutable(problem: Problem) -> set[Value]:
-    """The classes of arrays whose cotangents regions can pass on by value, so that no shadow outlives its trip."""
-    function, aliases = problem.function, problem.aliases
-    if problem.mode != "reverse" or problem.nested or problem.shared:
-        return set()
-    taped = {aliases.of(op.args[0]) for op in function.walk() if op.kind in ("push", "pop")}
-    no_axes = {aliases.of(target) for op in function.walk() for _, target in flows(op) if not target.ndim}
-    # A checkpointed loop hands the shadows of its carried arrays from trip to trip itself.
-    loops = (op for op in function.walk() if any(i.kind == "checkpoint" for block in op.blocks for i in block.ops))
-    replayed = {aliases.of(result) for op in loops for result in op.results}
-    return immutable_classes(function, aliases) - aliases.boxed - aliases.reshaped - taped - no_axes - replayed
-
-
-def _by_value(problem: Problem, apart: set[Value], immutable: set[Value]) -> set[Value]:
-    """The arrays that are computed, passed on or are inputs, then only read whole, in the same block."""
-    function, aliases = problem.function, problem.aliases
-    private = [v for v in problem.inputs if v.ndim and aliases.of(v) not in aliases.merged - immutable]
-    homes = dict.fromkeys(private, function.body)
-    for block in function.blocks():
-        passed = (*block.params, *(result for op in block.ops for result in op.results))
-        homes.update(dict.fromkeys(apart.intersection(passed), block))
-        for op in block.ops:
-            if effect(op) is Effect.READ or op.kind == "broadcast" and op.args[0].is_scalar:
-                homes.update(dict.fromkeys((result for result in op.results if result.is_array), block))
-    found = set(homes)
-    for block in function.blocks():
-        own = [v for v in block.yields if homes.get(v) is block and aliases.of(v) in immutable]
-        found.difference_update(set(block.yields) - set(own if block is not function.body else ()))
-        for op in block.ops:
-            whole = op.kind in ("map", "reduce", "sum_to", "primitive", "copy", "dim", "foreign")
-            for k, arg in enumerate(op.args):
-                read = whole or k == 1 and op.kind in ("assign", "accumulate")
-                read = read or op.kind == "loop" and aliases.of(arg) in immutable
-                if arg in found and (not read or homes[arg] is not block and op.kind != "dim"):
-                    found.remove(arg)
-    return found
-
-
 class Reverse(Mirror):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self.immutable = _immutable(problem)
+        self.immutable = passable_classes(problem)
         passed = (target for op in problem.function.walk() for _, target in flows(op))
         self.apart = {value for value in passed if value.is_array and self.aliases.of(value) in self.immutable}
-        self.by_value = _by_value(problem, self.apart, self.immutable)
+        self.by_value = arrays_by_value(problem, self.apart, self.immutable)
         self.reusable = problem.mode == "split"
         self.primal = {block: list(block.ops) for block in problem.function.blocks()}
         self.draft = Draft(Function(problem.function.name + "_reverse"))

@@ -42,7 +42,7 @@ def emit_module(entry: Function, aliases: Aliases) -> Module:
     module = Module()
     names = {function: f"function.{k}" for k, function in enumerate(entry.reachable())}
     for function in list(names):
-        _Emitter(module, names, aliases).function(function, function is entry)
+        Emitter(module, names, aliases).function(function, function is entry)
     asm = Assembler(module)
     asm.entry.append(f"  %run = alloca {RUN}")
     result = asm.scratch("ptr")
@@ -77,7 +77,7 @@ def _flat(types: Sequence[Type]) -> list[str]:
     return [part for type in types for part in parts_of(type)]
 
 
-class _Emitter(Assembler):
+class Emitter(Assembler):
     def __init__(self, module: Module, names: dict[Function, str], aliases: Aliases) -> None:
         super().__init__(module)
         self.names, self.aliases = names, aliases
@@ -306,7 +306,7 @@ class _Emitter(Assembler):
     def outline(self, function: Function) -> str:
         """Emit one more function, and give its name."""
         self.names[function] = f"function.{len(self.names)}"
-        _Emitter(self.module, self.names, self.aliases).function(function, False)
+        Emitter(self.module, self.names, self.aliases).function(function, False)
         return self.names[function]
 
     def emit_call(self, op: Op) -> None:

@@ -11,7 +11,7 @@ from adjoint.ir.nodes import Constant, Op, Value
 from adjoint.ir.types import BOOL, COMPLEX, FLOAT, INT, OBJECT
 
 if TYPE_CHECKING:
-    from adjoint.backends.native.emit import _Emitter as Emitter
+    from adjoint.backends.native.emit import Emitter as Emitter
 
 
 def _call(asm: Emitter, function: Value, args: Sequence[Value], keywords: tuple[str, ...] = ()) -> Value:

@@ -14,7 +14,7 @@ from adjoint.ir.nodes import Constant, Op, Value
 from adjoint.ir.rewrite import operands
 
 if TYPE_CHECKING:
-    from adjoint.backends.native.emit import _Emitter
+    from adjoint.backends.native.emit import Emitter
 
 # In operations: the longest block that stays whole, and the length of the pieces of a longer one. A cut hides what
 # LLVM knows about values, and costs a hot loop up to a tenth of its speed.
@@ -50,7 +50,7 @@ def _cut(steps: Sequence[Step], known: dict[Op, int]) -> list[list[Step]]:
 
 
 def emit_in_pieces(
-    asm: _Emitter, steps: Sequence[Step], kept: Iterable[Value], emit: Callable[[Sequence[Step]], None]
+    asm: Emitter, steps: Sequence[Step], kept: Iterable[Value], emit: Callable[[Sequence[Step]], None]
 ) -> None:
     """Have `emit` write the steps, in functions of their own if they are many. `kept` are used afterwards."""
     pieces = _cut(steps, asm.lengths)
@@ -82,7 +82,7 @@ def _taken(piece: Sequence[Step], made: dict[Value, None]) -> list[Value]:
 
 
 class _Frame:
-    def __init__(self, asm: _Emitter) -> None:
+    def __init__(self, asm: Emitter) -> None:
         self.asm, self.address, self.words = asm, asm.fresh("%frame"), 0
         # For each register of a value: its place in the frame, or the literal that stands in for it.
         self.places: dict[Value, list[int | str]] = {}
@@ -108,7 +108,7 @@ class _Frame:
 
 
 @contextmanager
-def _function(asm: _Emitter, frame: str) -> Iterator[None]:
+def _function(asm: Emitter, frame: str) -> Iterator[None]:
     """Put what is written inside in a new function, and call it."""
     asm.leave_fuel()
     outer = asm.entry, asm.lines, asm.label, asm.inlines

@@ -20,7 +20,7 @@ from adjoint.ir.rewrite import free_values
 from adjoint.ir.types import BOOL, INT, Stack
 
 if TYPE_CHECKING:
-    from adjoint.backends.native.emit import _Emitter as Emitter
+    from adjoint.backends.native.emit import Emitter as Emitter
 
 # Functions leave each result in a cell of this many bytes.
 CELL = 16
