@@ -222,8 +222,8 @@ def call_ufunc(cx: Context, ufunc: np.ufunc, args: Sequence[Abstract], kwargs: K
         if class_of(out) is tuple:
             out = calls.invoke(cx, tuple.__getitem__, out, Const(0))
         if "dtype" in options and (dtype := boxing.static(cx, options["dtype"])) is not None:
-            dtype = dtype.type if isinstance(dtype, type) and issubclass(dtype, np.dtype) else dtype
-            inputs = [Typed(convert(cx, operand, np.dtype(dtype))) for operand in inputs]
+            scalar: Any = dtype.type if isinstance(dtype, type) and issubclass(dtype, np.dtype) else dtype
+            inputs = [Typed(convert(cx, operand, np.dtype(scalar))) for operand in inputs]
         if definition := registry.definition_of(ufunc):
             result = calls.call_definition(
                 cx, definition, inputs, {"axis": options["axis"]} if "axis" in options else {}
