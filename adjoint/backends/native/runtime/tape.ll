@@ -158,10 +158,16 @@ size:
   ; Other stacks need room too.
   %share = lshr i64 %allowed, 3
   %most = add i64 %capacity, %share
-  %c = call i64 @llvm.smin.i64(i64 %b, i64 %most)
+  %shared = call i64 @llvm.smin.i64(i64 %b, i64 %most)
+  ; Until Python has been asked, the allowance is only a guess. Going by it would miss the last call's block in the pool.
+  %limit_at = getelementptr %Run, ptr %run, i32 0, i32 1
+  %limit = load i64, ptr %limit_at
+  %guessed = icmp slt i64 %limit, 0
+  %c = select i1 %guessed, i64 %b, i64 %shared
   %d = call i64 @llvm.smax.i64(i64 %c, i64 %least)
   %new = call i64 @rounded(i64 %d)
-  %huge = icmp sgt i64 %capacity, 33554432
+  ; Outgrown blocks would stay in the pool, and add up to as much as the tape itself.
+  %huge = icmp sgt i64 %capacity, 524288
   br i1 %huge, label %remap, label %move
 remap:
   %remapped = call ptr @realloc(ptr %base, i64 %new)
@@ -187,7 +193,8 @@ install:
   store ptr %new_top, ptr %top_at
   store ptr %new_end, ptr %end_at
   store ptr %memory, ptr %base_at
-  %remembered = call i64 @llvm.smin.i64(i64 %new, i64 67108864)
+  ; The largest block that the pool keeps for the next call.
+  %remembered = call i64 @llvm.smin.i64(i64 %new, i64 134217728)
   %forgets = icmp eq ptr %hint, @no_hint
   %next_hint = select i1 %forgets, i64 0, i64 %remembered
   store atomic i64 %next_hint, ptr %hint monotonic, align 8
