@@ -57,7 +57,7 @@ KINDS = {
         Effect.NONE, "scalars and vectors; each lane of the result is one of `picks`, an operand and its lane"
     ),
     "any": Kind(Effect.NONE, "a vector of booleans"),
-    "stack": Kind(Effect.FRESH, "nothing"),
+    "stack": Kind(Effect.FRESH, "nothing; the pops of a `tape` are in regions that mirror those of its pushes"),
     "stack_copy": Kind(Effect.READ, "a stack"),
     "stack_add": Kind(Effect.WRITE, "a stack of scalars, then one to empty into it; an empty one counts as zeros"),
     "stack_size": Kind(Effect.READ, "a stack, whose number of items it gives"),
