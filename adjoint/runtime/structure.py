@@ -156,8 +156,8 @@ def build_function(code: types.CodeType, namespace: dict[str, Any], defaults: An
 
 def refill(target: Any, source: Any) -> None:
     """Give a list, dict, cell or record the contents of another of its class."""
-    base = collection_base(type(target)) or type(target)
-    if issubclass(base, dict):
+    base: Any = collection_base(type(target)) or type(target)
+    if isinstance(target, dict):
         base.clear(target)
         for key, item in source.items():
             base.__setitem__(target, key, item)

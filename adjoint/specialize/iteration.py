@@ -267,7 +267,7 @@ def _cursor(cx: Context, iterable: Abstract, stop: Stop, unroll: bool) -> Cursor
             return _cursor(cx, boxing.lift(cx, known.value[::-1]), stop, unroll)
         size = containers.as_index(cx, calls.invoke(cx, len, source))
         if unroll and (short := _short_range(cx, [integer(0), size, integer(1)])) is not None:
-            places = static(lambda: list(map(Const, reversed(short))))
+            places = static(lambda: list(map(Const, reversed(short or ()))))
             return Cursor(lambda k: calls.invoke(cx, operator.getitem, source, places.item(k)), unrolled=True)
         forward = _cursor(cx, source, stop, False) if isinstance(source, Typed | Struct) else None
 

@@ -12,6 +12,7 @@ import random
 import signal
 import sys
 import tempfile
+import time
 import warnings
 from pathlib import Path
 
@@ -84,6 +85,8 @@ def work(seeds, options, folder, pipe):
     pipeline.settings.verify = options.verify
     with tempfile.TemporaryDirectory(dir=folder) as own:
         for seed in seeds:
+            if time.monotonic() > options.deadline:
+                return pipe.send(None)
             signal.alarm(SECONDS)
             pipe.send((seed, None, judge(seed, options, Path(own), pipe)))
 
@@ -102,7 +105,7 @@ def outcomes(options, folder):
         for reader in multiprocessing.connection.wait(running):
             process, share = running[reader]
             try:
-                seed, what, report = reader.recv()
+                message = reader.recv()
             except EOFError:
                 del running[reader]
                 process.join()
@@ -110,6 +113,10 @@ def outcomes(options, folder):
                     yield share[0], drawn.get(share[0], ()), f"the worker ended with status {process.exitcode}"
                     waiting += [share[1:]] if share[1:] else []
                 continue
+            if message is None:
+                share.clear()
+                continue
+            seed, what, report = message
             if drawn.setdefault(seed, what) is not what:
                 yield share.pop(0), drawn[seed], report
 
@@ -125,7 +132,9 @@ def main():
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--verify", action="store_true", help="run the IR verifier")
     parser.add_argument("--shrink", action="store_true", help="cut each failing program down")
+    parser.add_argument("--minutes", type=float, default=float("inf"), help="start no program after this long")
     options = parser.parse_args()
+    options.deadline = time.monotonic() + 60 * options.minutes
     os.environ["ADJOINT_CACHE_LIMIT"] = "0"
     counts, checked, failed = collections.Counter(), 0, 0
     with tempfile.TemporaryDirectory() as folder:

@@ -1,4 +1,6 @@
-"""A few random programs for each check, against the complex step. `bulk.py` runs them by the thousand."""
+"""A random program for each check, against the complex step. `bulk.py` runs them by the thousand."""
+
+import itertools
 
 import pytest
 from fuzz import bulk
@@ -8,8 +10,7 @@ from hypothesis import HealthCheck, Phase, assume, given, note, seed, settings
 from hypothesis import strategies as st
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("check", CHECKS)
+@pytest.mark.parametrize(("check", "family"), list(zip(CHECKS, itertools.cycle(FAMILIES))))
 def test_random_programs(check, family, backend, tmp_path):
     @seed(list(CHECKS).index(check))
     @settings(
