@@ -33,9 +33,11 @@ def _partition_order(a: Any, kth: Any, axis: int) -> Any:
 
 
 @implements(np.ndarray.partition)
-def partition(self: Any, kth: Any, axis: int = -1) -> None:
-    order = intrinsics.run_as_is(np.zeros((0,) * self.ndim, np.int64), _partition_order, self, kth, axis)
-    self[...] = np.take_along_axis(self, order, axis)
+def partition(self: Any, kth: Any, axis: int = -1, kind: str = "introselect", order: Any = None) -> None:
+    if kind != "introselect" or order is not None:
+        intrinsics.decline()
+    places = intrinsics.run_as_is(np.zeros((0,) * self.ndim, np.int64), _partition_order, self, kth, axis)
+    self[...] = np.take_along_axis(self, places, axis)
 
 
 @implements(np.argpartition)
