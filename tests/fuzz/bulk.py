@@ -126,7 +126,7 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=1000, help="how many programs")
     parser.add_argument("--size", type=int, default=1, help="1 for a few statements, 3 for a few dozen")
-    parser.add_argument("--native", type=float, default=0.2, help="about which share runs as machine code")
+    parser.add_argument("--native", type=float, default=0.12, help="about which share runs as machine code")
     parser.add_argument("--families", nargs="+", default=FAMILIES, choices=FAMILIES)
     parser.add_argument("--checks", nargs="+", default=list(CHECKS), choices=CHECKS)
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
