@@ -48,6 +48,8 @@ def reachable(roots: Iterable[Any]) -> Iterator[Any]:
             pending += thing.flat if thing.dtype == object else []
         elif not isinstance(thing, str | int | float) and not is_remote(thing):
             pending += gc.get_referents(thing)
+            # From Python 3.13, the collector finds the values of an instance's `__dict__` only through the instance.
+            pending += thing.values() if type(thing) is dict else ()
 
 
 def _is_installed(function: Any) -> bool:
