@@ -23,6 +23,8 @@ from adjoint.ir.nodes import Block, Constant, Function, Op, Value, placeholder
 # Vectors are used where they leave at most this share of the time. Around inner loops they must gain more, since
 # those could have vectors of their own.
 GAIN, OUTER_GAIN = 0.85, 0.5
+# In an outer loop of more operations, vectors for the few trips after its strips are not worth the time to compile.
+LONG = 80
 
 
 def version_loops(entry: Function, setting: Setting) -> None:
@@ -37,6 +39,7 @@ class _Versioner(Builder):
         self.setting = setting
         # How many loops are around the definition of each value.
         self.depths: dict[Value, int] = {}
+        self.scalar: set[Op] = set()
 
     def visit(self, block: Block, depth: int = 0) -> None:
         ops, block.ops = block.ops, []
@@ -50,7 +53,12 @@ class _Versioner(Builder):
                 if counted and is_plain(op):
                     self.innermost(op)
                     continue
-                if counted and "fused" not in op.attrs and is_plain(op, ("loop", "alloc", "stack")):
+                if (
+                    counted
+                    and "fused" not in op.attrs
+                    and op not in self.scalar
+                    and is_plain(op, ("loop", "alloc", "stack"))
+                ):
                     self.outer(op, depth)
                 for inner in op.blocks:
                     self.visit(inner, depth + (op.kind == "loop"))
@@ -75,6 +83,8 @@ class _Versioner(Builder):
                     self.visit(inner, depth + 1)
             loop.args[0] = self.map("add", loop.args[0], self.map("multiply", count, loop.args[2]))
         self.block.ops += asked.ops
+        if len(inner_ops := list(loop.blocks[0].walk())) > LONG:
+            self.scalar.update(inner_ops)
 
     def count_in_strips(self, loop: Op, strips: Strips) -> Value:
         whole = self.map("bitwise_and", loop.args[1], -strips.lanes)
@@ -96,7 +106,7 @@ class _Versioner(Builder):
             streams = (forms.of(i) for op in body.ops if op.kind in ACCESSES for i in op.args[1 : 1 + op.args[0].ndim])
             if any(form and form.slope.known != 0 for form in streams):
                 fast.attrs["bounded"] = True
-            strips = plan_strips(self, fast, self.is_descending(loop), self.setting)
+            strips = None if loop in self.scalar else plan_strips(self, fast, self.is_descending(loop), self.setting)
             if strips and strips.cost <= GAIN * costs.of(body):
                 quick.yields = self.in_strips(fast, strips, self.ends_alike(loop))
             else:
