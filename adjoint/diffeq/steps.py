@@ -25,6 +25,9 @@ SLACK = 1e-3
 SAFETY, MOST_SHRINKING, MOST_GROWTH = 0.9, 0.2, 10.0
 # A step that is no larger than this fraction of the time makes no progress worth the name.
 RESOLUTION = 1e-15
+# The largest step, as a share of the span, while the state is still at rest. Its derivatives need not be, and the error
+# estimate knows nothing of them.
+AT_REST = 1 / 256
 
 TOO_COARSE = "Check the functions there. If the true solution is finite, take a smaller dt."
 UNSTABLE = 'This was on the way back, where adjoint="backsolve" can be unstable. Use adjoint="checkpoint".'
@@ -97,6 +100,7 @@ class Adaptive:
         if t == end:
             return
         method, size, growth = self.method, self._first_size(model, t, y, abs(end - t)), MOST_GROWTH
+        first, longest = y, AT_REST * abs(end - t)
         for count in loop(itertools.count()):
             is_last = 1.01 * size >= abs(end - t)
             h = end - t if is_last else size if end > t else -size
@@ -108,8 +112,11 @@ class Adaptive:
                 after = end if is_last else t + h
                 yield t, h, y, stages, after, new
                 t, y = after, new
+                if longest < math.inf and self._norm(y - first, y, first) > 1:
+                    longest = math.inf
             factor = SAFETY * (error + 1e-10) ** (-1 / method.order) if error < math.inf else 0.0
             size = ad.stop_gradient(abs(h) * min(max(factor, MOST_SHRINKING), growth))
+            size = ad.stop_gradient(min(size, max(longest, 1e-12 * abs(t))))
             growth = MOST_GROWTH if error <= 1 else 1.0
             if t == end:
                 break

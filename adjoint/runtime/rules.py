@@ -64,6 +64,13 @@ def changed(name: str) -> UnsupportedError:
     )
 
 
+def shared(name: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"{name} has a rule of its own and its result shares memory with another array; one is changed, the other used",
+        "Copy the array before you change it, or have the function and its rule return a copy.",
+    )
+
+
 def require_unchanged(name: str, before: Any, after: Any) -> None:
     if not np.array_equal(before, after, equal_nan=True):
         raise changed(name)

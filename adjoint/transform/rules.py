@@ -13,7 +13,8 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from adjoint.analysis.activity import Activity
-from adjoint.analysis.aliases import Aliases
+from adjoint.analysis.aliases import Aliases, root_of
+from adjoint.analysis.sharing import relies_on_sharing
 from adjoint.ir.builder import Builder, scalar
 from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Constant, Function, Op, Value
@@ -56,6 +57,7 @@ def apply_rules(
         _rewrite(function, lambda _, op: _reveal(op))
         if not decided.changed:
             _hide(function)
+            _refuse_sharing(function)
             _rewrite(function, lambda builder, op: op.attrs["rule"].serves(level, mode) and _arm(builder, op))
             return
         prepare(function)
@@ -91,11 +93,40 @@ def _hide_part(op: Op, replaced: dict[Value, Value]) -> None:
         outside = (inner for inner in callee.walk() if inner.kind in ("foreign", "dynamic"))
         attrs["pure"] = not attrs["writes"] and all(inner.attrs.get("pure") for inner in outside)
     else:
+        if rule.part is Part.GRAFT and "views" not in op.attrs:
+            op.attrs["views"] = tuple(_views(op))
         op.attrs["edges"] = tuple(range(1, 1 + rule.inputs)) if rule.part in (Part.GRAFT, Part.TANGENT) else ()
         if rule.part is Part.GRAFT and rule.way is Way.TRANSPOSED:
             op.attrs["edges"] += tuple(range(len(op.args) - len(op.results), len(op.args)))
         return
     op.kind, op.args, op.attrs = "foreign", [Constant(op.kind), *op.args], attrs
+
+
+def _views(graft: Op) -> Iterator[tuple[int, int]]:
+    """The places, among the inputs and then the results, of arrays that the rule's code gives the same memory."""
+    inputs, values, _ = _sections(graft)
+    first = {place: place for place in range(len(inputs))}
+    for place, value in enumerate(values, len(inputs)):
+        roots = value.op.attrs.get("hidden", {}).get("roots") if value.op and value.is_array else None
+        if value.op and roots:
+            other = first.setdefault(roots[value.op.results.index(value)], place)
+            if other != place:
+                yield other, place
+
+
+def _refuse_sharing(function: Function) -> None:
+    refused = []
+    for op in function.walk():
+        for first, second in op.attrs.get("views", ()):
+            arrays = [*_sections(op)[0], *op.results]
+            if relies_on_sharing(function, op, arrays[first], arrays[second]):
+                refused.append(op)
+
+    def refuse(builder: Builder, op: Op) -> None:
+        if any(op is graft for graft in refused):
+            builder.op("raise", [Constant(runtime.shared), Constant(op.attrs["rule"].name)])
+
+    _rewrite(function, refuse)
 
 
 def _has_typed_writes(aliases: Aliases, value: Value) -> bool:
@@ -116,6 +147,8 @@ def _isolate(op: Op, replaced: dict[Value, Value]) -> None:
     passed = dict(zip(body.params, op.args))
     if rule.part is Part.PRIMAL:
         replaced.update({result: passed[value] for value, result in zip(body.yields, op.results) if value in passed})
+        roots = list(map(root_of, body.yields))
+        op.attrs["roots"] = tuple(map([*body.params, *roots].index, roots))
     prologue, epilogue = Builder(position=op.position), Builder(position=op.position)
     shared = {aliases.of(param) for param in body.params} | aliases.boxed
     body.yields = [
