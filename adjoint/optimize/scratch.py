@@ -13,6 +13,8 @@ from adjoint.ir.kinds import Effect, effect, writes
 from adjoint.ir.nodes import Block, Function, Op, Value, identity, is_constant
 from adjoint.ir.rewrite import definitions, operands, within
 
+_ACCESSES = "load", "store", "increment"
+
 
 def privatise_scratch(entry: Function) -> None:
     for function in entry.reachable():
@@ -70,5 +72,5 @@ def _fills(array: Value, op: Op, index: tuple[Value, ...] = ()) -> bool:
     [body], index = op.blocks, (*index, op.blocks[0].params[0])
     users = [inner for inner in body.ops if array in operands(inner)]
     uses = [inner for user in users for inner in within(user) if array in inner.args]
-    in_place = all(effect(u) is not Effect.VIEW and u.args[: 1 + len(index)] == [array, *index] for u in uses)
+    in_place = all(use.kind in _ACCESSES and use.args[: 1 + len(index)] == [array, *index] for use in uses)
     return in_place and bool(users) and array not in body.yields and _fills(array, users[0], index)

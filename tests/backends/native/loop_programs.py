@@ -246,6 +246,15 @@ def small_state_changed_later(x, a):
     return total
 
 
+def scratch_read_whole_while_it_is_filled(x, a):
+    counts, total = np.zeros(len(x), np.int64), 0.0
+    for j in range(a.shape[1]):
+        for i in range(len(x)):
+            counts[i] = j + 1
+            total += x[i] * a[i, j] * np.sum(counts * i)
+    return total
+
+
 def checked(x):
     total = 0.0
     for i in range(len(x)):

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import adjoint as ad
 from adjoint import pipeline
 from adjoint.backends.native import jit, run
+from adjoint.backends.native.loops import versioning
 
 
 def check(program, derivative, x, a):
@@ -85,6 +86,19 @@ def test_effects_are_not_repeated_for_the_sake_of_a_strong_zero(backend):
     calls = np.zeros(1, int)
     assert ad.grad(f, backend=backend)(np.arange(12.0), np.arange(12.0), calls)[0] == 0.0
     assert calls[0] == 1
+
+
+def test_a_recurrence_that_rounds_on_purpose_keeps_its_order(backend, monkeypatch):
+    def f(x, shift):
+        u, v = x.copy(), x.copy()
+        for i in range(1, len(x)):
+            u[i] = u[i - 1] + 1.5 * 2.0**52 - 1.5 * 2.0**52 + np.exp(x[i])
+            v[i] = v[i - 1] + shift - shift + np.exp(x[i])
+        return u + v
+
+    monkeypatch.setattr(versioning, "GAIN", math.inf)
+    x, shift = np.linspace(0.1, 1, 19), 1.5 * 2.0**52
+    assert_allclose(ad.jvp(f, (x, shift), (x, 0.0), backend=backend)[0], f(x, shift), rtol=1e-14)
 
 
 def test_short_axes_are_compiled_for_again():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from adjoint.ir.builder import Builder
-from adjoint.ir.nodes import Block, Op, Value
+from adjoint.ir.nodes import Block, Constant, Op, Value
 from adjoint.ir.rewrite import substitute, use_counts
 
 
@@ -28,7 +28,7 @@ def shorten_recurrences(body: Block, serial: Collection[object]) -> bool:
             value = next((arg for arg in value.op.args if arg.op in serial), value.op.args[0])
         found = terms(value, 1)
         late = [term for term in found if term[0].op in serial or term[0] in serial]
-        if len(late) == 1 and len(found) > 2 and value.op:
+        if len(late) == 1 and len(found) > 2 and value.op and not _cancels(found):
             builder = Builder(position=value.op.position)
             (total, sign), *rest = *(term for term in found if term not in late), *late
             total = total if sign > 0 else builder.map("negative", total)
@@ -39,6 +39,13 @@ def shorten_recurrences(body: Block, serial: Collection[object]) -> bool:
             _remove_unused(body, value.op, [term for term, _ in found])
     substitute(body, replaced)
     return bool(replaced)
+
+
+def _cancels(terms: list[tuple[Value, int]]) -> bool:
+    """Whether a number is added and taken away again, which is only ever done for the rounding in between."""
+    values = {(term, sign) for term, sign in terms if not isinstance(term, Constant)}
+    numbers = {term.value * sign for term, sign in terms if isinstance(term, Constant)}
+    return any((term, -sign) in values for term, sign in values) or any(-number in numbers for number in numbers)
 
 
 def _remove_unused(body: Block, op: Op, terms: list[Value]) -> None:
