@@ -37,8 +37,11 @@ from adjoint.ir.types import INT, OBJECT, Array, Scalar, Stack, Type, lanes_of
 FUEL, CALL_COST = 1 << 15, 8
 
 
-def emit_module(entry: Function, aliases: Aliases) -> Module:
-    """A module whose function `entry` has Python's fastcall convention."""
+def emit_module(entry: Function, aliases: Aliases, reordered: bool) -> Module:
+    """A module whose function `entry` has Python's fastcall convention.
+
+    In a `reordered` program an error may not be the one that Python would meet first, so `Retry` takes its place.
+    """
     module = Module()
     names = {function: f"function.{k}" for k, function in enumerate(entry.reachable())}
     for function in list(names):
@@ -52,6 +55,10 @@ def emit_module(entry: Function, aliases: Aliases) -> Module:
     done = asm(f"call i1 @{names[entry]}(ptr %run, ptr {result}, ptr %args)")
     asm.call("void", "adjoint_hold")
     with asm.unless(done):
+        if reordered:
+            is_error = asm.call("i32", "PyErr_ExceptionMatches", f"ptr {module.object(Exception)}")
+            with asm.unless(asm(f"icmp eq i32 {is_error}, 0")):
+                asm.retry()
         site = asm(f"load i64, {asm.of_run(SITE)}")
         report = functools.partial(locate_site, tuple(module.sites))
         asm.call("void", "adjoint_report", f"ptr {module.object(report)}", f"i64 {site}")

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from adjoint.analysis.aliases import Aliases, is_memory
 from adjoint.analysis.loops import is_counted, reductions
 from adjoint.backends.native.tapes import once_a_trip, replace_pops, take_pushes
-from adjoint.ir.kinds import reads, writes
+from adjoint.ir.kinds import FOREVER, reads, writes
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, identity, is_constant
 from adjoint.ir.rewrite import definitions, operands, substitute, use_counts, within
 
@@ -43,14 +43,24 @@ class _Touched:
         return bool(self.defined & later.used or clashes - ignored)
 
 
-def join_sweeps(function: Function, aliases: Aliases) -> None:
-    """The program must be free to start again, since an error may now come earlier."""
+def join_sweeps(function: Function, aliases: Aliases) -> bool:
+    """Say whether any was joined. Errors may then come in another order, so the program must be free to start again."""
+    joined = False
     for block in list(function.body.nested()):
         for back in [op for op in block.ops if op.kind == "loop" and is_counted(op) and is_constant(op.args[2], -1)]:
             earlier = block.ops[: block.ops.index(back)]
             for forth in (op for op in reversed(earlier) if op.kind == "loop" and _mirrors(op, back)):
                 if _join(function, block, forth, back, aliases):
+                    joined = True
                     break
+    return joined
+
+
+def _may_not_end(op: Op) -> bool:
+    """Such an operation must not overtake the checks that may be there to keep bad input from it."""
+    inner = list(within(op))
+    inner += [called for call in inner if "callee" in call.attrs for called in call.attrs["callee"].walk()]
+    return any(other.kind == "loop" and is_constant(other.args[1], FOREVER) for other in inner)
 
 
 def _is_one_less(less: Value, value: Value) -> bool:
@@ -94,15 +104,13 @@ def _join(function: Function, block: Block, forth: Op, back: Op, aliases: Aliase
     start, stop = block.ops.index(forth), block.ops.index(back)
     before, after = [], []
     for op in block.ops[start + 1 : stop]:
-        if ours.precedes(_Touched().add(op, aliases), ignored=set()):
+        if _may_not_end(op) or ours.precedes(_Touched().add(op, aliases), ignored=set()):
             ours.add(op, aliases)
             after.append(op)
         else:
             before.append(op)
     if ours.precedes(theirs, own):
         return False
-    for inner in (inner for op in before for inner in within(op) if inner.kind == "raise"):
-        inner.args = []
     stacks = [op for op in block.ops if op.kind == "stack" and op.result in pushed]
     block.ops[start : stop + 1] = [*before, forth, *after]
     block.ops = [op for op in block.ops if op not in stacks]

@@ -50,9 +50,10 @@ def _setting(function: Function, groups: Groups, speculative: bool) -> Setting:
 def _lower(function: Function, groups: Groups, apply_rule: Rules, careful: bool = False) -> Module:
     """Unless it must be `careful`, a program may raise `Retry`, to have its careful version run instead."""
     speculative = not careful and is_worthwhile(function, aliases := _aliases(function, groups))
+    reordered = False
     if speculative:
         speculate(function, aliases)
-        join_sweeps(function, aliases)
+        reordered = join_sweeps(function, aliases)
         simplify(function)
         remove_dead(function)
     level_tapes(function)
@@ -70,7 +71,7 @@ def _lower(function: Function, groups: Groups, apply_rule: Rules, careful: bool 
     remove_dead(function)
     keep_stacks(function.body)
     place_in_frame(function, aliases := _aliases(function, groups))
-    return emit_module(function, aliases)
+    return emit_module(function, aliases, reordered)
 
 
 def compile_native(

@@ -51,6 +51,34 @@ def test_the_first_error_is_raised_whichever_lane_meets_it():
         derivative(x)
 
 
+def test_what_follows_a_joined_loop_does_not_overtake_its_checks(backend):
+    def sum_of_squares(x):
+        total = 0.0
+        for i in range(len(x)):
+            if x[i] < 0:
+                raise ValueError("negative")
+            total += x[i] * x[i]
+        return total
+
+    def fails_later(x):
+        return sum_of_squares(x) + x[99]
+
+    def never_ends(x):
+        total, value, doublings = sum_of_squares(x), x[3], 0
+        while value < 100.0:
+            value, doublings = 2 * value, doublings + 1
+        return total * doublings
+
+    x = np.ones(20)
+    assert_array_equal(ad.grad(never_ends, backend=backend)(x), 14 * x)
+    with pytest.raises(IndexError, match="index 99"):
+        ad.grad(fails_later, backend=backend)(x)
+    x[3] = -1.0
+    for f in fails_later, never_ends:
+        with pytest.raises(ValueError, match="negative"):
+            ad.grad(f, backend=backend)(x)
+
+
 def test_an_index_out_of_range_is_reported_as_such():
     def f(x, n):
         total = 0.0
