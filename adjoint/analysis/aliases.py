@@ -57,7 +57,14 @@ class Aliases:
 
     def include(self, block: Block) -> None:
         """Learn the classes of the values in a copy of one of the function's blocks. Classes keep their names."""
-        for op in block.walk():
+        ops = list(block.walk())
+        # A view that the copy uses may have been moved out of it.
+        pending = [arg for op in ops for arg in op.args]
+        for value in pending:
+            if value.op and effect(value.op) is Effect.VIEW:
+                ops.append(value.op)
+                pending.append(value.op.args[0])
+        for op in ops:
             for group in self._groups(op):
                 self._unite(sorted(map(self.of, filter(is_memory, group)), key=lambda value: value.serial))
 
