@@ -19,6 +19,7 @@ from adjoint.library import intrinsics
 from adjoint.library.elementwise import variation
 from adjoint.library.implicit import as_tuple, like
 from adjoint.library.registry import implements, seal, when_active
+from adjoint.runtime.rules import shows_active
 from adjoint.runtime.solvers import Solution
 
 seal(
@@ -138,7 +139,8 @@ def _with_derivatives(integrand: Any, a: Any, b: Any, points: Any, value: Any, e
     edges = _edges(a, b, points)
     # Whether a value is varied follows from the code that gives it, wherever that is evaluated.
     order = intrinsics.derivative_order(_term(integrand, 0.5, float(edges[0]), float(edges[1]), type(value)(0)), edges)
-    if not order:
+    # An active value that is only compared may still move a jump, which the second integral refuses.
+    if not (order or shows_active(integrand)):
         return value
     sign = 1 if a <= b else -1
     return value + sign * like(value, variation(_second_integral(integrand, edges, sign * value, error, order)))

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
+from adjoint.errors import UnsupportedError
 from adjoint.library import intrinsics
 from adjoint.library.elementwise import variation
 from adjoint.library.implicit import as_tuple, follow_each, follow_system, gradient_of, like, slope_of
 from adjoint.library.registry import implements, seal
+from adjoint.runtime.rules import shows_active
 from adjoint.runtime.solvers import CLOSE, Solution, solve
 
 _BRACKETING = optimize.brentq, optimize.brenth, optimize.bisect, optimize.ridder, optimize.toms748
@@ -54,11 +56,23 @@ def _root_result(result: Any, x: Any) -> Any:
     return Solution(result, root=x, converged=_flag(result, "converged"))
 
 
+def _refuse_jump(residual: Any, x: Any, a: Any, b: Any) -> None:
+    """An active value may move a change of sign through a comparison alone, which the residual's slope hides."""
+    value = residual(x)
+    if not intrinsics.derivative_order(value) and shows_active(residual):
+        if abs(value) > CLOSE * max(abs(residual(like(x, a))), abs(residual(like(x, b)))):
+            raise UnsupportedError(
+                "the function jumps where it changes sign, so that place has no derivative as a root",
+                "Solve for a continuous function, such as the difference of the two sides of the comparison.",
+            )
+
+
 def _define_bracketing(solver: Any) -> None:
     @implements(solver)
     def bracketing(f: Any, a: Any, b: Any, args: Any = (), *, full_output: bool = False, **options: Any) -> Any:
         model = np.float64(0) if solver is optimize.toms748 else 0.0
         x, result = solved(solver, model, f, a, b, args, full_output=full_output, **options)
+        _refuse_jump(callback(f, args, x), x, a, b)
         x = root_of(callback(f, args, x), x)
         return (x, _root_result(_part(result, 1), x)) if full_output else x
 
@@ -87,7 +101,10 @@ def root_scalar(f: Any, args: Any = (), method: Any = None, bracket: Any = None,
     model = 0.0 if bracket is not None else _start(options.get("x0", 0.0))[()]
     x, result = solved(optimize.root_scalar, model, f, args, method, bracket, **options)
     gives_slope = options.get("fprime") is True or options.get("fprime2") is True
-    return _root_result(result, root_of(callback(_first(f) if gives_slope else f, args, x), x))
+    residual = callback(_first(f) if gives_slope else f, args, x)
+    if bracket is not None:
+        _refuse_jump(residual, x, bracket[0], bracket[1])
+    return _root_result(result, root_of(residual, x))
 
 
 def _first(function: Any) -> Any:
@@ -125,13 +142,13 @@ def _least(objective: Any, x: Any, bounds: Any) -> Any:
     """A minimum of a function of one number: where its slope is zero, or the bound that stops it."""
     slope = slope_of(objective)
     if bounds is None:
-        return follow_each(slope, x, intrinsics.derivative_order(objective(x)))
+        return follow_each(slope, x, intrinsics.derivative_order(objective(x)), is_minimum=True)
     low, high = float(bounds[0]), float(bounds[1])
     order = intrinsics.derivative_order(objective(x), low, high)
     nearest = low if x - low < high - x else high
     if order and abs(x - nearest) < CLOSE * (1 + abs(x)) and slope(like(x, nearest)) * (x - nearest) > 0:
         return like(x, x + variation(nearest))
-    return follow_each(slope, x, order)
+    return follow_each(slope, x, order, is_minimum=True)
 
 
 @implements(optimize.minimize_scalar)
@@ -154,5 +171,5 @@ def minimize(
 ) -> Any:
     x, result = solved(optimize.minimize, np.zeros(0), fun, x0, args, method, jac, tol=tol, options=options)
     objective = callback(_first(fun) if jac is True else fun, args, 0.0)
-    x = follow_system(gradient_of(objective), x, intrinsics.derivative_order(objective(x)))
+    x = follow_system(gradient_of(objective), x, intrinsics.derivative_order(objective(x)), is_minimum=True)
     return Solution(result, x=x, fun=objective(x), success=_flag(result, "success"))

@@ -1,4 +1,4 @@
-"""What calls of functions with rules of the user's come to. The first six do more when they are compiled."""
+"""What calls of functions with rules of the user's come to. The first seven do more when they are compiled."""
 
 from __future__ import annotations
 
@@ -40,6 +40,11 @@ def require_inactive(name: str, *things: Any) -> None:
 
 def is_active(x: Any) -> bool:
     """Whether a derivative that is being taken may vary anything in `x`. If this is False, none does."""
+    return False
+
+
+def shows_active(x: Any) -> bool:
+    """Like `is_active`, but it does not look into objects whose types are unknown, so a library definition can ask."""
     return False
 
 

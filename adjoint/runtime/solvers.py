@@ -28,29 +28,38 @@ def solve(solver: Callable[..., Any], like: Any, /, *args: Any, **kwargs: Any) -
             f"{solver.__name__} found a solution of another dtype or rank than its starting point",
             "Give the starting point the dtype and shape of the solution.",
         )
+    if solver.__name__ == "root" and np.size(result.fun) != found.size:
+        raise UnsupportedError("root has no derivative for more equations than unknowns", "Use minimize.")
     return (found.astype(like.dtype) if isinstance(like, np.ndarray) else type(like)(found)), result
 
 
-def _if_solved(gain: Any, step: Any, x: Any) -> Any:
+def _if_solved(gain: Any, step: Any, x: Any, is_minimum: bool) -> Any:
+    """At a kink the slope need not depend on what moves the minimum, and then no NaN would reach the derivative."""
     solved = np.abs(step) <= CLOSE * (1 + np.abs(x))
     if not np.all(solved):
+        if is_minimum:
+            raise UnsupportedError(
+                "this minimum has no derivative: it is at a kink or not isolated, or the solver stopped short of it",
+                "Make the function smooth there, or tighten the tolerance.",
+            )
         message = "a solver stopped at a point that is no regular solution, so its derivative is NaN"
         warnings.warn(message, RuntimeWarning, stacklevel=2)
     return np.where(solved, gain, np.nan)
 
 
-def newton_factor(slope: Any, residual: Any, x: Any) -> Any:
+def newton_factor(slope: Any, residual: Any, x: Any, is_minimum: bool) -> Any:
     """What turns a change of each residual into a change of its solution."""
     with np.errstate(all="ignore"):
-        return _if_solved(np.reciprocal(slope), np.divide(residual, slope), x)[()]
+        return _if_solved(np.reciprocal(slope), np.divide(residual, slope), x, is_minimum)[()]
 
 
-def newton_matrix(jacobian: Any, residual: Any, x: Any) -> Any:
+def newton_matrix(jacobian: Any, residual: Any, x: Any, is_minimum: bool) -> Any:
     try:
         inverse = np.linalg.inv(jacobian)
     except np.linalg.LinAlgError:
         inverse = np.full_like(jacobian, np.nan)
-    return _if_solved(inverse, np.max(np.abs(inverse @ residual), initial=0), np.max(np.abs(x), initial=0))
+    step = np.max(np.abs(inverse @ residual), initial=0)
+    return _if_solved(inverse, step, np.max(np.abs(x), initial=0), is_minimum)
 
 
 class Solution:

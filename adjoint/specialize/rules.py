@@ -374,6 +374,17 @@ def _is_active(cx: Context, x: Abstract) -> Abstract:
     tree = _describe(cx, [x], False)
     if _closed_parts(tree):
         raise Decline
+    return _any_varied(cx, tree)
+
+
+@intrinsic(runtime.shows_active, numbers=True)
+def _shows_active(cx: Context, x: Abstract) -> Abstract:
+    if not cx.levels:
+        return Const(False)
+    return _any_varied(cx, Node(tuple, None, None, [trees.describe(cx, x, is_input=True, opaque=True)]))
+
+
+def _any_varied(cx: Context, tree: Tree) -> Abstract:
     return wrap(_mark(cx, Rule(Part.ACTIVE), _values(tree), [Value(BOOL)])[0] if _values(tree) else FALSE, True)
 
 

@@ -1,6 +1,7 @@
 """Roots, minima and integrals, against derivatives in closed form."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -131,3 +132,30 @@ def test_second_order_of_an_integral():
 def test_the_bisection_of_fluids():
     numerics = pytest.importorskip("fluids.numerics")
     assert ad.grad(lambda p: numerics.bisect(cube_gap, 0, 5, (p,)), backend="python")(8.0) == pytest.approx(1 / 12)
+
+
+@pytest.mark.parametrize(
+    "f, problem",
+    [
+        (lambda p: optimize.brentq(lambda x: 1.0 if x > p else -1.0, -3, 4), "jumps"),
+        (lambda p: optimize.root_scalar(lambda x: x - 0.5 + (1 if x > p else -1), bracket=(-3, 4)).root, "jumps"),
+        (lambda p: integrate.quad(lambda x: 1.0 if x < p else 0.0, 0, 2)[0], "jumps"),
+        (lambda p: optimize.minimize_scalar(lambda x: abs(x - p) + 0.1 * x * x).x, "kink"),
+        (lambda p: optimize.minimize(lambda x: abs(x[0] - p), [0.0], method="Nelder-Mead").x[0], "kink"),
+        (lambda p: optimize.root(lambda x: np.array([x[0] - p, x[0] - p]), [0.0], method="lm").x[0], "more equations"),
+    ],
+)
+def test_a_result_that_moves_with_a_jump_or_a_kink_is_refused(f, problem):
+    """Each has the slope 1, which the implicit function theorem and Leibniz's rule do not give."""
+    with pytest.raises(ad.UnsupportedError, match=problem):
+        ad.grad(f, backend="python")(0.7)
+
+
+def test_a_callback_may_be_given_an_object_of_unknown_type():
+    label = re.compile("a")
+
+    def f(p):
+        root = optimize.brentq(lambda x, _: x - p, 0, 2, args=(label,))
+        return root * integrate.quad(lambda x, _: x * p, 0, 2, args=(label,))[0]
+
+    assert ad.grad(f, backend="python")(0.7) == pytest.approx(4 * 0.7)
