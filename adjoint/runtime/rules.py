@@ -44,7 +44,7 @@ def is_active(x: Any) -> bool:
 
 
 def shows_active(x: Any) -> bool:
-    """Like `is_active`, but it does not look into objects whose types are unknown, so a library definition can ask."""
+    """Like `is_active`, for library definitions: it never needs a dynamic call, and may say False where one would."""
     return False
 
 

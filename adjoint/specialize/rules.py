@@ -381,7 +381,11 @@ def _is_active(cx: Context, x: Abstract) -> Abstract:
 def _shows_active(cx: Context, x: Abstract) -> Abstract:
     if not cx.levels:
         return Const(False)
-    return _any_varied(cx, Node(tuple, None, None, [trees.describe(cx, x, is_input=True, opaque=True)]))
+    try:
+        tree = trees.describe(cx, x, is_input=True, opaque=True)
+    except Decline:
+        return Const(False)
+    return _any_varied(cx, tree)
 
 
 def _any_varied(cx: Context, tree: Tree) -> Abstract:

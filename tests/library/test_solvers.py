@@ -152,9 +152,10 @@ def test_a_result_that_moves_with_a_jump_or_a_kink_is_refused(f, problem):
 
 
 def test_a_callback_may_be_given_an_object_of_unknown_type():
-    label = re.compile("a")
+    pattern = re.compile("a")
 
     def f(p):
+        label = pattern, pattern.match("a"), None if p > 1 else "b"
         root = optimize.brentq(lambda x, _: x - p, 0, 2, args=(label,))
         return root * integrate.quad(lambda x, _: x * p, 0, 2, args=(label,))[0]
 
