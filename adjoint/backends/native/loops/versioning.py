@@ -78,6 +78,7 @@ class _Versioner(Builder):
         with self.inside(asked):
             count = self.count_in_strips(copy, strips)
             loop.args[4:] = self.run_strips(strips, integer(0), count, loop.args[4:])
+            self.setting.aliases.include(asked)
             for block in asked.ops[-1].blocks[0].ops:
                 for inner in block.blocks:
                     self.visit(inner, depth + 1)
@@ -97,6 +98,7 @@ class _Versioner(Builder):
     def innermost(self, loop: Op) -> None:
         fast = from_zero(self, loop)
         [body], trips, types = fast.blocks, fast.args[1], [result.type for result in loop.results]
+        self.setting.aliases.include(body)
         forms = Forms(self, body, fast.args[1])
         tests = hoist_checks(forms, body, everywhere=False)
         only_errors = self.setting.speculative and fails_only_by_error(body, loop.blocks[0])
