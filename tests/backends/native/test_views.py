@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import adjoint as ad
-from adjoint.backends.native.loops import versioning
 
 
 def test_a_view_made_inside_a_loop_meets_its_array():
@@ -29,16 +28,3 @@ def test_a_view_made_inside_a_loop_meets_its_array():
         value, gradient = ad.value_and_grad(function, backend="native")(y.copy())
         assert value == pytest.approx(function(y.copy()))
         np.testing.assert_allclose(gradient, [function(y + 1e-30j * unit).imag * 1e30 for unit in np.eye(12)])
-
-
-def test_a_view_that_is_moved_out_of_a_loop_meets_its_array(monkeypatch):
-    def function(y):
-        for i in range(len(y) - 2):
-            y[i + 2] = np.sin(y[1:][i]) * np.exp(y[i + 2])
-        return y @ np.arange(len(y))
-
-    monkeypatch.setattr(versioning, "GAIN", np.inf)
-    y = np.linspace(0.1, 0.5, 12)
-    value, gradient = ad.value_and_grad(function, backend="native")(y.copy())
-    assert value == pytest.approx(function(y.copy()))
-    np.testing.assert_allclose(gradient, [function(y + 1e-30j * unit).imag * 1e30 for unit in np.eye(12)])

@@ -99,7 +99,6 @@ class _Versioner(Builder):
     def innermost(self, loop: Op) -> None:
         fast = from_zero(self, loop)
         [body], trips, types = fast.blocks, fast.args[1], [result.type for result in loop.results]
-        self.setting.aliases.include(body)
         forms = Forms(self, body, fast.args[1])
         tests = hoist_checks(forms, body, everywhere=False)
         only_errors = self.setting.speculative and fails_only_by_error(body, loop.blocks[0])
