@@ -123,7 +123,7 @@ def test_bad_input():
         ad.jacobian(neighbours, sparsity=np.eye(3))(np.ones(3))
     with pytest.raises(ad.ActivityError, match="outside"):
         ad.jacobian(neighbours, sparsity=[[1, 0, 0], [1, 1, 1]], mode="forward")(np.ones(3) * [1, 2, 3])
-    with pytest.raises(ad.ActivityError, match="real number or array"):
+    with pytest.raises(ad.ActivityError, match=r"the matrix \(2, 1\)"):
         ad.jacobian(lambda x: (x, x), sparsity=[[1]])(1.0)
     with pytest.raises(ad.ActivityError, match="holomorphic"):
         ad.jacobian(np.conj)(1j)

@@ -1019,6 +1019,6 @@ def kept_records_are_linked(x, y):
 
 
 def kept_records_are_printed_and_sorted(x, y):
-    points = [_Point(math.sin(x * k), y) for k in range(int(abs(x)) + 2)]
+    points = [_Point(x * (k - 0.7) * (k - 2.5), y) for k in range(int(abs(x)) + 2)]
     print(points)
     return sorted(points, key=lambda p: p.x)[0].x * max(points).y

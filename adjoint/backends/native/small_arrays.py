@@ -6,13 +6,13 @@ One that a loop carries, a branch yields or a tape holds is passed on as a copy 
 from __future__ import annotations
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from adjoint.analysis.aliases import Aliases
 from adjoint.analysis.immutable import immutable_classes
 from adjoint.analysis.shapes import Shapes
 from adjoint.ir.builder import Builder, integer
-from adjoint.ir.kinds import Effect, effect
+from adjoint.ir.kinds import Effect, Role, effect
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, placeholder
 from adjoint.ir.rewrite import substitute, use_counts
 from adjoint.ir.types import Array, Scalar, Stack
@@ -44,9 +44,14 @@ class _Passer(Builder):
     def __init__(self, function: Function, aliases: Aliases) -> None:
         super().__init__()
         self.aliases, self.shapes = aliases, Shapes(function)
-        # An argument that comes back as the result must still be the same array.
-        returned = aliases.boxed & set(map(aliases.of, function.params))
-        self.classes = immutable_classes(function, aliases) - returned
+        # Python can tell whether two arrays that it gets or gives are one, and may write to them later.
+        seen = Counter(map(aliases.of, function.params))
+        for op in function.body.walk():
+            if op.kind == "box" or op.attrs.get("role") in (Role.MOVES, Role.SHADOWS):
+                once = op.kind == "box" and op.args[0].is_array and op in function.body.ops
+                seen.update([aliases.of(arg) for arg in op.args] * (1 if once else 2))
+        twice = {cls for cls, count in seen.items() if count > 1 and cls in aliases.boxed}
+        self.classes = immutable_classes(function, aliases) - twice
         self.replaced: dict[Value, Value] = {}
         accesses: dict[Value, list[Value]] = defaultdict(list)
         for op in function.body.walk():

@@ -139,3 +139,16 @@ def test_short_axes_are_compiled_for_again():
     for size in 2, 3, 9, 2, 12:
         y = np.arange(1.0, size + 1)
         assert_array_equal(derivative(y, 1), 2 * y[::-1])
+
+
+def test_small_results_that_are_one_array_stay_one(backend):
+    def f(x, steps):
+        new, old = x * 2.0, x * 3.0
+        for i in range(steps):
+            new = new * x
+            old = new if i % 2 else old
+        return new, old
+
+    new, old = ad.differentiable(f, backend=backend)(np.array([1.0, 2.0]), 2)
+    new[1] += 1.0
+    assert_array_equal(old, [2.0, 17.0])

@@ -79,7 +79,6 @@ class _Versioner(Builder):
             count = self.count_in_strips(copy, strips)
             loop.args[4:] = self.run_strips(strips, integer(0), count, loop.args[4:])
             self.setting.aliases.include(asked)
-            self.setting.aliases.include(asked)
             for block in asked.ops[-1].blocks[0].ops:
                 for inner in block.blocks:
                     self.visit(inner, depth + 1)
