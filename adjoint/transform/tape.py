@@ -58,6 +58,7 @@ class _Taper(Builder):
         self.scopes: list[_Scope] = []
         # What goes on the tape in any case, so that other values may be recomputed from it for nothing.
         self.taped: set[Value] = set()
+        self.restores: set[Op] = set()
         self.snapshots: dict[tuple[Op, Value], Value] = {}
         self.replaced: dict[Value, Value] = {}
         self.before: dict[Op | Block, list[Op]] = {}
@@ -112,7 +113,7 @@ class _Taper(Builder):
         old = primal.load(target, index, checked=bool(write.attrs.get("checked"))) if single else primal.copy(target)
         if self.recording.schedule.block_of[write] is not self.top:
             old = self.carry(old, primal, root_of(target).name)
-        self.op("store" if single else "assign", [target, *index, old])
+        self.restores.add(self.op("store" if single else "assign", [target, *index, old]))
 
     def fill_undos(self) -> None:
         for block in list(self.draft.sweep.blocks()):
@@ -146,7 +147,8 @@ class _Taper(Builder):
                 if op.kind == "read" and now is not None:
                     self.replaced[op.result] = self.contents(op.args[0], now)
                     continue
-                moment = self.last_moment(now)
+                # The place of a write may have been read from the very memory that is yet to be restored.
+                moment = None if op in self.restores else self.last_moment(now)
                 op.args = [self.get(arg, moment) for arg in op.args]
                 for inner in op.blocks:
                     self.visit(inner, now)

@@ -87,6 +87,16 @@ def rotating_buffers(x):
     return new @ old
 
 
+def index_array_that_indexes_itself(x):
+    picks, v = np.array([0, 1, 2, 3]), np.zeros(4)
+    for i in range(4):
+        v[i] *= x[picks[i]]
+        for j in range(4):
+            picks[picks[j]] = (picks[-1] + 1 + j * i) % 4
+            v[picks[i]] += x[picks[j]] * x[5]
+    return np.sum(v * v)
+
+
 def overlapping_update(x):
     for _ in range(2):
         x[1:] += x[:-1] * x[1:]
@@ -144,6 +154,7 @@ PROGRAMS = [
     broadcast_of_changing_memory,
     reshape_that_views_and_one_that_copies,
     rotating_buffers,
+    index_array_that_indexes_itself,
     overlapping_update,
     recursion_with_writes,
     counters,
