@@ -66,7 +66,7 @@ def speedup():
     seconds, gradients = {}, {}
     for workers in (1, 2):
         with local_cluster(workers) as cluster, Client(cluster):
-            data, gradient = random_rows(16, 25_000), ad.grad(pendulums)
+            data, gradient = random_rows(16, 125_000), ad.grad(pendulums)
             gradients[workers] = gradient(W, data)
             seconds[workers] = min(timed(gradient, W, data)[0] for _ in range(3))
     same = np.array_equal(gradients[1], gradients[2])
