@@ -32,6 +32,15 @@ def emit_chunks(asm: Emitter, op: Op) -> None:
     _Chunks(asm, op).emit()
 
 
+def _named_apart(asm: Emitter, values: list[Value]) -> list[Value]:
+    """Two views may have been found to be one since the loop was planned. Each still has a twin of its own."""
+    builder = Builder()
+    apart = [builder.emit("view", [v], v.type, index=()) if v in values[:k] else v for k, v in enumerate(values)]
+    asm.registers.update({op.result: asm.get(op.args[0]) for op in builder.block.ops})
+    asm.aliases.include(builder.block)
+    return apart
+
+
 class _Chunks:
     """`%values` holds the totals, then what the loop takes from around it. `%slot` holds what one chunk leaves: a word
     for the runtime, a header for each twin and stack, three more words for each (a twin's data and the ends of its used
@@ -47,14 +56,14 @@ class _Chunks:
         [self.wanted], self.bounds = take(1), take(3)
         self.initial, self.starts = take(len(op.results)), take(len(op.results))
         details = [Twin(axis, *take(4)) for axis in op.attrs["twins"]]
-        self.private = take(op.attrs["private"])
+        self.private = _named_apart(asm, take(op.attrs["private"]))
         private = iter(self.private)
         self.twins = {next(private): twin for twin in details}
         self.pushed, self.popped = ({next(private): level for level in op.attrs[way]} for way in ("pushed", "popped"))
         self.scratch = list(private)
         self.results_at = CELL * (2 * len(self.private) + 1)
         self.splits, self.free = Value(BOOL), free_values(op.blocks[0])
-        self.parts = {value: asm.get(value) for value in (*op.args, *self.free)}
+        self.parts = {value: asm.get(value) for value in (*op.args, *self.private, *self.free)}
         self.cells: dict[str, tuple[str, int]] = {}
 
     def emit(self) -> None:

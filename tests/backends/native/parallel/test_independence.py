@@ -222,3 +222,22 @@ def test_it_is_a_range_in_every_other_way(backend):
     assert ad.prange(1, 7, 2) == range(1, 7, 2)
     for flag in (True, False):
         assert_allclose(ad.grad(f, backend=backend)(X, flag) @ V, slope(lambda x: f(x, flag)), rtol=1e-6)
+
+
+def test_second_derivative_with_one_slice_taken_at_two_depths(backend):
+    def f(x):
+        out = np.zeros((12, 8))
+        for i in ad.prange(1, 12):
+            k = x[:][i - 1]
+            for j in range(1, 8):
+                out[i, j] = k * np.tanh(x[:][j - 1])
+        return np.sum(out * out)
+
+    def gradient(x):
+        squares, waves = np.zeros(96), np.zeros(96)
+        squares[:11], waves[:7] = x[:11], np.tanh(x[:7])
+        return 2 * squares * (waves @ waves) + 2 * waves * (1 - waves**2) * (squares @ squares)
+
+    found = ad.grad(lambda x: ad.grad(f)(x) @ V, backend=backend)(X)
+    assert_allclose(found, slope(gradient), atol=1e-6)
+    assert_allclose(ad.grad(f, backend=backend)(X), gradient(X), atol=1e-12)
