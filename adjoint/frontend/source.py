@@ -33,7 +33,8 @@ def find_definition(code: types.CodeType, namespace: dict[str, Any]) -> Any:
             )
             if node is not None:
                 return gast.ast_to_gast(node)
-    if found_text:
+    # From Python 3.13 on, the text of `python -c` stands under the name that `exec` gives to any string.
+    if found_text and code.co_filename != "<string>":
         raise SourceError(
             f"the source of {code.co_qualname} no longer matches the function that is running",
             f"{code.co_filename} has changed since it was imported: reload the module or restart Python.",

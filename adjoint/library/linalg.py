@@ -127,18 +127,22 @@ def general_eigenpairs(a: Any) -> tuple[Any, Any]:
     return eigen.general_eigenvalues(*factors), vectors
 
 
+# Newer versions of NumPy give complex results even where all eigenvalues are real.
+REAL_SPECTRA = np.linalg.eigvals(np.eye(1)).dtype.kind == "f"
+
+
 @implements(np.linalg.eigvals)
 def eigvals(a: Any) -> Any:
     a = matrices(a)
     values = general_eigenvalues(a)
-    return values.real.copy() if a.dtype.kind != "c" and np.all(values.imag == 0) else values
+    return values.real.copy() if REAL_SPECTRA and a.dtype.kind != "c" and np.all(values.imag == 0) else values
 
 
 @implements(np.linalg.eig)
 def eig(a: Any) -> Any:
     a = matrices(a)
     values, vectors = general_eigenpairs(a)
-    if a.dtype.kind != "c" and np.all(values.imag == 0):
+    if REAL_SPECTRA and a.dtype.kind != "c" and np.all(values.imag == 0):
         return EigResult(values.real.copy(), vectors.real.copy())
     return EigResult(values, vectors)
 
