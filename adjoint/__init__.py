@@ -4,14 +4,21 @@ from adjoint.api.annotations import Active, BatchDuplicated, Const, Duplicated, 
 from adjoint.api.autodiff import autodiff, autodiff_thunk
 from adjoint.api.checkpoints import checkpoint, checkpointed
 from adjoint.api.checks import check_grads
+from adjoint.api.custom import custom_jvp, custom_vjp, opaque, register_elementwise, registered_elementwise
 from adjoint.api.derivatives import differentiable, grad, jvp, stop_gradient, value_and_grad, vjp
 from adjoint.api.matrices import hessian, hvp, jacobian
-from adjoint.api.rules import custom_jvp, custom_vjp, opaque, register_elementwise, registered_elementwise
 from adjoint.diagnostics.nonfinite import debug_nans
-from adjoint.errors import ActivityError, AdjointError, GradientMismatch, NonFiniteError, SourceError, UnsupportedError
-from adjoint.runtime.converted import closure_convert
-from adjoint.runtime.rules import is_active
+from adjoint.runtime.derivatives.converted import closure_convert
+from adjoint.runtime.derivatives.rule_calls import is_active
 from adjoint.runtime.threads import get_num_threads, prange, set_num_threads
+from adjoint.support.errors import (
+    ActivityError,
+    AdjointError,
+    GradientMismatch,
+    NonFiniteError,
+    SourceError,
+    UnsupportedError,
+)
 
 __version__ = "0.1.0"
 

@@ -1,6 +1,6 @@
 import pytest
 
-from adjoint import pipeline
+from adjoint.driver import pipeline
 
 pipeline.settings.verify = True
 

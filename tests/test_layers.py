@@ -10,19 +10,17 @@ ROOT = Path(adjoint.__file__).parent
 
 # A part may import from itself and from earlier lines. Only those joined by `+` may import each other.
 LAYERS = """
-    ir extras settings
-    errors
+    support
+    ir
     runtime
+    primitives
     rules+library
     cache analysis
-    frontend optimize
-    transform
-    specialize backends.python backends.native
+    frontend
+    passes+transform+backends.llvm
+    specialize backends.python
     diagnostics
-    pipeline
-    specialisation
-    shortcuts
-    dispatch
+    driver
     api
     __init__
     cli diffeq distributed interop
@@ -35,7 +33,7 @@ RANKS = {
     for part in group.split("+")
 }
 # These use nothing that a user could not.
-CLIENTS, PUBLIC = {"diffeq", "distributed", "interop"}, {"__init__", "extras"}
+CLIENTS, PUBLIC = {"diffeq", "distributed", "interop"}, {"__init__", "support"}
 # IPython looks for its hook in the top module.
 ALLOWED = {("__init__", "notebook")}
 
@@ -68,6 +66,6 @@ def is_allowed(importer, imported):
 
 def test_imports_point_one_way():
     found = list(imports())
-    assert ("api", "dispatch") in {entry[:2] for entry in found}
+    assert ("api", "driver") in {entry[:2] for entry in found}
     assert not {part for entry in found for part in entry[:2]} - RANKS.keys(), "give each new part a layer"
     assert [f"{place} imports {b}" for a, b, place in found if not is_allowed(a, b)] == []

@@ -9,7 +9,7 @@ from adjoint.analysis.aliases import Aliases, root_of
 from adjoint.ir.kinds import Effect, Role, effect, flows
 from adjoint.ir.nodes import Constant, Function, Op, Value
 from adjoint.ir.types import OBJECT, differentiable
-from adjoint.rules.registry import partials_of
+from adjoint.primitives.registry import partials_of
 
 
 class Activity:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Op
-from adjoint.library.registry import role_of
+from adjoint.primitives.definitions import role_of
 
 
 def may_have_effects(op: Op) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from adjoint.ir.nodes import Function, Op
-from adjoint.library.registry import Owner, owner_of_file
+from adjoint.primitives.definitions import Owner, owner_of_file
 
 # Each operation on arrays becomes a loop of its own.
 MOST_ARRAY_OPERATIONS = 1000

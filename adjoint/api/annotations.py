@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from adjoint.runtime import structure
-from adjoint.runtime.arrays import address, overlap
-from adjoint.runtime.reachability import reachable
-from adjoint.runtime.shadows import owner
+from adjoint.runtime.arrays.operations import address, overlap
+from adjoint.runtime.derivatives.shadows import owner
+from adjoint.runtime.objects import structure
+from adjoint.runtime.objects.reachability import reachable
 
 
 class Mode(enum.Enum):

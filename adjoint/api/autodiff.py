@@ -14,10 +14,10 @@ from adjoint.api import shadows
 from adjoint.api.annotations import Active, BatchDuplicated, Const, Duplicated, DuplicatedNoNeed, Mode, make_zero
 from adjoint.api.derivatives import Pullback, as_float, dispatcher_for, real_scalar
 from adjoint.api.nested import NestedCall
-from adjoint.errors import ActivityError
-from adjoint.library import intrinsics
-from adjoint.library.registry import implements
-from adjoint.runtime.shadows import OneLaneOnly
+from adjoint.primitives import intrinsics
+from adjoint.primitives.definitions import implements
+from adjoint.runtime.derivatives.shadows import OneLaneOnly
+from adjoint.support.errors import ActivityError
 
 _ACTIVITIES = Const, Active, Duplicated, DuplicatedNoNeed, BatchDuplicated
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.errors import ActivityError
-from adjoint.runtime.shadows import map_leaves
+from adjoint.runtime.derivatives.shadows import map_leaves
+from adjoint.support.errors import ActivityError
 
 
 def _leaves(thing: Any) -> list[Any]:

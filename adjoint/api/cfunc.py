@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.backends.native.shim import Argument, c_function
-from adjoint.errors import ActivityError
+from adjoint.backends.llvm.shim import Argument, c_function
+from adjoint.driver.specialization import Specialisation
 from adjoint.ir.rewrite import operands
-from adjoint.specialisation import Specialisation
+from adjoint.support.errors import ActivityError
 
 _C_TYPES: dict[str, Any] = {"double": ctypes.c_double, "i64": ctypes.c_int64}
 

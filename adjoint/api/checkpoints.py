@@ -7,8 +7,8 @@ import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar, cast
 
-from adjoint.library import intrinsics
-from adjoint.library.registry import implements
+from adjoint.primitives import intrinsics
+from adjoint.primitives.definitions import implements
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])

@@ -13,10 +13,10 @@ import numpy as np
 from adjoint.api.derivatives import Argnums, Differentiable, as_float, jvp, vjp
 from adjoint.api.differences import Slope, slope_of
 from adjoint.api.leaves import Path, copy_with, derivative_like, leaves_of
-from adjoint.errors import ActivityError, GradientMismatch
-from adjoint.ir.position import Position
-from adjoint.library import intrinsics
-from adjoint.runtime.rules import ReverseOnlyError
+from adjoint.primitives import intrinsics
+from adjoint.runtime.derivatives.rule_calls import ReverseOnlyError
+from adjoint.support.errors import ActivityError, GradientMismatch
+from adjoint.support.position import Position
 
 MODES = "forward", "reverse"
 # With more leaves than this, each argument is varied as a whole.

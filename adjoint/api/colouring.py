@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from adjoint.api.derivatives import differentiable
-from adjoint.errors import ActivityError
-from adjoint.extras import require
+from adjoint.support.errors import ActivityError
+from adjoint.support.extras import require
 
 
 @differentiable

@@ -17,17 +17,17 @@ import numpy as np
 
 from adjoint.api import pickling
 from adjoint.api.reloading import follow_autoreload
-from adjoint.dispatch import BACKENDS, Dispatcher, dispatcher, key_of
-from adjoint.errors import ActivityError
+from adjoint.driver.dispatch import BACKENDS, Dispatcher, dispatcher, key_of
 from adjoint.ir.nodes import Function
-from adjoint.library import intrinsics
-from adjoint.library.registry import implements
+from adjoint.primitives import intrinsics
+from adjoint.primitives.definitions import implements
+from adjoint.support.errors import ActivityError
 
 if TYPE_CHECKING:
-    from adjoint import pipeline
     from adjoint.api.cfunc import EntryPoint
     from adjoint.diagnostics.report import Report
-    from adjoint.specialisation import Specialisation
+    from adjoint.driver import pipeline
+    from adjoint.driver.specialization import Specialisation
 
 Argnums = int | tuple[int, ...]
 P = ParamSpec("P")

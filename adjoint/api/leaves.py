@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.runtime import structure
-from adjoint.runtime.arrays import mirrored_copy
-from adjoint.runtime.shadows import is_leaf
+from adjoint.runtime.arrays.operations import mirrored_copy
+from adjoint.runtime.derivatives.shadows import is_leaf
+from adjoint.runtime.objects import structure
 
 Path = str
 

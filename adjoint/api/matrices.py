@@ -16,9 +16,9 @@ import numpy as np
 from adjoint.api.blocks import jacobian_blocks
 from adjoint.api.colouring import Pattern
 from adjoint.api.derivatives import Argnums, Derivative, Gradient, as_float, dispatcher_for, jvp, vjp
-from adjoint.errors import ActivityError, UnsupportedError
-from adjoint.library import intrinsics
-from adjoint.library.registry import implements
+from adjoint.primitives import intrinsics
+from adjoint.primitives.definitions import implements
+from adjoint.support.errors import ActivityError, UnsupportedError
 
 # How many colours share one run of the function.
 WIDTH = 8

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from adjoint.api.annotations import Active, BatchDuplicated, Const, Duplicated
-from adjoint.errors import ActivityError, UnsupportedError
-from adjoint.library import intrinsics
+from adjoint.primitives import intrinsics
+from adjoint.support.errors import ActivityError, UnsupportedError
 
 
 class NestedCall:

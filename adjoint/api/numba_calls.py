@@ -9,7 +9,7 @@ from numba.core import cgutils, types
 from numba.core.typing.templates import AbstractTemplate
 from numba.extending import NativeValue, lower_builtin, models, register_model, typeof_impl, unbox
 
-from adjoint.backends.native.shim import Argument
+from adjoint.backends.llvm.shim import Argument
 
 
 class _EntryType(types.Function):

@@ -7,8 +7,8 @@ from typing import Any
 
 from adjoint.diagnostics.display import report_html, source_html
 from adjoint.diagnostics.examples import certain_error, examples
-from adjoint.errors import AdjointError
-from adjoint.ir.position import Position
+from adjoint.support.errors import AdjointError
+from adjoint.support.position import Position
 
 
 def preview(derivative: Any) -> str:

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from adjoint.api.leaves import parts_of
-from adjoint.errors import ActivityError
-from adjoint.runtime import structure
-from adjoint.runtime.arrays import address, overlap, overlaps_itself
-from adjoint.runtime.shadows import is_leaf
+from adjoint.runtime.arrays.operations import address, overlap, overlaps_itself
+from adjoint.runtime.derivatives.shadows import is_leaf
+from adjoint.runtime.objects import structure
+from adjoint.support.errors import ActivityError
 
 _ADVICE = "adjoint.make_zero builds a shadow that fits."
 _IMMUTABLE = tuple, types.FunctionType, types.MethodType, functools.partial

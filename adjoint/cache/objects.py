@@ -16,9 +16,9 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.ir.position import Position
 from adjoint.ir.types import DTYPES
-from adjoint.runtime.naming import import_path
+from adjoint.support.naming import import_path
+from adjoint.support.position import Position
 
 _PACKAGES = frozenset(["adjoint", "numpy", "scipy", "builtins", "math", "cmath", "operator", "_operator", "types"])
 # Classes that are not exported under their own names.

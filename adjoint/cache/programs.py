@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 
 from adjoint.cache.objects import Uncacheable, encode, is_exported
-from adjoint.errors import AdjointError
 from adjoint.ir.kinds import Request
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value
-from adjoint.ir.position import Position
-from adjoint.ir.rules import Rule
+from adjoint.ir.rule_parts import Rule
 from adjoint.ir.types import Array, Object, Scalar, Stack
-from adjoint.rules.registry import USER_RULES
-from adjoint.runtime.naming import public_name
+from adjoint.primitives.registry import USER_RULES
+from adjoint.support.errors import AdjointError
+from adjoint.support.naming import public_name
+from adjoint.support.position import Position
 
 _RECORDS = Function, Block, Op, Position, Request, Rule
 _TYPES = Scalar, Array, Stack, Object

@@ -21,7 +21,7 @@ from adjoint.api.derivatives import Derivative, Differentiable
 from adjoint.cli.errors import UsageError, describe
 from adjoint.cli.targets import add_target, load, positions_of
 from adjoint.diagnostics.examples import examples
-from adjoint.dispatch import BACKENDS
+from adjoint.driver.dispatch import BACKENDS
 
 if TYPE_CHECKING:
     from adjoint.api.checks import Check

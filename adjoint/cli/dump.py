@@ -13,11 +13,11 @@ import sys
 from pathlib import Path
 from typing import TextIO
 
-from adjoint import pipeline
 from adjoint.backends.python.source import write_module
 from adjoint.cli.colour import colour_code
 from adjoint.cli.compiling import add_options, derivative_for
 from adjoint.cli.errors import UsageError
+from adjoint.driver import pipeline
 from adjoint.ir.printer import show
 
 
@@ -41,7 +41,7 @@ def _generate(options: argparse.Namespace) -> str:
     entry, groups = derivative.program(*args)
     if options.emit in ("python", "ir"):
         return write_module(entry).text if options.emit == "python" else show(entry)
-    from adjoint.backends.native import run as native  # Importing LLVM takes longer than all the rest.
+    from adjoint.backends.llvm import run as native  # Importing LLVM takes longer than all the rest.
 
     return (native.llvm_text if options.emit == "llvm" else native.assembly_text)(*pipeline.for_native(entry, groups))
 

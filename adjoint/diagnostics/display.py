@@ -16,7 +16,7 @@ from pygments.token import Token
 
 from adjoint.backends.python.source import write_module
 from adjoint.diagnostics.report import Line, Report
-from adjoint.ir.position import Position, file_label
+from adjoint.support.position import Position, file_label
 
 _CLASSES = {
     Token.Keyword: "keyword",

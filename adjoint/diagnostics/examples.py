@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.errors import locate
 from adjoint.ir.nodes import Constant, Function
 from adjoint.ir.types import DTYPES, dtype_name
+from adjoint.support.errors import locate
 
 _AXIS = r"(?:::1|:|\d+)"
 _SCALARS: dict[str, type] = {

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.errors import NonFiniteError
 from adjoint.ir.builder import Builder
 from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Function
+from adjoint.support.errors import NonFiniteError
 
 debugging = ContextVar("debugging", default=False)
 

@@ -11,9 +11,9 @@ from adjoint.analysis.activity import Activity
 from adjoint.analysis.aliases import Aliases, root_of
 from adjoint.ir.kinds import Effect, effect
 from adjoint.ir.nodes import Constant, Function, Op, Value
-from adjoint.ir.position import Position
 from adjoint.ir.types import OBJECT
-from adjoint.runtime.naming import public_name
+from adjoint.support.naming import public_name
+from adjoint.support.position import Position
 
 
 @dataclass(slots=True)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import adjoint as ad
-from adjoint.extras import require
+from adjoint.support.extras import require
 
 require("dask", extra="distributed")
 

@@ -6,7 +6,7 @@ import linecache
 import re
 from collections.abc import Iterator
 
-from adjoint.ir.position import running_shell
+from adjoint.support.position import running_shell
 
 TIMED_FILES = "<timed exec>", "<timed eval>"
 _MAGIC = re.compile(r"^\s*%%time\b.*|%time +", re.MULTILINE)

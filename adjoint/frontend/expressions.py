@@ -12,7 +12,8 @@ from adjoint.frontend.scope import Scope
 from adjoint.frontend.source import definition_of, first_line, nested_codes
 from adjoint.ir.nodes import Constant, Value
 from adjoint.ir.types import OBJECT
-from adjoint.runtime import generators, syntax
+from adjoint.runtime.derivatives import generators
+from adjoint.runtime.objects import syntax
 
 OPERATORS = {
     "Add": "add", "Sub": "sub", "Mult": "mul", "MatMult": "matmul", "Div": "truediv", "FloorDiv": "floordiv",

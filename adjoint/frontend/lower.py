@@ -9,13 +9,13 @@ from typing import Any
 
 import gast
 
-from adjoint.errors import SourceError
 from adjoint.frontend.expressions import expression
 from adjoint.frontend.liveness import forget_dead_variables
 from adjoint.frontend.scope import RESULT, Scope
 from adjoint.frontend.source import find_definition, find_moved
 from adjoint.frontend.statements import statements
 from adjoint.ir.nodes import Block, Constant
+from adjoint.support.errors import SourceError
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ import gast
 from adjoint.frontend.expressions import condition, expression
 from adjoint.frontend.scope import Scope
 from adjoint.ir.nodes import Constant, Value
-from adjoint.runtime import syntax
+from adjoint.runtime.objects import syntax
 
 _MATCH_THEMSELVES = (bool, bytearray, bytes, dict, float, frozenset, int, list, set, str, tuple)
 

@@ -18,7 +18,8 @@ from adjoint.frontend.lower import Lowered, define
 from adjoint.frontend.scope import RESULT, Scope
 from adjoint.ir.nodes import Block, Constant, Op, Value
 from adjoint.ir.rewrite import clone_block, clone_op, operands
-from adjoint.runtime import generators, syntax
+from adjoint.runtime.derivatives import generators
+from adjoint.runtime.objects import syntax
 
 AT, SOURCE = ".at", ".source"
 _SEEKING, _SENT, _ERROR, _ITEM = ".seeking", ".sent", ".error", ".item"

@@ -26,8 +26,8 @@ import gast
 
 from adjoint.ir.builder import Builder
 from adjoint.ir.nodes import Block, Constant, Value
-from adjoint.ir.position import Position
 from adjoint.ir.types import OBJECT
+from adjoint.support.position import Position
 
 RESULT = ".result"
 

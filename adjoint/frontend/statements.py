@@ -14,7 +14,7 @@ from adjoint.frontend.expressions import OPERATORS, assign, closure, condition, 
 from adjoint.frontend.patterns import match_statement
 from adjoint.frontend.scope import RESULT, Scope
 from adjoint.ir.nodes import Block, Constant, Value
-from adjoint.runtime import syntax
+from adjoint.runtime.objects import syntax
 
 
 def statements(scope: Scope, nodes: Sequence[Any]) -> None:

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from adjoint.extras import require
+from adjoint.support.extras import require
 
 __all__ = ["to_jax", "to_torch"]
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Block, Constant, Op, Value
-from adjoint.ir.position import Position
 from adjoint.ir.types import BOOL, INT, Array, Scalar, Stack, Type, numeric, real_dtype
+from adjoint.support.position import Position
 
 PREDICATES = frozenset("less less_equal greater greater_equal equal not_equal isnan isinf isfinite signbit".split())
 TRUE, FALSE = Constant(True, BOOL), Constant(False, BOOL)

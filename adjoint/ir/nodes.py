@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.ir.position import Position
 from adjoint.ir.types import OBJECT, Array, Scalar, Type
+from adjoint.support.position import Position
 
 Lengths = tuple[tuple[int, tuple[int | None, ...]], ...]
 

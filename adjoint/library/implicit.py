@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from adjoint.ir.kinds import Role
-from adjoint.library import intrinsics
-from adjoint.library.elementwise import scale, variation
-from adjoint.library.registry import typed_call
+from adjoint.library.numpy.elementwise import scale, variation
+from adjoint.primitives import intrinsics
+from adjoint.primitives.definitions import typed_call
 from adjoint.rules.linear import product
-from adjoint.runtime.questions import derivative_order
-from adjoint.runtime.solvers import newton_factor, newton_matrix
+from adjoint.runtime.arrays.solvers import newton_factor, newton_matrix
+from adjoint.runtime.derivatives.questions import derivative_order
 
 typed_call(Role.DISCARDS, derivative_order, newton_factor, newton_matrix)
 

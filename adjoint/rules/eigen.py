@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.library import intrinsics
-from adjoint.library.elementwise import scale
+from adjoint.library.numpy.elementwise import scale
+from adjoint.primitives import intrinsics
+from adjoint.primitives.registry import primitive
 from adjoint.rules.linalg import inverse_gaps, like_first
 from adjoint.rules.linear import conjugate_transpose as flipped
 from adjoint.rules.linear import product
-from adjoint.rules.registry import primitive
-from adjoint.runtime import linalg
+from adjoint.runtime.arrays import linalg
 
 
 def general_eigenvalues(a: Any, w: Any, v: Any) -> Any:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.library.elementwise import scale, select
-from adjoint.rules.registry import elementwise, flat
+from adjoint.library.numpy.elementwise import scale, select
+from adjoint.primitives.registry import elementwise, flat
 
 flat(np.floor, np.ceil, np.trunc, np.rint, np.sign, np.floor_divide, np.spacing, "stop_gradient")
 

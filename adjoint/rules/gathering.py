@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from adjoint.library import intrinsics
-from adjoint.rules.registry import primitive
-from adjoint.runtime import gathering
+from adjoint.primitives import intrinsics
+from adjoint.primitives.registry import primitive
+from adjoint.runtime.arrays import gathering
 
 
 def masked(a: Any, mask: Any) -> Any:

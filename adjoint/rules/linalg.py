@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.library import intrinsics
-from adjoint.library.elementwise import scale, select
+from adjoint.library.numpy.elementwise import scale, select
+from adjoint.primitives import intrinsics
+from adjoint.primitives.registry import primitive
 from adjoint.rules.linear import conjugate_transpose as flipped
 from adjoint.rules.linear import product
-from adjoint.rules.registry import primitive
-from adjoint.runtime import linalg
+from adjoint.runtime.arrays import linalg
 
 primitive(linalg.no_derivative, (), ())
 

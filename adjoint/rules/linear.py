@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.library import intrinsics
-from adjoint.rules.registry import primitive
-from adjoint.runtime.arrays import scaled_matmul
+from adjoint.primitives import intrinsics
+from adjoint.primitives.registry import primitive
+from adjoint.runtime.arrays.operations import scaled_matmul
 
 
 def product(a: Any, b: Any) -> Any:

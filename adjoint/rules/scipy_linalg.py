@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from adjoint.library.elementwise import constant, scale, select
+from adjoint.library.numpy.elementwise import constant, scale, select
+from adjoint.primitives.registry import primitive
 from adjoint.rules.linalg import like_first
 from adjoint.rules.linear import conjugate_transpose as flipped
 from adjoint.rules.linear import product
-from adjoint.rules.registry import primitive
 
 
 def solve_triangle(a: Any, b: Any, lower: bool) -> Any:

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import special
 from scipy.special import _ufuncs
 
-from adjoint.library import intrinsics
-from adjoint.library.elementwise import scale, select
+from adjoint.library.numpy.elementwise import scale, select
+from adjoint.primitives import intrinsics
+from adjoint.primitives.registry import PARTIALS, elementwise, flat, unknown
 from adjoint.rules.linalg import like_first
-from adjoint.rules.registry import PARTIALS, elementwise, flat, unknown
 
 _GAUSS = 2 / math.sqrt(math.pi)
 _ROOT_TAU = math.sqrt(math.tau)

@@ -1,5 +1,14 @@
 """What generated code calls."""
 
-from adjoint.runtime.arrays import accumulate, detach, diagonal, mirror, mirrored_copy, scale, sum_to, viewable
+from adjoint.runtime.arrays.operations import (
+    accumulate,
+    detach,
+    diagonal,
+    mirror,
+    mirrored_copy,
+    scale,
+    sum_to,
+    viewable,
+)
 
 __all__ = ["accumulate", "detach", "diagonal", "mirror", "mirrored_copy", "scale", "sum_to", "viewable"]

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.errors import ActivityError, AdjointError
-from adjoint.runtime.arrays import overlap
+from adjoint.runtime.arrays.operations import overlap
+from adjoint.support.errors import ActivityError, AdjointError
 
 
 class Retry(Exception):

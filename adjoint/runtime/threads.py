@@ -6,7 +6,7 @@ import ctypes
 import operator
 import os
 
-from adjoint.errors import AdjointError
+from adjoint.support.errors import AdjointError
 
 # Native code reads this. It is 0 until the number is first needed.
 thread_count = ctypes.c_int64(0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from adjoint.ir.kinds import Effect, effect
 from adjoint.ir.nodes import Constant
-from adjoint.library import intrinsics as library
+from adjoint.primitives import intrinsics as library
 from adjoint.specialize import boxing, calls
 from adjoint.specialize.context import Context, Decline
 from adjoint.specialize.intrinsics import intrinsic

@@ -13,9 +13,9 @@ from adjoint.analysis.aliases import is_contiguous
 from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Constant, Value
 from adjoint.ir.types import DTYPES, INT, Array, numeric, real_dtype
-from adjoint.library import indexing
-from adjoint.library import intrinsics as library
-from adjoint.rules.registry import PRIMITIVES
+from adjoint.library.numpy import indexing
+from adjoint.primitives import intrinsics as library
+from adjoint.primitives.registry import PRIMITIVES
 from adjoint.runtime import checks
 from adjoint.specialize import boxing, calls, classes, containers, control, packing
 from adjoint.specialize import numeric as arithmetic

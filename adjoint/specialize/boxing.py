@@ -7,12 +7,11 @@ import types
 from collections.abc import Sequence
 from typing import Any
 
-from adjoint.errors import AdjointError
 from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Constant, Value
 from adjoint.ir.types import BOOL, OBJECT, Type
-from adjoint.runtime import structure
 from adjoint.runtime.checks import attempt
+from adjoint.runtime.objects import structure
 from adjoint.specialize import calls, control, iteration, packing, shapes, unrolling
 from adjoint.specialize.context import Abandon, Context, Decline, Restart
 from adjoint.specialize.values import (
@@ -31,6 +30,7 @@ from adjoint.specialize.values import (
     as_typed,
     is_none,
 )
+from adjoint.support.errors import AdjointError
 
 Copies = dict[Ref, Value]
 

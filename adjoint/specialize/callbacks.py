@@ -9,10 +9,12 @@ from adjoint.analysis.aliases import root_of
 from adjoint.ir.kinds import Role, writes
 from adjoint.ir.nodes import Block, Constant, Op, next_serial
 from adjoint.ir.types import INT
-from adjoint.library import intrinsics as library
-from adjoint.runtime import questions, solvers, structure
+from adjoint.primitives import intrinsics as library
+from adjoint.runtime.arrays import solvers
 from adjoint.runtime.checks import attempt
-from adjoint.runtime.roles import is_sink
+from adjoint.runtime.derivatives import questions
+from adjoint.runtime.objects import structure
+from adjoint.runtime.objects.roles import is_sink
 from adjoint.specialize import boxing, calls, shapes
 from adjoint.specialize.context import Context, Decline
 from adjoint.specialize.entry import Fixed

@@ -11,15 +11,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from adjoint.errors import AdjointError, SourceError, UnsupportedError
 from adjoint.frontend.lower import Lowered, lower
 from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import next_serial
-from adjoint.library import intrinsics as library_intrinsics
-from adjoint.library import registry
-from adjoint.library.registry import Owner, owner_of
-from adjoint.rules.registry import USER_RULES
-from adjoint.runtime.naming import public_name
+from adjoint.primitives import definitions as registry
+from adjoint.primitives.definitions import Owner, owner_of
+from adjoint.primitives.registry import USER_RULES
 from adjoint.specialize import (
     boxing,
     classes,
@@ -51,6 +48,8 @@ from adjoint.specialize.values import (
     is_none,
     make_tuple,
 )
+from adjoint.support.errors import AdjointError, SourceError, UnsupportedError
+from adjoint.support.naming import public_name
 
 Args = Sequence[Abstract]
 Strategy = Callable[[], Abstract]
@@ -91,7 +90,7 @@ def is_library_code(function: Abstract) -> bool:
         namespace = function.keys.namespace.thing
     else:
         namespace = getattr(function.value, "__globals__", {}) if isinstance(function, Const) else {}
-    return bool(namespace.get("__package__") == library_intrinsics.__package__)
+    return registry.is_library(namespace)
 
 
 def invoke(cx: Context, function: Any, *args: Abstract, **kwargs: Abstract) -> Abstract:
@@ -184,7 +183,7 @@ def _call_partial(cx: Context, partial: Struct, args: Args, kwargs: Kwargs) -> A
 
 
 def _call_jitted(cx: Context, function: Dynamic, args: Args, kwargs: Kwargs) -> Abstract:
-    from adjoint.library.jitted import python_of  # It imports Numba.
+    from adjoint.library.packages.jitted import python_of  # It imports Numba.
 
     path, jitted = cx.entry.paths.get(function.value, ((), None))
     if (source := python_of(jitted)) is None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from adjoint.ir.builder import TRUE, integer
 from adjoint.ir.nodes import Block, Op, Value, next_serial, placeholder
 from adjoint.ir.types import INT
-from adjoint.library import intrinsics as library
+from adjoint.primitives import intrinsics as library
 from adjoint.specialize import calls, containers, control, iteration
 from adjoint.specialize.context import Context, Unreachable
 from adjoint.specialize.intrinsics import intrinsic

@@ -12,12 +12,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from adjoint.errors import UnsupportedError
 from adjoint.ir.kinds import Role
-from adjoint.library import registry
-from adjoint.library.registry import Owner, owner_of_file
-from adjoint.runtime import structure
-from adjoint.runtime.roles import moves_references
+from adjoint.primitives import definitions as registry
+from adjoint.primitives.definitions import Owner, owner_of_file
+from adjoint.runtime.objects import structure
+from adjoint.runtime.objects.roles import moves_references
 from adjoint.specialize import array_shapes, boxing, calls, control, folding, shapes, variables
 from adjoint.specialize.context import Context, Decline
 from adjoint.specialize.entry import Fixed, attribute_path
@@ -39,6 +38,7 @@ from adjoint.specialize.values import (
     bound_method,
     class_of,
 )
+from adjoint.support.errors import UnsupportedError
 
 MISSING: Any = object()
 _METHODS = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)

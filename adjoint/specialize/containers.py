@@ -11,11 +11,11 @@ from adjoint.ir.builder import integer
 from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Value
 from adjoint.ir.types import INT, Array
-from adjoint.library import intrinsics as library
-from adjoint.library import sequences
-from adjoint.runtime import structure, syntax
-from adjoint.runtime.generators import Resumable
-from adjoint.runtime.structure import DICT_VIEWS
+from adjoint.library.python import sequences
+from adjoint.primitives import intrinsics as library
+from adjoint.runtime.derivatives.generators import Resumable
+from adjoint.runtime.objects import structure, syntax
+from adjoint.runtime.objects.structure import DICT_VIEWS
 from adjoint.specialize import boxing, calls, classes, control, iteration, packing, shapes, unrolling
 from adjoint.specialize.context import Context, Decline
 from adjoint.specialize.intrinsics import intrinsic

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NoReturn, TypeGuard
 
-from adjoint.errors import AdjointError, UnsupportedError
 from adjoint.ir.builder import Builder
 from adjoint.ir.nodes import Block, Value
 from adjoint.specialize.values import UNBOUND, Abstract, Lazy, Ref, Struct
+from adjoint.support.errors import AdjointError, UnsupportedError
 
 if TYPE_CHECKING:
     from adjoint.specialize.entry import Entry

@@ -7,7 +7,6 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from adjoint.errors import AdjointError
 from adjoint.ir.builder import TRUE
 from adjoint.ir.kinds import FOREVER, Role
 from adjoint.ir.nodes import Block, Constant, Op, Value, identity, is_constant, next_serial, placeholder
@@ -15,6 +14,7 @@ from adjoint.ir.types import INT, OBJECT
 from adjoint.specialize import shapes
 from adjoint.specialize.context import Catcher, Context, Edge, Slot, State, Unreachable
 from adjoint.specialize.values import NONE, UNBOUND, Abstract, Choice, Dynamic, Failure, Number, Ref, Struct
+from adjoint.support.errors import AdjointError
 
 Thunk = Callable[[], Abstract | None]
 

@@ -6,14 +6,14 @@ import operator
 import types
 from typing import Any
 
-from adjoint.errors import UnsupportedError
 from adjoint.ir.kinds import Role
-from adjoint.runtime import converted as runtime
+from adjoint.runtime.derivatives import converted as runtime
 from adjoint.specialize import boxing, calls, control, shapes, trees
 from adjoint.specialize.context import Context, Decline
 from adjoint.specialize.intrinsics import intrinsic
 from adjoint.specialize.trees import Inert, Node, Tree
 from adjoint.specialize.values import NONE, Abstract, Const, Dynamic, Lazy, Ref
+from adjoint.support.errors import UnsupportedError
 
 
 @intrinsic(runtime.closure_convert, splits=0)

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.errors import UnsupportedError
 from adjoint.ir.types import DTYPES
-from adjoint.library import intrinsics as library
-from adjoint.library import registry
-from adjoint.library.registry import Owner
-from adjoint.runtime.naming import public_name
+from adjoint.primitives import definitions as registry
+from adjoint.primitives import intrinsics as library
+from adjoint.primitives.definitions import Owner
 from adjoint.specialize import boxing, callbacks, calls, folding, keywords, sets, warning_filters
 from adjoint.specialize.context import Context
 from adjoint.specialize.entry import Fixed
 from adjoint.specialize.intrinsics import intrinsic
 from adjoint.specialize.values import Abstract, Const, Dynamic, Kwargs, Struct, class_of
+from adjoint.support.errors import UnsupportedError
+from adjoint.support.naming import public_name
 
 # Imported for the intrinsics that they register.
 _INTRINSICS = callbacks, sets, warning_filters

@@ -10,20 +10,21 @@ from dataclasses import dataclass
 from typing import Any
 
 from adjoint.analysis.aliases import is_contiguous
-from adjoint.errors import ActivityError
 from adjoint.ir.kinds import Request, Role
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, next_serial
 from adjoint.ir.types import INT, OBJECT, Array
-from adjoint.library import intrinsics as library
-from adjoint.runtime import shadows, syntax
-from adjoint.runtime.copies import WRITTEN_TWICE, Copies
-from adjoint.runtime.residual import Residual, Sweep
+from adjoint.primitives import intrinsics as library
+from adjoint.runtime.derivatives import shadows
+from adjoint.runtime.derivatives.residual import Residual, Sweep
+from adjoint.runtime.objects import syntax
+from adjoint.runtime.objects.copies import WRITTEN_TWICE, Copies
 from adjoint.specialize import boxing, calls, control, shapes, trees
 from adjoint.specialize.context import Context, Decline, Unreachable
 from adjoint.specialize.entry import Fixed, attribute_path, item_path
 from adjoint.specialize.intrinsics import intrinsic
 from adjoint.specialize.trees import Leaf, Node, Tree
 from adjoint.specialize.values import Abstract, Choice, Const, Dynamic, Number, Ref, Struct, Typed, make_tuple, wrap
+from adjoint.support.errors import ActivityError
 
 
 @dataclass(slots=True)

@@ -17,11 +17,11 @@ import numpy as np
 
 from adjoint.ir.nodes import Lengths, Value
 from adjoint.ir.types import DTYPES, INT, OBJECT, Array, Type
-from adjoint.library.registry import alias_of, is_known
-from adjoint.rules.registry import USER_RULES
-from adjoint.runtime.arrays import has_odd_strides
-from adjoint.runtime.guards import Guards
-from adjoint.runtime.structure import CELLS, fields, is_record_class
+from adjoint.primitives.definitions import alias_of, is_known
+from adjoint.primitives.registry import USER_RULES
+from adjoint.runtime.arrays.operations import has_odd_strides
+from adjoint.runtime.objects.guards import Guards
+from adjoint.runtime.objects.structure import CELLS, fields, is_record_class
 from adjoint.specialize.context import Facts
 from adjoint.specialize.values import (
     UNBOUND,

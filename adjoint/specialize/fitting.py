@@ -7,11 +7,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from adjoint.errors import ActivityError
 from adjoint.ir.builder import scalar
 from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Constant, Value
-from adjoint.runtime import rules as runtime
+from adjoint.runtime.derivatives import rule_calls as runtime
 from adjoint.specialize import boxing, calls, control, numeric, packing, shapes, trees
 from adjoint.specialize.context import Context, Decline, Unreachable
 from adjoint.specialize.trees import Inert, Leaf, Node, Tree
@@ -28,6 +27,7 @@ from adjoint.specialize.values import (
     is_none,
     make_tuple,
 )
+from adjoint.support.errors import ActivityError
 
 
 def _boxes(count: int) -> shapes.Record:

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.library import registry
-from adjoint.library.registry import is_memoised
-from adjoint.runtime import structure, syntax
+from adjoint.primitives import definitions as registry
+from adjoint.primitives.definitions import is_memoised
+from adjoint.runtime.objects import structure, syntax
 from adjoint.specialize import boxing, control
 from adjoint.specialize.context import Context, Decline
 from adjoint.specialize.entry import Fixed, is_constant_object

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from adjoint.ir.kinds import Role
-from adjoint.library import intrinsics as library
-from adjoint.runtime.structure import is_record_class
+from adjoint.primitives import intrinsics as library
+from adjoint.runtime.objects.structure import is_record_class
 from adjoint.specialize import boxing, calls, classes, shapes
 from adjoint.specialize.context import Context, Decline
 from adjoint.specialize.entry import Fixed

@@ -13,10 +13,9 @@ from adjoint.frontend.scope import RESULT
 from adjoint.ir.builder import integer
 from adjoint.ir.kinds import FOREVER, Role
 from adjoint.ir.nodes import Block, Constant, Op, Value, is_constant
-from adjoint.ir.position import Position
-from adjoint.library import intrinsics as library_intrinsics
-from adjoint.library.registry import Owner, owner_of
-from adjoint.runtime import syntax
+from adjoint.primitives import intrinsics as library_intrinsics
+from adjoint.primitives.definitions import Owner, owner_of
+from adjoint.runtime.objects import syntax
 from adjoint.specialize import boxing, calls, control, iteration, resuming, shapes, unrolling, variables
 from adjoint.specialize.context import Context, Decline, Frame
 from adjoint.specialize.entry import Definition, Fixed
@@ -37,6 +36,7 @@ from adjoint.specialize.values import (
     is_none,
     make_tuple,
 )
+from adjoint.support.position import Position
 
 FOREVER_BOUNDS = integer(0), integer(FOREVER), integer(1)
 _PLAIN = Typed, Const, Struct

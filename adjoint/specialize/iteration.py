@@ -12,13 +12,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from adjoint.errors import UnsupportedError
 from adjoint.ir.builder import TRUE, integer
 from adjoint.ir.kinds import FOREVER, Role
 from adjoint.ir.nodes import Constant, Value
 from adjoint.ir.types import Array
-from adjoint.library import iterators, registry, sequences
-from adjoint.runtime.generators import Resumable
+from adjoint.library.python import iterators, sequences
+from adjoint.primitives import definitions as registry
+from adjoint.runtime.derivatives.generators import Resumable
 from adjoint.runtime.threads import prange
 from adjoint.specialize import (
     boxing,
@@ -37,6 +37,7 @@ from adjoint.specialize.context import Context, Decline, Frame, Restart, Unreach
 from adjoint.specialize.entry import Fixed
 from adjoint.specialize.intrinsics import intrinsic
 from adjoint.specialize.values import Abstract, Const, Ref, Struct, Typed, as_typed, class_of, make_tuple, wrap
+from adjoint.support.errors import UnsupportedError
 
 MOST_UNROLLED = 64
 ITERATORS = frozenset([types.GeneratorType, zip, enumerate, reversed])
@@ -116,7 +117,7 @@ def _drain(cx: Context, iterator: Abstract) -> Abstract:
     try:
         return calls.call_definition(cx, registry.definition_of(list), [iterator], {})
     except Decline as decline:
-        if cx.frames and cx.frames[-1].namespace.get("__package__") == registry.__package__:
+        if cx.frames and registry.is_library(cx.frames[-1].namespace):
             raise
         reason = decline.reason
     except Unreachable:

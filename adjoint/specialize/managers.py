@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from adjoint.ir.kinds import Role
-from adjoint.runtime import syntax
+from adjoint.runtime.objects import syntax
 from adjoint.specialize import boxing, calls, shapes
 from adjoint.specialize.context import Context
 from adjoint.specialize.intrinsics import intrinsic

@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.errors import UnsupportedError
 from adjoint.ir.builder import integer, scalar
 from adjoint.ir.nodes import Constant, Value
 from adjoint.ir.types import BOOL, COMPLEX, DTYPES, FLOAT, INT, Scalar
-from adjoint.library import registry
+from adjoint.primitives import definitions as registry
 from adjoint.specialize import arrays, boxing, calls, control
 from adjoint.specialize.context import Context, Decline
 from adjoint.specialize.values import (
@@ -34,6 +33,7 @@ from adjoint.specialize.values import (
     sample,
     wrap,
 )
+from adjoint.support.errors import UnsupportedError
 
 Operand = Typed | Number
 Kind = tuple[np.dtype[Any], bool]

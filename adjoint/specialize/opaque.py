@@ -11,7 +11,7 @@ import numpy as np
 
 from adjoint.ir.kinds import Role
 from adjoint.ir.types import DTYPES, Array
-from adjoint.runtime.roles import is_sink, moves_references
+from adjoint.runtime.objects.roles import is_sink, moves_references
 from adjoint.specialize import boxing, classes, control, shapes
 from adjoint.specialize.context import Context, Decline
 from adjoint.specialize.values import (

@@ -14,8 +14,8 @@ from adjoint.ir.builder import scalar
 from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Value
 from adjoint.ir.types import BOOL, COMPLEX, FLOAT, INT
-from adjoint.runtime import syntax
-from adjoint.runtime.structure import is_record_class
+from adjoint.runtime.objects import syntax
+from adjoint.runtime.objects.structure import is_record_class
 from adjoint.specialize import boxing, calls, classes, containers, control, numeric, shapes
 from adjoint.specialize.context import Context, Decline
 from adjoint.specialize.intrinsics import intrinsic

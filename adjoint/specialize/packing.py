@@ -17,9 +17,9 @@ from adjoint.ir.builder import TRUE, integer
 from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Constant, Value
 from adjoint.ir.types import OBJECT, Scalar, Type, differentiable
-from adjoint.library import intrinsics as library
-from adjoint.library import sequences
-from adjoint.runtime import structure
+from adjoint.library.python import sequences
+from adjoint.primitives import intrinsics as library
+from adjoint.runtime.objects import structure
 from adjoint.specialize import boxing, calls, containers, control, shapes
 from adjoint.specialize.context import Context, Decline, Restart
 from adjoint.specialize.entry import Fixed

@@ -9,18 +9,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from adjoint.errors import AdjointError, UnsupportedError
 from adjoint.ir.builder import Builder
 from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Block, Constant, Function, Value
 from adjoint.ir.rewrite import splice
 from adjoint.ir.types import Type
-from adjoint.library import registry
+from adjoint.passes.structure.exits import remove_exits
+from adjoint.primitives import definitions as registry
 from adjoint.specialize import boxing, calls, control, derivatives, managers, operators, rules, unrolling, wrappers
 from adjoint.specialize.context import Context, Decline, Facts, Restart
 from adjoint.specialize.entry import Entry, item_path
 from adjoint.specialize.values import Abstract, Const, Lazy, Path, Struct, Typed, as_typed, is_none, make_tuple
-from adjoint.transform.exits import remove_exits
+from adjoint.support.errors import AdjointError, UnsupportedError
 
 # Imported for the intrinsics that they register.
 _INTRINSICS = derivatives, operators, rules, managers, wrappers

@@ -7,7 +7,7 @@ from typing import Any
 
 from adjoint.frontend.lower import Lowered
 from adjoint.ir.nodes import Block, Function, Value, placeholder
-from adjoint.library.registry import Owner, owner_of
+from adjoint.primitives.definitions import Owner, owner_of
 from adjoint.specialize import calls, control, shapes, unrolling
 from adjoint.specialize.context import Context, Frame, Restart, State, Unreachable
 from adjoint.specialize.values import Abstract, Const, Kwargs, Lazy, Ref, Struct, Typed, as_typed, class_of, make_tuple

@@ -9,7 +9,7 @@ from typing import Any
 
 from adjoint.ir.kinds import Role
 from adjoint.ir.types import FLOAT
-from adjoint.rules.registry import USER_RULES
+from adjoint.primitives.registry import USER_RULES
 from adjoint.specialize import boxing, control, shapes
 from adjoint.specialize.context import Context, Decline
 from adjoint.specialize.entry import Fixed

@@ -9,8 +9,8 @@ from typing import Any
 
 from adjoint.frontend.lower import lower
 from adjoint.frontend.resumable import AT, SOURCE, resumable_code
-from adjoint.library import iterators
-from adjoint.runtime.generators import Resumable
+from adjoint.library.python import iterators
+from adjoint.runtime.derivatives.generators import Resumable
 from adjoint.specialize import boxing, calls, control
 from adjoint.specialize.context import Context, Decline, Unreachable
 from adjoint.specialize.entry import Definition, Fixed

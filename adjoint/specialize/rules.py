@@ -1,4 +1,4 @@
-"""Calls of functions with rules of the user's, in the form that `adjoint.ir.rules` describes.
+"""Calls of functions with rules of the user's, in the form that `adjoint.ir.rule_parts` describes.
 
 A rule serves the innermost derivative alone. Its code, and the plain function beside it, are compiled for the
 derivatives further out, so a rule may call its own function.
@@ -15,16 +15,15 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.errors import ActivityError, UnsupportedError
 from adjoint.ir.builder import FALSE
 from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Block, Function, Op, Value, next_serial, placeholder
 from adjoint.ir.rewrite import free_values, substitute
-from adjoint.ir.rules import Part, Rule, Way
+from adjoint.ir.rule_parts import Part, Rule, Way
 from adjoint.ir.types import BOOL, OBJECT, numeric
-from adjoint.rules.registry import USER_RULES
-from adjoint.runtime import rules as runtime
-from adjoint.runtime.structure import collection_base
+from adjoint.primitives.registry import USER_RULES
+from adjoint.runtime.derivatives import rule_calls as runtime
+from adjoint.runtime.objects.structure import collection_base
 from adjoint.specialize import boxing, calls, control, converted, derivatives, fitting, shapes, trees, variables
 from adjoint.specialize.context import Abandon, Context, Decline, Unreachable
 from adjoint.specialize.intrinsics import intrinsic
@@ -46,6 +45,7 @@ from adjoint.specialize.values import (
     sample,
     wrap,
 )
+from adjoint.support.errors import ActivityError, UnsupportedError
 
 # Imported for the intrinsics that it registers.
 _INTRINSICS = converted

@@ -11,7 +11,7 @@ from typing import Any
 from adjoint.ir.builder import integer
 from adjoint.ir.nodes import Value, placeholder
 from adjoint.ir.types import FLOAT, INT, OBJECT, Scalar, Type
-from adjoint.runtime.structure import is_record_class
+from adjoint.runtime.objects.structure import is_record_class
 from adjoint.specialize import boxing
 from adjoint.specialize.context import Context, State
 from adjoint.specialize.values import (

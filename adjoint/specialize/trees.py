@@ -10,13 +10,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from adjoint.errors import ActivityError, UnsupportedError
 from adjoint.ir.builder import scalar
 from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Value, placeholder
 from adjoint.ir.types import differentiable
-from adjoint.runtime import structure
-from adjoint.runtime.structure import CELLS, collection_base, is_record_class, same, with_contents
+from adjoint.runtime.objects import structure
+from adjoint.runtime.objects.structure import CELLS, collection_base, is_record_class, same, with_contents
 from adjoint.specialize import boxing, calls, control, iteration, numeric, packing, shapes
 from adjoint.specialize.context import Context, Decline
 from adjoint.specialize.entry import Fixed
@@ -39,6 +38,7 @@ from adjoint.specialize.values import (
     class_of,
     is_none,
 )
+from adjoint.support.errors import ActivityError, UnsupportedError
 
 
 @dataclass(frozen=True, slots=True, eq=False)

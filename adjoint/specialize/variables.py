@@ -10,8 +10,8 @@ from typing import Any
 
 from adjoint.frontend.source import nested_codes
 from adjoint.ir.kinds import Role
-from adjoint.library.registry import Owner
-from adjoint.runtime import structure, syntax
+from adjoint.primitives.definitions import Owner
+from adjoint.runtime.objects import structure, syntax
 from adjoint.specialize import boxing, control, shapes
 from adjoint.specialize.context import Context, Restart
 from adjoint.specialize.entry import Fixed, is_constant_object, item_path

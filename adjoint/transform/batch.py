@@ -14,7 +14,7 @@ from adjoint.ir.builder import Builder
 from adjoint.ir.kinds import Request, Role, flows, writes
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value
 from adjoint.ir.rewrite import clone_op, within
-from adjoint.runtime.shadows import OneLaneOnly
+from adjoint.runtime.derivatives.shadows import OneLaneOnly
 
 
 def outline_batches(entry: Function) -> None:

@@ -15,18 +15,18 @@ from adjoint.ir.kinds import Request, Role
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value
 from adjoint.ir.rewrite import free_values, substitute
 from adjoint.ir.types import BOOL, OBJECT, differentiable
+from adjoint.passes.structure.closures import close_functions
 from adjoint.runtime.checks import require_disjoint
-from adjoint.runtime.residual import Residual, Sweep
-from adjoint.runtime.shadows import Shadows
+from adjoint.runtime.derivatives.residual import Residual, Sweep
+from adjoint.runtime.derivatives.shadows import Shadows
 from adjoint.transform.batch import expand_batch
 from adjoint.transform.checkpoint import checkpoint_loops
-from adjoint.transform.closures import close_functions
+from adjoint.transform.custom_rules import apply_rules, reveal_rules
 from adjoint.transform.forward import forward_lanes
 from adjoint.transform.mirror import Problem
 from adjoint.transform.ownership import copy_shared_starts
 from adjoint.transform.questions import answer_questions
 from adjoint.transform.reverse import draft_sweep
-from adjoint.transform.rules import apply_rules, reveal_rules
 from adjoint.transform.tape import attach_tape
 
 

@@ -9,11 +9,11 @@ from adjoint.ir.builder import Builder
 from adjoint.ir.kinds import Effect, Role, effect
 from adjoint.ir.nodes import Constant, Op, Value
 from adjoint.ir.types import OBJECT, Stack
-from adjoint.rules.registry import PRIMITIVES
-from adjoint.runtime.shadows import Shadows
+from adjoint.primitives.registry import PRIMITIVES
+from adjoint.runtime.derivatives.shadows import Shadows
+from adjoint.transform.custom_rules import forward_rule
 from adjoint.transform.mirror import LINEAR, Mirror, Problem, times_partial, zero_of
 from adjoint.transform.reductions import extremum_weights
-from adjoint.transform.rules import forward_rule
 
 
 class Forward(Mirror):

@@ -8,16 +8,16 @@ from typing import Any
 
 from adjoint.analysis.activity import Activity
 from adjoint.analysis.aliases import Aliases, is_contiguous
-from adjoint.errors import UnsupportedError
 from adjoint.ir.builder import Builder, scalar
 from adjoint.ir.kinds import Effect, Role, effect
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, is_constant, placeholder
 from adjoint.ir.types import BOOL, OBJECT, Array, Stack
-from adjoint.optimize.algebra import simplify_dim
-from adjoint.rules.registry import partials_of, unknown
-from adjoint.runtime.naming import public_name
-from adjoint.runtime.shadows import Shadows
-from adjoint.transform.rules import begin_rule
+from adjoint.passes.scalar.algebra import simplify_dim
+from adjoint.primitives.registry import partials_of, unknown
+from adjoint.runtime.derivatives.shadows import Shadows
+from adjoint.support.errors import UnsupportedError
+from adjoint.support.naming import public_name
+from adjoint.transform.custom_rules import begin_rule
 
 # Elementwise functions that are linear over the reals, and which the transforms know themselves.
 LINEAR = frozenset(["cast", "real", "imag", "conjugate", "where", "complex"])

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from adjoint.analysis.activity import Activity
 from adjoint.ir.nodes import Constant, Function
-from adjoint.runtime import questions
 from adjoint.runtime.checks import attempt
+from adjoint.runtime.derivatives import questions
 
 
 def answer_questions(function: Function, active: Activity) -> None:

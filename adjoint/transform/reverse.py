@@ -12,20 +12,20 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from adjoint.analysis.aliases import is_memory
-from adjoint.errors import ActivityError, UnsupportedError
 from adjoint.ir.builder import TRUE, integer
 from adjoint.ir.kinds import Effect, effect, flows
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, is_constant, placeholder
 from adjoint.ir.rewrite import free_values
 from adjoint.ir.types import INT, OBJECT, Array, Scalar, Stack
-from adjoint.optimize.algebra import simplify_dim
-from adjoint.rules.registry import PRIMITIVES
-from adjoint.runtime.residual import run_sweep
-from adjoint.runtime.shadows import Shadows, add_all, clear_all
+from adjoint.passes.scalar.algebra import simplify_dim
+from adjoint.primitives.registry import PRIMITIVES
+from adjoint.runtime.derivatives.residual import run_sweep
+from adjoint.runtime.derivatives.shadows import Shadows, add_all, clear_all
+from adjoint.support.errors import ActivityError, UnsupportedError
 from adjoint.transform.by_value import arrays_by_value, passable_classes
+from adjoint.transform.custom_rules import reverse_rule
 from adjoint.transform.mirror import LINEAR, Mirror, Problem, times_partial, zero_of
 from adjoint.transform.reductions import extremum_weights, with_reduced_axes
-from adjoint.transform.rules import reverse_rule
 
 # The terms of a cotangent. Those under None have the value's own shape; those under an operation have the shape to
 # which it broadcast the value. Summing them down is put off, so that chains of elementwise operations stay fusable.

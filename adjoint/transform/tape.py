@@ -10,11 +10,11 @@ from adjoint.analysis.recording import MANY, Recording
 from adjoint.ir.builder import Builder
 from adjoint.ir.kinds import Effect, effect, reads
 from adjoint.ir.nodes import Block, Constant, Op, Value
-from adjoint.ir.position import Position
 from adjoint.ir.rewrite import definitions, substitute
 from adjoint.ir.types import Stack
-from adjoint.optimize.dead import live_operations, remove_dead
-from adjoint.optimize.simplify import simplify
+from adjoint.passes.scalar.dead import live_operations, remove_dead
+from adjoint.passes.scalar.simplify import simplify
+from adjoint.support.position import Position
 from adjoint.transform.mirror import Problem
 from adjoint.transform.reverse import Draft
 

@@ -13,13 +13,14 @@ import numpy as np
 import pytest
 
 import adjoint as ad
-from adjoint import dispatch, pipeline, specialisation
-from adjoint.backends.native import jit
+from adjoint.backends.llvm import jit
 from adjoint.cache import compiler, store
 from adjoint.cache.objects import Uncacheable, decode, encode
+from adjoint.driver import dispatch, pipeline
+from adjoint.driver import specialization as specialisation
 from adjoint.ir.kinds import Role
-from adjoint.ir.position import Position
-from adjoint.rules.registry import USER_RULES
+from adjoint.primitives.registry import USER_RULES
+from adjoint.support.position import Position
 
 
 class Session:

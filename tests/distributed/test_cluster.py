@@ -65,7 +65,7 @@ def script(tmp_path, monkeypatch):
 
 def compilations(client):
     def count():
-        from adjoint import dispatch
+        from adjoint.driver import dispatch
 
         return sum(len(dispatcher.known) for dispatcher in dispatch._dispatchers.values())
 
@@ -82,7 +82,7 @@ def assert_nothing_stays(client, allowed=0):
 def test_source_rules_and_classes_travel_and_compile_once(cluster, script, monkeypatch):
     import scipy.special
 
-    from adjoint.rules.registry import USER_RULES
+    from adjoint.primitives.registry import USER_RULES
 
     monkeypatch.setitem(USER_RULES, id(scipy.special.it2struve0), (None, None))
     del USER_RULES[id(scipy.special.it2struve0)]

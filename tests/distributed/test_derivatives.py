@@ -17,8 +17,8 @@ import scipy.special
 from numpy.testing import assert_allclose
 
 import adjoint as ad
-from adjoint import pipeline
 from adjoint.distributed import map_reduce
+from adjoint.driver import pipeline
 
 ROWS = np.random.default_rng(0).uniform(0.5, 1.5, (7, 2))
 BLOCKS = [ROWS[:3], ROWS[3:5], ROWS[5:]]

@@ -21,7 +21,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from fuzz.program_checks import CHECKS, Oracle, load
 from fuzz.random_programs import FAMILIES, HEADER, write_program
 
-from adjoint import pipeline
+from adjoint.driver import pipeline
 
 # How often each check is drawn, against 1 for the others: those of second order cost several times as much.
 WEIGHTS = {"reverse": 12, "forward": 4, "pullback": 2, "shadows": 2, "one_input": 2, "unoptimized": 2}

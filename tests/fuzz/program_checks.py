@@ -8,7 +8,7 @@ import numpy as np
 from fuzz.random_programs import ACTIVE, arguments
 
 import adjoint as ad
-from adjoint import pipeline
+from adjoint.driver import pipeline
 from adjoint.specialize import unrolling
 
 _serials = itertools.count()

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from adjoint.library import registry
-from adjoint.rules.registry import PARTIALS, unknown
+from adjoint.primitives import definitions as registry
+from adjoint.primitives.registry import PARTIALS, unknown
 
 PAGE = Path(__file__).parents[2] / "docs" / "functions.md"
 PLACES = """math cmath numpy numpy:ndarray numpy:ufunc numpy.linalg numpy.fft numpy.lib.stride_tricks

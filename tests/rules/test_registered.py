@@ -11,8 +11,8 @@ import scipy.special
 from numpy.testing import assert_allclose
 
 import adjoint as ad
-from adjoint import dispatch
-from adjoint.rules.registry import USER_RULES
+from adjoint.driver import dispatch
+from adjoint.primitives.registry import USER_RULES
 
 X = np.array([0.5, 1.5, 2.0])
 

@@ -10,9 +10,11 @@ from adjoint.backends.python.imports import Imports, dtype_text
 from adjoint.backends.python.names import Names, is_name
 from adjoint.ir.nodes import Constant, Op, Value
 from adjoint.ir.types import BOOL, COMPLEX, FLOAT, INT, Array, Scalar, Stack, Type
-from adjoint.rules.registry import PRIMITIVES
-from adjoint.runtime import arrays, dynamic, structure
-from adjoint.runtime.tape import Tape
+from adjoint.primitives.registry import PRIMITIVES
+from adjoint.runtime.arrays import operations as arrays
+from adjoint.runtime.derivatives import dynamic
+from adjoint.runtime.derivatives.tape import Tape
+from adjoint.runtime.objects import structure
 
 _OPERATORS = {
     "add": "+", "subtract": "-", "multiply": "*", "less": "<", "less_equal": "<=", "greater": ">",

@@ -11,7 +11,7 @@ import numpy as np
 
 from adjoint import runtime
 from adjoint.backends.python.names import Namespace, is_name
-from adjoint.runtime.naming import import_path
+from adjoint.support.naming import import_path
 
 
 def dtype_text(dtype: np.dtype[Any]) -> str:

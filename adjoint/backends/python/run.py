@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from adjoint.backends.python.source import write_module
-from adjoint.errors import UnsupportedError, locate
 from adjoint.ir.nodes import Function
-from adjoint.runtime.tape import own_limit
+from adjoint.runtime.derivatives.tape import own_limit
+from adjoint.support.errors import UnsupportedError, locate
 
 _numbers = itertools.count(1)
 

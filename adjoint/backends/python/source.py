@@ -14,8 +14,8 @@ from adjoint.backends.python.imports import Imports
 from adjoint.backends.python.names import Names, Namespace, is_name, suggest_names
 from adjoint.ir.kinds import FOREVER
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, is_constant
-from adjoint.ir.position import Position
-from adjoint.runtime import arrays
+from adjoint.runtime.arrays import operations as arrays
+from adjoint.support.position import Position
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,8 +15,8 @@ from adjoint.ir.builder import Builder, integer
 from adjoint.ir.kinds import Effect, Role, effect, writes
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value
 from adjoint.ir.types import OBJECT, Stack
-from adjoint.runtime import journal as runtime
-from adjoint.runtime.shadows import Shadows
+from adjoint.runtime.derivatives import journal as runtime
+from adjoint.runtime.derivatives.shadows import Shadows
 from adjoint.transform.checkpoint.memory import move, private_copy
 from adjoint.transform.mirror import Problem
 from adjoint.transform.reverse import Draft

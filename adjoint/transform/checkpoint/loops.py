@@ -15,8 +15,8 @@ from adjoint.ir.kinds import FOREVER, Role
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, is_constant
 from adjoint.ir.rewrite import clone_program, substitute
 from adjoint.ir.types import INT, OBJECT, Stack
-from adjoint.optimize.dead import live_operations
-from adjoint.runtime.journal import Journal, Replay, copy_generators
+from adjoint.passes.scalar.dead import live_operations
+from adjoint.runtime.derivatives.journal import Journal, Replay, copy_generators
 from adjoint.transform.checkpoint import schedule
 from adjoint.transform.checkpoint.effects import obstacle, redefine
 from adjoint.transform.checkpoint.memory import move, private_copy, zeros_like

@@ -8,7 +8,7 @@ from adjoint.ir.builder import Builder, integer
 from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Value
 from adjoint.ir.types import OBJECT, Type
-from adjoint.runtime.journal import generator_states, set_generators
+from adjoint.runtime.derivatives.journal import generator_states, set_generators
 from adjoint.transform.checkpoint.memory import private_copy
 from adjoint.transform.checkpoint.trip import Trip
 

@@ -13,10 +13,10 @@ from adjoint.ir.kinds import Effect, effect, reads, writes
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value
 from adjoint.ir.rewrite import clone_program, definitions, substitute, uses
 from adjoint.ir.types import INT, OBJECT
-from adjoint.optimize.dead import remove_dead
+from adjoint.passes.scalar.dead import remove_dead
+from adjoint.passes.structure.closures import close_functions
 from adjoint.transform.checkpoint.effects import Effects, disable, look_ups
 from adjoint.transform.checkpoint.memory import move, zeros_like
-from adjoint.transform.closures import close_functions
 from adjoint.transform.mirror import Problem
 from adjoint.transform.reverse import Draft
 

@@ -1,0 +1,69 @@
+"""Calls from machine code into Python, and the raising of exceptions."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from adjoint.backends.llvm import objects
+from adjoint.ir.nodes import Constant, Op, Value
+from adjoint.ir.types import BOOL, COMPLEX, FLOAT, INT, OBJECT
+
+if TYPE_CHECKING:
+    from adjoint.backends.llvm.emit import Emitter as Emitter
+
+
+def _call(asm: Emitter, function: Value, args: Sequence[Value], keywords: tuple[str, ...] = ()) -> Value:
+    held = {
+        k: asm.temporary(objects.box(asm, arg.type, asm.get(arg), arg.type in (BOOL, INT, FLOAT, COMPLEX)))
+        for k, arg in enumerate(args)
+        if arg.type != OBJECT
+    }
+    vector = asm.scratch(f"[{len(args)} x ptr]")
+    for k, arg in enumerate(args):
+        asm.do(f"store ptr {asm.one(held.get(k, arg))}, ptr {asm.offset(vector, k, 'ptr')}")
+    details = (
+        f"ptr {vector}",
+        f"i64 {len(args) - len(keywords)}",
+        f"ptr {asm.module.object(keywords) if keywords else 'null'}",
+    )
+    result = asm.temporary(asm.call("ptr", "PyObject_Vectorcall", f"ptr {asm.one(function)}", *details))
+    for value in held.values():
+        asm.drop(value)
+    return result
+
+
+def _receive(asm: Emitter, result: Value, thing: Value) -> None:
+    asm.own(result, asm.retain(thing) if result.type == OBJECT else objects.unbox(asm, result.type, asm.one(thing)))
+
+
+def emit_foreign(asm: Emitter, op: Op) -> None:
+    asm.call("void", "adjoint_hold")
+    outer, asm.has_gil = asm.has_gil, True
+    returned = _call(asm, op.args[0], op.args[1:], op.attrs.get("keywords", ()))
+    for k, result in enumerate(op.results):
+        if len(op.results) == 1 and "packed" not in op.attrs:
+            _receive(asm, result, returned)
+        else:
+            item = asm.temporary(asm.call("ptr", "PySequence_GetItem", f"ptr {asm.one(returned)}", f"i64 {k}"))
+            _receive(asm, result, item)
+            asm.drop(item)
+    asm.drop(returned)
+    asm.has_gil = outer
+
+
+def emit_raise(asm: Emitter, op: Op) -> None:
+    if not op.args:
+        asm.retry()
+        return asm.fail()
+    known = [arg.value for arg in op.args if isinstance(arg, Constant) and arg.type in (OBJECT, BOOL, INT, FLOAT)]
+    if len(known) == len(op.args):
+        make = functools.partial(known[0], *known[1:])
+        asm.call("void", "adjoint_raise_new", f"ptr {asm.module.object(make)}", attributes="cold")
+        return asm.fail()
+    error = _call(asm, op.args[0], op.args[1:]) if isinstance(op.args[0], Constant) else op.args[0]
+    asm.call("void", "adjoint_raise", f"ptr {asm.one(error)}", attributes="cold")
+    asm.fail()
+    if error is not op.args[0]:
+        asm.drop(error)

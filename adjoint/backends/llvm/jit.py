@@ -1,0 +1,159 @@
+"""Optimises LLVM IR, loads it into this process, and makes its entry point a built-in function."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import itertools
+import pkgutil
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+import numpy as np
+
+from adjoint.backends.llvm import lane_branches as lanes
+from adjoint.cache import store
+from adjoint.cache.compiler import key_for
+from adjoint.runtime import threads
+from adjoint.runtime.checks import tape_limit, tape_overflow
+
+_numbers = itertools.count()
+_thread = threading.local()
+# Their places in NumPy's table of C functions, which are part of its ABI.
+_NUMPY_API = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_EquivTypes": 182, "PyArray_SetBaseObject": 282}
+_FASTCALL = 0x80
+_RUNTIME_FILES = "layout", "gil", "memory", "tape", "objects", "errors", "chunks", "helpers", "marks"
+
+
+class _MethodDef(ctypes.Structure):
+    _fields_ = (("name", ctypes.c_char_p), ("code", ctypes.c_void_p), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p))
+
+
+@functools.cache
+def host() -> tuple[str, str, str, str]:
+    """All that machine code depends on beside its LLVM IR: the platform, the CPU, its features and LLVM's version."""
+    version = f"{llvmlite.__version__} {llvm.llvm_version_info}"
+    return llvm.get_default_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), version
+
+
+def vector_bytes() -> int:
+    return 64 if "+avx512f" in host()[2] else 32
+
+
+@functools.cache
+def machine(level: int = 2) -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    triple, cpu, features, _ = host()
+    target = llvm.Target.from_triple(triple)
+    return target.create_target_machine(cpu, features, opt=level, reloc="pic", codemodel="small")
+
+
+def parse(text: str, context: Any = None) -> Any:
+    module = llvm.parse_assembly(text, context or llvm.create_context())
+    module.triple, module.data_layout = machine().triple, str(machine().target_data)
+    module.verify()
+    return module
+
+
+def optimised(text: str, target: Any = None) -> Any:
+    """Level 1 gives code as fast as level 2 does, sooner: redundancy is gone by now, and loops are vectorised."""
+    context = llvm.create_context()
+    module, options = parse(text, context), llvm.create_pipeline_tuning_options(speed_level=1)
+    options.loop_vectorization = options.slp_vectorization = False
+    builder = llvm.create_pass_builder(target or machine(), options)
+    builder.getModulePassManager().run(module, builder)
+    if branches := lanes.bodies(function.name for function in module.functions):
+        module.link_in(parse(branches, context))
+        inliner = llvm.create_new_module_pass_manager()
+        inliner.add_always_inliner_pass()
+        inliner.add_global_dead_code_eliminate_pass()
+        inliner.run(module, llvm.create_pass_builder(target or machine(), options))
+    return module
+
+
+def object_code(text: str, optimise: bool = True) -> bytes:
+    """The object file for a module, from the disk cache if it is there."""
+    parts = "object", *host(), str(optimise), text
+    if (key := key_for(*parts)) and (code := store.read(key)):
+        return code
+    code = bytes(machine().emit_object(optimised(text)) if optimise else machine(1).emit_object(parse(text)))
+    if key:
+        store.write(key, code)
+    return code
+
+
+def _numpy_functions() -> dict[str, int]:
+    get = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
+    table = get(("PyCapsule_GetPointer", ctypes.pythonapi))(np._core._multiarray_umath._ARRAY_API, None)  # type: ignore[attr-defined]
+    return {name: table[index] for name, index in _NUMPY_API.items()}
+
+
+def _link(code: bytes, symbols: Mapping[str, int], exported: str, *libraries: Any) -> Any:
+    builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process().export_symbol(exported)
+    for library in libraries:
+        builder.add_jit_library(library.name)
+    for name, address in {**_numpy_functions(), **symbols}.items():
+        builder.import_symbol(name, address)
+    library = builder.link(_engine(), f"adjoint{next(_numbers)}")
+    # Buffers and tapes that Python holds call back into their code when they are freed, even at exit.
+    library.detach()
+    return library
+
+
+@functools.cache
+def _engine() -> Any:
+    engine = llvm.create_lljit_compiler(machine(), use_jit_link=True)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))
+    return engine
+
+
+def _stack_floor(frame: int) -> int:
+    """The lowest address that a frame of this thread may have, with room below it for calls back into Python."""
+    libc = ctypes.CDLL(None)
+    if not hasattr(libc, "pthread_getattr_np"):
+        # Elsewhere a thread has 512 KiB at least.
+        return int(vars(_thread).setdefault("floor", frame - 200_000))
+    attributes, low, size = ctypes.create_string_buffer(256), ctypes.c_void_p(), ctypes.c_size_t()
+    if libc.pthread_getattr_np(ctypes.c_void_p(threading.get_ident()), attributes):
+        return frame
+    libc.pthread_attr_getstack(attributes, ctypes.byref(low), ctypes.byref(size))
+    libc.pthread_attr_destroy(attributes)
+    return (low.value or 0) + max(min(size.value // 2, 1 << 18), size.value - (1 << 30))
+
+
+@functools.cache
+def _runtime() -> Any:
+    text = b"".join(pkgutil.get_data(__package__, f"runtime/{name}.ll") or b"" for name in _RUNTIME_FILES)
+    objects = {
+        "ndarray_type": np.ndarray,
+        "byte_dtype": np.dtype(np.uint8),
+        "stack_floor": _stack_floor,
+        "tape_limit": tape_limit,
+        "tape_overflow": tape_overflow,
+        "get_num_threads": threads.get_num_threads,
+    }
+    code = object_code(text.decode(), optimise=False)
+    counts = {name: ctypes.addressof(getattr(threads, name)) for name in ("thread_count", "split_count")}
+    return _link(code, {name: id(thing) for name, thing in objects.items()} | counts, "adjoint_release")
+
+
+def load(text: str, objects: Mapping[str, Any]) -> Callable[..., Any]:
+    """The function `entry` of a module, whose external symbols `objects` stand for Python objects."""
+    return link(object_code(text), objects)
+
+
+def address_of_entry(code: bytes, objects: Mapping[str, Any]) -> int:
+    """Load an object file. The caller must keep `objects` alive."""
+    return int(_link(code, {name: id(thing) for name, thing in objects.items()}, "entry", _runtime())["entry"])
+
+
+def link(code: bytes, objects: Mapping[str, Any]) -> Callable[..., Any]:
+    """Like `load`, for a module that is compiled already."""
+    definition = _MethodDef(b"compiled", address_of_entry(code, objects), _FASTCALL, None)
+    make = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+    # The function's `self` keeps alive what the code points to.
+    return make(("PyCFunction_NewEx", ctypes.pythonapi))(ctypes.addressof(definition), (definition, objects), None)  # type: ignore[no-any-return]

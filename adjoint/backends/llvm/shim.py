@@ -1,0 +1,82 @@
+"""A function with C's calling convention that calls a Python callable, such as a compiled built-in one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from adjoint.backends.llvm import jit
+from adjoint.backends.llvm.assembler import Assembler, Module
+
+# The codes of `Py_BuildValue`. A pointer is passed on as an integer.
+_CODES = {"double": "d", "i64": "L", "ptr": "K"}
+_NAN = "0x7FF8000000000000"
+# C callers may hold an address for as long as the process lives.
+_kept: list[Any] = []
+
+
+@dataclass(frozen=True, slots=True)
+class Argument:
+    """Among a call's operands, the argument at this position."""
+
+    position: int
+
+
+def c_function(types: Sequence[str], returns: bool, target: Any, operands: Sequence[Any], packed: bool = False) -> int:
+    """The address of a function of `types` that calls `target(*operands)`, and gives a double if it `returns`.
+
+    It may be called from any thread. It prints an exception, which C cannot pass on, and gives NaN. If `packed`, it
+    takes its doubles as a count and an array.
+    """
+    module = Module()
+    asm, registers = Assembler(module), [f"%a{k}" for k in range(len(types))]
+    asm.has_gil = True
+    state = asm.call("i32", "PyGILState_Ensure")
+
+    def call(target: Any, operands: Sequence[Any]) -> list[str]:
+        codes, values = "", [f"ptr {module.object(target)}"]
+        for operand in operands:
+            is_argument = isinstance(operand, Argument)
+            type = types[operand.position] if is_argument else "ptr"
+            codes += _CODES[type] if is_argument else "O"
+            values.append(f"{type} {registers[operand.position] if is_argument else module.object(operand)}")
+        name = f"@codes.{len(module.definitions)}"
+        module.definitions.append(f'{name} = private constant [{len(codes) + 3} x i8] c"({codes})\\00"')
+        values.insert(1, f"ptr {name}")
+        return [asm(f"call ptr (ptr, ptr, ...) @PyObject_CallFunction({', '.join(values)})")]
+
+    def unpack_and_call() -> list[str]:
+        registers[:] = [asm(f"load double, ptr {asm.offset('%array', k, 'double')}") for k in range(len(types))]
+        return call(target, operands)
+
+    module.declarations["PyObject_CallFunction"] = "declare ptr @PyObject_CallFunction(ptr, ptr, ...)"
+    if packed:
+        fits = asm(f"icmp eq i32 %count, {len(types)}")
+        [result] = asm.choose(fits, ["ptr"], unpack_and_call, lambda: call(_wrong_count, [len(types)]))
+    else:
+        [result] = call(target, operands)
+
+    def convert() -> list[str]:
+        number = asm.call("double", "PyFloat_AsDouble", f"ptr {result}") if returns else _NAN
+        asm.call("void", "Py_DecRef", f"ptr {result}")
+        return [number]
+
+    def report() -> list[str]:
+        asm.call("void", "PyErr_WriteUnraisable", f"ptr {module.object(target)}")
+        return [_NAN]
+
+    [number] = asm.choose(asm(f"icmp ne ptr {result}, null"), ["double"], convert, lambda: [_NAN], likely=True)
+    fine = asm(f"icmp eq ptr {asm.call('ptr', 'PyErr_Occurred')}, null")
+    [number] = asm.choose(fine, ["double"], lambda: [number], report, likely=True)
+    asm.call("void", "PyGILState_Release", f"i32 {state}")
+    asm.do(f"ret double {number}" if returns else "ret void")
+    params = "i32 %count, ptr %array" if packed else ", ".join(f"{type} %a{k}" for k, type in enumerate(types))
+    module.definitions += [f"define {'double' if returns else 'void'} @entry({params}) {{", "start:", *asm.lines, "}"]
+    _kept.append(module.objects)
+    objects = {f"object.{number}": thing for number, thing in module.objects.values()}
+    return jit.address_of_entry(jit.object_code(module.text(), optimise=False), objects)
+
+
+def _wrong_count(expected: int) -> None:
+    raise TypeError(f"this entry point takes {expected} numbers")

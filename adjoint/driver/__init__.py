@@ -1,0 +1,1 @@
+"""Finds or compiles the code for a call, and holds the order of the passes."""

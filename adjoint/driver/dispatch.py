@@ -1,0 +1,145 @@
+"""Finds the compiled code for a call: in memory, then on disk, and else from the compiler, which is imported then."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+# Imported here since it notes the state that our own files are in.
+import adjoint.cache.compiler  # noqa: F401
+from adjoint.diagnostics.examples import stand_in
+from adjoint.diagnostics.nonfinite import debugging
+from adjoint.runtime.checks import Retry
+from adjoint.runtime.derivatives import dynamic
+from adjoint.runtime.derivatives.residual import run_sweep
+from adjoint.runtime.derivatives.shadows import Shadows
+from adjoint.runtime.objects.guards import Fetch, compiler_lock
+from adjoint.support.errors import UnsupportedError
+from adjoint.support.settings import settings
+
+if TYPE_CHECKING:
+    from adjoint.driver.specialization import Specialisation
+
+BACKENDS = "auto", "python", "native"
+# How many specialisations of one function are kept.
+MOST_KEPT = 64
+
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+
+
+class Dispatcher:
+    def __init__(self, backend: str, modes: tuple[str, ...] | None = None, catching: bool = False) -> None:
+        self.settings = backend, modes, catching
+        self.known: list[Specialisation] = []
+        # Guards, and code that needs no more than those around it.
+        self.shortcuts: list[tuple[Fetch, Callable[..., Any]]] = []
+        # Stand-ins for the arguments that were last compiled for, with which a notebook shows the code.
+        self.example: Any = None
+
+    def call(self, function: Any, args: Args, kwargs: Kwargs, tables: tuple[Shadows, ...] = ()) -> Any:
+        if not debugging.get():
+            for fetch, code in self.shortcuts:
+                if (leaves := fetch(function, args, kwargs)) is not None:
+                    try:
+                        return code(*leaves)
+                    except Retry:
+                        pass
+                    specialisation, leaves = self.find(function, args, kwargs)
+                    return specialisation.run(leaves, tables, careful=True)
+        if (found := self._lookup(function, args, kwargs) or self._first_call(function, args, kwargs)) is None:
+            return self.call(function, args, kwargs)
+        specialisation, leaves = found
+        if specialisation.is_direct and not debugging.get():
+            self._add_shortcut(specialisation.fetch, specialisation.code(leaves).run)
+        result = specialisation.run(leaves, tables)
+        if specialisation.has_dynamic:
+            after = specialisation.fetch(function, args, kwargs)
+            if after is None and specialisation.has_copies:
+                # Writing private copies back to the arguments breaks guards too.
+                return result
+            if after is None or any(after[k] is not leaves[k] for k in specialisation.watched):
+                raise UnsupportedError(
+                    "a call that could not be compiled changed a global object that the compiled code had already read",
+                    "Pass that object to the call as an argument.",
+                )
+        return result
+
+    __call__ = call
+
+    def find(self, function: Any, args: Args, kwargs: Kwargs) -> tuple[Specialisation, Args]:
+        """The specialisation for a call, and the parameters of its code."""
+        return self._lookup(function, args, kwargs) or self._specialise(function, args, kwargs)
+
+    def _lookup(self, function: Any, args: Args, kwargs: Kwargs) -> tuple[Specialisation, Args] | None:
+        for specialisation in self.known:
+            if (leaves := specialisation.fetch(function, args, kwargs)) is not None:
+                return specialisation, leaves
+        return None
+
+    def _specialise(self, function: Any, args: Args, kwargs: Kwargs) -> tuple[Specialisation, Args]:
+        from adjoint.driver.specialization import Specialisation
+
+        with compiler_lock:
+            # Another thread may have compiled the same call while this one waited.
+            if found := self._lookup(function, args, kwargs):
+                return found
+            specialisation = Specialisation(*self.settings, function, args, kwargs)
+            leaves = specialisation.fetch(function, args, kwargs)
+            if leaves is None:
+                raise UnsupportedError("an argument or global changed while its derivative was being compiled")
+            self.example = stand_in((args, kwargs))
+            self.known = [specialisation, *self.known[: MOST_KEPT - 1]]
+        return specialisation, leaves
+
+    def _first_call(self, function: Any, args: Args, kwargs: Kwargs) -> tuple[Specialisation, Args] | None:
+        """Like `find`, unless the disk has a shortcut for the call, which is then added."""
+        backend, modes, _ = self.settings
+        if backend == "python" or modes is not None or debugging.get() or settings.verify:
+            return self._specialise(function, args, kwargs)
+        from adjoint.driver.shortcuts import StoredShortcut
+
+        with compiler_lock:
+            stored = StoredShortcut(backend, function, args, kwargs)
+            if shortcut := stored.load():
+                self.example = stand_in((args, kwargs))
+                self._add_shortcut(*shortcut)
+                return None
+            specialisation, leaves = self._specialise(function, args, kwargs)
+            stored.save(specialisation, leaves)
+        return specialisation, leaves
+
+    def _add_shortcut(self, fetch: Fetch, code: Callable[..., Any]) -> None:
+        """In a new list, since other threads may be looking through the old one."""
+        self.shortcuts = [(fetch, code), *self.shortcuts[: MOST_KEPT - 1]]
+
+
+_dispatchers: dict[Any, Dispatcher] = {}
+
+
+def dispatcher(key: Any, backend: str, modes: tuple[str, ...] | None = None, catching: bool = False) -> Dispatcher:
+    """The dispatcher for one function, shared by all its closures and wrappers. Guards tell those apart."""
+    key = key, backend, modes, catching
+    return _dispatchers.get(key) or _dispatchers.setdefault(key, Dispatcher(backend, modes, catching))
+
+
+def forget() -> None:
+    """Have every call compiled again, because a function has got another meaning."""
+    with compiler_lock:
+        for known in list(_dispatchers.values()):
+            known.known, known.shortcuts = [], []
+
+
+def key_of(function: Any) -> Any:
+    function = getattr(function, "__func__", function)
+    return getattr(function, "__code__", None) or (type(function), getattr(function, "__name__", None))
+
+
+def _compiled_call(
+    modes: tuple[str, ...], tables: tuple[Shadows, ...], catching: bool, function: Any, args: Any, kwargs: Any
+) -> Any:
+    key = args[0].sweep if function is run_sweep else (key_of(function), *map(type, args))
+    return dispatcher(key, "auto", modes, catching)(function, args, kwargs, tables)
+
+
+dynamic.compiled_call = _compiled_call

@@ -1,0 +1,36 @@
+"""Keeps a call's guards and machine code on disk, so that a new process can run it without importing the compiler."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import astuple
+from typing import TYPE_CHECKING, Any
+
+from adjoint.backends.llvm import jit
+from adjoint.cache.calls import Call
+from adjoint.cache.slots import Slot
+from adjoint.runtime.objects.guards import Fetch, Guards
+from adjoint.support.settings import settings
+
+if TYPE_CHECKING:
+    from adjoint.driver.specialization import Specialisation
+
+
+class StoredShortcut:
+    def __init__(self, backend: str, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self._call = function, args, kwargs
+        self._slot = Slot(Call, (jit.host(), astuple(settings), backend, function), (args, kwargs))
+
+    def load(self) -> tuple[Fetch, Callable[..., Any]] | None:
+        if (image := self._slot.load()) is None:
+            return None
+        code, objects = image
+        fetch = Guards(*objects.pop("guards")).fetcher()
+        return None if fetch(*self._call) is None else (fetch, jit.link(code, objects))
+
+    def save(self, specialisation: Specialisation, leaves: tuple[Any, ...]) -> None:
+        """A program with dynamic operations depends on more than its call shows: on all that those might change."""
+        if not specialisation.is_direct or specialisation.has_dynamic:
+            return
+        if image := specialisation.code(leaves).image:
+            self._slot.save((image[0], image[1] | {"guards": tuple(specialisation.guards)}))

@@ -1,0 +1,157 @@
+"""A call, specialised for the types of its arguments, and the variants of its compiled code."""
+
+from __future__ import annotations
+
+import dataclasses
+import gc
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from adjoint.analysis.aliases import Aliases
+from adjoint.analysis.effects import may_have_effects
+from adjoint.diagnostics.nonfinite import debugging
+from adjoint.driver import pipeline
+from adjoint.ir.nodes import Function, Value
+from adjoint.ir.rewrite import clone_program
+from adjoint.ir.types import OBJECT, Stack, differentiable
+from adjoint.passes.scalar.lengths import SHORT, gains_from_lengths
+from adjoint.runtime.arrays.operations import overlap
+from adjoint.runtime.checks import Retry
+from adjoint.runtime.derivatives.shadows import Shadows
+from adjoint.runtime.objects.copies import Copies, keeping_changes
+from adjoint.runtime.objects.guards import compiler_lock
+from adjoint.specialize.program import deep_recursion, specialise
+
+if TYPE_CHECKING:
+    from adjoint.diagnostics.report import Report
+
+
+Pairs = tuple[tuple[int, int], ...]
+# For each derivative around a dynamic operation, the positions of the parameters that it varies.
+Varied = tuple[tuple[int, ...], ...]
+
+
+@contextmanager
+def compiling() -> Iterator[None]:
+    """Meanwhile the cycle collector rests: it would scan the growing IR again and again, and all else with it."""
+    with compiler_lock, deep_recursion():
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if collecting:
+                gc.enable()
+
+
+class Specialisation:
+    """A call compiled for one set of types, in a variant for each way in which its arrays overlap or are active."""
+
+    def __init__(self, backend: str, modes: tuple[str, ...] | None, catching: bool, *call: Any) -> None:
+        with compiling():
+            program = specialise(
+                *call, unbounded=backend == "python", dynamic=modes is not None, catching=catching, modes=modes or ()
+            )
+            pipeline.structure(program.function)
+        self.function, entry, self.modes = program.function, program.entry, modes
+        is_fixed = backend != "python" and modes is None and not entry.backend and gains_from_lengths(self.function)
+        self.lengths = entry.fix_lengths(SHORT) if is_fixed else ()
+        self.guards = entry.guards()
+        self.fetch = self.guards.fetcher()
+        params, aliases = self.function.params, Aliases(self.function)
+        arrays = [k for k, param in enumerate(params) if param.is_array]
+        written = {k for k in arrays if aliases.writes.get(aliases.of(params[k]))}
+        self.writes_parameters = bool(written)
+        self.pairs = [pair for pair in itertools.combinations(arrays, 2) if written.intersection(pair)]
+        self.numeric = [k for k, param in enumerate(params) if param.type != OBJECT and differentiable(param.type)]
+        # A tape's buffers overlap in ways that no look at the parameters would show.
+        self.all_overlap = entry.backend is not None
+        # NumPy itself raises at a write to a read-only array, and only if that write is reached.
+        self.backend = entry.backend or ("python" if written & entry.read_only or entry.needs_python else backend)
+        # What comes from globals and closures, which dynamic operations may change behind the compiled code's back.
+        self.watched = [k for k, p in enumerate(params) if p.type != OBJECT and entry.is_outside_arguments(p)]
+        self.has_copies = any(getattr(op.args[0], "value", None) is Copies for op in self.function.walk() if op.args)
+        self.variants: dict[Any, pipeline.Compiled] = {}
+        # Whether one variant serves every call, with nothing to look at before or after it runs.
+        self.is_direct = not (self.pairs or aliases.has_dynamic or self.has_copies or modes is not None)
+        self.has_dynamic = aliases.has_dynamic
+
+    def is_pure(self) -> bool:
+        """Whether nobody could tell one run from several."""
+        return not self.writes_parameters and not any(map(may_have_effects, self.function.walk()))
+
+    def overlaps(self, leaves: Sequence[Any]) -> Pairs:
+        return (
+            () if self.all_overlap else tuple(pair for pair in self.pairs if overlap(leaves[pair[0]], leaves[pair[1]]))
+        )
+
+    def _variant(self, overlaps: Pairs, varied: Varied) -> tuple[Function, pipeline.Groups, pipeline.Levels]:
+        """A copy of the program, the groups of its values that share memory, and the derivatives around it."""
+        function = clone_program(self.function)
+        for op in function.walk():
+            if "sweep" in op.attrs:
+                # Residuals of other variants may still be about, and need the sweeps that they were made for.
+                op.attrs["sweep"] = dataclasses.replace(op.attrs["sweep"])
+        values = list(function.params)
+        if varied:
+            from adjoint.transform.derive import unbox_parameters
+
+            function.contiguous = frozenset()
+            unboxed = unbox_parameters(function, [values[k] for k in self.numeric])
+            values = [unboxed.get(value, value) for value in values]
+        groups = [[values[k] for k in pair] for pair in overlaps]
+        if self.all_overlap:
+            groups = [[value for value in values if value.is_array or isinstance(value.type, Stack)]]
+        tables = [Value(OBJECT, "shadows") for _ in varied]
+        function.body.params += tables
+        return function, groups, [(m, t, [values[k] for k in ks]) for m, t, ks in zip(self.modes or (), tables, varied)]
+
+    def build(self, overlaps: Pairs) -> tuple[Function, pipeline.Groups]:
+        """The differentiated program for one variant, and the groups of its values that share memory."""
+        with compiling():
+            function, groups, levels = self._variant(overlaps, ())
+            pipeline.differentiate(function, groups, levels)
+            return function, groups
+
+    def code(
+        self, leaves: tuple[Any, ...], tables: tuple[Shadows, ...] = (), careful: bool = False
+    ) -> pipeline.Compiled:
+        """The variant to call with `leaves` and `tables`. Unless it is `careful`, it may raise `Retry`."""
+        overlaps = self.overlaps(leaves) if self.pairs else ()
+        varied = (
+            tuple(tuple(k for k in self.numeric if table.is_varied(leaves[k])) for table in tables) if tables else ()
+        )
+        key = overlaps, varied, debugging.get(), careful
+        code = self.variants.get(key)
+        if code is None:
+            with compiling():
+                if (code := self.variants.get(key)) is None:
+                    variant = self._variant(overlaps, varied)
+                    code = self.variants[key] = pipeline.compile_program(*variant, self._options(careful))
+        return code
+
+    def run(self, leaves: tuple[Any, ...], tables: tuple[Shadows, ...], careful: bool = False) -> Any:
+        if not self.has_copies:
+            return self._run(leaves, tables, careful)
+        with keeping_changes():
+            return self._run(leaves, tables, careful)
+
+    def _run(self, leaves: tuple[Any, ...], tables: tuple[Shadows, ...], careful: bool) -> Any:
+        if not careful:
+            try:
+                return self.code(leaves, tables).run(*leaves, *tables)
+            except Retry:
+                pass
+        return self.code(leaves, tables, careful=True).run(*leaves, *tables)
+
+    def _options(self, careful: bool = False) -> pipeline.Options:
+        dynamic = self.modes is not None
+        return pipeline.Options(self.backend, self.all_overlap, dynamic, debugging.get(), careful, self.lengths)
+
+    def explain(self, leaves: tuple[Any, ...]) -> Report:
+        from adjoint.diagnostics.report import explain
+
+        function, _ = self.build(self.overlaps(leaves))
+        return explain(self.function, function, pipeline.choose_backend(function, self._options()))

@@ -1,0 +1,1 @@
+"""Definitions of NumPy's functions."""

@@ -1,0 +1,1 @@
+"""Definitions of other packages' functions."""

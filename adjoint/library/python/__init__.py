@@ -1,0 +1,1 @@
+"""Definitions of built-in functions and of the standard library."""

@@ -1,0 +1,1 @@
+"""Definitions of SciPy's functions."""

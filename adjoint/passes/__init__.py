@@ -1,0 +1,1 @@
+"""The passes from IR to IR. `adjoint.driver.pipeline` has their order."""

@@ -1,0 +1,1 @@
+"""Passes that turn operations on whole arrays into loops and calls."""

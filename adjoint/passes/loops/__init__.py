@@ -1,0 +1,1 @@
+"""Passes that reshape, version and vectorize loops."""

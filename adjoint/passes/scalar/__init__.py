@@ -1,0 +1,1 @@
+"""Passes that simplify scalar code and remove what is not needed."""

@@ -1,0 +1,1 @@
+"""Passes that change functions, calls and exits."""

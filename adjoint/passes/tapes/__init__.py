@@ -1,0 +1,1 @@
+"""Passes that make tapes and sweeps cheaper."""

@@ -1,0 +1,1 @@
+"""The pass that splits `prange` loops into chunks for threads."""

@@ -1,0 +1,1 @@
+"""What rules and library definitions are written in, and the tables that they fill."""

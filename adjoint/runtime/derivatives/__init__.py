@@ -1,0 +1,1 @@
+"""What generated code calls to keep shadows, tapes and residuals."""

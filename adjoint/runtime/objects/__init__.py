@@ -1,0 +1,1 @@
+"""What generated code calls to take Python objects apart, guard them and call them."""

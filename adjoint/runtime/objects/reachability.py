@@ -1,0 +1,77 @@
+"""Which objects some code could get at, and so whether a call can see an active value."""
+
+from __future__ import annotations
+
+import gc
+import os
+import types
+import weakref
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from adjoint.runtime.objects import structure
+
+_OURS = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
+
+
+_STANDARD = os.path.dirname(types.__file__) + os.sep
+
+
+class OutOfReach:
+    """The base of a class of ours whose contents the user's code never sees."""
+
+
+def reachable(roots: Iterable[Any]) -> Iterator[Any]:
+    """Everything that code could get at from these objects, through the globals that their functions name too."""
+    pending, seen = list(roots), {}
+    while pending:
+        thing = _strong(pending.pop())
+        if id(thing) in seen or isinstance(thing, types.ModuleType | OutOfReach):
+            continue
+        seen[id(thing)] = thing
+        yield thing
+        if isinstance(thing, types.FunctionType):
+            pending += [thing.__closure__, thing.__defaults__, thing.__kwdefaults__, vars(thing)]
+            if not _is_installed(thing):
+                names = _names(thing.__code__)
+                named = [thing.__globals__[name] for name in names if name in thing.__globals__]
+                modules = [vars(module) for module in named if isinstance(module, types.ModuleType)]
+                pending += named + [module[name] for module in modules for name in names if name in module]
+        elif isinstance(thing, type):
+            members = [*vars(thing).values(), *thing.__bases__] if structure.is_record_class(thing) else []
+            pending += [
+                member for member in members if not _is_installed(member.fget if type(member) is property else member)
+            ]
+        elif isinstance(thing, np.ndarray):
+            pending += thing.flat if thing.dtype == object else []
+        elif not isinstance(thing, str | int | float) and not is_remote(thing):
+            pending += gc.get_referents(thing)
+            # From Python 3.13, the collector finds the values of an instance's `__dict__` only through the instance.
+            pending += thing.values() if type(thing) is dict else ()
+
+
+def _is_installed(function: Any) -> bool:
+    """Whether something is a function of Python, a package or adjoint, whose globals hold nothing of the user's."""
+    file = function.__code__.co_filename if isinstance(function, types.FunctionType) else ""
+    return "-packages" in file or file.startswith((_OURS, _STANDARD, "<frozen "))
+
+
+def is_remote(thing: Any) -> bool:
+    """Whether an object stands for a cluster or for data on one. Through it, half of the process could be reached."""
+    return str(type(thing).__module__).startswith("distributed.")
+
+
+def _strong(thing: Any) -> Any:
+    """What a weak reference or proxy leads to, or None if that is gone. Anything else stands for itself."""
+    if type(thing) is weakref.ref:
+        return thing()
+    try:
+        return getattr(thing.__repr__, "__self__", None) if type(thing) in weakref.ProxyTypes else thing
+    except ReferenceError:
+        return None
+
+
+def _names(code: types.CodeType) -> set[str]:
+    return set(code.co_names).union(*(_names(inner) for inner in code.co_consts if isinstance(inner, types.CodeType)))

@@ -1,0 +1,1 @@
+"""What every other part needs: errors, settings, source positions, names and optional packages."""

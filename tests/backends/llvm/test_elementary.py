@@ -1,0 +1,142 @@
+"""The inlined elementary functions against mpmath, as scalar and as vector code, for several processors."""
+
+import ctypes
+import functools
+import math
+import platform
+import re
+
+import llvmlite.binding as llvm
+import mpmath
+import numpy as np
+import pytest
+
+import adjoint as ad
+from adjoint.backends.llvm import elementary, jit
+from adjoint.backends.llvm.assembler import Assembler, Module, scalar_type, widened
+from adjoint.backends.llvm.vectors import Widened
+
+LANES = 4
+NAMES = sorted(elementary.FUNCTIONS)
+DTYPES = [np.dtype(np.float64), np.dtype(np.float32)]
+X86 = platform.machine() in ("x86_64", "AMD64")
+FEATURES = llvm.get_host_cpu_features()
+PROCESSORS = ["host", *["x86-64"] * X86, *["haswell"] * (X86 and FEATURES["avx2"] and FEATURES["fma"])]
+
+
+def loops(dtype):
+    """For each function, a loop over vectors and one over scalars."""
+    module, type = Module(), scalar_type(dtype)
+    for name in NAMES:
+        for kind, lanes in (("vector", LANES), ("scalar", 1)):
+            asm, held = Assembler(module), widened(type, lanes)
+            x = asm(f"load {held}, ptr {asm.offset('%x', '%i', type)}, align 4")
+            y = elementary.emit(Widened(asm, lanes) if lanes > 1 else asm, name, dtype, x)
+            asm.do(f"store {held} {y}, ptr {asm.offset('%y', '%i', type)}, align 4")
+            module.definitions += [
+                f"define void @{kind}_{name}(ptr noalias %x, ptr noalias %y, i64 %n) {{",
+                "start:\n br label %body\nbody:\n %i = phi i64 [0, %start], [%next, %body]",
+                *asm.lines,
+                f"%next = add i64 %i, {lanes}\n %more = icmp slt i64 %next, %n",
+                "br i1 %more, label %body, label %done\ndone:\n ret void\n}",
+            ]
+    return module.text()
+
+
+@functools.cache
+def compiled(processor, dtype):
+    target = jit.machine()
+    if processor != "host":
+        target = llvm.Target.from_default_triple().create_target_machine(processor, reloc="pic", codemodel="small")
+    module = jit.optimised(loops(dtype), target)
+    texts = {function.name: str(function) for function in module.functions}
+    builder = llvm.JITLibraryBuilder().add_object_img(target.emit_object(module)).add_current_process()
+    for name in NAMES:
+        builder.export_symbol(f"vector_{name}").export_symbol(f"scalar_{name}")
+    return builder.link(jit._engine(), f"elementary {processor} {dtype}"), texts
+
+
+def apply(processor, symbol, x):
+    count, x = len(x), np.resize(x, len(x) + -len(x) % LANES)
+    y = np.empty_like(x)
+    signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
+    signature(compiled(processor, x.dtype)[0][symbol])(x.ctypes.data, y.ctypes.data, len(x))
+    return y[:count]
+
+
+def near_right_angles(info):
+    """The numbers of each binade that are closest to a multiple of pi / 2, from its continued fraction."""
+    for exponent in range(-info.nmant, 30 - info.nmant):
+        rest, before, count = mpmath.pi / 2 / mpmath.mpf(2) ** exponent, 0, 1
+        while count < 2 ** (info.nmant + 1):
+            yield from (math.ldexp(count * multiple, exponent) for multiple in (1, 2, 3) if count > 2**info.nmant / 99)
+            before, count, rest = count, int(rest) * count + before, 1 / mpmath.frac(rest)
+
+
+@functools.cache
+def samples(name, dtype):
+    """Arguments, and the exact results as a rounded value and an error in units of the last place."""
+    rng, info = np.random.default_rng(0), np.finfo(dtype)
+    lowest, highest = math.log(info.smallest_subnormal), math.log(info.max) - 1e-4
+    with mpmath.workprec(200):
+        special = {
+            "exp": lambda: [*rng.uniform(lowest, highest, 1000), highest, lowest],
+            "log": lambda: [*(1 + info.eps * np.arange(-20, 20)), *np.exp(rng.uniform(lowest, lowest + 40, 100))],
+            "tanh": lambda: [*rng.uniform(0.6, 0.9, 500), *rng.uniform(2, 21, 500)],
+        }.get(name, lambda: [*near_right_angles(info), *np.exp(rng.uniform(0, 18, 1000))])()
+        anywhere = np.exp(rng.uniform(lowest, highest, 500)) * rng.choice([-1, 1], 500)
+        x = rng.permutation(np.array([*special, *anywhere, *rng.uniform(-2, 2, 1500)], dtype))
+        x = abs(x) if name == "log" else x[(lowest <= x) & (x <= highest)] if name == "exp" else x
+        exact = [getattr(mpmath, name)(float(value)) for value in x]
+        rounded = np.array([float(value) for value in exact], dtype)
+        ulp = np.spacing(abs(rounded))
+        return x, rounded, np.array([float((float(r) - e) / float(u)) for r, e, u in zip(rounded, exact, ulp)])
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("processor", PROCESSORS)
+@pytest.mark.parametrize("name", NAMES)
+class TestInlined:
+    def test_is_within_two_ulp(self, name, processor, dtype):
+        x, rounded, error = samples(name, dtype)
+        y = apply(processor, f"vector_{name}", x)
+        assert abs((y - rounded) / np.spacing(abs(rounded)) + error).max() <= 2
+        assert y.tobytes() == apply(processor, f"scalar_{name}", x).tobytes()
+
+    @pytest.mark.parametrize("kind", ["vector", "scalar"])
+    def test_special_values(self, name, processor, dtype, kind):
+        info = np.finfo(dtype)
+        sizes = [0, info.smallest_subnormal, info.smallest_normal, 1, 800, 1e30, info.max, np.inf, np.nan]
+        x = np.tile(np.array([*sizes, *(-float(size) for size in sizes)], dtype), 8)
+        with np.errstate(all="ignore"):
+            expected = getattr(np, name)(x)
+        y, numbers = apply(processor, f"{kind}_{name}", x), ~np.isnan(expected)
+        np.testing.assert_allclose(y, expected, rtol=4 * info.eps)
+        assert (np.signbit(y) == np.signbit(expected))[numbers].all()
+
+    def test_leaves_no_call_in_the_common_case(self, name, processor, dtype):
+        text = compiled(processor, dtype)[1][f"vector_{name}"]
+        assert not re.search(r"call [^@]*@(?!llvm\.|far\.)", text)
+
+
+def test_gradient_with_huge_angles_among_ordinary_ones(backend):
+    def f(x):
+        return np.sum(np.sin(x) * np.cos(x) + np.log(x))
+
+    x = np.linspace(0.1, 50, 101)
+    x[::17] = 1e22
+    np.testing.assert_allclose(ad.grad(f, backend=backend)(x), np.cos(2 * x) + 1 / x, atol=1e-14)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_extremes_let_nan_through_from_any_place(backend, dtype):
+    def f(x):
+        return np.max(x), np.min(x)
+
+    extremes = lambda x: ad.jvp(f, (x,), (x,), backend=backend)[0]
+    x = np.random.default_rng(0).normal(size=37).astype(dtype)
+    for data in (x, abs(x), -abs(x), np.full_like(x, np.inf), np.full_like(x, -np.inf)):
+        assert extremes(data) == f(data)
+    for place in range(len(x)):
+        for nan in (np.nan, -np.nan):
+            assert np.isnan(extremes(np.where(np.arange(37) == place, nan, x))).all()
