@@ -19,9 +19,9 @@ import numpy as np
 
 from adjoint.cache.objects import Uncacheable, encode, is_exported
 from adjoint.ir.types import DTYPES
-from adjoint.primitives.definitions import Owner, owner_of
 from adjoint.primitives.registry import USER_RULES
 from adjoint.runtime.objects.structure import fields
+from adjoint.support.ownership import Owner, owner_of
 
 MOST_WORDS = 5000
 _REFLECTIVE = (

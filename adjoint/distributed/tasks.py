@@ -6,7 +6,6 @@ import copy
 import enum
 import functools
 import pickle
-import sys
 import threading
 import types
 from collections.abc import Iterator
@@ -17,6 +16,7 @@ import numpy as np
 
 import adjoint as ad
 from adjoint.distributed import partitions, programs
+from adjoint.support.ownership import Owner, owner_of
 
 _lock = threading.Lock()
 _WRITES = (
@@ -50,7 +50,7 @@ class Pickled:
 
 
 def _parts(root: Any) -> Iterator[Any]:
-    """All in a structure, short of the insides of other packages' objects, which keep caches of their own."""
+    """All in a structure, short of the insides of objects that keep caches of their own."""
     pending, seen = [root], {}
     while pending:
         thing = pending.pop()
@@ -76,11 +76,15 @@ def _items(thing: Any) -> list[Any]:
     if isinstance(thing, types.MethodType | functools.partial | types.CellType):
         return [_attribute(thing, name) for name in ("__self__", "func", "args", "keywords", "cell_contents")]
     cls = type(thing)
-    file = getattr(sys.modules.get(cls.__module__), "__file__", None) or ""
-    if isinstance(thing, type | types.ModuleType) or "-packages" in file and not cls.__module__.startswith("adjoint"):
+    if isinstance(thing, type | types.ModuleType) or _keeps_caches(cls):
         return []
     names = [*getattr(thing, "__dict__", ()), *getattr(cls, "__slots__", ())]
     return [_attribute(thing, n) for n in names if not isinstance(getattr(cls, n, None), functools.cached_property)]
+
+
+def _keeps_caches(cls: type) -> bool:
+    """Whether instances may change inside merely by being read, as SciPy's do, and data frames and futures."""
+    return owner_of(cls) is Owner.PACKAGE or cls.__module__.partition(".")[0] in ("pandas", "dask", "distributed")
 
 
 def _attribute(thing: Any, name: str) -> Any:

@@ -1,18 +1,17 @@
-"""Which definition the compiler reads in place of a function, and whose code a function is."""
+"""Which definition the compiler reads in place of a function."""
 
 from __future__ import annotations
 
-import enum
 import functools
 import importlib
-import os
 import sys
-import sysconfig
 import types
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from adjoint.ir.kinds import Role
+from adjoint.support.ownership import Owner as Owner
+from adjoint.support.ownership import owner_of as owner_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -172,25 +171,7 @@ def is_known(function: Any) -> bool:
     return is_memoised(function) or any(id(function) in table for table in tables)
 
 
-class Owner(enum.Enum):
-    USER = "may change between calls, and appears in errors"
-    PACKAGE = "installed, or of the standard library"
-    ADJOINT = "ours: it never appears in errors"
-
-
-_OURS = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
-
-
-def owner_of(code: types.CodeType) -> Owner:
-    return owner_of_file(code.co_filename)
-
-
-@functools.cache
-def owner_of_file(file: str) -> Owner:
-    if file.startswith(_OURS):
-        return Owner.ADJOINT
-    installed = file.startswith((sysconfig.get_path("stdlib"), "<frozen ")) or "-packages" + os.sep in file
-    return Owner.PACKAGE if installed else Owner.USER
+owner_of_file = owner_of  # TRANSITIONAL
 
 
 def is_memoised(function: Any) -> bool:
@@ -199,4 +180,4 @@ def is_memoised(function: Any) -> bool:
     return code is not None and owner_of(code) is Owner.PACKAGE
 
 
-_MEMOISED = type(owner_of_file)
+_MEMOISED = type(functools.cache(len))

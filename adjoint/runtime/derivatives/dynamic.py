@@ -12,6 +12,7 @@ import numpy as np
 
 from adjoint.runtime.checks import attempt
 from adjoint.runtime.derivatives.converted import closure_convert, convert_under
+from adjoint.runtime.derivatives.modes import Mode
 from adjoint.runtime.derivatives.residual import run_sweep
 from adjoint.runtime.derivatives.shadows import Shadows
 from adjoint.runtime.objects.reachability import reachable
@@ -23,7 +24,7 @@ compiled_call: Callable[..., Any] = NotImplemented
 
 
 def call(
-    modes: tuple[str, ...],
+    levels: tuple[tuple[str, int] | str, ...],
     tables: tuple[Shadows, ...],
     catching: bool,
     keywords: tuple[str, ...],
@@ -31,7 +32,7 @@ def call(
     *args: Any,
 ) -> Any:
     """Call `function` under the derivatives that own `tables`, innermost first."""
-    count = len(args) - len(keywords)
+    modes, count = tuple(map(Mode.of, levels)), len(args) - len(keywords)
     positional, named = args[:count], dict(zip(keywords, args[count:]))
     texts: list[Shadows] = []
     if function is run_sweep:
@@ -47,7 +48,7 @@ def call(
             positional = tuple(map(_plain, positional))
         return compiled_call(modes, tables, catching, function, positional, named)
     for mode, table in zip(modes, tables):
-        if not mode.startswith("forward"):
+        if not mode.is_forward:
             table.keep(None)
     result = attempt(function, *positional, **named) if catching else function(*positional, **named)
     if texts and not (catching and result[0]):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import os
 import types
 import weakref
 from collections.abc import Iterable, Iterator
@@ -12,11 +11,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.runtime.objects import structure
-
-_OURS = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
-
-
-_STANDARD = os.path.dirname(types.__file__) + os.sep
+from adjoint.support.ownership import Owner, owner_of
 
 
 class OutOfReach:
@@ -34,7 +29,7 @@ def reachable(roots: Iterable[Any]) -> Iterator[Any]:
         yield thing
         if isinstance(thing, types.FunctionType):
             pending += [thing.__closure__, thing.__defaults__, thing.__kwdefaults__, vars(thing)]
-            if not _is_installed(thing):
+            if not _is_known(thing):
                 names = _names(thing.__code__)
                 named = [thing.__globals__[name] for name in names if name in thing.__globals__]
                 modules = [vars(module) for module in named if isinstance(module, types.ModuleType)]
@@ -42,7 +37,7 @@ def reachable(roots: Iterable[Any]) -> Iterator[Any]:
         elif isinstance(thing, type):
             members = [*vars(thing).values(), *thing.__bases__] if structure.is_record_class(thing) else []
             pending += [
-                member for member in members if not _is_installed(member.fget if type(member) is property else member)
+                member for member in members if not _is_known(member.fget if type(member) is property else member)
             ]
         elif isinstance(thing, np.ndarray):
             pending += thing.flat if thing.dtype == object else []
@@ -52,10 +47,9 @@ def reachable(roots: Iterable[Any]) -> Iterator[Any]:
             pending += thing.values() if type(thing) is dict else ()
 
 
-def _is_installed(function: Any) -> bool:
-    """Whether something is a function of Python, a package or adjoint, whose globals hold nothing of the user's."""
-    file = function.__code__.co_filename if isinstance(function, types.FunctionType) else ""
-    return "-packages" in file or file.startswith((_OURS, _STANDARD, "<frozen "))
+def _is_known(function: Any) -> bool:
+    """Whether something is a function of a known package, whose globals hold nothing of the user's."""
+    return isinstance(function, types.FunctionType) and owner_of(function) is not Owner.USER
 
 
 def is_remote(thing: Any) -> bool:

@@ -5,16 +5,13 @@ from __future__ import annotations
 import collections
 import dataclasses
 import functools
-import os
 import types
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
-# Where Python's code and adjoint's own is. A class of theirs with its own `__new__` is left whole.
-_NOT_THE_USERS = os.path.dirname(os.__file__), "<", os.path.dirname(os.path.dirname(__file__)) + os.sep
+from adjoint.support.ownership import Owner, is_written_in_python, owner_of
 
 
 class GlobalCell:
@@ -53,11 +50,9 @@ def _is_record_class(cls: type) -> bool:
     """Whether all the state of an instance is in its attributes."""
     if cls in (types.SimpleNamespace, GlobalCell):
         return cls is not GlobalCell
-    written_in_python = all(base.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE for base in cls.__mro__[:-1])
-    new = getattr(cls.__new__, "__code__", None)
-    is_own_new = (
-        new is not None and "-packages" not in new.co_filename and not new.co_filename.startswith(_NOT_THE_USERS)
-    )
+    written_in_python = all(map(is_written_in_python, cls.__mro__[:-1]))
+    # A class of the standard library, NumPy, SciPy or adjoint that defines `__new__` is left whole.
+    is_own_new = isinstance(cls.__new__, types.FunctionType) and owner_of(cls.__new__) is Owner.USER
     plain = (cls.__new__ is object.__new__ or is_own_new) and cls.__getattribute__ is object.__getattribute__  # type: ignore[comparison-overlap]
     return cls is not object and written_in_python and plain and not hasattr(cls, "__del__")
 
@@ -69,7 +64,7 @@ def collection_base(cls: type | None) -> Any:
     """For a container that is like a dict or a list but never virtual, the built-in class that holds its items."""
     if cls is None or cls is dict or cls is list or not issubclass(cls, _CONTAINERS):
         return None
-    base = next(base for base in cls.__mro__ if base.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) != _HEAP_TYPE)
+    base = next(base for base in cls.__mro__ if not is_written_in_python(base))
     return base if base in _CONTAINERS else None
 
 
