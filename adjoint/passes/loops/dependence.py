@@ -5,7 +5,6 @@ An operation can run for all those trips before the next one does, unless it is 
 
 from __future__ import annotations
 
-import heapq
 import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -17,6 +16,7 @@ from adjoint.ir.nodes import Op, Value
 from adjoint.ir.rewrite import operands, within
 from adjoint.ir.types import INT
 from adjoint.passes.loops.affine import Affine, Forms
+from adjoint.passes.loops.components import ordered_components
 from adjoint.passes.loops.hoisting import ACCESSES, indices
 
 # An operation at the top of the body, or a carried value, which takes on what the trip before has yielded.
@@ -144,7 +144,7 @@ class Dependences:
                 if (source := value if value in carried else value.op) in order:
                     self.edges[source].add(node)
         following = [sorted(order[target] for target in self.edges[node]) for node in nodes]
-        for group in _components(following):
+        for group in ordered_components(following):
             if len(group) > 1:
                 self.serial.update(nodes[k] for k in group)
             yield [nodes[k] for k in group]
@@ -165,37 +165,3 @@ def _extent(builder: Builder, array: Value) -> tuple[Value, Value]:
         low = builder.map("add", low, builder.map("minimum", reach, integer(0)))
         high = builder.map("add", high, builder.map("maximum", reach, integer(0)))
     return low, high
-
-
-def _components(following: list[list[int]]) -> Iterator[list[int]]:
-    """The strongly connected components of a graph, sources first and otherwise in the order of their nodes."""
-    preceding: list[list[int]] = [[] for _ in following]
-    for source, targets in enumerate(following):
-        for target in targets:
-            preceding[target].append(source)
-    # Kosaraju's two searches.
-    finished, seen = [], set()
-    for root in range(len(following)):
-        path = [] if root in seen else [(root, iter(following[root]))]
-        seen.add(root)
-        while path:
-            if (step := next((k for k in path[-1][1] if k not in seen), None)) is None:
-                finished.append(path.pop()[0])
-            else:
-                seen.add(step)
-                path.append((step, iter(following[step])))
-    group_of: dict[int, tuple[int, ...]] = {}
-    for root in reversed(finished):
-        members = [] if root in group_of else [root]
-        for node in members:
-            members += [k for k in preceding[node] if k not in group_of and k not in members]
-        group_of.update(dict.fromkeys(members, tuple(sorted(members))))
-    waiting = {group: {group_of[k] for node in group for k in preceding[node]} - {group} for group in group_of.values()}
-    ready = sorted(group for group, sources in waiting.items() if not sources)
-    while ready:
-        group = heapq.heappop(ready)
-        yield list(group)
-        for later in {group_of[k] for node in group for k in following[node]} - {group}:
-            waiting[later].remove(group)
-            if not waiting[later]:
-                heapq.heappush(ready, later)
