@@ -5,6 +5,7 @@ Programs run in worker processes, so a crash or a hang costs one program and is 
 
 import argparse
 import collections
+import functools
 import multiprocessing
 import multiprocessing.connection
 import os
@@ -18,13 +19,17 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from fuzz.nest_checks import check_nest, mode_of
+from fuzz.nest_programs import NestWriter
 from fuzz.program_checks import CHECKS, Oracle, load
-from fuzz.random_programs import FAMILIES, HEADER, write_program
+from fuzz.random_programs import FAMILIES, write_program
 
 from adjoint.driver import pipeline
 
 # How often each check is drawn, against 1 for the others: those of second order cost several times as much.
 WEIGHTS = {"reverse": 12, "forward": 4, "pullback": 2, "shadows": 2, "one_input": 2, "unoptimized": 2}
+# Nests always run as machine code, at many lengths. Only their seed chooses their size, check and back end.
+FAMILY_WEIGHTS = {**dict.fromkeys(FAMILIES, 5), "nests": 1}
 SECONDS = 120
 # A worker keeps all that it has compiled, so it is replaced after this many programs.
 WORKER_LIFE = 250
@@ -35,49 +40,69 @@ def allowed(backend, family):
     return "auto" if backend == "native" and family == "objects" else backend
 
 
-def failure(source, check, backend, folder):
+def failure(source, check, folder):
+    """What a check raises, if the source is a program at all."""
     try:
         program = load(source, folder)
-        oracle = Oracle(program)
-    except Exception:
+    except SyntaxError:
         return None
     try:
-        if oracle.is_tame:
-            CHECKS[check](program, oracle, backend)
+        check(program)
     except Exception as error:
         return error
     return None
 
 
+def against_complex_step(check, backend, program):
+    try:
+        oracle = Oracle(program)
+    except Exception:
+        return
+    if oracle.is_tame:
+        CHECKS[check](program, oracle, backend)
+
+
+def split_header(source):
+    """A module up to the first line of its program, and the rest."""
+    end = source.index("\n", source.index("def program(")) + 1
+    return source[:end], source[end:]
+
+
 def shrunk(source, error, *how):
     """The program without the lines that its failure does not need."""
-    lines = source.removeprefix(HEADER).splitlines()
-    for k in reversed(range(len(lines) - 4)):
+    header, body = split_header(source)
+    lines = body.splitlines()
+    for k in reversed(range(max(k for k, line in enumerate(lines) if line.startswith("    return")))):
         depth, end = len(lines[k]) - len(lines[k].lstrip()), k + 1
         while lines[end].startswith(" " * (depth + 1)):
             end += 1
         for fewer in ([], [line[4:] for line in lines[k + 1 : end]])[: 1 + (end > k + 1)]:
-            if type(failure(HEADER + "\n".join(lines[:k] + fewer + lines[end:]), *how)) is type(error):
+            if type(failure(header + "\n".join(lines[:k] + fewer + lines[end:]), *how)) is type(error):
                 lines[k:end] = fewer
                 break
-    return HEADER + "\n".join(lines) + "\n"
+    return header + "\n".join(lines) + "\n"
 
 
 def judge(seed, options, folder, pipe):
     rng = random.Random(seed)
-    family = rng.choice(options.families)
-    [check] = rng.choices(options.checks, [WEIGHTS.get(name, 1) for name in options.checks])
-    # Machine code differs most from the Python back end in loops over long arrays.
-    native = rng.random() < options.native * (2 if family == "loops" else 0.5) or options.native >= 1
-    backend = allowed("native" if native else "python", family)
-    pipe.send((seed, (family, check, backend), None))
-    while not Oracle(load(source := write_program(rng, family, options.size), folder)).is_tame:
-        pass
-    error = failure(source, check, backend, folder)
+    [family] = rng.choices(options.families, [FAMILY_WEIGHTS[name] for name in options.families])
+    if family == "nests":
+        pipe.send((seed, (family, mode_of(seed), "auto"), None))
+        source, check = NestWriter(random.Random(seed)).program(), functools.partial(check_nest, seed=seed)
+    else:
+        [name] = rng.choices(options.checks, [WEIGHTS.get(name, 1) for name in options.checks])
+        # Machine code differs most from the Python back end in loops over long arrays.
+        native = rng.random() < options.native * (2 if family == "loops" else 0.5) or options.native >= 1
+        backend = allowed("native" if native else "python", family)
+        pipe.send((seed, (family, name, backend), None))
+        while not Oracle(load(source := write_program(rng, family, options.size), folder)).is_tame:
+            pass
+        check = functools.partial(against_complex_step, name, backend)
+    error = failure(source, check, folder)
     if error and options.shrink:
         signal.alarm(0)
-        source = shrunk(source, error, check, backend, folder)
-    return f"{type(error).__name__}: {str(error).strip()[:600]}\n{source.removeprefix(HEADER)}" if error else ""
+        source = shrunk(source, error, check, folder)
+    return f"{type(error).__name__}: {str(error).strip()[:600]}\n{split_header(source)[1]}" if error else ""
 
 
 def work(seeds, options, folder, pipe):
@@ -127,7 +152,7 @@ def main():
     parser.add_argument("--count", type=int, default=1000, help="how many programs")
     parser.add_argument("--size", type=int, default=1, help="1 for a few statements, 3 for a few dozen")
     parser.add_argument("--native", type=float, default=0.12, help="about which share runs as machine code")
-    parser.add_argument("--families", nargs="+", default=FAMILIES, choices=FAMILIES)
+    parser.add_argument("--families", nargs="+", default=list(FAMILY_WEIGHTS), choices=FAMILY_WEIGHTS)
     parser.add_argument("--checks", nargs="+", default=list(CHECKS), choices=CHECKS)
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--verify", action="store_true", help="run the IR verifier")

@@ -19,19 +19,25 @@ SHIFTS = "", "", "", " - 1", " + 1", " - 2", " + 2"
 SLICES = "2:-2", "2:-2", "1:-3", "3:-1", ":-4", "4:", "-3:1:-1"
 
 
-class LoopWriter:
-    def __init__(self, rng, size):
-        self.rng, self.size, self.lines = rng, size, []
-        self.vectors = rng.sample(["x", "y", "u", "v", "w", "scratch"], rng.randint(2, 3))
-        self.matrices = rng.sample(["m", "a", "b"], rng.randint(1, 2))
-        # The counters that may index a column or a vector, those that may index a row, and what must not be read.
-        self.columns, self.rows, self.hidden = [], [], set()
+class LineWriter:
+    def __init__(self, rng):
+        self.rng, self.lines = rng, []
 
     def line(self, level, text):
         self.lines.append("    " * level + text)
 
     def pick(self, *options):
         return self.rng.choice(options)
+
+
+class LoopWriter(LineWriter):
+    def __init__(self, rng, size):
+        super().__init__(rng)
+        self.size = size
+        self.vectors = rng.sample(["x", "y", "u", "v", "w", "scratch"], rng.randint(2, 3))
+        self.matrices = rng.sample(["m", "a", "b"], rng.randint(1, 2))
+        # The counters that may index a column or a vector, those that may index a row, and what must not be read.
+        self.columns, self.rows, self.hidden = [], [], set()
 
     def name(self, names, spare):
         return self.rng.choice([name for name in names if name not in self.hidden] or [spare])

@@ -1,9 +1,12 @@
-"""A random program for each check, against the complex step. `bulk.py` runs them by the thousand."""
+"""A random program for each check, and a few loop nests. `bulk.py` runs them by the thousand."""
 
 import itertools
+import random
 
 import pytest
 from fuzz import bulk
+from fuzz.nest_checks import LENGTHS, check_nest
+from fuzz.nest_programs import NestWriter
 from fuzz.program_checks import CHECKS, Oracle, load
 from fuzz.random_programs import FAMILIES, write_program
 from hypothesis import HealthCheck, Phase, assume, given, note, seed, settings
@@ -26,3 +29,19 @@ def test_random_programs(check, family, backend, tmp_path):
         CHECKS[check](program, oracle, bulk.allowed(backend, family))
 
     run()
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("number", [1, 2, 3, 4])
+def test_random_loop_nests(number, tmp_path):
+    program = load(NestWriter(random.Random(number)).program(), tmp_path)
+    assert check_nest(program, number) > len(LENGTHS) // 2
+
+
+def test_shrinking_keeps_the_lines_that_a_failure_needs(tmp_path):
+    def check(program):
+        assert program(1) < 5
+
+    source = "def program(x):\n    y = 2\n    if x:\n        x += 9\n        x += 1\n    return x\n"
+    error = bulk.failure(source, check, tmp_path)
+    assert bulk.shrunk(source, error, check, tmp_path) == "def program(x):\n    x += 9\n    return x\n"
