@@ -8,6 +8,8 @@ from adjoint.api.custom import custom_jvp, custom_vjp, opaque, register_elementw
 from adjoint.api.derivatives import differentiable, grad, jvp, stop_gradient, value_and_grad, vjp
 from adjoint.api.matrices import hessian, hvp, jacobian
 from adjoint.diagnostics.nonfinite import debug_nans
+from adjoint.driver import dispatch as _dispatch
+from adjoint.runtime.derivatives import dynamic as _dynamic
 from adjoint.runtime.derivatives.converted import closure_convert
 from adjoint.runtime.derivatives.rule_calls import is_active
 from adjoint.runtime.threads import get_num_threads, prange, set_num_threads
@@ -21,6 +23,8 @@ from adjoint.support.errors import (
 )
 
 __version__ = "0.1.0"
+
+_dynamic.use_compiler(_dispatch.compiled_call)
 
 Forward, Reverse, ReverseWithPrimal = Mode.Forward, Mode.Reverse, Mode.ReverseWithPrimal
 

@@ -18,11 +18,13 @@ LAYERS = """
     support
     ir
     runtime.arrays
+    runtime.checks runtime.threads
     runtime.objects
     runtime.derivatives
     runtime.__init__
     primitives
     rules
+    library.implicit
     library.python
     library.numpy
     library.scipy

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.driver import dispatch
-from adjoint.library.numpy import elementwise
+from adjoint.primitives.arithmetic import scale
 from adjoint.primitives.definitions import implements
 from adjoint.primitives.registry import USER_RULES
 from adjoint.runtime.derivatives.rule_calls import call_opaque, call_with_rules, cells_of, is_active
@@ -157,4 +157,4 @@ def _scale(x: Any, y: Any) -> Any:
         return np.where((x == 0) | (y == 0), 0, x * y)[()]
 
 
-implements(_scale)(elementwise.scale)
+implements(_scale)(scale)

@@ -10,7 +10,6 @@ import adjoint.cache.compiler  # noqa: F401
 from adjoint.diagnostics.examples import stand_in
 from adjoint.diagnostics.nonfinite import debugging
 from adjoint.runtime.checks import Retry
-from adjoint.runtime.derivatives import dynamic
 from adjoint.runtime.derivatives.residual import run_sweep
 from adjoint.runtime.derivatives.shadows import Shadows
 from adjoint.runtime.objects.guards import Fetch, compiler_lock
@@ -135,11 +134,9 @@ def key_of(function: Any) -> Any:
     return getattr(function, "__code__", None) or (type(function), getattr(function, "__name__", None))
 
 
-def _compiled_call(
+def compiled_call(
     modes: tuple[str, ...], tables: tuple[Shadows, ...], catching: bool, function: Any, args: Any, kwargs: Any
 ) -> Any:
+    """Compile and run a call that generated code makes under the derivatives of `modes`."""
     key = args[0].sweep if function is run_sweep else (key_of(function), *map(type, args))
     return dispatcher(key, "auto", modes, catching)(function, args, kwargs, tables)
-
-
-dynamic.compiled_call = _compiled_call

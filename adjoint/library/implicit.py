@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from adjoint.ir.kinds import Role
-from adjoint.library.numpy.elementwise import scale, variation
 from adjoint.primitives import intrinsics
+from adjoint.primitives.arithmetic import scale, variation
 from adjoint.primitives.definitions import typed_call
 from adjoint.rules.linear import product
 from adjoint.runtime.arrays.solvers import newton_factor, newton_matrix

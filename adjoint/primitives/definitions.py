@@ -7,46 +7,47 @@ import importlib
 import sys
 import types
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from adjoint.ir.kinds import Role
 from adjoint.support.ownership import Owner as Owner
 from adjoint.support.ownership import owner_of as owner_of
 
-F = TypeVar("F", bound=Callable[..., Any])
+Definition = Callable[..., Any]
+F = TypeVar("F", bound=Definition)
 
-# All by the identity of the function, which the entry keeps alive.
-_definitions: dict[int, tuple[Any, Callable[..., Any]]] = {}
-_typed_calls: dict[int, tuple[Any, Role]] = {}
-_aliases: dict[int, tuple[Any, Any]] = {}
-_active_definitions: dict[int, tuple[Any, Callable[..., Any]]] = {}
-_sealed: dict[int, tuple[Any, str]] = {}
-# By the name of a function's code: what makes its definition, and the table for that.
-_makers: dict[str, tuple[Callable[[Any], Any], dict[int, Any]]] = {}
+
+@dataclass(slots=True)
+class Record:
+    """Everything that the library has stated about one function."""
+
+    # Kept alive, since its identity is the record's key.
+    function: Any = None
+    # What the compiler reads in its place: always, or once the run has shown that a call is active.
+    definition: Definition | None = None
+    active_definition: Definition | None = None
+    # What it does with its arguments, if typed code may call it as it is.
+    role: Role | None = None
+    # If its own source must never be followed, the advice for an active call that no definition fits.
+    seal: str | None = None
+    # What the compiler sees wherever a program mentions it.
+    alias: Any = None
+
+
+_BLANK = Record()
+_records: dict[int, Record] = {}
+# For functions that a package makes as it runs, by the name of their code: what makes a definition, and whether
+# that is an active one.
+_makers: dict[str, tuple[Callable[[Any], Definition | None], bool]] = {}
 
 # Modules of the library, each loaded once the user's program has imported the package that it defines.
 _MODULES = {
     "builtins": ["python.builtins", "python.iterators", "python.records", "python.scalars"],
     "numpy": [
-        *(
-            "numpy.creation",
-            "numpy.reshaping",
-            "numpy.rearranging",
-            "numpy.indexing",
-            "numpy.elementwise",
-            "numpy.reductions",
-            "numpy.statistics",
-            "numpy.sampled",
-        ),
-        *(
-            "numpy.products",
-            "numpy.einsum",
-            "numpy.linalg",
-            "numpy.functional",
-            "numpy.opaque",
-            "numpy.ordering",
-            "numpy.array_objects",
-        ),
+        "numpy.creation", "numpy.reshaping", "numpy.rearranging", "numpy.indexing", "numpy.elementwise",
+        "numpy.reductions", "numpy.statistics", "numpy.sampled", "numpy.products", "numpy.einsum", "numpy.linalg",
+        "numpy.functional", "numpy.opaque", "numpy.ordering", "numpy.array_objects",
     ],
     "numba": ["packages.jitted"],
     "numpy.fft": ["numpy.fourier"],
@@ -69,7 +70,15 @@ _MODULES = {
     "scipy.sparse.linalg": ["scipy.spsolve"],
     "scipy.sparse": ["scipy.sparse"],
     "scipy.stats": ["scipy.stats"],
-}
+}  # fmt: skip
+
+
+def _record(function: Any) -> Record:
+    return _records.setdefault(id(function), Record(function))
+
+
+def _stated(function: Any) -> Record:
+    return _records.get(id(function), _BLANK)
 
 
 def implements(*targets: Any) -> Callable[[F], F]:
@@ -77,7 +86,7 @@ def implements(*targets: Any) -> Callable[[F], F]:
 
     def register(definition: F) -> F:
         for target in targets:
-            _definitions[id(target)] = target, definition
+            _record(target).definition = definition
         return definition
 
     return register
@@ -87,7 +96,7 @@ def seal(advice: str, *targets: Any) -> None:
     """Never follow these functions' source, whose derivative would be wrong. A call that no definition fits is left
     until it runs, and is refused with `advice` if it is active."""
     for target in targets:
-        _sealed[id(target)] = target, advice
+        _record(target).seal = advice
 
 
 def when_active(advice: str, *targets: Any) -> Callable[[F], F]:
@@ -95,7 +104,8 @@ def when_active(advice: str, *targets: Any) -> Callable[[F], F]:
 
     def register(definition: F) -> F:
         seal(advice, *targets)
-        _active_definitions.update({id(target): (target, definition) for target in targets})
+        for target in targets:
+            _record(target).active_definition = definition
         return definition
 
     return register
@@ -106,7 +116,7 @@ def implements_each(*names: str, active: bool = False) -> Callable[[F], F]:
     names, and gives its definition or None. If `active`, that is read as one of `when_active`."""
 
     def register(maker: F) -> F:
-        _makers.update(dict.fromkeys(names, (maker, _active_definitions if active else _definitions)))
+        _makers.update(dict.fromkeys(names, (maker, active)))
         return maker
 
     return register
@@ -114,25 +124,27 @@ def implements_each(*names: str, active: bool = False) -> Callable[[F], F]:
 
 def _make_definition(function: Any) -> None:
     if isinstance(function, types.FunctionType) and function.__code__.co_name in _makers:
-        maker, table = _makers[function.__code__.co_name]
-        if id(function) not in table and (definition := maker(function)):
-            table[id(function)] = function, definition
+        maker, active = _makers[function.__code__.co_name]
+        if active and not _stated(function).active_definition and (definition := maker(function)):
+            _record(function).active_definition = definition
+        elif not active and not _stated(function).definition and (definition := maker(function)):
+            _record(function).definition = definition
 
 
 def typed_call(role: Role, *targets: Any) -> None:
     """Declare functions that write to no argument, give new memory, and whose result's type follows from their
     arguments' types. They are called as they are, from native code too."""
     for target in targets:
-        _typed_calls[id(target)] = target, role
+        _record(target).role = role
 
 
 def alias(thing: Any, other: Any) -> None:
     """Have the compiler see `other` wherever a program mentions `thing`."""
-    _aliases[id(thing)] = thing, other
+    _record(thing).alias = other
 
 
 def alias_of(thing: Any) -> Any:
-    return _aliases.get(id(thing), (None, None))[1]
+    return _stated(thing).alias
 
 
 def is_library(namespace: dict[str, Any]) -> bool:
@@ -141,34 +153,36 @@ def is_library(namespace: dict[str, Any]) -> bool:
 
 
 def load() -> None:
+    """Import the definitions of each package that the program has imported. One that is cut short is tried again."""
     for package in [package for package in _MODULES if package in sys.modules]:
         for name in _MODULES[package]:
             importlib.import_module(f"adjoint.library.{name}")
         _MODULES.pop(package, None)
 
 
-def definition_of(function: Any) -> Callable[..., Any] | None:
+def definition_of(function: Any) -> Definition | None:
     load()  # Merely looking up `np.fft` or `scipy.special` may have imported it.
     _make_definition(function)
-    return _definitions.get(id(function), (None, None))[1]
+    return _stated(function).definition
 
 
-def active_definition_of(function: Any) -> Callable[..., Any] | None:
-    return _active_definitions.get(id(function), (None, None))[1]
+def active_definition_of(function: Any) -> Definition | None:
+    return _stated(function).active_definition
 
 
 def seal_of(function: Any) -> str | None:
-    return _sealed.get(id(function), (None, None))[1]
+    return _stated(function).seal
 
 
 def role_of(function: Any) -> Role | None:
-    return _typed_calls.get(id(function), (None, None))[1]
+    return _stated(function).role
 
 
 def is_known(function: Any) -> bool:
     _make_definition(function)
-    tables = _definitions, _typed_calls, _active_definitions, _sealed
-    return is_memoised(function) or any(id(function) in table for table in tables)
+    record = _stated(function)
+    facts = record.definition, record.active_definition, record.role, record.seal
+    return is_memoised(function) or any(fact is not None for fact in facts)
 
 
 owner_of_file = owner_of  # TRANSITIONAL

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.library.numpy.elementwise import scale
 from adjoint.primitives import intrinsics
+from adjoint.primitives.arithmetic import scale
 from adjoint.primitives.registry import primitive
 from adjoint.rules.linalg import inverse_gaps, like_first
 from adjoint.rules.linear import conjugate_transpose as flipped

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.library.numpy.elementwise import scale, select
+from adjoint.primitives.arithmetic import scale, select
 from adjoint.primitives.registry import elementwise, flat
 
 flat(np.floor, np.ceil, np.trunc, np.rint, np.sign, np.floor_divide, np.spacing, "stop_gradient")

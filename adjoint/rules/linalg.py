@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.library.numpy.elementwise import scale, select
 from adjoint.primitives import intrinsics
+from adjoint.primitives.arithmetic import scale, select
 from adjoint.primitives.registry import primitive
 from adjoint.rules.linear import conjugate_transpose as flipped
 from adjoint.rules.linear import product

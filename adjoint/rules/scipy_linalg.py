@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from adjoint.library.numpy.elementwise import constant, scale, select
+from adjoint.primitives.arithmetic import constant, scale, select
 from adjoint.primitives.registry import primitive
 from adjoint.rules.linalg import like_first
 from adjoint.rules.linear import conjugate_transpose as flipped

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import special
 from scipy.special import _ufuncs
 
-from adjoint.library.numpy.elementwise import scale, select
 from adjoint.primitives import intrinsics
+from adjoint.primitives.arithmetic import scale, select
 from adjoint.primitives.registry import PARTIALS, elementwise, flat, unknown
 from adjoint.rules.linalg import like_first
 

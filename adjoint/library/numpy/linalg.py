@@ -12,8 +12,9 @@ from numpy.linalg import LinAlgError
 from numpy.linalg._linalg import EighResult, EigResult, QRResult, SlogdetResult, SVDResult
 
 from adjoint.ir.kinds import Role
-from adjoint.library.numpy.elementwise import constant, inexact, scale, select, variation
+from adjoint.library.numpy.elementwise import inexact
 from adjoint.primitives import intrinsics
+from adjoint.primitives.arithmetic import constant, scale, select, variation
 from adjoint.primitives.definitions import implements, typed_call
 from adjoint.rules import eigen
 from adjoint.rules import linalg as rules

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from adjoint.ir.kinds import Role
-from adjoint.library.numpy.elementwise import inexact, scale
+from adjoint.library.numpy.elementwise import inexact
 from adjoint.library.numpy.reductions import axes_of, count
 from adjoint.primitives import intrinsics
+from adjoint.primitives.arithmetic import scale
 from adjoint.primitives.definitions import implements, typed_call
 
 

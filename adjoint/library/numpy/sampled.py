@@ -8,9 +8,10 @@ import numpy as np
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from adjoint.library.numpy.elementwise import inexact, operand, scale
+from adjoint.library.numpy.elementwise import inexact, operand
 from adjoint.library.numpy.reshaping import along, axis_of
 from adjoint.primitives import intrinsics
+from adjoint.primitives.arithmetic import scale
 from adjoint.primitives.definitions import implements
 
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.library.numpy.elementwise import inexact, select
+from adjoint.library.numpy.elementwise import inexact
 from adjoint.library.numpy.reductions import count, deliver, total
 from adjoint.primitives import intrinsics
+from adjoint.primitives.arithmetic import select
 from adjoint.primitives.definitions import implements
 
 

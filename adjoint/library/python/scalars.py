@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from adjoint.ir.kinds import Role
-from adjoint.library.numpy.elementwise import constant
 from adjoint.primitives import intrinsics
+from adjoint.primitives.arithmetic import constant
 from adjoint.primitives.definitions import implements, typed_call
 
 

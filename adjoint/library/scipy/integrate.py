@@ -15,8 +15,8 @@ from scipy import integrate
 from scipy.integrate._ivp.ivp import OdeResult
 
 from adjoint.library.implicit import as_tuple, like
-from adjoint.library.numpy.elementwise import variation
 from adjoint.primitives import intrinsics
+from adjoint.primitives.arithmetic import variation
 from adjoint.primitives.definitions import implements, seal, when_active
 from adjoint.runtime.arrays.solvers import Solution
 from adjoint.runtime.derivatives.rule_calls import shows_active

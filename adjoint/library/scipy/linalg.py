@@ -8,9 +8,10 @@ import numpy as np
 import scipy.linalg
 
 from adjoint.ir.kinds import Role
-from adjoint.library.numpy.elementwise import constant, inexact
+from adjoint.library.numpy.elementwise import inexact
 from adjoint.library.numpy.linalg import general_eigenpairs, general_eigenvalues, hermitian
 from adjoint.primitives import intrinsics
+from adjoint.primitives.arithmetic import constant
 from adjoint.primitives.definitions import implements, typed_call
 from adjoint.rules.linalg import eigenvalues, eigenvectors, like_first
 from adjoint.rules.linear import conjugate_transpose

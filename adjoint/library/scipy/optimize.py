@@ -8,8 +8,8 @@ import numpy as np
 from scipy import optimize
 
 from adjoint.library.implicit import as_tuple, follow_each, follow_system, gradient_of, like, slope_of
-from adjoint.library.numpy.elementwise import variation
 from adjoint.primitives import intrinsics
+from adjoint.primitives.arithmetic import variation
 from adjoint.primitives.definitions import implements, seal
 from adjoint.runtime.arrays.solvers import CLOSE, Solution, solve
 from adjoint.runtime.derivatives.rule_calls import shows_active

@@ -8,8 +8,9 @@ import numpy as np
 from scipy import special
 from scipy.special import _ufuncs
 
-from adjoint.library.numpy.elementwise import constant, inexact, operand, scale, select
+from adjoint.library.numpy.elementwise import inexact, operand
 from adjoint.primitives import intrinsics
+from adjoint.primitives.arithmetic import constant, scale, select
 from adjoint.primitives.definitions import implements
 from adjoint.rules import special as rules
 

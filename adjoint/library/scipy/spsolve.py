@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse import linalg
 
-from adjoint.library.numpy.elementwise import inexact, scale
+from adjoint.library.numpy.elementwise import inexact
 from adjoint.library.scipy.sparse import from_dense
 from adjoint.primitives import intrinsics
+from adjoint.primitives.arithmetic import scale
 from adjoint.primitives.definitions import implements, seal
 from adjoint.primitives.registry import primitive
 from adjoint.runtime.arrays.sparse import is_sparse, solve_triplets, triplets_of

@@ -19,8 +19,15 @@ from adjoint.runtime.objects.reachability import reachable
 from adjoint.runtime.objects.roles import call_moves_references, is_sink
 from adjoint.support.errors import UnsupportedError
 
-# The compiler, which the pipeline provides: (modes, tables, catching, function, args, kwargs) -> result.
-compiled_call: Callable[..., Any] = NotImplemented
+# (modes, tables, catching, function, args, kwargs) -> result
+Compiler = Callable[[Any, tuple[Shadows, ...], bool, Any, Any, Any], Any]
+compiled_call: Compiler
+
+
+def use_compiler(compiler: Compiler) -> None:
+    """The compiler lies in a layer above, so `adjoint/__init__.py` connects the two."""
+    global compiled_call
+    compiled_call = compiler
 
 
 def call(
