@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from adjoint.cache import store
-from adjoint.cache.compiler import key_for
 from adjoint.cache.objects import Uncacheable, decode, encode
+from adjoint.support.fingerprint import key_for
 
 # An object file, and the Python object that each of its external symbols stands for.
 Image = tuple[bytes, dict[str, Any]]

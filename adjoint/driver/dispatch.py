@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 # Imported here since it notes the state that our own files are in.
-import adjoint.cache.compiler  # noqa: F401
+import adjoint.support.fingerprint  # noqa: F401
 from adjoint.diagnostics.examples import stand_in
 from adjoint.diagnostics.nonfinite import debugging
 from adjoint.runtime.checks import Retry

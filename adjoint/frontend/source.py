@@ -13,10 +13,10 @@ from typing import Any
 
 import gast
 
-from adjoint.cache.compiler import is_own_and_unchanged
 from adjoint.frontend.bytecode import nested_codes, same_but_for_lines, same_code
 from adjoint.frontend.cells import TIMED_FILES, timed_cells
 from adjoint.support.errors import SourceError
+from adjoint.support.fingerprint import is_own_and_unchanged
 from adjoint.support.position import Position, running_shell
 
 _FUTURES = __future__.annotations.compiler_flag

@@ -14,12 +14,13 @@ import pytest
 
 import adjoint as ad
 from adjoint.backends.llvm import jit
-from adjoint.cache import compiler, store
+from adjoint.cache import store
 from adjoint.cache.objects import Uncacheable, decode, encode
 from adjoint.driver import dispatch, pipeline
 from adjoint.driver import specialization as specialisation
 from adjoint.ir.kinds import Role
 from adjoint.primitives.registry import USER_RULES
+from adjoint.support import fingerprint as compiler
 from adjoint.support.position import Position
 
 

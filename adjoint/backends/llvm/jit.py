@@ -16,9 +16,9 @@ import numpy as np
 
 from adjoint.backends.llvm import lane_branches as lanes
 from adjoint.cache import store
-from adjoint.cache.compiler import key_for
 from adjoint.runtime import threads
 from adjoint.runtime.checks import tape_limit, tape_overflow
+from adjoint.support.fingerprint import key_for
 
 _numbers = itertools.count()
 _thread = threading.local()
