@@ -1,22 +1,26 @@
-"""The order of the passes.
+"""Every pass from IR to IR, in order, and the compilation of a function by those passes and a back end.
 
-The transforms and the back ends are imported where they are used: a process that finds its code in the disk cache
-needs none of them.
+The passes form four stages: `STRUCTURING`, `RESHAPING`, `differentiating()` and `lowering()`. The last two import
+their passes when they are first needed, since a process that finds its machine code in the disk cache needs neither.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import astuple
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Callable
+from dataclasses import astuple, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from adjoint.analysis.aliases import Aliases
 from adjoint.analysis.size import is_long_package_code
 from adjoint.cache.programs import Program
 from adjoint.cache.slots import Image, Slot
 from adjoint.diagnostics.nonfinite import check_products
-from adjoint.ir.nodes import Constant, Function, Lengths, Value
+from adjoint.driver.pass_manager import Groups as Groups
+from adjoint.driver.pass_manager import Options, Pass, Series, run
+from adjoint.driver.pass_manager import Unit as Unit
+from adjoint.ir.nodes import Constant, Function, Value
 from adjoint.ir.rewrite import clone_program
-from adjoint.ir.verifier import verify
 from adjoint.passes.loops.boundaries import split_boundaries
 from adjoint.passes.loops.scratch import privatise_scratch
 from adjoint.passes.loops.unroll import unroll_loops
@@ -26,7 +30,7 @@ from adjoint.passes.scalar.induction import replace_counters
 from adjoint.passes.scalar.lengths import fix_lengths
 from adjoint.passes.scalar.simplify import simplify
 from adjoint.passes.structure.closures import close_functions
-from adjoint.passes.structure.exits import remove_exits
+from adjoint.passes.structure.exits import remove_all_exits
 from adjoint.passes.structure.inline import inline_calls
 from adjoint.passes.structure.signatures import trim_signatures
 from adjoint.runtime.derivatives.residual import Sweep
@@ -34,21 +38,150 @@ from adjoint.specialize.program import apply_rule
 from adjoint.support.errors import UnsupportedError
 from adjoint.support.settings import settings
 
-Groups = Sequence[Sequence[Value]]
-Levels = Sequence[tuple[str, Value, list[Value]]]
+
+def _plain(change: Callable[[Function], object]) -> Pass:
+    """A pass that needs nothing but the function, under the name that it has in its module."""
+    return Pass(change.__name__, lambda unit: change(unit.function))
 
 
-class Options(NamedTuple):
-    backend: str
-    # Whether the back end is that of a tape which the program reads, and so no matter of choice.
-    settled: bool = False
-    # Whether the program is a dynamic operation of another.
-    dynamic: bool = False
-    debug_nans: bool = False
-    # Whether machine code must not speculate, and so never raises `Retry`.
-    careful: bool = False
-    # The short axes of the arguments, for which the code is made.
-    lengths: Lengths = ()
+SIMPLIFY, REMOVE_DEAD, INLINE_CALLS = _plain(simplify), _plain(remove_dead), _plain(inline_calls)
+FIX_LENGTHS = Pass("fix_lengths", lambda unit: fix_lengths(unit.function, unit.shapes))
+CLEAN_UP = Series([SIMPLIFY, REMOVE_DEAD])
+OPTIMIZE = Series(
+    [SIMPLIFY, _plain(replace_counters), _plain(trim_signatures), REMOVE_DEAD],
+    when=lambda unit: settings.optimize,
+    rounds=3,
+)
+
+# From the specializer's output to closed functions without exits.
+STRUCTURING = Series(
+    [
+        Pass("remove_exits", lambda unit: remove_all_exits(unit.function), closed=False),
+        _plain(close_functions),
+        OPTIMIZE,
+    ]
+)
+
+# These make machine code faster and Python harder to read. They come before differentiation so that both sweeps gain.
+RESHAPING = Series(
+    [
+        Series([FIX_LENGTHS, CLEAN_UP]),
+        Series([_plain(unroll_loops), CLEAN_UP]),
+        Series([_plain(replace_cells), CLEAN_UP]),
+        Series([_plain(split_boundaries), CLEAN_UP]),
+        Series([_plain(privatise_scratch), CLEAN_UP]),
+    ],
+    when=lambda unit: any(op.kind == "loop" for op in unit.function.walk()),
+)
+
+
+def flatten(function: Function) -> None:
+    """Prepare a function for a transform. The time counts toward the pass that asks for this."""
+    run(Series([INLINE_CALLS, OPTIMIZE]), Unit(function))
+
+
+@functools.cache
+def differentiating() -> Series:
+    """Expands the derivatives in a function, then applies those of the unit's `levels`."""
+    from adjoint.transform.batch import outline_batches
+    from adjoint.transform.checkpoint import remove_marks
+    from adjoint.transform.custom_rules import drop_rules
+    from adjoint.transform.derive import Tools, differentiate_dynamic, expand_derivatives
+
+    def tools() -> Tools:
+        return Tools(apply_rule, flatten, settings.restore)
+
+    def apply_levels(unit: Unit) -> None:
+        for k, (mode, table, varied) in enumerate(unit.levels):
+            inline_calls(unit.function)
+            differentiate_dynamic(unit.function, mode, table, varied, unit.groups, tools(), len(unit.levels) - k)
+
+    return Series(
+        [
+            _plain(outline_batches),
+            Pass("expand_derivatives", lambda unit: expand_derivatives(unit.function, unit.groups, tools())),
+            Pass("differentiate_dynamic", apply_levels, when=lambda unit: bool(unit.levels)),
+            _plain(drop_rules),
+            _plain(remove_marks),
+            OPTIMIZE,
+            replace(_plain(check_products), when=lambda unit: unit.options.debug_nans),
+        ]
+    )
+
+
+@functools.cache
+def lowering() -> Series:
+    """From a differentiated function to the loops over scalars and vectors that the LLVM back end emits."""
+    from adjoint.backends.llvm import jit
+    from adjoint.backends.llvm.arithmetic import is_supported
+    from adjoint.passes.arrays.delegate import delegate
+    from adjoint.passes.arrays.fuse import fuse
+    from adjoint.passes.arrays.kernels import call_kernels
+    from adjoint.passes.arrays.small_arrays import pass_by_value, place_in_frame, state_lengths
+    from adjoint.passes.loops.signs import mark_signs
+    from adjoint.passes.loops.vectorize import Setting
+    from adjoint.passes.loops.versioning import version_loops
+    from adjoint.passes.tapes.joining import join_sweeps, keep_stacks
+    from adjoint.passes.tapes.leveling import level_tapes
+    from adjoint.passes.tapes.speculation import is_worthwhile, speculate
+    from adjoint.passes.threads.plan import plan_threads
+
+    def run_speculate(unit: Unit) -> None:
+        speculate(unit.function, unit.aliases)
+        unit.speculative = True
+
+    def run_join_sweeps(unit: Unit) -> None:
+        unit.reordered = join_sweeps(unit.function, unit.aliases)
+
+    def run_version_loops(unit: Unit) -> None:
+        function, aliases = unit.function, unit.aliases
+        strided = (param for k, param in enumerate(function.params) if k not in function.contiguous)
+        exclusive = not any("parallel" in op.attrs for op in function.walk())
+        odd = {*aliases.unboxed, *map(aliases.of, strided)}
+        version_loops(function, Setting(aliases, unit.shapes, odd, jit.vector_bytes(), unit.speculative, exclusive))
+
+    # Once arrays are read element by element, loads stay where they are.
+    clean_up = Series([Pass("simplify_scalars", lambda unit: simplify(unit.function, False, True)), REMOVE_DEAD])
+    return Series(
+        [
+            INLINE_CALLS,
+            FIX_LENGTHS,
+            OPTIMIZE,
+            Series(
+                [
+                    Pass("speculate", run_speculate, preserves=(Aliases,)),
+                    Pass("join_sweeps", run_join_sweeps),
+                    CLEAN_UP,
+                ],
+                when=lambda unit: not unit.options.careful and is_worthwhile(unit.function, unit.aliases),
+            ),
+            _plain(level_tapes),
+            Pass("call_kernels", lambda unit: call_kernels(unit.function, apply_rule)),
+            Pass("delegate", lambda unit: delegate(unit.function, is_supported)),
+            Pass("pass_by_value", lambda unit: pass_by_value(unit.function, unit.aliases, unit.shapes)),
+            _plain(state_lengths),
+            Pass("fuse", lambda unit: fuse(unit.function, unit.aliases, unit.shapes)),
+            clean_up,
+            Pass("plan_threads", lambda unit: plan_threads(unit.function, lambda: unit.aliases)),
+            _plain(mark_signs),
+            Pass("version_loops", run_version_loops),
+            clean_up,
+            _plain(keep_stacks),
+            Pass("place_in_frame", lambda unit: place_in_frame(unit.function, unit.aliases), preserves=(Aliases,)),
+        ]
+    )
+
+
+# Each pass once, in the order of their first runs. Reading this name imports them all.
+PASSES: tuple[Pass, ...]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> tuple[Pass, ...]:
+        if name != "PASSES":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        everything = Series([STRUCTURING, RESHAPING, differentiating(), lowering()])
+        return tuple({step.name: step for step in everything.passes()}.values())
 
 
 class Compiled(NamedTuple):
@@ -58,59 +191,31 @@ class Compiled(NamedTuple):
     image: Image | None = None
 
 
-def structure(function: Function) -> None:
-    """From the specialiser's output to closed functions without exits."""
-    for callee in function.reachable():
-        remove_exits(callee.body)
-    close_functions(function)
-    optimize(function)
+def structure(unit: Unit) -> None:
+    with unit.log.timing("structuring"):
+        run(STRUCTURING, unit)
 
 
-def optimize(function: Function) -> None:
-    """Up to three rounds, while each still removes an operation."""
-    size = sum(1 for _ in function.walk())
-    for _ in range(3 if settings.optimize else 0):
-        simplify(function)
-        replace_counters(function)
-        trim_signatures(function)
-        remove_dead(function)
-        size, before = sum(1 for _ in function.walk()), size
-        if size == before:
-            break
-    if settings.verify:
-        verify(function)
+def differentiate(unit: Unit) -> None:
+    with unit.log.timing("differentiating"):
+        run(differentiating(), unit)
 
 
-def reshape_loops(function: Function) -> None:
-    """What makes machine code faster and Python harder to read. Both sweeps gain, since it comes before them."""
-    if any(op.kind == "loop" for op in function.walk()):
-        for step in (fix_lengths, unroll_loops, replace_cells, split_boundaries, privatise_scratch):
-            step(function)
-            simplify(function)
-            remove_dead(function)
+def lower(unit: Unit) -> Unit:
+    """A copy of a differentiated unit, ready for the LLVM back end."""
+    with unit.log.timing("lowering"):
+        copies: dict[Value, Value] = {}
+        function = clone_program(unit.function, copies)
+        groups = [[copies[value] for value in group if value in copies] for group in unit.groups]
+        unit = Unit(function, groups, (), unit.options, unit.log)
+        run(lowering(), unit)
+    return unit
 
 
-def flatten(function: Function) -> None:
-    inline_calls(function)
-    optimize(function)
-
-
-def differentiate(function: Function, groups: Groups, levels: Levels = ()) -> None:
-    """Expand the derivatives in a function, then apply those of `levels`: (mode, table, varied values)."""
-    from adjoint.transform.batch import outline_batches
-    from adjoint.transform.checkpoint import remove_marks
-    from adjoint.transform.custom_rules import drop_rules
-    from adjoint.transform.derive import Tools, differentiate_dynamic, expand_derivatives
-
-    tools = Tools(apply_rule, flatten, settings.restore)
-    outline_batches(function)
-    expand_derivatives(function, groups, tools)
-    for k, (mode, table, varied) in enumerate(levels):
-        inline_calls(function)
-        differentiate_dynamic(function, mode, table, varied, groups, tools, len(levels) - k)
-    drop_rules(function)
-    remove_marks(function)
-    optimize(function)
+def for_native(function: Function, groups: Groups) -> tuple[Function, Aliases, bool]:
+    """The arguments that the functions of `backends.llvm.run` take, for a differentiated function."""
+    unit = lower(Unit(function, groups))
+    return unit.function, unit.aliases, unit.reordered
 
 
 def choose_backend(function: Function, options: Options) -> str:
@@ -134,45 +239,47 @@ def choose_backend(function: Function, options: Options) -> str:
     return "native" if any(all(op.kind != "dynamic" for op in loop.blocks[0].walk()) for loop in loops) else "python"
 
 
-def compile_program(function: Function, groups: Groups, levels: Levels, options: Options) -> Compiled:
-    """Compile a structured function, which this changes.
-
-    The disk cache's key is made from these four arguments and `settings`, so no pass may depend on anything else.
-    """
-    slot = None
-    if options.backend != "python" and not options.dynamic and not settings.verify:
-        from adjoint.backends.llvm import jit
-
-        slot = Slot(Program, jit.host(), astuple(settings), tuple(options), function, groups, levels)
-        if image := slot.load():
-            return Compiled(jit.link(*image), image)
-    if options.backend != "python" and settings.optimize:
-        function.lengths = options.lengths
-        reshape_loops(function)
-    differentiate(function, groups, levels)
-    if options.debug_nans:
-        check_products(function)
-    backend = choose_backend(function, options)
-    for arg in (arg for op in function.walk() for arg in op.args):
+def run_passes(unit: Unit) -> tuple[Unit, str]:
+    """Take a structured unit, which this changes, through the other stages. Give the result and its back end."""
+    if unit.options.backend != "python" and settings.optimize:
+        unit.function.lengths = unit.options.lengths
+        with unit.log.timing("reshaping loops"):
+            run(RESHAPING, unit)
+    differentiate(unit)
+    backend = choose_backend(unit.function, unit.options)
+    for arg in (arg for op in unit.function.walk() for arg in op.args):
         if isinstance(arg, Constant) and isinstance(arg.value, Sweep):
             arg.value.backend = backend
+    return lower(unit) if backend == "native" else unit, backend
+
+
+def compile_program(unit: Unit, cached: bool = True) -> Compiled:
+    """Compile a structured unit, which this changes. Unless `cached`, the disk cache saves none of the work.
+
+    The cache's key is made from `settings` and from the unit's function, groups, levels and options, so no pass may
+    depend on anything else.
+    """
+    slot, options = None, unit.options
+    if cached and options.backend != "python" and not options.dynamic and not settings.verify:
+        from adjoint.backends.llvm import jit
+
+        slot = Slot(Program, jit.host(), astuple(settings), tuple(options), unit.function, unit.groups, unit.levels)
+        if image := slot.load():
+            return Compiled(jit.link(*image), image)
+    unit, backend = run_passes(unit)
     if backend == "python":
         from adjoint.backends.python.run import compile_python
 
-        return Compiled(compile_python(function))
-    from adjoint.backends.llvm import jit, run
+        with unit.log.timing("emitting Python"):
+            return Compiled(compile_python(unit.function))
+    from adjoint.backends.llvm import jit
+    from adjoint.backends.llvm.run import emit, machine_code
 
-    image = run.compile_native(*for_native(function, groups), options.careful)
+    with unit.log.timing("emitting LLVM IR"):
+        text, objects = emit(unit.function, unit.aliases, unit.reordered)
+    with unit.log.timing("LLVM"):
+        image = machine_code(text, cached), objects
+        compiled = Compiled(jit.link(*image), image)
     if slot:
         slot.save(image)
-    return Compiled(jit.link(*image), image)
-
-
-def for_native(function: Function, groups: Groups) -> tuple[Function, Groups, Callable[..., Any]]:
-    """What the back end takes: a flattened copy of a function, the same groups of its own values, and `apply_rule`."""
-    copies: dict[Value, Value] = {}
-    copy = clone_program(function, copies)
-    inline_calls(copy)
-    fix_lengths(copy)
-    optimize(copy)
-    return copy, [[copies[value] for value in group if value in copies] for group in groups], apply_rule
+    return compiled

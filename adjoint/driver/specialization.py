@@ -13,6 +13,7 @@ from adjoint.analysis.aliases import Aliases
 from adjoint.analysis.effects import may_have_effects
 from adjoint.diagnostics.nonfinite import debugging
 from adjoint.driver import pipeline
+from adjoint.driver.pass_manager import Groups, Log, Options, Unit
 from adjoint.ir.nodes import Function, Value
 from adjoint.ir.rewrite import clone_program
 from adjoint.ir.types import OBJECT, Stack, differentiable
@@ -49,12 +50,21 @@ def compiling() -> Iterator[None]:
 class Specialisation:
     """A call compiled for one set of types, in a variant for each way in which its arrays overlap or are active."""
 
-    def __init__(self, backend: str, modes: tuple[str, ...] | None, catching: bool, *call: Any) -> None:
+    def __init__(
+        self, backend: str, modes: tuple[str, ...] | None, catching: bool, *call: Any, log: Log | None = None
+    ) -> None:
+        # The work that all variants share.
+        self.log = log or Log()
         with compiling():
-            program = specialise(
-                *call, unbounded=backend == "python", dynamic=modes is not None, catching=catching, modes=modes or ()
-            )
-            pipeline.structure(program.function)
+            with self.log.timing("specializing"):
+                program = specialise(
+                    *call,
+                    unbounded=backend == "python",
+                    dynamic=modes is not None,
+                    catching=catching,
+                    modes=modes or (),
+                )
+            pipeline.structure(Unit(program.function, log=self.log))
         self.function, entry, self.modes = program.function, program.entry, modes
         is_fixed = backend != "python" and modes is None and not entry.backend and gains_from_lengths(self.function)
         self.lengths = entry.fix_lengths(SHORT) if is_fixed else ()
@@ -87,8 +97,8 @@ class Specialisation:
             () if self.all_overlap else tuple(pair for pair in self.pairs if overlap(leaves[pair[0]], leaves[pair[1]]))
         )
 
-    def _variant(self, overlaps: Pairs, varied: Varied) -> tuple[Function, pipeline.Groups, pipeline.Levels]:
-        """A copy of the program, the groups of its values that share memory, and the derivatives around it."""
+    def _variant(self, overlaps: Pairs, varied: Varied, options: Options) -> Unit:
+        """A copy of the program, with the groups of its values that share memory and the derivatives around it."""
         function = clone_program(self.function)
         for op in function.walk():
             if "sweep" in op.attrs:
@@ -106,14 +116,15 @@ class Specialisation:
             groups = [[value for value in values if value.is_array or isinstance(value.type, Stack)]]
         tables = [Value(OBJECT, "shadows") for _ in varied]
         function.body.params += tables
-        return function, groups, [(m, t, [values[k] for k in ks]) for m, t, ks in zip(self.modes or (), tables, varied)]
+        levels = [(m, t, [values[k] for k in ks]) for m, t, ks in zip(self.modes or (), tables, varied)]
+        return Unit(function, groups, levels, options)
 
-    def build(self, overlaps: Pairs) -> tuple[Function, pipeline.Groups]:
+    def build(self, overlaps: Pairs) -> tuple[Function, Groups]:
         """The differentiated program for one variant, and the groups of its values that share memory."""
         with compiling():
-            function, groups, levels = self._variant(overlaps, ())
-            pipeline.differentiate(function, groups, levels)
-            return function, groups
+            unit = self._variant(overlaps, (), Options())
+            pipeline.differentiate(unit)
+            return unit.function, unit.groups
 
     def code(
         self, leaves: tuple[Any, ...], tables: tuple[Shadows, ...] = (), careful: bool = False
@@ -128,8 +139,8 @@ class Specialisation:
         if code is None:
             with compiling():
                 if (code := self.variants.get(key)) is None:
-                    variant = self._variant(overlaps, varied)
-                    code = self.variants[key] = pipeline.compile_program(*variant, self._options(careful))
+                    unit = self._variant(overlaps, varied, self._options(careful))
+                    code = self.variants[key] = pipeline.compile_program(unit)
         return code
 
     def run(self, leaves: tuple[Any, ...], tables: tuple[Shadows, ...], careful: bool = False) -> Any:
@@ -146,9 +157,9 @@ class Specialisation:
                 pass
         return self.code(leaves, tables, careful=True).run(*leaves, *tables)
 
-    def _options(self, careful: bool = False) -> pipeline.Options:
+    def _options(self, careful: bool = False) -> Options:
         dynamic = self.modes is not None
-        return pipeline.Options(self.backend, self.all_overlap, dynamic, debugging.get(), careful, self.lengths)
+        return Options(self.backend, self.all_overlap, dynamic, debugging.get(), careful, self.lengths)
 
     def explain(self, leaves: tuple[Any, ...]) -> Report:
         from adjoint.diagnostics.report import explain

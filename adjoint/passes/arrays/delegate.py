@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 
 from adjoint.analysis.aliases import is_contiguous
-from adjoint.backends.llvm.arithmetic import is_supported
 from adjoint.ir.builder import TRUE, Builder, integer
 from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Constant, Function, Op, Value
@@ -20,13 +19,14 @@ from adjoint.runtime.derivatives import dynamic
 from adjoint.runtime.objects.syntax import make_tuple
 
 
-def delegate(entry: Function) -> None:
+def delegate(entry: Function, is_supported: Callable[[Op], bool]) -> None:
+    """`is_supported` says whether the back end has code for an elementwise operation."""
     replaced: dict[Value, Value] = {}
     contiguous = {entry.params[k] for k in entry.contiguous}
     for block in list(entry.blocks()):
         ops, block.ops = block.ops, []
         for op in ops:
-            results = _replace(Builder(block, op.position), op, contiguous)
+            results = _replace(Builder(block, op.position), op, contiguous, is_supported)
             if results is None:
                 block.ops.append(op)
             else:
@@ -50,7 +50,9 @@ def _with_shape(function: Any, array: Any, *shape: int) -> Any:
     return function(array, shape)
 
 
-def _replace(builder: Builder, op: Op, contiguous: Collection[Value]) -> list[Value] | None:
+def _replace(
+    builder: Builder, op: Op, contiguous: Collection[Value], is_supported: Callable[[Op], bool]
+) -> list[Value] | None:
     def call(function: Any, *args: Value, role: Role = Role.COMPUTES, **attrs: Any) -> list[Value]:
         return builder.foreign(function, args, [result.type for result in op.results], role, **attrs)
 

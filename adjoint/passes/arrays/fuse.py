@@ -28,8 +28,8 @@ MOST_REPEATED, MOST_FUSED = 6, 60
 _COMBINE = {"sum": "add", "max": "maximum", "min": "minimum"}
 
 
-def fuse(entry: Function, aliases: Aliases) -> None:
-    fuser = _Fuser(entry, aliases)
+def fuse(entry: Function, aliases: Aliases, shapes: Shapes) -> None:
+    fuser = _Fuser(entry, aliases, shapes)
     for function in entry.reachable():
         fuser.visit(function.body)
     for function in entry.reachable():
@@ -52,9 +52,9 @@ def _empty_like_result(dtype: Any, *operands: Any) -> Any:
 
 
 class _Fuser(Nests):
-    def __init__(self, entry: Function, aliases: Aliases) -> None:
+    def __init__(self, entry: Function, aliases: Aliases, shapes: Shapes) -> None:
         unboxed = (op.result for op in entry.walk() if op.kind == "unbox")
-        super().__init__(Shapes(entry), aliases, {*aliases.boxed, *map(aliases.of, (*entry.params, *unboxed))})
+        super().__init__(shapes, aliases, {*aliases.boxed, *map(aliases.of, (*entry.params, *unboxed))})
         self.contiguous = {entry.params[k] for k in entry.contiguous}
         # Results that exist as expressions only, and how many uses of each are still to come.
         self.pending: dict[Value, Op] = {}

@@ -33,17 +33,17 @@ def state_lengths(function: Function) -> None:
     function.body.ops[:0] = builder.block.ops
 
 
-def pass_by_value(function: Function, aliases: Aliases) -> None:
-    passer = _Passer(function, aliases)
+def pass_by_value(function: Function, aliases: Aliases, shapes: Shapes) -> None:
+    passer = _Passer(function, aliases, shapes)
     if passer.classes:
         passer.visit(function.body)
         substitute(function.body, passer.replaced)
 
 
 class _Passer(Builder):
-    def __init__(self, function: Function, aliases: Aliases) -> None:
+    def __init__(self, function: Function, aliases: Aliases, shapes: Shapes) -> None:
         super().__init__()
-        self.aliases, self.shapes = aliases, Shapes(function)
+        self.aliases, self.shapes = aliases, shapes
         # Python can tell whether two arrays that it gets or gives are one, and may write to them later.
         seen = Counter(map(aliases.of, function.params))
         for op in function.body.walk():

@@ -25,8 +25,7 @@ def _has_overhead(op: Op) -> bool:
     return whole and any(value.is_array for value in (*op.args, *op.results))
 
 
-def fix_lengths(function: Function) -> None:
-    shapes = Shapes(function)
+def fix_lengths(function: Function, shapes: Shapes) -> None:
     asked = (op.result for op in function.walk() if op.kind in ("dim", "pop") and op.result.type == INT)
     known: dict[Value, Value] = {value: integer(n) for value in asked if (n := shapes(value)[0]) is not None}
     for callee in function.reachable():

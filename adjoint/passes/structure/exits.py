@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 from adjoint.ir.builder import FALSE, TRUE
-from adjoint.ir.nodes import Block, Op, Value, placeholder
+from adjoint.ir.nodes import Block, Function, Op, Value, placeholder
 from adjoint.ir.rewrite import resolve, substitute, within
 from adjoint.ir.types import BOOL
+
+
+def remove_all_exits(entry: Function) -> None:
+    for function in entry.reachable():
+        remove_exits(function.body)
 
 
 def remove_exits(body: Block) -> None:

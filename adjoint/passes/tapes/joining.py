@@ -128,12 +128,16 @@ def _join(function: Function, block: Block, forth: Op, back: Op, aliases: Aliase
     return True
 
 
-def keep_stacks(block: Block) -> None:
-    """A stack that each trip leaves empty can serve the next."""
+def keep_stacks(function: Function) -> None:
+    """Move out of its loop each stack that every trip leaves empty, so that one stack serves all trips."""
+    _hoist_stacks(function.body)
+
+
+def _hoist_stacks(block: Block) -> None:
     ops, block.ops = block.ops, []
     for op in ops:
         for inner in op.blocks:
-            keep_stacks(inner)
+            _hoist_stacks(inner)
         if op.kind == "loop":
             [body] = op.blocks
             block.ops += [inner for inner in body.ops if "balanced" in inner.attrs]
