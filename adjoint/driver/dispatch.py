@@ -13,6 +13,7 @@ from adjoint.runtime.checks import Retry
 from adjoint.runtime.derivatives.residual import run_sweep
 from adjoint.runtime.derivatives.shadows import Shadows
 from adjoint.runtime.objects.guards import Fetch, compiler_lock
+from adjoint.runtime.unwinding import exit_abandoned
 from adjoint.support.errors import UnsupportedError
 from adjoint.support.settings import settings
 
@@ -37,21 +38,25 @@ class Dispatcher:
         self.example: Any = None
 
     def call(self, function: Any, args: Args, kwargs: Kwargs, tables: tuple[Shadows, ...] = ()) -> Any:
-        if not debugging.get():
-            for fetch, code in self.shortcuts:
-                if (leaves := fetch(function, args, kwargs)) is not None:
-                    try:
-                        return code(*leaves)
-                    except Retry:
-                        pass
-                    specialisation, leaves = self.find(function, args, kwargs)
-                    return specialisation.run(leaves, tables, careful=True)
-        if (found := self._lookup(function, args, kwargs) or self._first_call(function, args, kwargs)) is None:
-            return self.call(function, args, kwargs)
-        specialisation, leaves = found
-        if specialisation.is_direct and not debugging.get():
-            self._add_shortcut(specialisation.fetch, specialisation.code(leaves).run)
-        result = specialisation.run(leaves, tables)
+        try:
+            if not debugging.get():
+                for fetch, code in self.shortcuts:
+                    if (leaves := fetch(function, args, kwargs)) is not None:
+                        try:
+                            return code(*leaves)
+                        except Retry:
+                            pass
+                        specialisation, leaves = self.find(function, args, kwargs)
+                        return specialisation.run(leaves, tables, careful=True)
+            if (found := self._lookup(function, args, kwargs) or self._first_call(function, args, kwargs)) is None:
+                return self.call(function, args, kwargs)
+            specialisation, leaves = found
+            if specialisation.is_direct and not debugging.get():
+                self._add_shortcut(specialisation.fetch, specialisation.code(leaves).run)
+            result = specialisation.run(leaves, tables)
+        except BaseException as error:
+            exit_abandoned(error)
+            raise
         if specialisation.has_dynamic:
             after = specialisation.fetch(function, args, kwargs)
             if after is None and specialisation.has_copies:

@@ -14,6 +14,7 @@ from adjoint.frontend.expressions import OPERATORS, assign, closure, condition, 
 from adjoint.frontend.patterns import match_statement
 from adjoint.frontend.scope import RESULT, Scope
 from adjoint.ir.nodes import Block, Constant, Value
+from adjoint.runtime import unwinding
 from adjoint.runtime.objects import syntax
 
 
@@ -160,12 +161,16 @@ def _try(scope: Scope, node: Any) -> None:
             scope.op("delete", [], variable=variable)
         leave()
 
+    def catch(error: Value) -> None:
+        scope.when(scope.call(unwinding.is_fatal, error), lambda: scope.op("raise", [error]))
+        handle(error, node.handlers)
+
     if not node.handlers:
         statements(scope, node.body)
         return
     with scope.labelled() as leave:
         classes = [_handled(scope, handler.type) for handler in node.handlers]
-        blocks = scope.region(lambda: statements(scope, node.body)), scope.region(lambda e: handle(e, node.handlers), 1)
+        blocks = scope.region(lambda: statements(scope, node.body)), scope.region(catch, 1)
         scope.op("try", [scope.call(syntax.make_tuple, *classes)], blocks=blocks)
         statements(scope, node.orelse)
 
@@ -194,6 +199,14 @@ def _finally(
         clean_up()
         scope.op("raise", [error])
 
+    def catch(error: Value) -> None:
+        def notify() -> None:
+            handler(scope.call(unwinding.make_catchable, error)) if handler else clean_up()
+
+        is_fatal = scope.call(unwinding.is_fatal, error)
+        scope.when(is_fatal, lambda: _unwind(scope, error, notify), lambda: (handler or reraise)(error))
+        done()
+
     def detour(jump: str) -> Callable[[], None]:
         def take() -> None:
             taken.add(jump)
@@ -208,7 +221,7 @@ def _finally(
         scope.jumps = {jump: detour(jump) for jump in outer}
         protected = scope.region(body)
         scope.jumps = outer
-        caught = scope.region(lambda error: ((handler or reraise)(error), done()), 1)
+        caught = scope.region(catch, 1)
         scope.op("try", [handled or Constant(BaseException)], blocks=[protected, caught])
         clean_up()
         done()
@@ -217,6 +230,26 @@ def _finally(
             if jump in taken:
                 clean_up()
                 outer[jump]()
+
+
+def _unwind(scope: Scope, error: Value, clean_up: Callable[[], Any]) -> None:
+    """Clean up after a fatal error, and raise it again however that ends: by a jump, an exception or a `yield`."""
+
+    def stop_at_yields(block: Block) -> None:
+        for k, op in reversed(list(enumerate(block.ops))):
+            if op.kind == "yield":
+                block.ops[k:k] = scope.region(stop).ops
+            for inner in op.blocks if op.kind != "generator" else ():
+                stop_at_yields(inner)
+
+    outer = scope.jumps
+    with scope.labelled() as stop:
+        scope.jumps = dict.fromkeys(outer, stop)
+        protected = scope.region(clean_up)
+        stop_at_yields(protected)
+        scope.op("try", [Constant(BaseException)], blocks=[protected, scope.region(lambda _: None, 1)])
+    scope.jumps = outer
+    scope.op("raise", [scope.call(unwinding.make_fatal, error)])
 
 
 def _with(scope: Scope, items: Sequence[Any], body: Sequence[Any]) -> None:

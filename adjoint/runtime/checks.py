@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.runtime.arrays.operations import overlap
+from adjoint.runtime.unwinding import make_fatal
 from adjoint.support.errors import ActivityError, AdjointError
 
 
@@ -17,12 +18,12 @@ class Retry(Exception):
 
 
 def attempt(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[bool, Any]:
-    """Whether a call failed, and its exception or result. A refusal is never the user's to catch."""
+    """Whether a call failed, and its exception or result."""
     try:
         return False, function(*args, **kwargs)
-    except AdjointError:
-        raise
-    except Exception as error:
+    except KeyboardInterrupt as error:
+        return True, make_fatal(error)
+    except BaseException as error:
         return True, error
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Sequence
@@ -10,11 +11,13 @@ from typing import Any, NoReturn
 from adjoint.ir.builder import TRUE
 from adjoint.ir.kinds import FOREVER, Role
 from adjoint.ir.nodes import Block, Constant, Op, Value, identity, is_constant, next_serial, placeholder
-from adjoint.ir.types import INT, OBJECT
+from adjoint.ir.types import BOOL, INT, OBJECT
+from adjoint.primitives.registry import partials_of, unknown
+from adjoint.runtime import checks, unwinding
 from adjoint.specialize import shapes
 from adjoint.specialize.context import Catcher, Context, Edge, Slot, State, Unreachable
 from adjoint.specialize.values import NONE, UNBOUND, Abstract, Choice, Dynamic, Failure, Number, Ref, Struct
-from adjoint.support.errors import AdjointError
+from adjoint.support.errors import AdjointError, UnsupportedError
 
 Thunk = Callable[[], Abstract | None]
 
@@ -277,17 +280,54 @@ def catches_computations(cx: Context) -> bool:
     return any(not issubclass(cls, ImportError) for catcher in cx.catchers for cls in catcher.classes)
 
 
+def is_fatal(cx: Context, error: Dynamic) -> Value:
+    """Whether an exception is one that the program must not catch; see `runtime.unwinding`."""
+    if error.cls and error.cls is not BaseException:
+        return Constant(issubclass(error.cls, AdjointError), BOOL)
+    return cx.foreign(unwinding.is_fatal, [error.value], [BOOL], Role.DISCARDS)[0]
+
+
 def throw(cx: Context, error: Dynamic) -> NoReturn:
+    """Raise an exception that arises here."""
     if catcher := catcher_of(cx, error.cls):
+        if error.cls is None or issubclass(error.cls, AdjointError):
+            where = Constant(cx.position and dataclasses.astuple(cx.position))
+            cx.foreign(unwinding.locate_if_fatal, [error.value, where], [], Role.DISCARDS)
         leave(cx, catcher, error)
     cx.op("raise", [error.value])
     raise Unreachable
 
 
+def rethrow(cx: Context, error: Abstract) -> NoReturn:
+    """Raise an exception that the program holds. A fatal one already has its position."""
+
+    def unlocated(one: Dynamic) -> None:
+        with cx.setting(position=None):
+            throw(cx, one)
+
+    def pass_on(one: Abstract) -> None:
+        assert isinstance(one, Dynamic)
+        if catcher := catcher_of(cx, one.cls):
+            leave(cx, catcher, one)
+        branch(cx, is_fatal(cx, one), lambda: unlocated(one), lambda: throw(cx, one))
+
+    split(cx, error, pass_on)
+    raise Unreachable
+
+
+def add_landing_pads(cx: Context, ops: Sequence[Op]) -> None:
+    """Give the transforms a way to the handlers from each of `ops` that they may have to refuse."""
+    for op in ops:
+        if op.kind == "map" and "function" in op.attrs and unknown in (partials_of(op) or [unknown]):
+            operands = [Constant(unwinding.landing_pad), op.result]
+            failed, error = cx.foreign(checks.attempt, operands, [BOOL, OBJECT], Role.DISCARDS, packed=True)
+            branch(cx, failed, lambda: throw(cx, Dynamic(error, UnsupportedError)))
+
+
 def fail(cx: Context, cls: type[BaseException], *args: Any) -> NoReturn:
-    """Raise a new exception at run time. No handler of the user's sees a refusal."""
+    """Raise a new exception at run time."""
     operands = [arg if isinstance(arg, Value) else Constant(arg) for arg in args]
-    if catcher_of(cx, cls) and not issubclass(cls, AdjointError):
+    if catcher_of(cx, cls):
         throw(cx, Dynamic(cx.foreign(cls, operands, [OBJECT], Role.DISCARDS)[0], cls))
     cx.op("raise", [Constant(cls), *operands])
     raise Unreachable
@@ -307,7 +347,22 @@ def fail_if(cx: Context, condition: Value, cls: type[BaseException], *args: Any)
 
 
 def attempt(cx: Context, classes: tuple[type, ...], body: Thunk, handler: Callable[[Abstract], Any]) -> Abstract:
-    """`try`: each place in `body` that may raise one of `classes` becomes an exit to the handler."""
+    """`try` with one `except` clause."""
+
+    def handle(error: Abstract) -> Abstract:
+        assert isinstance(error, Dynamic)
+        if error.cls and error.cls is not BaseException:
+            caught: Value = Constant(not issubclass(error.cls, AdjointError), BOOL)
+        else:
+            [caught] = cx.foreign(unwinding.is_caught, [error.value, Constant(classes)], [BOOL], Role.DISCARDS)
+        return branch(cx, caught, lambda: handler(error), lambda: rethrow(cx, error))
+
+    return intercept(cx, classes, body, lambda error: split(cx, error, handle))
+
+
+def intercept(cx: Context, classes: tuple[type, ...], body: Thunk, handler: Callable[[Abstract], Any]) -> Abstract:
+    """Each place in `body` that may raise one of `classes` becomes an exit to the handler, which must pass on what it
+    may not catch."""
     done, catcher = object(), Catcher(classes)
 
     def protected() -> None:
@@ -323,7 +378,7 @@ def capture(cx: Context, body: Thunk, catching: bool) -> Abstract:
     with cx.setting(catchers=[]):
         if not catching:
             return body() or NONE
-        return attempt(cx, (BaseException,), body, lambda error: Struct(Failure, (error,)))
+        return intercept(cx, (BaseException,), body, lambda error: Struct(Failure, (error,)))
 
 
 def is_failure(value: Abstract) -> bool:
@@ -331,15 +386,15 @@ def is_failure(value: Abstract) -> bool:
 
 
 def release(cx: Context, value: Abstract) -> Abstract:
-    def rethrow(failure: Any) -> None:
-        split(cx, failure.items[0], lambda error: throw(cx, error))  # type: ignore[arg-type]
+    def raise_again(failure: Any) -> None:
+        rethrow(cx, failure.items[0])
 
     if is_failure(value):
-        rethrow(value)
+        raise_again(value)
     if isinstance(value, Choice):
         for tag, option in value.options.items():
             if is_failure(option):
-                branch(cx, cx.map("equal", value.tag, tag), lambda: rethrow(option))
+                branch(cx, cx.map("equal", value.tag, tag), lambda: raise_again(option))
         left = dict(itertools.filterfalse(lambda pair: is_failure(pair[1]), value.options.items()))
         return Choice(value.tag, left) if len(left) > 1 else next(iter(left.values()))
     return value

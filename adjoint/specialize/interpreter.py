@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import types
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -36,6 +37,7 @@ from adjoint.specialize.values import (
     is_none,
     make_tuple,
 )
+from adjoint.support.errors import UnsupportedError
 from adjoint.support.position import Position
 
 FOREVER_BOUNDS = integer(0), integer(FOREVER), integer(1)
@@ -140,7 +142,7 @@ class Interpreter:
     def op_call(self, op: Op, function: Abstract, *operands: Abstract) -> Abstract:
         passing = op.attrs["passing"]
         if not any(passing):
-            return calls.call(self.cx, function, operands)
+            return self.invoke(function, operands, {})
         spread = [operand for operand, how in zip(operands, passing) if "*" in how]
 
         def call(*chosen: Abstract) -> Abstract:
@@ -173,7 +175,16 @@ class Interpreter:
                 packed = boxing.foreign(cx, syntax.pack_call, [Const(passing), *operands], _PACKED, Role.MOVES)
                 assert isinstance(packed, Struct)
                 return boxing.dynamic(cx, Const(syntax.call_spread), [function, *packed.items], {})
-        return calls.call(cx, function, args, kwargs)
+        return self.invoke(function, args, kwargs)
+
+    def invoke(self, function: Abstract, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
+        cx, start = self.cx, len(self.cx.block.ops)
+        result = calls.call(cx, function, args, kwargs)
+        if control.catcher_of(cx, UnsupportedError):
+            # A branch among the operations is the pad of those before it.
+            tail = itertools.takewhile(lambda op: not op.blocks, reversed(cx.block.ops[start:]))
+            control.add_landing_pads(cx, list(tail))
+        return result
 
     def free_parameters(self, function: Abstract, passing: tuple[str, ...]) -> int:
         """How many items the one `*` argument of a call must have, or 0 if the callee leaves that open."""
@@ -215,8 +226,20 @@ class Interpreter:
         unroll = self.owner is not Owner.USER or "comprehension" in op.attrs
         unroll = unroll or bool(self.cx.facts.unrolling) and unrolling.wants(self.cx, _uses_item(op.blocks[0]))
         is_temporary = op.args[0].op is not None and op.args[0].op.kind == "call"
-        with resuming.closing(self.cx, iterable if is_temporary else NONE):
-            iteration.for_each(self.cx, iterable, lambda item: self.run(op.blocks[0], item), unroll)
+        cx, dropped = self.cx, iterable if is_temporary else NONE
+
+        def loop() -> None:
+            iteration.for_each(cx, iterable, lambda item: self.run(op.blocks[0], item), unroll)
+
+        def gather(body: control.Thunk) -> None:
+            control.intercept(cx, (BaseException,), body, lambda error: control.rethrow(cx, error))
+
+        def close_after() -> None:
+            with resuming.closing(cx, dropped):
+                gather(loop)
+
+        # The inner `gather` makes one path of all exceptions, and the outer one makes it an exit that `closing` sees.
+        gather(close_after) if resuming.cleans_up(cx, dropped) else loop()
 
     def op_while(self, op: Op) -> None:
         test, body = op.blocks
@@ -256,11 +279,11 @@ class Interpreter:
             self.op_forget(Op("forget", attrs={"variables": op.attrs["dead"]}))
             self.run(handler, error)
 
-        control.attempt(self.cx, tuple(_classes(handled)), lambda: self.run(body), handle)
+        control.intercept(self.cx, tuple(_classes(handled)), lambda: self.run(body), handle)
 
     def op_raise(self, op: Op, error: Abstract) -> None:
         def throw(one: Abstract) -> None:
-            control.throw(self.cx, one if isinstance(one, Dynamic) else Dynamic(boxing.box(self.cx, one)))
+            control.rethrow(self.cx, one if isinstance(one, Dynamic) else Dynamic(boxing.box(self.cx, one)))
 
         control.split(self.cx, error, throw)
 

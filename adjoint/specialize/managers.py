@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
+import inspect
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
+from adjoint.frontend.resumable import AT
 from adjoint.ir.kinds import Role
+from adjoint.ir.types import OBJECT
+from adjoint.runtime import unwinding
 from adjoint.runtime.objects import syntax
-from adjoint.specialize import boxing, calls, shapes
+from adjoint.specialize import boxing, calls, control, shapes
 from adjoint.specialize.context import Context
 from adjoint.specialize.intrinsics import intrinsic
 from adjoint.specialize.values import (
     Abstract,
     Const,
     Dynamic,
+    Ref,
     Struct,
     class_of,
     make_tuple,
+    wrap,
 )
 
 
@@ -37,13 +46,27 @@ def _errstate(cx: Context, **settings: Abstract) -> Abstract:
 def _enter(cx: Context, manager: Abstract) -> Abstract:
     if isinstance(manager, Struct) and _is_inert(manager):
         return Const(None)
-    return calls.call(cx, calls.invoke(cx, getattr, manager, Const("__enter__")), [])
+    entered = calls.call(cx, calls.invoke(cx, getattr, manager, Const("__enter__")), [])
+    _note(cx, unwinding.note_entered, manager)
+    return entered
+
+
+def _note(cx: Context, event: Callable[[Any], None], manager: Abstract) -> None:
+    """Tell the run time of a manager that exists there. A generator may be suspended in one, and never exit it."""
+    frame = cx.frames[-1]
+    if frame.code.co_flags & inspect.CO_GENERATOR or AT in frame.cells:
+        return
+    if isinstance(manager, Dynamic | Const):
+        cx.foreign(event, [boxing.box(cx, manager)], [], Role.DISCARDS)
+    elif isinstance(manager, Ref) and manager in cx.entry.origins:
+        cx.foreign(event, [cx.entry.boxed(*cx.entry.origins[manager])], [], Role.DISCARDS)
 
 
 @intrinsic(syntax.exit_context)
 def _exit(cx: Context, manager: Abstract, error: Abstract) -> Abstract:
     if isinstance(manager, Struct) and _is_inert(manager):
         return Const(None)
+    _note(cx, unwinding.note_exited, manager)
     details = [error] * 3
     if not isinstance(error, Const):
         details = [calls.invoke(cx, type, error), error, Const(None)]
@@ -53,6 +76,23 @@ def _exit(cx: Context, manager: Abstract, error: Abstract) -> Abstract:
 @intrinsic(syntax.handled_by)
 def _handled_by(cx: Context, manager: Abstract) -> Abstract:
     return make_tuple() if isinstance(manager, Struct) and _is_inert(manager) else Const(BaseException)
+
+
+@intrinsic(unwinding.is_fatal)
+def _is_fatal(cx: Context, error: Abstract) -> Abstract:
+    known = error if isinstance(error, Dynamic) else Dynamic(boxing.box(cx, error), class_of(error))
+    return wrap(control.is_fatal(cx, known), True)
+
+
+@intrinsic(unwinding.make_catchable)
+def _make_catchable(cx: Context, error: Abstract) -> Abstract:
+    return Dynamic(cx.foreign(unwinding.make_catchable, [boxing.box(cx, error)], [OBJECT], Role.DISCARDS)[0])
+
+
+@intrinsic(unwinding.make_fatal)
+def _make_fatal(cx: Context, error: Abstract) -> Abstract:
+    cx.foreign(unwinding.make_fatal, [boxing.box(cx, error)], [], Role.DISCARDS)
+    return error
 
 
 @intrinsic(syntax.exception)

@@ -47,7 +47,7 @@ def closing(cx: Context, iterable: Abstract) -> Iterator[None]:
     start = len(cx.edges)
 
     def close() -> None:
-        if not _cleans_up(cx, iterable):
+        if not cleans_up(cx, iterable):
             return
         frames = {frame.site for frame in cx.frames}
         for edge in cx.edges[start:]:
@@ -66,7 +66,7 @@ def closing(cx: Context, iterable: Abstract) -> Iterator[None]:
     close()
 
 
-def _cleans_up(cx: Context, value: Abstract) -> bool:
+def cleans_up(cx: Context, value: Abstract) -> bool:
     if not isinstance(value, Ref) or value.cls is not Resumable:
         return False
     step = cx.force(cx.content(value).items[0])

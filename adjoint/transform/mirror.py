@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+import itertools
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,9 @@ from adjoint.ir.nodes import Block, Constant, Function, Op, Value, is_constant, 
 from adjoint.ir.types import BOOL, OBJECT, Array, Stack
 from adjoint.passes.scalar.algebra import simplify_dim
 from adjoint.primitives.registry import partials_of, unknown
+from adjoint.runtime.checks import attempt
 from adjoint.runtime.derivatives.shadows import Shadows
+from adjoint.runtime.unwinding import Refusal, landing_pad
 from adjoint.support.errors import UnsupportedError
 from adjoint.support.naming import public_name
 from adjoint.transform.custom_rules import begin_rule
@@ -132,9 +135,9 @@ class Mirror(Builder):
         ops, block.ops = block.ops, []
         with self.inside(block):
             self._start_shadows(block.params)
-            for op in ops:
+            for k, op in enumerate(ops):
                 self.position = op.position
-                self.refuse_if_opaque(op)
+                self.refuse_if_opaque(op, itertools.islice(ops, k + 1, None))
                 if "armed" in op.attrs:
                     begin_rule(self, op)
                 block.ops.append(op)
@@ -202,16 +205,35 @@ class Mirror(Builder):
             bind = Shadows.bind_stack if isinstance(typed.type, Stack) else Shadows.bind_array
             self.table(bind, boxed, self.shadow(typed), Constant(self.active.is_certain(typed), BOOL))
 
-    def refuse_if_opaque(self, op: Op) -> None:
+    def refuse_if_opaque(self, op: Op, following: Iterable[Op]) -> None:
         """Where an active value reaches a function with no derivative, raise, should that place be reached."""
         varied = list(filter(self.active.is_varied, _without_derivative(op)))
         if varied and any(map(self.active, op.results)):
-            function = getattr(op.args[0], "value", None) if op.kind == "foreign" else op.attrs.get("function")
+            is_attempt = op.kind == "foreign" and _is(op.args[0], attempt)
+            callee = op.args[is_attempt]
+            function = getattr(callee, "value", None) if op.kind == "foreign" else op.attrs.get("function")
+            if isinstance(function, Refusal):
+                return
             name = public_name(function) if function else f"numpy.{op.name}"
             argument = f"`{varied[0].name}`" if varied[0].name else "an argument that is active"
             problem = f"{name} has no derivative for {argument}"
             advice = "Write it in terms of functions that have one, or wrap the argument in adjoint.stop_gradient."
-            self.op("raise", [Constant(UnsupportedError), Constant(problem), Constant(advice)])
+            if pad := op if is_attempt else _landing_pad(op, following):
+                pad.args[1] = Constant(Refusal(problem, advice))
+            else:
+                self.op("raise", [Constant(UnsupportedError), Constant(problem), Constant(advice)])
+
+
+def _is(value: Value, function: Any) -> bool:
+    return isinstance(value, Constant) and value.value is function
+
+
+def _landing_pad(op: Op, following: Iterable[Op]) -> Op | None:
+    """The call, sure to run after `op`, whose failure leads to the handlers around it."""
+    for later in itertools.takewhile(lambda later: not later.blocks, following):
+        if later.kind == "foreign" and later.args[2:] == op.results and _is(later.args[1], landing_pad):
+            return later
+    return None
 
 
 def has_rule(op: Op) -> bool:

@@ -17,6 +17,7 @@ from adjoint.runtime.derivatives.residual import run_sweep
 from adjoint.runtime.derivatives.shadows import Shadows
 from adjoint.runtime.objects.reachability import reachable
 from adjoint.runtime.objects.roles import call_moves_references, is_sink
+from adjoint.runtime.unwinding import make_fatal
 from adjoint.support.errors import UnsupportedError
 
 # (modes, tables, catching, function, args, kwargs) -> result
@@ -53,17 +54,36 @@ def call(
     if needs_compiling:
         if isinstance(function, types.BuiltinFunctionType | np.ufunc | type(np.sum)):
             positional = tuple(map(_plain, positional))
-        return compiled_call(modes, tables, catching, function, positional, named)
+        run = _attempt_compiled if catching else compiled_call
+        return run(modes, tables, catching, function, positional, named)
     for mode, table in zip(modes, tables):
         if not mode.is_forward:
             table.keep(None)
     result = attempt(function, *positional, **named) if catching else function(*positional, **named)
     if texts and not (catching and result[0]):
-        _pass_taint(texts, result[1] if catching else result)
+        if not catching:
+            _pass_taint(texts, result)
+        elif (passed := attempt(_pass_taint, texts, result[1]))[0]:
+            return passed
         for stream in (getattr(function, "__self__", None), *args):
             for table in texts if isinstance(stream, io.StringIO | io.BytesIO) else ():
                 table.taint(stream)
     return result
+
+
+def _attempt_compiled(modes: tuple[Mode, ...], tables: tuple[Shadows, ...], *call: Any) -> Any:
+    """An exception that the compiled call raises, rather than returns, leaves its derivative half computed."""
+    counts = [len(table.residuals) for table in tables]
+    try:
+        return compiled_call(modes, tables, *call)
+    except BaseException as error:
+        # The sweep of a derivative inside the `try` still runs, and takes one residual for this call.
+        for mode, table, count in zip(modes, tables, counts):
+            if not mode.is_forward:
+                del table.residuals[count:]
+                table.cursor = count
+                table.keep(None)
+        return True, make_fatal(error)
 
 
 def _plain(thing: Any) -> Any:
