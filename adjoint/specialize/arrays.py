@@ -12,6 +12,7 @@ import numpy as np
 from adjoint.analysis.aliases import is_contiguous
 from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Constant, Value
+from adjoint.ir.ranges import slice_bound
 from adjoint.ir.types import DTYPES, INT, Array, numeric, real_dtype
 from adjoint.library.numpy import indexing
 from adjoint.primitives import intrinsics as library
@@ -104,7 +105,7 @@ def _basic_index(cx: Context, array: Value, key: Abstract) -> tuple[list[Any], l
         elif part:
             bounds = cx.items(item)  # type: ignore[arg-type]
             pattern.append(tuple(not is_none(bound) for bound in bounds))
-            operands += [containers.as_index(cx, bound) for bound in bounds if not is_none(bound)]
+            operands += [slice_bound(containers.as_index(cx, bound)) for bound in bounds if not is_none(bound)]
         elif is_none(item):
             pattern.append(None)
         else:

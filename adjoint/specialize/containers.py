@@ -7,13 +7,14 @@ import operator
 import types
 from typing import Any
 
+from adjoint.ir import ranges
 from adjoint.ir.builder import integer
 from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Value
 from adjoint.ir.types import INT, Array
 from adjoint.library.python import sequences
 from adjoint.primitives import intrinsics as library
-from adjoint.runtime.derivatives.generators import Resumable
+from adjoint.runtime.derivatives.generators import Resumable, capped_length
 from adjoint.runtime.objects import structure, syntax
 from adjoint.runtime.objects.structure import DICT_VIEWS
 from adjoint.specialize import boxing, calls, classes, control, iteration, packing, shapes, unrolling
@@ -225,10 +226,21 @@ def length(cx: Context, value: Abstract) -> Abstract:
             control.fail(cx, TypeError, "len() of unsized object")
         return wrap(unrolling.fixed(cx, cx.dim(value.value, 0)), True)
     if isinstance(value, Struct) and value.cls is range:
-        return Typed(cx.trips(*(as_index(cx, bound) for bound in value.items)), True)
+        count, too_long = ranges.checked_length(cx, *(as_index(cx, bound) for bound in value.items))
+        control.fail_if(cx, too_long, OverflowError, "Python int too large to convert to C ssize_t")
+        return wrap(count, True)
     if isinstance(value, Ref) and classes.has_special(value.cls, "__len__"):
         return classes.call_special(cx, value, "__len__")
     return boxing.look(cx, len, [value], INT)
+
+
+@intrinsic(capped_length)
+def _capped_length(cx: Context, value: Abstract) -> Abstract:
+    if isinstance(value, Struct) and value.cls is range:
+        return wrap(ranges.trips(cx, *(as_index(cx, bound) for bound in value.items)), True)
+    if class_of(value) in (range, None):
+        return boxing.look(cx, capped_length, [value], INT)
+    return calls.invoke(cx, len, value)
 
 
 @intrinsic(syntax.unpack, splits=1)
@@ -265,7 +277,9 @@ def _getitem(cx: Context, owner: Abstract, key: Abstract) -> Abstract:
     if cx.is_packed(owner) and _is_single(key):
         return packing.get(cx, owner, key)
     if isinstance(owner, Struct) and cls is range and _is_single(key):
-        return calls.call_definition(cx, sequences.range_item, [owner, key], {})
+        number, outside = ranges.subscript(cx, *(as_index(cx, part) for part in (*owner.items, key)))
+        control.fail_if(cx, outside, IndexError, "range object index out of range")
+        return Typed(number, True)
     if isinstance(owner, Ref) and cls is dict and boxing.constant(cx, key):
         return _method(dict.__getitem__, True, cx, owner, key)
     if issubclass(cls, tuple | list) and (items := static_items(cx, owner)) is not None:

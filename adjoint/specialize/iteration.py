@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from adjoint.ir import ranges
 from adjoint.ir.builder import TRUE, integer
 from adjoint.ir.kinds import FOREVER, Role
 from adjoint.ir.nodes import Constant, Value
@@ -237,10 +238,10 @@ def _cursor(cx: Context, iterable: Abstract, stop: Stop, unroll: bool) -> Cursor
         if unroll and (short := _short_range(cx, bounds)) is not None:
             return static(lambda: list(map(Const, short or ())))
         known = boxing.constant(cx, iterable) if unroll else None
-        if known and len(known.value) <= MOST_UNROLLED // 4:
+        if known and not known.value[MOST_UNROLLED // 4 :]:
             return static(lambda: list(map(Const, known.value)))  # type: ignore[union-attr]
         start, _, step = bounds
-        return Cursor(lambda k: Typed(cx.map("add", start, cx.map("multiply", k, step)), True), cx.trips(*bounds))
+        return Cursor(lambda k: Typed(ranges.item(cx, start, step, k), True), ranges.trips(cx, *bounds))
     if isinstance(iterable, Typed):
         if not iterable.value.ndim:
             control.fail(cx, TypeError, "iteration over a number or a 0-d array")
@@ -266,6 +267,9 @@ def _cursor(cx: Context, iterable: Abstract, stop: Stop, unroll: bool) -> Cursor
             return static(lambda: (containers.static_items(cx, source) or [])[::-1])
         if unroll and (known := boxing.constant(cx, source)):
             return _cursor(cx, boxing.lift(cx, known.value[::-1]), stop, unroll)
+        if (bounds := _bounds(cx, source)) and not (unroll and _short_range(cx, bounds) is not None):
+            last, step = ranges.last_item(cx, *bounds), bounds[2]
+            return Cursor(lambda k: Typed(ranges.item_from_end(cx, last, step, k), True), ranges.trips(cx, *bounds))
         size = containers.as_index(cx, calls.invoke(cx, len, source))
         if unroll and (short := _short_range(cx, [integer(0), size, integer(1)])) is not None:
             places = static(lambda: list(map(Const, reversed(short or ()))))
@@ -329,7 +333,8 @@ def _for_each(cx: Context, iterable: Abstract, body: Callable[[Abstract], None],
     if isinstance(iterable, Ref) and iterable.cls is types.GeneratorType:
         return _drive(cx, iterable, body)
     bounds = _bounds(cx, iterable)
-    if bounds and not (unroll and all(isinstance(unrolling.fixed(cx, bound), Constant) for bound in bounds)):
+    is_fixed = bounds and unroll and all(isinstance(unrolling.fixed(cx, bound), Constant) for bound in bounds)
+    if bounds and not is_fixed and not ranges.is_extreme(bounds):
         parallel = getattr(iterable, "keys", None) == _PARALLEL
         return control.loop(cx, bounds, TRUE, lambda index: body(Typed(index, True)), parallel)
     label = object()

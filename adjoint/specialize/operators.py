@@ -14,6 +14,7 @@ from adjoint.ir.builder import scalar
 from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Value
 from adjoint.ir.types import BOOL, COMPLEX, FLOAT, INT
+from adjoint.runtime.derivatives.generators import capped_length
 from adjoint.runtime.objects import syntax
 from adjoint.runtime.objects.structure import is_record_class
 from adjoint.specialize import boxing, calls, classes, containers, control, numeric, shapes
@@ -275,7 +276,8 @@ def _bool(cx: Context, value: Abstract) -> Abstract:
     if classes.has_special(cls, "__bool__"):
         return calls.invoke(cx, bool, classes.call_special(cx, value, "__bool__"))
     if isinstance(value, Struct | Ref):
-        return calls.invoke(cx, bool, calls.invoke(cx, len, value)) if hasattr(cls, "__len__") else Const(True)
+        size = capped_length if cls is range else len
+        return calls.invoke(cx, bool, calls.invoke(cx, size, value)) if hasattr(cls, "__len__") else Const(True)
     return boxing.look(cx, bool, [value])
 
 

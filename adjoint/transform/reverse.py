@@ -12,6 +12,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from adjoint.analysis.aliases import is_memory
+from adjoint.ir import ranges
 from adjoint.ir.builder import TRUE, integer
 from adjoint.ir.kinds import Effect, effect, flows
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, is_constant, placeholder
@@ -328,12 +329,8 @@ class Reverse(Mirror):
         [body], (start, stop, step, go) = op.blocks, op.args[:4]
         carried = [k for k, param in enumerate(body.params[1:]) if self.has_cotangent(param)]
         outer = self._outer(op)
-        if is_constant(go, True) and is_constant(body.yields[0], True):
-            trips = None if is_constant(step, 1) else self.trips(start, stop, step)
-        else:
-            trips = self._count_trips(op)
-        end = self.map("add", start, self.map("multiply", trips, step)) if trips else stop
-        bounds = [self.map("subtract", end, step), self.map("subtract", start, step), self.map("negative", step), TRUE]
+        trips = None if is_constant(go, True) and is_constant(body.yields[0], True) else self._count_trips(op)
+        bounds = [*ranges.reversed_bounds(self, start, stop, step, trips), TRUE]
         initial = [self.take_whole(value) for value in (*(op.results[k] for k in carried), *outer)]
         wanted = [*(body.params[k + 1] for k in carried), *outer]
         block = Block([body.params[0].like(), *(value.like("d_") for value in wanted)])

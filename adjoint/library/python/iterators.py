@@ -10,7 +10,7 @@ from typing import Any
 
 from adjoint.primitives import intrinsics
 from adjoint.primitives.definitions import implements
-from adjoint.runtime.derivatives.generators import DONE, begin, item_at
+from adjoint.runtime.derivatives.generators import DONE, begin, capped_length, item_at
 
 
 def zipped(*iterables: Any) -> Iterator[Any]:
@@ -26,7 +26,7 @@ def zipped(*iterables: Any) -> Iterator[Any]:
 def zipped_around(before: tuple[Any, ...], generator: Iterator[Any], after: tuple[Any, ...]) -> Iterator[Any]:
     """`zip` as a loop over its first generator, which follows only sequences and goes no further than they do."""
     sources, count = tuple([begin(iterable) for iterable in after]), 0
-    if any(len(sequence) == 0 for sequence in before):
+    if any(capped_length(sequence) == 0 for sequence in before):
         return
     for item in generator:
         rest = _next_of_each(sources, count)
@@ -34,7 +34,7 @@ def zipped_around(before: tuple[Any, ...], generator: Iterator[Any], after: tupl
             return
         yield (*[sequence[count] for sequence in before], item, *rest)
         count += 1
-        if any(len(sequence) <= count for sequence in before):
+        if any(capped_length(sequence) <= count for sequence in before):
             return
 
 

@@ -1,4 +1,4 @@
-"""What the specialiser does to packed lists, generators and ranges, in terms of single items."""
+"""Operations on packed lists and on iterators, written in terms of single items for the specializer to compile."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.primitives import intrinsics
+from adjoint.runtime.derivatives.generators import capped_length
 
 # The bit of a mixed number's tag that marks a float.
 FLOATING = 2
@@ -90,16 +91,10 @@ class Walker:
         return self
 
     def __next__(self) -> Any:
-        if self.index >= len(self.sequence):
+        if self.index >= capped_length(self.sequence):
             raise StopIteration
         self.index += 1
         return self.sequence[self.index - 1]
-
-
-def range_item(numbers: range, index: Any) -> Any:
-    if not -len(numbers) <= index < len(numbers):
-        raise IndexError("range object index out of range")
-    return numbers.start + numbers.step * int(index + len(numbers) if index < 0 else index)
 
 
 def indexed(sequence: Any) -> Iterator[Any]:

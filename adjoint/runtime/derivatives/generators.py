@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -48,9 +49,14 @@ def begin(iterable: Any) -> Any:
     return iterable if type(iterable) in (list, tuple, range, np.ndarray) else iter(iterable)
 
 
+def capped_length(sequence: Any) -> int:
+    """`len`, but for a range that is too long for it, a count that no walk ever reaches."""
+    return len(sequence[: sys.maxsize] if type(sequence) is range else sequence)
+
+
 def item_at(source: Any, count: int) -> Any:
     if type(source) in (list, tuple, range, np.ndarray):
-        return source[count] if count < len(source) else DONE
+        return source[count] if count < capped_length(source) else DONE
     return next(source, DONE)
 
 

@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from adjoint.ir import ranges
 from adjoint.ir.builder import Builder, integer
 from adjoint.ir.kinds import FOREVER, Role
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, is_constant
@@ -235,7 +236,7 @@ class _Loop(Builder):
         return cotangents[:count]
 
     def _at(self, given: Given, number: Value) -> Given:
-        index = self.map("add", self.loop.args[0], self.map("multiply", number, self.loop.args[2]))
+        index = ranges.item(self, self.loop.args[0], self.loop.args[2], number)
         return given | {self.trip.number: number, self.trip.index: index}
 
     def _reverse_all(self, outside: Given, held: Value, stacks: list[Value], cotangents: list[Value]) -> list[Value]:
