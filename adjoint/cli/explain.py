@@ -1,6 +1,6 @@
 """Say, line by line, what is active, what goes on the tape, and what is not native.
 
-The function is compiled, not called.
+The function is compiled, not called. The last line says where compile time went.
 
   adjoint explain model.py:loss --args 'f64[:], int'
 """

@@ -36,7 +36,17 @@ Tokens = list[tuple[Any, str]]
 Place = tuple[str, int]
 
 
+class NotebookReport(Report):
+    """A report that a notebook shows beside the generated code."""
+
+    __slots__ = ()
+
+    def _repr_html_(self) -> str:
+        return report_html(self)
+
+
 def report_html(report: Report, remarks: bool = True) -> str:
+    """Without `remarks`, the notes on lines and the compile time are left out."""
     links = {(line.position.file, line.position.line): k for k, line in enumerate(report.lines)}
     source = "".join(
         _excerpt(file, list(lines), report, links, remarks)
@@ -45,9 +55,9 @@ def report_html(report: Report, remarks: bool = True) -> str:
     head = (
         f'<b>{html.escape(report.title)}</b> runs on {html.escape(report.backend)}<span class="legend">{_LEGEND}</span>'
     )
-    return _page(
-        head, [source or _title("no source line computes anything"), _generated(report, links)], links.values()
-    )
+    panes = [source or _title("no source line computes anything"), _generated(report, links)]
+    foot = f'<p class="foot">{html.escape(report.compile_time())}</p>' if remarks else ""
+    return _page(head, panes, links.values(), foot)
 
 
 def source_html(title: str, position: Position | None, advice: str) -> str:
@@ -56,7 +66,7 @@ def source_html(title: str, position: Position | None, advice: str) -> str:
     return _page(f"<b>{html.escape(title)}</b> {html.escape(advice)}", panes, ())
 
 
-def _page(head: str, panes: list[str], links: Iterable[int]) -> str:
+def _page(head: str, panes: list[str], links: Iterable[int], foot: str = "") -> str:
     style = importlib.resources.files(__package__).joinpath("display.css").read_text(encoding="utf-8")
     # Pointing at a line lights up the lines that belong to it on the other side.
     if selectors := ", ".join(f".adjoint:has(.link{k}:hover) .link{k}" for k in links):
@@ -64,9 +74,8 @@ def _page(head: str, panes: list[str], links: Iterable[int]) -> str:
     body = "".join(f'<div class="pane">{pane}</div>' for pane in panes)
     # The last two classes stop MathJax from reading `$` in the code.
     classes = "adjoint tex2jax_ignore mathjax_ignore"
-    return (
-        f'<div class="{classes}"><style>{style}</style><p class="head">{head}</p><div class="panes">{body}</div></div>'
-    )
+    content = f'<p class="head">{head}</p><div class="panes">{body}</div>{foot}'
+    return f'<div class="{classes}"><style>{style}</style>{content}</div>'
 
 
 def _title(text: str) -> str:

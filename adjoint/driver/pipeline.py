@@ -17,7 +17,7 @@ from adjoint.cache.programs import Program
 from adjoint.cache.slots import Image, Slot
 from adjoint.diagnostics.nonfinite import check_products
 from adjoint.driver.pass_manager import Groups as Groups
-from adjoint.driver.pass_manager import Options, Pass, Series, run
+from adjoint.driver.pass_manager import Log, Options, Pass, Series, run
 from adjoint.driver.pass_manager import Unit as Unit
 from adjoint.ir.nodes import Constant, Function, Value
 from adjoint.ir.rewrite import clone_program
@@ -189,6 +189,8 @@ class Compiled(NamedTuple):
     run: Callable[..., Any]
     # For machine code, what it was linked from.
     image: Image | None = None
+    # None for code that comes from the disk cache.
+    log: Log | None = None
 
 
 def structure(unit: Unit) -> None:
@@ -197,18 +199,20 @@ def structure(unit: Unit) -> None:
 
 
 def differentiate(unit: Unit) -> None:
+    stage = differentiating()
     with unit.log.timing("differentiating"):
-        run(differentiating(), unit)
+        run(stage, unit)
 
 
 def lower(unit: Unit) -> Unit:
     """A copy of a differentiated unit, ready for the LLVM back end."""
+    stage = lowering()
     with unit.log.timing("lowering"):
         copies: dict[Value, Value] = {}
         function = clone_program(unit.function, copies)
         groups = [[copies[value] for value in group if value in copies] for group in unit.groups]
         unit = Unit(function, groups, (), unit.options, unit.log)
-        run(lowering(), unit)
+        run(stage, unit)
     return unit
 
 
@@ -271,7 +275,7 @@ def compile_program(unit: Unit, cached: bool = True) -> Compiled:
         from adjoint.backends.python.run import compile_python
 
         with unit.log.timing("emitting Python"):
-            return Compiled(compile_python(unit.function))
+            return Compiled(compile_python(unit.function), None, unit.log)
     from adjoint.backends.llvm import jit
     from adjoint.backends.llvm.run import emit, machine_code
 
@@ -279,7 +283,7 @@ def compile_program(unit: Unit, cached: bool = True) -> Compiled:
         text, objects = emit(unit.function, unit.aliases, unit.reordered)
     with unit.log.timing("LLVM"):
         image = machine_code(text, cached), objects
-        compiled = Compiled(jit.link(*image), image)
+        compiled = Compiled(jit.link(*image), image, unit.log)
     if slot:
         slot.save(image)
     return compiled

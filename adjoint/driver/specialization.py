@@ -161,8 +161,26 @@ class Specialisation:
         dynamic = self.modes is not None
         return Options(self.backend, self.all_overlap, dynamic, debugging.get(), careful, self.lengths)
 
-    def explain(self, leaves: tuple[Any, ...]) -> Report:
-        from adjoint.diagnostics.report import explain
+    def run_passes(self, leaves: tuple[Any, ...], log: Log) -> str:
+        """Run the passes of the variant for `leaves`, with no code emitted. Give the name of its back end."""
+        with compiling():
+            unit = self._variant(self.overlaps(leaves), (), self._options())
+            unit.log = log
+            return pipeline.run_passes(unit)[1]
 
-        function, _ = self.build(self.overlaps(leaves))
-        return explain(self.function, function, pipeline.choose_backend(function, self._options()))
+    def explain(self, leaves: tuple[Any, ...]) -> Report:
+        from adjoint.diagnostics.explain import explain
+
+        overlaps, options = self.overlaps(leaves), self._options()
+
+        def measure() -> dict[str, float]:
+            """A variant that this process has not compiled is compiled now, without the disk cache."""
+            key = overlaps, (), options.debug_nans, False
+            with compiling():
+                if key not in self.variants or (log := self.variants[key].log) is None:
+                    unit = self._variant(overlaps, (), options)
+                    self.variants[key], log = pipeline.compile_program(unit, cached=False), unit.log
+            return self.log.stages | log.stages
+
+        function, _ = self.build(overlaps)
+        return explain(self.function, function, pipeline.choose_backend(function, options), measure)

@@ -82,6 +82,10 @@ def test_forward_mode_of_a_function_in_a_package(run, target):
         ("dump model.py:square --args f64[:]", 1, "real scalar"),
         ("dump model.py:opaque", 1, "model.py:16 in opaque"),
         ("explain model.py:square", 0, "Active"),
+        ("explain model.py:square", 0, "compile time: "),
+        ("dump model.py:square --after inline", 2, "inline_calls, "),
+        ("dump model.py:square --after fuse --emit llvm", 2, "--emit llvm"),
+        ("dump model.py:square --after unroll_loops", 1, "unroll_loops did not run"),
         ("dump model.py:loss", 1, "--args"),
         ("", 2, "usage"),
         ("dump model.py", 2, "path.py:name"),
@@ -103,6 +107,17 @@ def test_exit_status(run, arguments, status, words):
     done = run(*arguments.split())
     assert done.returncode == status
     assert words in (done.stderr if status else done.stdout)
+
+
+def test_the_ir_after_a_pass(run):
+    def after(name):
+        done = run("dump", "model.py:loss", "--args", "f64[:,:], f64", "--argnums", "0,1", "--after", name)
+        assert done.returncode == 0
+        return done
+
+    assert "derive" in after("remove_exits").stdout and "derive" not in after("expand_derivatives").stdout
+    assert "loop" not in after("state_lengths").stdout and "loop" in after("fuse").stdout
+    assert "after the last" in after("remove_dead").stderr
 
 
 def test_a_method(run):

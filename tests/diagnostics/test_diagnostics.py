@@ -52,6 +52,18 @@ def test_explain_gives_activity_tape_and_back_end():
     assert u.tolist() == [1.0, 1.0, 1.0]
 
 
+@pytest.mark.parametrize(
+    ("backend", "last"), [("python", ["emitting Python"]), ("native", ["lowering", "emitting LLVM IR", "LLVM"])]
+)
+def test_explain_says_where_compile_time_went(backend, last):
+    report = ad.grad(relax, (0, 1), backend=backend).explain(np.ones(3), 2.0, 3)
+    times, reshaping = report.measure(), ["reshaping loops"] * (backend == "native")
+    assert list(times) == ["specializing", "structuring", *reshaping, "differentiating", *last]
+    assert min(times.values()) > 0 and report.measure() == times
+    line = str(report).splitlines()[-1]
+    assert line.startswith("compile time: ") and all(stage in line for stage in times) and line in report._repr_html_()
+
+
 def with_opaque_call(x, c):
     root = LIBM.cbrt(c)
     return x * root

@@ -1,0 +1,108 @@
+"""Makes the report of `explain` from a program's IR before and after differentiation."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+
+from adjoint.analysis.activity import Activity
+from adjoint.analysis.aliases import Aliases, root_of
+from adjoint.diagnostics.display import NotebookReport
+from adjoint.diagnostics.report import Line, Report, Times
+from adjoint.ir.kinds import Effect, effect
+from adjoint.ir.nodes import Constant, Function, Op, Value
+from adjoint.ir.types import OBJECT
+from adjoint.support.naming import public_name
+from adjoint.support.position import Position
+
+
+def explain(primal: Function, differentiated: Function, backend: str, measure: Callable[[], Times]) -> Report:
+    """Report on a program, given as it is before and after its derivatives are expanded."""
+    lines: dict[tuple[str, int], Line] = {}
+
+    def line_of(op: Op, name: str = "") -> Line:
+        """A value that a call returns is computed on a line of the callee, and named on a line of a caller."""
+        assert op.position is not None
+        outwards = reversed(list(op.position.chain())) if name else ()
+        position = next((at for at in outwards if name in re.findall(r"\w+", at.text)), op.position)
+        return lines.setdefault((position.file, position.line), Line(position))
+
+    derivatives = [op for op in primal.walk() if op.kind == "derive"]
+    function = derivatives[0].attrs["callee"] if derivatives else primal
+    request = derivatives[0].attrs["request"] if derivatives else None
+    inputs = function.params[: request.inputs] if request else []
+    outputs = function.body.yields[len(function.body.yields) - request.outputs :] if request else []
+    active = Activity(function, Aliases(function), inputs, outputs)
+
+    def marks(values: list[Value]) -> Iterator[tuple[str, str]]:
+        for value in values:
+            if value.name.isidentifier():
+                yield value.name, "Const" if not active(value) else "Active" if value.is_scalar else "Duplicated"
+
+    for op in function.walk():
+        if op.position and op.kind != "if":
+            written = [root_of(op.args[0])] if effect(op) is Effect.WRITE else []
+            shown = op.blocks[0].params[:1] if op.kind == "loop" else op.results + written
+            line_of(op)
+            for name, mark in marks(shown):
+                line_of(op, name).marks[name] = mark
+    dynamic = None
+    for block in differentiated.blocks():
+        for op in block.ops:
+            if op.position and op.kind == "push":
+                line_of(op).notes[_cached(op, block.ops)] = None
+                origin = _origin(op.args[1])
+                line_of(op).taped.add(origin.name)
+                if not origin.name and origin.op and not origin.op.blocks:
+                    line_of(op).taped_spans.add(op.position)
+            elif op.position and op.kind == "dynamic" and op.attrs["levels"]:
+                dynamic = dynamic or op.position
+                line_of(op).notes[_dynamic(op)] = None
+    ordered = sorted(lines.values(), key=lambda line: (line.position.file, line.position.line))
+    arguments = dict(marks(function.params))
+    return NotebookReport(function.name, _backend(backend, dynamic), arguments, ordered, differentiated, measure)
+
+
+def _backend(backend: str, dynamic: Position | None) -> str:
+    if dynamic is None:
+        return "the native back end" if backend == "native" else "the Python back end"
+    if backend == "native":
+        return f"the native back end, which calls into Python for dynamic operations, the first at {dynamic.place}"
+    return f"the Python back end, because of dynamic operations, the first at {dynamic.place}"
+
+
+def _origin(value: Value) -> Value:
+    """The array from which a taped value was read, or else the value itself."""
+    source = value.op
+    is_read = source is not None and (source.kind == "load" or source.kind == "copy" and not value.name)
+    return root_of(source.args[0]) if source and is_read else value
+
+
+def _cached(push: Op, siblings: list[Op]) -> str:
+    value, source = push.args[1], push.args[1].op
+    name = f"`{value.name}`" if value.name else "a value"
+    if push.args[0].name == "snapshots":
+        return "checkpointed: a few snapshots of the loop's state are kept, and each trip is run again"
+    if source is None:
+        return f"cached: {name}, which changes on each trip or call"
+    if source.blocks:
+        return f"cached: {name}, which comes out of a branch or an inner loop"
+    if (array := _origin(value)) is not value:
+        what = f"{'an element' if value.is_scalar else 'part'} of `{array.name or 'an array'}`"
+        later = siblings[siblings.index(push) :]
+        here = any(effect(op) is Effect.WRITE and op.args[0] is source.args[0] for op in later)
+        return f"cached: {what}, " + ("overwritten here and restored by the sweep" if here else "overwritten later")
+    return f"cached: {name}, the result of `{source.name}`, which would cost more to compute again"
+
+
+def _dynamic(op: Op) -> str:
+    callee, *args = op.args[len(op.attrs["levels"]) :]
+    name = f"`{public_name(callee.value)}`" if isinstance(callee, Constant) else "this call"
+    unknown = [
+        f"`{arg.name}`" for arg in args if arg.name and arg.type == OBJECT and not (arg.op and arg.op.kind == "box")
+    ]
+    if reason := op.attrs.get("reason"):
+        return f"dynamic: {name} is not native, because {reason.problem}"
+    if unknown:
+        return f"dynamic: {name} is not native, because the type of {' and '.join(unknown)} is known only at run time"
+    return f"dynamic: {name} is not native; it is compiled, or just run, when its arguments are known"
