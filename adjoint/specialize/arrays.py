@@ -22,6 +22,9 @@ from adjoint.specialize import boxing, calls, classes, containers, control, pack
 from adjoint.specialize import numeric as arithmetic
 from adjoint.specialize.context import Context, Decline
 from adjoint.specialize.intrinsics import intrinsic
+from adjoint.specialize.lookup import (
+    defines,
+)
 from adjoint.specialize.values import (
     Abstract,
     Const,
@@ -80,7 +83,7 @@ def _is_integer(value: Abstract) -> bool:
     typed = as_typed(value)
     if typed:
         return typed.value.dtype.kind in "iu" and not typed.value.ndim
-    return hasattr(class_of(value), "__index__")
+    return defines(class_of(value), "__index__")
 
 
 def _basic_index(cx: Context, array: Value, key: Abstract) -> tuple[list[Any], list[Value], bool] | None:

@@ -14,6 +14,9 @@ from adjoint.runtime.checks import attempt
 from adjoint.runtime.objects import structure
 from adjoint.specialize import calls, control, iteration, packing, shapes, unrolling
 from adjoint.specialize.context import Abandon, Context, Decline, Restart
+from adjoint.specialize.lookup import (
+    find_member,
+)
 from adjoint.specialize.values import (
     NONE,
     UNBOUND,
@@ -75,7 +78,9 @@ def box(cx: Context, value: Abstract, copies: Copies | None = None) -> Value:
 
 
 def _changes_when_shown(cls: type) -> bool:
-    codes = (getattr(getattr(cls, name), "__code__", None) for name in ("__repr__", "__str__", "__format__", "__lt__"))
+    codes = (
+        getattr(find_member(cls, name), "__code__", None) for name in ("__repr__", "__str__", "__format__", "__lt__")
+    )
     return any(code and dis.opmap["STORE_ATTR"] in code.co_code[::2] for code in codes)
 
 

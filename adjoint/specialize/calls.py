@@ -11,11 +11,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from adjoint.frontend.lower import Lowered, lower
+from adjoint.frontend.lower import lower
 from adjoint.ir.kinds import Role
-from adjoint.ir.nodes import next_serial
+from adjoint.ir.nodes import Block, next_serial
 from adjoint.primitives import definitions as registry
-from adjoint.primitives.definitions import Owner, owner_of
 from adjoint.primitives.registry import USER_RULES
 from adjoint.specialize import (
     boxing,
@@ -36,6 +35,9 @@ from adjoint.specialize import (
 from adjoint.specialize.context import Abandon, Context, Decline, Frame
 from adjoint.specialize.entry import Definition, Fixed
 from adjoint.specialize.intrinsics import Intrinsic, accepts, intrinsics_of
+from adjoint.specialize.lookup import (
+    defines,
+)
 from adjoint.specialize.values import (
     Abstract,
     Choice,
@@ -50,6 +52,7 @@ from adjoint.specialize.values import (
 )
 from adjoint.support.errors import AdjointError, SourceError, UnsupportedError
 from adjoint.support.naming import public_name
+from adjoint.support.ownership import Owner, owner_of
 
 Args = Sequence[Abstract]
 Strategy = Callable[[], Abstract]
@@ -111,7 +114,7 @@ def _strategies(cx: Context, function: Abstract, args: Args, kwargs: Kwargs) -> 
         yield lambda: _call_jitted(cx, function, args, kwargs)
     elif cx.rules and not kwargs and registered.is_c_function(function):
         yield lambda: registered.call_c_function(cx, function, args)
-    elif (cls := class_of(function)) and classes.find_member(cls, "__call__") is classes.MISSING:
+    elif (cls := class_of(function)) and not defines(cls, "__call__"):
         control.fail(cx, TypeError, f"{cls.__name__!r} object is not callable")
     else:
         yield lambda: classes.call_special(cx, function, "__call__", args, kwargs)
@@ -192,7 +195,7 @@ def _call_jitted(cx: Context, function: Dynamic, args: Args, kwargs: Kwargs) -> 
 
 
 def closure_of(cx: Context, function: types.FunctionType) -> Struct:
-    if owner_of(function.__code__) is not Owner.ADJOINT:
+    if owner_of(function) is not Owner.ADJOINT:
         return definitions.with_known_defaults(cx, function, cx.entry.closure(("{}", Fixed(function)), function))
     keywords = function.__kwdefaults__ or {}
     defaults = (
@@ -231,7 +234,7 @@ def call_source(cx: Context, closure: Struct, args: Args, kwargs: Kwargs) -> Abs
         return iteration.make_iterator(cx, types.GeneratorType, [make_tuple(*bound.values()), *cells.values()], body)
     if cx.on_trial and next_serial() > cx.trial_ends:
         raise Abandon
-    if owner_of(code) is not Owner.PACKAGE or cx.on_trial or cx.root is not None and not cx.frames:
+    if cx.on_trial or not cx.is_imported(namespace) or cx.root is not None and not cx.frames:
         return recursion.enter(cx, lowered, namespace, bound, cells)
     return on_trial(cx, lambda: recursion.enter(cx, lowered, namespace, bound, cells), LONGEST_TRIAL)
 
@@ -250,15 +253,16 @@ def on_trial(cx: Context, compile_call: Strategy, most_values: float = math.inf)
     raise Decline
 
 
-def inline(cx: Context, lowered: Lowered, frame: Frame, bound: Kwargs) -> Abstract:
-    return interpreter.Interpreter(cx, frame, cx.position).call(lowered.body, bound)
+def inline(cx: Context, frame: Frame, body: Block, bound: Kwargs, *params: Abstract) -> Abstract:
+    with cx.setting(running=frame):
+        return interpreter.Interpreter(cx, frame, cx.position).call(body, bound, *params)
 
 
 def bind(cx: Context, code: types.CodeType, closure: Struct, args: Args, kwargs: Kwargs) -> Kwargs:
     """Match arguments to parameters, as Python does."""
 
     def wrong(problem: str) -> NoReturn:
-        if owner_of(code) is Owner.ADJOINT:
+        if owner_of(closure.keys.namespace.thing) is Owner.ADJOINT:
             raise Decline
         control.fail(cx, TypeError, f"{code.co_qualname}() {problem}")
 

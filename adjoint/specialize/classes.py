@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import functools
+import inspect
 import operator
 import types
 import typing
@@ -14,15 +16,24 @@ import numpy as np
 
 from adjoint.ir.kinds import Role
 from adjoint.primitives import definitions as registry
-from adjoint.primitives.definitions import Owner, owner_of_file
 from adjoint.runtime.objects import structure
 from adjoint.runtime.objects.roles import moves_references
 from adjoint.specialize import array_shapes, boxing, calls, control, folding, shapes, variables
 from adjoint.specialize.context import Context, Decline
 from adjoint.specialize.entry import Fixed, attribute_path
 from adjoint.specialize.intrinsics import intrinsic, intrinsics_of
+from adjoint.specialize.lookup import (
+    MISSING,
+    defines,
+    find_member,
+    has_special,
+    hides_instance_attribute,
+    intercepts_writes,
+    is_descriptor,
+)
 from adjoint.specialize.values import (
     KINDS,
+    NONE,
     UNBOUND,
     WEAK_CLASSES,
     Abstract,
@@ -32,6 +43,7 @@ from adjoint.specialize.values import (
     Kwargs,
     Lazy,
     Number,
+    Path,
     Ref,
     Struct,
     Typed,
@@ -39,23 +51,28 @@ from adjoint.specialize.values import (
     class_of,
 )
 from adjoint.support.errors import UnsupportedError
+from adjoint.support.ownership import Owner, is_written_in_python, owner_of
 
-MISSING: Any = object()
 _METHODS = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
+# These C classes have a `__getattribute__` of their own, which finds what that of `object` finds.
+_ORDINARY_LOOKUP = frozenset([
+    object, int, float, complex, str, bytes, bytearray, tuple, list, dict, set, frozenset, range, slice, BaseException,
+    collections.deque, collections.defaultdict, types.SimpleNamespace, types.GeneratorType, types.FunctionType,
+    types.BuiltinFunctionType, functools.partial, *structure.DICT_VIEWS,
+])  # fmt: skip
 
 
-def find_member(cls: type, name: str, after: type | None = None) -> Any:
-    bases = cls.__mro__[cls.__mro__.index(after) + 1 :] if after else cls.__mro__
-    return next((vars(base)[name] for base in bases if name in vars(base)), MISSING)
+def _can_change(cls: type) -> bool:
+    return is_written_in_python(cls) and owner_of(cls) is not Owner.ADJOINT
 
 
 def member(cx: Context, cls: type, name: str, after: type | None = None) -> Any:
-    """Look a name up in a class. For the user's classes the answer is guarded, unless it is data to be peeked at."""
+    """Look a name up in a class. A method or other descriptor is guarded here, and data where it is read."""
     found = find_member(cls, name, after)
-    if structure.is_record_class(cls) and not cls.__module__.startswith("adjoint"):
-        if isinstance(found, types.FunctionType) and after is None:
+    if is_descriptor(found) and _can_change(cls):
+        if isinstance(found, types.FunctionType) and after is None and not defines(type(cls), name):
             cx.entry.guard("getattr({}, {}) is {}", Fixed(cls), repr(name), Fixed(found))
-        elif hasattr(found, "__get__"):
+        else:
             cx.entry.guard(
                 "{}({}, {}, {}) is {}", Fixed(find_member), Fixed(cls), repr(name), Fixed(after), Fixed(found)
             )
@@ -72,17 +89,35 @@ def call_special(
     return calls.call(cx, _bind(cx, member(cx, cls, name), receiver, cls, name), args, kwargs)
 
 
-def has_special(cls: type | None, name: str) -> bool:
-    return cls is not None and isinstance(find_member(cls, name), types.FunctionType | staticmethod)
+def _class_defines(cx: Context, cls: type, name: str) -> bool:
+    answer = defines(cls, name)
+    if _can_change(cls):
+        cx.entry.guard(f"{{}}({{}}, {{}}) is {answer}", Fixed(defines), Fixed(cls), repr(name))
+    return answer
 
 
-def _has_attribute(cx: Context, thing: Any, name: str) -> bool:
-    """`hasattr`, guarded where the user can change the answer."""
+def _constant_has(cx: Context, thing: Any, name: str) -> bool:
+    """`hasattr`, guarded where the answer can change."""
     answer = hasattr(thing, name)
-    is_record = isinstance(thing, type) and structure.is_record_class(thing)
-    if is_record or isinstance(thing, types.ModuleType | types.FunctionType):
+    cls = thing if isinstance(thing, type) else type(thing)
+    if _can_change(cls) or isinstance(thing, types.ModuleType | types.FunctionType):
         cx.entry.guard(f"hasattr({{}}, {{}}) is {answer}", Fixed(thing), repr(name))
     return answer
+
+
+def _has_ordinary_lookup(cls: type) -> bool:
+    return getattr(find_member(cls, "__getattribute__"), "__objclass__", None) in _ORDINARY_LOOKUP
+
+
+def _runs_user_code(found: Any) -> bool:
+    """Whether a member of a class is a descriptor whose getter the user wrote."""
+    getter = found.fget if type(found) is property else find_member(type(found), "__get__")
+    return isinstance(getter, types.FunctionType) and owner_of(getter) is Owner.USER
+
+
+def _may_raise(found: Any) -> bool:
+    """Whether reading a member of a class runs Python code, which may raise AttributeError."""
+    return isinstance(found, property) or has_special(type(found), "__get__")
 
 
 def unwrapped(cx: Context, wrapper: Dynamic, name: str) -> Abstract:
@@ -95,74 +130,94 @@ def unwrapped(cx: Context, wrapper: Dynamic, name: str) -> Abstract:
 
 def _bind(cx: Context, found: Any, receiver: Abstract | None, cls: type, name: str) -> Abstract:
     """What a member of a class gives when it is reached through an instance, or through the class."""
-    if isinstance(found, staticmethod):
+    getter = find_member(type(found), "__get__")
+    if getter is staticmethod.__get__:
         return Const(found.__func__)
-    if isinstance(found, classmethod):
+    if getter is classmethod.__get__:
+        if isinstance(found.__func__, property):
+            raise Decline
         return bound_method(Const(found.__func__), Const(cls))
-    if not hasattr(type(found), "__get__") or receiver is None:
-        base = next(base for base in cls.__mro__ if vars(base).get(name, MISSING) is found)
-        # Through `super`, the class's own member of that name is passed over.
-        holder = cls if find_member(cls, name) is found else base
-        return variables.read_attribute(cx, base, name) or cx.entry.peek(
-            attribute_path(Fixed(holder), name), getattr(holder, name)
-        )
-    if isinstance(found, _METHODS) or callable(found) and "cython" in type(found).__name__:
-        return bound_method(Const(found), receiver)
-    if isinstance(found, property) and found.fget:
-        return calls.invoke(cx, found.fget, receiver)
-    if isinstance(found, functools.cached_property):
+    if getter is functools.cached_property.__get__ and receiver is not None:
         value = calls.invoke(cx, found.func, receiver)
         set_field(cx, receiver, name, value)
         return value
+    if isinstance(getter, types.FunctionType) and (receiver is not None or _runs_user_code(found)):
+        return calls.invoke(cx, getter, cx.entry.peek(("{}", Fixed(found)), found), receiver or NONE, Const(cls))
+    if getter is MISSING or receiver is None:
+        return _class_variable(cx, found, cls, name)
+    if isinstance(found, _METHODS) or callable(found) and "cython" in type(found).__name__:
+        return bound_method(Const(found), receiver)
+    if getter is property.__get__ and found.fget:
+        return calls.invoke(cx, found.fget, receiver)
     if type(found).__name__ == "_tuplegetter" and isinstance(receiver, Struct):
-        return cx.force(receiver.items[cls._fields.index(name)])  # type: ignore[attr-defined]
-    if has_special(type(found), "__get__"):
-        return calls.invoke(cx, type(found).__get__, cx.entry.peek(("{}", Fixed(found)), found), receiver, Const(cls))
+        return cx.force(receiver.items[find_member(cls, "_fields").index(name)])
     found = folding.canonical(found)
     if registry.is_known(found) or intrinsics_of(found):
         return calls.invoke(cx, found, receiver)
     raise Decline
 
 
+def _class_variable(cx: Context, found: Any, cls: type, name: str) -> Abstract:
+    base = next(base for base in cls.__mro__ if vars(base).get(name, MISSING) is found)
+    if assigned := variables.read_attribute(cx, base, name):
+        return assigned
+    # Through `super`, the class's own member of that name is passed over.
+    holder = cls if find_member(cls, name) is found else base
+    if not is_descriptor(found) and (defines(type(holder), name) or has_special(type(holder), "__getattribute__")):
+        # The metaclass may answer `getattr` in the member's place.
+        return cx.entry.peek(("{}({}, {})", Fixed(find_member), Fixed(holder), repr(name)), found)
+    if not hasattr(holder, name):
+        raise Decline
+    return cx.entry.peek(attribute_path(Fixed(holder), name), getattr(holder, name))
+
+
 @intrinsic(getattr, splits=2)
 def get_attribute(cx: Context, owner: Abstract, key: Abstract, default: Abstract | None = None) -> Abstract:
-    name = boxing.static(cx, key)
+    name, cls = boxing.static(cx, key), class_of(owner)
+    if cls is None:
+        raise Decline
 
     def missing() -> Abstract:
-        _has_attribute(cx, owner.value if isinstance(owner, Const) else class_of(owner), name)
-        if has_special(class_of(owner), "__getattr__"):
+        if has_special(cls, "__getattr__"):
             if default is None:
                 return call_special(cx, owner, "__getattr__", [key])
             return control.attempt(
                 cx, (AttributeError,), lambda: call_special(cx, owner, "__getattr__", [key]), lambda _: default
             )
+        if not isinstance(owner, Const) and defines(cls, "__getattr__"):
+            raise Decline
         if default is None:
-            control.fail(
-                cx, AttributeError, f"{(class_of(owner) or object).__name__!r} object has no attribute {name!r}"
-            )
+            control.fail(cx, AttributeError, f"{cls.__name__!r} object has no attribute {name!r}")
         return default
 
-    if isinstance(owner, Const) and not _is_method_of(owner.value, name):
+    if isinstance(owner, Const) and not _comes_from_class(owner.value, name):
         return _of_constant(cx, owner.value, name) or missing()
+    if has_special(cls, "__getattribute__"):
+        raise Decline
     if isinstance(owner, Struct) and (part := _of_struct(cx, owner, name)):
         return part
-    cls = class_of(owner)
-    if cls is None:
-        raise Decline
-    if name == "__class__":
-        return Const(cls)
     found = member(cx, cls, name)
+    if found is vars(object)["__class__"]:
+        return Const(cls)
+    if found is MISSING and isinstance(owner, Struct) and cls is types.MethodType:
+        return calls.invoke(cx, getattr, owner.items[0], key, *([default] if default else []))
+    if found is MISSING and isinstance(owner, Dynamic) and not _has_ordinary_lookup(cls):
+        raise Decline
     is_slot = isinstance(found, types.MemberDescriptorType) and structure.is_record_class(cls)
 
     def inherited() -> Abstract:
-        return missing() if found is MISSING or is_slot else _bind(cx, found, owner, cls, name)
+        if found is MISSING or is_slot:
+            _class_defines(cx, cls, name)
+            return missing()
+        if _may_raise(found) and (default is not None or defines(cls, "__getattr__")):
+            return control.attempt(
+                cx, (AttributeError,), lambda: _bind(cx, found, owner, cls, name), lambda _: missing()
+            )
+        return _bind(cx, found, owner, cls, name)
 
-    if (
-        isinstance(owner, Const)
-        or hasattr(type(found), "__set__")
-        and not is_slot
-        or not (cls.__dictoffset__ or is_slot)
-    ):
+    if is_slot and not isinstance(owner, Ref):
+        raise Decline
+    if not is_slot and (isinstance(owner, Const) or hides_instance_attribute(found) or not cls.__dictoffset__):
         return inherited()
     if isinstance(owner, Ref):
         content = cx.content(owner)
@@ -170,22 +225,28 @@ def get_attribute(cx: Context, owner: Abstract, key: Abstract, default: Abstract
         if isinstance(held, Choice) and UNBOUND in held.options.values():
             return control.split(cx, held, lambda one: inherited() if one is UNBOUND else one, numbers=False)
         return inherited() if held is UNBOUND else cx.force(held)
-    if (
-        isinstance(owner, Dynamic)
-        and structure.is_record_class(cls)
-        and cls.__dictoffset__
-        and not name.startswith("__")
-    ):
+    if isinstance(owner, Dynamic) and structure.is_record_class(cls) and not name.startswith("__"):
         raise Decline
-    if (
-        isinstance(found, types.FunctionType | classmethod | staticmethod)
-        or isinstance(owner, Struct)
-        and cls is not types.FunctionType
-    ):
+    if isinstance(found, types.FunctionType | classmethod | staticmethod):
+        if (
+            isinstance(owner, Dynamic)
+            and owner.value in cx.entry.paths
+            and _holds(cx, *cx.entry.paths[owner.value], name)
+        ):
+            raise Decline
+        return inherited()
+    if isinstance(owner, Struct) and cls is not types.FunctionType:
         return inherited()
     if found is MISSING and structure.collection_base(cls):
         return _of_collection(cx, owner, cls, key, missing)
     raise Decline
+
+
+def _holds(cx: Context, path: Path, thing: Any, name: str) -> bool:
+    """Whether an object from outside has an attribute in its own dictionary."""
+    answer = name in getattr(thing, "__dict__", ())
+    cx.entry.guard(f"({{}} in getattr({{}}, '__dict__', ())) is {answer}", repr(name), path)
+    return answer
 
 
 def _of_collection(cx: Context, owner: Abstract, cls: type, key: Abstract, missing: control.Thunk) -> Abstract:
@@ -201,29 +262,44 @@ def _of_collection(cx: Context, owner: Abstract, cls: type, key: Abstract, missi
     return control.branch(cx, is_held.value, fetch, missing)
 
 
-def _is_method_of(thing: Any, name: str) -> bool:
-    """Whether an attribute is a method of the object's class. A class's own members hide those of `type`."""
-    hidden = isinstance(thing, type) and find_member(thing, name) is not MISSING
-    return not hidden and isinstance(find_member(type(thing), name), _METHODS)
+def _comes_from_class(thing: Any, name: str) -> bool:
+    """Whether an attribute of a constant is a method of its class or a descriptor of the user's, and so is compiled."""
+    found = find_member(type(thing), name)
+    if not (isinstance(found, _METHODS) or _runs_user_code(found)) or has_special(type(thing), "__getattribute__"):
+        return False
+    is_own = defines(thing, name) if isinstance(thing, type) else name in getattr(thing, "__dict__", ())
+    return hides_instance_attribute(found) or not is_own
 
 
 def _of_constant(cx: Context, thing: Any, name: str) -> Abstract | None:
-    if isinstance(thing, type) and (found := member(cx, thing, name)) is not MISSING and thing.__module__ != "builtins":
-        return _bind(cx, found, None, thing, name)
-    if assigned := variables.read_attribute(cx, thing, name):
-        return assigned
-    if isinstance(thing, types.ModuleType) and name in vars(thing):
-        owner = owner_of_file(getattr(thing, "__file__", None) or "<frozen >")
-        if owner is Owner.USER or not folding.is_value(vars(thing)[name]):
-            return variables.read_global(cx, vars(thing), name, owner)
+    """An attribute of a module, class, function or other constant; None if it has none of that name."""
+    cls = type(thing)
+    is_intercepted = hides_instance_attribute(find_member(cls, name)) or has_special(cls, "__getattribute__")
+    if not is_intercepted:
+        is_class = isinstance(thing, type) and thing.__module__ != "builtins"
+        if is_class and (found := member(cx, thing, name)) is not MISSING:
+            return _bind(cx, found, None, thing, name)
+        if assigned := variables.read_attribute(cx, thing, name):
+            return assigned
+        if isinstance(thing, types.ModuleType) and name in vars(thing):
+            if (owner := owner_of(thing)) is Owner.USER or not folding.is_value(vars(thing)[name]):
+                return variables.read_global(cx, vars(thing), name, owner)
     if not hasattr(thing, name):
+        _constant_has(cx, thing, name)
         return None
-    value = getattr(thing, name)
+    path, value = attribute_path(Fixed(thing), name), getattr(thing, name)
     if isinstance(thing, types.ModuleType):
         registry.load()
-    if folding.is_value(value) and not isinstance(thing, types.FunctionType):
-        return boxing.lift(cx, value)
-    return cx.entry.peek(attribute_path(Fixed(thing), name), value)
+        owner = owner_of(thing)
+        is_parameter = owner is Owner.USER
+        # Our own definitions and rules mean NumPy as it was shipped. A rule has no guards and no hidden arguments.
+        is_fixed = owner is Owner.ADJOINT or cx.running is not None and cx.running.owner is Owner.ADJOINT
+    else:
+        is_parameter = isinstance(thing, types.FunctionType)
+        is_fixed = not _can_change(thing if isinstance(thing, type) else cls) or isinstance(thing, np.finfo | np.iinfo)
+    if is_parameter or not folding.is_value(value):
+        return cx.entry.peek(path, value)
+    return boxing.lift(cx, value) if is_fixed else variables.read_constant(cx, path, value)
 
 
 def _of_struct(cx: Context, struct: Struct, name: str) -> Abstract | None:
@@ -235,6 +311,10 @@ def _of_struct(cx: Context, struct: Struct, name: str) -> Abstract | None:
     }.get(struct.cls, ())
     if name in names:
         return cx.force(struct.items[names.index(name)])
+    if struct.cls is functools.partial and isinstance(struct.items[0], Lazy) and struct.items[0] in cx.entry.partials:
+        path, partial = cx.entry.partials[struct.items[0]]
+        if _holds(cx, path, partial, name):
+            return cx.entry.peek(attribute_path(path, name), getattr(partial, name))
     if struct.cls is super:
         after, receiver = cx.items(struct)
         is_class = isinstance(receiver, Const) and isinstance(receiver.value, type)
@@ -260,10 +340,15 @@ def _super(cx: Context, cls: Abstract, receiver: Abstract) -> Abstract:
 @intrinsic(hasattr)
 def _hasattr(cx: Context, owner: Abstract, key: Abstract) -> Abstract:
     name, cls = boxing.static(cx, key), class_of(owner)
-    if isinstance(owner, Const):
-        return Const(_has_attribute(cx, owner.value, name))
-    if cls and hasattr(cls, name) and not isinstance(find_member(cls, name), types.MemberDescriptorType | property):
-        return Const(True)
+    if isinstance(owner, Const) and not _comes_from_class(owner.value, name):
+        return Const(_constant_has(cx, owner.value, name))
+    if cls and defines(cls, name) and not has_special(cls, "__getattribute__"):
+        found = member(cx, cls, name)
+        # A slot may be empty, and so may a field of a C class other than NumPy's.
+        is_field = isinstance(found, types.GetSetDescriptorType) and not issubclass(cls, np.ndarray | np.generic)
+        may_be_empty = isinstance(found, types.MemberDescriptorType) or is_field and isinstance(owner, Dynamic)
+        if not (may_be_empty or _may_raise(found)):
+            return Const(_class_defines(cx, cls, name))
     if isinstance(owner, Dynamic):
         return boxing.look(cx, hasattr, [owner, key])
     absent = Const(object())
@@ -284,7 +369,7 @@ def set_field(cx: Context, owner: Abstract, name: str, value: Abstract) -> None:
 
 
 def is_frozen(cls: type | None) -> bool:
-    return bool(getattr(getattr(cls, "__dataclass_params__", None), "frozen", False))
+    return bool(getattr(find_member(cls, "__dataclass_params__"), "frozen", False))
 
 
 @intrinsic(delattr)
@@ -321,7 +406,7 @@ def set_attribute(cx: Context, owner: Abstract, key: Abstract, value: Abstract) 
             control.fail(cx, TypeError, "array does not have imaginary part to set")
         calls.invoke(cx, operator.setitem, get_attribute(cx, owner, key), Const(...), value)
         return
-    if isinstance(owner, Typed | Const) and cls and not cls.__dictoffset__ and not hasattr(cls, boxing.static(cx, key)):
+    if isinstance(owner, Typed | Const) and cls and not cls.__dictoffset__ and not defines(cls, boxing.static(cx, key)):
         control.fail(cx, AttributeError, f"{cls.__name__!r} object has no attribute {boxing.static(cx, key)!r}")
     if is_frozen(cls):
         control.fail(cx, dataclasses.FrozenInstanceError, f"cannot assign to field {boxing.static(cx, key)!r}")
@@ -338,18 +423,23 @@ def object_setattr(cx: Context, owner: Abstract, key: Abstract, value: Abstract)
     name, cls = boxing.static(cx, key), class_of(owner)
     if cls is None:
         raise Decline
-    if name == "__dict__" or structure.collection_base(cls) and not hasattr(cls, name):
+    if name == "__dict__" or structure.collection_base(cls) and not defines(cls, name):
         boxing.foreign(cx, object.__setattr__, [owner, key, value], None, Role.MOVES)
         return
-    if not (structure.is_record_class(cls) or issubclass(cls, BaseException) and not hasattr(cls, name)):
+    if not (structure.is_record_class(cls) or issubclass(cls, BaseException) and not defines(cls, name)):
         raise Decline
     found = member(cx, cls, name)
-    if isinstance(found, property):
+    setter = find_member(type(found), "__set__")
+    if setter is property.__set__:
         if found.fset is None:
             control.fail(cx, AttributeError, f"property {name!r} of {cls.__name__!r} object has no setter")
         calls.invoke(cx, found.fset, owner, value)
-    elif has_special(type(found), "__set__"):
-        calls.invoke(cx, type(found).__set__, cx.entry.peek(("{}", Fixed(found)), found), owner, value)
+    elif isinstance(setter, types.FunctionType):
+        calls.invoke(cx, setter, cx.entry.peek(("{}", Fixed(found)), found), owner, value)
+    elif intercepts_writes(found) and not isinstance(found, types.MemberDescriptorType):
+        if setter is MISSING:
+            control.fail(cx, AttributeError, "__set__")
+        raise Decline
     elif cls.__dictoffset__ or isinstance(found, types.MemberDescriptorType):
         set_field(cx, owner, name, value)
     else:
@@ -367,8 +457,9 @@ def instantiate(cx: Context, cls: type, args: Sequence[Abstract], kwargs: Kwargs
 
     if (
         issubclass(cls, tuple)
-        and hasattr(cls, "_fields")
-        and find_member(cls, "__new__").__func__.__code__.co_filename == "<string>"
+        and defines(cls, "_fields")
+        and has_special(cls, "__new__")
+        and cls.__new__.__code__.co_filename == "<string>"
     ):
         names, defaults = cls._fields, cls._field_defaults  # type: ignore[attr-defined]
         given = dict(zip(names, args))
@@ -376,11 +467,11 @@ def instantiate(cx: Context, cls: type, args: Sequence[Abstract], kwargs: Kwargs
             wrong()
         given |= kwargs
         return Struct(cls, tuple(given.get(n) or cx.entry.peek(("{}", Fixed(defaults[n])), defaults[n]) for n in names))
-    if getattr(cls, "__abstractmethods__", ()):
+    if inspect.isabstract(cls):
         control.fail(cx, TypeError, f"Can't instantiate abstract class {cls.__name__}")
     if typing.is_typeddict(cls):
         return calls.invoke(cx, dict, *args, **kwargs)
-    if type(cls).__call__ is not type.__call__:
+    if find_member(type(cls), "__call__") is not vars(type)["__call__"]:
         raise Decline
     if has_special(cls, "__new__") and (structure.is_record_class(cls) or issubclass(cls, tuple)):
         return _made_by_new(cx, cls, args, kwargs)
@@ -437,5 +528,5 @@ def _type(cx: Context, value: Abstract) -> Abstract:
 @intrinsic(callable)
 def _callable(cx: Context, value: Abstract) -> Abstract:
     if cls := class_of(value):
-        return Const(find_member(cls, "__call__") is not MISSING)
+        return Const(defines(cls, "__call__"))
     return boxing.look(cx, callable, [value])

@@ -20,6 +20,10 @@ from adjoint.runtime.objects.structure import DICT_VIEWS
 from adjoint.specialize import boxing, calls, classes, control, iteration, packing, shapes, unrolling
 from adjoint.specialize.context import Context, Decline
 from adjoint.specialize.intrinsics import intrinsic
+from adjoint.specialize.lookup import (
+    defines,
+    has_special,
+)
 from adjoint.specialize.values import (
     NONE,
     Abstract,
@@ -229,7 +233,7 @@ def length(cx: Context, value: Abstract) -> Abstract:
         count, too_long = ranges.checked_length(cx, *(as_index(cx, bound) for bound in value.items))
         control.fail_if(cx, too_long, OverflowError, "Python int too large to convert to C ssize_t")
         return wrap(count, True)
-    if isinstance(value, Ref) and classes.has_special(value.cls, "__len__"):
+    if isinstance(value, Ref) and has_special(value.cls, "__len__"):
         return classes.call_special(cx, value, "__len__")
     return boxing.look(cx, len, [value], INT)
 
@@ -270,7 +274,7 @@ def _unpack(cx: Context, iterable: Abstract, before: Any, after: Any) -> Abstrac
 @intrinsic(operator.getitem, tuple.__getitem__)
 def _getitem(cx: Context, owner: Abstract, key: Abstract) -> Abstract:
     cls = class_of(owner) or object
-    if classes.has_special(cls, "__getitem__"):
+    if has_special(cls, "__getitem__"):
         return classes.call_special(cx, owner, "__getitem__", [key])
     if isinstance(owner, Ref) and cls is dict and isinstance(key, Typed):
         return calls.call_definition(cx, sequences.look_up, [owner, key], {})
@@ -304,7 +308,7 @@ def _getitem(cx: Context, owner: Abstract, key: Abstract) -> Abstract:
 
 def _require_method(cx: Context, owner: Abstract, name: str, problem: str) -> None:
     cls = class_of(owner)
-    if cls and not issubclass(cls, type) and not hasattr(cls, name):
+    if cls and not issubclass(cls, type) and not defines(cls, name):
         control.fail(cx, TypeError, f"{cls.__name__!r} object {problem}")
 
 
@@ -338,7 +342,7 @@ def _pick(cx: Context, items: list[Abstract], index: Value, what: str) -> Abstra
 @intrinsic(operator.setitem, splits=2)
 def _setitem(cx: Context, owner: Abstract, key: Abstract, value: Abstract) -> Abstract:
     cls = class_of(owner)
-    if classes.has_special(cls, "__setitem__"):
+    if has_special(cls, "__setitem__"):
         return classes.call_special(cx, owner, "__setitem__", [key, value])
     if cls not in (list, dict):
         _require_method(cx, owner, "__setitem__", "does not support item assignment")
@@ -361,7 +365,7 @@ def _setitem(cx: Context, owner: Abstract, key: Abstract, value: Abstract) -> Ab
 
 @intrinsic(syntax.is_in, numbers=True)
 def _is_in(cx: Context, item: Abstract, container: Abstract) -> Abstract:
-    if classes.has_special(class_of(container), "__contains__"):
+    if has_special(class_of(container), "__contains__"):
         return calls.invoke(cx, bool, classes.call_special(cx, container, "__contains__", [item]))
     if class_of(container) is dict and isinstance(container, Ref) and boxing.constant(cx, item):
         return Const(_key(cx, item) in _held(cx, container))

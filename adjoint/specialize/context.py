@@ -12,6 +12,7 @@ from adjoint.ir.builder import Builder
 from adjoint.ir.nodes import Block, Value
 from adjoint.specialize.values import UNBOUND, Abstract, Lazy, Ref, Struct
 from adjoint.support.errors import AdjointError, UnsupportedError
+from adjoint.support.ownership import Owner, owner_of
 
 if TYPE_CHECKING:
     from adjoint.specialize.entry import Entry
@@ -78,6 +79,15 @@ class Frame:
     signature: Any = None
     consumer: Callable[[Abstract], None] | None = None
     labels: dict[str, object] = field(default_factory=dict)
+    owner: Owner = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.owner = owner_of(self.namespace)
+
+
+def _package_of(namespace: dict[str, Any]) -> str:
+    """The top-level package of a module; empty for a script, or a module that is in no package."""
+    return str(getattr(namespace.get("__spec__"), "parent", "")).partition(".")[0]
 
 
 @dataclass(slots=True, eq=False)
@@ -118,6 +128,8 @@ class Context(Builder):
         self.unbounded = unbounded
         self.state: State = {}
         self.frames: list[Frame] = []
+        # The frame whose code is being read. In the body of a loop over a generator, that is not the last one.
+        self.running: Frame | None = None
         self.edges: list[Edge] = []
         self.catchers: list[Catcher] = []
         self.recursions: list[Any] = []
@@ -169,6 +181,17 @@ class Context(Builder):
             del block.ops[ops:], self.edges[edges:]
 
         return roll_back
+
+    def is_imported(self, namespace: dict[str, Any]) -> bool:
+        """Whether code is of another package than the function that is being differentiated.
+
+        Such code tends to handle many more cases than one call needs. The answer decides how it is compiled, and never
+        what it computes.
+        """
+        if (owner := owner_of(namespace)) is not Owner.USER:
+            return owner is Owner.PACKAGE
+        home = next((frame.namespace for frame in self.frames if frame.owner is Owner.USER), namespace)
+        return _package_of(namespace) not in ("", _package_of(home))
 
     def contiguous(self) -> set[Value]:
         """The parameters, of the program or of a derivative in it, that are known to be in C order."""

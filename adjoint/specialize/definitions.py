@@ -10,7 +10,6 @@ import numpy as np
 from adjoint.ir.types import DTYPES
 from adjoint.primitives import definitions as registry
 from adjoint.primitives import intrinsics as library
-from adjoint.primitives.definitions import Owner
 from adjoint.specialize import boxing, callbacks, calls, folding, keywords, sets, warning_filters
 from adjoint.specialize.context import Context
 from adjoint.specialize.entry import Fixed
@@ -43,7 +42,7 @@ def strategies(cx: Context, target: Any, args: Sequence[Abstract], kwargs: Kwarg
 
 @intrinsic(library.prefers_short_code)
 def _prefers_short_code(cx: Context) -> Abstract:
-    in_package = any(registry.owner_of(frame.code) is Owner.PACKAGE for frame in cx.frames)
+    in_package = any(cx.is_imported(frame.namespace) for frame in cx.frames)
     return Const(in_package or cx.unbounded or cx.facts.nested)
 
 
@@ -88,15 +87,17 @@ def refusal(cx: Context, target: Any, args: Sequence[Abstract]) -> UnsupportedEr
 
 
 def with_known_defaults(cx: Context, function: Any, closure: Struct) -> Struct:
-    """A package's defaults are constants, so that options such as `axis=-1` fold like the literals in its code."""
+    """Make an imported function's defaults constants, so that options such as `axis=-1` fold like literals."""
     defaults, named = function.__defaults__ or (), function.__kwdefaults__ or {}
-    if registry.owner_of(function.__code__) is not Owner.PACKAGE:
+    if not cx.is_imported(function.__globals__):
         return closure
     origin, positional, keyword, *cells = closure.items
     if defaults and folding.is_value(defaults):
         cx.entry.guard("{}.__defaults__ is {}", Fixed(function), Fixed(defaults))
         positional = boxing.lift(cx, defaults)
     if named and folding.is_value(tuple(named.values())):
-        cx.entry.guard("{}.__kwdefaults__ is {}", Fixed(function), Fixed(named))
+        for name, value in named.items():
+            cx.entry.guard("({}.__kwdefaults__ or {{}})[{}] is {}", Fixed(function), repr(name), Fixed(value))
+        cx.entry.guard(f"len({{}}.__kwdefaults__) == {len(named)}", Fixed(function))
         keyword = Struct(dict, tuple(boxing.lift(cx, value) for value in named.values()), tuple(named))
     return Struct(closure.cls, (origin, positional, keyword, *cells), closure.keys)

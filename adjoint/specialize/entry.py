@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import sys
 import types
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -23,6 +24,10 @@ from adjoint.runtime.arrays.operations import has_odd_strides
 from adjoint.runtime.objects.guards import Guards
 from adjoint.runtime.objects.structure import CELLS, fields, is_record_class
 from adjoint.specialize.context import Facts
+from adjoint.specialize.lookup import (
+    defines,
+    find_member,
+)
 from adjoint.specialize.values import (
     UNBOUND,
     Abstract,
@@ -36,6 +41,7 @@ from adjoint.specialize.values import (
     bound_method,
     scalar_type,
 )
+from adjoint.support.ownership import Owner, owner_of
 
 # Longer lists, tuples and dicts are not taken apart.
 LONGEST = 64
@@ -90,6 +96,13 @@ def attribute_path(path: Path | Fixed, name: str) -> Path:
     return ("getattr({}, {})", path, repr(name))
 
 
+def _is_known_submodule(thing: Any) -> bool:
+    """NumPy imports these on first use, so guards that are kept on disk have to find them by name."""
+    if type(thing) is not types.ModuleType or "." not in (name := vars(thing).get("__name__", "")):
+        return False
+    return sys.modules.get(name) is thing and owner_of(thing) is Owner.PACKAGE
+
+
 def _line(test: str) -> str:
     return f"if not ({test}): return None"
 
@@ -104,6 +117,8 @@ class Entry:
         # Whether a parameter has a layout that native code cannot address.
         self.needs_python = False
         self.origins: dict[Ref, tuple[Path, Any]] = {}
+        # Each `functools.partial` from outside, by its function. It may have attributes besides its three parts.
+        self.partials: dict[Abstract, tuple[Path, Any]] = {}
         self.written: set[Ref] = set()
         # Whether a variable that a dynamic operation might rebind was read or written here.
         self.exposed = False
@@ -121,6 +136,8 @@ class Entry:
     def _text(self, part: Path | Fixed | str) -> str:
         if isinstance(part, str):
             return part
+        if isinstance(part, Fixed) and _is_known_submodule(part.thing):
+            return f"modules[{part.thing.__name__!r}]"
         if isinstance(part, Fixed):
             return self._fixed.setdefault(part, f"c{len(self._fixed)}")
         if part not in self._names:
@@ -192,7 +209,9 @@ class Entry:
         if (other := alias_of(thing)) is not None:
             self.guard("{} is {}", path, Fixed(thing))
             return Const(other)
-        if cls is bool or is_constant_object(thing) and not isinstance(thing, types.BuiltinFunctionType):
+        # A built-in class method is a new object at each look-up.
+        is_class_method = isinstance(thing, types.BuiltinFunctionType) and isinstance(thing.__self__, type)
+        if cls is bool or is_constant_object(thing) and not is_class_method:
             self.guard("{} is {}", path, Fixed(thing))
             return Const(thing)
         self.guard("type({}) is {}", path, Fixed(cls))
@@ -270,12 +289,13 @@ class Entry:
             return Struct(cls, (part("start"), part("stop"), part("step")))
         if cls is types.MethodType:
             return bound_method(part("__func__"), part("__self__"))
-        if cls in (types.BuiltinMethodType, types.MethodWrapperType) and hasattr(type(thing.__self__), thing.__name__):
+        if cls in (types.BuiltinMethodType, types.MethodWrapperType) and defines(type(thing.__self__), thing.__name__):
             self.guard("{}.__name__ == {}", path, repr(thing.__name__))
             receiver = part("__self__")
             self.guard("type({}) is {}", receiver.path, Fixed(type(thing.__self__)))
-            return bound_method(Const(getattr(type(thing.__self__), thing.__name__)), receiver)
+            return bound_method(Const(find_member(type(thing.__self__), thing.__name__)), receiver)
         if cls is functools.partial:
+            self.partials[part("func")] = path, thing
             return Struct(cls, (part("func"), part("args"), part("keywords")))
         if cls is types.FunctionType:
             return self.closure(path, thing)
@@ -310,7 +330,7 @@ class Entry:
             return Struct(cls, (Lazy(attribute_path(path, "cell_contents"), *held.values()) if held else UNBOUND,))
         if cls is not dict:
             slots = any(vars(base).get("__slots__") for base in cls.__mro__) or not cls.__dictoffset__
-            plain = not slots and not hasattr(cls, "__getattr__")
+            plain = not slots and not defines(cls, "__getattr__")
             path, thing = ("{}.__dict__", path) if plain else ("{}({})", Fixed(fields), path), fields(thing)
         self.guard("tuple({}) == {}", path, Fixed(tuple(thing)))
         return Struct(cls, tuple(Lazy(item_path(path, key), item) for key, item in thing.items()), tuple(thing))
@@ -330,5 +350,5 @@ class Entry:
         result = "".join(f"{self._text(self.paths[param][0])}, " for param in self.params)
         body = "".join(f"        {line}\n" for line in [*self._lines, f"return ({result})"])
         handler = "    except (LookupError, AttributeError, ValueError, OverflowError):\n        pass\n"
-        source = f"def fetch(function, args, kwargs):\n    try:\n{body}{handler}"
+        source = f"from sys import modules\ndef fetch(function, args, kwargs):\n    try:\n{body}{handler}"
         return Guards(source, tuple((name, fixed.thing) for fixed, name in self._fixed.items()))

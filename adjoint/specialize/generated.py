@@ -17,6 +17,10 @@ from adjoint.specialize import boxing, calls, classes, shapes
 from adjoint.specialize.context import Context, Decline
 from adjoint.specialize.entry import Fixed
 from adjoint.specialize.intrinsics import intrinsic
+from adjoint.specialize.lookup import (
+    defines,
+    has_special,
+)
 from adjoint.specialize.values import (
     UNBOUND,
     Abstract,
@@ -62,7 +66,8 @@ def _initialise(cx: Context, init: Any, args: Sequence[Abstract], kwargs: Kwargs
     stored = {field.name for field in dataclasses.fields(cls)}
     for field in dataclasses.fields(cls):
         value = bound.get(field.name)
-        unset = value is None or isinstance(value, Lazy) and type(value.sample).__name__ == "_HAS_DEFAULT_FACTORY_CLASS"
+        given = value.sample if isinstance(value, Lazy) else value.value if isinstance(value, Const) else None
+        unset = value is None or type(given).__name__ == "_HAS_DEFAULT_FACTORY_CLASS"
         if unset and field.default_factory is not dataclasses.MISSING:
             value = calls.call(cx, cx.entry.peek(("{}", Fixed(field.default_factory)), field.default_factory), [])
         elif value is None and field.default is not dataclasses.MISSING:
@@ -70,7 +75,7 @@ def _initialise(cx: Context, init: Any, args: Sequence[Abstract], kwargs: Kwargs
         if value is not None:
             frozen = classes.is_frozen(cls)
             (classes.object_setattr if frozen else classes.set_attribute)(cx, instance, Const(field.name), value)
-    if hasattr(cls, "__post_init__"):
+    if defines(cls, "__post_init__"):
         extra = [bound[name] for name in cls.__dataclass_fields__ if name in bound and name not in stored]
         classes.call_special(cx, instance, "__post_init__", extra)
     return Const(None)
@@ -123,7 +128,7 @@ def _copied(cx: Context, value: Abstract, memo: dict[Any, Abstract] | None) -> A
 
 def _copies_itself(cls: type) -> bool:
     hooks = "__copy__", "__deepcopy__", "__reduce__", "__reduce_ex__", "__getstate__", "__setstate__"
-    return any(classes.has_special(cls, hook) for hook in hooks)
+    return any(has_special(cls, hook) for hook in hooks)
 
 
 @intrinsic(copy.copy)

@@ -15,7 +15,6 @@ from adjoint.ir.builder import integer
 from adjoint.ir.kinds import FOREVER, Role
 from adjoint.ir.nodes import Block, Constant, Op, Value, is_constant
 from adjoint.primitives import intrinsics as library_intrinsics
-from adjoint.primitives.definitions import Owner, owner_of
 from adjoint.runtime.objects import syntax
 from adjoint.specialize import boxing, calls, control, iteration, resuming, shapes, unrolling, variables
 from adjoint.specialize.context import Context, Decline, Frame
@@ -38,6 +37,7 @@ from adjoint.specialize.values import (
     make_tuple,
 )
 from adjoint.support.errors import UnsupportedError
+from adjoint.support.ownership import Owner
 from adjoint.support.position import Position
 
 FOREVER_BOUNDS = integer(0), integer(FOREVER), integer(1)
@@ -47,7 +47,7 @@ _PLAIN = Typed, Const, Struct
 class Interpreter:
     def __init__(self, cx: Context, frame: Frame, caller: Position | None) -> None:
         self.cx, self.frame, self.caller = cx, frame, caller
-        self.owner = owner_of(frame.code)
+        self.owner = frame.owner
         self.values: dict[Value, Abstract] = {}
 
     @contextmanager
@@ -223,7 +223,7 @@ class Interpreter:
         control.branch(self.cx, self.truth(condition), lambda: self.run(then), lambda: self.run(otherwise))
 
     def op_for(self, op: Op, iterable: Abstract) -> None:
-        unroll = self.owner is not Owner.USER or "comprehension" in op.attrs
+        unroll = self.owner is Owner.ADJOINT or self.cx.is_imported(self.frame.namespace) or "comprehension" in op.attrs
         unroll = unroll or bool(self.cx.facts.unrolling) and unrolling.wants(self.cx, _uses_item(op.blocks[0]))
         is_temporary = op.args[0].op is not None and op.args[0].op.kind == "call"
         cx, dropped = self.cx, iterable if is_temporary else NONE

@@ -28,7 +28,6 @@ from adjoint.specialize import (
     classes,
     containers,
     control,
-    interpreter,
     packing,
     resuming,
     shapes,
@@ -37,8 +36,14 @@ from adjoint.specialize import (
 from adjoint.specialize.context import Context, Decline, Frame, Restart, Unreachable
 from adjoint.specialize.entry import Fixed
 from adjoint.specialize.intrinsics import intrinsic
+from adjoint.specialize.lookup import (
+    defines,
+    find_member,
+    has_special,
+)
 from adjoint.specialize.values import Abstract, Const, Ref, Struct, Typed, as_typed, class_of, make_tuple, wrap
 from adjoint.support.errors import UnsupportedError
+from adjoint.support.ownership import Owner, owner_of
 
 MOST_UNROLLED = 64
 ITERATORS = frozenset([types.GeneratorType, zip, enumerate, reversed])
@@ -96,8 +101,9 @@ def drained(cx: Context, function: Abstract, args: Sequence[Abstract]) -> list[A
     callee = function.value if isinstance(function, Const) else None
     if callee is None or callee is Resumable.resume or callee is next or callee is iter or callee is getattr:
         return None
-    code = getattr(getattr(callee, "__init__", None) if isinstance(callee, type) else callee, "__code__", None)
-    if code and registry.owner_of(code) is registry.Owner.USER:
+    source = find_member(callee, "__init__") if isinstance(callee, type) else callee
+    source = getattr(source, "__code__", None)
+    if isinstance(source, types.CodeType) and owner_of(source) is Owner.USER:
         return None
     is_eager = getattr(callee, "__objclass__", callee) in (set, frozenset, collections.deque, str)
 
@@ -136,11 +142,11 @@ def _is_generator(value: Abstract) -> bool:
 @intrinsic(iter)
 def _iter(cx: Context, iterable: Abstract) -> Abstract:
     cls = class_of(iterable)
-    if classes.has_special(cls, "__getitem__") and not hasattr(cls, "__iter__"):
+    if has_special(cls, "__getitem__") and not defines(cls, "__iter__"):
         return calls.call_definition(cx, sequences.indexed, [iterable], {})
     if cls in (list, tuple, range, np.ndarray) and isinstance(iterable, Ref | Struct | Typed):
         return calls.invoke(cx, sequences.Walker, iterable)
-    if cls and not hasattr(cls, "__iter__") and not hasattr(cls, "__getitem__"):
+    if cls and not defines(cls, "__iter__") and not defines(cls, "__getitem__"):
         control.fail(cx, TypeError, f"{cls.__name__!r} object is not iterable")
     if cls not in ITERATORS or not isinstance(iterable, Ref):
         raise Decline
@@ -157,7 +163,7 @@ def _next(cx: Context, iterator: Abstract, *default: Abstract) -> Abstract:
 @intrinsic(zip)
 def _zip(cx: Context, *iterables: Abstract, strict: Abstract | None = None) -> Abstract:
     if strict and boxing.static(cx, strict):
-        iterables = tuple(x if hasattr(class_of(x), "__len__") else calls.invoke(cx, list, x) for x in iterables)
+        iterables = tuple(x if defines(class_of(x), "__len__") else calls.invoke(cx, list, x) for x in iterables)
         for first, second in itertools.pairwise(calls.invoke(cx, len, iterable) for iterable in iterables):
             differ = as_typed(calls.invoke(cx, operator.ne, first, second))
             assert differ is not None
@@ -185,7 +191,7 @@ def _prange(cx: Context, *bounds: Abstract) -> Abstract:
 
 @intrinsic(reversed)
 def _reversed(cx: Context, sequence: Abstract) -> Abstract:
-    if classes.has_special(class_of(sequence), "__reversed__"):
+    if has_special(class_of(sequence), "__reversed__"):
         return classes.call_special(cx, sequence, "__reversed__")
     return make_iterator(cx, reversed, [sequence])
 
@@ -326,9 +332,9 @@ def for_each(cx: Context, iterable: Abstract, body: Callable[[Abstract], None], 
 def _for_each(cx: Context, iterable: Abstract, body: Callable[[Abstract], None], unroll: bool) -> None:
     if isinstance(iterable, Struct) and iterable.cls is checkpoints.Marked:
         return checkpoints.for_each(cx, iterable, body)
-    if classes.has_special(class_of(iterable), "__iter__") and not classes.has_special(class_of(iterable), "__next__"):
+    if has_special(class_of(iterable), "__iter__") and not has_special(class_of(iterable), "__next__"):
         return for_each(cx, classes.call_special(cx, iterable, "__iter__"), body, unroll)
-    if classes.has_special(class_of(iterable), "__getitem__") and not hasattr(class_of(iterable), "__iter__"):
+    if has_special(class_of(iterable), "__getitem__") and not defines(class_of(iterable), "__iter__"):
         iterable = _iter(cx, iterable)
     if isinstance(iterable, Ref) and iterable.cls is types.GeneratorType:
         return _drive(cx, iterable, body)
@@ -361,7 +367,7 @@ def _drive(cx: Context, generator: Ref, body: Callable[[Abstract], None]) -> Non
     if sum(frame.consumer is not None for frame in cx.frames) > 24:
         cx.facts.heap.add(cx.site(("recurs", code.body)))
         raise Restart
-    outer = {"catchers": cx.catchers, "on_trial": cx.on_trial}
+    outer = {"catchers": cx.catchers, "on_trial": cx.on_trial, "running": cx.running}
 
     def consumer(item: Abstract) -> None:
         if len(cx.catchers) > len(outer["catchers"]) and any(c.classes for c in cx.catchers[len(outer["catchers"]) :]):  # type: ignore[arg-type,index]
@@ -373,4 +379,4 @@ def _drive(cx: Context, generator: Ref, body: Callable[[Abstract], None]) -> Non
         cx.site(), code.code.thing, code.namespace.thing, code.captured, dict(zip(code.cells, cells)), consumer=consumer
     )
     bound = dict(zip(code.params, arguments.items))
-    interpreter.Interpreter(cx, frame, cx.position).call(code.body.thing, bound, *arguments.items[len(bound) :])
+    calls.inline(cx, frame, code.body.thing, bound, *arguments.items[len(bound) :])

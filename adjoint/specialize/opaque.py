@@ -14,6 +14,9 @@ from adjoint.ir.types import DTYPES, Array
 from adjoint.runtime.objects.roles import is_sink, moves_references
 from adjoint.specialize import boxing, classes, control, shapes
 from adjoint.specialize.context import Context, Decline
+from adjoint.specialize.lookup import (
+    has_special,
+)
 from adjoint.specialize.values import (
     Abstract,
     Const,
@@ -48,9 +51,9 @@ def is_structural(function: Any) -> bool:
 
 def call_structural(cx: Context, function: Any, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
     if isinstance(function, type) and issubclass(function, BaseException):
-        if classes.has_special(function, "__new__"):
+        if has_special(function, "__new__"):
             raise Decline
-        if not classes.has_special(function, "__init__"):
+        if not has_special(function, "__init__"):
             return boxing.foreign(cx, function, args, shapes.Boxed(function), Role.MOVES, kwargs)
         error = boxing.foreign(cx, function.__new__, [Const(function), *args], shapes.Boxed(function), Role.MOVES)
         classes.call_special(cx, error, "__init__", args, kwargs)
@@ -58,7 +61,7 @@ def call_structural(cx: Context, function: Any, args: Sequence[Abstract], kwargs
     iterates = function.__name__ in ("extend", "update")
     if iterates and any(class_of(cx.force(a)) not in (list, tuple, dict, set, function.__objclass__) for a in args):
         raise Decline
-    if function.__name__ == "__getitem__" and classes.has_special(class_of(cx.force(args[0])), "__missing__"):
+    if function.__name__ == "__getitem__" and has_special(class_of(cx.force(args[0])), "__missing__"):
         raise Decline
     gives_none = function.__name__ in ("add", "append", "appendleft", "extend", "insert", "update", "__setitem__")
     return boxing.foreign(cx, function, args, None if gives_none else shapes.Boxed(), Role.MOVES, kwargs)

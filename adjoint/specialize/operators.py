@@ -20,6 +20,11 @@ from adjoint.runtime.objects.structure import is_record_class
 from adjoint.specialize import boxing, calls, classes, containers, control, numeric, shapes
 from adjoint.specialize.context import Context, Decline
 from adjoint.specialize.intrinsics import intrinsic
+from adjoint.specialize.lookup import (
+    defines,
+    find_member,
+    has_special,
+)
 from adjoint.specialize.values import (
     Abstract,
     Choice,
@@ -67,9 +72,9 @@ def _binary(name: str, ufunc: np.ufunc, reflected: str, cx: Context, left: Abstr
     attempts = [(left, f"__{name}__", right), (right, f"__{reflected}__", left)]
     first, second = class_of(left), class_of(right)
     if first and second and first is not second and issubclass(second, first):
-        if name in COMPARISONS or getattr(second, attempts[1][1], None) is not getattr(first, attempts[1][1], None):
+        if name in COMPARISONS or find_member(second, attempts[1][1]) is not find_member(first, attempts[1][1]):
             attempts.reverse()
-    attempts = [attempt for attempt in attempts if classes.has_special(class_of(attempt[0]), attempt[1])]
+    attempts = [attempt for attempt in attempts if has_special(class_of(attempt[0]), attempt[1])]
     if is_array(left) and attempts and not _outranks_arrays(second):
         raise Decline
 
@@ -90,25 +95,26 @@ def _as_arrays(cx: Context, name: str, reflected: str, left: Abstract, right: Ab
     cls = class_of(other)
     if cls is None or not is_record_class(cls) or hasattr(cls, "__array_ufunc__"):
         return None
-    if hasattr(cls, f"__{method}__") and (other is left or _outranks_arrays(cls)):
+    if defines(cls, f"__{method}__") and (other is left or _outranks_arrays(cls)):
         return None
-    if hasattr(cls, "__array__"):
+    if defines(cls, "__array__"):
         return [calls.invoke(cx, np.asarray, value) for value in (left, right)]
-    if hasattr(cls, "__len__") and hasattr(cls, "__getitem__"):
+    if defines(cls, "__len__") and defines(cls, "__getitem__"):
         raise Decline
     return None
 
 
 def _outranks_arrays(cls: type | None) -> bool:
     """Whether an array leaves its operators to an instance of a class."""
+    # NumPy asks the class itself for this one, metaclass included.
     if hasattr(cls, "__array_ufunc__"):
         return cls.__array_ufunc__ is None  # type: ignore[union-attr]
-    priority = getattr(cls, "__array_priority__", 0)
+    priority = find_member(cls, "__array_priority__")
     return isinstance(priority, int | float) and priority > 0
 
 
 def _derives_inequality(cls: type | None) -> bool:
-    return cls is not None and classes.has_special(cls, "__eq__") and cls.__ne__ is object.__ne__
+    return has_special(cls, "__eq__") and find_member(cls, "__ne__") is object.__ne__
 
 
 def _is_plain(value: Abstract) -> bool:
@@ -153,9 +159,9 @@ def _in_place(name: str, ufunc: np.ufunc, cx: Context, left: Abstract, right: Ab
     if cls is list and name == "mul" and not is_array(right):
         calls.invoke(cx, operator.setitem, left, boxing.lift(cx, slice(None)), rebind())
         return left
-    if classes.has_special(cls, f"__i{name}__"):
+    if has_special(cls, f"__i{name}__"):
         return _first_implemented(cx, [(left, f"__i{name}__", right)], rebind)
-    if isinstance(left, Number) or cls and not hasattr(cls, f"__i{name}__"):
+    if isinstance(left, Number) or cls and not defines(cls, f"__i{name}__"):
         return rebind()
     raise Decline
 
@@ -273,11 +279,11 @@ def _bool(cx: Context, value: Abstract) -> Abstract:
             return wrap(cx.cast(operand.real.op.args[0], BOOL.dtype), True)
         return wrap(numeric.convert(cx, operand, BOOL.dtype), True)
     cls = class_of(value)
-    if classes.has_special(cls, "__bool__"):
+    if has_special(cls, "__bool__"):
         return calls.invoke(cx, bool, classes.call_special(cx, value, "__bool__"))
-    if isinstance(value, Struct | Ref):
+    if isinstance(value, Struct | Ref) and (cls is range or not defines(cls, "__bool__")):
         size = capped_length if cls is range else len
-        return calls.invoke(cx, bool, calls.invoke(cx, size, value)) if hasattr(cls, "__len__") else Const(True)
+        return calls.invoke(cx, bool, calls.invoke(cx, size, value)) if defines(cls, "__len__") else Const(True)
     return boxing.look(cx, bool, [value])
 
 
@@ -292,7 +298,7 @@ def _conversion(cls: type, type: Any, cx: Context, value: Abstract) -> Abstract:
         if class_of(value) is complex and cls is not complex:
             control.fail(cx, TypeError, f"{cls.__name__}() argument must be a string or a real number, not 'complex'")
         return wrap(_to_int(cx, operand) if cls is int else numeric.convert(cx, operand, type.dtype), True)  # type: ignore[arg-type]
-    if classes.has_special(class_of(value), f"__{cls.__name__}__"):
+    if has_special(class_of(value), f"__{cls.__name__}__"):
         return calls.invoke(cx, cls, classes.call_special(cx, value, f"__{cls.__name__}__"))
     if cx.root is not None and not cx.frames:
         raise Decline
@@ -317,7 +323,7 @@ def index(cx: Context, value: Abstract) -> Abstract:
     typed = numeric.as_operand(value)
     if isinstance(typed, Typed) and typed.value.dtype.kind in "iub" and not typed.value.ndim:
         return wrap(numeric.convert(cx, typed, INT.dtype), True)
-    if classes.has_special(class_of(value), "__index__"):
+    if has_special(class_of(value), "__index__"):
         return calls.invoke(cx, operator.index, classes.call_special(cx, value, "__index__"))
     if isinstance(value, Dynamic):
         return boxing.look(cx, operator.index, [value], INT)

@@ -7,10 +7,10 @@ from typing import Any
 
 from adjoint.frontend.lower import Lowered
 from adjoint.ir.nodes import Block, Function, Value, placeholder
-from adjoint.primitives.definitions import Owner, owner_of
 from adjoint.specialize import calls, control, shapes, unrolling
 from adjoint.specialize.context import Context, Frame, Restart, State, Unreachable
 from adjoint.specialize.values import Abstract, Const, Kwargs, Lazy, Ref, Struct, Typed, as_typed, class_of, make_tuple
+from adjoint.support.ownership import Owner, owner_of
 
 # How often a function may be inlined within itself, with arguments of ever new types.
 DEEPEST = 16
@@ -52,7 +52,7 @@ def enter(cx: Context, lowered: Lowered, namespace: dict[str, Any], bound: Kwarg
             return _recur(cx, recursion, inputs)
     site = cx.site()
     earlier = [frame for frame in cx.frames if frame.code is lowered.code and frame.signature is not None]
-    exact = owner_of(lowered.code) is Owner.ADJOINT
+    exact = owner_of(namespace) is Owner.ADJOINT
     if earlier and not exact and unrolling.wants(cx, False):
         unrolling.check_budget(cx)
         exact = True
@@ -66,7 +66,7 @@ def enter(cx: Context, lowered: Lowered, namespace: dict[str, Any], bound: Kwarg
         frame = Frame(
             site, lowered.code, namespace, lowered.captured, dict(zip(cells, inputs.items[len(names) :])), signature
         )
-        return calls.inline(cx, lowered, frame, dict(zip(names, inputs.items)))
+        return calls.inline(cx, frame, lowered.body, dict(zip(names, inputs.items)))
 
     if site not in cx.facts.recursive:
         return inline(inputs)

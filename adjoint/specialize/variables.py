@@ -8,14 +8,17 @@ import functools
 import types
 from typing import Any
 
+import numpy as np
+
 from adjoint.frontend.source import nested_codes
 from adjoint.ir.kinds import Role
-from adjoint.primitives.definitions import Owner
 from adjoint.runtime.objects import structure, syntax
 from adjoint.specialize import boxing, control, shapes
 from adjoint.specialize.context import Context, Restart
-from adjoint.specialize.entry import Fixed, is_constant_object, item_path
-from adjoint.specialize.values import UNBOUND, Abstract, Const, Dynamic, Ref, Struct, Typed
+from adjoint.specialize.entry import Fixed, item_path
+from adjoint.specialize.lookup import is_descriptor
+from adjoint.specialize.values import UNBOUND, Abstract, Const, Dynamic, Path, Ref, Struct, Typed, scalar_type
+from adjoint.support.ownership import Owner
 
 
 def read_cell(cx: Context, cell: Abstract, name: str) -> Abstract:
@@ -72,7 +75,7 @@ def read_attribute(cx: Context, owner: Any, name: str) -> Abstract | None:
 
 
 def write_attribute(cx: Context, owner: Any, name: str, value: Abstract) -> None:
-    if name not in vars(owner) or hasattr(type(vars(owner)[name]), "__get__"):
+    if name not in vars(owner) or is_descriptor(vars(owner)[name]):
         cx.unsupported(
             "a new attribute or a method of a module, class or function cannot be assigned here",
             "Give the attribute a value beforehand, or keep the state in an object.",
@@ -94,20 +97,36 @@ def read_global(cx: Context, namespace: dict[str, Any], name: str, owner: Owner)
             control.fail(cx, NameError, f"name {name!r} is not defined")
         return value
     if name not in namespace:
-        if owner is not Owner.ADJOINT:
-            cx.entry.guard("{} not in {}", repr(name), Fixed(namespace))
-        if not hasattr(builtins, name):
-            control.fail(cx, NameError, f"name {name!r} is not defined")
-        return Const(getattr(builtins, name))
+        return _read_builtin(cx, namespace, name, owner)
     thing = namespace[name]
-    if (
-        owner is Owner.ADJOINT
-        and not isinstance(thing, list | dict)
-        or owner is Owner.PACKAGE
-        and is_constant_object(thing)
-    ):
+    if owner is Owner.ADJOINT and not isinstance(thing, list | dict):
         return boxing.lift(cx, thing)
     value = cx.entry.peek(item_path(("{}", Fixed(namespace)), name), thing)
     if isinstance(value, Typed | Dynamic):
         value.value.name = value.value.name or name
     return value
+
+
+def _read_builtin(cx: Context, namespace: dict[str, Any], name: str, owner: Owner) -> Abstract:
+    if owner is not Owner.ADJOINT:
+        cx.entry.guard("{} not in {}", repr(name), Fixed(namespace))
+    if name not in vars(builtins):
+        cx.entry.guard("{} not in __builtins__", repr(name))
+        control.fail(cx, NameError, f"name {name!r} is not defined")
+    thing = vars(builtins)[name]
+    return Const(thing) if owner is Owner.ADJOINT else cx.entry.peek((f"__builtins__[{name!r}]",), thing)
+
+
+def read_constant(cx: Context, path: Path, thing: Any) -> Abstract:
+    """Like `Entry.peek`, except that numbers become guarded constants and not parameters."""
+    if isinstance(thing, tuple):
+        cx.entry.guard(f"type({{0}}) is {{1}} and len({{0}}) == {len(thing)}", path, Fixed(type(thing)))
+        return Struct(type(thing), tuple(read_constant(cx, item_path(path, k), item) for k, item in enumerate(thing)))
+    if type(thing) is bool or not scalar_type(thing):
+        return cx.entry.peek(path, thing)
+    # Equality fails for NaN, and misses the sign of a zero.
+    if thing != thing or not thing.real or np.iscomplexobj(thing):
+        cx.entry.guard("type({0}) is {1} and str({0}) == {2}", path, Fixed(type(thing)), repr(str(thing)))
+    else:
+        cx.entry.guard("type({0}) is {1} and {0} == {2}", path, Fixed(type(thing)), Fixed(thing))
+    return Const(thing)
