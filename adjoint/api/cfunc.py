@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.backends.llvm.shim import Argument, c_function
-from adjoint.driver.specialization import Specialisation
+from adjoint.driver.specialization import Specialization
 from adjoint.ir.rewrite import operands
 from adjoint.support.errors import ActivityError
 
@@ -159,15 +159,15 @@ def _machine_code(derivative: Any, arguments: tuple[Any, ...]) -> tuple[Callable
     """The compiled code and its operands, if it serves all values of the arguments and reads nothing else."""
     if not all(type(argument) in (float, int) for argument in arguments):
         return None
-    specialisation: Specialisation = derivative._find(arguments, {})[0]
+    specialization: Specialization = derivative._find(arguments, {})[0]
     # New objects, to be recognised among the operands; and other values, to fail any test of a value.
     probes = tuple(type(argument)(1000 + k) + (argument == 1000 + k) for k, argument in enumerate(arguments))
-    leaves = specialisation.fetch(derivative, probes, {})
-    if leaves is None or not specialisation.is_direct:
+    leaves = specialization.fetch(derivative, probes, {})
+    if leaves is None or not specialization.is_direct:
         return None
     positions = {id(probe): Argument(k) for k, probe in enumerate(probes)}
-    function = specialisation.function
+    function = specialization.function
     read = {value for op in function.walk() for value in operands(op)} | set(function.body.yields)
     if any(param in read and id(leaf) not in positions for param, leaf in zip(function.params, leaves)):
         return None
-    return specialisation.code(leaves, careful=True).run, [positions.get(id(leaf), leaf) for leaf in leaves]
+    return specialization.code(leaves, careful=True).run, [positions.get(id(leaf), leaf) for leaf in leaves]

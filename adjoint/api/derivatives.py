@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from adjoint.api.cfunc import EntryPoint
     from adjoint.diagnostics.report import Report
     from adjoint.driver import pipeline
-    from adjoint.driver.specialization import Specialisation
+    from adjoint.driver.specialization import Specialization
 
 Argnums = int | tuple[int, ...]
 P = ParamSpec("P")
@@ -96,13 +96,13 @@ class Derivative:
     def __repr__(self) -> str:
         return f"<adjoint {getattr(self, '__qualname__', type(self.function).__name__)}{self._suffix()}>"
 
-    def _find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Specialisation, tuple[Any, ...]]:
+    def _find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Specialization, tuple[Any, ...]]:
         return self._dispatch.find(self, args, kwargs)
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Report:
         """For each source line: what is active, what goes on the tape, and what runs it. The function is not called."""
-        specialisation, leaves = self._find(args, kwargs)
-        report = specialisation.explain(leaves)
+        specialization, leaves = self._find(args, kwargs)
+        report = specialization.explain(leaves)
         report.program.name = self._title()
         return report
 
@@ -122,8 +122,8 @@ class Derivative:
 
     def program(self, /, *args: Any, **kwargs: Any) -> tuple[Function, pipeline.Groups]:
         """The typed IR for these arguments, and the groups of its parameters that overlap."""
-        specialisation, leaves = self._find(args, kwargs)
-        entry, groups = specialisation.build(specialisation.overlaps(leaves))
+        specialization, leaves = self._find(args, kwargs)
+        entry, groups = specialization.build(specialization.overlaps(leaves))
         entry.name = self._title()
         return entry, groups
 
@@ -194,7 +194,7 @@ class Gradient(Derivative, Generic[P]):
         bound.apply_defaults()
         return bound.args, bound.kwargs
 
-    def _find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Specialisation, tuple[Any, ...]]:
+    def _find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Specialization, tuple[Any, ...]]:
         return super()._find(*self._by_position(args, kwargs) if len(args) < self._needed else (args, kwargs))
 
     def _suffix(self) -> str:

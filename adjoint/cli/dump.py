@@ -20,7 +20,7 @@ from adjoint.cli.compiling import add_options, derivative_for
 from adjoint.cli.errors import UsageError
 from adjoint.driver import pipeline
 from adjoint.driver.pass_manager import Log
-from adjoint.driver.specialization import Specialisation
+from adjoint.driver.specialization import Specialization
 from adjoint.ir.printer import show
 from adjoint.support.errors import UnsupportedError
 
@@ -66,7 +66,7 @@ def _ir_after(name: str, options: argparse.Namespace) -> str:
     texts: list[str] = []
     log = Log(after=lambda finished, function: texts.append(show(function)) if finished == name else None)
     call: tuple[Any, ...] = derivative, tuple(args), {}
-    specialization = Specialisation(derivative.backend, None, False, *call, log=log)
+    specialization = Specialization(derivative.backend, None, False, *call, log=log)
     if (leaves := specialization.fetch(*call)) is None:
         raise UnsupportedError("an argument or global changed while its derivative was being compiled")
     backend = specialization.run_passes(leaves, log)

@@ -18,7 +18,7 @@ from adjoint.support.errors import UnsupportedError
 from adjoint.support.settings import settings
 
 if TYPE_CHECKING:
-    from adjoint.driver.specialization import Specialisation
+    from adjoint.driver.specialization import Specialization
 
 BACKENDS = "auto", "python", "native"
 # How many specialisations of one function are kept.
@@ -31,7 +31,7 @@ Kwargs = dict[str, Any]
 class Dispatcher:
     def __init__(self, backend: str, modes: tuple[str, ...] | None = None, catching: bool = False) -> None:
         self.settings = backend, modes, catching
-        self.known: list[Specialisation] = []
+        self.known: list[Specialization] = []
         # Guards, and code that needs no more than those around it.
         self.shortcuts: list[tuple[Fetch, Callable[..., Any]]] = []
         # Stand-ins for the arguments that were last compiled for, with which a notebook shows the code.
@@ -46,23 +46,23 @@ class Dispatcher:
                             return code(*leaves)
                         except Retry:
                             pass
-                        specialisation, leaves = self.find(function, args, kwargs)
-                        return specialisation.run(leaves, tables, careful=True)
+                        specialization, leaves = self.find(function, args, kwargs)
+                        return specialization.run(leaves, tables, careful=True)
             if (found := self._lookup(function, args, kwargs) or self._first_call(function, args, kwargs)) is None:
                 return self.call(function, args, kwargs)
-            specialisation, leaves = found
-            if specialisation.is_direct and not debugging.get():
-                self._add_shortcut(specialisation.fetch, specialisation.code(leaves).run)
-            result = specialisation.run(leaves, tables)
+            specialization, leaves = found
+            if specialization.is_direct and not debugging.get():
+                self._add_shortcut(specialization.fetch, specialization.code(leaves).run)
+            result = specialization.run(leaves, tables)
         except BaseException as error:
             exit_abandoned(error)
             raise
-        if specialisation.has_dynamic:
-            after = specialisation.fetch(function, args, kwargs)
-            if after is None and specialisation.has_copies:
+        if specialization.has_dynamic:
+            after = specialization.fetch(function, args, kwargs)
+            if after is None and specialization.has_copies:
                 # Writing private copies back to the arguments breaks guards too.
                 return result
-            if after is None or any(after[k] is not leaves[k] for k in specialisation.watched):
+            if after is None or any(after[k] is not leaves[k] for k in specialization.watched):
                 raise UnsupportedError(
                     "a call that could not be compiled changed a global object that the compiled code had already read",
                     "Pass that object to the call as an argument.",
@@ -71,36 +71,36 @@ class Dispatcher:
 
     __call__ = call
 
-    def find(self, function: Any, args: Args, kwargs: Kwargs) -> tuple[Specialisation, Args]:
+    def find(self, function: Any, args: Args, kwargs: Kwargs) -> tuple[Specialization, Args]:
         """The specialisation for a call, and the parameters of its code."""
-        return self._lookup(function, args, kwargs) or self._specialise(function, args, kwargs)
+        return self._lookup(function, args, kwargs) or self._specialize(function, args, kwargs)
 
-    def _lookup(self, function: Any, args: Args, kwargs: Kwargs) -> tuple[Specialisation, Args] | None:
-        for specialisation in self.known:
-            if (leaves := specialisation.fetch(function, args, kwargs)) is not None:
-                return specialisation, leaves
+    def _lookup(self, function: Any, args: Args, kwargs: Kwargs) -> tuple[Specialization, Args] | None:
+        for specialization in self.known:
+            if (leaves := specialization.fetch(function, args, kwargs)) is not None:
+                return specialization, leaves
         return None
 
-    def _specialise(self, function: Any, args: Args, kwargs: Kwargs) -> tuple[Specialisation, Args]:
-        from adjoint.driver.specialization import Specialisation
+    def _specialize(self, function: Any, args: Args, kwargs: Kwargs) -> tuple[Specialization, Args]:
+        from adjoint.driver.specialization import Specialization
 
         with compiler_lock:
             # Another thread may have compiled the same call while this one waited.
             if found := self._lookup(function, args, kwargs):
                 return found
-            specialisation = Specialisation(*self.settings, function, args, kwargs)
-            leaves = specialisation.fetch(function, args, kwargs)
+            specialization = Specialization(*self.settings, function, args, kwargs)
+            leaves = specialization.fetch(function, args, kwargs)
             if leaves is None:
                 raise UnsupportedError("an argument or global changed while its derivative was being compiled")
             self.example = stand_in((args, kwargs))
-            self.known = [specialisation, *self.known[: MOST_KEPT - 1]]
-        return specialisation, leaves
+            self.known = [specialization, *self.known[: MOST_KEPT - 1]]
+        return specialization, leaves
 
-    def _first_call(self, function: Any, args: Args, kwargs: Kwargs) -> tuple[Specialisation, Args] | None:
+    def _first_call(self, function: Any, args: Args, kwargs: Kwargs) -> tuple[Specialization, Args] | None:
         """Like `find`, unless the disk has a shortcut for the call, which is then added."""
         backend, modes, _ = self.settings
         if backend == "python" or modes is not None or debugging.get() or settings.verify:
-            return self._specialise(function, args, kwargs)
+            return self._specialize(function, args, kwargs)
         from adjoint.driver.shortcuts import StoredShortcut
 
         with compiler_lock:
@@ -109,9 +109,9 @@ class Dispatcher:
                 self.example = stand_in((args, kwargs))
                 self._add_shortcut(*shortcut)
                 return None
-            specialisation, leaves = self._specialise(function, args, kwargs)
-            stored.save(specialisation, leaves)
-        return specialisation, leaves
+            specialization, leaves = self._specialize(function, args, kwargs)
+            stored.save(specialization, leaves)
+        return specialization, leaves
 
     def _add_shortcut(self, fetch: Fetch, code: Callable[..., Any]) -> None:
         """In a new list, since other threads may be looking through the old one."""

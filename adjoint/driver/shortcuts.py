@@ -13,7 +13,7 @@ from adjoint.runtime.objects.guards import Fetch, Guards
 from adjoint.support.settings import settings
 
 if TYPE_CHECKING:
-    from adjoint.driver.specialization import Specialisation
+    from adjoint.driver.specialization import Specialization
 
 
 class StoredShortcut:
@@ -28,9 +28,9 @@ class StoredShortcut:
         fetch = Guards(*objects.pop("guards")).fetcher()
         return None if fetch(*self._call) is None else (fetch, jit.link(code, objects))
 
-    def save(self, specialisation: Specialisation, leaves: tuple[Any, ...]) -> None:
+    def save(self, specialization: Specialization, leaves: tuple[Any, ...]) -> None:
         """A program with dynamic operations depends on more than its call shows: on all that those might change."""
-        if not specialisation.is_direct or specialisation.has_dynamic:
+        if not specialization.is_direct or specialization.has_dynamic:
             return
-        if image := specialisation.code(leaves).image:
-            self._slot.save((image[0], image[1] | {"guards": tuple(specialisation.guards)}))
+        if image := specialization.code(leaves).image:
+            self._slot.save((image[0], image[1] | {"guards": tuple(specialization.guards)}))

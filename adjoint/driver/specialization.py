@@ -23,7 +23,7 @@ from adjoint.runtime.checks import Retry
 from adjoint.runtime.derivatives.shadows import Shadows
 from adjoint.runtime.objects.copies import Copies, keeping_changes
 from adjoint.runtime.objects.guards import compiler_lock
-from adjoint.specialize.program import deep_recursion, specialise
+from adjoint.specialize.program import deep_recursion, specialize
 
 if TYPE_CHECKING:
     from adjoint.diagnostics.report import Report
@@ -47,7 +47,7 @@ def compiling() -> Iterator[None]:
                 gc.enable()
 
 
-class Specialisation:
+class Specialization:
     """A call compiled for one set of types, in a variant for each way in which its arrays overlap or are active."""
 
     def __init__(
@@ -57,7 +57,7 @@ class Specialisation:
         self.log = log or Log()
         with compiling():
             with self.log.timing("specializing"):
-                program = specialise(
+                program = specialize(
                     *call,
                     unbounded=backend == "python",
                     dynamic=modes is not None,

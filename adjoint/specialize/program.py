@@ -56,7 +56,7 @@ def _with_room(function: Callable[..., Block], *args: Any) -> Block:
 _with_room.__code__ = _with_room.__code__.replace(co_stacksize=1 << 16)
 
 
-def specialise(
+def specialize(
     function: Any,
     args: Sequence[Any],
     kwargs: dict[str, Any],

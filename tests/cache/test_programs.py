@@ -17,7 +17,7 @@ from adjoint.backends.llvm import jit
 from adjoint.cache import store
 from adjoint.cache.objects import Uncacheable, decode, encode
 from adjoint.driver import dispatch, pipeline
-from adjoint.driver import specialization as specialisation
+from adjoint.driver import specialization
 from adjoint.ir.kinds import Role
 from adjoint.primitives.registry import USER_RULES
 from adjoint.support import fingerprint as compiler
@@ -30,15 +30,15 @@ class Session:
     def __init__(self, path, monkeypatch):
         self.path, self.monkeypatch = path, monkeypatch
         self.differentiate, self.optimised = mock.Mock(wraps=pipeline.differentiate), mock.Mock(wraps=jit.optimised)
-        self.specialise = mock.Mock(wraps=specialisation.specialise)
-        monkeypatch.setattr(specialisation, "specialise", self.specialise)
+        self.specialize = mock.Mock(wraps=specialization.specialize)
+        monkeypatch.setattr(specialization, "specialize", self.specialize)
         monkeypatch.setattr(pipeline, "differentiate", self.differentiate)
         monkeypatch.setattr(jit, "optimised", self.optimised)
         monkeypatch.setattr(pipeline.settings, "verify", False)
 
     def start(self, source):
         self.monkeypatch.setattr(dispatch, "_dispatchers", {})
-        for stage in (self.specialise, self.differentiate, self.optimised):
+        for stage in (self.specialize, self.differentiate, self.optimised):
             stage.reset_mock()
         self.path.write_text("import math\nimport numpy as np\n" + textwrap.dedent(source))
         linecache.cache.pop(str(self.path), None)
@@ -49,7 +49,7 @@ class Session:
     @property
     def work(self):
         """How many of the three stages have run. Each level of the cache saves one more."""
-        return self.specialise.called + self.differentiate.called + self.optimised.called
+        return self.specialize.called + self.differentiate.called + self.optimised.called
 
 
 NONE, SPECIALISER, TRANSFORMS, ALL = range(4)
