@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from adjoint.cache.objects import Uncacheable, encode, is_exported
-from adjoint.ir.kinds import Request
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value
+from adjoint.ir.operations import Request
 from adjoint.ir.rule_parts import Rule
 from adjoint.ir.types import Array, Object, Scalar, Stack
 from adjoint.primitives.registry import USER_RULES
@@ -22,7 +22,7 @@ from adjoint.support.errors import AdjointError
 from adjoint.support.naming import public_name
 from adjoint.support.position import Position
 
-_RECORDS = Function, Block, Op, Position, Request, Rule
+_RECORDS = Function, Block, Position, Request, Rule
 _TYPES = Scalar, Array, Stack, Object
 _spelt = functools.cache(repr)
 # The place of a value in the program gives its `op`, and the order of its `serial`.
@@ -70,6 +70,11 @@ class Program:
         elif cls is Value:
             self._numbers[id(thing)] = len(self._numbers), thing
             self._add_value(thing)
+        elif isinstance(thing, Op):
+            self._numbers[id(thing)] = len(self._numbers), thing
+            words.append((cls.__name__,))
+            for part in (thing.args, thing.results, thing.blocks, thing.position, thing.attributes()):
+                self._add(part)
         elif cls in _RECORDS:
             self._numbers[id(thing)] = len(self._numbers), thing
             words.append((cls.__name__,))

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.ir.kinds import Role
-from adjoint.ir.nodes import Block, Constant, Op, Value
-from adjoint.ir.types import BOOL, INT, Array, Scalar, Stack, Type, numeric, real_dtype
+from adjoint.ir import operations as ops
+from adjoint.ir.elementwise import TRAITS, Name, Result
+from adjoint.ir.nodes import AnyOp, Block, Constant, Op, Value
+from adjoint.ir.operations import Role
+from adjoint.ir.rule_parts import Rule
+from adjoint.ir.types import BOOL, INT, OBJECT, Array, Scalar, Stack, Type, numeric, real_dtype
 from adjoint.support.position import Position
 
-PREDICATES = frozenset("less less_equal greater greater_equal equal not_equal isnan isinf isfinite signbit".split())
 TRUE, FALSE = Constant(True, BOOL), Constant(False, BOOL)
 
 
@@ -40,31 +42,44 @@ class Builder:
         finally:
             self.block = outer
 
-    def op(
-        self, kind: str, args: Sequence[Value], types: Sequence[Type] = (), blocks: Sequence[Block] = (), **attrs: Any
-    ) -> Op:
-        attrs = {key: value for key, value in attrs.items() if value is not False}
-        op = Op(kind, list(args), [Value(type) for type in types], attrs, list(blocks), self.position)
+    def append(self, op: AnyOp, *types: Type) -> AnyOp:
+        """Emit a new operation, and give it a result of each type."""
+        op.position = self.position
+        for type in types:
+            op.add_result(Value(type))
         self.block.ops.append(op)
         return op
 
-    def emit(self, kind: str, args: Sequence[Value], type: Type, **attrs: Any) -> Value:
-        return self.op(kind, args, [type], **attrs).result
+    def keep(self, op: Op) -> None:
+        """Emit an existing operation as it is."""
+        self.block.ops.append(op)
 
-    def repeat(self, op: Op, args: Sequence[Value], prefix: str = "", **attrs: Any) -> Op:
+    def repeat(self, op: AnyOp, args: Sequence[Value], prefix: str = "") -> AnyOp:
         """Apply `op` again, to operands for which it cannot fail."""
-        again = self.op(op.kind, args, **{**op.attrs, "checked": False, **attrs})
-        for result in op.results:
-            again.add_result(result.like(prefix))
-        return again
+        again = op.with_operands(args, [result.like(prefix) for result in op.results])
+        again.checked = False
+        return self.append(again)
 
-    def map(self, name: str, *operands: Value | float, dtype: Any = None, **attrs: Any) -> Value:
+    def map(
+        self,
+        name: Name,
+        *operands: Value | float,
+        dtype: Any = None,
+        checked: bool = False,
+        contract: bool = False,
+        checks_overflow: bool = False,
+        no_wrap: bool = False,
+    ) -> Value:
         """Apply an elementwise function. Python numbers take the dtype of the last operand that is a value."""
         like = [operand for operand in operands if isinstance(operand, Value)][-1].dtype
         args = [operand if isinstance(operand, Value) else scalar(operand, like) for operand in operands]
         if dtype is None:
-            dtype = bool if name in PREDICATES else real_dtype(like) if name in ("real", "imag", "absolute") else like
-        return self.emit("map", args, numeric(dtype, max(arg.ndim for arg in args)), name=name, **attrs)
+            result = TRAITS[name].result
+            dtype = bool if result is Result.BOOL else real_dtype(like) if result is Result.REAL else like
+        op = ops.Map(
+            args, name=name, checked=checked, contract=contract, checks_overflow=checks_overflow, no_wrap=no_wrap
+        )
+        return self.append(op, numeric(dtype, max(arg.ndim for arg in args))).result
 
     def cast(self, value: Value, dtype: Any) -> Value:
         if value.dtype == dtype:
@@ -82,61 +97,109 @@ class Builder:
         return result
 
     def dim(self, array: Value, axis: int) -> Value:
-        return self.emit("dim", [array], INT, axis=axis)
+        return self.append(ops.Dim([array], axis=axis), INT).result
+
+    def stride(self, array: Value, axis: int) -> Value:
+        return self.append(ops.Stride([array], axis=axis), INT).result
 
     def shape(self, array: Value) -> list[Value]:
         return [self.dim(array, axis) for axis in range(array.ndim)]
 
-    def alloc(self, shape: Sequence[Value], dtype: Any, zero: bool = False, **attrs: Any) -> Value:
-        return self.emit("alloc", shape, Array(np.dtype(dtype), len(shape)), zero=zero, **attrs)
+    def alloc(self, shape: Sequence[Value], dtype: Any, zero: bool = False, *, checked: bool = False) -> Value:
+        return self.append(
+            ops.Alloc(list(shape), zero=zero, checked=checked), Array(np.dtype(dtype), len(shape))
+        ).result
 
-    def broadcast(self, value: Value, shape: Sequence[Value], **attrs: Any) -> Value:
-        return self.emit("broadcast", [value, *shape], Array(value.dtype, len(shape)), **attrs)
+    def broadcast(self, value: Value, shape: Sequence[Value], *, checked: bool = False) -> Value:
+        return self.append(ops.Broadcast([value, *shape], checked=checked), Array(value.dtype, len(shape))).result
 
-    def copy(self, array: Value, **attrs: Any) -> Value:
-        return self.emit("copy", [array], array.type, **attrs)
+    def copy(self, array: Value, *, keeps_strides: bool = False) -> Value:
+        return self.append(ops.Copy([array], keeps_strides=keeps_strides), array.type).result
 
-    def load(self, array: Value, index: Sequence[Value] = (), **attrs: Any) -> Value:
-        return self.emit("load", [array, *index], Scalar(array.dtype), **attrs)
+    def load(
+        self, array: Value, index: Sequence[Value] = (), *, checked: bool = False, in_bounds: tuple[int, ...] = ()
+    ) -> Value:
+        return self.append(ops.Load([array, *index], checked=checked, in_bounds=in_bounds), Scalar(array.dtype)).result
+
+    def store(
+        self,
+        array: Value,
+        index: Sequence[Value],
+        item: Value,
+        *,
+        checked: bool = False,
+        in_bounds: tuple[int, ...] = (),
+    ) -> ops.Store:
+        return self.append(ops.Store([array, *index, item], checked=checked, in_bounds=in_bounds))
+
+    def increment(
+        self, array: Value, index: Sequence[Value], item: Value, *, in_bounds: tuple[int, ...] = ()
+    ) -> ops.Increment:
+        return self.append(ops.Increment([array, *index, item], in_bounds=in_bounds))
 
     def total(self, value: Value) -> Value:
         """The sum of all elements."""
         if not value.ndim:
             return self.load(value) if value.is_array else value
-        return self.emit("reduce", [value], Scalar(value.dtype), name="sum", axes=tuple(range(value.ndim)))
+        return self.append(ops.Reduce([value], name="sum", axes=tuple(range(value.ndim))), Scalar(value.dtype)).result
 
     def pop(self, stack: Value) -> Value:
         assert isinstance(stack.type, Stack)
-        return self.emit("pop", [stack], stack.type.item)
+        return self.append(ops.Pop([stack]), stack.type.item).result
+
+    def box(self, value: Value, *, weak: bool = False) -> Value:
+        return self.append(ops.Box([value], weak=weak), OBJECT).result
+
+    def unbox(self, value: Value, type: Type) -> Value:
+        return self.append(ops.Unbox([value]), type).result
 
     def foreign(
-        self, function: Any, args: Sequence[Value], types: Sequence[Type], role: Role, **attrs: Any
+        self,
+        function: Any,
+        args: Sequence[Value],
+        types: Sequence[Type],
+        role: Role,
+        *,
+        pure: bool = False,
+        unpacks: bool = False,
+        keywords: tuple[str, ...] = (),
+        written: tuple[int, ...] = (),
+        rule: Rule | None = None,
     ) -> list[Value]:
         """Call a Python function. It returns one result as it is, and several as a tuple."""
-        callee = function if isinstance(function, Value) else Constant(function)
-        return self.op("foreign", [callee, *args], types, role=role, **attrs).results
+        operands = [function if isinstance(function, Value) else Constant(function), *args]
+        op = ops.Foreign(operands, role=role, pure=pure, unpacks=unpacks, keywords=keywords, written=written, rule=rule)
+        return self.append(op, *types).results
 
     def branch(
         self, condition: Value, then: Callable[[], Sequence[Value]], otherwise: Callable[[], Sequence[Value]] = list
     ) -> list[Value]:
-        blocks = Block(), Block()
+        blocks = [Block(), Block()]
         for block, fill in zip(blocks, (then, otherwise)):
             with self.inside(block):
                 block.yields = list(fill())
-        return self.op("if", [condition], [value.type for value in blocks[0].yields], blocks).results
+        return self.append(ops.If([condition], blocks=blocks), *(value.type for value in blocks[0].yields)).results
 
     def require(self, condition: Value, error: Callable[..., BaseException], *payload: Value) -> None:
         """Raise `error(*payload)` unless the condition holds."""
-        self.branch(self.map("invert", condition), lambda: self.op("raise", [Constant(error), *payload]).results)
+        self.branch(self.map("invert", condition), lambda: self.append(ops.Raise([Constant(error), *payload])).results)
 
     def count(
-        self, trips: Value, carried: Sequence[Value], body: Callable[..., Sequence[Value]], **attrs: Any
+        self,
+        trips: Value,
+        carried: Sequence[Value],
+        body: Callable[..., Sequence[Value]],
+        *,
+        fused: bool = False,
+        independent: bool = False,
+        bounded: bool = False,
     ) -> list[Value]:
         """Loop over `range(trips)`; `body(index, *carried)` gives the next carried values."""
         with self.inside(Block([Value(INT), *(value.like() for value in carried)])) as block:
             block.yields = [TRUE, *body(*block.params)]
-        args = [integer(0), trips, integer(1), TRUE, *carried]
-        return self.op("loop", args, [value.type for value in carried], [block], **attrs).results
+        loop = ops.Loop.over(integer(0), trips, integer(1), TRUE, carried, block)
+        loop.fused, loop.independent, loop.bounded = fused, independent, bounded
+        return self.append(loop, *(value.type for value in carried)).results
 
     def trips(self, start: Value, stop: Value, step: Value) -> Value:
         """`len(range(start, stop, step))`."""

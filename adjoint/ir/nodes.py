@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, fields
+from enum import Enum
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
 
+from adjoint.ir.rule_parts import Part, Rule
 from adjoint.ir.types import OBJECT, Array, Scalar, Type
 from adjoint.support.position import Position
 
@@ -86,16 +89,53 @@ def is_constant(value: Value, number: Any) -> bool:
     return isinstance(value, Constant) and value.is_scalar and bool(value.value == number)
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Op:
-    """One operation. `adjoint.ir.kinds` says what each kind takes and does."""
+class Effect(Enum):
+    NONE = "looks at no memory"
+    VIEW = "gives another view of its first operand's buffer"
+    FRESH = "gives new memory"
+    READ = "reads its array operands; an array result is new memory"
+    WRITE = "changes its first operand and reads the others"
+    REGION = "does what its blocks do"
+    ANY = "may do anything that its fields do not rule out"
 
-    kind: str
-    args: list[Value] = field(default_factory=list)
+
+_READING = Effect.READ, Effect.WRITE, Effect.ANY
+_HARMLESS = Effect.NONE, Effect.VIEW, Effect.FRESH, Effect.READ
+_STRUCTURE = "args", "results", "blocks", "position"
+AnyOp = TypeVar("AnyOp", bound="Op")
+
+
+@dataclass_transform(eq_default=False, kw_only_default=True, field_specifiers=(field,))
+def operation(cls: type[AnyOp]) -> type[AnyOp]:
+    """Declare a class of operations: a dataclass whose fields, but for `args`, are given by keyword."""
+    cls = dataclass(slots=False, eq=False, repr=False, kw_only=True, match_args=False)(cls)  # TRANSITIONAL: slots=True
+    cls.mnemonic = re.sub(r"(?<=.)(?=[A-Z])", "_", cls.__name__).lower()
+    cls.defaults = {part.name: part.default for part in fields(cls) if part.name not in _STRUCTURE}
+    return cls
+
+
+@operation
+class Op:
+    """One operation. Its subclasses are in `adjoint.ir.operations`."""
+
+    effect: ClassVar[Effect] = Effect.ANY
+    # How the class is spelt in printed IR.
+    mnemonic: ClassVar[str]
+    # The default of each attribute, or `dataclasses.MISSING`. An attribute is a field other than the next four.
+    defaults: ClassVar[dict[str, Any]]
+
+    args: list[Value] = field(default_factory=list, kw_only=False)
     results: list[Value] = field(default_factory=list)
-    attrs: dict[str, Any] = field(default_factory=dict)
     blocks: list[Block] = field(default_factory=list)
     position: Position | None = None
+    # It may raise for a bad index or shape. Otherwise an earlier operation has shown that it cannot.
+    checked: bool = False
+    # Its floating-point products and sums may be fused, and the sign of a zero does not matter.
+    contract: bool = False
+    # Control never passes it. This is known only until exits are removed.
+    diverges: bool = False
+    # Which part of a call with a custom rule it is.
+    rule: Rule | None = None
 
     def __post_init__(self) -> None:
         for result in self.results:
@@ -107,17 +147,64 @@ class Op:
         return result
 
     @property
-    def name(self) -> str:
-        """The function that a `map`, `reduce` or `primitive` applies; otherwise the kind."""
-        return str(self.attrs.get("name", self.kind))
+    def rule_part(self) -> Part | None:
+        return self.rule.part if self.rule else None
 
     def add_result(self, value: Value) -> Value:
         value.op = self
         self.results.append(value)
         return value
 
+    def attributes(self) -> dict[str, Any]:
+        """The attributes that differ from their defaults, for code that treats all operations alike."""
+        found = {}
+        for name, default in self.defaults.items():
+            if (value := getattr(self, name)) is not default and not (default == () and value == ()):
+                found[name] = value
+        return found
+
+    def with_operands(self, args: Iterable[Value], results: Iterable[Value] = (), blocks: Iterable[Block] = ()) -> Self:
+        """A new operation with this one's class, attributes and position."""
+        new = object.__new__(type(self))
+        new.args, new.results, new.blocks, new.position = list(args), list(results), list(blocks), self.position
+        for name in self.defaults:
+            setattr(new, name, getattr(self, name))
+        for result in new.results:
+            result.op = new
+        return new
+
+    def reads(self) -> Sequence[Value]:
+        """The operands whose contents it reads."""
+        return [arg for arg in self.args if not arg.is_scalar] if self.effect in _READING else ()
+
+    def writes(self) -> Sequence[Value]:
+        """The operands whose contents it changes. Calls and regions count through what is in them."""
+        return self.args[:1] if self.effect is Effect.WRITE else ()
+
+    def flows(self) -> Iterable[tuple[Value, Value]]:
+        """The pairs (source, target) of values that a region or a call passes on unchanged."""
+        return ()
+
+    def callees(self) -> Sequence[Function]:
+        """The functions that it calls or differentiates."""
+        return ()
+
+    @property
+    def is_removable(self) -> bool:
+        """Whether nobody could tell that it was left out, if its results go unused."""
+        return not self.checked and self.effect in _HARMLESS
+
+    @property
+    def is_cheap(self) -> bool:
+        """Whether doing it again costs less than keeping its result."""
+        return False
+
+    def is_well_typed(self) -> bool:
+        """Whether it has the operands, results and blocks that its class calls for."""
+        return True
+
     def __repr__(self) -> str:
-        return f"<{self.results} = {self.name} {self.args}>"
+        return f"<{self.results} = {self.mnemonic} {self.attributes() or ''} {self.args}>"
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -164,9 +251,9 @@ class Function:
         found = [self]
         for function in found:
             for op in function.body.walk():
-                callee = op.attrs.get("callee")
-                if callee is not None and callee not in found:
-                    found.append(callee)
+                for callee in op.callees():
+                    if callee not in found:
+                        found.append(callee)
         return found
 
     def walk(self) -> Iterator[Op]:

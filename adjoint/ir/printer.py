@@ -61,9 +61,10 @@ class _Printer:
             yield f"{indent}yield {self.used(block.yields)}"
 
     def op(self, op: Op, indent: str) -> Iterator[str]:
-        attrs = [key if value is True else f"{key}={_text(value)}" for key, value in op.attrs.items()]
+        attrs = [key if value is True else f"{key}={_text(value)}" for key, value in op.attributes().items()]
         line = f"{self.defined(op.results)} = " if op.results else ""
-        yield f"{indent}{line}{op.kind}{'[' + ', '.join(attrs) + ']' if attrs else ''} {self.used(op.args)}".rstrip()
+        line += op.mnemonic + (f"[{', '.join(attrs)}]" if attrs else "")
+        yield f"{indent}{line} {self.used(op.args)}".rstrip()
         for block in op.blocks:
             yield f"{indent}  do({self.defined(block.params)})"
             yield from self.block(block, indent + "    ")

@@ -96,7 +96,9 @@ def reversed_bounds(builder: Builder, start: Value, stop: Value, step: Value, ma
     The new stop lies just before `start`. If 64 bits have no such number, native code raises OverflowError.
     """
     is_plain = isinstance(start, Constant) and abs(start.value) < 2**62
-    before = builder.map("subtract", start, _by_direction(builder, step, integer(1), integer(-1)), exact=not is_plain)
+    before = builder.map(
+        "subtract", start, _by_direction(builder, step, integer(1), integer(-1)), checks_overflow=not is_plain
+    )
     if made is None and is_constant(step, 1):
         return [builder.map("subtract", stop, 1), before, integer(-1)]
     made = made or trips(builder, start, stop, step)
@@ -105,7 +107,7 @@ def reversed_bounds(builder: Builder, start: Value, stop: Value, step: Value, ma
         last = builder.map("where", builder.map("greater", made, 0), last, before)
     if isinstance(step, Constant):
         return [last, before, integer(-step.value)]
-    return [last, before, builder.map("negative", step, exact=True)]
+    return [last, before, builder.map("negative", step, checks_overflow=True)]
 
 
 def slice_bound(bound: Value) -> Value:

@@ -1,4 +1,4 @@
-"""Copying blocks, replacing values, and finding what a block uses."""
+"""Rewriting and copying blocks, replacing values, and finding what a block uses."""
 
 from __future__ import annotations
 
@@ -6,16 +6,37 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from adjoint.ir.nodes import Block, Constant, Function, Op, Value
+from adjoint.ir.builder import Builder
+from adjoint.ir.nodes import AnyOp, Block, Constant, Function, Op, Value
+from adjoint.ir.operations import Invocation
 
 
-def clone_op(op: Op, mapping: dict[Value, Value]) -> Op:
+def rewrite(block: Block, builder: Builder | None = None) -> Iterator[tuple[Builder, Op]]:
+    """Empty a block, and give each of its operations with a builder that emits in its place, at its position.
+
+    An operation stays only if the loop's body passes it to `builder.keep`. The loop must run to its end.
+    """
+    builder = builder or Builder()
+    ops, block.ops = block.ops, []
+    with builder.inside(block):
+        for op in ops:
+            builder.position = op.position
+            yield builder, op
+
+
+def rewrite_program(entry: Function) -> Iterator[tuple[Builder, Op]]:
+    """`rewrite` each block that a function reaches now, outer blocks first."""
+    for block in list(entry.blocks()):
+        yield from rewrite(block)
+
+
+def clone_op(op: AnyOp, mapping: dict[Value, Value]) -> AnyOp:
     """Copy an operation with new results, which `mapping` gains."""
     args = [mapping.get(arg, arg) for arg in op.args]
     blocks = [clone_block(block, mapping) for block in op.blocks]
     results = [result.like() for result in op.results]
     mapping.update(zip(op.results, results))
-    return Op(op.kind, args, results, dict(op.attrs), blocks, op.position)
+    return op.with_operands(args, results, blocks)
 
 
 def clone_block(block: Block, mapping: dict[Value, Value]) -> Block:
@@ -38,8 +59,8 @@ def clone_program(entry: Function, mapping: dict[Value, Value] | None = None) ->
     copies = {old: replace(old, body=clone_block(old.body, mapping)) for old in entry.reachable()}
     for copy in copies.values():
         for op in copy.body.walk():
-            if "callee" in op.attrs:
-                op.attrs["callee"] = copies[op.attrs["callee"]]
+            if isinstance(op, Invocation):
+                op.callee = copies[op.callee]
     return copies[entry]
 
 
@@ -57,6 +78,12 @@ def substitute(block: Block, mapping: Mapping[Value, Value]) -> None:
             inner.yields = [resolve(value, mapping) for value in inner.yields]
             for op in inner.ops:
                 op.args = [resolve(arg, mapping) for arg in op.args]
+
+
+def substitute_program(entry: Function, mapping: Mapping[Value, Value]) -> None:
+    """Replace uses in a function and in all that it reaches."""
+    for function in entry.reachable():
+        substitute(function.body, mapping)
 
 
 def uses(block: Block) -> Iterator[Value]:

@@ -14,8 +14,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum
-
-from adjoint.ir.nodes import Op
+from typing import Any
 
 
 class Part(Enum):
@@ -54,5 +53,5 @@ class Rule:
         return self.level == level and (self.way in (Way.FORWARD, Way.REFUSED)) == (mode == "forward")
 
 
-def part_of(op: Op) -> Part | None:
-    return op.attrs["rule"].part if "rule" in op.attrs else None
+def part_of(op: Any) -> Part | None:  # TRANSITIONAL: `op.rule_part`
+    return op.rule_part

@@ -1,12 +1,17 @@
-"""Checks the invariants of typed IR. A failure is a bug in a pass, never in the user's program."""
+"""Checks the invariants of IR. A failure is a bug in the compiler, never in the user's program."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+import numbers
+import types
+import typing
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from adjoint.ir.kinds import KINDS, flows
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value
-from adjoint.ir.types import BOOL, INT, OBJECT, Scalar, Stack
+from adjoint.ir.operations import Exit, If, Labeled, Raise, Untyped
+from adjoint.ir.types import OBJECT
 
 
 class InvalidIR(AssertionError):
@@ -14,12 +19,18 @@ class InvalidIR(AssertionError):
 
 
 def verify(entry: Function) -> None:
+    """Check a typed function and all that it reaches."""
     defined: set[Value] = set()
     for function in entry.reachable():
-        _verify_block(function.body, set(), defined)
+        _verify_block(function.body, set(), defined, _is_valid_typed)
 
 
-def _verify_block(block: Block, visible: set[Value], defined: set[Value]) -> None:
+def verify_untyped(body: Block) -> None:
+    """Check what the front end makes of one function."""
+    _verify_block(body, set(), set(), _is_valid_untyped)
+
+
+def _verify_block(block: Block, visible: set[Value], defined: set[Value], is_valid: Callable[[Op], bool]) -> None:
     local: list[Value] = []
 
     def define(values: Sequence[Value], op: Op | None) -> None:
@@ -39,44 +50,54 @@ def _verify_block(block: Block, visible: set[Value], defined: set[Value]) -> Non
     for op in block.ops:
         use(op.args, op)
         for inner in op.blocks:
-            _verify_block(inner, visible, defined)
-        if op.kind not in KINDS or not _is_well_typed(op):
+            _verify_block(inner, visible, defined, is_valid)
+        _verify_attributes(op)
+        try:
+            valid = is_valid(op)
+        except (IndexError, ValueError, AssertionError):
+            # A named operand, the one result, or the dtype of either is missing.
+            valid = False
+        if not valid:
             raise InvalidIR(f"{op} has the wrong operands or results")
         define(op.results, op)
     use(block.yields, "a yield")
     visible.difference_update(local)
 
 
-def _is_well_typed(op: Op) -> bool:
-    types = [arg.type for arg in op.args]
-    if any(source.type != target.type for source, target in flows(op)):
+def _is_valid_typed(op: Op) -> bool:
+    if type(op) is Op or isinstance(op, Untyped):
         return False
-    match op.kind:
-        case "if":
-            return types == [BOOL] and all(len(block.yields) == len(op.results) for block in op.blocks)
-        case "loop":
-            [body] = op.blocks
-            counts = {len(types) - 4, len(body.params) - 1, len(body.yields) - 1, len(op.results)}
-            return types[:4] == [INT, INT, INT, BOOL] and body.yields[0].type == BOOL and len(counts) == 1
-        case "call":
-            body = op.attrs["callee"].body
-            return len(body.params) == len(types) and len(body.yields) == len(op.results)
-        case "map":
-            return op.result.ndim == max(arg.ndim for arg in op.args) and all(a.ndim or a.is_scalar for a in op.args)
-        case "load":
-            return types[1:] == [INT] * op.args[0].ndim and op.result.type == Scalar(op.args[0].dtype)
-        case "store" | "increment":
-            return types[1:] == [INT] * op.args[0].ndim + [Scalar(op.args[0].dtype)]
-        case "assign" | "accumulate":
-            return op.args[0].is_array and op.args[0].dtype == op.args[1].dtype
-        case "alloc":
-            return types == [INT] * op.result.ndim
-        case "reshape" | "broadcast" | "sum_to":
-            return types[1:] == [INT] * op.result.ndim
-        case "push":
-            return types[0] == Stack(types[1])
-        case "pop":
-            return types[0] == Stack(op.result.type)
-        case "dynamic" | "unbox":
-            return all(type == OBJECT for type in types)
-    return True
+    return op.is_well_typed() and all(source.type == target.type for source, target in op.flows())
+
+
+def _is_valid_untyped(op: Op) -> bool:
+    if any(value.type != OBJECT for value in (*op.args, *op.results)):
+        return False
+    if isinstance(op, If):
+        return len(op.args) == 1 and len(op.blocks) == 2 and not op.results
+    return isinstance(op, Untyped | Labeled | Exit | Raise) and op.is_well_typed()
+
+
+_annotations = functools.cache(typing.get_type_hints)
+
+
+def _verify_attributes(op: Op) -> None:
+    cls: type = type(op)
+    for name, value in op.attributes().items():
+        if not _has_type(value, _annotations(cls)[name]):
+            raise InvalidIR(f"{op} has a value of the wrong type for `{name}`")
+
+
+def _has_type(value: Any, annotation: Any) -> bool:
+    origin, parts = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is None:
+        return annotation is Any or isinstance(value, numbers.Integral if annotation is int else annotation)
+    if origin is typing.Literal:
+        return value in parts
+    if origin in (typing.Union, types.UnionType):
+        return any(_has_type(value, part) for part in parts)
+    if not isinstance(value, origin):
+        return False
+    if origin is frozenset or origin is tuple and parts[-1] is ...:
+        return all(_has_type(item, parts[0]) for item in value)
+    return origin is not tuple or len(value) == len(parts) and all(map(_has_type, value, parts))

@@ -6,15 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from adjoint.ir.nodes import Op
+from adjoint.ir.elementwise import name_of
+from adjoint.ir.operations import Map
 
 Rule = Callable[..., Any]
 
 
 @dataclass(frozen=True, slots=True)
-class Primitive:
+class ArrayFunction:
     """A pure function of arrays, which NumPy evaluates.
 
     For each operand, `tangents` maps (its tangent, *operands, result, *options) to a term of the result's tangent,
@@ -28,15 +27,15 @@ class Primitive:
 
 # One partial derivative for each operand, or None where it is zero. NumPy's ufuncs go by name, others by themselves.
 PARTIALS: dict[Any, tuple[Rule | None, ...]] = {}
-PRIMITIVES: dict[str, Primitive] = {}
+PRIMITIVES: dict[str, ArrayFunction] = {}
 # By the identity of a function that the user has registered: that function, and what the compiler reads in its place.
 USER_RULES: dict[int, tuple[Any, Rule]] = {}
 
 
 def elementwise(function: Any, *partials: Rule | None) -> None:
     """State the partial derivatives of a ufunc, each a function of the operands and the result."""
-    name = getattr(function, "__name__", function)
-    PARTIALS[name if getattr(np, name, None) is function else function] = partials
+    name = name_of(function)
+    PARTIALS[function if name == "external" else name] = partials
 
 
 def unknown(*operands: Any) -> Any:
@@ -44,9 +43,9 @@ def unknown(*operands: Any) -> Any:
     raise NotImplementedError
 
 
-def partials_of(op: Op) -> tuple[Rule | None, ...] | None:
+def partials_of(op: Map) -> tuple[Rule | None, ...] | None:
     """The partial derivatives of a `map` operation, if it has any."""
-    return PARTIALS.get(op.attrs.get("function", op.name))
+    return PARTIALS.get(op.function or op.name)
 
 
 def flat(*functions: Any) -> None:
@@ -56,4 +55,4 @@ def flat(*functions: Any) -> None:
 
 
 def primitive(function: Callable[..., Any], tangents: tuple[Rule, ...], cotangents: tuple[Rule, ...]) -> None:
-    PRIMITIVES[function.__name__] = Primitive(function, tangents, cotangents)
+    PRIMITIVES[function.__name__] = ArrayFunction(function, tangents, cotangents)

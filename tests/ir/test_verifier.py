@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from adjoint.ir.builder import TRUE, Builder, integer
-from adjoint.ir.nodes import Block, Function, Value
+from adjoint.ir.nodes import Block, Function, Op, Value
 from adjoint.ir.types import FLOAT, INT, Array, Stack
 from adjoint.ir.verifier import InvalidIR, verify
 
@@ -27,7 +27,7 @@ def taken_from_the_caller(b, x, a):
 
 
 def unknown_kind(b, x, a):
-    b.op("goto", [])
+    b.append(Op())
 
 
 def condition_is_a_float(b, x, a):
