@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.ir import operations as ops
+from adjoint.ir import ranges
 from adjoint.ir.elementwise import TRAITS, Name, Result
 from adjoint.ir.nodes import AnyOp, Block, Constant, Op, Value
 from adjoint.ir.operations import Role
@@ -69,6 +70,8 @@ class Builder:
         contract: bool = False,
         checks_overflow: bool = False,
         no_wrap: bool = False,
+        modular: bool = False,
+        saturates: bool = False,
     ) -> Value:
         """Apply an elementwise function. Python numbers take the dtype of the last operand that is a value."""
         like = [operand for operand in operands if isinstance(operand, Value)][-1].dtype
@@ -79,6 +82,7 @@ class Builder:
         op = ops.Map(
             args, name=name, checked=checked, contract=contract, checks_overflow=checks_overflow, no_wrap=no_wrap
         )
+        op.modular, op.saturates = modular, saturates
         return self.append(op, numeric(dtype, max(arg.ndim for arg in args))).result
 
     def cast(self, value: Value, dtype: Any) -> Value:
@@ -202,8 +206,5 @@ class Builder:
         return self.append(loop, *(value.type for value in carried)).results
 
     def trips(self, start: Value, stop: Value, step: Value) -> Value:
-        """`len(range(start, stop, step))`."""
-        span = self.map("subtract", stop, start)
-        if not (isinstance(step, Constant) and step.value == 1):
-            span = self.map("negative", self.map("floor_divide", self.map("negative", span), step))
-        return self.map("maximum", span, 0)
+        """`len(range(start, stop, step))`, or 2**63 - 1 at least if that does not fit in 64 bits."""
+        return ranges.trips(self, start, stop, step)

@@ -246,6 +246,8 @@ class _Integer(_Lowering):
             pair = asm.call("{i64, i1}", intrinsic, *(f"i64 {arg}" for arg in args))
             asm.require(asm(f"xor i1 {asm(f'extractvalue {{i64, i1}} {pair}, 1')}, true"), "overflow")
             return asm(f"extractvalue {{i64, i1}} {pair}, 0")
+        if self.attrs.get("saturates"):
+            return asm.call(type, f"llvm.s{_INTEGER_INSTRUCTIONS[name]}.sat.i64", *(f"i64 {arg}" for arg in args))
         if name in _INTEGER_INSTRUCTIONS:
             return asm(f"{_INTEGER_INSTRUCTIONS[name]} {'nsw ' * bool(self.attrs.get('small'))}{type} {operands}")
         if name in _COMPARISONS:

@@ -205,7 +205,7 @@ class Expressions:
             return self.helper(op.attrs["function"], *texts)
         on_truths = dtype.kind == "b" and name in ("add", "multiply")
         wraps = (
-            dtype == np.int64 and result.is_scalar and name in ("multiply", "left_shift") and not op.attrs.get("exact")
+            dtype == np.int64 and result.is_scalar and name in ("multiply", "left_shift") and not op.attrs.get("exact") and not op.attrs.get("modular")
         )
         if (
             name in _OPERATORS
@@ -216,7 +216,7 @@ class Expressions:
                 return f" {_OPERATORS[name]} ".join(texts)
         if name in _RAISING:
             by_constant = name != "power" and isinstance(op.args[1], Constant) and op.args[1].value
-            if by_constant or op.attrs.get("exact") or any(map(_is_numpy, op.args)):
+            if by_constant or op.attrs.get("exact") or op.attrs.get("modular") or any(map(_is_numpy, op.args)):
                 return f" {_RAISING[name]} ".join(texts)
         match name:
             case "negative":

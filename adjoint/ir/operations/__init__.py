@@ -53,7 +53,7 @@ from adjoint.ir.operations.arrays import (
     ZerosLike,
 )
 from adjoint.ir.operations.calls import Box, Call, Derive, DynamicCall, Foreign, Invocation, Mode, Request, Role, Unbox
-from adjoint.ir.operations.control import FOREVER, Checkpoint, Chunks, Exit, If, Labeled, Loop, Raise
+from adjoint.ir.operations.control import FOREVER, MOST_CHUNKS, Checkpoint, Chunks, Exit, If, Labeled, Loop, Raise
 from adjoint.ir.operations.stacks import (
     BulkTransfer,
     ItemTransfer,
@@ -98,4 +98,5 @@ __all__ = [
     "ReadPrimal", "Reduce", "Reduction", "Release", "Request", "Reserve", "Reshape", "Role", "Set", "SetGlobal",
     "Shuffle", "StackAdd", "StackCopy", "StackOp", "StackSize", "Store", "Stride", "Subscript", "SumTo", "Transpose",
     "Try", "Unbox", "Undo", "Unsupported", "Untyped", "View", "Viewable", "While", "Yield", "ZerosLike", "is_map",
+    "MOST_CHUNKS",
 ]  # fmt: skip

@@ -27,6 +27,10 @@ class Map(Op):
     checks_overflow: bool = False
     # It is integer arithmetic that is known not to overflow.
     no_wrap: bool = False
+    # Only its result modulo 2**64 matters, and no divisor is 0, so integers that wrap do as well as those that grow.
+    modular: bool = False
+    # It is an int64 sum or difference that stops at the limits of 64 bits, where integers cannot grow.
+    saturates: bool = False
 
     @staticmethod
     def applying(function: Any, args: Sequence[Value]) -> Map:

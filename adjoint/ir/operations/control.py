@@ -11,6 +11,8 @@ from adjoint.ir.types import BOOL, INT
 
 # The stop of a `while` loop.
 FOREVER = 2**63 - 1
+# The most chunks that a loop is split into. It is odd, so that a reversed loop has the same chunks, in reverse.
+MOST_CHUNKS = 31
 
 
 @operation
