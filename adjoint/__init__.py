@@ -1,5 +1,10 @@
 """Source-transforming automatic differentiation of ordinary Python and NumPy."""
 
+# ruff: noqa: E402
+from adjoint.support import importing as _importing
+
+_importing.install()
+
 from adjoint.api.annotations import Active, BatchDuplicated, Const, Duplicated, DuplicatedNoNeed, Mode, make_zero
 from adjoint.api.autodiff import autodiff, autodiff_thunk
 from adjoint.api.checkpoints import checkpoint, checkpointed
