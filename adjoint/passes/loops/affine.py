@@ -6,16 +6,19 @@ from dataclasses import dataclass
 
 from adjoint.analysis.linear import Linear, atom
 from adjoint.ir.builder import Builder, integer
-from adjoint.ir.nodes import Block, Constant, Value
+from adjoint.ir.nodes import Block, Constant, Op, Value
 from adjoint.ir.rewrite import definitions
 from adjoint.ir.types import INT
 
 # With fewer trips than the first and steps below the second, no index wraps around between the ends of a loop.
 MOST_TRIPS, STEEPEST = 2**32, 2**30
+# Without a limit, the forms of a long sum would take quadratic space.
+MOST_TERMS = 16
 
 
 def _is_small(linear: Linear) -> bool:
-    return all(abs(k) < STEEPEST for k in (linear.constant, *(k for _, k in linear.terms)))
+    factors = linear.constant, *(k for _, k in linear.terms)
+    return len(linear.terms) <= MOST_TERMS and all(abs(k) < STEEPEST for k in factors)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,21 +44,34 @@ class Forms:
         self._atoms: dict[tuple[object, ...], Linear] = {}
 
     def of(self, value: Value) -> Affine | None:
-        if value not in self._forms:
-            found = self._derive(value) if value.type == INT else None
+        # A chain of additions may be longer than Python's stack is deep.
+        pending = [value]
+        while pending:
+            top = pending.pop()
+            if top in self._forms:
+                continue
+            op = self._formula(top)
+            if missing := [arg for arg in (op.args if op else ()) if arg not in self._forms]:
+                pending += top, *reversed(missing)
+                continue
+            found = self._derive(op) if op else None
             if found is None or not (_is_small(found.first) and _is_small(found.slope)):
-                small = value.type == INT and _is_small(atom(value))
-                found = Affine(atom(value)) if small and value not in self.inner else None
-            self._forms[value] = found
+                small = top.type == INT and _is_small(atom(top))
+                found = Affine(atom(top)) if small and top not in self.inner else None
+            self._forms[top] = found
         return self._forms[value]
 
-    def _derive(self, value: Value) -> Affine | None:
+    def _formula(self, value: Value) -> Op | None:
+        """The operation that computes an integer, if its operands are worth following."""
         op = value.op
-        if op is None or op.kind != "map" or "function" in op.attrs:
+        if value.type != INT or op is None or op.kind != "map" or "function" in op.attrs:
             return None
-        if value not in self.inner and not (op.name in ("add", "subtract") and isinstance(op.args[1], Constant)):
-            return None
-        forms = [form for arg in op.args if (form := self.of(arg))]
+        return (
+            op if value in self.inner or op.name in ("add", "subtract") and isinstance(op.args[1], Constant) else None
+        )
+
+    def _derive(self, op: Op) -> Affine | None:
+        forms = [form for arg in op.args if (form := self._forms[arg])]
         if len(forms) < len(op.args):
             return None
         a, b = forms[0], forms[-1]

@@ -55,6 +55,8 @@ class _Predicator(Builder):
         with self.inside(block):
             for op in ops:
                 if op.kind == "if" and op.args[0] in self.varying:
+                    if any(inner.kind == "loop" for inner in within(op)):
+                        raise Unfit
                     self.flatten(op, None)
                 else:
                     block.ops.append(op)
@@ -62,7 +64,7 @@ class _Predicator(Builder):
                         self.visit(inner)
 
     def flatten(self, op: Op, mask: Value | None) -> None:
-        if any(inner.kind == "loop" for inner in within(op)) or not all(result.is_scalar for result in op.results):
+        if not all(result.is_scalar for result in op.results):
             raise Unfit
         self.position, [condition] = op.position, op.args
         for block, holds in zip(op.blocks, (condition, self.map("invert", condition))):

@@ -5,7 +5,9 @@ The trips of a loop that only adds to a result are then plainly independent, and
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
+from collections.abc import Callable
 
 from adjoint.analysis.aliases import root_of
 from adjoint.analysis.loops import is_counted, reductions
@@ -17,19 +19,30 @@ _ACCESSES = "load", "store", "increment"
 
 
 def privatise_scratch(entry: Function) -> None:
+    find_users = functools.cache(_users)
     for function in entry.reachable():
-        body, users = function.body, defaultdict(list)
-        for op in body.ops:
-            for value in operands(op):
-                users[value].append(op)
+        body, users = function.body, find_users(function.body)
+        places = {op.result: k for k, op in enumerate(body.ops) if op.kind == "alloc"}
+        moved: set[Op] = set()
+        returned = set(body.yields)
         for loop in [op for op in body.ops if op.kind == "loop" and _only_sums(op)]:
             [trip] = loop.blocks
             changed = {root_of(target) for op in trip.walk() for target in writes(op)} - set(definitions(trip))
-            allocations = [op for op in body.ops if op.kind == "alloc" and op.result in changed] if changed else []
-            alone = all(users[array] == [loop] and array not in body.yields for array in changed)
-            if alone and len(allocations) == len(changed) and all(_is_dead(array, trip) for array in changed):
-                body.ops = [op for op in body.ops if op not in allocations]
+            alone = all(array in places and users[array] == [loop] and array not in returned for array in changed)
+            if alone and all(_is_dead(array, trip, find_users) for array in changed):
+                allocations = [body.ops[k] for k in sorted(places[array] for array in changed)]
+                moved.update(allocations)
                 trip.ops[:0] = allocations
+        body.ops = [op for op in body.ops if op not in moved]
+
+
+def _users(block: Block) -> dict[Value, list[Op]]:
+    """For each value, the operations of a block that use it, once for each use that they list."""
+    users = defaultdict(list)
+    for op in block.ops:
+        for value in operands(op):
+            users[value].append(op)
+    return users
 
 
 def _only_sums(loop: Op) -> bool:
@@ -44,9 +57,9 @@ def _only_sums(loop: Op) -> bool:
     return {param for param in trip.params if param.dtype.kind in "fc"} <= reductions(trip).keys()
 
 
-def _is_dead(array: Value, block: Block) -> bool:
+def _is_dead(array: Value, block: Block, find_users: Callable[[Block], dict[Value, list[Op]]]) -> bool:
     """Whether a block reads no element of an array that it has not written."""
-    users = [op for op in block.ops if array in operands(op)]
+    users = find_users(block)[array]
     if array in block.yields:
         return False
     if not users:
@@ -54,7 +67,9 @@ def _is_dead(array: Value, block: Block) -> bool:
     first = users[0]
     if _fills(array, first):
         return True
-    return all(op.blocks and array not in op.args and all(_is_dead(array, b) for b in op.blocks) for op in users)
+    return all(
+        op.blocks and array not in op.args and all(_is_dead(array, b, find_users) for b in op.blocks) for op in users
+    )
 
 
 def _fills(array: Value, op: Op, index: tuple[Value, ...] = ()) -> bool:

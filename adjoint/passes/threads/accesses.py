@@ -11,7 +11,7 @@ from typing import Any
 from adjoint.ir.kinds import Effect, Role, effect, flows, reads, writes
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value
 from adjoint.ir.rewrite import definitions
-from adjoint.ir.types import OBJECT, Scalar, Stack
+from adjoint.ir.types import OBJECT, Scalar, Stack, Type
 from adjoint.primitives.definitions import role_of
 from adjoint.runtime.arrays import operations as arrays
 from adjoint.runtime.checks import attempt
@@ -69,6 +69,12 @@ class Accesses:
         for op in self.ops:
             for source, target in [(op.args[0], op.result)] if op.kind == "stack_copy" else flows(op):
                 self.sources[target].append(source)
+        self.pushes: dict[Type, list[Op]] = defaultdict(list)
+        for op in self.ops:
+            if op.kind == "push":
+                self.pushes[op.args[1].type].append(op)
+        self._roots: dict[Value, list[Value]] = {}
+        self._plain: dict[Value, bool] = {}
         # The operations on each stack, whether from outside or not.
         self.stacks: dict[Value, list[Op]] = defaultdict(list)
         for op in self.ops:
@@ -82,19 +88,23 @@ class Accesses:
 
     def roots(self, stack: Value) -> list[Value]:
         """The stacks that a value may be. One that is popped must hold scalars, and has to be the trip's own."""
-        found = [stack]
+        if stack in self._roots:
+            return self._roots[stack]
+        found, seen = [stack], {stack}
         for value in found:
             earlier = list(self.sources[value])
             if value in self.inner and value.op and value.op.kind == "pop":
                 holders = set(self.roots(value.op.args[0]))
-                pushes = (op for op in self.ops if op.kind == "push" and op.args[1].type == value.type)
+                pushes = self.pushes[value.type]
                 earlier += [op.args[1] for op in pushes if holders.intersection(self.roots(op.args[0]))]
-            found += [source for source in dict.fromkeys(earlier) if source not in found]
+            found += [source for source in dict.fromkeys(earlier) if source not in seen]
+            seen.update(earlier)
         roots = [value for value in found if not self.sources[value] and not isinstance(value, Constant)]
         for root in self.inner.intersection(roots):
             is_simple = isinstance(root.type, Stack) and isinstance(root.type.item, Scalar)
             if not (root.op and (root.op.kind == "stack" or root.op.kind == "pop" and is_simple)):
                 raise Dependent
+        self._roots[stack] = roots
         return roots
 
     def _sort_stacks(self) -> tuple[list[Value], list[Value], list[Value]]:
@@ -140,8 +150,10 @@ class Accesses:
         op = value.op
         if value.type != OBJECT or op and op.kind == "box":
             return True
-        is_made = value in self.inner and op is not None and op.kind == "foreign"
-        return bool(is_made and op and self.has_no_effects(op) and all(map(self.is_plain, op.args)))
+        if value not in self._plain:
+            is_made = value in self.inner and op is not None and op.kind == "foreign"
+            self._plain[value] = bool(is_made and op and self.has_no_effects(op) and all(map(self.is_plain, op.args)))
+        return self._plain[value]
 
     def is_private(self, stack: Value) -> bool:
         """Whether all that a trip pushes on a stack is memory that the trip has made."""

@@ -39,6 +39,7 @@ def carried_values(loop: Op) -> list[Carried] | None:
     """None if one trip needs a value from another. Otherwise the loop may have gained carried values."""
     [body], found, flags = loop.blocks, [], dict[Value, Chain]()
     inner, counts = set(definitions(body)), use_counts(body)
+    arithmetic, bitwise = _Chains(body, tuple(_COMBINED_BY)), _Chains(body, _BITWISE)
     for initial, param, end in zip(loop.args[4:], body.params[1:], body.yields[1:]):
         if not param.is_scalar:
             return None
@@ -46,47 +47,52 @@ def carried_values(loop: Op) -> list[Carried] | None:
             found.append(Carried(initial))
         elif end not in inner:
             found.append(Carried(end))
-        elif reduction := _reduction(body, param, end):
+        elif reduction := _reduction(param, arithmetic.between(param, end) or {}):
             found.append(reduction)
-        elif param.dtype.kind in "biu" and (chain := _chain(body, param, end, _BITWISE)):
+        elif param.dtype.kind in "biu" and (chain := bitwise.between(param, end)):
             found.append(Carried(scalar(0, param.dtype), len(loop.results) + len(flags)))
             flags[param] = chain
         else:
             return None
-    for param, chain in flags.items():
-        _repeat_chain(loop, chain, {})
-        found.append(Carried(scalar(~param.dtype.type(0), param.dtype)))
-    return found
+    if flags:
+        _repeat_chain(loop, {value: sources for chain in flags.values() for value, sources in chain.items()}, {})
+    return found + [Carried(scalar(~param.dtype.type(0), param.dtype)) for param in flags]
 
 
-def _chain(body: Block, param: Value, end: Value, names: tuple[str, ...]) -> Chain | None:
-    """The values that come from a parameter through the functions `names`, if they have no other use than to give
-    `end`. With each come those of which it is a choice."""
-    sources: dict[Value, list[Value]] = defaultdict(list)
-    users: dict[Value, list[Value]] = defaultdict(list)
-    for op in body.walk():
-        dead_ends = [block for block in op.blocks if op.kind == "if" and block.ops and block.ops[-1].kind == "raise"]
-        unreached = [pair for block in dead_ends for pair in zip(block.yields, op.results)]
-        for source, target in flows(op) if op.blocks else ():
-            users[source].append(target)
-            sources[target] += [source] * ((source, target) not in unreached)
-        if op.kind == "map" and "function" not in op.attrs and op.name in (*names, "where"):
-            for arg in op.args[op.name == "where" : 1 if op.name == "subtract" else None]:
-                users[arg].append(op.result)
-            sources[op.result] += op.args[1:] if op.name == "where" else ()
-    chain, counts = [param], use_counts(body)
-    for value in chain:
-        # An inner loop's parameter passes to its result without being used.
-        passed = value.op is None and value is not param
-        if counts[value] + passed != len(users[value]) + (value is end):
-            return None
-        chain += [user for user in dict.fromkeys(users[value]) if user not in chain]
-    return {value: sources[value] for value in chain} if end in chain else None
+class _Chains:
+    """How values pass through regions, choices and the functions `names` in a loop's body."""
+
+    def __init__(self, body: Block, names: tuple[str, ...]) -> None:
+        self.counts = use_counts(body)
+        self.sources: dict[Value, list[Value]] = defaultdict(list)
+        self.users: dict[Value, list[Value]] = defaultdict(list)
+        for op in body.walk():
+            dead_ends = [b for b in op.blocks if op.kind == "if" and b.ops and b.ops[-1].kind == "raise"]
+            unreached = {pair for block in dead_ends for pair in zip(block.yields, op.results)}
+            for source, target in flows(op) if op.blocks else ():
+                self.users[source].append(target)
+                self.sources[target] += [source] * ((source, target) not in unreached)
+            if op.kind == "map" and "function" not in op.attrs and op.name in (*names, "where"):
+                for arg in op.args[op.name == "where" : 1 if op.name == "subtract" else None]:
+                    self.users[arg].append(op.result)
+                self.sources[op.result] += op.args[1:] if op.name == "where" else ()
+
+    def between(self, param: Value, end: Value) -> Chain | None:
+        """The values that come from a parameter, if they have no other use than to give `end`."""
+        chain, pending = {param: self.sources[param]}, [param]
+        for value in pending:
+            # An inner loop's parameter passes to its result without being used.
+            passed = value.op is None and value is not param
+            if self.counts[value] + passed != len(self.users[value]) + (value is end):
+                return None
+            new = {user: self.sources[user] for user in self.users[value] if user not in chain}
+            chain.update(new)
+            pending += new
+        return chain if end in chain else None
 
 
-def _reduction(body: Block, param: Value, end: Value) -> Carried | None:
+def _reduction(param: Value, chain: Chain) -> Carried | None:
     """A value that one function updates, and that reaches its end exactly once on every path."""
-    chain = _chain(body, param, end, tuple(_COMBINED_BY)) or {}
     updates = [value.op for value in chain if value.op and value.op.name in _COMBINED_BY]
     names = {_COMBINED_BY[op.name] for op in updates}
     if len(names) != 1 or any(source not in chain for sources in chain.values() for source in sources):

@@ -13,13 +13,15 @@ from adjoint.passes.threads.spans import Spans
 
 def hoist_slices(spans: Spans, body: Block, aliases: Aliases) -> None:
     """Take slices with fixed bounds once. Only one with a step can fail."""
+    moved: dict[Value, Value] = {}
     for block in list(body.nested()):
-        for op in list(block.ops):
+        for op in block.ops:
             if op.kind == "view" and aliases.is_written(root_of(op.result)):
                 safe = all(entry != "i" and not (entry and entry[2]) for entry in op.attrs["index"])
                 if safe and all(args := list(map(spans.invariant, op.args))):
-                    block.ops.remove(op)
-                    substitute(body, {op.result: spans.repeat(op, args).result})  # type: ignore[arg-type]
+                    moved[op.result] = spans.hoisted[op.result] = spans.repeat(op, args).result  # type: ignore[arg-type]
+        block.ops = [op for op in block.ops if not (op.kind == "view" and op.result in moved)]
+    substitute(body, moved)
 
 
 def _indices(op: Op) -> list[Value]:

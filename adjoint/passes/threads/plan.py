@@ -28,6 +28,8 @@ MOST_CHUNKS = 31
 CHUNK_WORK, TWIN_WORK = 256, 4
 # The levels of a mark in runtime/marks.ll: a stack was filled in chunks; and with memory of their own.
 CHUNKED, PRIVATE = 1, 2
+# The most arrays of one alias class that are tested against each other, pair by pair.
+MOST_ARRAYS = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,6 +138,8 @@ class _Planner(Spans):
 
     def check_scratch(self, stacks: list[Value]) -> None:
         """A tape that nothing outside the loop uses holds nothing from one trip to the next."""
+        if not stacks:
+            return
         inside, everywhere = use_counts(self.loop.blocks[0]), use_counts(self.function.body)
         if any(inside[s] != everywhere[s] or not (s.op and s.op.kind == "stack") for s in stacks):
             raise Dependent
@@ -144,7 +148,7 @@ class _Planner(Spans):
         """The conditions under which trips do not meet in one alias class, which some of them change."""
         plan.popped.update({base: PRIVATE for base in bases if base in plan.popped})
         uses = {base: {access.use for access in found} for base, found in bases.items() if base not in plan.popped}
-        if not all(base.is_array for base in uses):
+        if not all(base.is_array for base in uses) or len(uses) > MOST_ARRAYS:
             raise Dependent
         tests, alone = [], defaultdict(list)
         for a, b in itertools.combinations(uses, 2):
