@@ -15,6 +15,7 @@ from adjoint.ir.types import INT
 # The most trips that are set apart at one end, and the most operations in a body that is then written three times.
 WIDEST, LONGEST = 4, 200
 ONE = Linear((), 1)
+SMALLEST, LARGEST = -(2**63), 2**63 - 1
 
 
 def split_boundaries(entry: Function) -> None:
@@ -80,13 +81,18 @@ def _split(builder: Builder, loop: Op) -> None:
     head, tail, interior = clone_op(loop, {}), clone_op(loop, {}), _Interior(loop)
     [body], (start, stop) = loop.blocks, loop.args[:2]
     substitute(body, {op.result: found for op in body.walk() if (found := interior.simplified(op))})
+    # The new bounds saturate: where they would overflow, the interior is empty.
     if interior.head:
-        loop.args[0] = builder.map("add", start, interior.head, exact=True)
+        loop.args[0] = builder.map(
+            "add", builder.map("minimum", start, LARGEST - interior.head), interior.head, exact=True
+        )
         head.args[1], head.attrs["short"] = builder.map("minimum", loop.args[0], stop), True
         builder.block.ops.append(head)
         loop.args[4:] = head.results
     if interior.tail:
-        loop.args[1] = builder.map("subtract", stop, interior.tail, exact=True)
+        loop.args[1] = builder.map(
+            "subtract", builder.map("maximum", stop, SMALLEST + interior.tail), interior.tail, exact=True
+        )
     builder.block.ops.append(loop)
     if interior.tail:
         tail.args[0], tail.attrs["short"] = builder.map("maximum", *loop.args[:2]), True

@@ -22,9 +22,7 @@ def of(block: Block) -> float:
 
 def _cost(op: Op) -> float:
     if op.kind == "loop":
-        start, stop, step = op.args[:3]
-        known = isinstance(start, Constant) and isinstance(stop, Constant) and isinstance(step, Constant)
-        return 4.0 + of(op.blocks[0]) * (len(range(start.value, stop.value, step.value)) if known else TRIPS)  # type: ignore[attr-defined]
+        return 4.0 + of(op.blocks[0]) * _trips(op)
     if op.kind == "if":
         arms = [of(block) for block in op.blocks]
         return 1.0 + (max(arms) if "guard" in op.attrs else 0.7 * max(arms) + 0.3 * min(arms))
@@ -41,6 +39,13 @@ def _cost(op: Op) -> float:
         return 50.0 * lanes
     cost = 30.0 if op.name in elementary.FUNCTIONS else _FUNCTIONS.get(op.name, 1.0)
     return cost * _registers(op, lanes) * (4 if op.result.dtype.kind == "c" else 1)
+
+
+def _trips(loop: Op) -> int:
+    match loop.args[:3]:
+        case Constant(value=start), Constant(value=stop), Constant(value=step) if step:
+            return int(max(-((start - stop) // step), 0))
+    return TRIPS
 
 
 def _registers(op: Op, lanes: int) -> float:

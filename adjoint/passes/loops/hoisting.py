@@ -27,16 +27,15 @@ def _below(builder: Builder, value: Value, limit: Value) -> Value:
 
 
 def from_zero(before: Builder, loop: Op) -> Op:
-    """A copy of a counted loop whose index counts its trips. Its stop may be negative."""
+    """A copy of a counted loop whose index counts its trips."""
     copy = clone_op(loop, {})
     [body], (start, stop, step) = copy.blocks, copy.args[:3]
     assert isinstance(step, Constant)
-    low, high = (start, stop) if step.value > 0 else (stop, start)
-    trips = span = before.map("subtract", high, low)
-    if abs(step.value) > 1:
-        trips = before.map("floor_divide", before.map("add", span, abs(step.value) - 1), abs(step.value))
+    trips = before.trips(start, stop, step)
     inside, trip = Builder(Block(), loop.position), Value(INT)
-    index = inside.map("add", start, inside.map("multiply", trip, step, small=True), small=True)
+    # With a longer step the product may wrap around, and the sum wrap back.
+    small = abs(step.value) == 1
+    index = inside.map("add", start, inside.map("multiply", trip, step, small=small), small=small)
     substitute(body, {body.params[0]: index})
     body.params[0], body.ops[:0], copy.args[:3] = trip, inside.block.ops, (integer(0), trips, integer(1))
     return copy
@@ -120,23 +119,25 @@ def _move_out(forms: Forms, op: Op, tested: bool) -> list[Value]:
     return tests
 
 
-def reserve_tape(before: Builder, loop: Op) -> None:
-    """Make room on a stack, or take items off it, once for all trips."""
+def reserve_tape(before: Builder, loop: Op) -> bool:
+    """Make room on a stack, or take items off it, once for all trips. Say whether any room is made."""
     [body], trips = loop.blocks, loop.args[1]
     counts, inner = use_counts(body), set(definitions(body))
     inside = Builder(Block(), loop.position)
-    done = body.params[0]
+    done, reserves = body.params[0], False
     left = inside.map("subtract", before.map("subtract", trips, 1), done, small=True)
     for op in body.ops:
         item = op.args[-1] if op.kind == "push" else op.result if op.kind == "pop" else None
         if item and item.is_scalar and counts[op.args[0]] == 1 and op.args[0] not in inner:
             pushes, width = op.kind == "push", lanes_of(item.type)
+            reserves |= pushes
             count = before.map("multiply", trips, width)
             items = before.emit("reserve" if pushes else "release", [op.args[0], count], Array(item.dtype, 1))
             at = inside.map("multiply", done if pushes else left, width, small=True)
             op.kind, op.args = ("store", [items, at, item]) if pushes else ("load", [items, at])
             op.attrs.update(inside=(0,), unit=0)
     body.ops[:0] = inside.block.ops
+    return reserves
 
 
 def all_of(builder: Builder, tests: list[Value]) -> Value:

@@ -9,7 +9,7 @@ from adjoint.analysis.loops import is_counted
 from adjoint.ir.builder import Builder, integer
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, placeholder
 from adjoint.passes.loops import costs
-from adjoint.passes.loops.affine import Forms
+from adjoint.passes.loops.affine import MOST_TRIPS, Forms
 from adjoint.passes.loops.hoisting import (
     ACCESSES,
     all_of,
@@ -71,7 +71,6 @@ class _Versioner(Builder):
         """Run strips first, and leave the rest of the trips to the loop."""
         with self.inside(Block()) as asked:
             copy = from_zero(self, loop)
-            copy.args[1] = self.map("maximum", copy.args[1], 0)
             strips = plan_strips(self, copy, self.is_descending(loop), self.setting)
         if strips is None or strips.cost > OUTER_GAIN * costs.of(copy.blocks[0]):
             return
@@ -82,7 +81,9 @@ class _Versioner(Builder):
             for block in asked.ops[-1].blocks[0].ops:
                 for inner in block.blocks:
                     self.visit(inner, depth + 1)
-            loop.args[0] = self.map("add", loop.args[0], self.map("multiply", count, loop.args[2]))
+            # One step past the last trip may lie beyond the largest integer.
+            resumed = self.map("add", loop.args[0], self.map("multiply", count, loop.args[2]))
+            loop.args[0] = self.map("where", self.map("less", count, copy.args[1]), resumed, loop.args[1])
         self.block.ops += asked.ops
         if len(inner_ops := list(loop.blocks[0].walk())) > LONG:
             self.scalar.update(inner_ops)
@@ -102,7 +103,7 @@ class _Versioner(Builder):
         tests = hoist_checks(forms, body, everywhere=False)
         only_errors = self.setting.speculative and fails_only_by_error(body, loop.blocks[0])
         with self.inside(Block()) as quick:
-            reserve_tape(self, fast)
+            reserves = reserve_tape(self, fast)
             forms = Forms(Builder(), body, fast.args[1])
             streams = (forms.of(i) for op in body.ops if op.kind in ACCESSES for i in op.args[1 : 1 + op.args[0].ndim])
             if any(form and form.slope.known != 0 for form in streams):
@@ -113,6 +114,9 @@ class _Versioner(Builder):
             else:
                 quick.ops.append(fast)
                 quick.yields = list(fast.results)
+        if reserves:
+            # A loop that only an error ends must not ask for room for all its trips.
+            tests.append(self.map("less", trips, MOST_TRIPS))
         results, loop.results = loop.results, []
         careful = Block([], [loop], [loop.add_result(result.like()) for result in results])
         if only_errors:
