@@ -114,7 +114,8 @@ class Forms:
     def ends(self, form: Affine) -> tuple[Value, Value]:
         """The lowest and the highest value, if there is a trip."""
         first = self.value(form.first)
-        last = self.value(form.first + self._product(form.slope, atom(self.trips) + Linear((), -1)))
+        # A constant count stays a term too, since its multiples may not fit in 64 bits.
+        last = self.value(form.first + self._product(form.slope, Linear(((self.trips, 1),), -1)))
         if form.slope.known is None:
             return self.before.map("minimum", first, last), self.before.map("maximum", first, last)
         return (first, last) if form.slope.constant >= 0 else (last, first)

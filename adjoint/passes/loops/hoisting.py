@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from adjoint.analysis.linear import Linear, atom
+from adjoint.ir import ranges
 from adjoint.ir.builder import TRUE, Builder, integer
 from adjoint.ir.kinds import Effect, effect
 from adjoint.ir.nodes import Block, Constant, Op, Value
@@ -31,7 +32,7 @@ def from_zero(before: Builder, loop: Op) -> Op:
     copy = clone_op(loop, {})
     [body], (start, stop, step) = copy.blocks, copy.args[:3]
     assert isinstance(step, Constant)
-    trips = before.trips(start, stop, step)
+    trips = ranges.trips(before, start, stop, step)
     inside, trip = Builder(Block(), loop.position), Value(INT)
     # With a longer step the product may wrap around, and the sum wrap back.
     small = abs(step.value) == 1
@@ -47,7 +48,7 @@ def hoist_checks(forms: Forms, body: Block, everywhere: bool) -> list[Value]:
     Without `everywhere` those in nested blocks stay, since a branch often keeps an index in range.
     """
     tests: list[Value] = []
-    ranges: dict[tuple[Value, int, Affine], list[int]] = {}
+    spans: dict[tuple[Value, int, Affine], list[int]] = {}
     branches = {inner for op in body.walk() if op.kind == "if" for block in op.blocks for inner in block.nested()}
     for block in list(body.nested()) if everywhere else [body]:
         ops, block.ops = block.ops, []
@@ -61,16 +62,16 @@ def hoist_checks(forms: Forms, body: Block, everywhere: bool) -> list[Value]:
                     op.args[1 + axis] = forms.at(Builder(block, op.position), form, body.params[0])
                     op.attrs["inside"] = tuple(sorted((*op.attrs.get("inside", ()), axis)))
                     key = op.args[0], axis, Affine(Linear(form.first.terms), form.slope)
-                    ranges.setdefault(key, []).append(form.first.constant)
+                    spans.setdefault(key, []).append(form.first.constant)
             block.ops.append(op)
     before = forms.before
-    for (array, axis, form), offsets in ranges.items():
+    for (array, axis, form), offsets in spans.items():
         for end, offset in enumerate((min(offsets), max(offsets))):
             extreme = forms.ends(Affine(form.first + Linear((), offset), form.slope))[end]
             tests.append(_below(before, extreme, before.dim(array, axis)))
         if form.slope.known is None:
             tests.append(_below(before, before.map("add", forms.value(form.slope), STEEPEST), integer(2 * STEEPEST)))
-    return tests + [before.map("less", forms.trips, MOST_TRIPS)] * bool(ranges)
+    return tests + [before.map("less", forms.trips, MOST_TRIPS)] * bool(spans)
 
 
 def fails_only_by_error(fast: Block, slow: Block) -> bool:
