@@ -7,9 +7,10 @@ import numpy as np
 from adjoint.ir.kinds import Effect, effect
 from adjoint.ir.nodes import Constant
 from adjoint.primitives import intrinsics as library
-from adjoint.specialize import boxing, calls
-from adjoint.specialize.context import Context, Decline
+from adjoint.specialize import boxing
+from adjoint.specialize.context import Context
 from adjoint.specialize.intrinsics import intrinsic
+from adjoint.specialize.signals import Decline
 from adjoint.specialize.values import NONE, Abstract, Choice, Const, Struct, Typed, is_array
 
 
@@ -42,7 +43,7 @@ def assign_shape(cx: Context, array: Typed, shape: Abstract) -> None:
     op = array.value.op
     if op is None or effect(op) not in (Effect.VIEW, Effect.FRESH, Effect.READ):
         cx.unsupported("the shape of this array cannot be assigned", "Write `a = a.reshape(shape)`.")
-    reshaped = calls.invoke(cx, np.reshape, array, shape)
+    reshaped = cx.invoke(np.reshape, array, shape)
 
     def replaced(value: Abstract) -> Abstract:
         if isinstance(value, Typed):
@@ -54,4 +55,4 @@ def assign_shape(cx: Context, array: Typed, shape: Abstract) -> None:
             raise Decline
         return value
 
-    cx.state = {slot: replaced(value) for slot, value in cx.state.items()}
+    cx.heap.state = {slot: replaced(value) for slot, value in cx.heap.state.items()}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,18 +12,16 @@ from adjoint.analysis.aliases import is_contiguous
 from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Constant, Value
 from adjoint.ir.ranges import slice_bound
-from adjoint.ir.types import DTYPES, INT, Array, numeric, real_dtype
+from adjoint.ir.types import DTYPES, INT, Array, real_dtype
+from adjoint.ir.types import numeric as numeric_type
 from adjoint.library.numpy import indexing
 from adjoint.primitives import intrinsics as library
 from adjoint.primitives.registry import PRIMITIVES
-from adjoint.runtime import checks
-from adjoint.specialize import boxing, calls, classes, containers, control, packing
-from adjoint.specialize import numeric as arithmetic
-from adjoint.specialize.context import Context, Decline
+from adjoint.specialize import attributes, boxing, containers, control, list_arguments, members, numeric
+from adjoint.specialize.context import Context
 from adjoint.specialize.intrinsics import intrinsic
-from adjoint.specialize.lookup import (
-    defines,
-)
+from adjoint.specialize.lookup import defines
+from adjoint.specialize.signals import Decline
 from adjoint.specialize.values import (
     Abstract,
     Const,
@@ -39,13 +36,6 @@ from adjoint.specialize.values import (
     make_tuple,
     wrap,
 )
-
-
-def probe(cx: Context, function: Any, args: Sequence[Value], error: type = ValueError, **options: Any) -> None:
-    """Inside a `try`, make the exception of the next operation a path of its own, by having `function` raise it."""
-    if control.catcher_of(cx, error):
-        keywords = {name: Const(value) for name, value in options.items()}
-        boxing.foreign(cx, function, [Typed(arg) for arg in args], None, Role.DISCARDS, keywords)  # type: ignore[arg-type]
 
 
 def _typed(value: Abstract) -> Value:
@@ -66,17 +56,7 @@ def _shape(cx: Context, shape: Abstract) -> list[Value]:
     items = containers.static_items(cx, shape)
     if items is None:
         raise Decline
-    return [containers.as_index(cx, item) for item in items]
-
-
-def assign(cx: Context, target: Value, source: Value, kind: str = "assign") -> None:
-    while source.ndim > target.ndim:
-        message = "could not broadcast input array into a shape of fewer dimensions"
-        control.fail_if(cx, cx.map("not_equal", cx.dim(source, 0), 1), ValueError, message)
-        source = _typed(calls.invoke(cx, operator.getitem, Typed(source), Const(0)))
-    if source.is_array:
-        probe(cx, checks.require_assignable, [target, source])
-    cx.op(kind, [target, source], checked=source.is_array)
+    return [cx.as_index(item) for item in items]
 
 
 def _is_integer(value: Abstract) -> bool:
@@ -108,11 +88,11 @@ def _basic_index(cx: Context, array: Value, key: Abstract) -> tuple[list[Any], l
         elif part:
             bounds = cx.items(item)  # type: ignore[arg-type]
             pattern.append(tuple(not is_none(bound) for bound in bounds))
-            operands += [slice_bound(containers.as_index(cx, bound)) for bound in bounds if not is_none(bound)]
+            operands += [slice_bound(cx.as_index(bound)) for bound in bounds if not is_none(bound)]
         elif is_none(item):
             pattern.append(None)
         else:
-            operands.append(containers.as_index(cx, item))
+            operands.append(cx.as_index(item))
             if control.catcher_of(cx, IndexError):
                 length = cx.dim(array, sum(entry is not None for entry in pattern))
                 low, high = (
@@ -142,8 +122,8 @@ def _with_key(cx: Context, key: Abstract, use: Any) -> Abstract:
 
         return nested(())
     key = cx.force(key)
-    if class_of(key) is list and packing.has_run_time_length(cx, key):
-        key = calls.invoke(cx, np.array, key)
+    if class_of(key) is list and list_arguments.has_run_time_length(cx, key):
+        key = cx.invoke(np.array, key)
     if isinstance(key, Dynamic) and not _is_integer(key):
         raise Decline
     if isinstance(key, Number) and key.kinds <= {1, 5}:
@@ -155,12 +135,12 @@ def _with_key(cx: Context, key: Abstract, use: Any) -> Abstract:
 def _getitem(cx: Context, owner: Abstract, key: Abstract) -> Abstract:
     if not isinstance(owner, Typed) or owner.weak:
         raise Decline
-    array = _typed(calls.invoke(cx, np.asarray, owner)) if not is_array(owner) else owner.value
+    array = _typed(cx.invoke(np.asarray, owner)) if not is_array(owner) else owner.value
 
     def get(key: Abstract) -> Abstract:
         basic = _basic_index(cx, array, key)
         if basic is None:
-            return calls.call_definition(cx, indexing.get_advanced, [Typed(array), key], {})
+            return cx.call_definition(indexing.get_advanced, [Typed(array), key], {})
         pattern, operands, single = basic
         return Typed(
             cx.load(array, operands, checked=bool(operands)) if single else _view(cx, array, pattern, operands)
@@ -176,21 +156,21 @@ def _setitem(cx: Context, owner: Abstract, key: Abstract, value: Abstract) -> Ab
     array = owner.value
 
     def put(key: Abstract, value: Abstract) -> None:
-        source = arithmetic.as_array_operand(cx, value)
+        source = numeric.as_array_operand(cx, value)
         basic = _basic_index(cx, array, key)
         if basic is None:
-            calls.call_definition(cx, indexing.set_advanced, [owner, key, source], {})
+            cx.call_definition(indexing.set_advanced, [owner, key, source], {})
             return
         pattern, operands, single = basic
         if class_of(source) is complex and array.dtype.kind not in "cb":
             control.fail(cx, TypeError, "float() argument must be a string or a real number, not 'complex'")
         if array.dtype.kind in "iu" and class_of(source) in (float, np.float64):
-            source = arithmetic.as_array_operand(cx, calls.invoke(cx, int, source))
-        stored = arithmetic.convert(cx, source, array.dtype)
+            source = numeric.as_array_operand(cx, cx.invoke(int, source))
+        stored = numeric.convert(cx, source, array.dtype)
         if single and stored.is_scalar:
             cx.op("store", [array, *operands, stored], checked=bool(operands))
         else:
-            assign(cx, _view(cx, array, pattern, operands), stored)
+            numeric.assign(cx, _view(cx, array, pattern, operands), stored)
 
     return _with_key(cx, key, lambda key: control.split(cx, value, lambda one: put(key, one), numbers=False))
 
@@ -231,7 +211,7 @@ def _ndim_of(cx: Context, array: Abstract) -> Abstract:
 @intrinsic(np.ndarray.dtype, np.generic.dtype)
 def _dtype_of(cx: Context, array: Abstract) -> Abstract:
     if isinstance(array, Dynamic) and array.value in cx.entry.paths:
-        return classes.unwrapped(cx, array, "dtype")
+        return attributes.unwrapped(cx, array, "dtype")
     return Const(_typed(array).dtype)
 
 
@@ -260,12 +240,12 @@ def _is_static(cx: Context, value: Abstract) -> Abstract:
 def _is_typed(cx: Context, value: Abstract) -> Abstract:
     if isinstance(value, Dynamic) and value.cls is None:
         raise Decline
-    return Const(arithmetic.as_operand(value) is not None)
+    return Const(numeric.as_operand(value) is not None)
 
 
 @intrinsic(library.call_special)
 def _call_special(cx: Context, receiver: Abstract, name: Abstract) -> Abstract:
-    return classes.call_special(cx, receiver, boxing.static(cx, name))
+    return members.call_special(cx, receiver, boxing.static(cx, name))
 
 
 @intrinsic(library.allocate)
@@ -299,12 +279,12 @@ def _laid_out_like(cx: Context, fresh: Abstract, model: Abstract) -> Abstract:
 
 @intrinsic(library.cast, numbers=True)
 def _cast(cx: Context, value: Abstract, dtype: Abstract) -> Abstract:
-    operand, target = arithmetic.as_operand(value), _dtype(cx, dtype)
+    operand, target = numeric.as_operand(value), _dtype(cx, dtype)
     if operand is None:
         raise Decline
     if isinstance(operand, Typed) and operand.value.dtype == target:
         return wrap(operand.value)
-    converted = arithmetic.convert(cx, operand, target)
+    converted = numeric.convert(cx, operand, target)
     if is_array(operand) and converted.is_scalar:
         boxed = cx.alloc([], target)
         cx.op("store", [boxed, converted])
@@ -316,13 +296,13 @@ def _cast(cx: Context, value: Abstract, dtype: Abstract) -> Abstract:
 def _elementwise(cx: Context, name: Abstract, dtype: Abstract, *operands: Abstract) -> Abstract:
     values = [_typed(operand) for operand in operands]
     args = [cx.load(value) if value.is_array and not value.ndim else value for value in values]
-    return Typed(arithmetic.apply(cx, boxing.static(cx, name), args, _dtype(cx, dtype)))
+    return Typed(numeric.apply(cx, boxing.static(cx, name), args, _dtype(cx, dtype)))
 
 
 @intrinsic(library.reduce)
 def _reduce(cx: Context, name: Abstract, array: Abstract, axes: Abstract, keepdims: Abstract) -> Abstract:
     value, along, keep = _typed(array), boxing.static(cx, axes), bool(boxing.static(cx, keepdims))
-    type = numeric(value.dtype, value.ndim - (0 if keep else len(along)))
+    type = numeric_type(value.dtype, value.ndim - (0 if keep else len(along)))
     return Typed(cx.emit("reduce", [value], type, name=boxing.static(cx, name), axes=along, keepdims=keep))
 
 
@@ -345,9 +325,9 @@ def _primitive(
 ) -> Abstract:
     dtypes, ranks = boxing.static(cx, dtype), boxing.static(cx, ndim)
     several = isinstance(ranks, tuple)
-    types = list(map(numeric, dtypes, ranks)) if several else [numeric(dtypes, ranks)]
+    types = list(map(numeric_type, dtypes, ranks)) if several else [numeric_type(dtypes, ranks)]
     args, key = [_typed(operand) for operand in operands], boxing.static(cx, name)
     settings = {option: boxing.static(cx, value) for option, value in options.items()}
-    probe(cx, PRIMITIVES[key].function, args, np.linalg.LinAlgError, **settings)
+    numeric.probe(cx, PRIMITIVES[key].function, args, np.linalg.LinAlgError, **settings)
     op = cx.op("primitive", args, types, name=key, options=tuple(settings.items()), checked=True)
     return make_tuple(*map(Typed, op.results)) if several else Typed(op.result)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dis
 import types
-from collections.abc import Sequence
 from typing import Any
 
 from adjoint.ir.kinds import Role
@@ -12,15 +11,16 @@ from adjoint.ir.nodes import Constant, Value
 from adjoint.ir.types import BOOL, OBJECT, Type
 from adjoint.runtime.checks import attempt
 from adjoint.runtime.objects import structure
-from adjoint.specialize import calls, control, iteration, packing, shapes, unrolling
-from adjoint.specialize.context import Abandon, Context, Decline, Restart
-from adjoint.specialize.lookup import (
-    find_member,
-)
+from adjoint.specialize import control, lattice, packing, shapes
+from adjoint.specialize.context import Context
+from adjoint.specialize.lookup import find_member
+from adjoint.specialize.signals import Decline
 from adjoint.specialize.values import (
+    ITERATORS,
     NONE,
     UNBOUND,
     Abstract,
+    Args,
     Choice,
     Const,
     Dynamic,
@@ -33,7 +33,6 @@ from adjoint.specialize.values import (
     as_typed,
     is_none,
 )
-from adjoint.support.errors import AdjointError
 
 Copies = dict[Ref, Value]
 
@@ -62,18 +61,18 @@ def box(cx: Context, value: Abstract, copies: Copies | None = None) -> Value:
         case Struct():
             return _build(cx, value, copies)
     assert isinstance(value, Ref)
-    if copies is None or value.cls in iteration.ITERATORS or _changes_when_shown(value.cls):
-        cx.escape(value)
-    original = cx.originals.get(value, value)
+    if copies is None or value.cls in ITERATORS or _changes_when_shown(value.cls):
+        cx.heap.escape(value)
+    original = cx.heap.originals.get(value, value)
     if original in cx.entry.origins:
         return cx.entry.boxed(*cx.entry.origins[original])
-    if value not in copies and cx.is_packed(value):
+    if value not in copies and cx.heap.is_packed(value):
         copies[value] = packing.real_copy(cx, value).value
     elif value not in copies:
         copies[value] = Constant(UNBOUND)
-        copies[value] = _build(cx, cx.content(value), copies)
+        copies[value] = _build(cx, cx.heap.content(value), copies)
     elif isinstance(copies[value], Constant):
-        cx.escape(value)
+        cx.heap.escape(value)
     return copies[value]
 
 
@@ -118,10 +117,10 @@ def constant(cx: Context, value: Abstract, force: bool = True, demand: bool = Fa
         return None if value is UNBOUND else value
     if demand and isinstance(value, Typed) and value.value.is_scalar and value.value.dtype.kind in "iu":
         return cx.entry.fix(value.value)
-    if isinstance(value, Ref) and value.cls is list and force and not cx.is_packed(value):
+    if isinstance(value, Ref) and value.cls is list and force and not cx.heap.is_packed(value):
         # The list counts as read only if its contents turn out to be of use.
-        found = constant(cx, cx.held(cx.state, value) or UNBOUND, force, demand)
-        cx.touched.update([value] if found else [])
+        found = constant(cx, cx.heap.held(cx.heap.state, value) or UNBOUND, force, demand)
+        cx.heap.touched.update([value] if found else [])
         return found
     if isinstance(value, Struct) and issubclass(value.cls, tuple | slice | range | list):
         items = []
@@ -152,23 +151,22 @@ def allocate(cx: Context, content: Struct) -> Ref | Dynamic:
         assert made.op is not None
         del made.op.attrs["pure"]
         return Dynamic(made, content.cls)
-    cx.frozen.pop(ref, None)
-    cx.state[ref] = packing.pack(cx, ref, content.items) if ref.site in cx.facts.packed else content
+    cx.heap.frozen.pop(ref, None)
+    cx.heap.state[ref] = packing.pack(cx, ref, content.items) if ref.site in cx.facts.packed else content
     return ref
 
 
 def update(cx: Context, ref: Ref, content: Struct) -> None:
     """Change a virtual object. One from outside is written through at once, so that an exception loses nothing."""
-    if ref in cx.frozen or any(ref in recursion.outer or ref in cx.entry.origins for recursion in cx.recursions):
-        cx.escape(ref)
-    original = cx.originals.get(ref, ref)
+    cx.require_writable(ref)
+    original = cx.heap.originals.get(ref, ref)
     if original in cx.entry.origins:
         if cx.facts.dynamic:
-            cx.escape(ref)
+            cx.heap.escape(ref)
         cx.entry.exposed = True
         cx.entry.written.add(original)
-        _write_through(cx, cx.entry.boxed(*cx.entry.origins[original]), cx.content(ref), content)
-    cx.state[ref] = content
+        _write_through(cx, cx.entry.boxed(*cx.entry.origins[original]), cx.heap.content(ref), content)
+    cx.heap.state[ref] = content
 
 
 def refill(cx: Context, target: Ref | Dynamic, content: Struct) -> None:
@@ -183,7 +181,7 @@ def _write_through(cx: Context, target: Value, old: Struct, new: Struct) -> None
     def publish(item: Abstract) -> Value:
         if isinstance(item, Lazy):
             return cx.entry.boxed(item.path, item.sample)
-        outside = isinstance(item, Ref) and cx.originals.get(item, item) in cx.entry.origins
+        outside = isinstance(item, Ref) and cx.heap.originals.get(item, item) in cx.entry.origins
         return box(cx, item, {} if outside else None)
 
     # A dynamic operation's caller reads the object again, and finds derivatives by what it then holds.
@@ -209,8 +207,8 @@ def _write_through(cx: Context, target: Value, old: Struct, new: Struct) -> None
 def foreign(
     cx: Context,
     function: Any,
-    args: Sequence[Abstract],
-    result: shapes.Shape | None,
+    args: Args,
+    result: lattice.Shape | None,
     role: Role,
     kwargs: Kwargs | None = None,
     **attrs: Any,
@@ -226,8 +224,8 @@ def foreign(
     operands = [operand(value) for value in (*args, *(kwargs or {}).values())]
     if kwargs:
         attrs["keywords"] = tuple(kwargs)
-    leaves: list[Type] = shapes.leaf_types(result) if result else []
-    packed = isinstance(result, shapes.Record)
+    leaves: list[Type] = lattice.leaf_types(result) if result else []
+    packed = isinstance(result, lattice.Record)
     if not control.catches_computations(cx):
         results = cx.foreign(function, operands, leaves, role, packed=packed, **attrs)
     else:
@@ -239,36 +237,9 @@ def foreign(
     return shapes.rebuild(cx, result, iter(results)) if result else NONE
 
 
-def look(cx: Context, function: Any, args: Sequence[Abstract], type: Type = BOOL) -> Abstract:
+def look(cx: Context, function: Any, args: Args, type: Type = BOOL) -> Abstract:
     """Call a function that only looks at its arguments, and gives one of Python's numbers."""
-    return foreign(cx, function, args, shapes.Leaf(type, True), Role.DISCARDS)
-
-
-def dynamic(
-    cx: Context, function: Abstract, args: Sequence[Abstract], kwargs: Kwargs, reason: AdjointError | None = None
-) -> Abstract:
-    """Leave a call until it runs, when its arguments' types and activities are known."""
-    if cx.on_trial:
-        raise Abandon
-    if cx.facts.unrolling:
-        raise unrolling.Hopeless
-    if (listed := iteration.drained(cx, function, args)) is not None:
-        args = listed
-    # Left to the run, the call that is being compiled would come straight back here.
-    elif not cx.frames and (function is cx.root or cx.root is not None and not cx.facts.nested):
-        calls.refuse(cx, function, reason)
-    if not cx.facts.dynamic:
-        cx.facts.dynamic = True
-        if cx.entry.exposed:
-            raise Restart
-    operands = [box(cx, value) for value in (function, *args, *kwargs.values())]
-    catching = bool(control.catcher_of(cx, None))
-    attrs = {"levels": (), "keywords": tuple(kwargs), "catching": catching, "reason": reason or False}
-    result = cx.emit("dynamic", operands, OBJECT, **attrs)
-    if catching:
-        failed, result = cx.foreign(structure.same, [result], [BOOL, OBJECT], Role.MOVES, packed=True, pure=True)
-        control.branch(cx, failed, lambda: control.throw(cx, Dynamic(result)))
-    return Dynamic(result)
+    return foreign(cx, function, args, lattice.Leaf(type, True), Role.DISCARDS)
 
 
 def unbox(cx: Context, value: Abstract, type: Type, weak: bool = False) -> Typed:

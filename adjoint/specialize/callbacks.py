@@ -15,24 +15,25 @@ from adjoint.runtime.checks import attempt
 from adjoint.runtime.derivatives import questions
 from adjoint.runtime.objects import structure
 from adjoint.runtime.objects.roles import is_sink
-from adjoint.specialize import boxing, calls, shapes
-from adjoint.specialize.context import Context, Decline
+from adjoint.specialize import boxing, lattice
+from adjoint.specialize.context import Context
 from adjoint.specialize.entry import Fixed
 from adjoint.specialize.intrinsics import intrinsic
+from adjoint.specialize.signals import Decline
 from adjoint.specialize.values import Abstract, Dynamic, Ref, Struct, Typed, as_typed, is_none
 
 _CHANGING = (list.append, list.extend, operator.setitem, setattr, structure.set_field)
 
 
-def _shape_like(cx: Context, like: Abstract) -> shapes.Shape:
+def _shape_like(cx: Context, like: Abstract) -> lattice.Shape:
     like = cx.force(like)
     if isinstance(like, Struct) and like.cls is tuple:
-        return shapes.Record(tuple, None, tuple(_shape_like(cx, item) for item in like.items))
+        return lattice.Record(tuple, None, tuple(_shape_like(cx, item) for item in like.items))
     if typed := as_typed(like):
-        return shapes.Leaf(typed.value.type, typed.weak)
+        return lattice.Leaf(typed.value.type, typed.weak)
     if not is_none(like):
         raise Decline
-    return shapes.Boxed()
+    return lattice.Boxed()
 
 
 @intrinsic(library.run_as_is, splits=1)
@@ -62,12 +63,12 @@ def _changed_by(op: Op) -> list[Any]:
 
 @intrinsic(library.call_again, splits=0)
 def _call_again(cx: Context, function: Abstract, *args: Abstract) -> Abstract:
-    before, since, start = dict(cx.state), next_serial(), len(cx.block.ops)
-    result = calls.call(cx, function, args)
+    before, since, start = dict(cx.heap.state), next_serial(), len(cx.block.ops)
+    result = cx.call(function, args)
     ops = list(Block(ops=cx.block.ops[start:]).walk())
-    objects = [slot for slot in cx.state if isinstance(slot, Ref) and (slot in before or slot in cx.entry.origins)]
+    objects = [slot for slot in cx.heap.state if isinstance(slot, Ref) and (slot in before or slot in cx.entry.origins)]
     buffers = [target for op in ops for target in _changed_by(op)]
-    if any(cx.state[ref] is not cx.held(before, ref) for ref in objects) or any(
+    if any(cx.heap.state[ref] is not cx.heap.held(before, ref) for ref in objects) or any(
         target.serial < since or target in cx.entry.paths for target in buffers
     ):
         cx.unsupported(

@@ -8,10 +8,13 @@ from adjoint.ir.builder import TRUE, integer
 from adjoint.ir.nodes import Block, Op, Value, next_serial, placeholder
 from adjoint.ir.types import INT
 from adjoint.primitives import intrinsics as library
-from adjoint.specialize import calls, containers, control, iteration
-from adjoint.specialize.context import Context, Unreachable
+from adjoint.specialize import control
+from adjoint.specialize.context import Context
 from adjoint.specialize.intrinsics import intrinsic
+from adjoint.specialize.signals import Unreachable
 from adjoint.specialize.values import Abstract, Struct
+
+Body = Callable[[Abstract], None]
 
 
 class Marked:
@@ -25,7 +28,7 @@ def _marked(cx: Context, iterable: Abstract, snapshots: Abstract) -> Abstract:
 
 @intrinsic(library.recomputed, splits=0)
 def _recomputed(cx: Context, function: Abstract) -> Abstract:
-    return _single_trip(cx, lambda: calls.call(cx, function, []))
+    return _single_trip(cx, lambda: cx.call(function, []))
 
 
 def _mark(snapshots: Value, loop: Op) -> None:
@@ -33,8 +36,8 @@ def _mark(snapshots: Value, loop: Op) -> None:
 
 
 def _single_trip(cx: Context, fill: control.Thunk) -> Abstract:
-    before, since, body = cx.state, next_serial(), Block([Value(INT)], [], [TRUE])
-    cx.state = dict(before)
+    before, since, body = cx.heap.state, next_serial(), Block([Value(INT)], [], [TRUE])
+    cx.heap.state = dict(before)
     end = control.run_path(cx, body, fill)
     loop = cx.op("loop", [integer(0), integer(1), integer(1), TRUE], blocks=[body])
     if end is None:
@@ -48,21 +51,21 @@ def _single_trip(cx: Context, fill: control.Thunk) -> Abstract:
     return result
 
 
-def for_each(cx: Context, marked: Struct, body: Callable[[Abstract], None]) -> None:
+def for_each(cx: Context, marked: Struct, body: Body, iterate: Callable[[Abstract, Body], None]) -> None:
     """Mark the loops that run `body`: a generator may nest several. Where there is none, each item is a call."""
     iterable, snapshots = marked.items
-    count, outside = containers.as_index(cx, snapshots), cx.before_loop
+    count, outside = cx.as_index(snapshots), cx.heap.before_loop
     block, start, probes = cx.block, len(cx.block.ops), set()
 
     def trip(item: Abstract) -> None:
-        if cx.before_loop is outside:
+        if cx.heap.before_loop is outside:
             _single_trip(cx, lambda: body(item))
         else:
             probes.add(cx.op("checkpoint", [count]))
             body(item)
 
     try:
-        iteration.for_each(cx, iterable, trip, False)
+        iterate(iterable, trip)
     finally:
         emitted = Block([], block.ops[start:])
         loops = [op for op in emitted.walk() if op.kind == "loop" and probes.intersection(op.blocks[0].walk())]

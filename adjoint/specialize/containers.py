@@ -17,14 +17,13 @@ from adjoint.primitives import intrinsics as library
 from adjoint.runtime.derivatives.generators import Resumable, capped_length
 from adjoint.runtime.objects import structure, syntax
 from adjoint.runtime.objects.structure import DICT_VIEWS
-from adjoint.specialize import boxing, calls, classes, control, iteration, packing, shapes, unrolling
-from adjoint.specialize.context import Context, Decline
+from adjoint.specialize import boxing, control, lattice, members, packing, unrolling
+from adjoint.specialize.context import Context
 from adjoint.specialize.intrinsics import intrinsic
-from adjoint.specialize.lookup import (
-    defines,
-    has_special,
-)
+from adjoint.specialize.lookup import defines, has_special
+from adjoint.specialize.signals import Decline
 from adjoint.specialize.values import (
+    ITERATORS,
     NONE,
     Abstract,
     Const,
@@ -42,32 +41,28 @@ from adjoint.specialize.values import (
 _BUILT_IN = (list, tuple, dict)
 # The derivative of a choice among n numbers by branches has n * n operations, so more than these go in an array.
 MOST_BRANCHED = 4
+# The longest sequence that is repeated or looped over item by item.
+MOST_UNROLLED = 64
 
 
 def static_items(cx: Context, value: Abstract) -> list[Abstract] | None:
     """What iterating over a value gives, if that is known now."""
-    if cx.is_packed(value):
+    if cx.heap.is_packed(value):
         return None
     if isinstance(value, Ref) and value.cls in (list, dict) or isinstance(value, Struct) and value.cls is dict:
-        content = cx.content(value) if isinstance(value, Ref) else value
+        content = cx.heap.content(value) if isinstance(value, Ref) else value
         return [boxing.lift(cx, key) for key in content.keys] if value.cls is dict else list(content.items)
     if isinstance(value, Struct) and value.cls in DICT_VIEWS:
         owner = value.items[0]
         if not isinstance(owner, Ref):
             return None
-        keys, values = static_items(cx, owner) or [], list(cx.content(owner).items)
+        keys, values = static_items(cx, owner) or [], list(cx.heap.content(owner).items)
         return {"keys": keys, "values": values, "items": list(map(make_tuple, keys, values))}[DICT_VIEWS[value.cls]]  # type: ignore[return-value]
     if isinstance(value, Struct) and issubclass(value.cls, tuple):
         return list(value.items)
     if isinstance(value, Const) and isinstance(value.value, str | frozenset):
         return [boxing.lift(cx, item) for item in value.value]
     return None
-
-
-def as_index(cx: Context, value: Abstract) -> Value:
-    typed = as_typed(calls.invoke(cx, operator.index, value))
-    assert typed is not None
-    return typed.value
 
 
 def new_list(cx: Context, items: list[Abstract]) -> Abstract:
@@ -78,7 +73,7 @@ def _held(cx: Context, owner: Abstract) -> Any:
     """A virtual list or dict as a real one of abstract values."""
     if not isinstance(owner, Ref) or owner.cls not in (list, dict):
         raise Decline
-    content = cx.content(owner)
+    content = cx.heap.content(owner)
     return dict(zip(content.keys, content.items)) if owner.cls is dict else list(content.items)
 
 
@@ -123,19 +118,19 @@ def _is_single(key: Abstract) -> bool:
 
 def _require_known_place(cx: Context, owner: Abstract, key: Abstract) -> None:
     if isinstance(owner, Ref) and owner.cls is list and isinstance(key, Typed):
-        cx.loosen(owner)
+        cx.heap.pack_or_escape(owner)
 
 
 def _method(method: Any, keyed: bool, cx: Context, owner: Abstract, *args: Abstract) -> Abstract:
-    if cx.is_packed(owner):
+    if cx.heap.is_packed(owner):
         if method is list.append:
             packing.append(cx, owner, *args)
             return NONE
         if not (keyed and args) or _is_single(args[0]):
-            return calls.call_definition(cx, _ON_PACKED[method], [owner, *args], {})
-    elif method is list.append and owner in cx.entry.origins and not cx.facts.unrolling:
+            return cx.call_definition(_ON_PACKED[method], [owner, *args], {})
+    elif method is list.append and owner in cx.entry.origins and not cx.budget.unrolling:
         # The caller's log has another length at each call, which is worth compiling for only if it is read.
-        cx.escape(owner)  # type: ignore[arg-type]
+        cx.heap.escape(owner)  # type: ignore[arg-type]
     elif keyed and args:
         _require_known_place(cx, owner, args[0])
     given = [_key(cx, arg) if keyed and k == 0 else arg for k, arg in enumerate(args)]
@@ -159,13 +154,13 @@ def _setdefault(cx: Context, owner: Abstract, key: Abstract, default: Abstract =
 def _get_by_number(cx: Context, owner: Abstract, key: Abstract, default: Abstract = NONE) -> Abstract:
     if not isinstance(owner, Ref) or not isinstance(key, Typed):
         raise Decline
-    return calls.call_definition(cx, sequences.look_up, [owner, key, default], {})
+    return cx.call_definition(sequences.look_up, [owner, key, default], {})
 
 
 @intrinsic(list.copy, dict.copy)
 def _copy(cx: Context, owner: Abstract) -> Abstract:
-    if cx.is_packed(owner):
-        return calls.invoke(cx, list, owner)
+    if cx.heap.is_packed(owner):
+        return cx.invoke(list, owner)
     return boxing.allocate(cx, _content(_held(cx, owner)))
 
 
@@ -192,7 +187,7 @@ def _make_list(cx: Context, *items: Abstract) -> Abstract:
 def _make_dict(cx: Context, *parts: Abstract) -> Abstract:
     if all(boxing.constant(cx, key) for key in parts[::2]):
         return boxing.allocate(cx, _content({_key(cx, key): value for key, value in zip(parts[::2], parts[1::2])}))
-    return boxing.foreign(cx, syntax.make_dict, parts, shapes.Boxed(dict), Role.MOVES)
+    return boxing.foreign(cx, syntax.make_dict, parts, lattice.Boxed(dict), Role.MOVES)
 
 
 @intrinsic(slice, splits=0)
@@ -202,8 +197,8 @@ def _slice(cx: Context, first: Abstract, *rest: Abstract) -> Abstract:
 
 @intrinsic(range, splits=0)
 def _range(cx: Context, first: Abstract, *rest: Abstract) -> Abstract:
-    bounds = [as_index(cx, bound) for bound in ((first, *rest, Const(1))[:3] if rest else (Const(0), first, Const(1)))]
-    zero_step = calls.invoke(cx, operator.eq, wrap(bounds[2], True), Const(0))
+    bounds = [cx.as_index(bound) for bound in ((first, *rest, Const(1))[:3] if rest else (Const(0), first, Const(1)))]
+    zero_step = cx.invoke(operator.eq, wrap(bounds[2], True), Const(0))
     control.fail_if(cx, as_typed(zero_step).value, ValueError, "range() arg 3 must not be zero")  # type: ignore[union-attr]
     return Struct(range, tuple(wrap(bound, True) for bound in bounds))
 
@@ -212,10 +207,10 @@ def _range(cx: Context, first: Abstract, *rest: Abstract) -> Abstract:
 def _tuple(cx: Context, iterable: Abstract | None = None) -> Abstract:
     items = static_items(cx, iterable) if iterable else []
     if items is None and iterable:
-        listed = iterable if class_of(iterable) in _BUILT_IN else calls.invoke(cx, list, iterable)
+        listed = iterable if class_of(iterable) in _BUILT_IN else cx.invoke(list, iterable)
         if (items := static_items(cx, listed)) is None:
-            listed = packing.real_copy(cx, listed) if cx.is_packed(listed) else listed
-            return boxing.foreign(cx, tuple, [listed], shapes.Boxed(tuple), Role.MOVES)
+            listed = packing.real_copy(cx, listed) if cx.heap.is_packed(listed) else listed
+            return boxing.foreign(cx, tuple, [listed], lattice.Boxed(tuple), Role.MOVES)
     return make_tuple(*items or ())
 
 
@@ -223,36 +218,36 @@ def _tuple(cx: Context, iterable: Abstract | None = None) -> Abstract:
 def length(cx: Context, value: Abstract) -> Abstract:
     if (items := static_items(cx, value)) is not None:
         return Const(len(items))
-    if cx.is_packed(value):
+    if cx.heap.is_packed(value):
         return wrap(packing.length(cx, value), True)
     if isinstance(value, Typed):
         if not value.value.ndim:
             control.fail(cx, TypeError, "len() of unsized object")
         return wrap(unrolling.fixed(cx, cx.dim(value.value, 0)), True)
     if isinstance(value, Struct) and value.cls is range:
-        count, too_long = ranges.checked_length(cx, *(as_index(cx, bound) for bound in value.items))
+        count, too_long = ranges.checked_length(cx, *(cx.as_index(bound) for bound in value.items))
         control.fail_if(cx, too_long, OverflowError, "Python int too large to convert to C ssize_t")
         return wrap(count, True)
     if isinstance(value, Ref) and has_special(value.cls, "__len__"):
-        return classes.call_special(cx, value, "__len__")
+        return members.call_special(cx, value, "__len__")
     return boxing.look(cx, len, [value], INT)
 
 
 @intrinsic(capped_length)
 def _capped_length(cx: Context, value: Abstract) -> Abstract:
     if isinstance(value, Struct) and value.cls is range:
-        return wrap(ranges.trips(cx, *(as_index(cx, bound) for bound in value.items)), True)
+        return wrap(ranges.trips(cx, *(cx.as_index(bound) for bound in value.items)), True)
     if class_of(value) in (range, None):
         return boxing.look(cx, capped_length, [value], INT)
-    return calls.invoke(cx, len, value)
+    return cx.invoke(len, value)
 
 
 @intrinsic(syntax.unpack, splits=1)
 def _unpack(cx: Context, iterable: Abstract, before: Any, after: Any) -> Abstract:
     count, rest = before.value, after.value
-    if isinstance(iterable, Ref) and iterable.cls in iteration.ITERATORS:
-        iterable = calls.invoke(cx, list, iterable)
-    if not (is_array(iterable) or cx.is_packed(iterable)) or rest is not None:
+    if isinstance(iterable, Ref) and iterable.cls in ITERATORS:
+        iterable = cx.invoke(list, iterable)
+    if not (is_array(iterable) or cx.heap.is_packed(iterable)) or rest is not None:
         iterable = _tuple(cx, iterable)
     if isinstance(iterable, Struct):
         try:
@@ -261,27 +256,27 @@ def _unpack(cx: Context, iterable: Abstract, before: Any, after: Any) -> Abstrac
             control.fail_like(cx, error)
         return make_tuple(*(new_list(cx, item) if isinstance(item, list) else item for item in items))
     if isinstance(iterable, Dynamic):
-        parts = [shapes.Boxed(list if k == count else None) for k in range(count + (0 if rest is None else rest + 1))]
+        parts = [lattice.Boxed(list if k == count else None) for k in range(count + (0 if rest is None else rest + 1))]
         return boxing.foreign(
-            cx, syntax.unpack, [iterable, before, after], shapes.Record(tuple, None, tuple(parts)), Role.MOVES
+            cx, syntax.unpack, [iterable, before, after], lattice.Record(tuple, None, tuple(parts)), Role.MOVES
         )
-    size = as_index(cx, length(cx, iterable))
+    size = cx.as_index(length(cx, iterable))
     control.fail_if(cx, cx.map("greater", size, count), ValueError, f"too many values to unpack (expected {count})")
     control.fail_if(cx, cx.map("less", size, count), ValueError, f"not enough values to unpack (expected {count})")
-    return make_tuple(*(iteration.element(cx, iterable, integer(k)) for k in range(count)))
+    return make_tuple(*(element(cx, iterable, integer(k)) for k in range(count)))
 
 
 @intrinsic(operator.getitem, tuple.__getitem__)
 def _getitem(cx: Context, owner: Abstract, key: Abstract) -> Abstract:
     cls = class_of(owner) or object
     if has_special(cls, "__getitem__"):
-        return classes.call_special(cx, owner, "__getitem__", [key])
+        return members.call_special(cx, owner, "__getitem__", [key])
     if isinstance(owner, Ref) and cls is dict and isinstance(key, Typed):
-        return calls.call_definition(cx, sequences.look_up, [owner, key], {})
-    if cx.is_packed(owner) and _is_single(key):
+        return cx.call_definition(sequences.look_up, [owner, key], {})
+    if cx.heap.is_packed(owner) and _is_single(key):
         return packing.get(cx, owner, key)
     if isinstance(owner, Struct) and cls is range and _is_single(key):
-        number, outside = ranges.subscript(cx, *(as_index(cx, part) for part in (*owner.items, key)))
+        number, outside = ranges.subscript(cx, *(cx.as_index(part) for part in (*owner.items, key)))
         control.fail_if(cx, outside, IndexError, "range object index out of range")
         return Typed(number, True)
     if isinstance(owner, Ref) and cls is dict and boxing.constant(cx, key):
@@ -296,11 +291,11 @@ def _getitem(cx: Context, owner: Abstract, key: Abstract) -> Abstract:
                 return new_list(cx, found) if cls is list else make_tuple(*found)
             return cx.force(found)
         if class_of(key) is not slice and not isinstance(key, Dynamic) or class_of(key) is None and cls is not list:
-            return _pick(cx, items, as_index(cx, key), cls.__name__)
+            return _pick(cx, items, cx.as_index(key), cls.__name__)
     if isinstance(owner, Ref) and cls is list and class_of(key) is slice:
-        return calls.call_definition(cx, sequences.sliced, [owner, key], {})
+        return cx.call_definition(sequences.sliced, [owner, key], {})
     if cls in _BUILT_IN:
-        result = shapes.Boxed(cls if class_of(key) is slice else None)
+        result = lattice.Boxed(cls if class_of(key) is slice else None)
         return boxing.foreign(cx, operator.getitem, [owner, key], result, Role.MOVES)
     _require_method(cx, owner, "__getitem__", "is not subscriptable")
     raise Decline
@@ -343,11 +338,11 @@ def _pick(cx: Context, items: list[Abstract], index: Value, what: str) -> Abstra
 def _setitem(cx: Context, owner: Abstract, key: Abstract, value: Abstract) -> Abstract:
     cls = class_of(owner)
     if has_special(cls, "__setitem__"):
-        return classes.call_special(cx, owner, "__setitem__", [key, value])
+        return members.call_special(cx, owner, "__setitem__", [key, value])
     if cls not in (list, dict):
         _require_method(cx, owner, "__setitem__", "does not support item assignment")
         raise Decline
-    if cx.is_packed(owner) and _is_single(key):
+    if cx.heap.is_packed(owner) and _is_single(key):
         packing.put(cx, owner, key, value)
         return NONE
     _require_known_place(cx, owner, key)
@@ -366,13 +361,13 @@ def _setitem(cx: Context, owner: Abstract, key: Abstract, value: Abstract) -> Ab
 @intrinsic(syntax.is_in, numbers=True)
 def _is_in(cx: Context, item: Abstract, container: Abstract) -> Abstract:
     if has_special(class_of(container), "__contains__"):
-        return calls.invoke(cx, bool, classes.call_special(cx, container, "__contains__", [item]))
+        return cx.invoke(bool, members.call_special(cx, container, "__contains__", [item]))
     if class_of(container) is dict and isinstance(container, Ref) and boxing.constant(cx, item):
         return Const(_key(cx, item) in _held(cx, container))
-    virtual = cx.is_packed(container) or static_items(cx, container) is not None
-    virtual = virtual or class_of(container) in (*iteration.ITERATORS, Resumable)
+    virtual = cx.heap.is_packed(container) or static_items(cx, container) is not None
+    virtual = virtual or class_of(container) in (*ITERATORS, Resumable)
     if virtual and not isinstance(container, Const) and not isinstance(item, Dynamic):
-        return calls.invoke(cx, library.contains, container, item)
+        return cx.invoke(library.contains, container, item)
     return boxing.look(cx, syntax.is_in, [item, container])
 
 
@@ -384,11 +379,11 @@ def binary(cx: Context, name: str, left: Abstract, right: Abstract) -> Abstract:
     base = tuple if issubclass(cls, tuple) else cls
     first, second = static_items(cx, left), static_items(cx, right)
     if name == "mod" and cls is str:
-        return boxing.foreign(cx, operator.mod, [left, right], shapes.Boxed(str), Role.FORMATS)
+        return boxing.foreign(cx, operator.mod, [left, right], lattice.Boxed(str), Role.FORMATS)
     if name in ("eq", "ne") and cls is not base or base is tuple and name in ("eq", "ne"):
         if first is not None and second is not None and issubclass(class_of(right) or object, tuple):
-            same = calls.invoke(cx, library.same_items, left, right)
-            return same if name == "eq" else calls.invoke(cx, operator.not_, same)
+            same = cx.invoke(library.same_items, left, right)
+            return same if name == "eq" else cx.invoke(operator.not_, same)
     if name in ("eq", "ne", "lt", "le", "gt", "ge") and not is_array(left) and not is_array(right):
         if {class_of(left), class_of(right)} & {str, list, tuple, dict, types.SimpleNamespace}:
             if name in ("eq", "ne") and (as_typed(left) or as_typed(right)):
@@ -396,18 +391,14 @@ def binary(cx: Context, name: str, left: Abstract, right: Abstract) -> Abstract:
             return boxing.look(cx, getattr(operator, name), [left, right])
     if base in (tuple, list) and (name == "mul" or name == "add" and issubclass(class_of(right) or object, base)):
         count = boxing.constant(cx, right) if name == "mul" else None
-        if first is not None and (
-            second is not None if name == "add" else count and count.value <= iteration.MOST_UNROLLED
-        ):
+        if first is not None and (second is not None if name == "add" else count and count.value <= MOST_UNROLLED):
             items = first * count.value if count else first + (second or [])
             return new_list(cx, items) if base is list else make_tuple(*items)
         if base is list and isinstance(left, Ref):
-            return calls.call_definition(
-                cx, sequences.joined if name == "add" else sequences.repeated, [left, right], {}
-            )
-        return boxing.foreign(cx, getattr(operator, name), [left, right], shapes.Boxed(base), Role.MOVES)
+            return cx.call_definition(sequences.joined if name == "add" else sequences.repeated, [left, right], {})
+        return boxing.foreign(cx, getattr(operator, name), [left, right], lattice.Boxed(base), Role.MOVES)
     if name == "or" and cls is dict and class_of(right) is dict:
-        return calls.call_definition(cx, sequences.merged, [left, right], {})
+        return cx.call_definition(sequences.merged, [left, right], {})
     kinds = [class_of(value) or object for value in (left, right)]
     if name != "mul" and set(kinds) & {str, dict, list, tuple} and set(kinds) & {bool, int, float, complex}:
         control.fail(
@@ -418,4 +409,14 @@ def binary(cx: Context, name: str, left: Abstract, right: Abstract) -> Abstract:
 
 @intrinsic(library.order, splits=0)
 def _order(cx: Context, keys: Abstract, reverse: Abstract) -> Abstract:
-    return boxing.foreign(cx, structure.order, [keys, reverse], shapes.Leaf(Array(INT.dtype, 1), False), Role.DISCARDS)
+    return boxing.foreign(cx, structure.order, [keys, reverse], lattice.Leaf(Array(INT.dtype, 1), False), Role.DISCARDS)
+
+
+def element(cx: Context, array: Any, index: Value) -> Abstract:
+    """The item of an array or a packed list at an index that is known to be in range."""
+    if isinstance(array, Ref):
+        return packing.element(cx, array, index)
+    value = array.value
+    if value.ndim == 1:
+        return Typed(cx.load(value, [index]))
+    return Typed(cx.emit("view", [value, index], Array(value.dtype, value.ndim - 1), index=("i",)))

@@ -1,108 +1,26 @@
-"""The state of one specialisation, and the signals that unwind it."""
+"""The state of one attempt to specialize a call, which every part of the specializer is given as `cx`."""
 
 from __future__ import annotations
 
-import types
+import abc
+import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NoReturn, TypeGuard
+from typing import Any, NoReturn
 
 from adjoint.ir.builder import Builder
 from adjoint.ir.nodes import Block, Value
-from adjoint.specialize.values import UNBOUND, Abstract, Lazy, Ref, Struct
-from adjoint.support.errors import AdjointError, UnsupportedError
-from adjoint.support.ownership import Owner, owner_of
-
-if TYPE_CHECKING:
-    from adjoint.specialize.entry import Entry
-    from adjoint.specialize.unrolling import Unrolling
-
-# A variable of an inlined call, as (the call's site, name), or the contents of a virtual object.
-Slot = tuple[int, str] | Ref
-State = dict[Slot, Abstract]
-
-
-class Unreachable(Exception):
-    """The path being specialised has ended, in an exit or an exception."""
-
-
-class Restart(Exception):
-    """A new fact has made the code emitted so far wrong."""
-
-
-class Decline(Exception):
-    """The call being specialised cannot be compiled in this way; `reason` says why, if the user should know."""
-
-    def __init__(self, reason: AdjointError | None = None) -> None:
-        self.reason = reason
-
-
-class Abandon(Exception):
-    """Somebody else's function, inlined on trial, needs a dynamic operation."""
-
-
-@dataclass(slots=True)
-class Facts:
-    """What earlier attempts found out. It only grows, so restarting ends."""
-
-    sites: dict[Any, int] = field(default_factory=dict)
-    # Sites whose objects have to exist at run time.
-    heap: set[int] = field(default_factory=set)
-    # Sites of packed lists, and the shapes of their items.
-    packed: dict[int, Any] = field(default_factory=dict)
-    # Sites of long lists from outside that cannot come in as arrays.
-    unpacked: set[int] = field(default_factory=set)
-    # The attributes of modules, classes and functions that the program assigns, as (identity of namespace, name).
-    assigned: set[tuple[int, str]] = field(default_factory=set)
-    # Sites of calls that failed their trial, and are left until they run.
-    abandoned: set[int] = field(default_factory=set)
-    # Sites of calls that recur.
-    recursive: set[int] = field(default_factory=set)
-    # Whether the program has dynamic operations, which can see and change globals and arguments.
-    dynamic: bool = False
-    # Whether the program is itself a dynamic operation, whose arguments carry derivatives by their identities.
-    nested: bool = False
-    # Set while the program is compiled for the sizes of its short arrays.
-    unrolling: Unrolling | None = None
-
-
-@dataclass(slots=True, eq=False)
-class Frame:
-    """One inlined call."""
-
-    site: int
-    code: types.CodeType
-    namespace: dict[str, Any]
-    captured: frozenset[str]
-    cells: dict[str, Abstract]
-    signature: Any = None
-    consumer: Callable[[Abstract], None] | None = None
-    labels: dict[str, object] = field(default_factory=dict)
-    owner: Owner = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.owner = owner_of(self.namespace)
-
-
-def _package_of(namespace: dict[str, Any]) -> str:
-    """The top-level package of a module; empty for a script, or a module that is in no package."""
-    return str(getattr(namespace.get("__spec__"), "parent", "")).partition(".")[0]
-
-
-@dataclass(slots=True, eq=False)
-class Edge:
-    """A path that ends in `block` and goes on after the region `label`."""
-
-    label: object
-    block: Block
-    state: State
-    value: Abstract
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Catcher:
-    classes: tuple[type, ...]
+from adjoint.specialize import lattice
+from adjoint.specialize.budget import Budget
+from adjoint.specialize.entry import Entry
+from adjoint.specialize.facts import Facts
+from adjoint.specialize.frames import Edge, Frame, Frames
+from adjoint.specialize.scopes import Scoped
+from adjoint.specialize.signals import Decline
+from adjoint.specialize.state import Heap
+from adjoint.specialize.values import Abstract, Args, Const, Kwargs, Lazy, Ref, Slot, Struct, as_typed
+from adjoint.support.errors import UnsupportedError
 
 
 class _Step:
@@ -120,36 +38,65 @@ class _Step:
         self.cx._path, self.cx._count, self.cx.position = self.outer
 
 
-class Context(Builder):
-    def __init__(self, entry: Entry, facts: Facts, unbounded: bool = False) -> None:
+@dataclass(slots=True)
+class Nesting(Scoped):
+    """The derivatives and the custom rules around a point of the program."""
+
+    # The modes of the derivatives, outermost first, that custom rules have to serve.
+    levels: tuple[str, ...] = ()
+    # An entry for each rule that this point is in. One function means something else under each.
+    rules: tuple[Any, ...] = ()
+    # The argument for each parameter of a differentiated function, and those parameters that are in C order.
+    arguments: dict[Value, Value] = field(default_factory=dict)
+    contiguous: set[Value] = field(default_factory=set)
+
+
+class Context(Builder, Scoped, abc.ABC):
+    """Emits typed IR. The abstract methods are the evaluator's, through which the lower layers call back into it."""
+
+    def __init__(self, facts: Facts, budget: Budget, unbounded: bool = False) -> None:
         super().__init__()
-        self.entry, self.facts = entry, facts
+        self.facts, self.budget, self.entry = facts, budget, Entry(facts)
+        self.frames, self.heap, self.nesting = Frames(), Heap(self.entry), Nesting()
         # Whether the back end has all of Python's numbers, so that `**` may leave the reals.
         self.unbounded = unbounded
-        self.state: State = {}
-        self.frames: list[Frame] = []
-        # The frame whose code is being read. In the body of a loop over a generator, that is not the last one.
-        self.running: Frame | None = None
-        self.edges: list[Edge] = []
-        self.catchers: list[Catcher] = []
-        self.recursions: list[Any] = []
         # What each loop carries, by its site. It saves inner loops from finding that out on each pass of outer ones.
-        self.loops: dict[int, dict[Slot, Any]] = {}
-        # The state in which the innermost loop was entered.
-        self.before_loop: State = {}
-        # Objects that were merged with others where paths met, and the sites of all that they may be.
-        self.frozen: dict[Ref, frozenset[int]] = {}
-        # The private copies that stand for active arguments, and their originals.
-        self.originals: dict[Ref, Ref] = {}
-        self.touched: set[Ref] = set()
-        self.memo: dict[Any, Any] = {}
-        self.root: Abstract | None = None
-        # The modes of the derivatives around this point, outermost first, that rules of the user's have to serve.
-        self.levels: tuple[str, ...] = ()
-        # An entry for each such rule that this point is in. One function means something else under each.
-        self.rules: tuple[Any, ...] = ()
-        self.on_trial, self.trial_ends = False, float("inf")
+        self.loops: dict[int, dict[Slot, lattice.Shape]] = {}
         self._path, self._count = 0, 0
+
+    @abc.abstractmethod
+    def call(self, function: Abstract, args: Args, kwargs: Kwargs | None = None, user_rules: bool = True) -> Abstract:
+        """Compile a call in the first way that does not decline."""
+
+    @abc.abstractmethod
+    def call_source(self, closure: Struct, args: Args, kwargs: Kwargs) -> Abstract:
+        """Compile a call from the function's own source."""
+
+    @abc.abstractmethod
+    def call_definition(self, definition: Any, args: Args, kwargs: Kwargs) -> Abstract:
+        """Compile a call of a function of the library."""
+
+    @abc.abstractmethod
+    def inline(self, frame: Frame, body: Block, bound: Kwargs, *params: Abstract) -> Abstract:
+        """Run untyped IR in a new frame, with the variables `bound` and the block's `params`."""
+
+    @abc.abstractmethod
+    def as_object(self, value: Abstract) -> Value:
+        """A value as a real Python object. A virtual mutable one escapes."""
+
+    def invoke(self, function: Any, /, *args: Abstract, **kwargs: Abstract) -> Abstract:
+        """Call a function that is known now."""
+        return self.call(Const(function), args, kwargs)
+
+    def as_index(self, value: Abstract) -> Value:
+        typed = as_typed(self.invoke(operator.index, value))
+        assert typed is not None
+        return typed.value
+
+    @property
+    def at_dynamic_entry(self) -> bool:
+        """Whether this is the call of a dynamic operation itself. It is active, and nothing has run before it."""
+        return self.facts.nested and not self.frames.stack
 
     def site(self, key: Any = None) -> int:
         """A number for this point of the program, the same on every attempt."""
@@ -164,38 +111,24 @@ class Context(Builder):
         return step
 
     @contextmanager
-    def setting(self, **values: Any) -> Iterator[None]:
-        outer = {name: getattr(self, name) for name in values}
-        vars(self).update(values)
-        try:
+    def at(self, edge: Edge) -> Iterator[None]:
+        """Emit at the end of a path that has been left."""
+        with self.inside(edge.block), self.heap.setting(state=edge.state):
             yield
-        finally:
-            vars(self).update(outer)
 
-    def checkpoint(self) -> Callable[[], None]:
+    def savepoint(self) -> Callable[[], None]:
         """Give a function that takes back everything emitted from now on."""
-        block, state, ops, edges = self.block, dict(self.state), len(self.block.ops), len(self.edges)
+        block, state, ops, edges = self.block, dict(self.heap.state), len(self.block.ops), len(self.frames.edges)
 
         def roll_back() -> None:
-            self.block, self.state = block, dict(state)
-            del block.ops[ops:], self.edges[edges:]
+            self.block, self.heap.state = block, dict(state)
+            del block.ops[ops:], self.frames.edges[edges:]
 
         return roll_back
 
-    def is_imported(self, namespace: dict[str, Any]) -> bool:
-        """Whether code is of another package than the function that is being differentiated.
-
-        Such code tends to handle many more cases than one call needs. The answer decides how it is compiled, and never
-        what it computes.
-        """
-        if (owner := owner_of(namespace)) is not Owner.USER:
-            return owner is Owner.PACKAGE
-        home = next((frame.namespace for frame in self.frames if frame.owner is Owner.USER), namespace)
-        return _package_of(namespace) not in ("", _package_of(home))
-
     def contiguous(self) -> set[Value]:
         """The parameters, of the program or of a derivative in it, that are known to be in C order."""
-        return {self.entry.params[k] for k in self.entry.contiguous} | self.memo.get("contiguous", set())
+        return {self.entry.params[k] for k in self.entry.contiguous} | self.nesting.contiguous
 
     def force(self, value: Abstract) -> Abstract:
         return self.entry.peek(value.path, value.sample) if isinstance(value, Lazy) else value
@@ -203,43 +136,11 @@ class Context(Builder):
     def items(self, struct: Struct) -> list[Abstract]:
         return [self.force(item) for item in struct.items]
 
-    def held(self, state: State, slot: Slot) -> Abstract | None:
-        """What a slot holds in a state; None for the contents of an object that does not exist there."""
-        if slot in state:
-            return state[slot]
-        return self.entry.contents(slot) if isinstance(slot, Ref) else UNBOUND
-
-    def content(self, ref: Ref) -> Struct:
-        """What an object holds, item by item. A packed list cannot say."""
-        content = self.held(self.state, ref)
-        if not isinstance(content, Struct) or self.is_packed(ref):
-            self.escape(ref)
-        self.touched.add(ref)
-        return content
-
-    def is_packed(self, value: Abstract) -> TypeGuard[Ref]:
-        """Whether a value is a list in the form that `packing` describes."""
-        if not isinstance(value, Ref) or value.cls is not list:
-            return False
-        content = self.held(self.state, value)
-        return isinstance(content, Struct) and content.keys is not None
-
-    def escape(self, ref: Ref) -> NoReturn:
-        """Start again, with this object real from its creation."""
-        if ref in self.entry.origins and self.is_packed(ref):
-            self.facts.unpacked.add(ref.site)
-        else:
-            self.facts.heap.update(self.frozen.get(ref, [ref.site]))
-        raise Restart
-
-    def loosen(self, ref: Ref) -> NoReturn:
-        """Start again, for an object whose layout only the run can tell. A list of the program's own is packed."""
-        sites = self.frozen.get(ref, frozenset([ref.site]))
-        outside = {other.site for other in (*self.originals, *self.entry.origins)}
-        if ref.cls is not list or sites & outside or sites <= self.facts.packed.keys():
-            self.escape(ref)
-        self.facts.packed.update(dict.fromkeys(sites - self.facts.packed.keys()))
-        raise Restart
+    def require_writable(self, ref: Ref) -> None:
+        """An object escapes if it has been passed by value, or if a recursive function would have to return it."""
+        is_outer = any(ref in recursion.outer or ref in self.entry.origins for recursion in self.frames.recursions)
+        if is_outer or ref in self.heap.frozen:
+            self.heap.escape(ref)
 
     def unsupported(self, problem: str, advice: str = "") -> NoReturn:
         raise Decline(UnsupportedError(problem, advice, self.position))

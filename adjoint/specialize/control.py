@@ -14,9 +14,23 @@ from adjoint.ir.nodes import Block, Constant, Op, Value, identity, is_constant, 
 from adjoint.ir.types import BOOL, INT, OBJECT
 from adjoint.primitives.registry import partials_of, unknown
 from adjoint.runtime import checks, unwinding
-from adjoint.specialize import shapes
-from adjoint.specialize.context import Catcher, Context, Edge, Slot, State, Unreachable
-from adjoint.specialize.values import NONE, UNBOUND, Abstract, Choice, Dynamic, Failure, Number, Ref, Struct
+from adjoint.specialize import lattice, shapes
+from adjoint.specialize.context import Context
+from adjoint.specialize.frames import Catcher, Edge
+from adjoint.specialize.signals import Unreachable
+from adjoint.specialize.values import (
+    NONE,
+    UNBOUND,
+    Abstract,
+    Choice,
+    Dynamic,
+    Failure,
+    Number,
+    Ref,
+    Slot,
+    State,
+    Struct,
+)
 from adjoint.support.errors import AdjointError, UnsupportedError
 
 Thunk = Callable[[], Abstract | None]
@@ -29,12 +43,12 @@ def run_path(cx: Context, block: Block, fill: Thunk) -> Edge | None:
             value = fill()
     except Unreachable:
         return None
-    return Edge(None, block, cx.state, value or NONE)
+    return Edge(None, block, cx.heap.state, value or NONE)
 
 
 def changed_slots(cx: Context, before: State, states: Sequence[State]) -> list[Slot]:
     """The variables in scope, and the objects from before a region, that some path through it changes."""
-    frames = {frame.site for frame in cx.frames}
+    frames = {frame.site for frame in cx.frames.stack}
     slots = dict.fromkeys(slot for state in states for slot, value in state.items() if before.get(slot) is not value)
     slots.update(dict.fromkeys(slot for state in states for slot in before if slot not in state))
     return [s for s in slots if (s in before or s in cx.entry.origins if isinstance(s, Ref) else s[0] in frames)]
@@ -56,22 +70,22 @@ def merge(cx: Context, edges: Sequence[Edge], before: State, since: int, op: Op)
     columns: list[list[Value]] = [[] for _ in edges]
     after, result = dict(before), NONE
     for slot in pending:
-        values = [edge.value if slot is None else cx.held(edge.state, slot) for edge in edges]
+        values = [edge.value if slot is None else cx.heap.held(edge.state, slot) for edge in edges]
         own = []
         for edge, value in zip(edges, values):
-            with cx.setting(state=edge.state):
+            with cx.heap.setting(state=edge.state):
                 own += [shapes.shape_of(cx, value, before)] if value is not None else []
         shape = shapes.join_all(cx, own)
-        if isinstance(slot, Ref) and not isinstance(shape, shapes.Record):
-            cx.loosen(slot)
+        if isinstance(slot, Ref) and not isinstance(shape, lattice.Record):
+            cx.heap.pack_or_escape(slot)
         pending += [
-            r for r in dict.fromkeys(shapes.objects_in(shape)) if cx.held(before, r) is None and r not in pending
+            r for r in dict.fromkeys(lattice.objects_in(shape)) if cx.heap.held(before, r) is None and r not in pending
         ]
         rows = []
         for edge, value in zip(edges, values):
-            with cx.setting(state=edge.state, block=edge.block):
+            with cx.at(edge):
                 flat = None if value is None else shapes.flatten(cx, value, shape)
-            rows.append(list(map(placeholder, shapes.leaf_types(shape))) if flat is None else flat)
+            rows.append(list(map(placeholder, lattice.leaf_types(shape))) if flat is None else flat)
         leaves = []
         for candidates in zip(*rows):
             first = candidates[0]
@@ -82,7 +96,7 @@ def merge(cx: Context, edges: Sequence[Edge], before: State, since: int, op: Op)
                 leaves += _name([op.add_result(Value(first.type))], slot)
                 for column, candidate in zip(columns, candidates):
                     column.append(candidate)
-        cx.state = after
+        cx.heap.state = after
         merged = shapes.rebuild(cx, shape, iter(leaves))
         if slot is None:
             result = merged  # type: ignore[assignment]
@@ -96,7 +110,7 @@ def merge(cx: Context, edges: Sequence[Edge], before: State, since: int, op: Op)
 def _resume(cx: Context, edge: Edge) -> Abstract:
     """Continue from the only path that goes on; it needs no region."""
     cx.block.ops.extend(edge.block.ops)
-    cx.state = edge.state
+    cx.heap.state = edge.state
     return edge.value
 
 
@@ -106,20 +120,20 @@ def _narrow(cx: Context, condition: Value, holds: bool) -> None:
     if op and op.name == "invert":
         _narrow(cx, op.args[0], not holds)
     elif op and op.name == "equal" and isinstance(tag := op.args[1], Constant):
-        for slot, value in cx.state.items():
+        for slot, value in cx.heap.state.items():
             if isinstance(value, Choice) and value.tag is op.args[0]:
                 left = {k: option for k, option in value.options.items() if (k == tag.value) == holds}
                 if left:
-                    cx.state[slot] = Choice(value.tag, left) if len(left) > 1 else next(iter(left.values()))
+                    cx.heap.state[slot] = Choice(value.tag, left) if len(left) > 1 else next(iter(left.values()))
 
 
 def branch(cx: Context, condition: Value, then: Thunk, otherwise: Thunk = lambda: None) -> Abstract:
     if isinstance(condition, Constant):
         return (then if condition.value else otherwise)() or NONE
-    before, since, blocks, site = cx.state, next_serial(), [Block(), Block()], cx.site()
+    before, since, blocks, site = cx.heap.state, next_serial(), [Block(), Block()], cx.site()
     edges = []
     for block, fill, holds in zip(blocks, (then, otherwise), (True, False)):
-        cx.state = dict(before)
+        cx.heap.state = dict(before)
         _narrow(cx, condition, holds)
         with cx.step((site, holds)):
             edges.append(run_path(cx, block, fill))
@@ -171,12 +185,12 @@ def split_all(cx: Context, values: Sequence[Abstract], use: Callable[..., Any], 
 
 def labelled(cx: Context, label: object, fill: Thunk) -> Abstract:
     """A block that `leave` can leave early."""
-    before, since, block = cx.state, next_serial(), Block()
-    cx.state = dict(before)
+    before, since, block = cx.heap.state, next_serial(), Block()
+    cx.heap.state = dict(before)
     end = run_path(cx, block, fill)
-    edges = [edge for edge in cx.edges if edge.label is label] + ([end] if end else [])
-    cx.edges[:] = [edge for edge in cx.edges if edge.label is not label]
-    for edge in cx.edges:
+    edges = [edge for edge in cx.frames.edges if edge.label is label] + ([end] if end else [])
+    cx.frames.edges[:] = [edge for edge in cx.frames.edges if edge.label is not label]
+    for edge in cx.frames.edges:
         if edge.block is block:
             # The path ends here, on its way to an outer block; it gets a place of its own for what it must yield.
             edge.block = Block()
@@ -199,7 +213,7 @@ def labelled(cx: Context, label: object, fill: Thunk) -> Abstract:
 
 
 def leave(cx: Context, label: object, value: Abstract = NONE) -> NoReturn:
-    cx.edges.append(Edge(label, cx.block, cx.state, value))
+    cx.frames.edges.append(Edge(label, cx.block, cx.heap.state, value))
     raise Unreachable
 
 
@@ -211,39 +225,39 @@ def loop(
     A `parallel` loop has a number under that attribute, which its reverse shares.
     """
     site = cx.site()
-    carried: dict[Slot, shapes.Shape] = cx.loops.setdefault(site, {})
-    before, roll_back = dict(cx.state), cx.checkpoint()
+    carried: dict[Slot, lattice.Shape] = cx.loops.setdefault(site, {})
+    before, roll_back = dict(cx.heap.state), cx.savepoint()
 
     def widen(slots: Sequence[Slot]) -> bool:
         old = dict(carried)
         for slot in slots:
-            value = cx.held(cx.state, slot)
+            value = cx.heap.held(cx.heap.state, slot)
             if value is None:
                 carried.pop(slot, None)
                 continue
             shape = shapes.shape_of(cx, value, before, repeats=True)
             carried[slot] = shapes.join(cx, carried.get(slot, shape), shape)
-            if isinstance(slot, Ref) and not isinstance(carried[slot], shapes.Record):
-                cx.loosen(slot)
+            if isinstance(slot, Ref) and not isinstance(carried[slot], lattice.Record):
+                cx.heap.pack_or_escape(slot)
         return old != carried
 
     def flatten() -> list[Value]:
         return [
             leaf
             for slot, shape in carried.items()
-            for leaf in shapes.flatten(cx, cx.held(cx.state, slot) or NONE, shape)
+            for leaf in shapes.flatten(cx, cx.heap.held(cx.heap.state, slot) or NONE, shape)
         ]
 
     def rebuild() -> list[Value]:
-        cx.state, made = dict(before), []
+        cx.heap.state, made = dict(before), []
         for slot, shape in carried.items():
-            leaves = _name([Value(type) for type in shapes.leaf_types(shape)], slot)
-            cx.state[slot] = shapes.rebuild(cx, shape, iter(leaves))
+            leaves = _name([Value(type) for type in lattice.leaf_types(shape)], slot)
+            cx.heap.state[slot] = shapes.rebuild(cx, shape, iter(leaves))
             made += leaves
         return made
 
     def trip() -> None:
-        with cx.setting(before_loop=before):
+        with cx.heap.setting(before_loop=before):
             block.yields = [body(block.params[0]) or TRUE]
 
     while True:
@@ -251,9 +265,11 @@ def loop(
             widen(list(carried))
             initial = flatten()
             block = Block([Value(INT), *rebuild()])
-            head = dict(cx.state)
+            head = dict(cx.heap.state)
             ends = run_path(cx, block, trip)
-            changed = [s for s in changed_slots(cx, head, [cx.state]) if not isinstance(s, Ref) or cx.held(before, s)]
+            changed = [
+                s for s in changed_slots(cx, head, [cx.heap.state]) if not isinstance(s, Ref) or cx.heap.held(before, s)
+            ]
             if not ends or not widen([*carried, *changed]):
                 with cx.inside(block):
                     block.yields = block.yields + flatten() if ends else [TRUE, *block.params[1:]]
@@ -269,7 +285,7 @@ def loop(
 
 def catcher_of(cx: Context, *classes: type | None) -> Catcher | None:
     """The innermost `try` that may handle an exception of one of these classes; None stands for any."""
-    for catcher in reversed(cx.catchers):
+    for catcher in reversed(cx.frames.catchers):
         if any(issubclass(cls, catcher.classes) if cls else catcher.classes for cls in classes):
             return catcher
     return None
@@ -277,7 +293,7 @@ def catcher_of(cx: Context, *classes: type | None) -> Catcher | None:
 
 def catches_computations(cx: Context) -> bool:
     """Whether a `try` may handle what a computation raises. One that only guards an import does not."""
-    return any(not issubclass(cls, ImportError) for catcher in cx.catchers for cls in catcher.classes)
+    return any(not issubclass(cls, ImportError) for catcher in cx.frames.catchers for cls in catcher.classes)
 
 
 def is_fatal(cx: Context, error: Dynamic) -> Value:
@@ -366,7 +382,7 @@ def intercept(cx: Context, classes: tuple[type, ...], body: Thunk, handler: Call
     done, catcher = object(), Catcher(classes)
 
     def protected() -> None:
-        with cx.setting(catchers=[*cx.catchers, catcher]):
+        with cx.frames.setting(catchers=[*cx.frames.catchers, catcher]):
             value = body()
         leave(cx, done, value or NONE)
 
@@ -375,7 +391,7 @@ def intercept(cx: Context, classes: tuple[type, ...], body: Thunk, handler: Call
 
 def capture(cx: Context, body: Thunk, catching: bool) -> Abstract:
     """Run code that no exit may leave. If `catching`, an exception becomes a `Failure` for `release` to raise."""
-    with cx.setting(catchers=[]):
+    with cx.frames.setting(catchers=[]):
         if not catching:
             return body() or NONE
         return intercept(cx, (BaseException,), body, lambda error: Struct(Failure, (error,)))

@@ -8,9 +8,10 @@ from typing import Any
 
 from adjoint.ir.kinds import Role
 from adjoint.runtime.derivatives import converted as runtime
-from adjoint.specialize import boxing, calls, control, shapes, trees
-from adjoint.specialize.context import Context, Decline
+from adjoint.specialize import boxing, closures, control, lattice, trees
+from adjoint.specialize.context import Context
 from adjoint.specialize.intrinsics import intrinsic
+from adjoint.specialize.signals import Decline
 from adjoint.specialize.trees import Inert, Node, Tree
 from adjoint.specialize.values import NONE, Abstract, Const, Dynamic, Lazy, Ref
 from adjoint.support.errors import UnsupportedError
@@ -36,22 +37,22 @@ def _call_converted(cx: Context, converted: Abstract, values: Abstract, /, *args
     converted = cx.force(converted)
     sample = _sample(cx, converted)
     assert isinstance(converted, Ref)
-    fields = dict(zip(vars(sample), cx.content(converted).items))
+    fields = dict(zip(vars(sample), cx.heap.content(converted).items))
     if not boxing.static(cx, fields["places"]):
-        return calls.call(cx, fields["function"], args, kwargs)
+        return cx.call(fields["function"], args, kwargs)
     holders = runtime.search(sample.function, runtime.is_hole)[1]
     nodes: dict[int, Node] = {}
 
     def describe(value: Abstract, thing: Any) -> Tree:
         if runtime.is_hole(thing):
-            return Inert(calls.invoke(cx, operator.getitem, values, Const(thing.index)))
+            return Inert(cx.invoke(operator.getitem, values, Const(thing.index)))
         if id(thing) not in holders:
             return Inert(value)
         if id(thing) in nodes:
             cx.force(value)
             return nodes[id(thing)]
         value = cx.force(value)
-        opened = trees.contents_of(cx, calls.closure_of(cx, thing) if isinstance(value, Const) else value)
+        opened = trees.contents_of(cx, closures.closure_of(cx, thing) if isinstance(value, Const) else value)
         assert opened is not None
         content, source = opened
         node = Node(content.cls, content.keys, source)
@@ -63,11 +64,11 @@ def _call_converted(cx: Context, converted: Abstract, values: Abstract, /, *args
 
     made: dict[Tree, Abstract] = {}
     function = trees.build(cx, describe(fields["function"], sample.function), made, primal=True)
-    virtual = {copy: cx.state[copy] for copy in made.values() if isinstance(copy, Ref)}
+    virtual = {copy: cx.heap.state[copy] for copy in made.values() if isinstance(copy, Ref)}
     real = [copy for copy in made.values() if isinstance(copy, Dynamic)]
-    snapshot = real and boxing.foreign(cx, runtime.Snapshot, real, shapes.Boxed(), Role.DISCARDS)
-    result = calls.call(cx, function, args, kwargs)
-    if any(cx.state[copy] is not content for copy, content in virtual.items()):
+    snapshot = real and boxing.foreign(cx, runtime.Snapshot, real, lattice.Boxed(), Role.DISCARDS)
+    result = cx.call(function, args, kwargs)
+    if any(cx.heap.state[copy] is not content for copy, content in virtual.items()):
         control.fail(cx, UnsupportedError, *runtime.CHANGES_CAPTURED)
     if snapshot:
         boxing.foreign(cx, runtime.Snapshot.require_same, [snapshot], None, Role.DISCARDS)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,39 +10,36 @@ import numpy as np
 from adjoint.ir.types import DTYPES
 from adjoint.primitives import definitions as registry
 from adjoint.primitives import intrinsics as library
-from adjoint.specialize import boxing, callbacks, calls, folding, keywords, sets, warning_filters
+from adjoint.specialize import functions, keywords
 from adjoint.specialize.context import Context
-from adjoint.specialize.entry import Fixed
 from adjoint.specialize.intrinsics import intrinsic
-from adjoint.specialize.values import Abstract, Const, Dynamic, Kwargs, Struct, class_of
+from adjoint.specialize.values import Abstract, Args, Const, Dynamic, Kwargs, class_of
 from adjoint.support.errors import UnsupportedError
 from adjoint.support.naming import public_name
 
-# Imported for the intrinsics that they register.
-_INTRINSICS = callbacks, sets, warning_filters
 # With these functions of `numpy.ma`, code makes sure that its arrays are plain.
 _MASK_QUERIES = "isMaskedArray", "is_masked", "getmask", "getmaskarray", "make_mask_none", "filled"
 
 
-def strategies(cx: Context, target: Any, args: Sequence[Abstract], kwargs: Kwargs) -> Iterator[Callable[[], Abstract]]:
+def strategies(cx: Context, target: Any, args: Args, kwargs: Kwargs) -> Iterator[Callable[[], Abstract]]:
     def read(definition: Any) -> Abstract:
         if str(getattr(target, "__module__", "")).startswith("adjoint"):
-            return calls.call_definition(cx, definition, args, kwargs)
-        return calls.call_definition(cx, definition, *keywords.fit(cx, target, definition, args, kwargs))
+            return cx.call_definition(definition, args, kwargs)
+        return cx.call_definition(definition, *keywords.fit(cx, target, definition, args, kwargs))
 
     # The whole of a dynamic operation is compiled only if it is active.
-    is_active = cx.facts.nested and not cx.frames
+    is_active = cx.at_dynamic_entry
     if definition := registry.definition_of(target):
         # A solver's callback that needs dynamic operations waits for the run, which may find nothing active.
         waits = registry.seal_of(target) and not is_active
-        yield lambda: calls.on_trial(cx, lambda: read(definition)) if waits else read(definition)
+        yield lambda: functions.on_trial(cx, lambda: read(definition)) if waits else read(definition)
     if is_active and (active := registry.active_definition_of(target)):
         yield lambda: read(active)
 
 
 @intrinsic(library.prefers_short_code)
 def _prefers_short_code(cx: Context) -> Abstract:
-    in_package = any(cx.is_imported(frame.namespace) for frame in cx.frames)
+    in_package = any(cx.frames.is_imported(frame.namespace) for frame in cx.frames.stack)
     return Const(in_package or cx.unbounded or cx.facts.nested)
 
 
@@ -57,16 +54,16 @@ def _has_other_semantics(thing: Any) -> bool:
 
 def waits_for_run(cx: Context, target: Any) -> bool:
     """Whether a call that no definition has taken must not be compiled from its source."""
-    undecided = registry.active_definition_of(target) and not (cx.facts.nested and not cx.frames)
+    undecided = registry.active_definition_of(target) and not cx.at_dynamic_entry
     return bool(undecided or registry.seal_of(target) or _has_other_semantics(target) and not registry.role_of(target))
 
 
-def refusal(cx: Context, target: Any, args: Sequence[Abstract]) -> UnsupportedError | None:
+def refusal(cx: Context, target: Any, args: Args) -> UnsupportedError | None:
     """Why a call cannot be differentiated, where there is more to say than that it has no rule."""
     if advice := registry.seal_of(target):
         return UnsupportedError(f"{public_name(target)} has no derivative with these arguments", advice)
     # Only the arguments of a dynamic operation are sure to have been looked at.
-    known = [cx.force(arg) for arg in args] if cx.facts.nested and not cx.frames else []
+    known = [cx.force(arg) for arg in args] if cx.at_dynamic_entry else []
     for thing in (*map(class_of, known), target):
         if _has_other_semantics(thing):
             name = f"{thing.__module__}.{getattr(thing, '__qualname__', type(thing).__name__)}"
@@ -84,20 +81,3 @@ def refusal(cx: Context, target: Any, args: Sequence[Abstract]) -> UnsupportedEr
         owner = public_name(class_of(known[0]))
         return UnsupportedError(f"the attribute `{known[1].value}` of an active {owner} has no derivative")
     return None
-
-
-def with_known_defaults(cx: Context, function: Any, closure: Struct) -> Struct:
-    """Make an imported function's defaults constants, so that options such as `axis=-1` fold like literals."""
-    defaults, named = function.__defaults__ or (), function.__kwdefaults__ or {}
-    if not cx.is_imported(function.__globals__):
-        return closure
-    origin, positional, keyword, *cells = closure.items
-    if defaults and folding.is_value(defaults):
-        cx.entry.guard("{}.__defaults__ is {}", Fixed(function), Fixed(defaults))
-        positional = boxing.lift(cx, defaults)
-    if named and folding.is_value(tuple(named.values())):
-        for name, value in named.items():
-            cx.entry.guard("({}.__kwdefaults__ or {{}})[{}] is {}", Fixed(function), repr(name), Fixed(value))
-        cx.entry.guard(f"len({{}}.__kwdefaults__) == {len(named)}", Fixed(function))
-        keyword = Struct(dict, tuple(boxing.lift(cx, value) for value in named.values()), tuple(named))
-    return Struct(closure.cls, (origin, positional, keyword, *cells), closure.keys)

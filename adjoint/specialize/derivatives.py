@@ -18,10 +18,11 @@ from adjoint.runtime.derivatives import shadows
 from adjoint.runtime.derivatives.residual import Residual, Sweep
 from adjoint.runtime.objects import syntax
 from adjoint.runtime.objects.copies import WRITTEN_TWICE, Copies
-from adjoint.specialize import boxing, calls, control, shapes, trees
-from adjoint.specialize.context import Context, Decline, Unreachable
+from adjoint.specialize import boxing, closures, control, dynamic, lattice, trees
+from adjoint.specialize.context import Context
 from adjoint.specialize.entry import Fixed, attribute_path, item_path
 from adjoint.specialize.intrinsics import intrinsic
+from adjoint.specialize.signals import Decline, Unreachable
 from adjoint.specialize.trees import Leaf, Node, Tree
 from adjoint.specialize.values import Abstract, Choice, Const, Dynamic, Number, Ref, Struct, Typed, make_tuple, wrap
 from adjoint.support.errors import ActivityError
@@ -44,10 +45,10 @@ def _outline(cx: Context, name: Abstract, function: Abstract, inputs: Abstract, 
     leaves = trees.leaves(tree)
     since = next_serial()
     body = Block([leaf.value.like() for leaf in leaves])
-    cx.memo.update({("argument", param): leaf.value for param, leaf in zip(body.params, leaves)})
+    cx.nesting.arguments.update({param: leaf.value for param, leaf in zip(body.params, leaves)})
     described: list[Tree] = []
     known = cx.contiguous()
-    cx.memo["contiguous"] = known | {
+    cx.nesting.contiguous = known | {
         p for p, leaf in zip(body.params, leaves) if p.is_array and is_contiguous(leaf.value, known)
     }
 
@@ -57,19 +58,19 @@ def _outline(cx: Context, name: Abstract, function: Abstract, inputs: Abstract, 
         copies = _Copies(
             cx, [(node.source, made[node]) for node in trees.nodes(tree) if isinstance(node, Node) and node.source]
         )
-        result = control.capture(cx, lambda: calls.call(cx, function, [private]), catching)
+        result = control.capture(cx, lambda: cx.call(function, [private]), catching)
         copies.write_back()
         result = control.release(cx, result)
         assert isinstance(result, Struct)
         described.append(trees.describe(cx, result.items[0], is_input=False))
         return make_tuple(result, *(_carrier(leaf) for leaf in trees.leaves(described[0])))
 
-    before = cx.state
-    cx.state = dict(before)
+    before = cx.heap.state
+    cx.heap.state = dict(before)
     catching = control.catches_computations(cx)
-    with cx.setting(levels=(*cx.levels, request.mode)):
+    with cx.nesting.setting(levels=(*cx.nesting.levels, request.mode)):
         end = control.run_path(cx, body, lambda: control.capture(cx, run, catching))
-    callee = Function(calls.name_of(cx, cx.force(name)), body)
+    callee = Function(closures.name_of(cx, cx.force(name)), body)
     op = Op("derive", [leaf.value for leaf in leaves], [], {"callee": callee}, position=cx.position)
     for leaf, param in zip(leaves, body.params):
         leaf.value.name = leaf.value.name or param.name
@@ -92,7 +93,7 @@ def _outline(cx: Context, name: Abstract, function: Abstract, inputs: Abstract, 
         body.yields.append(inside.get(value, value))
         op.add_result(Value(value.type))
     op.attrs["request"] = dataclasses.replace(
-        request, inputs=len(leaves), outputs=len(values), level=len(cx.levels) + 1
+        request, inputs=len(leaves), outputs=len(values), level=len(cx.nesting.levels) + 1
     )
     return _Outlined(op, tree, described[0], merged, values)
 
@@ -114,20 +115,22 @@ class _Copies:
         cx.entry.require_distinct(counts)
         self.repeated = {original for original, count in counts.items() if count > 1}
         self.virtual = {copy: original for original, copy in copies if isinstance(copy, Ref)}
-        self.initial = {copy: cx.state[copy] for copy in self.virtual}
-        cx.originals.update({copy: cx.originals.get(original, original) for copy, original in self.virtual.items()})
-        cx.touched -= counts.keys()
+        self.initial = {copy: cx.heap.state[copy] for copy in self.virtual}
+        cx.heap.originals.update(
+            {copy: cx.heap.originals.get(original, original) for copy, original in self.virtual.items()}
+        )
+        cx.heap.touched -= counts.keys()
         self.real = [(original, copy) for original, copy in copies if isinstance(copy, Dynamic)]
         self.snapshot = None
         if self.real:
             originals = [Dynamic(self._boxed(original)) for original, _ in self.real]
             self.snapshot = boxing.foreign(
-                cx, Copies, [*originals, *(copy for _, copy in self.real)], shapes.Boxed(), Role.DISCARDS
+                cx, Copies, [*originals, *(copy for _, copy in self.real)], lattice.Boxed(), Role.DISCARDS
             )
 
     def _boxed(self, original: Ref) -> Value:
         if original not in self.cx.entry.origins:
-            self.cx.escape(original)
+            self.cx.heap.escape(original)
         return self.cx.entry.boxed(*self.cx.entry.origins[original])
 
     def _restored(self, value: Abstract) -> Abstract:
@@ -137,16 +140,20 @@ class _Copies:
 
     def write_back(self) -> None:
         cx = self.cx
-        cx.touched |= self.repeated
+        cx.heap.touched |= self.repeated
         for copy, original in self.virtual.items():
-            changed = cx.state[copy] is not self.initial[copy]
-            seen_twice = original in cx.touched or original.site in cx.facts.heap and original not in cx.entry.origins
-            if seen_twice and (changed or original in cx.state and original in cx.entry.written):
+            changed = cx.heap.state[copy] is not self.initial[copy]
+            seen_twice = (
+                original in cx.heap.touched or original.site in cx.facts.heap and original not in cx.entry.origins
+            )
+            if seen_twice and (changed or original in cx.heap.state and original in cx.entry.written):
                 control.fail(cx, ActivityError, *WRITTEN_TWICE)
             if changed:
-                cx.state[original] = self._restored(cx.state[copy])
+                cx.heap.state[original] = self._restored(cx.heap.state[copy])
         if self.snapshot:
-            shared = Const(any(original in cx.touched or original.site in cx.facts.heap for original, _ in self.real))
+            shared = Const(
+                any(original in cx.heap.touched or original.site in cx.facts.heap for original, _ in self.real)
+            )
             boxing.foreign(cx, Copies.write_back, [self.snapshot, shared], None, Role.DISCARDS)
 
 
@@ -171,10 +178,10 @@ def _structured(cx: Context, tree: Tree, values: Sequence[Value]) -> Abstract:
             made[leaf] = wrap(value, leaf.weak)
             continue
         # The transform gives the structure of a Dynamic output apart from its shadows, whose reading is differentiable.
-        parts = shapes.Record(tuple, None, (shapes.Boxed(), shapes.Boxed()))
+        parts = lattice.Record(tuple, None, (lattice.Boxed(), lattice.Boxed()))
         skeleton, cells = boxing.foreign(cx, tuple, [Dynamic(value)], parts, Role.MOVES).items  # type: ignore[union-attr]
-        numbers = boxing.dynamic(cx, Const(shadows.read_all), [cells], {})
-        made[leaf] = boxing.foreign(cx, shadows.assemble, [skeleton, numbers], shapes.Boxed(), Role.MOVES)
+        numbers = dynamic.call(cx, Const(shadows.read_all), [cells], {})
+        made[leaf] = boxing.foreign(cx, shadows.assemble, [skeleton, numbers], lattice.Boxed(), Role.MOVES)
     return trees.build(cx, tree, made)
 
 

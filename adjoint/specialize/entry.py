@@ -23,11 +23,9 @@ from adjoint.primitives.registry import USER_RULES
 from adjoint.runtime.arrays.operations import has_odd_strides
 from adjoint.runtime.objects.guards import Guards
 from adjoint.runtime.objects.structure import CELLS, fields, is_record_class
-from adjoint.specialize.context import Facts
-from adjoint.specialize.lookup import (
-    defines,
-    find_member,
-)
+from adjoint.specialize import lattice
+from adjoint.specialize.facts import Facts
+from adjoint.specialize.lookup import defines, find_member
 from adjoint.specialize.values import (
     UNBOUND,
     Abstract,
@@ -271,12 +269,12 @@ class Entry:
         known, classes = scalar_type(thing[0]), set(map(type, thing))
         if not known or len(classes) > 1 or classes == {int} and max(map(abs, thing)) >= 2**63:
             return False
-        from adjoint.specialize.packing import outside_contents  # It imports this module.
-
         self.guard("set(map(type, {})) == {}", path, Fixed(classes))
         array = ("{}({}, {})", Fixed(np.array), path, Fixed(known[0].dtype))
         column = self.parameter(array, thing, Array(known[0].dtype, 1))
-        self._contents[ref] = outside_contents(column, known[1], self.parameter(("len({})", path), len(thing), INT))
+        self._contents[ref] = lattice.outside_contents(
+            column, known[1], self.parameter(("len({})", path), len(thing), INT)
+        )
         self.exposed = True
         return True
 

@@ -11,8 +11,9 @@ from adjoint.ir.builder import scalar
 from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Constant, Value
 from adjoint.runtime.derivatives import rule_calls as runtime
-from adjoint.specialize import boxing, calls, control, numeric, packing, shapes, trees
-from adjoint.specialize.context import Context, Decline, Unreachable
+from adjoint.specialize import boxing, control, dynamic, lattice, numeric, trees
+from adjoint.specialize.context import Context
+from adjoint.specialize.signals import Decline, Unreachable
 from adjoint.specialize.trees import Inert, Leaf, Node, Tree
 from adjoint.specialize.values import (
     NONE,
@@ -30,15 +31,15 @@ from adjoint.specialize.values import (
 from adjoint.support.errors import ActivityError
 
 
-def _boxes(count: int) -> shapes.Record:
-    return shapes.Record(tuple, None, (shapes.Boxed(),) * count)
+def _boxes(count: int) -> lattice.Record:
+    return lattice.Record(tuple, None, (lattice.Boxed(),) * count)
 
 
 def pair(cx: Context, result: Abstract, problem: str) -> Abstract:
     def one(value: Abstract) -> Abstract:
-        if isinstance(value, Dynamic) or cx.is_packed(value):
+        if isinstance(value, Dynamic) or cx.heap.is_packed(value):
             return boxing.foreign(cx, runtime.pair, [value, Const(problem)], _boxes(2), Role.MOVES)
-        value = cx.content(value) if isinstance(value, Ref) else value
+        value = cx.heap.content(value) if isinstance(value, Ref) else value
         if not (isinstance(value, Struct) and issubclass(value.cls, tuple | list) and len(value.items) == 2):
             control.fail(cx, ActivityError, problem)
         return make_tuple(*value.items)
@@ -75,14 +76,14 @@ def fit(
 
 def _parts(cx: Context, node: Node, other: Abstract, what: str) -> Sequence[Abstract]:
     count = len(node.items)
-    if isinstance(node.keys, packing.Layout) or is_none(other):
+    if isinstance(node.keys, lattice.Layout) or is_none(other):
         return [other] * count
     keys: Any = node.keys if runtime.has_keys(node.cls) else None
     needed = tuple(bool(trees.leaves(item)) for item in node.items)
-    if isinstance(other, Dynamic) or cx.is_packed(other):
+    if isinstance(other, Dynamic) or cx.heap.is_packed(other):
         operands = [other, Const(what), Const(node.cls), Const(keys), Const(needed)]
         return boxing.foreign(cx, runtime.parts, operands, _boxes(count), Role.MOVES).items  # type: ignore[union-attr]
-    content = cx.content(other) if isinstance(other, Ref) else other
+    content = cx.heap.content(other) if isinstance(other, Ref) else other
     cls, length = class_of(other) or float, None
     if isinstance(content, Struct) and runtime.is_alike(node.cls, cls):
         if keys is not None:
@@ -98,7 +99,7 @@ def _parts(cx: Context, node: Node, other: Abstract, what: str) -> Sequence[Abst
 def _leaf(cx: Context, like: Value, shape: list[Value], given: Abstract, what: str) -> Value:
     if is_none(given):
         return cx.broadcast(scalar(0, like.dtype), shape) if like.is_array else scalar(0, like.dtype)
-    roll_back = cx.checkpoint()
+    roll_back = cx.savepoint()
     try:
         with cx.step(cx.site()):
             operand = numeric.as_array_operand(cx, given)
@@ -110,14 +111,14 @@ def _leaf(cx: Context, like: Value, shape: list[Value], given: Abstract, what: s
             control.fail(cx, ActivityError, f"the {what} is complex, and its value is real", runtime.FITS)
         value = numeric.convert(cx, operand, like.dtype)
         _require_shape(cx, cx.shape(value), shape, what)
-        return calls.invoke(cx, np.asarray, Typed(value)).value if like.is_array else value  # type: ignore[union-attr]
+        return cx.invoke(np.asarray, Typed(value)).value if like.is_array else value  # type: ignore[union-attr]
     expected: list[Abstract] = [
         Const(what),
         Const(like.dtype),
         Const(like.is_array),
         *(Typed(length, True) for length in shape),
     ]
-    return boxing.unbox(cx, boxing.dynamic(cx, Const(runtime.as_derivative), [given, *expected], {}), like.type).value
+    return boxing.unbox(cx, dynamic.call(cx, Const(runtime.as_derivative), [given, *expected], {}), like.type).value
 
 
 def _require_shape(cx: Context, found: list[Value], wanted: list[Value], what: str) -> None:

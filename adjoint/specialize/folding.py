@@ -7,7 +7,6 @@ import importlib
 import math
 import operator
 import types
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,9 +15,10 @@ from adjoint.primitives import definitions as registry
 from adjoint.primitives.definitions import is_memoised
 from adjoint.runtime.objects import structure, syntax
 from adjoint.specialize import boxing, control
-from adjoint.specialize.context import Context, Decline
+from adjoint.specialize.context import Context
 from adjoint.specialize.entry import Fixed, is_constant_object
-from adjoint.specialize.values import Abstract, Const, Kwargs, Ref, Typed, class_of, sample, scalar_type
+from adjoint.specialize.signals import Decline
+from adjoint.specialize.values import Abstract, Args, Const, Kwargs, Ref, Typed, class_of, sample, scalar_type
 
 _OPERATORS = [
     f for name, f in vars(operator).items() if name in operator.__all__ and isinstance(f, types.BuiltinFunctionType)
@@ -57,7 +57,7 @@ def is_foldable(function: Any) -> bool:
     return known or method or is_memoised(function)
 
 
-def fold(cx: Context, function: Any, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
+def fold(cx: Context, function: Any, args: Args, kwargs: Kwargs) -> Abstract:
     query = id(function) in _QUERY_IDS
     if query:
         return control.split_all(cx, args, lambda *chosen: _evaluate(cx, function, chosen, kwargs, True))
@@ -70,7 +70,7 @@ def fold(cx: Context, function: Any, args: Sequence[Abstract], kwargs: Kwargs) -
     return _evaluate(cx, function, args, kwargs, False)
 
 
-def _evaluate(cx: Context, function: Any, args: Sequence[Abstract], kwargs: Kwargs, query: bool) -> Abstract:
+def _evaluate(cx: Context, function: Any, args: Args, kwargs: Kwargs, query: bool) -> Abstract:
     values = []
     for arg in (*args, *kwargs.values()):
         arg = cx.force(arg)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import dataclasses
 import types
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,17 +12,16 @@ import numpy as np
 from adjoint.ir.kinds import Role
 from adjoint.primitives import intrinsics as library
 from adjoint.runtime.objects.structure import is_record_class
-from adjoint.specialize import boxing, calls, classes, shapes
-from adjoint.specialize.context import Context, Decline
+from adjoint.specialize import attributes, boxing, closures, lattice, members
+from adjoint.specialize.context import Context
 from adjoint.specialize.entry import Fixed
 from adjoint.specialize.intrinsics import intrinsic
-from adjoint.specialize.lookup import (
-    defines,
-    has_special,
-)
+from adjoint.specialize.lookup import defines, has_special
+from adjoint.specialize.signals import Decline
 from adjoint.specialize.values import (
     UNBOUND,
     Abstract,
+    Args,
     Const,
     Kwargs,
     Lazy,
@@ -47,37 +45,37 @@ def is_generated(function: Any) -> bool:
     )
 
 
-def call(cx: Context, method: Any, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
+def call(cx: Context, method: Any, args: Args, kwargs: Kwargs) -> Abstract:
     if method.__name__ == "__init__":
-        return _initialise(cx, method, args, kwargs)
+        return _initialize(cx, method, args, kwargs)
     first, second = (class_of(cx.force(arg)) for arg in args)
     if first is None or second is None:
         raise Decline
     return boxing.look(cx, method, args) if first is second else Const(NotImplemented)
 
 
-def _initialise(cx: Context, init: Any, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
+def _initialize(cx: Context, init: Any, args: Args, kwargs: Kwargs) -> Abstract:
     """Do what the `__init__` that `dataclasses` wrote does; it has no source."""
     instance = cx.force(args[0])
     cls = next((base for base in (class_of(instance) or object).__mro__ if vars(base).get("__init__") is init), None)
     if cls is None or not dataclasses.is_dataclass(cls):
         raise Decline
-    bound = calls.bind(cx, init.__code__, calls.closure_of(cx, init), args, kwargs)
+    bound = closures.bind(cx, init.__code__, closures.closure_of(cx, init), args, kwargs)
     stored = {field.name for field in dataclasses.fields(cls)}
     for field in dataclasses.fields(cls):
         value = bound.get(field.name)
         given = value.sample if isinstance(value, Lazy) else value.value if isinstance(value, Const) else None
         unset = value is None or type(given).__name__ == "_HAS_DEFAULT_FACTORY_CLASS"
         if unset and field.default_factory is not dataclasses.MISSING:
-            value = calls.call(cx, cx.entry.peek(("{}", Fixed(field.default_factory)), field.default_factory), [])
+            value = cx.call(cx.entry.peek(("{}", Fixed(field.default_factory)), field.default_factory), [])
         elif value is None and field.default is not dataclasses.MISSING:
             value = cx.entry.peek(("{}", Fixed(field.default)), field.default)
         if value is not None:
-            frozen = classes.is_frozen(cls)
-            (classes.object_setattr if frozen else classes.set_attribute)(cx, instance, Const(field.name), value)
+            frozen = attributes.is_frozen(cls)
+            (attributes.object_setattr if frozen else attributes.set_attribute)(cx, instance, Const(field.name), value)
     if defines(cls, "__post_init__"):
         extra = [bound[name] for name in cls.__dataclass_fields__ if name in bound and name not in stored]
-        classes.call_special(cx, instance, "__post_init__", extra)
+        members.call_special(cx, instance, "__post_init__", extra)
     return Const(None)
 
 
@@ -90,10 +88,10 @@ def _new_record(cx: Context, cls: Abstract) -> Abstract:
 
 @intrinsic(tuple.__new__)
 def _new_tuple(cx: Context, cls: Abstract, iterable: Abstract) -> Abstract:
-    known, items = boxing.static(cx, cls), calls.invoke(cx, tuple, iterable)
+    known, items = boxing.static(cx, cls), cx.invoke(tuple, iterable)
     if isinstance(items, Struct):
         return Struct(known, items.items)
-    return boxing.foreign(cx, tuple.__new__, [cls, items], shapes.Boxed(known), Role.MOVES)
+    return boxing.foreign(cx, tuple.__new__, [cls, items], lattice.Boxed(known), Role.MOVES)
 
 
 def _copied(cx: Context, value: Abstract, memo: dict[Any, Abstract] | None) -> Abstract:
@@ -114,13 +112,11 @@ def _copied(cx: Context, value: Abstract, memo: dict[Any, Abstract] | None) -> A
     if key not in made:
         made[key] = UNBOUND
         if isinstance(value, Typed):
-            made[key] = calls.invoke(cx, np.copy, value)
-        elif cx.is_packed(value):
-            made[key] = calls.invoke(
-                cx, list, value if memo is None else calls.invoke(cx, map, Const(copy.deepcopy), value)
-            )
+            made[key] = cx.invoke(np.copy, value)
+        elif cx.heap.is_packed(value):
+            made[key] = cx.invoke(list, value if memo is None else cx.invoke(map, Const(copy.deepcopy), value))
         elif value.cls in (list, dict) or is_record_class(value.cls) and not _copies_itself(value.cls):
-            made[key] = boxing.allocate(cx, parts(cx.content(value)))
+            made[key] = boxing.allocate(cx, parts(cx.heap.content(value)))
     if made[key] is UNBOUND:
         raise Decline
     return made[key]
@@ -145,10 +141,10 @@ def _deepcopy(cx: Context, value: Abstract) -> Abstract:
 def _vars(cx: Context, value: Abstract) -> Abstract:
     """Writes to the dict must reach the object, so both are real."""
     is_record = (cls := class_of(value)) is not None and is_record_class(cls)
-    return boxing.foreign(cx, vars, [value], shapes.Boxed(dict if is_record else None), Role.MOVES)
+    return boxing.foreign(cx, vars, [value], lattice.Boxed(dict if is_record else None), Role.MOVES)
 
 
 @intrinsic(library.attribute_names)
 def _attribute_names(cx: Context, value: Abstract) -> Abstract:
     is_record = isinstance(value, Ref) and is_record_class(value.cls)
-    return boxing.lift(cx, cx.content(value).keys if is_record else ())  # type: ignore[arg-type]
+    return boxing.lift(cx, cx.heap.content(value).keys if is_record else ())  # type: ignore[arg-type]

@@ -6,7 +6,7 @@ import functools
 import inspect
 import itertools
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,13 +16,16 @@ from adjoint.ir.kinds import FOREVER, Role
 from adjoint.ir.nodes import Block, Constant, Op, Value, is_constant
 from adjoint.primitives import intrinsics as library_intrinsics
 from adjoint.runtime.objects import syntax
-from adjoint.specialize import boxing, calls, control, iteration, resuming, shapes, unrolling, variables
-from adjoint.specialize.context import Context, Decline, Frame
+from adjoint.specialize import boxing, closures, control, dynamic, iteration, lattice, resuming, unrolling, variables
+from adjoint.specialize.context import Context
 from adjoint.specialize.entry import Definition, Fixed
+from adjoint.specialize.frames import Frame
+from adjoint.specialize.signals import Decline
 from adjoint.specialize.values import (
     NONE,
     UNBOUND,
     Abstract,
+    Args,
     Choice,
     Const,
     Dynamic,
@@ -55,18 +58,18 @@ class Interpreter:
         """Bind variables for the time of a call. Those that closures share live in new cells."""
         cx, frame = self.cx, self.frame
         own = _own_variables(body) | bound.keys()
-        with cx.step(frame.site), cx.setting(frames=[*cx.frames, frame]):
+        with cx.step(frame.site), cx.frames.setting(stack=[*cx.frames.stack, frame]):
             for name in sorted(own & frame.captured - frame.cells.keys()):
                 frame.cells[name] = boxing.allocate(cx, Struct(types.CellType, (UNBOUND,)))
             for name, value in bound.items():
                 self.assign(name, value)
             yield
-        cx.state = {s: value for s, value in cx.state.items() if isinstance(s, Ref) or s[0] != frame.site}
+        cx.heap.state = {s: value for s, value in cx.heap.state.items() if isinstance(s, Ref) or s[0] != frame.site}
 
     def call(self, body: Block, bound: Kwargs, *params: Abstract) -> Abstract:
         with self.entered(body, bound):
             self.run(body, *params)
-            result = self.cx.state.get((self.frame.site, RESULT), NONE)
+            result = self.cx.heap.state.get((self.frame.site, RESULT), NONE)
         return result
 
     def run(self, block: Block, *params: Abstract) -> None:
@@ -83,7 +86,7 @@ class Interpreter:
 
     def _get_plain(self, op: Op) -> bool:
         """Read a local variable that is surely bound. It is the commonest operation, and needs no step."""
-        value = self.cx.state.get((self.frame.site, op.attrs["variable"]))
+        value = self.cx.heap.state.get((self.frame.site, op.attrs["variable"]))
         if not isinstance(value, _PLAIN) or value is UNBOUND or op.attrs["variable"] in self.frame.cells:
             return False
         self.values[op.results[0]] = value
@@ -104,14 +107,14 @@ class Interpreter:
         if name in self.frame.cells:
             control.split(self.cx, self.frame.cells[name], lambda cell: variables.write_cell(self.cx, cell, value))
         else:
-            self.cx.state[self.frame.site, name] = value
+            self.cx.heap.state[self.frame.site, name] = value
 
     def op_get(self, op: Op) -> Abstract:
         cx, name = self.cx, op.attrs["variable"]
         if name in self.frame.cells:
             value = control.split(cx, self.frame.cells[name], lambda cell: variables.read_cell(cx, cell, name))
         else:
-            value = cx.force(cx.state.get((self.frame.site, name), UNBOUND))
+            value = cx.force(cx.heap.state.get((self.frame.site, name), UNBOUND))
         error, kind = (NameError, "free") if name in self.frame.code.co_freevars else (UnboundLocalError, "local")
         message = f"cannot access {kind} variable {name!r} where it is not associated with a value"
         if isinstance(value, Choice) and UNBOUND in value.options.values():
@@ -131,7 +134,7 @@ class Interpreter:
 
     def op_forget(self, op: Op) -> None:
         for name in op.attrs["variables"]:
-            self.cx.state.pop((self.frame.site, name), None)
+            self.cx.heap.state.pop((self.frame.site, name), None)
 
     def op_global(self, op: Op) -> Abstract:
         return variables.read_global(self.cx, self.frame.namespace, op.attrs["variable"], self.owner)
@@ -161,25 +164,25 @@ class Interpreter:
             if how == "*" and isinstance(operand, Struct):
                 args += operand.items
             elif how == "**" and isinstance(operand, Ref) and operand.cls is dict or how.endswith("="):
-                content = cx.content(operand) if how == "**" else Struct(dict, (operand,), (how[:-1],))  # type: ignore[arg-type]
+                content = cx.heap.content(operand) if how == "**" else Struct(dict, (operand,), (how[:-1],))  # type: ignore[arg-type]
                 for key in kwargs.keys() & set(content.keys):
                     control.fail(cx, TypeError, f"got multiple values for keyword argument {key!r}")
                 kwargs.update(zip(content.keys, content.items))
             elif not how:
                 args.append(operand)
             elif how == "*" and is_array(operand) and (count := self.free_parameters(function, passing)):
-                args += cx.items(calls.invoke(cx, library_intrinsics.spread, operand, Const(count)))  # type: ignore[arg-type]
-            elif calls.is_library_code(function):
+                args += cx.items(cx.invoke(library_intrinsics.spread, operand, Const(count)))  # type: ignore[arg-type]
+            elif closures.is_library_code(function):
                 raise Decline
             else:
                 packed = boxing.foreign(cx, syntax.pack_call, [Const(passing), *operands], _PACKED, Role.MOVES)
                 assert isinstance(packed, Struct)
-                return boxing.dynamic(cx, Const(syntax.call_spread), [function, *packed.items], {})
+                return dynamic.call(cx, Const(syntax.call_spread), [function, *packed.items], {})
         return self.invoke(function, args, kwargs)
 
-    def invoke(self, function: Abstract, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
+    def invoke(self, function: Abstract, args: Args, kwargs: Kwargs) -> Abstract:
         cx, start = self.cx, len(self.cx.block.ops)
-        result = calls.call(cx, function, args, kwargs)
+        result = cx.call(function, args, kwargs)
         if control.catcher_of(cx, UnsupportedError):
             # A branch among the operations is the pad of those before it.
             tail = itertools.takewhile(lambda op: not op.blocks, reversed(cx.block.ops[start:]))
@@ -190,7 +193,7 @@ class Interpreter:
         """How many items the one `*` argument of a call must have, or 0 if the callee leaves that open."""
         cx, function = self.cx, self.cx.force(function)
         if isinstance(function, Const) and isinstance(function.value, types.FunctionType):
-            function = calls.closure_of(cx, function.value)
+            function = closures.closure_of(cx, function.value)
         if not (
             isinstance(function, Struct) and function.cls is types.FunctionType and list(filter(None, passing)) == ["*"]
         ):
@@ -223,8 +226,12 @@ class Interpreter:
         control.branch(self.cx, self.truth(condition), lambda: self.run(then), lambda: self.run(otherwise))
 
     def op_for(self, op: Op, iterable: Abstract) -> None:
-        unroll = self.owner is Owner.ADJOINT or self.cx.is_imported(self.frame.namespace) or "comprehension" in op.attrs
-        unroll = unroll or bool(self.cx.facts.unrolling) and unrolling.wants(self.cx, _uses_item(op.blocks[0]))
+        unroll = (
+            self.owner is Owner.ADJOINT
+            or self.cx.frames.is_imported(self.frame.namespace)
+            or "comprehension" in op.attrs
+        )
+        unroll = unroll or bool(self.cx.budget.unrolling) and unrolling.wants(self.cx, _uses_item(op.blocks[0]))
         is_temporary = op.args[0].op is not None and op.args[0].op.kind == "call"
         cx, dropped = self.cx, iterable if is_temporary else NONE
 
@@ -291,12 +298,12 @@ class Interpreter:
         try:
             self.cx.unsupported(f"{op.attrs['what']} cannot be differentiated", "Move it out of the function.")
         except Decline as decline:
-            if len(self.cx.frames) > 1 or self.cx.root is None or decline.reason is None:
+            if len(self.cx.frames.stack) > 1 or self.cx.frames.root is None or decline.reason is None:
                 raise
             control.fail_like(self.cx, decline.reason)
 
 
-_PACKED = shapes.Record(tuple, None, (shapes.Boxed(tuple), shapes.Boxed(dict)))
+_PACKED = lattice.Record(tuple, None, (lattice.Boxed(tuple), lattice.Boxed(dict)))
 
 
 def _classes(nested: Any) -> Iterator[type]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import itertools
 import operator
 import types
@@ -14,39 +13,30 @@ import numpy as np
 
 from adjoint.ir import ranges
 from adjoint.ir.builder import TRUE, integer
-from adjoint.ir.kinds import FOREVER, Role
+from adjoint.ir.kinds import FOREVER
 from adjoint.ir.nodes import Constant, Value
-from adjoint.ir.types import Array
 from adjoint.library.python import iterators, sequences
-from adjoint.primitives import definitions as registry
-from adjoint.runtime.derivatives.generators import Resumable
 from adjoint.runtime.threads import prange
-from adjoint.specialize import (
-    boxing,
-    calls,
-    checkpoints,
-    classes,
-    containers,
-    control,
-    packing,
-    resuming,
-    shapes,
-    unrolling,
-)
-from adjoint.specialize.context import Context, Decline, Frame, Restart, Unreachable
+from adjoint.specialize import boxing, checkpoints, containers, control, members, packing, resuming, unrolling
+from adjoint.specialize.context import Context
 from adjoint.specialize.entry import Fixed
+from adjoint.specialize.frames import Frame
 from adjoint.specialize.intrinsics import intrinsic
-from adjoint.specialize.lookup import (
-    defines,
-    find_member,
-    has_special,
+from adjoint.specialize.lookup import defines, has_special
+from adjoint.specialize.signals import Decline, Restart
+from adjoint.specialize.values import (
+    ITERATORS,
+    Abstract,
+    Const,
+    Ref,
+    Struct,
+    Typed,
+    as_typed,
+    class_of,
+    make_tuple,
+    wrap,
 )
-from adjoint.specialize.values import Abstract, Const, Ref, Struct, Typed, as_typed, class_of, make_tuple, wrap
-from adjoint.support.errors import UnsupportedError
-from adjoint.support.ownership import Owner, owner_of
 
-MOST_UNROLLED = 64
-ITERATORS = frozenset([types.GeneratorType, zip, enumerate, reversed])
 _DONE = Const(object())
 # The keys of a range that `prange` has made.
 _PARALLEL = ("parallel",)
@@ -81,58 +71,18 @@ def make_iterator(cx: Context, cls: type, items: Sequence[Abstract], keys: Any =
     recurs = keys is not None and cx.site(("recurs", keys.body)) in cx.facts.heap
     if recurs or ref.site in cx.facts.heap:
         return resuming.resumable(cx, cls, items, keys, recurs)
-    cx.frozen.pop(ref, None)
-    cx.state[ref] = Struct(cls, (Const(False), *items), keys)
+    cx.heap.frozen.pop(ref, None)
+    cx.heap.state[ref] = Struct(cls, (Const(False), *items), keys)
     return ref
 
 
 def _consume(cx: Context, iterator: Ref) -> list[Abstract]:
-    content = cx.content(iterator)
+    content = cx.heap.content(iterator)
     started, *items = cx.items(content)
-    if not isinstance(started, Const) or started.value or iterator in cx.frozen:
-        cx.escape(iterator)
-    cx.state[iterator] = Struct(content.cls, (Const(True), *items), content.keys)
+    if not isinstance(started, Const) or started.value or iterator in cx.heap.frozen:
+        cx.heap.escape(iterator)
+    cx.heap.state[iterator] = Struct(content.cls, (Const(True), *items), content.keys)
     return items
-
-
-def drained(cx: Context, function: Abstract, args: Sequence[Abstract]) -> list[Abstract] | None:
-    """The arguments of a dynamic call with its iterators run to their ends, if the callee cannot be compiled to take
-    their items one by one. None if there are no such iterators."""
-    callee = function.value if isinstance(function, Const) else None
-    if callee is None or callee is Resumable.resume or callee is next or callee is iter or callee is getattr:
-        return None
-    source = find_member(callee, "__init__") if isinstance(callee, type) else callee
-    source = getattr(source, "__code__", None)
-    if isinstance(source, types.CodeType) and owner_of(source) is Owner.USER:
-        return None
-    is_eager = getattr(callee, "__objclass__", callee) in (set, frozenset, collections.deque, str)
-
-    def drain(arg: Abstract) -> Abstract:
-        arg = cx.force(arg)
-        if not (isinstance(arg, Ref) and arg.cls in ITERATORS or is_eager and class_of(arg) is Resumable):
-            return arg
-        items = _drain(cx, arg)
-        return items if is_eager else boxing.foreign(cx, iter, [items], shapes.Boxed(), Role.MOVES)
-
-    listed = list(map(drain, args))
-    return listed if any(new is not cx.force(old) for new, old in zip(listed, args)) else None
-
-
-def _drain(cx: Context, iterator: Abstract) -> Abstract:
-    """All the items, for a consumer that cannot take them one by one."""
-    roll_back, start = cx.checkpoint(), len(cx.block.ops)
-    try:
-        return calls.call_definition(cx, registry.definition_of(list), [iterator], {})
-    except Decline as decline:
-        if cx.frames and registry.is_library(cx.frames[-1].namespace):
-            raise
-        reason = decline.reason
-    except Unreachable:
-        if not any(op.kind == "loop" and op.attrs.get("diverges") for op in cx.block.ops[start:]):
-            raise
-        reason = UnsupportedError("an endless generator cannot be differentiated here", "Loop over it with `for`.")
-    roll_back()
-    control.fail_like(cx, reason or UnsupportedError("this iterator cannot be differentiated", "Make it a list."))
 
 
 def _is_generator(value: Abstract) -> bool:
@@ -143,9 +93,9 @@ def _is_generator(value: Abstract) -> bool:
 def _iter(cx: Context, iterable: Abstract) -> Abstract:
     cls = class_of(iterable)
     if has_special(cls, "__getitem__") and not defines(cls, "__iter__"):
-        return calls.call_definition(cx, sequences.indexed, [iterable], {})
+        return cx.call_definition(sequences.indexed, [iterable], {})
     if cls in (list, tuple, range, np.ndarray) and isinstance(iterable, Ref | Struct | Typed):
-        return calls.invoke(cx, sequences.Walker, iterable)
+        return cx.invoke(sequences.Walker, iterable)
     if cls and not defines(cls, "__iter__") and not defines(cls, "__getitem__"):
         control.fail(cx, TypeError, f"{cls.__name__!r} object is not iterable")
     if cls not in ITERATORS or not isinstance(iterable, Ref):
@@ -157,63 +107,53 @@ def _iter(cx: Context, iterable: Abstract) -> Abstract:
 def _next(cx: Context, iterator: Abstract, *default: Abstract) -> Abstract:
     if not isinstance(iterator, Ref) or iterator.cls not in ITERATORS:
         raise Decline
-    return calls.call_definition(cx, sequences.first, [iterator, *default], {})
+    return cx.call_definition(sequences.first, [iterator, *default], {})
 
 
 @intrinsic(zip)
 def _zip(cx: Context, *iterables: Abstract, strict: Abstract | None = None) -> Abstract:
     if strict and boxing.static(cx, strict):
-        iterables = tuple(x if defines(class_of(x), "__len__") else calls.invoke(cx, list, x) for x in iterables)
-        for first, second in itertools.pairwise(calls.invoke(cx, len, iterable) for iterable in iterables):
-            differ = as_typed(calls.invoke(cx, operator.ne, first, second))
+        iterables = tuple(x if defines(class_of(x), "__len__") else cx.invoke(list, x) for x in iterables)
+        for first, second in itertools.pairwise(cx.invoke(len, iterable) for iterable in iterables):
+            differ = as_typed(cx.invoke(operator.ne, first, second))
             assert differ is not None
             control.fail_if(cx, differ.value, ValueError, "zip() arguments have different lengths")
     others = [k for k, x in enumerate(iterables) if class_of(x) not in (list, tuple, range, np.ndarray)]
     if others and _is_generator(iterables[k := others[0]]):
         parts = make_tuple(*iterables[:k]), iterables[k], make_tuple(*iterables[k + 1 :])
-        return calls.call_definition(cx, iterators.zipped_around, parts, {})
+        return cx.call_definition(iterators.zipped_around, parts, {})
     return make_iterator(cx, zip, iterables)
 
 
 @intrinsic(enumerate)
 def _enumerate(cx: Context, iterable: Abstract, start: Abstract | None = None) -> Abstract:
-    parts = [iterable, wrap(containers.as_index(cx, start or Const(0)), True)]
+    parts = [iterable, wrap(cx.as_index(start or Const(0)), True)]
     if _is_generator(iterable):
-        return calls.call_definition(cx, iterators.numbered, parts, {})
+        return cx.call_definition(iterators.numbered, parts, {})
     return make_iterator(cx, enumerate, parts)
 
 
 @intrinsic(prange, splits=0)
 def _prange(cx: Context, *bounds: Abstract) -> Abstract:
-    made = calls.invoke(cx, range, *bounds)
+    made = cx.invoke(range, *bounds)
     return Struct(range, made.items, _PARALLEL) if isinstance(made, Struct) else made
 
 
 @intrinsic(reversed)
 def _reversed(cx: Context, sequence: Abstract) -> Abstract:
     if has_special(class_of(sequence), "__reversed__"):
-        return classes.call_special(cx, sequence, "__reversed__")
+        return members.call_special(cx, sequence, "__reversed__")
     return make_iterator(cx, reversed, [sequence])
-
-
-def element(cx: Context, array: Any, index: Value) -> Abstract:
-    """The item of an array or a packed list at an index that is known to be in range."""
-    if isinstance(array, Ref):
-        return packing.element(cx, array, index)
-    value = array.value
-    if value.ndim == 1:
-        return Typed(cx.load(value, [index]))
-    return Typed(cx.emit("view", [value, index], Array(value.dtype, value.ndim - 1), index=("i",)))
 
 
 def _bounds(cx: Context, value: Abstract) -> list[Value] | None:
     is_range = isinstance(value, Struct) and value.cls is range
-    return [containers.as_index(cx, bound) for bound in value.items] if is_range else None  # type: ignore[union-attr]
+    return [cx.as_index(bound) for bound in value.items] if is_range else None  # type: ignore[union-attr]
 
 
 def _short_range(cx: Context, bounds: list[Value]) -> range | None:
     """The numbers of a loop, if the program is compiled for its sizes and they are few."""
-    known = [unrolling.fixed(cx, bound) for bound in bounds] if cx.facts.unrolling else []
+    known = [unrolling.fixed(cx, bound) for bound in bounds] if cx.budget.unrolling else []
     if not known or not all(isinstance(bound, Constant) for bound in known):
         return None
     numbers = range(*(bound.value for bound in known))  # type: ignore[attr-defined]
@@ -229,22 +169,22 @@ def _cursor(cx: Context, iterable: Abstract, stop: Stop, unroll: bool) -> Cursor
 
     iterable = cx.force(iterable)
     if (items := containers.static_items(cx, iterable)) is not None:
-        if len(items) > MOST_UNROLLED and isinstance(iterable, Ref):
-            cx.loosen(iterable)
+        if len(items) > containers.MOST_UNROLLED and isinstance(iterable, Ref):
+            cx.heap.pack_or_escape(iterable)
         return static(lambda: containers.static_items(cx, iterable))
-    if cx.is_packed(iterable):
+    if cx.heap.is_packed(iterable):
         packed = iterable
 
         def current(count: Value) -> Abstract:
             control.branch(cx, cx.map("less_equal", packing.length(cx, packed), count), stop)
-            return element(cx, packed, count)
+            return containers.element(cx, packed, count)
 
         return Cursor(current)
     if bounds := _bounds(cx, iterable):
         if unroll and (short := _short_range(cx, bounds)) is not None:
             return static(lambda: list(map(Const, short or ())))
         known = boxing.constant(cx, iterable) if unroll else None
-        if known and not known.value[MOST_UNROLLED // 4 :]:
+        if known and not known.value[containers.MOST_UNROLLED // 4 :]:
             return static(lambda: list(map(Const, known.value)))  # type: ignore[union-attr]
         start, _, step = bounds
         return Cursor(lambda k: Typed(ranges.item(cx, start, step, k), True), ranges.trips(cx, *bounds))
@@ -254,8 +194,8 @@ def _cursor(cx: Context, iterable: Abstract, stop: Stop, unroll: bool) -> Cursor
         length = cx.dim(iterable.value, 0)
         if unroll and (short := _short_range(cx, [integer(0), length, integer(1)])) is not None:
             places = static(lambda: list(map(Const, short or ())))
-            return Cursor(lambda k: element(cx, iterable, containers.as_index(cx, places.item(k))), unrolled=True)
-        return Cursor(lambda k: element(cx, iterable, k), length)
+            return Cursor(lambda k: containers.element(cx, iterable, cx.as_index(places.item(k))), unrolled=True)
+        return Cursor(lambda k: containers.element(cx, iterable, k), length)
     if isinstance(iterable, Ref) and iterable.cls is zip:
         return _zipped(cx, [_cursor(cx, part, stop, unroll) for part in _consume(cx, iterable)], stop)
     if isinstance(iterable, Ref) and iterable.cls is enumerate:
@@ -264,7 +204,7 @@ def _cursor(cx: Context, iterable: Abstract, stop: Stop, unroll: bool) -> Cursor
 
         def numbered(count: Value) -> Abstract:
             item = inner.item(count)
-            return make_tuple(calls.invoke(cx, operator.add, first, wrap(count, True)), item)
+            return make_tuple(cx.invoke(operator.add, first, wrap(count, True)), item)
 
         return Cursor(numbered, inner.length, inner.unrolled)
     if isinstance(iterable, Ref) and iterable.cls is reversed:
@@ -276,29 +216,29 @@ def _cursor(cx: Context, iterable: Abstract, stop: Stop, unroll: bool) -> Cursor
         if (bounds := _bounds(cx, source)) and not (unroll and _short_range(cx, bounds) is not None):
             last, step = ranges.last_item(cx, *bounds), bounds[2]
             return Cursor(lambda k: Typed(ranges.item_from_end(cx, last, step, k), True), ranges.trips(cx, *bounds))
-        size = containers.as_index(cx, calls.invoke(cx, len, source))
+        size = cx.as_index(cx.invoke(len, source))
         if unroll and (short := _short_range(cx, [integer(0), size, integer(1)])) is not None:
             places = static(lambda: list(map(Const, reversed(short or ()))))
-            return Cursor(lambda k: calls.invoke(cx, operator.getitem, source, places.item(k)), unrolled=True)
+            return Cursor(lambda k: cx.invoke(operator.getitem, source, places.item(k)), unrolled=True)
         forward = _cursor(cx, source, stop, False) if isinstance(source, Typed | Struct) else None
 
         def backward(count: Value) -> Abstract:
             index = cx.map("subtract", cx.map("subtract", size, 1), count)
-            return forward.item(index) if forward else calls.invoke(cx, operator.getitem, source, Typed(index, True))
+            return forward.item(index) if forward else cx.invoke(operator.getitem, source, Typed(index, True))
 
         return Cursor(backward, size)
     if isinstance(iterable, Ref) and iterable.cls is types.GeneratorType:
-        cx.escape(iterable)
-    iterator = calls.invoke(cx, iter, iterable)
+        cx.heap.escape(iterable)
+    iterator = cx.invoke(iter, iterable)
     if isinstance(iterator, Ref) and iterator.cls in ITERATORS:
         return _cursor(cx, iterator, stop, unroll)
 
     def advance(_: Value) -> Abstract:
         def check(item: Abstract) -> Abstract:
-            control.branch(cx, as_typed(calls.invoke(cx, operator.is_, item, _DONE)).value, stop)  # type: ignore[union-attr]
+            control.branch(cx, as_typed(cx.invoke(operator.is_, item, _DONE)).value, stop)  # type: ignore[union-attr]
             return item
 
-        return control.split(cx, calls.invoke(cx, next, iterator, _DONE), check, numbers=False)
+        return control.split(cx, cx.invoke(next, iterator, _DONE), check, numbers=False)
 
     return Cursor(advance)
 
@@ -331,9 +271,9 @@ def for_each(cx: Context, iterable: Abstract, body: Callable[[Abstract], None], 
 
 def _for_each(cx: Context, iterable: Abstract, body: Callable[[Abstract], None], unroll: bool) -> None:
     if isinstance(iterable, Struct) and iterable.cls is checkpoints.Marked:
-        return checkpoints.for_each(cx, iterable, body)
+        return checkpoints.for_each(cx, iterable, body, lambda items, trip: for_each(cx, items, trip, False))
     if has_special(class_of(iterable), "__iter__") and not has_special(class_of(iterable), "__next__"):
-        return for_each(cx, classes.call_special(cx, iterable, "__iter__"), body, unroll)
+        return for_each(cx, members.call_special(cx, iterable, "__iter__"), body, unroll)
     if has_special(class_of(iterable), "__getitem__") and not defines(class_of(iterable), "__iter__"):
         iterable = _iter(cx, iterable)
     if isinstance(iterable, Ref) and iterable.cls is types.GeneratorType:
@@ -350,7 +290,7 @@ def _for_each(cx: Context, iterable: Abstract, body: Callable[[Abstract], None],
         if not cursor.unrolled:
             limits = integer(0), cursor.length or integer(FOREVER), integer(1)
             return control.loop(cx, limits, TRUE, lambda count: body(cursor.item(count)))
-        for count in range(MOST_UNROLLED * MOST_UNROLLED):
+        for count in range(containers.MOST_UNROLLED**2):
             unrolling.check_budget(cx)
             with cx.step(("trip", count)):
                 body(cursor.item(integer(count)))
@@ -361,22 +301,22 @@ def _for_each(cx: Context, iterable: Abstract, body: Callable[[Abstract], None],
 
 def _drive(cx: Context, generator: Ref, body: Callable[[Abstract], None]) -> None:
     """Run a generator's code in place, with the loop's body at each `yield`."""
-    code: Generator = cx.content(generator).keys
+    code: Generator = cx.heap.content(generator).keys
     arguments, *cells = _consume(cx, generator)
     assert isinstance(arguments, Struct)
-    if sum(frame.consumer is not None for frame in cx.frames) > 24:
+    if sum(frame.consumer is not None for frame in cx.frames.stack) > 24:
         cx.facts.heap.add(cx.site(("recurs", code.body)))
         raise Restart
-    outer = {"catchers": cx.catchers, "on_trial": cx.on_trial, "running": cx.running}
+    catchers, running, on_trial = cx.frames.catchers, cx.frames.running, cx.budget.on_trial
 
     def consumer(item: Abstract) -> None:
-        if len(cx.catchers) > len(outer["catchers"]) and any(c.classes for c in cx.catchers[len(outer["catchers"]) :]):  # type: ignore[arg-type,index]
-            cx.escape(generator)
-        with cx.setting(**outer):
+        if any(catcher.classes for catcher in cx.frames.catchers[len(catchers) :]):
+            cx.heap.escape(generator)
+        with cx.frames.setting(catchers=catchers, running=running), cx.budget.setting(on_trial=on_trial):
             body(item)
 
     frame = Frame(
         cx.site(), code.code.thing, code.namespace.thing, code.captured, dict(zip(code.cells, cells)), consumer=consumer
     )
     bound = dict(zip(code.params, arguments.items))
-    calls.inline(cx, frame, code.body.thing, bound, *arguments.items[len(bound) :])
+    cx.inline(frame, code.body.thing, bound, *arguments.items[len(bound) :])

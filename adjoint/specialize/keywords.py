@@ -11,7 +11,7 @@ import numpy as np
 
 from adjoint.specialize import boxing
 from adjoint.specialize.context import Context
-from adjoint.specialize.values import Abstract, Const, Kwargs, is_none
+from adjoint.specialize.values import Abstract, Args, Const, Kwargs, is_none
 
 # Whatever their values, these change nothing for plain arrays. Leave to overwrite an argument need not be taken.
 _IRRELEVANT = ("subok", "device", "optimize", "overwrite_input", "overwrite_a", "overwrite_b", "overwrite_x", "workers")
@@ -44,9 +44,7 @@ def _is_default(cx: Context, target: Any, name: str, value: Abstract) -> bool:
     return known is not None and type(known.value) is type(parameter.default) and known.value == parameter.default
 
 
-def fit(
-    cx: Context, target: Any, definition: Any, args: Sequence[Abstract], kwargs: Kwargs
-) -> tuple[Sequence[Abstract], Kwargs]:
+def fit(cx: Context, target: Any, definition: Any, args: Args, kwargs: Kwargs) -> tuple[Sequence[Abstract], Kwargs]:
     """The same call, without arguments that only repeat a default, and with surplus positional ones by name."""
     ours, theirs, known = _positional(definition), _positional(target), _parameters(definition)
     kinds = {parameter.kind for parameter in known.values()}

@@ -13,19 +13,10 @@ from adjoint.ir.kinds import Role
 from adjoint.ir.types import OBJECT
 from adjoint.runtime import unwinding
 from adjoint.runtime.objects import syntax
-from adjoint.specialize import boxing, calls, control, shapes
+from adjoint.specialize import boxing, control, lattice
 from adjoint.specialize.context import Context
 from adjoint.specialize.intrinsics import intrinsic
-from adjoint.specialize.values import (
-    Abstract,
-    Const,
-    Dynamic,
-    Ref,
-    Struct,
-    class_of,
-    make_tuple,
-    wrap,
-)
+from adjoint.specialize.values import Abstract, Const, Dynamic, Ref, Struct, class_of, make_tuple, wrap
 
 
 def _is_inert(manager: Abstract) -> bool:
@@ -46,14 +37,14 @@ def _errstate(cx: Context, **settings: Abstract) -> Abstract:
 def _enter(cx: Context, manager: Abstract) -> Abstract:
     if isinstance(manager, Struct) and _is_inert(manager):
         return Const(None)
-    entered = calls.call(cx, calls.invoke(cx, getattr, manager, Const("__enter__")), [])
+    entered = cx.call(cx.invoke(getattr, manager, Const("__enter__")), [])
     _note(cx, unwinding.note_entered, manager)
     return entered
 
 
 def _note(cx: Context, event: Callable[[Any], None], manager: Abstract) -> None:
     """Tell the run time of a manager that exists there. A generator may be suspended in one, and never exit it."""
-    frame = cx.frames[-1]
+    frame = cx.frames.stack[-1]
     if frame.code.co_flags & inspect.CO_GENERATOR or AT in frame.cells:
         return
     if isinstance(manager, Dynamic | Const):
@@ -69,8 +60,8 @@ def _exit(cx: Context, manager: Abstract, error: Abstract) -> Abstract:
     _note(cx, unwinding.note_exited, manager)
     details = [error] * 3
     if not isinstance(error, Const):
-        details = [calls.invoke(cx, type, error), error, Const(None)]
-    return calls.call(cx, calls.invoke(cx, getattr, manager, Const("__exit__")), details)
+        details = [cx.invoke(type, error), error, Const(None)]
+    return cx.call(cx.invoke(getattr, manager, Const("__exit__")), details)
 
 
 @intrinsic(syntax.handled_by)
@@ -101,4 +92,4 @@ def _exception(cx: Context, raised: Abstract, *cause: Abstract) -> Abstract:
     if isinstance(raised, Dynamic) and cls and issubclass(cls, BaseException) and not cause:
         return raised
     known = cls if cls and issubclass(cls, BaseException) else None
-    return boxing.foreign(cx, syntax.exception, [raised, *cause], shapes.Boxed(known), Role.MOVES)
+    return boxing.foreign(cx, syntax.exception, [raised, *cause], lattice.Boxed(known), Role.MOVES)

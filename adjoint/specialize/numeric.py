@@ -6,22 +6,27 @@ import enum
 import functools
 import itertools
 from collections.abc import Sequence
+from operator import getitem
 from typing import Any
 
 import numpy as np
 
 from adjoint.ir.builder import integer, scalar
+from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Constant, Value
 from adjoint.ir.types import BOOL, COMPLEX, DTYPES, FLOAT, INT, Scalar
 from adjoint.primitives import definitions as registry
-from adjoint.specialize import arrays, boxing, calls, control
-from adjoint.specialize.context import Context, Decline
+from adjoint.runtime import checks
+from adjoint.specialize import boxing, control
+from adjoint.specialize.context import Context
+from adjoint.specialize.signals import Decline
 from adjoint.specialize.values import (
     KIND_OF,
     KINDS,
     STRONG,
     WEAK_CLASSES,
     Abstract,
+    Args,
     Const,
     Kwargs,
     Number,
@@ -151,7 +156,7 @@ def apply(cx: Context, function: Any, args: Sequence[Value], dtype: Any, **attrs
     shaped = [arg for arg in dict.fromkeys(args) if arg.is_array]
     if len(shaped) > 1:
         attrs["checked"] = True
-        arrays.probe(cx, np.broadcast, shaped)
+        probe(cx, np.broadcast, shaped)
     name = getattr(function, "__name__", function)
     if not isinstance(function, str) and getattr(np, name, None) is not function:
         attrs["function"] = function
@@ -208,26 +213,24 @@ def as_array_operand(cx: Context, value: Abstract) -> Operand:
     """An argument of a ufunc: a number, an array, or a sequence that makes one."""
     value = cx.force(value)
     if not as_operand(value) and issubclass(class_of(value) or object, tuple | list | range):
-        value = calls.invoke(cx, np.array, value)
+        value = cx.invoke(np.array, value)
     if (operand := as_operand(value)) is None:
         raise Decline
     return operand
 
 
-def call_ufunc(cx: Context, ufunc: np.ufunc, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
+def call_ufunc(cx: Context, ufunc: np.ufunc, args: Args, kwargs: Kwargs) -> Abstract:
     def call(*chosen: Abstract) -> Abstract:
         options = dict(zip(kwargs, chosen[len(args) :]))
         inputs = [as_array_operand(cx, arg) for arg in chosen[: ufunc.nin]]
         out = chosen[ufunc.nin] if len(args) > ufunc.nin else options.get("out", Const(None))
         if class_of(out) is tuple:
-            out = calls.invoke(cx, tuple.__getitem__, out, Const(0))
+            out = cx.invoke(tuple.__getitem__, out, Const(0))
         if "dtype" in options and (dtype := boxing.static(cx, options["dtype"])) is not None:
             scalar: Any = dtype.type if isinstance(dtype, type) and issubclass(dtype, np.dtype) else dtype
             inputs = [Typed(convert(cx, operand, np.dtype(scalar))) for operand in inputs]
         if definition := registry.definition_of(ufunc):
-            result = calls.call_definition(
-                cx, definition, inputs, {"axis": options["axis"]} if "axis" in options else {}
-            )
+            result = cx.call_definition(definition, inputs, {"axis": options["axis"]} if "axis" in options else {})
         elif ufunc.signature is None and ufunc.nout == 1:
             result = elementwise(cx, ufunc, inputs)
         else:
@@ -235,12 +238,12 @@ def call_ufunc(cx: Context, ufunc: np.ufunc, args: Sequence[Abstract], kwargs: K
         if is_none(out):
             return result
         if isinstance(out, Const) and out.value is ...:
-            return calls.invoke(cx, np.asarray, result)
+            return cx.invoke(np.asarray, result)
         if not is_array(out):
             raise Decline
         casting = boxing.static(cx, options.get("casting", Const("same_kind")))
         if "where" in options:
-            result = calls.invoke(cx, np.where, options["where"], result, out)
+            result = cx.invoke(np.where, options["where"], result, out)
         return write_result(cx, out, result, casting)
 
     kwargs = {name: value for name, value in kwargs.items() if name != "subok"}
@@ -258,7 +261,7 @@ def write_result(cx: Context, out: Any, result: Abstract, casting: Any = "same_k
         if not np.can_cast(source, out.value.dtype, casting):
             message = f"Cannot cast ufunc output from {source!r} to {out.value.dtype!r} with casting rule {casting!r}"
             control.fail(cx, TypeError, message)
-    arrays.assign(cx, out.value, convert(cx, operand, out.value.dtype), "accumulate" if add else "assign")
+    assign(cx, out.value, convert(cx, operand, out.value.dtype), "accumulate" if add else "assign")
     return out  # type: ignore[no-any-return]
 
 
@@ -271,3 +274,22 @@ def update_in_place(cx: Context, ufunc: np.ufunc, target: Typed, other: Abstract
         value = convert(cx, operand, dtype)
         return write_result(cx, target, wrap(value if ufunc is np.add else cx.map("negative", value)), add=True)
     return write_result(cx, target, call_ufunc(cx, ufunc, [target, operand], {}))
+
+
+def probe(cx: Context, function: Any, args: Sequence[Value], error: type = ValueError, **options: Any) -> None:
+    """Inside a `try`, make the exception of the next operation a path of its own, by having `function` raise it."""
+    if control.catcher_of(cx, error):
+        keywords = {name: Const(value) for name, value in options.items()}
+        boxing.foreign(cx, function, [Typed(arg) for arg in args], None, Role.DISCARDS, keywords)  # type: ignore[arg-type]
+
+
+def assign(cx: Context, target: Value, source: Value, kind: str = "assign") -> None:
+    while source.ndim > target.ndim:
+        message = "could not broadcast input array into a shape of fewer dimensions"
+        control.fail_if(cx, cx.map("not_equal", cx.dim(source, 0), 1), ValueError, message)
+        first = cx.invoke(getitem, Typed(source), Const(0))
+        assert isinstance(first, Typed)
+        source = first.value
+    if source.is_array:
+        probe(cx, checks.require_assignable, [target, source])
+    cx.op(kind, [target, source], checked=source.is_array)

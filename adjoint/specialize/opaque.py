@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import warnings
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from adjoint.ir.kinds import Role
 from adjoint.ir.types import DTYPES, Array
-from adjoint.runtime.objects.roles import is_sink, moves_references
-from adjoint.specialize import boxing, classes, control, shapes
-from adjoint.specialize.context import Context, Decline
-from adjoint.specialize.lookup import (
-    has_special,
-)
+from adjoint.runtime.objects.roles import moves_references
+from adjoint.specialize import boxing, control, lattice, members
+from adjoint.specialize.context import Context
+from adjoint.specialize.lookup import has_special
+from adjoint.specialize.signals import Decline
 from adjoint.specialize.values import (
     Abstract,
+    Args,
     Const,
     Dynamic,
     Kwargs,
@@ -29,8 +28,6 @@ from adjoint.specialize.values import (
     sample,
     scalar_type,
 )
-
-__all__ = ["call_structural", "call_typed", "is_numerical", "is_sink", "is_structural", "takes_arrays"]
 
 
 def is_numerical(function: Any) -> bool:
@@ -49,14 +46,14 @@ def is_structural(function: Any) -> bool:
     return isinstance(function, type) and issubclass(function, BaseException) or moves_references(function)
 
 
-def call_structural(cx: Context, function: Any, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
+def call_structural(cx: Context, function: Any, args: Args, kwargs: Kwargs) -> Abstract:
     if isinstance(function, type) and issubclass(function, BaseException):
         if has_special(function, "__new__"):
             raise Decline
         if not has_special(function, "__init__"):
-            return boxing.foreign(cx, function, args, shapes.Boxed(function), Role.MOVES, kwargs)
-        error = boxing.foreign(cx, function.__new__, [Const(function), *args], shapes.Boxed(function), Role.MOVES)
-        classes.call_special(cx, error, "__init__", args, kwargs)
+            return boxing.foreign(cx, function, args, lattice.Boxed(function), Role.MOVES, kwargs)
+        error = boxing.foreign(cx, function.__new__, [Const(function), *args], lattice.Boxed(function), Role.MOVES)
+        members.call_special(cx, error, "__init__", args, kwargs)
         return error
     iterates = function.__name__ in ("extend", "update")
     if iterates and any(class_of(cx.force(a)) not in (list, tuple, dict, set, function.__objclass__) for a in args):
@@ -64,13 +61,13 @@ def call_structural(cx: Context, function: Any, args: Sequence[Abstract], kwargs
     if function.__name__ == "__getitem__" and has_special(class_of(cx.force(args[0])), "__missing__"):
         raise Decline
     gives_none = function.__name__ in ("add", "append", "appendleft", "extend", "insert", "update", "__setitem__")
-    return boxing.foreign(cx, function, args, None if gives_none else shapes.Boxed(), Role.MOVES, kwargs)
+    return boxing.foreign(cx, function, args, None if gives_none else lattice.Boxed(), Role.MOVES, kwargs)
 
 
 def _stand_in(cx: Context, value: Abstract) -> Any:
     value = cx.force(value)
     if isinstance(value, Ref) and value.cls is list:
-        return list(_stand_in(cx, Struct(tuple, cx.content(value).items)))
+        return list(_stand_in(cx, Struct(tuple, cx.heap.content(value).items)))
     match value:
         case Const():
             return value.value
@@ -85,18 +82,18 @@ def _stand_in(cx: Context, value: Abstract) -> Any:
     raise Decline
 
 
-def shape_like(thing: Any) -> shapes.Shape:
+def shape_like(thing: Any) -> lattice.Shape:
     """The shape of every result that a typed call gives, from one of them."""
     if known := scalar_type(thing):
-        return shapes.Leaf(*known)
+        return lattice.Leaf(*known)
     if type(thing) is np.ndarray and thing.dtype in DTYPES:
-        return shapes.Leaf(Array(thing.dtype, thing.ndim), False)
+        return lattice.Leaf(Array(thing.dtype, thing.ndim), False)
     if isinstance(thing, tuple) and not any(isinstance(item, tuple) for item in thing):
-        return shapes.Record(type(thing), None, tuple(map(shape_like, thing)))
-    return shapes.Boxed(type(thing))
+        return lattice.Record(type(thing), None, tuple(map(shape_like, thing)))
+    return lattice.Boxed(type(thing))
 
 
-def result_shape(cx: Context, function: Any, args: Sequence[Abstract], kwargs: Kwargs) -> shapes.Shape:
+def result_shape(cx: Context, function: Any, args: Args, kwargs: Kwargs) -> lattice.Shape:
     """Find what a function gives by calling it on stand-ins."""
     samples = [_stand_in(cx, arg) for arg in args]
     keywords = {name: _stand_in(cx, value) for name, value in kwargs.items()}
@@ -108,7 +105,7 @@ def result_shape(cx: Context, function: Any, args: Sequence[Abstract], kwargs: K
     raise Decline
 
 
-def call_typed(cx: Context, function: Any, role: Role, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
+def call_typed(cx: Context, function: Any, role: Role, args: Args, kwargs: Kwargs) -> Abstract:
     def call(*chosen: Abstract) -> Abstract:
         positional, keywords = chosen[: len(args)], dict(zip(kwargs, chosen[len(args) :]))
         shape = result_shape(cx, function, positional, keywords)

@@ -17,14 +17,11 @@ from adjoint.ir.types import BOOL, COMPLEX, FLOAT, INT
 from adjoint.runtime.derivatives.generators import capped_length
 from adjoint.runtime.objects import syntax
 from adjoint.runtime.objects.structure import is_record_class
-from adjoint.specialize import boxing, calls, classes, containers, control, numeric, shapes
-from adjoint.specialize.context import Context, Decline
+from adjoint.specialize import boxing, containers, control, dynamic, lattice, members, numeric
+from adjoint.specialize.context import Context
 from adjoint.specialize.intrinsics import intrinsic
-from adjoint.specialize.lookup import (
-    defines,
-    find_member,
-    has_special,
-)
+from adjoint.specialize.lookup import defines, find_member, has_special
+from adjoint.specialize.signals import Decline
 from adjoint.specialize.values import (
     Abstract,
     Choice,
@@ -68,7 +65,7 @@ def _binary(name: str, ufunc: np.ufunc, reflected: str, cx: Context, left: Abstr
     if (is_array(left) or is_array(right)) and (converted := _as_arrays(cx, name, reflected, left, right)):
         return numeric.call_ufunc(cx, ufunc, converted, {})
     if name == "ne" and any(_derives_inequality(class_of(value)) for value in (left, right)):
-        return _not(cx, calls.invoke(cx, operator.eq, left, right))
+        return _not(cx, cx.invoke(operator.eq, left, right))
     attempts = [(left, f"__{name}__", right), (right, f"__{reflected}__", left)]
     first, second = class_of(left), class_of(right)
     if first and second and first is not second and issubclass(second, first):
@@ -98,7 +95,7 @@ def _as_arrays(cx: Context, name: str, reflected: str, left: Abstract, right: Ab
     if defines(cls, f"__{method}__") and (other is left or _outranks_arrays(cls)):
         return None
     if defines(cls, "__array__"):
-        return [calls.invoke(cx, np.asarray, value) for value in (left, right)]
+        return [cx.invoke(np.asarray, value) for value in (left, right)]
     if defines(cls, "__len__") and defines(cls, "__getitem__"):
         raise Decline
     return None
@@ -136,7 +133,7 @@ def _first_implemented(
         return _first_implemented(cx, attempts[1:], otherwise) if declined else result
 
     receiver, name, other = attempts[0]
-    result = classes.call_special(cx, receiver, name, [other])
+    result = members.call_special(cx, receiver, name, [other])
     options = result.options.values() if isinstance(result, Choice) else [result]
     if any(isinstance(option, Const) and option.value is NotImplemented for option in options):
         return control.split(cx, result, use, numbers=False)
@@ -145,19 +142,19 @@ def _first_implemented(
 
 def _in_place(name: str, ufunc: np.ufunc, cx: Context, left: Abstract, right: Abstract) -> Abstract:
     def rebind() -> Abstract:
-        return calls.invoke(cx, getattr(operator, f"__{name}__"), left, right)
+        return cx.invoke(getattr(operator, f"__{name}__"), left, right)
 
     cls = class_of(left)
     if isinstance(left, Typed) and is_array(left):
         return numeric.update_in_place(cx, ufunc, left, right)
     if cls is list and name == "add" and not is_array(right):
-        calls.invoke(cx, list.extend, left, right)
+        cx.invoke(list.extend, left, right)
         return left
     if cls is dict and name == "or":
-        calls.invoke(cx, dict.update, left, right)
+        cx.invoke(dict.update, left, right)
         return left
     if cls is list and name == "mul" and not is_array(right):
-        calls.invoke(cx, operator.setitem, left, boxing.lift(cx, slice(None)), rebind())
+        cx.invoke(operator.setitem, left, boxing.lift(cx, slice(None)), rebind())
         return left
     if has_special(cls, f"__i{name}__"):
         return _first_implemented(cx, [(left, f"__i{name}__", right)], rebind)
@@ -169,7 +166,7 @@ def _in_place(name: str, ufunc: np.ufunc, cx: Context, left: Abstract, right: Ab
 def _unary(name: str, ufunc: np.ufunc, cx: Context, value: Abstract) -> Abstract:
     if operand := numeric.as_operand(value):
         return numeric.elementwise(cx, ufunc, [operand], operator=True)
-    return classes.call_special(cx, value, f"__{name}__")
+    return members.call_special(cx, value, f"__{name}__")
 
 
 for _name, _ufunc in ARITHMETIC.items():
@@ -213,9 +210,9 @@ def _is_same(cx: Context, left: Abstract, right: Abstract) -> Abstract:
         return _is_same_function(cx, left, right)
     if isinstance(left, Ref) and isinstance(right, Ref):
         for ref in (left, right):
-            if ref in cx.frozen and left != right:
-                cx.escape(ref)
-        ours, theirs = (cx.originals.get(ref, ref) for ref in (left, right))
+            if ref in cx.heap.frozen and left != right:
+                cx.heap.escape(ref)
+        ours, theirs = (cx.heap.originals.get(ref, ref) for ref in (left, right))
         if ours != theirs and ours in cx.entry.origins and theirs in cx.entry.origins:
             cx.entry.guard("{} is not {}", cx.entry.origins[ours][0], cx.entry.origins[theirs][0])
         return Const(ours == theirs)
@@ -241,7 +238,7 @@ def _is_same_function(cx: Context, left: Struct, right: Struct) -> Abstract:
 @intrinsic(id)
 def _id(cx: Context, value: Abstract) -> Abstract:
     """The object has to be real, so that no other takes its address."""
-    return boxing.foreign(cx, id, [Dynamic(boxing.box(cx, value))], shapes.Leaf(INT, True), Role.DISCARDS)
+    return boxing.foreign(cx, id, [Dynamic(boxing.box(cx, value))], lattice.Leaf(INT, True), Role.DISCARDS)
 
 
 def _identity(cx: Context, value: Value) -> list[Value]:
@@ -258,7 +255,7 @@ def _is_not(cx: Context, left: Abstract, right: Abstract) -> Abstract:
 
 @intrinsic(operator.not_, splits=0)
 def _not(cx: Context, value: Abstract) -> Abstract:
-    truth = calls.invoke(cx, bool, value)
+    truth = cx.invoke(bool, value)
     return Typed(cx.map("invert", truth.value), True) if isinstance(truth, Typed) else Const(not truth.value)  # type: ignore[union-attr]
 
 
@@ -280,10 +277,10 @@ def _bool(cx: Context, value: Abstract) -> Abstract:
         return wrap(numeric.convert(cx, operand, BOOL.dtype), True)
     cls = class_of(value)
     if has_special(cls, "__bool__"):
-        return calls.invoke(cx, bool, classes.call_special(cx, value, "__bool__"))
+        return cx.invoke(bool, members.call_special(cx, value, "__bool__"))
     if isinstance(value, Struct | Ref) and (cls is range or not defines(cls, "__bool__")):
         size = capped_length if cls is range else len
-        return calls.invoke(cx, bool, calls.invoke(cx, size, value)) if defines(cls, "__len__") else Const(True)
+        return cx.invoke(bool, cx.invoke(size, value)) if defines(cls, "__len__") else Const(True)
     return boxing.look(cx, bool, [value])
 
 
@@ -299,10 +296,10 @@ def _conversion(cls: type, type: Any, cx: Context, value: Abstract) -> Abstract:
             control.fail(cx, TypeError, f"{cls.__name__}() argument must be a string or a real number, not 'complex'")
         return wrap(_to_int(cx, operand) if cls is int else numeric.convert(cx, operand, type.dtype), True)  # type: ignore[arg-type]
     if has_special(class_of(value), f"__{cls.__name__}__"):
-        return calls.invoke(cx, cls, classes.call_special(cx, value, f"__{cls.__name__}__"))
-    if cx.root is not None and not cx.frames:
+        return cx.invoke(cls, members.call_special(cx, value, f"__{cls.__name__}__"))
+    if cx.frames.root is not None and not cx.frames.stack:
         raise Decline
-    return boxing.unbox(cx, boxing.dynamic(cx, Const(cls), [value], {}), type, True)
+    return boxing.unbox(cx, dynamic.call(cx, Const(cls), [value], {}), type, True)
 
 
 def _to_int(cx: Context, operand: Typed) -> Value:
@@ -324,7 +321,7 @@ def index(cx: Context, value: Abstract) -> Abstract:
     if isinstance(typed, Typed) and typed.value.dtype.kind in "iub" and not typed.value.ndim:
         return wrap(numeric.convert(cx, typed, INT.dtype), True)
     if has_special(class_of(value), "__index__"):
-        return calls.invoke(cx, operator.index, classes.call_special(cx, value, "__index__"))
+        return cx.invoke(operator.index, members.call_special(cx, value, "__index__"))
     if isinstance(value, Dynamic):
         return boxing.look(cx, operator.index, [value], INT)
     control.fail(cx, TypeError, f"{(class_of(value) or object).__name__!r} object cannot be interpreted as an integer")
@@ -335,7 +332,7 @@ def _round(cx: Context, number: Abstract, ndigits: Abstract) -> Abstract:
     typed = as_typed(number)
     if not typed or not typed.value.is_scalar or typed.value.dtype.kind != "f" or not as_typed(ndigits):
         raise Decline
-    return boxing.foreign(cx, round, [number, ndigits], shapes.Leaf(typed.value.type, typed.weak), Role.DISCARDS)
+    return boxing.foreign(cx, round, [number, ndigits], lattice.Leaf(typed.value.type, typed.weak), Role.DISCARDS)
 
 
 @intrinsic(print, splits=0)
@@ -343,13 +340,13 @@ def _print(cx: Context, *args: Abstract, file: Abstract, **options: Abstract) ->
     """What is printed to a stream in memory can be read back, so the stream counts as text."""
     if not issubclass(class_of(cx.force(file)) or io.StringIO, io.StringIO):
         raise Decline
-    holder = boxing.foreign(cx, syntax.print_to, [file, *args], shapes.Boxed(), Role.FORMATS, options)
+    holder = boxing.foreign(cx, syntax.print_to, [file, *args], lattice.Boxed(), Role.FORMATS, options)
     # This tells the analyses that the two may be one object.
     boxing.foreign(cx, operator.is_, [holder, file], None, Role.MOVES)
 
 
 def _make_text(function: Any, cx: Context, /, *args: Abstract, **kwargs: Abstract) -> Abstract:
-    return boxing.foreign(cx, function, args, shapes.Boxed(str), Role.FORMATS, kwargs)
+    return boxing.foreign(cx, function, args, lattice.Boxed(str), Role.FORMATS, kwargs)
 
 
 for _function in (str, repr, format, syntax.format_value, syntax.concatenate, str.format):

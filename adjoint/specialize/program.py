@@ -16,14 +16,14 @@ from adjoint.ir.rewrite import splice
 from adjoint.ir.types import Type
 from adjoint.passes.structure.exits import remove_exits
 from adjoint.primitives import definitions as registry
-from adjoint.specialize import boxing, calls, control, derivatives, managers, operators, rules, unrolling, wrappers
-from adjoint.specialize.context import Context, Decline, Facts, Restart
+from adjoint.specialize import boxing, control, evaluator, unrolling
+from adjoint.specialize.budget import Budget, Hopeless, Unrolling
+from adjoint.specialize.context import Context
 from adjoint.specialize.entry import Entry, item_path
+from adjoint.specialize.facts import Facts
+from adjoint.specialize.signals import Decline, Restart
 from adjoint.specialize.values import Abstract, Const, Lazy, Path, Struct, Typed, as_typed, is_none, make_tuple
 from adjoint.support.errors import AdjointError, UnsupportedError
-
-# Imported for the intrinsics that they register.
-_INTRINSICS = derivatives, operators, rules, managers, wrappers
 
 
 @dataclass(slots=True)
@@ -73,10 +73,10 @@ def specialize(
     """
     registry.load()
 
-    def settle(facts: Facts) -> Program:
+    def settle(facts: Facts, attempt: Unrolling | None = None) -> Program:
         while True:
-            cx = Context(Entry(facts), facts, unbounded)
-            cx.levels = tuple(mode.partition(" ")[0] for mode in reversed(modes))
+            cx = evaluator.Evaluator(facts, Budget(attempt), unbounded)
+            cx.nesting.levels = tuple(mode.partition(" ")[0] for mode in reversed(modes))
             try:
                 body = _with_room(_attempt, cx, function, args, kwargs, dynamic, catching)
             except Restart:
@@ -90,22 +90,23 @@ def specialize(
     return _unrolled(program, settle) if facts.dynamic and not dynamic else program
 
 
-def _unrolled(program: Program, settle: Callable[[Facts], Program]) -> Program:
+def _unrolled(program: Program, settle: Callable[[Facts, Unrolling], Program]) -> Program:
     """The program compiled for its small sizes, if that leaves no dynamic operation."""
     guards: list[tuple[str, Path]] = []
+    rolled = program
     for thorough in (False, True):
-        attempt = unrolling.Unrolling(thorough, guards)
+        attempt = Unrolling(thorough, guards)
         try:
-            unrolled = settle(Facts(unrolling=attempt))
+            unrolled = settle(Facts(), attempt)
             program = unrolled if sum(1 for _ in unrolled.function.walk()) <= unrolling.LARGEST else program
             break
-        except (unrolling.Hopeless, AdjointError):
+        except (Hopeless, AdjointError):
             if not attempt.has_left_some:
                 break
     # Either way the sizes are guarded, so that which program runs does not depend on earlier calls.
     parameters = {path for path, _ in program.entry.paths.values()}
     for template, path in guards:
-        if program.entry.facts.unrolling or path in parameters:
+        if program is not rolled or path in parameters:
             program.entry.guard(template, path)
     return program
 
@@ -117,7 +118,7 @@ def _attempt(
     entry.guard(
         f"len(args) == {len(args)} and " + ("tuple(kwargs) == {}" if kwargs else "not kwargs"), repr(tuple(kwargs))
     )
-    cx.root = root = entry.peek(("function",), function)
+    cx.frames.root = root = entry.peek(("function",), function)
     positional = [Lazy(item_path(("args",), k), arg) for k, arg in enumerate(args)]
     keywords: dict[str, Abstract] = {name: Lazy(item_path(("kwargs",), name), arg) for name, arg in kwargs.items()}
 
@@ -126,7 +127,7 @@ def _attempt(
         return make_tuple(Const(failed), result.items[0] if failed else result)  # type: ignore[union-attr]
 
     def run() -> None:
-        result = control.capture(cx, lambda: calls.call(cx, root, positional, keywords), catching)
+        result = control.capture(cx, lambda: cx.call(root, positional, keywords), catching)
         done = set(body.walk())
         if catching:
             result = control.split(cx, result, outcome, numbers=False)
@@ -141,8 +142,7 @@ def _attempt(
 
 @functools.cache
 def _compiled_rule(rule: Callable[..., Any], operands: tuple[Any, ...]) -> tuple[Block, Any]:
-    facts = Facts()
-    cx, body = Context(Entry(facts), facts), Block()
+    cx, body = evaluator.Evaluator(Facts(), Budget()), Block()
 
     def abstract(operand: Any) -> Abstract:
         if isinstance(operand, tuple):
@@ -162,7 +162,7 @@ def _compiled_rule(rule: Callable[..., Any], operands: tuple[Any, ...]) -> tuple
         return typed and len(body.yields) - 1
 
     with cx.inside(body):
-        layout = flatten(calls.call_definition(cx, rule, [abstract(operand) for operand in operands], {}))
+        layout = flatten(cx.call_definition(rule, [abstract(operand) for operand in operands], {}))
     remove_exits(body)
     for op in body.walk():
         op.attrs.pop("checked", None)

@@ -2,29 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 from adjoint.frontend.lower import Lowered
 from adjoint.ir.nodes import Block, Function, Value, placeholder
-from adjoint.specialize import calls, control, shapes, unrolling
-from adjoint.specialize.context import Context, Frame, Restart, State, Unreachable
+from adjoint.specialize import control, lattice, shapes, unrolling
+from adjoint.specialize.context import Context
+from adjoint.specialize.frames import Frame, Recursion
+from adjoint.specialize.signals import Restart, Unreachable
 from adjoint.specialize.values import Abstract, Const, Kwargs, Lazy, Ref, Struct, Typed, as_typed, class_of, make_tuple
 from adjoint.support.ownership import Owner, owner_of
 
 # How often a function may be inlined within itself, with arguments of ever new types.
 DEEPEST = 16
-
-
-@dataclass(slots=True, eq=False)
-class Recursion:
-    lowered: Lowered
-    function: Function
-    outer: State
-    params: shapes.Shape
-    catching: bool
-    rules: tuple[Any, ...]
-    result: shapes.Shape | None = None
 
 
 class _Widened(Exception):
@@ -37,7 +27,7 @@ def _signature(cx: Context, value: Abstract, exact: bool) -> Any:
         return value.cls, tuple(_signature(cx, item, exact) for item in value.items)
     if isinstance(value, Const) and (exact or not as_typed(value)):
         return repr(value.value)
-    if cx.is_packed(value):
+    if cx.heap.is_packed(value):
         return list
     if isinstance(value, Typed) and value.value.is_array:
         return value.value.type
@@ -47,16 +37,16 @@ def _signature(cx: Context, value: Abstract, exact: bool) -> Any:
 def enter(cx: Context, lowered: Lowered, namespace: dict[str, Any], bound: Kwargs, cells: Kwargs) -> Abstract:
     names = sorted(bound)
     inputs = make_tuple(*(bound[name] for name in names), *cells.values())
-    for recursion in cx.recursions:
-        if recursion.lowered is lowered and recursion.rules == cx.rules:
+    for recursion in cx.frames.recursions:
+        if recursion.lowered is lowered and recursion.rules == cx.nesting.rules:
             return _recur(cx, recursion, inputs)
     site = cx.site()
-    earlier = [frame for frame in cx.frames if frame.code is lowered.code and frame.signature is not None]
+    earlier = [frame for frame in cx.frames.stack if frame.code is lowered.code and frame.signature is not None]
     exact = owner_of(namespace) is Owner.ADJOINT
     if earlier and not exact and unrolling.wants(cx, False):
         unrolling.check_budget(cx)
         exact = True
-    signature = cx.rules, _signature(cx, inputs, exact)
+    signature = cx.nesting.rules, _signature(cx, inputs, exact)
     same = [frame for frame in earlier if frame.signature == signature] or earlier[:-DEEPEST]
     if same:
         cx.facts.recursive.add(same[0].site)
@@ -66,34 +56,34 @@ def enter(cx: Context, lowered: Lowered, namespace: dict[str, Any], bound: Kwarg
         frame = Frame(
             site, lowered.code, namespace, lowered.captured, dict(zip(cells, inputs.items[len(names) :])), signature
         )
-        return calls.inline(cx, frame, lowered.body, dict(zip(names, inputs.items)))
+        return cx.inline(frame, lowered.body, dict(zip(names, inputs.items)))
 
     if site not in cx.facts.recursive:
         return inline(inputs)
-    outer, roll_back = dict(cx.state), cx.checkpoint()
+    outer, roll_back = dict(cx.heap.state), cx.savepoint()
     params = shapes.shape_of(cx, inputs, outer)
     recursion = Recursion(
-        lowered, Function(lowered.code.co_name), outer, params, bool(control.catcher_of(cx, None)), cx.rules
+        lowered, Function(lowered.code.co_name), outer, params, bool(control.catcher_of(cx, None)), cx.nesting.rules
     )
     while True:
         try:
-            with cx.step(site), cx.setting(recursions=[*cx.recursions, recursion]):
+            with cx.step(site), cx.frames.setting(recursions=[*cx.frames.recursions, recursion]):
                 _define(cx, recursion, inline)
             break
         except _Widened as widened:
             if widened.args[0] is not recursion:
                 raise
             roll_back()
-    cx.state = dict(outer)
+    cx.heap.state = dict(outer)
     return _recur(cx, recursion, inputs)
 
 
 def _define(cx: Context, recursion: Recursion, inline: Any) -> None:
-    body = recursion.function.body = Block([Value(type) for type in shapes.leaf_types(recursion.params)])
+    body = recursion.function.body = Block([Value(type) for type in lattice.leaf_types(recursion.params)])
     inputs = shapes.rebuild(cx, recursion.params, iter(body.params))
     end = control.run_path(cx, body, lambda: control.capture(cx, lambda: inline(inputs), recursion.catching))
     if end is None:
-        body.yields = [placeholder(type) for type in shapes.leaf_types(recursion.result)] if recursion.result else []
+        body.yields = [placeholder(type) for type in lattice.leaf_types(recursion.result)] if recursion.result else []
         return
     shape = shapes.shape_of(cx, end.value, recursion.outer, repeats=True)
     shape = shapes.join(cx, recursion.result or shape, shape)
@@ -107,10 +97,10 @@ def _define(cx: Context, recursion: Recursion, inline: Any) -> None:
 def _recur(cx: Context, recursion: Recursion, inputs: Struct) -> Abstract:
     params = shapes.join(cx, recursion.params, shapes.shape_of(cx, inputs, recursion.outer, repeats=True))
     catching = recursion.catching or bool(control.catcher_of(cx, None))
-    if recursion in cx.recursions and (params, catching) != (recursion.params, recursion.catching):
+    if recursion in cx.frames.recursions and (params, catching) != (recursion.params, recursion.catching):
         recursion.params, recursion.catching = params, catching
         raise _Widened(recursion)
-    types = shapes.leaf_types(recursion.result) if recursion.result else []
+    types = lattice.leaf_types(recursion.result) if recursion.result else []
     op = cx.op("call", shapes.flatten(cx, inputs, recursion.params), types, callee=recursion.function)
     if recursion.result is None:
         op.attrs["diverges"] = True

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import sys
 import types
-from collections.abc import Sequence
 from typing import Any
 
 from adjoint.ir.kinds import Role
 from adjoint.ir.types import FLOAT
 from adjoint.primitives.registry import USER_RULES
-from adjoint.specialize import boxing, control, shapes
-from adjoint.specialize.context import Context, Decline
+from adjoint.specialize import boxing, control, lattice
+from adjoint.specialize.context import Context
 from adjoint.specialize.entry import Fixed
-from adjoint.specialize.values import Abstract, Const, Dynamic, Ref, Struct, as_typed
+from adjoint.specialize.signals import Decline
+from adjoint.specialize.values import Abstract, Args, Const, Dynamic, Ref, Struct, as_typed
 
 
 def _origin(cx: Context, value: Abstract) -> tuple[Any, Any] | None:
@@ -43,7 +43,7 @@ def is_c_function(function: Abstract) -> bool:
     return bool(ctypes and isinstance(function, Dynamic) and issubclass(function.cls or object, ctypes._CFuncPtr))
 
 
-def call_c_function(cx: Context, function: Abstract, args: Sequence[Abstract]) -> Abstract:
+def call_c_function(cx: Context, function: Abstract, args: Args) -> Abstract:
     """A function of a shared library, from numbers to a float, whose declared result keeps the rule around it typed."""
     ctypes = sys.modules["ctypes"]
     if (origin := _origin(cx, function)) is None:
@@ -57,6 +57,6 @@ def call_c_function(cx: Context, function: Abstract, args: Sequence[Abstract]) -
     def call(*chosen: Abstract) -> Abstract:
         if not all((typed := as_typed(arg)) and typed.value.is_scalar for arg in chosen):
             raise Decline
-        return boxing.foreign(cx, thing, chosen, shapes.Leaf(FLOAT, True), Role.COMPUTES)
+        return boxing.foreign(cx, thing, chosen, lattice.Leaf(FLOAT, True), Role.COMPUTES)
 
     return control.split_all(cx, args, call)

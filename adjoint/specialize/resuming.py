@@ -11,10 +11,11 @@ from adjoint.frontend.lower import lower
 from adjoint.frontend.resumable import AT, SOURCE, resumable_code
 from adjoint.library.python import iterators
 from adjoint.runtime.derivatives.generators import Resumable
-from adjoint.specialize import boxing, calls, control
-from adjoint.specialize.context import Context, Decline, Unreachable
+from adjoint.specialize import boxing, control, dynamic
+from adjoint.specialize.context import Context
 from adjoint.specialize.entry import Definition, Fixed
 from adjoint.specialize.intrinsics import intrinsic
+from adjoint.specialize.signals import Decline, Unreachable
 from adjoint.specialize.values import NONE, UNBOUND, Abstract, Choice, Const, Ref, Struct, make_tuple
 
 _AS_GENERATORS: dict[type, Any] = {zip: iterators.zipped, enumerate: iterators.numbered, reversed: iterators.backwards}
@@ -23,7 +24,7 @@ _AS_GENERATORS: dict[type, Any] = {zip: iterators.zipped, enumerate: iterators.n
 def resumable(cx: Context, cls: type, items: Sequence[Abstract], generator: Any, is_real: bool) -> Abstract:
     """An object in place of the virtual iterator with these contents."""
     if cls in _AS_GENERATORS:
-        return calls.call_definition(cx, _AS_GENERATORS[cls], items, {})
+        return cx.call_definition(_AS_GENERATORS[cls], items, {})
     arguments, *outer = items
     assert isinstance(arguments, Struct)
     start = dict(zip((*generator.params, SOURCE), arguments.items)) | {AT: Const(0)}
@@ -44,18 +45,18 @@ def resumable(cx: Context, cls: type, items: Sequence[Abstract], generator: Any,
 @contextlib.contextmanager
 def closing(cx: Context, iterable: Abstract) -> Iterator[None]:
     """Where a loop in here is left early and drops the only reference to a generator, run its `finally` clauses."""
-    start = len(cx.edges)
+    start = len(cx.frames.edges)
 
     def close() -> None:
         if not cleans_up(cx, iterable):
             return
-        frames = {frame.site for frame in cx.frames}
-        for edge in cx.edges[start:]:
+        frames = {frame.site for frame in cx.frames.stack}
+        for edge in cx.frames.edges[start:]:
             held = [value for slot, value in edge.state.items() if isinstance(slot, Ref) or slot[0] in frames]
             if not any(_holds(value, iterable) for value in held):
-                cx.edges.remove(edge)
-                with cx.setting(state=edge.state, block=edge.block), contextlib.suppress(Unreachable):
-                    calls.invoke(cx, Resumable.close, iterable)
+                cx.frames.edges.remove(edge)
+                with cx.at(edge), contextlib.suppress(Unreachable):
+                    cx.invoke(Resumable.close, iterable)
                     control.leave(cx, edge.label, edge.value)
 
     try:
@@ -69,7 +70,7 @@ def closing(cx: Context, iterable: Abstract) -> Iterator[None]:
 def cleans_up(cx: Context, value: Abstract) -> bool:
     if not isinstance(value, Ref) or value.cls is not Resumable:
         return False
-    step = cx.force(cx.content(value).items[0])
+    step = cx.force(cx.heap.content(value).items[0])
     assert isinstance(step, Struct)
     return any(op.kind == "try" for op in lower(step.keys.code.thing, step.keys.namespace.thing).body.walk())
 
@@ -84,24 +85,24 @@ def _make_real(cx: Context, objects: Sequence[Abstract]) -> None:
     virtual = [thing for thing in objects if isinstance(thing, Ref)]
     if virtual:
         cx.facts.heap.update(ref.site for ref in virtual)
-        cx.escape(virtual[0])
+        cx.heap.escape(virtual[0])
 
 
 @intrinsic(Resumable.resume, splits=1)
 def _resume(cx: Context, generator: Abstract, sent: Abstract, error: Abstract) -> Abstract:
     if not isinstance(generator, Ref):
-        return boxing.dynamic(cx, Const(Resumable.resume), [generator, sent, error], {})
-    step = cx.force(cx.content(generator).items[0])
+        return dynamic.call(cx, Const(Resumable.resume), [generator, sent, error], {})
+    step = cx.force(cx.heap.content(generator).items[0])
     assert isinstance(step, Struct)
     if generator in cx.entry.origins:
         _make_real(cx, cx.items(step)[3:])
-    return calls.call_source(cx, step, [sent, error], {})
+    return cx.call_source(step, [sent, error], {})
 
 
 def _needs_resuming(cx: Context, generator: Abstract, *args: Abstract) -> Abstract:
     if not isinstance(generator, Ref):
         raise Decline
-    cx.escape(generator)
+    cx.heap.escape(generator)
 
 
 for _name in ("send", "throw", "close", "__next__"):

@@ -24,13 +24,16 @@ from adjoint.ir.types import BOOL, OBJECT, numeric
 from adjoint.primitives.registry import USER_RULES
 from adjoint.runtime.derivatives import rule_calls as runtime
 from adjoint.runtime.objects.structure import collection_base
-from adjoint.specialize import boxing, calls, control, converted, derivatives, fitting, shapes, trees, variables
-from adjoint.specialize.context import Abandon, Context, Decline, Unreachable
+from adjoint.specialize import boxing, closures, control, derivatives, dynamic, fitting, lattice, trees, variables
+from adjoint.specialize.budget import Abandon
+from adjoint.specialize.context import Context
 from adjoint.specialize.intrinsics import intrinsic
+from adjoint.specialize.signals import Decline, Unreachable
 from adjoint.specialize.trees import Inert, Node, Tree
 from adjoint.specialize.values import (
     NONE,
     Abstract,
+    Args,
     Choice,
     Const,
     Dynamic,
@@ -47,23 +50,16 @@ from adjoint.specialize.values import (
 )
 from adjoint.support.errors import ActivityError, UnsupportedError
 
-# Imported for the intrinsics that it registers.
-_INTRINSICS = converted
-
 
 @dataclass(frozen=True, slots=True)
 class _Call:
     function: Abstract
     vjp: Abstract
     jvp: Abstract
-    args: Sequence[Abstract]
+    args: Args
     kwargs: Kwargs
     # Whether the arguments are those of the program, and nothing has run yet.
     at_entry: bool
-
-
-def _at_entry(cx: Context) -> bool:
-    return cx.facts.nested and not cx.frames
 
 
 def _describe(cx: Context, values: Sequence[Abstract], at_entry: bool) -> Node:
@@ -90,7 +86,7 @@ def _mark(cx: Context, rule: Rule, args: Sequence[Value], likes: Sequence[Value]
 
 @contextlib.contextmanager
 def _further_out(cx: Context) -> Iterator[None]:
-    with cx.setting(levels=cx.levels[:-1], rules=(*cx.rules, None)):
+    with cx.nesting.setting(levels=cx.nesting.levels[:-1], rules=(*cx.nesting.rules, None)):
         yield
 
 
@@ -98,40 +94,38 @@ def _further_out(cx: Context) -> Iterator[None]:
 def _call_with_rules(
     cx: Context, function: Abstract, vjp: Abstract, jvp: Abstract, /, *args: Abstract, **kwargs: Abstract
 ) -> Abstract:
-    if not cx.levels or is_none(vjp) and is_none(jvp):
+    if not cx.nesting.levels or is_none(vjp) and is_none(jvp):
         return _plain(cx, function, args, kwargs)
     positional, kwargs = _by_position(cx, function, args, kwargs)
-    at_entry = _at_entry(cx)
+    at_entry = cx.at_dynamic_entry
     return control.split_all(
         cx, positional, lambda *chosen: _call(cx, _Call(function, vjp, jvp, chosen, kwargs, at_entry)), numbers=False
     )
 
 
-def _by_position(
-    cx: Context, function: Abstract, args: Sequence[Abstract], kwargs: Kwargs
-) -> tuple[Sequence[Abstract], Kwargs]:
+def _by_position(cx: Context, function: Abstract, args: Args, kwargs: Kwargs) -> tuple[Sequence[Abstract], Kwargs]:
     """A rule gets by position all that its function could, defaults included."""
     if isinstance(function, Const):
         if type(function.value) is not types.FunctionType or id(function.value) in USER_RULES:
             return args, kwargs
-        function = calls.closure_of(cx, function.value)
+        function = closures.closure_of(cx, function.value)
     if not (isinstance(function, Struct) and function.cls is types.FunctionType):
         return args, kwargs
     code = function.keys.code.thing
     names = code.co_varnames[len(args) : code.co_argcount]
     if not names:
         return args, kwargs
-    bound = calls.bind(cx, code, function, args, kwargs)
+    bound = closures.bind(cx, code, function, args, kwargs)
     return [*args, *(bound[name] for name in names)], {key: kwargs[key] for key in kwargs if key not in names}
 
 
-def _plain(cx: Context, function: Abstract, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
+def _plain(cx: Context, function: Abstract, args: Args, kwargs: Kwargs) -> Abstract:
     if not (isinstance(function, Const) and id(function.value) in USER_RULES):
-        return calls.call(cx, function, args, kwargs)
-    roll_back = cx.checkpoint()
+        return cx.call(function, args, kwargs)
+    roll_back = cx.savepoint()
     try:
-        with cx.step("compiled"), cx.setting(on_trial=True):
-            return calls.call(cx, function, args, kwargs, user_rules=False)
+        with cx.step("compiled"), cx.budget.setting(on_trial=True):
+            return cx.call(function, args, kwargs, user_rules=False)
     except Abandon:
         roll_back()
 
@@ -139,19 +133,19 @@ def _plain(cx: Context, function: Abstract, args: Sequence[Abstract], kwargs: Kw
         """That a function is elementwise says what type its result has."""
         operands = [as_typed(arg) for arg in chosen]
         if not all(operands):
-            boxing.dynamic(cx, Const(runtime.require_inactive), [Const(calls.name_of(cx, function)), *chosen], {})
-            return boxing.foreign(cx, function.value, chosen, shapes.Boxed(), Role.DISCARDS)
+            dynamic.call(cx, Const(runtime.require_inactive), [Const(closures.name_of(cx, function)), *chosen], {})
+            return boxing.foreign(cx, function.value, chosen, lattice.Boxed(), Role.DISCARDS)
         typed = [operand for operand in operands if operand]
         dtype = np.result_type(*map(sample, typed), 1.0)
-        result = shapes.Leaf(numeric(dtype, max(x.value.ndim for x in typed)), all(x.weak for x in typed))
-        fixed = [function, Const(calls.name_of(cx, function)), Const(dtype)]
+        result = lattice.Leaf(numeric(dtype, max(x.value.ndim for x in typed)), all(x.weak for x in typed))
+        fixed = [function, Const(closures.name_of(cx, function)), Const(dtype)]
         return boxing.foreign(cx, runtime.apply_elementwise, [*fixed, *chosen], result, Role.COMPUTES)
 
     return control.split_all(cx, args, opaque)
 
 
 def _call(cx: Context, call: _Call) -> Abstract:
-    if not cx.levels:
+    if not cx.nesting.levels:
         return _plain(cx, call.function, call.args, call.kwargs)
 
     def plain() -> Abstract:
@@ -159,24 +153,24 @@ def _call(cx: Context, call: _Call) -> Abstract:
             return _call(cx, call)
 
     # In the transpose of its own rule, a function is differentiated as it is written.
-    if _key(cx, call.function) in cx.rules:
+    if _key(cx, call.function) in cx.nesting.rules:
         return plain()
-    if cx.levels[-1] == "forward":
+    if cx.nesting.levels[-1] == "forward":
         way = Way.REFUSED if is_none(call.jvp) else Way.FORWARD
     else:
         way = Way.TRANSPOSED if is_none(call.vjp) else Way.REVERSE
     tree = _describe(cx, call.args, call.at_entry)
-    rule = Rule(Part.CHOICE, calls.name_of(cx, call.function), len(cx.levels), way, len(_values(tree)))
+    rule = Rule(Part.CHOICE, closures.name_of(cx, call.function), len(cx.nesting.levels), way, len(_values(tree)))
     if call.at_entry and (closed := _closed_parts(tree)):
-        boxing.dynamic(cx, Const(runtime.require_inactive), [Const(rule.name), *closed], {})
+        dynamic.call(cx, Const(runtime.require_inactive), [Const(rule.name), *closed], {})
     [needed] = _mark(cx, rule, _values(tree), [FALSE])
     return control.branch(cx, needed, lambda: _by_rule(cx, call, rule, tree), plain)
 
 
 def _key(cx: Context, function: Abstract) -> Any:
     if isinstance(function, Struct) and function.cls is types.FunctionType:
-        return len(cx.levels), function.keys.code
-    return len(cx.levels), id(function.value) if isinstance(function, Const) else calls.name_of(cx, function)
+        return len(cx.nesting.levels), function.keys.code
+    return len(cx.nesting.levels), id(function.value) if isinstance(function, Const) else closures.name_of(cx, function)
 
 
 def _by_rule(cx: Context, call: _Call, rule: Rule, tree: Node) -> Abstract:
@@ -189,15 +183,15 @@ def _by_rule(cx: Context, call: _Call, rule: Rule, tree: Node) -> Abstract:
         if rule.way is Way.REFUSED:
             return make_tuple(_call(cx, dataclasses.replace(call, args=args.items, at_entry=False)), NONE)
         if linear:
-            result = calls.call(cx, call.jvp, [args, _tangents(cx, tree, given)], call.kwargs)
+            result = cx.call(call.jvp, [args, _tangents(cx, tree, given)], call.kwargs)
             return fitting.pair(cx, result, f"the rule of {rule.name} must return a pair (value, tangent)")
-        result = calls.call(cx, forward, args.items, call.kwargs)
+        result = cx.call(forward, args.items, call.kwargs)
         return fitting.pair(cx, result, f"the forward rule of {rule.name} must return a pair (value, saved)")
 
-    transposing = cx.setting(rules=(*cx.rules, _key(cx, call.function)))
+    transposing = cx.nesting.setting(rules=(*cx.nesting.rules, _key(cx, call.function)))
     with transposing if rule.way is Way.TRANSPOSED else _further_out(cx):
         value, extra = _primal(cx, rule, tree, tangents, run).items
-    roll_back = cx.checkpoint()
+    roll_back = cx.savepoint()
     try:
         with cx.step("typed"):
             return control.split(cx, value, lambda one: _graft(cx, rule, reverse, tree, one, extra), numbers=False)
@@ -208,7 +202,7 @@ def _by_rule(cx: Context, call: _Call, rule: Rule, tree: Node) -> Abstract:
     args = trees.build(cx, tree, {leaf: Typed(leaf.value, leaf.weak) for leaf in trees.leaves(tree)}, primal=True)
     operands = [Const(rule.name), Const(rule.way.name), reverse, args, value, extra]
     since = len(cx.block.ops)
-    result = boxing.dynamic(cx, Const(runtime.graft), operands, {})
+    result = dynamic.call(cx, Const(runtime.graft), operands, {})
     [op] = [op for op in cx.block.ops[since:] if op.kind == "dynamic"]
     op.attrs["rule"] = dataclasses.replace(rule, part=Part.GRAFT)
     return result
@@ -220,7 +214,7 @@ def _tangents(cx: Context, tree: Node, given: Sequence[Value]) -> Abstract:
     for item in tree.items:
         if isinstance(item, Inert) and (isinstance(item.value, Number) or as_typed(item.value)):
             is_array = isinstance(item.value, Typed) and item.value.value.is_array
-            made[item] = calls.invoke(cx, np.zeros_like, item.value, Const(float)) if is_array else Const(0.0)
+            made[item] = cx.invoke(np.zeros_like, item.value, Const(float)) if is_array else Const(0.0)
     return trees.build(cx, tree, made)
 
 
@@ -244,9 +238,9 @@ def _primal(
         copies.write_back()
         return result
 
-    before, catching = cx.state, bool(control.catcher_of(cx, None))
-    cx.state = dict(before)
-    with cx.setting(catchers=[]):
+    before, catching = cx.heap.state, bool(control.catcher_of(cx, None))
+    cx.heap.state = dict(before)
+    with cx.frames.setting(catchers=[]):
         end = control.run_path(cx, body, fill)
     callee = Function(rule.name.rpartition(".")[2] + "_rule", body)
     op = Op("call", args, [], {"callee": callee, "diverges": end is None}, position=cx.position)
@@ -270,7 +264,7 @@ def _other_parts(cx: Context, tree: Tree, callee: Function) -> list[Value]:
     inert = [node.value for node in trees.nodes(tree) if isinstance(node, Inert)]
     arrays = {value.value for value in inert if isinstance(value, Typed) and value.value.is_array}
     sources = [node.source for node in trees.nodes(tree) if isinstance(node, Node) and node.source]
-    originals = [cx.originals.get(source, source) for source in sources]
+    originals = [cx.heap.originals.get(source, source) for source in sources]
     paths = {cx.entry.origins[ref][0] for ref in originals if ref in cx.entry.origins}
     used = dict.fromkeys(value for function in callee.reachable() for value in free_values(function.body))
     return [
@@ -287,14 +281,14 @@ def _carriers(cx: Context, value: Abstract, seen: set[Any]) -> Iterator[Value]:
         yield value.real
     elif isinstance(value, Ref) and value not in seen and value not in cx.entry.origins:
         seen.add(value)
-        yield from _carriers(cx, cx.state[value], seen)
+        yield from _carriers(cx, cx.heap.state[value], seen)
     elif isinstance(value, Struct | Choice):
         for part in value.items if isinstance(value, Struct) else value.options.values():
             yield from _carriers(cx, part, seen)
 
 
 def _graft(cx: Context, rule: Rule, reverse: Abstract, inputs: Node, value: Abstract, extra: Abstract) -> Abstract:
-    [outputs] = _describe(cx, [value], _at_entry(cx) and not cx.rules).items
+    [outputs] = _describe(cx, [value], cx.at_dynamic_entry and not cx.nesting.rules).items
     values, extras = _values(outputs), []
     if not values or not _values(inputs):
         return value
@@ -311,23 +305,23 @@ def _graft(cx: Context, rule: Rule, reverse: Abstract, inputs: Node, value: Abst
 
 def _reverse(cx: Context, rule: Rule, inputs: Node, outputs: Tree, reverse: Abstract, saved: Abstract) -> list[Value]:
     """Outline a reverse rule. It runs long after this point, so any object that it changes has to be real."""
-    body, before = Block([value.like("d_") for value in _values(outputs)]), cx.state
+    body, before = Block([value.like("d_") for value in _values(outputs)]), cx.heap.state
     lengths = [cx.shape(value) for value in _values(inputs)]
 
     def fill() -> None:
         made: dict[Tree, Abstract] = {leaf: Typed(p, leaf.weak) for leaf, p in zip(trees.leaves(outputs), body.params)}
-        found = calls.call(cx, reverse, [saved, trees.build(cx, outputs, made)])
+        found = cx.call(reverse, [saved, trees.build(cx, outputs, made)])
         if is_none(cx.force(found)):
             control.fail(cx, ActivityError, f"the reverse rule of {rule.name} returns None, not a tuple of cotangents")
         body.yields = fitting.fit(cx, inputs, found, f"result of the reverse rule of {rule.name}", lengths)
 
-    cx.state = dict(before)
-    with cx.setting(catchers=[]):
+    cx.heap.state = dict(before)
+    with cx.frames.setting(catchers=[]):
         end = control.run_path(cx, body, fill)
     for slot in control.changed_slots(cx, before, [end.state] if end else []):
         if isinstance(slot, Ref):
-            cx.escape(slot)
-    cx.state = before
+            cx.heap.escape(slot)
+    cx.heap.state = before
     body.yields = body.yields if end else [placeholder(value.type) for value in _values(inputs)]
     callee = Function(rule.name.rpartition(".")[2] + "_reverse_rule", body)
     op = cx.op("call", _values(outputs), [value.type for value in body.yields], callee=callee)
@@ -349,7 +343,7 @@ def _pass(call: Op, values: Sequence[Value]) -> None:
 def _dynamic_graft(
     cx: Context, name: Abstract, way: Abstract, reverse: Abstract, args: Struct, value: Abstract, extra: Abstract
 ) -> Abstract:
-    rule = Rule(Part.GRAFT, boxing.static(cx, name), len(cx.levels), Way[boxing.static(cx, way)])
+    rule = Rule(Part.GRAFT, boxing.static(cx, name), len(cx.nesting.levels), Way[boxing.static(cx, way)])
     return _graft(cx, rule, reverse, _describe(cx, args.items, True), value, extra)
 
 
@@ -360,7 +354,7 @@ def _require_inactive(cx: Context, name: Abstract, *things: Abstract) -> None:
 
 @intrinsic(runtime.call_opaque, splits=0)
 def _call_opaque(cx: Context, name: Abstract, function: Abstract, /, *args: Abstract, **kwargs: Abstract) -> None:
-    if not _at_entry(cx):
+    if not cx.at_dynamic_entry:
         raise Decline
     problem = f"{boxing.static(cx, name)} cannot be differentiated for an active value that reaches it"
     advice = "If the value is in a global or in another package's object, pass it in another way, or stop its gradient."
@@ -369,8 +363,8 @@ def _call_opaque(cx: Context, name: Abstract, function: Abstract, /, *args: Abst
 
 @intrinsic(runtime.is_active, numbers=True)
 def _is_active(cx: Context, x: Abstract) -> Abstract:
-    if not cx.levels or _at_entry(cx):
-        return Const(bool(cx.levels))
+    if not cx.nesting.levels or cx.at_dynamic_entry:
+        return Const(bool(cx.nesting.levels))
     tree = _describe(cx, [x], False)
     if _closed_parts(tree):
         raise Decline
@@ -379,7 +373,7 @@ def _is_active(cx: Context, x: Abstract) -> Abstract:
 
 @intrinsic(runtime.shows_active, numbers=True)
 def _shows_active(cx: Context, x: Abstract) -> Abstract:
-    if not cx.levels:
+    if not cx.nesting.levels:
         return Const(False)
     try:
         tree = trees.describe(cx, x, is_input=True, opaque=True)
@@ -395,7 +389,7 @@ def _any_varied(cx: Context, tree: Tree) -> Abstract:
 @intrinsic(runtime.cells_of)
 def _cells_of(cx: Context, function: Abstract, code: Const) -> Abstract:
     if isinstance(function, Const) and isinstance(function.value, types.FunctionType):
-        function = calls.closure_of(cx, function.value)
+        function = closures.closure_of(cx, function.value)
     if isinstance(function, Struct) and function.cls is types.FunctionType and function.keys.code.thing is code.value:
         return make_tuple(*(variables.read_cell(cx, cx.force(cell), "") for cell in function.items[3:]))
     return NONE

@@ -16,11 +16,13 @@ from adjoint.ir.nodes import Value, placeholder
 from adjoint.ir.types import differentiable
 from adjoint.runtime.objects import structure
 from adjoint.runtime.objects.structure import CELLS, collection_base, is_record_class, same, with_contents
-from adjoint.specialize import boxing, calls, control, iteration, numeric, packing, shapes
-from adjoint.specialize.context import Context, Decline
+from adjoint.specialize import boxing, control, lattice, numeric, packing
+from adjoint.specialize.context import Context
 from adjoint.specialize.entry import Fixed
+from adjoint.specialize.signals import Decline
 from adjoint.specialize.values import (
     FLOATING,
+    ITERATORS,
     NONE,
     STRONG,
     UNBOUND,
@@ -81,8 +83,8 @@ def contents_of(cx: Context, value: Abstract) -> tuple[Struct, Ref | None] | Non
         if collection_base(type(thing)) and (held := structure.parts(thing)) is not None:
             return _opened_collection(cx, path, thing, held)
         value = next((ref for ref, origin in cx.entry.origins.items() if origin[1] is thing), value)
-    if isinstance(value, Ref) and value.cls not in iteration.ITERATORS:
-        return cx.content(value), value
+    if isinstance(value, Ref) and value.cls not in ITERATORS:
+        return cx.heap.content(value), value
     composite = isinstance(value, Struct) and (issubclass(value.cls, tuple | dict) or value.cls in _CALLABLE_PARTS)
     return (value, None) if composite else None  # type: ignore[return-value]
 
@@ -118,7 +120,7 @@ def describe(
         return Leaf(value.real, not any(kind & STRONG for kind in floats)) if floats else Inert(value)
     if not is_input and isinstance(value, Choice | Dynamic) and class_of(value) is not str:
         return Leaf(boxing.box(cx, value))
-    if is_input and cx.is_packed(value) and (held := packing.floats_in(cx, value)):
+    if is_input and cx.heap.is_packed(value) and (held := packing.floats_in(cx, value)):
         return seen.setdefault(value, Node(list, held[0], value, [Leaf(held[1])]))
     if opened := contents_of(cx, value):
         content, source = opened
@@ -180,12 +182,12 @@ def build(cx: Context, tree: Tree, made: dict[Tree, Abstract], primal: bool = Fa
     if isinstance(tree, Inert):
         return tree.value if primal or tree.essential else NONE
     assert isinstance(tree, Node)
-    if tree.source and isinstance(tree.keys, packing.Layout):
+    if tree.source and isinstance(tree.keys, lattice.Layout):
         array = made[tree.items[0]]
         assert isinstance(array, Typed)
         made[tree] = packing.over_array(cx, tree.keys, array.value)
         if primal and isinstance(made[tree], Dynamic):
-            cx.escape(tree.source)
+            cx.heap.escape(tree.source)
         return made[tree]
     if tree.source is None:
         return Struct(tree.cls, tuple(build(cx, item, made, primal) for item in tree.items), tree.keys)
@@ -194,7 +196,7 @@ def build(cx: Context, tree: Tree, made: dict[Tree, Abstract], primal: bool = Fa
         made[tree] = Dynamic(boxing.box(cx, items), tree.cls)
         if primal:
             model = Dynamic(cx.entry.boxed(*cx.entry.origins[tree.source]))
-            made[tree] = boxing.foreign(cx, with_contents, [model, made[tree]], shapes.Boxed(tree.cls), Role.MOVES)
+            made[tree] = boxing.foreign(cx, with_contents, [model, made[tree]], lattice.Boxed(tree.cls), Role.MOVES)
         return made[tree]
     cyclic = any(tree in nodes(item) for item in tree.items if isinstance(item, Node))
     if cyclic:
@@ -222,9 +224,9 @@ def collect(cx: Context, tree: Tree, other: Abstract, what: str, found: dict[Tre
     found[tree] = None if is_none(other) else other
     if isinstance(tree, Leaf) or is_none(other):
         return
-    if tree.source and isinstance(tree.keys, packing.Layout):
-        if not (cx.is_packed(other) and packing.floats_in(cx, other)):
-            cx.escape(tree.source)
+    if tree.source and isinstance(tree.keys, lattice.Layout):
+        if not (cx.heap.is_packed(other) and packing.floats_in(cx, other)):
+            cx.heap.escape(tree.source)
         found[tree.items[0]] = other
         return
     opened = contents_of(cx, other)
@@ -274,7 +276,7 @@ def conform(cx: Context, like: Value, shape: list[Value] | None, given: Abstract
             refuse(f"has {value.ndim} dimensions, and its value has {like.ndim}")
         for ours, theirs in zip(shape or (), cx.shape(value)):
             control.branch(cx, cx.map("not_equal", ours, theirs), lambda: refuse("has another shape than its value"))
-        return calls.invoke(cx, np.asarray, Typed(value)) if like.is_array else Typed(value)
+        return cx.invoke(np.asarray, Typed(value)) if like.is_array else Typed(value)
 
     typed = as_typed(control.split(cx, given, convert, numbers=False))
     assert typed is not None

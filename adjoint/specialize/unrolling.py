@@ -6,16 +6,14 @@ lists, objects written in loops and dicts with computed keys then need no real P
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from adjoint.ir.nodes import Constant, Op, Value, next_serial
-
-if TYPE_CHECKING:
-    from adjoint.specialize.context import Context
-    from adjoint.specialize.values import Path
+from adjoint.specialize.budget import Hopeless
+from adjoint.specialize.context import Context
+from adjoint.specialize.values import Path
 
 # The longest loop that is unrolled and the largest size that is compiled for.
 LONGEST = 32
@@ -25,28 +23,13 @@ BUDGET, LARGEST = 40_000, 3000
 _ON_INTEGERS = frozenset("add subtract multiply negative floor_divide remainder maximum minimum absolute".split())
 
 
-class Hopeless(Exception):
-    """Unrolling leaves a dynamic operation, or makes too much code."""
-
-
 class _Unknown(Exception):
     """A size depends on more than the sizes of the arguments."""
 
 
-@dataclass(slots=True)
-class Unrolling:
-    """One try. Unless it is `thorough`, it leaves `while` loops, recursion and loops that ignore their item alone."""
-
-    thorough: bool
-    # The guards on sizes that decide its outcome, as (template, path). Whatever is compiled in the end keeps them.
-    guards: list[tuple[str, Path]]
-    has_left_some: bool = False
-    first_serial: int = field(default_factory=next_serial)
-
-
 def wants(cx: Context, plainly_useful: bool) -> bool:
     """Whether to unroll a loop or a recursion."""
-    unrolling = cx.facts.unrolling
+    unrolling = cx.budget.unrolling
     if unrolling is None:
         return False
     unrolling.has_left_some |= not plainly_useful
@@ -54,13 +37,13 @@ def wants(cx: Context, plainly_useful: bool) -> bool:
 
 
 def check_budget(cx: Context) -> None:
-    if cx.facts.unrolling and next_serial() - cx.facts.unrolling.first_serial > BUDGET:
+    if cx.budget.unrolling and next_serial() - cx.budget.unrolling.first_serial > BUDGET:
         raise Hopeless
 
 
 def fixed(cx: Context, value: Value) -> Value:
     """An integer as a constant, if this try unrolls and the integer follows from small sizes of the arguments."""
-    if cx.facts.unrolling is None or isinstance(value, Constant):
+    if cx.budget.unrolling is None or isinstance(value, Constant):
         return value
     try:
         return Constant(_Sizes(cx).number(value), value.type)
@@ -74,14 +57,14 @@ class _Sizes:
 
     def outside(self, value: Value) -> Value:
         """The parameter of a function that is being differentiated stands for its argument."""
-        while ("argument", value) in self.cx.memo:
-            value = self.cx.memo["argument", value]
+        while value in self.cx.nesting.arguments:
+            value = self.cx.nesting.arguments[value]
         return value
 
     def guarded(self, template: str, path: Path, size: int) -> int:
-        assert self.cx.facts.unrolling is not None
+        assert self.cx.budget.unrolling is not None
         small = 0 <= size <= LONGEST
-        self.cx.facts.unrolling.guards.append(
+        self.cx.budget.unrolling.guards.append(
             (f"{template} == {size}" if small else f"not 0 <= {template} <= {LONGEST}", path)
         )
         if not small:

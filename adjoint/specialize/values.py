@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import types
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -81,7 +82,11 @@ class Dynamic:
 
 
 Abstract = Const | Typed | Number | Struct | Ref | Lazy | Choice | Dynamic
+Args = Sequence[Abstract]
 Kwargs = dict[str, Abstract]
+# A variable of an inlined call, as (the call's site, name), or the contents of a virtual object.
+Slot = tuple[int, str] | Ref
+State = dict[Slot, Abstract]
 
 
 class Unbound:
@@ -94,6 +99,8 @@ class Failure:
 
 UNBOUND = Const(Unbound())
 NONE = Const(None)
+# The classes of virtual iterators.
+ITERATORS = frozenset([types.GeneratorType, zip, enumerate, reversed])
 
 # The bits of a `Number`'s tag.
 FLOATING, STRONG = 2, 4

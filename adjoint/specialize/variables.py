@@ -13,18 +13,19 @@ import numpy as np
 from adjoint.frontend.source import nested_codes
 from adjoint.ir.kinds import Role
 from adjoint.runtime.objects import structure, syntax
-from adjoint.specialize import boxing, control, shapes
-from adjoint.specialize.context import Context, Restart
+from adjoint.specialize import boxing, control, lattice
+from adjoint.specialize.context import Context
 from adjoint.specialize.entry import Fixed, item_path
 from adjoint.specialize.lookup import is_descriptor
+from adjoint.specialize.signals import Restart
 from adjoint.specialize.values import UNBOUND, Abstract, Const, Dynamic, Path, Ref, Struct, Typed, scalar_type
 from adjoint.support.ownership import Owner
 
 
 def read_cell(cx: Context, cell: Abstract, name: str) -> Abstract:
     if isinstance(cell, Ref | Struct):
-        return cx.force((cx.content(cell) if isinstance(cell, Ref) else cell).items[0])
-    return boxing.foreign(cx, syntax.read_cell, [cell, Const(name)], shapes.Boxed(), Role.MOVES)
+        return cx.force((cx.heap.content(cell) if isinstance(cell, Ref) else cell).items[0])
+    return boxing.foreign(cx, syntax.read_cell, [cell, Const(name)], lattice.Boxed(), Role.MOVES)
 
 
 def write_cell(cx: Context, cell: Abstract, value: Abstract) -> None:
@@ -44,13 +45,13 @@ def _assigned_globals(code: types.CodeType) -> frozenset[str]:
 
 def _is_variable(cx: Context, namespace: dict[str, Any], name: str) -> bool:
     """Whether any function of a module assigns one of its globals."""
-    key = ("globals", id(namespace))
-    if key not in cx.memo:
+    known, key = cx.facts.module_variables, id(namespace)
+    if key not in known:
         members = list(namespace.values())
         members += [member for cls in members if isinstance(cls, type) for member in vars(cls).values()]
         functions = [f for f in members if isinstance(f, types.FunctionType) and f.__globals__ is namespace]
-        cx.memo[key] = {name for function in functions for name in _assigned_globals(function.__code__)}
-    return name in cx.memo[key]
+        known[key] = {name for function in functions for name in _assigned_globals(function.__code__)}
+    return name in known[key]
 
 
 def global_cell(cx: Context, namespace: dict[str, Any] | type, name: str) -> Abstract:
@@ -59,7 +60,7 @@ def global_cell(cx: Context, namespace: dict[str, Any] | type, name: str) -> Abs
     value = cx.entry.peek(("{}", Fixed(cell)), cell)
     cx.entry.exposed = True
     if cx.facts.dynamic and isinstance(value, Ref):
-        cx.escape(value)
+        cx.heap.escape(value)
     return value
 
 

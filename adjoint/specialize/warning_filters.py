@@ -7,19 +7,19 @@ import warnings
 from typing import Any
 
 from adjoint.ir.kinds import Role
-from adjoint.specialize import boxing, shapes
+from adjoint.specialize import boxing, lattice
 from adjoint.specialize.context import Context
 from adjoint.specialize.intrinsics import intrinsic
 from adjoint.specialize.values import Abstract, Const
 
 
-def _call(function: Any, result: shapes.Shape | None, cx: Context, /, *args: Abstract, **kwargs: Abstract) -> Abstract:
+def _call(function: Any, result: lattice.Shape | None, cx: Context, /, *args: Abstract, **kwargs: Abstract) -> Abstract:
     return boxing.foreign(cx, function, args, result, Role.DISCARDS, kwargs)
 
 
 for _function, _result in (
-    (warnings.catch_warnings, shapes.Boxed(warnings.catch_warnings)),
-    (warnings.catch_warnings.__enter__, shapes.Boxed()),
+    (warnings.catch_warnings, lattice.Boxed(warnings.catch_warnings)),
+    (warnings.catch_warnings.__enter__, lattice.Boxed()),
     (warnings.simplefilter, None),
     (warnings.filterwarnings, None),
 ):

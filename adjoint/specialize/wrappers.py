@@ -6,17 +6,10 @@ import dataclasses
 import functools
 import types
 
-from adjoint.specialize import boxing
-from adjoint.specialize.classes import get_attribute
+from adjoint.specialize import attributes, boxing
 from adjoint.specialize.context import Context
 from adjoint.specialize.intrinsics import intrinsic
-from adjoint.specialize.values import (
-    Abstract,
-    Const,
-    Struct,
-    class_of,
-    make_tuple,
-)
+from adjoint.specialize.values import Abstract, Const, Struct, class_of, make_tuple
 
 
 @intrinsic(functools.partial, splits=0)
@@ -30,6 +23,7 @@ def _update_wrapper(cx: Context, wrapper: Abstract, wrapped: Abstract, **options
     if not isinstance(wrapper, Struct) or not {class_of(wrapper), class_of(wrapped)} <= {types.FunctionType}:
         return wrapper
     names = [
-        (name, boxing.static(cx, get_attribute(cx, wrapped, Const(name)))) for name in ("__name__", "__qualname__")
+        (name, boxing.static(cx, attributes.get_attribute(cx, wrapped, Const(name))))
+        for name in ("__name__", "__qualname__")
     ]
     return Struct(wrapper.cls, wrapper.items, dataclasses.replace(wrapper.keys, names=tuple(names)))

@@ -1,0 +1,38 @@
+"""Joins the parts of the specializer: gives the context its ways of calling, and loads every intrinsic."""
+
+from __future__ import annotations
+
+from adjoint.ir.nodes import Block
+from adjoint.specialize import (
+    arrays,
+    boxing,
+    callbacks,
+    calls,
+    converted,
+    derivatives,
+    functions,
+    interpreter,
+    managers,
+    operators,
+    rules,
+    sets,
+    warning_filters,
+    wrappers,
+)
+from adjoint.specialize.context import Context
+from adjoint.specialize.frames import Frame
+from adjoint.specialize.values import Abstract, Kwargs
+
+# Imported for the intrinsics that they register. Several for one function are tried in the order of registering.
+_INTRINSICS = arrays, callbacks, converted, derivatives, managers, operators, rules, sets, warning_filters, wrappers
+
+
+class Evaluator(Context):
+    call = calls.call
+    call_source = functions.call_source
+    call_definition = functions.call_definition
+    as_object = boxing.box
+
+    def inline(self, frame: Frame, body: Block, bound: Kwargs, *params: Abstract) -> Abstract:
+        with self.frames.setting(running=frame):
+            return interpreter.Interpreter(self, frame, self.position).call(body, bound, *params)

@@ -1,0 +1,20 @@
+"""The exceptions with which the specializer steers itself. None of them reaches the user."""
+
+from __future__ import annotations
+
+from adjoint.support.errors import AdjointError
+
+
+class Unreachable(Exception):
+    """The path being specialised has ended, in an exit or an exception."""
+
+
+class Restart(Exception):
+    """A new fact has made the code emitted so far wrong."""
+
+
+class Decline(Exception):
+    """The call being specialised cannot be compiled in this way; `reason` says why, if the user should know."""
+
+    def __init__(self, reason: AdjointError | None = None) -> None:
+        self.reason = reason
