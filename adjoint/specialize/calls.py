@@ -13,29 +13,27 @@ from adjoint.ir.kinds import Role
 from adjoint.primitives import definitions as registry
 from adjoint.primitives.registry import USER_RULES
 from adjoint.runtime.objects.roles import is_sink
-from adjoint.specialize import (
-    boxing,
+from adjoint.specialize import functions, library_calls
+from adjoint.specialize.core import control, lattice
+from adjoint.specialize.core.context import Context
+from adjoint.specialize.core.entry import Fixed
+from adjoint.specialize.core.intrinsic_table import Intrinsic, accepts, intrinsics_of
+from adjoint.specialize.core.lookup import defines
+from adjoint.specialize.core.signals import Decline
+from adjoint.specialize.core.values import Abstract, Args, Choice, Const, Dynamic, Kwargs, Ref, Struct, class_of
+from adjoint.specialize.derivatives import registered
+from adjoint.specialize.heap import boxing
+from adjoint.specialize.python import (
     classes,
     closures,
-    control,
-    definitions,
     dynamic,
     folding,
-    functions,
+    foreign_calls,
     generated,
-    lattice,
     list_arguments,
     members,
     numeric,
-    opaque,
-    registered,
 )
-from adjoint.specialize.context import Context
-from adjoint.specialize.entry import Fixed
-from adjoint.specialize.intrinsics import Intrinsic, accepts, intrinsics_of
-from adjoint.specialize.lookup import defines
-from adjoint.specialize.signals import Decline
-from adjoint.specialize.values import Abstract, Args, Choice, Const, Dynamic, Kwargs, Ref, Struct, class_of
 
 Strategy = Callable[[], Abstract]
 
@@ -62,7 +60,7 @@ def call(
     if closures.is_library_code(function):
         raise Decline(reason)
     if isinstance(function, Const):
-        reason = reason or definitions.refusal(cx, function.value, args)
+        reason = reason or library_calls.refusal(cx, function.value, args)
     return dynamic.call(cx, function, args, kwargs, reason)
 
 
@@ -91,28 +89,28 @@ def _for_constant(cx: Context, target: Any, args: Args, kwargs: Kwargs) -> Itera
         yield lambda: folding.fold(cx, target, args, kwargs)
     for entry in intrinsics_of(target):
         yield functools.partial(_call_intrinsic, cx, entry, args, kwargs)
-    if opaque.takes_arrays(target) and any(
+    if foreign_calls.takes_arrays(target) and any(
         list_arguments.has_run_time_length(cx, arg) for arg in (*args, *kwargs.values())
     ):
         yield lambda: list_arguments.call_numpy(cx, target, args, kwargs)
-    if opaque.is_numerical(target) and any(_is_unknown(cx, arg) for arg in (*args, *kwargs.values())):
+    if foreign_calls.is_numerical(target) and any(_is_unknown(cx, arg) for arg in (*args, *kwargs.values())):
         return
     if isinstance(target, np.ufunc):
         yield lambda: numeric.call_ufunc(cx, target, args, kwargs)
     else:
-        yield from definitions.strategies(cx, target, args, kwargs)
-    if definitions.waits_for_run(cx, target):
+        yield from library_calls.strategies(cx, target, args, kwargs)
+    if library_calls.waits_for_run(cx, target):
         return
     if str(getattr(target, "__module__", "")).startswith("adjoint") and (
         intrinsics_of(target) or registry.definition_of(target)
     ):
         return
     if role := registry.role_of(target):
-        yield lambda: opaque.call_typed(cx, target, role, args, kwargs)
+        yield lambda: foreign_calls.call_typed(cx, target, role, args, kwargs)
     if is_sink(target):
         yield lambda: boxing.foreign(cx, target, args, lattice.Boxed(), Role.DISCARDS, kwargs)
-    elif opaque.is_structural(target):
-        yield lambda: opaque.call_structural(cx, target, args, kwargs)
+    elif foreign_calls.is_structural(target):
+        yield lambda: foreign_calls.call_structural(cx, target, args, kwargs)
     elif isinstance(target, type):
         yield lambda: classes.instantiate(cx, target, args, kwargs)
     elif generated.is_generated(target):

@@ -3,28 +3,27 @@
 from __future__ import annotations
 
 from adjoint.ir.nodes import Block
-from adjoint.specialize import (
+from adjoint.specialize import calls, functions, interpreter
+from adjoint.specialize.core.context import Context
+from adjoint.specialize.core.frames import Frame
+from adjoint.specialize.core.values import Abstract, Kwargs
+from adjoint.specialize.derivatives import callbacks, converted, custom_rules, outlining
+from adjoint.specialize.heap import boxing
+from adjoint.specialize.python import arrays, managers, operators, sets, warning_filters, wrappers
+
+# Imported for the intrinsics that they register. Several for one function are tried in the order of registering.
+_INTRINSICS = (
     arrays,
-    boxing,
     callbacks,
-    calls,
     converted,
-    derivatives,
-    functions,
-    interpreter,
+    outlining,
     managers,
     operators,
-    rules,
+    custom_rules,
     sets,
     warning_filters,
     wrappers,
 )
-from adjoint.specialize.context import Context
-from adjoint.specialize.frames import Frame
-from adjoint.specialize.values import Abstract, Kwargs
-
-# Imported for the intrinsics that they register. Several for one function are tried in the order of registering.
-_INTRINSICS = arrays, callbacks, converted, derivatives, managers, operators, rules, sets, warning_filters, wrappers
 
 
 class Evaluator(Context):

@@ -10,12 +10,14 @@ from typing import Any
 
 from adjoint.frontend.lower import lower
 from adjoint.ir.nodes import next_serial
-from adjoint.specialize import closures, control, iteration, recursion
-from adjoint.specialize.budget import Abandon
-from adjoint.specialize.context import Context
-from adjoint.specialize.entry import Fixed
-from adjoint.specialize.signals import Decline
-from adjoint.specialize.values import Abstract, Args, Kwargs, Struct, make_tuple
+from adjoint.specialize import recursion
+from adjoint.specialize.core import control
+from adjoint.specialize.core.budget import Abandon
+from adjoint.specialize.core.context import Context
+from adjoint.specialize.core.entry import Fixed
+from adjoint.specialize.core.signals import Decline
+from adjoint.specialize.core.values import Abstract, Args, Kwargs, Struct, make_tuple
+from adjoint.specialize.python import closures, iteration
 from adjoint.support.errors import SourceError
 
 # How many values the inlining of a package's function may make, those of discarded attempts included.

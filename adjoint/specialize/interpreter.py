@@ -16,12 +16,12 @@ from adjoint.ir.kinds import FOREVER, Role
 from adjoint.ir.nodes import Block, Constant, Op, Value, is_constant
 from adjoint.primitives import intrinsics as library_intrinsics
 from adjoint.runtime.objects import syntax
-from adjoint.specialize import boxing, closures, control, dynamic, iteration, lattice, resuming, unrolling, variables
-from adjoint.specialize.context import Context
-from adjoint.specialize.entry import Definition, Fixed
-from adjoint.specialize.frames import Frame
-from adjoint.specialize.signals import Decline
-from adjoint.specialize.values import (
+from adjoint.specialize.core import control, lattice, unrolling
+from adjoint.specialize.core.context import Context
+from adjoint.specialize.core.entry import Definition, Fixed
+from adjoint.specialize.core.frames import Frame
+from adjoint.specialize.core.signals import Decline
+from adjoint.specialize.core.values import (
     NONE,
     UNBOUND,
     Abstract,
@@ -39,6 +39,8 @@ from adjoint.specialize.values import (
     is_none,
     make_tuple,
 )
+from adjoint.specialize.heap import boxing, variables
+from adjoint.specialize.python import closures, dynamic, iteration, resuming
 from adjoint.support.errors import UnsupportedError
 from adjoint.support.ownership import Owner
 from adjoint.support.position import Position

@@ -16,13 +16,15 @@ from adjoint.ir.rewrite import splice
 from adjoint.ir.types import Type
 from adjoint.passes.structure.exits import remove_exits
 from adjoint.primitives import definitions as registry
-from adjoint.specialize import boxing, control, evaluator, unrolling
-from adjoint.specialize.budget import Budget, Hopeless, Unrolling
-from adjoint.specialize.context import Context
-from adjoint.specialize.entry import Entry, item_path
-from adjoint.specialize.facts import Facts
-from adjoint.specialize.signals import Decline, Restart
-from adjoint.specialize.values import Abstract, Const, Lazy, Path, Struct, Typed, as_typed, is_none, make_tuple
+from adjoint.specialize import evaluator
+from adjoint.specialize.core import control, unrolling
+from adjoint.specialize.core.budget import Budget, Hopeless, Unrolling
+from adjoint.specialize.core.context import Context
+from adjoint.specialize.core.entry import Entry, item_path
+from adjoint.specialize.core.facts import Facts
+from adjoint.specialize.core.signals import Decline, Restart
+from adjoint.specialize.core.values import Abstract, Const, Lazy, Path, Struct, Typed, as_typed, is_none, make_tuple
+from adjoint.specialize.heap import boxing
 from adjoint.support.errors import AdjointError, UnsupportedError
 
 

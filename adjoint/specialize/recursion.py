@@ -6,11 +6,22 @@ from typing import Any
 
 from adjoint.frontend.lower import Lowered
 from adjoint.ir.nodes import Block, Function, Value, placeholder
-from adjoint.specialize import control, lattice, shapes, unrolling
-from adjoint.specialize.context import Context
-from adjoint.specialize.frames import Frame, Recursion
-from adjoint.specialize.signals import Restart, Unreachable
-from adjoint.specialize.values import Abstract, Const, Kwargs, Lazy, Ref, Struct, Typed, as_typed, class_of, make_tuple
+from adjoint.specialize.core import control, joins, lattice, unrolling
+from adjoint.specialize.core.context import Context
+from adjoint.specialize.core.frames import Frame, Recursion
+from adjoint.specialize.core.signals import Restart, Unreachable
+from adjoint.specialize.core.values import (
+    Abstract,
+    Const,
+    Kwargs,
+    Lazy,
+    Ref,
+    Struct,
+    Typed,
+    as_typed,
+    class_of,
+    make_tuple,
+)
 from adjoint.support.ownership import Owner, owner_of
 
 # How often a function may be inlined within itself, with arguments of ever new types.
@@ -61,7 +72,7 @@ def enter(cx: Context, lowered: Lowered, namespace: dict[str, Any], bound: Kwarg
     if site not in cx.facts.recursive:
         return inline(inputs)
     outer, roll_back = dict(cx.heap.state), cx.savepoint()
-    params = shapes.shape_of(cx, inputs, outer)
+    params = joins.shape_of(cx, inputs, outer)
     recursion = Recursion(
         lowered, Function(lowered.code.co_name), outer, params, bool(control.catcher_of(cx, None)), cx.nesting.rules
     )
@@ -80,29 +91,29 @@ def enter(cx: Context, lowered: Lowered, namespace: dict[str, Any], bound: Kwarg
 
 def _define(cx: Context, recursion: Recursion, inline: Any) -> None:
     body = recursion.function.body = Block([Value(type) for type in lattice.leaf_types(recursion.params)])
-    inputs = shapes.rebuild(cx, recursion.params, iter(body.params))
+    inputs = joins.rebuild(cx, recursion.params, iter(body.params))
     end = control.run_path(cx, body, lambda: control.capture(cx, lambda: inline(inputs), recursion.catching))
     if end is None:
         body.yields = [placeholder(type) for type in lattice.leaf_types(recursion.result)] if recursion.result else []
         return
-    shape = shapes.shape_of(cx, end.value, recursion.outer, repeats=True)
-    shape = shapes.join(cx, recursion.result or shape, shape)
+    shape = joins.shape_of(cx, end.value, recursion.outer, repeats=True)
+    shape = joins.join(cx, recursion.result or shape, shape)
     if shape != recursion.result:
         recursion.result = shape
         raise _Widened(recursion)
     with cx.inside(body):
-        body.yields = shapes.flatten(cx, end.value, shape)
+        body.yields = joins.flatten(cx, end.value, shape)
 
 
 def _recur(cx: Context, recursion: Recursion, inputs: Struct) -> Abstract:
-    params = shapes.join(cx, recursion.params, shapes.shape_of(cx, inputs, recursion.outer, repeats=True))
+    params = joins.join(cx, recursion.params, joins.shape_of(cx, inputs, recursion.outer, repeats=True))
     catching = recursion.catching or bool(control.catcher_of(cx, None))
     if recursion in cx.frames.recursions and (params, catching) != (recursion.params, recursion.catching):
         recursion.params, recursion.catching = params, catching
         raise _Widened(recursion)
     types = lattice.leaf_types(recursion.result) if recursion.result else []
-    op = cx.op("call", shapes.flatten(cx, inputs, recursion.params), types, callee=recursion.function)
+    op = cx.op("call", joins.flatten(cx, inputs, recursion.params), types, callee=recursion.function)
     if recursion.result is None:
         op.attrs["diverges"] = True
         raise Unreachable
-    return control.release(cx, shapes.rebuild(cx, recursion.result, iter(op.results)))
+    return control.release(cx, joins.rebuild(cx, recursion.result, iter(op.results)))

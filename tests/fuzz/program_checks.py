@@ -9,7 +9,7 @@ from fuzz.random_programs import ACTIVE, arguments
 
 import adjoint as ad
 from adjoint.driver import pipeline
-from adjoint.specialize import unrolling
+from adjoint.specialize.core import unrolling
 
 _serials = itertools.count()
 

@@ -14,7 +14,7 @@ from specialize import (
 )
 
 import adjoint as ad
-from adjoint.specialize import unrolling
+from adjoint.specialize.core import unrolling
 
 POINTS = [(0.7, 1.3), (1.6, 0.45), (2.3, 2.1), (-0.6, 0.8)]
 # These have values whose types only the run can tell. All the others must compile to machine code.

@@ -1,0 +1,93 @@
+"""The calls that are being inlined around a point of the program, and the ways out of them."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from adjoint.frontend.lower import Lowered
+from adjoint.ir.nodes import Block, Function
+from adjoint.specialize.core import lattice
+from adjoint.specialize.core.scopes import Scoped
+from adjoint.specialize.core.values import Abstract, State
+from adjoint.support.ownership import Owner, owner_of
+
+
+@dataclass(slots=True, eq=False)
+class Frame:
+    """One inlined call."""
+
+    site: int
+    code: types.CodeType
+    namespace: dict[str, Any]
+    captured: frozenset[str]
+    cells: dict[str, Abstract]
+    signature: Any = None
+    consumer: Callable[[Abstract], None] | None = None
+    labels: dict[str, object] = field(default_factory=dict)
+    owner: Owner = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.owner = owner_of(self.namespace)
+
+
+def _package_of(namespace: dict[str, Any]) -> str:
+    """The top-level package of a module; empty for a script, or a module that is in no package."""
+    return str(getattr(namespace.get("__spec__"), "parent", "")).partition(".")[0]
+
+
+@dataclass(slots=True, eq=False)
+class Edge:
+    """A path that ends in `block` and goes on after the region `label`."""
+
+    label: object
+    block: Block
+    state: State
+    value: Abstract
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Catcher:
+    """A `try` around this point. It is also the label of the edges to its handler."""
+
+    classes: tuple[type, ...]
+
+
+@dataclass(slots=True, eq=False)
+class Recursion:
+    """A call that recurs, and so becomes an IR function. Its types widen until its body fits them."""
+
+    lowered: Lowered
+    function: Function
+    outer: State
+    params: lattice.Shape
+    catching: bool
+    rules: tuple[Any, ...]
+    result: lattice.Shape | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Frames(Scoped):
+    # The function that the program calls. A derivative rule has none.
+    root: Abstract | None = None
+    stack: list[Frame] = field(default_factory=list)
+    # The frame whose code is being read. In the body of a loop over a generator, that is not the last one.
+    running: Frame | None = None
+    catchers: list[Catcher] = field(default_factory=list)
+    # The paths that have left a region which has yet to end.
+    edges: list[Edge] = field(default_factory=list)
+    # The recursive functions whose bodies are being compiled.
+    recursions: list[Recursion] = field(default_factory=list)
+
+    def is_imported(self, namespace: dict[str, Any]) -> bool:
+        """Whether code is of another package than the function that is being differentiated.
+
+        Such code tends to handle many more cases than one call needs. The answer decides how it is compiled, and never
+        what it computes.
+        """
+        if (owner := owner_of(namespace)) is not Owner.USER:
+            return owner is Owner.PACKAGE
+        home = next((frame.namespace for frame in self.stack if frame.owner is Owner.USER), namespace)
+        return _package_of(namespace) not in ("", _package_of(home))

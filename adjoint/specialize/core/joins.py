@@ -1,0 +1,272 @@
+"""The types of abstract values. Where paths meet, shapes are joined and values pass as flat lists of IR values."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Iterable, Iterator
+
+from adjoint.ir.builder import integer
+from adjoint.ir.nodes import Value, placeholder
+from adjoint.ir.types import FLOAT, INT, Scalar
+from adjoint.runtime.objects.structure import is_record_class
+from adjoint.specialize.core import lattice
+from adjoint.specialize.core.context import Context
+from adjoint.specialize.core.values import (
+    FLOATING,
+    KIND_OF,
+    KINDS,
+    UNBOUND,
+    Abstract,
+    Choice,
+    Const,
+    Dynamic,
+    Failure,
+    Lazy,
+    Number,
+    Ref,
+    State,
+    Struct,
+    Typed,
+    as_typed,
+    wrap,
+)
+
+# Beyond these, a value becomes Dynamic. That also ends the growth of shapes in loops.
+MOST_OPTIONS, DEEPEST = 8, 12
+
+
+def shape_of(cx: Context, value: Abstract, before: State, repeats: bool = False, depth: int = 0) -> lattice.Shape:
+    """The shape of a value that leaves a region entered in the state `before`. If the region `repeats`, its
+    objects are made anew each time, and so cannot be known by their sites."""
+    state = cx.heap.state
+
+    def inside(item: Abstract) -> lattice.Shape:
+        with cx.heap.setting(state=state):
+            return shape_of(cx, item, before, repeats, depth + 1)
+
+    match value:
+        case Const():
+            by_value = isinstance(value.value, str | int | float | complex) or as_typed(value)
+            return lattice.Known((type(value.value), repr(value.value) if by_value else id(value.value)), value)
+        case Lazy():
+            return lattice.Known(value, value)
+        case Typed():
+            return lattice.Leaf(value.value.type, value.weak)
+        case Number():
+            return lattice.Numbers(value.kinds)
+        case Dynamic():
+            return lattice.Boxed(value.cls)
+        case Choice():
+            return join_all(cx, map(inside, value.options.values()))
+        case _ if depth > DEEPEST:
+            return lattice.Boxed()
+        case Struct():
+            return lattice.Record(value.cls, value.keys, tuple(map(inside, value.items)))
+    inner = value not in before and value not in cx.entry.origins
+    known = lattice.Known(value, value, inner, lambda: inside(cx.heap.held(state, value) or UNBOUND))
+    return freeze(cx, known) if inner and repeats else known
+
+
+def freeze(cx: Context, shape: lattice.Known | lattice.Frozen) -> lattice.Shape:
+    if isinstance(shape, lattice.Frozen):
+        return shape
+    assert isinstance(shape.value, Ref) and shape.content
+    content = shape.content()
+    if not isinstance(content, lattice.Record):
+        cx.heap.escape(shape.value)
+    return lattice.Frozen(cx.heap.frozen.get(shape.value, frozenset([shape.value.site])), content)
+
+
+def _is_marker(shape: lattice.Shape) -> bool:
+    """Whether a shape stands for something that is no Python object, and so cannot be boxed."""
+    return (
+        isinstance(shape, lattice.Known)
+        and shape.value is UNBOUND
+        or isinstance(shape, lattice.Record)
+        and shape.cls is Failure
+    )
+
+
+def join(cx: Context, first: lattice.Shape, second: lattice.Shape) -> lattice.Shape:
+    if first == second:
+        return first
+    first, second = (shape_of(cx, cx.force(s.value), cx.heap.state) if _is_lazy(s) else s for s in (first, second))  # type: ignore[union-attr]
+    found = list(lattice.options(first))
+    for option in lattice.options(second):
+        if option not in found:
+            for k, other in enumerate(found):
+                if merged := _merge(cx, other, option):
+                    found[k] = merged
+                    break
+            else:
+                found.append(option)
+    if len(found) > MOST_OPTIONS or lattice.Boxed() in found:
+        found = [lattice.Boxed(), *filter(_is_marker, found)]
+    return found[0] if len(found) == 1 else lattice.Either(tuple(found))
+
+
+def join_all(cx: Context, shapes: Iterable[lattice.Shape]) -> lattice.Shape:
+    return functools.reduce(functools.partial(join, cx), shapes)
+
+
+def _is_lazy(shape: lattice.Shape) -> bool:
+    return isinstance(shape, lattice.Known) and isinstance(shape.value, Lazy)
+
+
+def _kinds(shape: lattice.Shape) -> frozenset[int] | None:
+    if isinstance(shape, lattice.Leaf) and (shape.type, shape.weak) in KIND_OF:
+        assert isinstance(shape.type, Scalar)
+        return frozenset([KIND_OF[shape.type, shape.weak]])
+    return shape.kinds if isinstance(shape, lattice.Numbers) else None
+
+
+def _object_class(shape: lattice.Shape) -> type | None:
+    if isinstance(shape, lattice.Known) and isinstance(shape.value, Ref):
+        return shape.value.cls
+    return shape.content.cls if isinstance(shape, lattice.Frozen) else None
+
+
+def _merge(cx: Context, first: lattice.Shape, second: lattice.Shape) -> lattice.Shape | None:
+    """One shape for both, if that needs no tag of its own."""
+    first, second = lattice.as_leaf(first), lattice.as_leaf(second)
+    if first == second:
+        return first
+    if (ours := _kinds(first)) and (theirs := _kinds(second)):
+        return lattice.Numbers(ours | theirs)
+    if isinstance(first, lattice.Record) and isinstance(second, lattice.Record) and first.cls is second.cls:
+        if is_record_class(first.cls):
+            keys = tuple(dict.fromkeys(first.keys + second.keys))
+            first, second = (_with_keys(cx, record, keys) for record in (first, second))
+        if first.keys == second.keys and len(first.items) == len(second.items):
+            if first.cls is not types.MethodType or first.items[0] == second.items[0]:
+                return lattice.Record(
+                    first.cls, first.keys, tuple(join(cx, a, b) for a, b in zip(first.items, second.items))
+                )
+    if _object_class(first) and _object_class(first) is _object_class(second):
+        if any(
+            isinstance(shape, lattice.Frozen) or isinstance(shape, lattice.Known) and shape.inner
+            for shape in (first, second)
+        ):
+            ours_, theirs_ = freeze(cx, first), freeze(cx, second)  # type: ignore[arg-type]
+            assert isinstance(ours_, lattice.Frozen) and isinstance(theirs_, lattice.Frozen)
+            content = _merge(cx, ours_.content, theirs_.content)
+            if isinstance(content, lattice.Record):
+                return lattice.Frozen(ours_.sites | theirs_.sites, content)
+    return None
+
+
+def _with_keys(cx: Context, record: lattice.Record, keys: tuple[str, ...]) -> lattice.Record:
+    held = dict(zip(record.keys, record.items))
+    return lattice.Record(record.cls, keys, tuple(held.get(key) or shape_of(cx, UNBOUND, {}) for key in keys))
+
+
+def flatten(cx: Context, value: Abstract, shape: lattice.Shape) -> list[Value]:
+    """The IR values that carry `value` as one of the shape `shape`, which is at least as wide as its own."""
+    if isinstance(shape, lattice.Known):
+        return []
+    value = cx.force(value)
+    if isinstance(value, Choice):
+        return _flatten_choice(cx, value, shape)
+    match shape:
+        case lattice.Boxed():
+            return [cx.as_object(value)]
+        case lattice.Either():
+            return _place(cx, shape, integer(index := _option_for(cx, value, shape)), {index: value})
+        case lattice.Frozen():
+            assert isinstance(value, Ref)
+            cx.heap.frozen[value] = shape.sites
+            return flatten(cx, cx.heap.held(cx.heap.state, value) or cx.heap.content(value), shape.content)
+        case lattice.Record():
+            assert isinstance(value, Struct)
+            items = value.items
+            if value.keys != shape.keys:
+                items = tuple(dict(zip(value.keys, items)).get(key, UNBOUND) for key in shape.keys)
+            return [leaf for item, part in zip(items, shape.items) for leaf in flatten(cx, item, part)]
+    if isinstance(value, Number):
+        return [value.real, value.whole, value.tag]
+    typed = as_typed(value)
+    assert typed is not None
+    if isinstance(shape, lattice.Leaf):
+        return [typed.value]
+    assert isinstance(typed.value.type, Scalar)
+    kind = KIND_OF[typed.value.type, typed.weak]
+    whole = integer(0) if kind & FLOATING else cx.cast(typed.value, INT.dtype)
+    return [cx.cast(typed.value, FLOAT.dtype), whole, integer(kind)]
+
+
+def _option_for(cx: Context, value: Abstract, shape: lattice.Either) -> int:
+    own = shape_of(cx, value, cx.heap.state)
+    if own in shape.options:
+        return shape.options.index(own)
+    for index, option in enumerate(shape.options):
+        if _is_within(cx, own, option):
+            return index
+    return shape.options.index(lattice.Boxed())
+
+
+def _is_within(cx: Context, shape: lattice.Shape, wider: lattice.Shape) -> bool:
+    if (
+        isinstance(wider, lattice.Frozen)
+        and isinstance(shape, lattice.Known)
+        and _object_class(shape) is wider.content.cls
+    ):
+        frozen = freeze(cx, shape)
+        return isinstance(frozen, lattice.Frozen) and _merge(cx, wider.content, frozen.content) is not None
+    return not isinstance(wider, lattice.Known) and _merge(cx, wider, shape) is not None
+
+
+def _place(cx: Context, shape: lattice.Either, tag: Value, values: dict[int, Abstract]) -> list[Value]:
+    leaves = [tag]
+    for index, option in enumerate(shape.options):
+        leaves += (
+            flatten(cx, values[index], option) if index in values else map(placeholder, lattice.leaf_types(option))
+        )
+    return leaves
+
+
+def _flatten_choice(cx: Context, choice: Choice, shape: lattice.Shape) -> list[Value]:
+    if isinstance(shape, lattice.Either):
+        tags = {tag: _option_for(cx, option, shape) for tag, option in choice.options.items()}
+        if len(set(tags.values())) == len(tags) and lattice.Boxed() not in shape.options:
+            new_tag = choice.tag
+            for old, new in tags.items():
+                if old != new:
+                    new_tag = cx.map("where", cx.map("equal", choice.tag, old), integer(new), new_tag)
+            return _place(cx, shape, new_tag, {tags[tag]: option for tag, option in choice.options.items()})
+
+    def chain(pairs: list[tuple[int, Abstract]]) -> list[Value]:
+        (tag, option), *rest = pairs
+        if not rest:
+            return flatten(cx, option, shape)
+        return cx.branch(cx.map("equal", choice.tag, tag), lambda: flatten(cx, option, shape), lambda: chain(rest))
+
+    return chain(list(choice.options.items()))
+
+
+def rebuild(cx: Context, shape: lattice.Shape, leaves: Iterator[Value]) -> Abstract:
+    """The inverse of `flatten`."""
+    match shape:
+        case lattice.Known():
+            return shape.value
+        case lattice.Leaf():
+            return wrap(next(leaves), shape.weak)
+        case lattice.Numbers():
+            real, whole, tag = next(leaves), next(leaves), next(leaves)
+            return Number(tag, shape.kinds, real, whole)
+        case lattice.Boxed():
+            return Dynamic(next(leaves), shape.cls)
+        case lattice.Record():
+            return Struct(shape.cls, tuple(rebuild(cx, item, leaves) for item in shape.items), shape.keys)
+        case lattice.Either():
+            return Choice(next(leaves), {k: rebuild(cx, option, leaves) for k, option in enumerate(shape.options)})
+    ref = Ref(cx.site(), shape.content.cls)
+    cx.heap.frozen[ref] = shape.sites
+    cx.heap.state[ref] = rebuild(cx, shape.content, leaves)
+    return ref
+
+
+def instance(cx: Context, number: Number, kind: int) -> Abstract:
+    """A `Number` on a path where it is of the given kind."""
+    type, weak = KINDS[kind]
+    return wrap(number.real if kind & FLOATING else cx.cast(number.whole, type.dtype), weak)

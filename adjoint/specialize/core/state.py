@@ -1,0 +1,66 @@
+"""What the variables and the virtual objects hold at a point of the program."""
+
+from __future__ import annotations
+
+from typing import NoReturn, TypeGuard
+
+from adjoint.specialize.core.entry import Entry
+from adjoint.specialize.core.scopes import Scoped
+from adjoint.specialize.core.signals import Restart
+from adjoint.specialize.core.values import UNBOUND, Abstract, Ref, Slot, State, Struct
+
+
+class Heap(Scoped):
+    """A virtual object exists only here, its parts in separate IR values, until it escapes and has to be real."""
+
+    __slots__ = ("before_loop", "entry", "facts", "frozen", "originals", "state", "touched")
+
+    def __init__(self, entry: Entry) -> None:
+        self.entry, self.facts = entry, entry.facts
+        self.state: State = {}
+        # The state in which the innermost loop was entered.
+        self.before_loop: State = {}
+        # Objects that were merged with others where paths met, and the sites of all that they may be.
+        self.frozen: dict[Ref, frozenset[int]] = {}
+        # The private copies that stand for active arguments, and their originals.
+        self.originals: dict[Ref, Ref] = {}
+        # The objects whose contents have been read.
+        self.touched: set[Ref] = set()
+
+    def held(self, state: State, slot: Slot) -> Abstract | None:
+        """What a slot holds in a state; None for the contents of an object that does not exist there."""
+        if slot in state:
+            return state[slot]
+        return self.entry.contents(slot) if isinstance(slot, Ref) else UNBOUND
+
+    def content(self, ref: Ref) -> Struct:
+        """What an object holds, item by item. A packed list cannot say."""
+        content = self.held(self.state, ref)
+        if not isinstance(content, Struct) or self.is_packed(ref):
+            self.escape(ref)
+        self.touched.add(ref)
+        return content
+
+    def is_packed(self, value: Abstract) -> TypeGuard[Ref]:
+        """Whether a value is a list in the form that `packing` describes."""
+        if not isinstance(value, Ref) or value.cls is not list:
+            return False
+        content = self.held(self.state, value)
+        return isinstance(content, Struct) and content.keys is not None
+
+    def escape(self, ref: Ref) -> NoReturn:
+        """Start again, with this object real from its creation."""
+        if ref in self.entry.origins and self.is_packed(ref):
+            self.facts.unpacked.add(ref.site)
+        else:
+            self.facts.heap.update(self.frozen.get(ref, [ref.site]))
+        raise Restart
+
+    def pack_or_escape(self, ref: Ref) -> NoReturn:
+        """Start again, for an object whose layout only the run can tell. A list of the program's own is packed."""
+        sites = self.frozen.get(ref, frozenset([ref.site]))
+        outside = {other.site for other in (*self.originals, *self.entry.origins)}
+        if ref.cls is not list or sites & outside or sites <= self.facts.packed.keys():
+            self.escape(ref)
+        self.facts.packed.update(dict.fromkeys(sites - self.facts.packed.keys()))
+        raise Restart

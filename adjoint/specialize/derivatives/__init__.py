@@ -1,0 +1,1 @@
+"""Derivatives that the program itself takes, custom rules, and the callbacks of solvers."""

@@ -1,0 +1,1 @@
+"""What Python's and NumPy's operations mean on abstract values."""

@@ -1,0 +1,75 @@
+"""Marks the loops that reverse mode is to checkpoint. A checkpointed call is a loop of one trip."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from adjoint.ir.builder import TRUE, integer
+from adjoint.ir.nodes import Block, Op, Value, next_serial, placeholder
+from adjoint.ir.types import INT
+from adjoint.primitives import intrinsics as library
+from adjoint.specialize.core import control
+from adjoint.specialize.core.context import Context
+from adjoint.specialize.core.intrinsic_table import intrinsic
+from adjoint.specialize.core.signals import Unreachable
+from adjoint.specialize.core.values import Abstract, Struct
+
+Body = Callable[[Abstract], None]
+
+
+class Marked:
+    """The class of a `Struct` that holds an iterable, and how many snapshots a loop over it may keep."""
+
+
+@intrinsic(library.marked, splits=0)
+def _marked(cx: Context, iterable: Abstract, snapshots: Abstract) -> Abstract:
+    return Struct(Marked, (iterable, snapshots))
+
+
+@intrinsic(library.recomputed, splits=0)
+def _recomputed(cx: Context, function: Abstract) -> Abstract:
+    return _single_trip(cx, lambda: cx.call(function, []))
+
+
+def _mark(snapshots: Value, loop: Op) -> None:
+    loop.blocks[0].ops.insert(0, Op("checkpoint", [snapshots], position=loop.position))
+
+
+def _single_trip(cx: Context, fill: control.Thunk) -> Abstract:
+    before, since, body = cx.heap.state, next_serial(), Block([Value(INT)], [], [TRUE])
+    cx.heap.state = dict(before)
+    end = control.run_path(cx, body, fill)
+    loop = cx.op("loop", [integer(0), integer(1), integer(1), TRUE], blocks=[body])
+    if end is None:
+        loop.attrs["diverges"] = True
+        raise Unreachable
+    [ends], result = control.merge(cx, [end], before, since, loop)
+    loop.args += [placeholder(value.type) for value in ends]
+    body.params += [value.like() for value in ends]
+    body.yields += ends
+    _mark(integer(1), loop)
+    return result
+
+
+def for_each(cx: Context, marked: Struct, body: Body, iterate: Callable[[Abstract, Body], None]) -> None:
+    """Mark the loops that run `body`: a generator may nest several. Where there is none, each item is a call."""
+    iterable, snapshots = marked.items
+    count, outside = cx.as_index(snapshots), cx.heap.before_loop
+    block, start, probes = cx.block, len(cx.block.ops), set()
+
+    def trip(item: Abstract) -> None:
+        if cx.heap.before_loop is outside:
+            _single_trip(cx, lambda: body(item))
+        else:
+            probes.add(cx.op("checkpoint", [count]))
+            body(item)
+
+    try:
+        iterate(iterable, trip)
+    finally:
+        emitted = Block([], block.ops[start:])
+        loops = [op for op in emitted.walk() if op.kind == "loop" and probes.intersection(op.blocks[0].walk())]
+        for inner in emitted.nested():
+            inner.ops[:] = [op for op in inner.ops if op not in probes]
+        for loop in loops:
+            _mark(count, loop)

@@ -1,0 +1,106 @@
+"""Makes instances of classes, and answers `isinstance`, `type` and `callable`."""
+
+from __future__ import annotations
+
+import inspect
+import types
+import typing
+from typing import NoReturn
+
+from adjoint.ir.kinds import Role
+from adjoint.runtime.objects import structure
+from adjoint.specialize.core import control, lattice
+from adjoint.specialize.core.context import Context
+from adjoint.specialize.core.entry import Fixed
+from adjoint.specialize.core.intrinsic_table import intrinsic
+from adjoint.specialize.core.lookup import defines, find_member, has_special
+from adjoint.specialize.core.signals import Decline
+from adjoint.specialize.core.values import KINDS, WEAK_CLASSES, Abstract, Args, Const, Kwargs, Number, Struct, class_of
+from adjoint.specialize.heap import boxing
+from adjoint.specialize.python import members
+
+
+@intrinsic(object.__init__)
+def _object_init(cx: Context, owner: Abstract) -> None:
+    """There is nothing to do."""
+
+
+def instantiate(cx: Context, cls: type, args: Args, kwargs: Kwargs) -> Abstract:
+    def wrong() -> NoReturn:
+        control.fail(cx, TypeError, f"{cls.__name__}() got the wrong arguments")
+
+    if (
+        issubclass(cls, tuple)
+        and defines(cls, "_fields")
+        and has_special(cls, "__new__")
+        and cls.__new__.__code__.co_filename == "<string>"
+    ):
+        names, defaults = cls._fields, cls._field_defaults  # type: ignore[attr-defined]
+        given = dict(zip(names, args))
+        if len(args) > len(names) or given.keys() & kwargs.keys() or {*given, *kwargs, *defaults} != set(names):
+            wrong()
+        given |= kwargs
+        return Struct(cls, tuple(given.get(n) or cx.entry.peek(("{}", Fixed(defaults[n])), defaults[n]) for n in names))
+    if inspect.isabstract(cls):
+        control.fail(cx, TypeError, f"Can't instantiate abstract class {cls.__name__}")
+    if typing.is_typeddict(cls):
+        return cx.invoke(dict, *args, **kwargs)
+    if find_member(type(cls), "__call__") is not vars(type)["__call__"]:
+        raise Decline
+    if has_special(cls, "__new__") and (structure.is_record_class(cls) or issubclass(cls, tuple)):
+        return _made_by_new(cx, cls, args, kwargs)
+    if (base := structure.collection_base(cls)) in (dict, list) and not has_special(cls, "__new__"):
+        made = boxing.foreign(cx, base.__new__, [Const(cls)], lattice.Boxed(cls), Role.MOVES)
+        cx.invoke(members.member(cx, cls, "__init__"), made, *args, **kwargs)
+        return made
+    if not structure.is_record_class(cls):
+        raise Decline
+    if cls is types.SimpleNamespace:
+        return boxing.allocate(cx, Struct(cls, tuple(kwargs.values()), tuple(kwargs)))
+    instance = boxing.allocate(cx, Struct(cls, (), ()))
+    if has_special(cls, "__init__"):
+        members.call_special(cx, instance, "__init__", args, kwargs)
+    elif args or kwargs:
+        wrong()
+    return instance
+
+
+def _made_by_new(cx: Context, cls: type, args: Args, kwargs: Kwargs) -> Abstract:
+    def initialize(made: Abstract) -> Abstract:
+        if class_of(made) is None:
+            raise Decline
+        if issubclass(class_of(made) or object, cls) and has_special(class_of(made), "__init__"):
+            members.call_special(cx, made, "__init__", args, kwargs)
+        return made
+
+    return control.split(cx, cx.call(Const(cls.__new__), [Const(cls), *args], kwargs), initialize)
+
+
+@intrinsic(isinstance, numbers=True)
+def _isinstance(cx: Context, value: Abstract, classes: Abstract) -> Abstract:
+    known = boxing.constant(cx, classes)
+    if known and isinstance(value, Number):
+        kinds = [KINDS[kind] for kind in value.kinds]
+        answers = {issubclass(WEAK_CLASSES[t.dtype] if weak else t.dtype.type, known.value) for t, weak in kinds}
+        if len(answers) == 1:
+            return Const(answers.pop())
+        return control.split(cx, value, lambda one: _isinstance(cx, one, classes))
+    if known and (cls := class_of(value)):
+        try:
+            return Const(issubclass(cls, known.value))
+        except TypeError:
+            pass
+    return boxing.look(cx, isinstance, [value, classes])
+
+
+@intrinsic(type)
+def _type(cx: Context, value: Abstract) -> Abstract:
+    cls = class_of(value)
+    return Const(cls) if cls else boxing.foreign(cx, type, [value], lattice.Boxed(), Role.DISCARDS)
+
+
+@intrinsic(callable)
+def _callable(cx: Context, value: Abstract) -> Abstract:
+    if cls := class_of(value):
+        return Const(defines(cls, "__call__"))
+    return boxing.look(cx, callable, [value])

@@ -1,0 +1,100 @@
+"""Calls that are left until they run, when the types and activities of their arguments are known."""
+
+from __future__ import annotations
+
+import collections
+import types
+from typing import NoReturn
+
+from adjoint.ir.kinds import Role
+from adjoint.ir.types import BOOL, OBJECT
+from adjoint.primitives import definitions as registry
+from adjoint.runtime.derivatives.generators import Resumable
+from adjoint.runtime.objects import structure
+from adjoint.specialize.core import control, lattice
+from adjoint.specialize.core.context import Context
+from adjoint.specialize.core.lookup import find_member
+from adjoint.specialize.core.signals import Decline, Restart, Unreachable
+from adjoint.specialize.core.values import ITERATORS, Abstract, Args, Const, Dynamic, Kwargs, Ref, class_of
+from adjoint.specialize.heap import boxing
+from adjoint.specialize.python import closures
+from adjoint.support.errors import AdjointError, UnsupportedError
+from adjoint.support.ownership import Owner, owner_of
+
+_NO_RULE = (
+    "Give it one with adjoint.register_elementwise or adjoint.custom_vjp, "
+    "or wrap the argument in adjoint.stop_gradient."
+)
+
+
+def _refuse(cx: Context, function: Abstract, reason: AdjointError | None) -> NoReturn:
+    """An active value has reached a function, and there is no way left to differentiate it."""
+    control.fail_like(
+        cx,
+        reason
+        or UnsupportedError(
+            f"{closures.name_of(cx, function)} has no derivative, and an active value reaches it", _NO_RULE
+        ),
+    )
+
+
+def call(cx: Context, function: Abstract, args: Args, kwargs: Kwargs, reason: AdjointError | None = None) -> Abstract:
+    """Leave a call until it runs, when its arguments' types and activities are known."""
+    cx.budget.admit_dynamic_call()
+    if (listed := _drained(cx, function, args)) is not None:
+        args = listed
+    # Left to the run, the call that is being compiled would come straight back here.
+    elif not cx.frames.stack and (function is cx.frames.root or cx.frames.root is not None and not cx.facts.nested):
+        _refuse(cx, function, reason)
+    if not cx.facts.dynamic:
+        cx.facts.dynamic = True
+        if cx.entry.exposed:
+            raise Restart
+    operands = [boxing.box(cx, value) for value in (function, *args, *kwargs.values())]
+    catching = bool(control.catcher_of(cx, None))
+    attrs = {"levels": (), "keywords": tuple(kwargs), "catching": catching, "reason": reason or False}
+    result = cx.emit("dynamic", operands, OBJECT, **attrs)
+    if catching:
+        failed, result = cx.foreign(structure.same, [result], [BOOL, OBJECT], Role.MOVES, packed=True, pure=True)
+        control.branch(cx, failed, lambda: control.throw(cx, Dynamic(result)))
+    return Dynamic(result)
+
+
+def _drained(cx: Context, function: Abstract, args: Args) -> list[Abstract] | None:
+    """The arguments of a dynamic call with its iterators run to their ends, if the callee cannot be compiled to take
+    their items one by one. None if there are no such iterators."""
+    callee = function.value if isinstance(function, Const) else None
+    if callee is None or callee is Resumable.resume or callee is next or callee is iter or callee is getattr:
+        return None
+    source = find_member(callee, "__init__") if isinstance(callee, type) else callee
+    source = getattr(source, "__code__", None)
+    if isinstance(source, types.CodeType) and owner_of(source) is Owner.USER:
+        return None
+    is_eager = getattr(callee, "__objclass__", callee) in (set, frozenset, collections.deque, str)
+
+    def drain(arg: Abstract) -> Abstract:
+        arg = cx.force(arg)
+        if not (isinstance(arg, Ref) and arg.cls in ITERATORS or is_eager and class_of(arg) is Resumable):
+            return arg
+        items = _drain(cx, arg)
+        return items if is_eager else boxing.foreign(cx, iter, [items], lattice.Boxed(), Role.MOVES)
+
+    listed = list(map(drain, args))
+    return listed if any(new is not cx.force(old) for new, old in zip(listed, args)) else None
+
+
+def _drain(cx: Context, iterator: Abstract) -> Abstract:
+    """All the items, for a consumer that cannot take them one by one."""
+    roll_back, start = cx.savepoint(), len(cx.block.ops)
+    try:
+        return cx.call_definition(registry.definition_of(list), [iterator], {})
+    except Decline as decline:
+        if cx.frames.stack and registry.is_library(cx.frames.stack[-1].namespace):
+            raise
+        reason = decline.reason
+    except Unreachable:
+        if not any(op.kind == "loop" and op.attrs.get("diverges") for op in cx.block.ops[start:]):
+            raise
+        reason = UnsupportedError("an endless generator cannot be differentiated here", "Loop over it with `for`.")
+    roll_back()
+    control.fail_like(cx, reason or UnsupportedError("this iterator cannot be differentiated", "Make it a list."))

@@ -1,0 +1,355 @@
+"""Python's operators and scalar conversions: numbers and arrays, sequences, then the user's special methods."""
+
+from __future__ import annotations
+
+import functools
+import io
+import operator
+import types
+from typing import Any
+
+import numpy as np
+
+from adjoint.ir.builder import scalar
+from adjoint.ir.kinds import Role
+from adjoint.ir.nodes import Value
+from adjoint.ir.types import BOOL, COMPLEX, FLOAT, INT
+from adjoint.runtime.derivatives.generators import capped_length
+from adjoint.runtime.objects import syntax
+from adjoint.runtime.objects.structure import is_record_class
+from adjoint.specialize.core import control, lattice
+from adjoint.specialize.core.context import Context
+from adjoint.specialize.core.intrinsic_table import intrinsic
+from adjoint.specialize.core.lookup import defines, find_member, has_special
+from adjoint.specialize.core.signals import Decline
+from adjoint.specialize.core.values import (
+    Abstract,
+    Choice,
+    Const,
+    Dynamic,
+    Lazy,
+    Number,
+    Ref,
+    Struct,
+    Typed,
+    as_typed,
+    class_of,
+    is_array,
+    wrap,
+)
+from adjoint.specialize.heap import boxing
+from adjoint.specialize.python import containers, dynamic, members, numeric
+
+ARITHMETIC: dict[str, Any] = {
+    "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "floordiv": np.floor_divide,
+    "mod": np.remainder, "pow": np.power, "lshift": np.left_shift, "rshift": np.right_shift, "and": np.bitwise_and,
+    "or": np.bitwise_or, "xor": np.bitwise_xor, "matmul": np.matmul,
+}  # fmt: skip
+COMPARISONS = {
+    "lt": (np.less, "gt"), "le": (np.less_equal, "ge"), "gt": (np.greater, "lt"), "ge": (np.greater_equal, "le"),
+    "eq": (np.equal, "eq"), "ne": (np.not_equal, "ne"),
+}  # fmt: skip
+UNARY = {"neg": np.negative, "pos": np.positive, "invert": np.invert, "abs": np.absolute}
+
+
+def _is_sequence(value: Abstract) -> bool:
+    return issubclass(class_of(value) or object, tuple | list | range)
+
+
+def _binary(name: str, ufunc: np.ufunc, reflected: str, cx: Context, left: Abstract, right: Abstract) -> Abstract:
+    operands = [numeric.as_operand(value) for value in (left, right)]
+    if operands[0] and operands[1] and name != "matmul":
+        return numeric.elementwise(cx, ufunc, [operands[0], operands[1]], operator=True)
+    if (is_array(left) or is_array(right)) and all(o or _is_sequence(v) for o, v in zip(operands, (left, right))):
+        return numeric.call_ufunc(cx, ufunc, [left, right], {})
+    if any(isinstance(value, Dynamic) and not value.cls for value in (left, right)):
+        raise Decline
+    if (is_array(left) or is_array(right)) and (converted := _as_arrays(cx, name, reflected, left, right)):
+        return numeric.call_ufunc(cx, ufunc, converted, {})
+    if name == "ne" and any(_derives_inequality(class_of(value)) for value in (left, right)):
+        return _not(cx, cx.invoke(operator.eq, left, right))
+    attempts = [(left, f"__{name}__", right), (right, f"__{reflected}__", left)]
+    first, second = class_of(left), class_of(right)
+    if first and second and first is not second and issubclass(second, first):
+        if name in COMPARISONS or find_member(second, attempts[1][1]) is not find_member(first, attempts[1][1]):
+            attempts.reverse()
+    attempts = [attempt for attempt in attempts if has_special(class_of(attempt[0]), attempt[1])]
+    if is_array(left) and attempts and not _outranks_arrays(second):
+        raise Decline
+
+    def otherwise() -> Abstract:
+        if not all(_is_plain(value) for value in (left, right)):
+            return containers.binary(cx, name, left, right)
+        if name in ("eq", "ne") and not is_array(left) and not is_array(right):
+            return _is(cx, left, right) if name == "eq" else _not(cx, _is(cx, left, right))
+        names = [(class_of(value) or float).__name__ for value in (left, right)]
+        control.fail(cx, TypeError, f"unsupported operand type(s) for {name}: {names[0]!r} and {names[1]!r}")
+
+    return _first_implemented(cx, attempts, otherwise)
+
+
+def _as_arrays(cx: Context, name: str, reflected: str, left: Abstract, right: Abstract) -> list[Abstract] | None:
+    """An array and an object that leaves the operator to it, which takes the object for the array that it makes."""
+    other, method = (right, reflected) if is_array(left) else (left, name)
+    cls = class_of(other)
+    if cls is None or not is_record_class(cls) or hasattr(cls, "__array_ufunc__"):
+        return None
+    if defines(cls, f"__{method}__") and (other is left or _outranks_arrays(cls)):
+        return None
+    if defines(cls, "__array__"):
+        return [cx.invoke(np.asarray, value) for value in (left, right)]
+    if defines(cls, "__len__") and defines(cls, "__getitem__"):
+        raise Decline
+    return None
+
+
+def _outranks_arrays(cls: type | None) -> bool:
+    """Whether an array leaves its operators to an instance of a class."""
+    # NumPy asks the class itself for this one, metaclass included.
+    if hasattr(cls, "__array_ufunc__"):
+        return cls.__array_ufunc__ is None  # type: ignore[union-attr]
+    priority = find_member(cls, "__array_priority__")
+    return isinstance(priority, int | float) and priority > 0
+
+
+def _derives_inequality(cls: type | None) -> bool:
+    return has_special(cls, "__eq__") and find_member(cls, "__ne__") is object.__ne__
+
+
+def _is_plain(value: Abstract) -> bool:
+    """Whether a value has no operators beyond those already tried."""
+    cls = class_of(value)
+    if numeric.as_operand(value) or cls in (types.NoneType, types.FunctionType, object):
+        return True
+    return cls is not None and cls is not types.SimpleNamespace and is_record_class(cls)
+
+
+def _first_implemented(
+    cx: Context, attempts: list[tuple[Abstract, str, Abstract]], otherwise: control.Thunk
+) -> Abstract:
+    if not attempts:
+        return otherwise()  # type: ignore[return-value]
+
+    def use(result: Abstract) -> Abstract:
+        declined = isinstance(result, Const) and result.value is NotImplemented
+        return _first_implemented(cx, attempts[1:], otherwise) if declined else result
+
+    receiver, name, other = attempts[0]
+    result = members.call_special(cx, receiver, name, [other])
+    options = result.options.values() if isinstance(result, Choice) else [result]
+    if any(isinstance(option, Const) and option.value is NotImplemented for option in options):
+        return control.split(cx, result, use, numbers=False)
+    return result
+
+
+def _in_place(name: str, ufunc: np.ufunc, cx: Context, left: Abstract, right: Abstract) -> Abstract:
+    def rebind() -> Abstract:
+        return cx.invoke(getattr(operator, f"__{name}__"), left, right)
+
+    cls = class_of(left)
+    if isinstance(left, Typed) and is_array(left):
+        return numeric.update_in_place(cx, ufunc, left, right)
+    if cls is list and name == "add" and not is_array(right):
+        cx.invoke(list.extend, left, right)
+        return left
+    if cls is dict and name == "or":
+        cx.invoke(dict.update, left, right)
+        return left
+    if cls is list and name == "mul" and not is_array(right):
+        cx.invoke(operator.setitem, left, boxing.lift(cx, slice(None)), rebind())
+        return left
+    if has_special(cls, f"__i{name}__"):
+        return _first_implemented(cx, [(left, f"__i{name}__", right)], rebind)
+    if isinstance(left, Number) or cls and not defines(cls, f"__i{name}__"):
+        return rebind()
+    raise Decline
+
+
+def _unary(name: str, ufunc: np.ufunc, cx: Context, value: Abstract) -> Abstract:
+    if operand := numeric.as_operand(value):
+        return numeric.elementwise(cx, ufunc, [operand], operator=True)
+    return members.call_special(cx, value, f"__{name}__")
+
+
+for _name, _ufunc in ARITHMETIC.items():
+    intrinsic(getattr(operator, f"__{_name}__"), numbers=True)(functools.partial(_binary, _name, _ufunc, "r" + _name))
+    intrinsic(getattr(operator, f"__i{_name}__"), numbers=True)(functools.partial(_in_place, _name, _ufunc))
+for _name, (_ufunc, _reflected) in COMPARISONS.items():
+    intrinsic(getattr(operator, _name), numbers=True)(functools.partial(_binary, _name, _ufunc, _reflected))
+for _name, _ufunc in UNARY.items():
+    intrinsic(getattr(operator, _name), numbers=True)(functools.partial(_unary, _name, _ufunc))
+intrinsic(abs, numbers=True)(functools.partial(_unary, "abs", np.absolute))
+intrinsic(pow, numbers=True)(functools.partial(_binary, "pow", np.power, "rpow"))
+
+
+@intrinsic(operator.is_, splits=0)
+def _is(cx: Context, left: Abstract, right: Abstract) -> Abstract:
+    left, right = cx.force(left), cx.force(right)
+    if isinstance(left, Choice) and isinstance(right, Const):
+        # A test of the tag alone, so that each arm of a branch on it knows what is left.
+        tags = [
+            tag for tag, option in left.options.items() if isinstance(option, Const) and option.value is right.value
+        ]
+        if len(tags) == 1 and not any(_may_be(option, right) for option in left.options.values()):
+            return Typed(cx.map("equal", left.tag, tags[0]), True)
+    return control.split_all(cx, [left, right], functools.partial(_is_same, cx))
+
+
+def _may_be(value: Abstract, known: Const) -> bool:
+    """Whether only the run can tell that a value is not a given object."""
+    if isinstance(value, Number):
+        return as_typed(known) is not None
+    return not isinstance(value, Const) and class_of(value) in (None, class_of(known))
+
+
+def _is_same(cx: Context, left: Abstract, right: Abstract) -> Abstract:
+    if isinstance(left, Const) and isinstance(right, Const):
+        return Const(left.value is right.value)
+    first, second = class_of(left), class_of(right)
+    if left is right or first and second and first is not second:
+        return Const(left is right)
+    if isinstance(left, Struct) and isinstance(right, Struct) and first is types.FunctionType:
+        return _is_same_function(cx, left, right)
+    if isinstance(left, Ref) and isinstance(right, Ref):
+        for ref in (left, right):
+            if ref in cx.heap.frozen and left != right:
+                cx.heap.escape(ref)
+        ours, theirs = (cx.heap.originals.get(ref, ref) for ref in (left, right))
+        if ours != theirs and ours in cx.entry.origins and theirs in cx.entry.origins:
+            cx.entry.guard("{} is not {}", cx.entry.origins[ours][0], cx.entry.origins[theirs][0])
+        return Const(ours == theirs)
+    a, b = as_typed(left), as_typed(right)
+    if a and b:
+        if a.value is b.value or a.value.type != b.value.type:
+            return Const(a.value is b.value)
+        return Typed(
+            cx.all([cx.map("equal", *pair) for pair in zip(_identity(cx, a.value), _identity(cx, b.value))]), True
+        )
+    return boxing.look(cx, operator.is_, [left, right])
+
+
+def _is_same_function(cx: Context, left: Struct, right: Struct) -> Abstract:
+    """A function made here has no identity of its own, so its definition and its cells stand for one."""
+    if left.keys != right.keys:
+        return Const(False)
+    if isinstance(left.items[0], Lazy) and isinstance(right.items[0], Lazy):
+        return boxing.look(cx, operator.is_, [left, right])
+    return Const(left.items[3:] == right.items[3:])
+
+
+@intrinsic(id)
+def _id(cx: Context, value: Abstract) -> Abstract:
+    """The object has to be real, so that no other takes its address."""
+    return boxing.foreign(cx, id, [Dynamic(boxing.box(cx, value))], lattice.Leaf(INT, True), Role.DISCARDS)
+
+
+def _identity(cx: Context, value: Value) -> list[Value]:
+    if value.is_scalar:
+        return [value]
+    strides = [cx.emit("stride", [value], INT, axis=axis) for axis in range(value.ndim)]
+    return [cx.emit("address", [value], INT), *cx.shape(value), *strides]
+
+
+@intrinsic(operator.is_not, splits=0)
+def _is_not(cx: Context, left: Abstract, right: Abstract) -> Abstract:
+    return _not(cx, _is(cx, left, right))
+
+
+@intrinsic(operator.not_, splits=0)
+def _not(cx: Context, value: Abstract) -> Abstract:
+    truth = cx.invoke(bool, value)
+    return Typed(cx.map("invert", truth.value), True) if isinstance(truth, Typed) else Const(not truth.value)  # type: ignore[union-attr]
+
+
+def _only_element(cx: Context, array: Typed, error: type[Exception], message: str) -> Typed:
+    for length in cx.shape(array.value):
+        control.fail_if(cx, cx.map("not_equal", length, 1), error, message)
+    return Typed(cx.load(array.value, [scalar(0, INT.dtype)] * array.value.ndim))
+
+
+@intrinsic(bool, operator.truth, numbers=True)
+def _bool(cx: Context, value: Abstract) -> Abstract:
+    if isinstance(value, Typed) and is_array(value):
+        value = _only_element(
+            cx, value, ValueError, "The truth value of an array with more than one element is ambiguous"
+        )
+    if operand := numeric.as_operand(value):
+        if isinstance(operand, Number) and operand.real.op and operand.real.op.name == "cast":
+            return wrap(cx.cast(operand.real.op.args[0], BOOL.dtype), True)
+        return wrap(numeric.convert(cx, operand, BOOL.dtype), True)
+    cls = class_of(value)
+    if has_special(cls, "__bool__"):
+        return cx.invoke(bool, members.call_special(cx, value, "__bool__"))
+    if isinstance(value, Struct | Ref) and (cls is range or not defines(cls, "__bool__")):
+        size = capped_length if cls is range else len
+        return cx.invoke(bool, cx.invoke(size, value)) if defines(cls, "__len__") else Const(True)
+    return boxing.look(cx, bool, [value])
+
+
+def _conversion(cls: type, type: Any, cx: Context, value: Abstract) -> Abstract:
+    if isinstance(value, Typed) and is_array(value):
+        if value.value.ndim and np.lib.NumpyVersion(np.__version__) >= "2.4.0":
+            control.fail(cx, TypeError, "only 0-dimensional arrays can be converted to Python scalars")
+        value = _only_element(cx, value, TypeError, "only length-1 arrays can be converted to Python scalars")
+    if isinstance(value, Number) and cls is int:
+        return control.split(cx, value, functools.partial(_conversion, cls, type, cx))
+    if operand := numeric.as_operand(value):
+        if class_of(value) is complex and cls is not complex:
+            control.fail(cx, TypeError, f"{cls.__name__}() argument must be a string or a real number, not 'complex'")
+        return wrap(_to_int(cx, operand) if cls is int else numeric.convert(cx, operand, type.dtype), True)  # type: ignore[arg-type]
+    if has_special(class_of(value), f"__{cls.__name__}__"):
+        return cx.invoke(cls, members.call_special(cx, value, f"__{cls.__name__}__"))
+    if cx.frames.root is not None and not cx.frames.stack:
+        raise Decline
+    return boxing.unbox(cx, dynamic.call(cx, Const(cls), [value], {}), type, True)
+
+
+def _to_int(cx: Context, operand: Typed) -> Value:
+    value = operand.value
+    if value.dtype.kind in "fc":
+        value = cx.cast(value, FLOAT.dtype)
+        control.fail_if(cx, cx.map("isnan", value), ValueError, "cannot convert float NaN to integer")
+        control.fail_if(cx, cx.map("isinf", value), OverflowError, "cannot convert float infinity to integer")
+    return value if operand.weak and value.type == INT else cx.map("int", value, dtype=INT.dtype, exact=True)
+
+
+for _cls, _type in ((int, INT), (float, FLOAT), (complex, COMPLEX)):
+    intrinsic(_cls, numbers=True)(functools.partial(_conversion, _cls, _type))
+
+
+@intrinsic(operator.index)
+def index(cx: Context, value: Abstract) -> Abstract:
+    typed = numeric.as_operand(value)
+    if isinstance(typed, Typed) and typed.value.dtype.kind in "iub" and not typed.value.ndim:
+        return wrap(numeric.convert(cx, typed, INT.dtype), True)
+    if has_special(class_of(value), "__index__"):
+        return cx.invoke(operator.index, members.call_special(cx, value, "__index__"))
+    if isinstance(value, Dynamic):
+        return boxing.look(cx, operator.index, [value], INT)
+    control.fail(cx, TypeError, f"{(class_of(value) or object).__name__!r} object cannot be interpreted as an integer")
+
+
+@intrinsic(round)
+def _round(cx: Context, number: Abstract, ndigits: Abstract) -> Abstract:
+    typed = as_typed(number)
+    if not typed or not typed.value.is_scalar or typed.value.dtype.kind != "f" or not as_typed(ndigits):
+        raise Decline
+    return boxing.foreign(cx, round, [number, ndigits], lattice.Leaf(typed.value.type, typed.weak), Role.DISCARDS)
+
+
+@intrinsic(print, splits=0)
+def _print(cx: Context, *args: Abstract, file: Abstract, **options: Abstract) -> None:
+    """What is printed to a stream in memory can be read back, so the stream counts as text."""
+    if not issubclass(class_of(cx.force(file)) or io.StringIO, io.StringIO):
+        raise Decline
+    holder = boxing.foreign(cx, syntax.print_to, [file, *args], lattice.Boxed(), Role.FORMATS, options)
+    # This tells the analyses that the two may be one object.
+    boxing.foreign(cx, operator.is_, [holder, file], None, Role.MOVES)
+
+
+def _make_text(function: Any, cx: Context, /, *args: Abstract, **kwargs: Abstract) -> Abstract:
+    return boxing.foreign(cx, function, args, lattice.Boxed(str), Role.FORMATS, kwargs)
+
+
+for _function in (str, repr, format, syntax.format_value, syntax.concatenate, str.format):
+    intrinsic(_function, splits=0)(functools.partial(_make_text, _function))
