@@ -1,4 +1,8 @@
-"""Elementwise functions of scalars in LLVM, with NumPy's results in the corner cases."""
+"""Emits elementwise functions of scalars, with NumPy's results in the corner cases.
+
+`adjoint.ir.elementwise` says which functions have native code, and for which dtypes. One that the C library computes
+needs nothing here beside its row there.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +13,9 @@ import numpy as np
 
 from adjoint.backends.llvm import elementary
 from adjoint.backends.llvm.assembler import Assembler, literal, scalar_type
-from adjoint.ir.nodes import Constant, Op
+from adjoint.ir.elementwise import LIBRARY_EXTERNALS, TRAITS, Lowering, Name
+from adjoint.ir.nodes import Op
+from adjoint.ir.operations import Map
 from adjoint.ir.types import real_dtype
 
 _COMPARISONS = {
@@ -23,71 +29,34 @@ _INTRINSICS = {
     "sqrt": "sqrt", "absolute": "fabs", "fabs": "fabs", "floor": "floor", "ceil": "ceil", "trunc": "trunc",
     "rint": "roundeven", "copysign": "copysign",
 }  # fmt: skip
-_LIBM = {
-    name: name.replace("arc", "a").replace("power", "pow")
-    for name in "exp2 expm1 log2 log10 log1p tan arcsin arccos arctan arctan2 sinh cosh arcsinh arccosh arctanh "
-    "cbrt hypot power nextafter".split()
-}
-_COMPLEX_LIBM = {"sqrt", "exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh"}
-_ANY_TYPE = {"where", "cast", "int", "positive", "stop_gradient", "equal", "not_equal", "isnan", "isinf", "isfinite"}
-_NUMBERS = {*_ANY_TYPE, "add", "subtract", "multiply", "negative", "square", "conjugate"}
-_SUPPORTED = {
-    "f": {*_NUMBERS, *_COMPARISONS, *_FLOAT_INSTRUCTIONS, *_INTRINSICS, *_LIBM, *elementary.FUNCTIONS}
-    | {"scale", "sign", "reciprocal", "remainder", "floor_divide", "complex", "maximum", "minimum"},
-    "i": {*_NUMBERS, *_COMPARISONS, *_INTEGER_INSTRUCTIONS, "invert", "absolute", "maximum", "minimum", "sign"}
-    | {"remainder", "floor_divide", "left_shift", "right_shift"},
-    "b": {*_ANY_TYPE, *_COMPARISONS, "add", "multiply", "invert", "maximum", "minimum", "absolute"}
-    | {"bitwise_and", "bitwise_or", "bitwise_xor"},
-    "c": {*_NUMBERS, "divide", "scale", "real", "imag"},
-}
-_MATH = {math.erf: "erf", math.erfc: "erfc"}
-
-
-def _small_exponent(op: Op) -> int | None:
-    exponent = op.args[-1]
-    known = op.name == "power" and isinstance(exponent, Constant)
-    lowest = 0 if op.result.dtype.kind in "iu" else -4
-    return next((n for n in range(lowest, 9) if known and exponent.value == n), None)  # type: ignore[attr-defined]
-
-
-def _is_half_power(op: Op) -> bool:
-    """Whether the exponent is a small constant that a square root leaves whole."""
-    exponent = getattr(op.args[-1], "value", None)
-    return op.name == "power" and op.result.dtype.kind == "f" and exponent in (-2.5, -1.5, -0.5, 0.5, 1.5, 2.5)
+# The C library's functions have NumPy's names, but for these and a shorter "arc".
+_C_NAMES = {"power": "pow"}
+_NO_FLAGS = Map(name="positive")
 
 
 def is_supported(op: Op) -> bool:
-    """Whether a `map` has a lowering; the others are left to NumPy."""
-    dtype = op.args[-1].dtype
-    if "function" in op.attrs:
-        return op.attrs["function"] in _MATH and dtype == np.float64
-    if dtype == np.complex128 and (op.name in _COMPLEX_LIBM or op.name == "power") or _small_exponent(op) is not None:
-        return True
-    return op.name in _SUPPORTED[dtype.kind.replace("u", "i")]
+    return isinstance(op, Map) and op.is_native
 
 
 def is_called(op: Op) -> bool:
-    """Whether a supported `map` calls the C library."""
-    root = _is_half_power(op)
-    floating = op.args[-1].dtype.kind in "fc"
-    slow = op.name in (*_LIBM, "fmod", "remainder", "floor_divide") and _small_exponent(op) is None and not root
-    return "function" in op.attrs or floating and slow
+    return isinstance(op, Map) and op.calls_library
 
 
-def emit_map(asm: Assembler, op: Op, args: list[str]) -> str:
+def emit_map(asm: Assembler, op: Map, args: list[str]) -> str:
+    """The result of an operation that `is_native`, for scalar operands."""
     name, dtype = op.name, op.args[-1].dtype
-    if "function" in op.attrs:
-        return _libm(asm, _MATH[op.attrs["function"]], dtype, args)
+    if op.function is not None:
+        return _libm(asm, LIBRARY_EXTERNALS[op.function], dtype, args)
     if name == "where":
         return asm.select(args[0], scalar_type(dtype), args[1], args[2])
     if name in ("cast", "int"):
-        return _cast(asm, args[0], dtype, op.result.dtype, exact=name == "int")
+        return _cast(asm, args[0], dtype, op.result.dtype, checks_overflow=name == "int")
     if name in ("positive", "stop_gradient") or name == "conjugate" and dtype.kind != "c":
         return args[0]
-    lower = {"f": _Real, "c": _Complex}.get(dtype.kind, _Integer)(asm, dtype, op.attrs)
-    exponent = 2 if name == "square" else _small_exponent(op)
-    if _is_half_power(op):
-        return _half_power(lower, args[0], op.args[1].value)  # type: ignore[attr-defined]
+    lower = _lowering(asm, dtype, op)
+    exponent = 2 if name == "square" else op.small_exponent
+    if op.is_half_power:
+        return _half_power(lower, args[0], op.exponent)
     if exponent is None:
         return lower.apply(name, *args)
     result = args[0] if exponent else literal(1, dtype)
@@ -95,6 +64,10 @@ def emit_map(asm: Assembler, op: Op, args: list[str]) -> str:
         result = lower.apply("multiply", result, result)
         result = lower.apply("multiply", result, args[0]) if bit == "1" else result
     return lower.apply("divide", literal(1, dtype), result) if exponent < 0 else result
+
+
+def _lowering(asm: Assembler, dtype: np.dtype[Any], op: Map | None = None) -> _Lowering:
+    return {"f": _Real, "c": _Complex}.get(dtype.kind, _Integer)(asm, dtype, op)
 
 
 def _half_power(lower: _Lowering, x: str, exponent: float) -> str:
@@ -115,26 +88,24 @@ def _libm(asm: Assembler, name: str, dtype: np.dtype[Any], args: list[str]) -> s
     return asm.call(type, name + "f" * (dtype == np.float32), *typed, attributes="memory(none) willreturn")
 
 
-def _cast(asm: Assembler, x: str, source: np.dtype[Any], target: np.dtype[Any], exact: bool = False) -> str:
+def _cast(asm: Assembler, x: str, source: np.dtype[Any], target: np.dtype[Any], checks_overflow: bool = False) -> str:
     old, new = scalar_type(source), scalar_type(target)
     if target.kind == "b":
-        return {"f": _Real, "c": _Complex}.get(source.kind, _Integer)(asm, source, {}).apply(
-            "not_equal", x, literal(0, source)
-        )
+        return _lowering(asm, source).apply("not_equal", x, literal(0, source))
     if target.kind == "c":
         part = real_dtype(target)
-        parts = _Complex(asm, source, {}).split(x) if source.kind == "c" else (x, literal(0, source))
-        return _Complex(asm, target, {}).join(*(_cast(asm, p, real_dtype(source), part) for p in parts))
+        parts = _Complex(asm, source).split(x) if source.kind == "c" else (x, literal(0, source))
+        return _Complex(asm, target).join(*(_cast(asm, p, real_dtype(source), part) for p in parts))
     if source.kind == "f" and target.kind != "f":
-        inside = asm(f"fcmp olt {old} {_Real(asm, source, {}).apply('fabs', x)}, {literal(2.0**63, source)}")
-        if exact:
+        inside = asm(f"fcmp olt {old} {_Real(asm, source).apply('fabs', x)}, {literal(2.0**63, source)}")
+        if checks_overflow:
             asm.require(inside, "overflow")
         if target == np.uint64:
             return asm.call(new, f"llvm.fptoui.sat.i64.f{8 * source.itemsize}", f"{old} {x}")
         whole = asm.select(inside, "i64", asm(f"fptosi {old} {x} to i64"), str(-(2**63)))
         return whole if new == "i64" else asm(f"trunc i64 {whole} to {new}")
     if old == new:
-        if exact and source == np.uint64:
+        if checks_overflow and source == np.uint64:
             asm.require(asm(f"icmp sge i64 {x}, 0"), "overflow")
         return x
     wider = target.itemsize > source.itemsize or source.kind == "b"
@@ -146,8 +117,11 @@ def _cast(asm: Assembler, x: str, source: np.dtype[Any], target: np.dtype[Any], 
 
 
 class _Lowering:
-    def __init__(self, asm: Assembler, dtype: np.dtype[Any], attrs: dict[str, Any]) -> None:
-        self.asm, self.dtype, self.attrs, self.type = asm, dtype, attrs, scalar_type(dtype)
+    """Emits functions of one dtype, each with the flags of `op` if that is given."""
+
+    def __init__(self, asm: Assembler, dtype: np.dtype[Any], op: Map | None = None) -> None:
+        self.asm, self.dtype, self.type = asm, dtype, scalar_type(dtype)
+        self.flags = op or _NO_FLAGS
 
     def number(self, value: Any) -> str:
         return literal(value, self.dtype)
@@ -158,7 +132,7 @@ class _Lowering:
     def both(self, a: str, b: str, how: str = "and") -> str:
         return self.asm(f"{how} i1 {a}, {b}")
 
-    def apply(self, name: str, *args: str) -> str:
+    def apply(self, name: Name, *args: str) -> str:
         raise NotImplementedError
 
     def sign(self, x: str) -> str:
@@ -186,10 +160,10 @@ class _Lowering:
 
 
 class _Real(_Lowering):
-    def apply(self, name: str, *args: str) -> str:
+    def apply(self, name: Name, *args: str) -> str:
         asm, type, operands = self.asm, self.type, ", ".join(args)
         if name in _FLOAT_INSTRUCTIONS:
-            flags = "contract nsz " * bool(self.attrs.get("contract"))
+            flags = "contract nsz " * self.flags.contract
             return asm(f"{_FLOAT_INSTRUCTIONS[name]} {flags}{type} {operands}")
         if name in _COMPARISONS:
             return asm(f"fcmp {'u' if name == 'not_equal' else 'o'}{_COMPARISONS[name]} {type} {operands}")
@@ -197,10 +171,8 @@ class _Real(_Lowering):
             return asm.call(
                 type, f"llvm.{_INTRINSICS[name]}.f{8 * self.dtype.itemsize}", *(f"{type} {a}" for a in args)
             )
-        if name in elementary.FUNCTIONS:
+        if TRAITS[name].lowering is Lowering.SERIES:
             return elementary.emit(asm, name, self.dtype, args[0])
-        if name in _LIBM:
-            return _libm(asm, _LIBM[name], self.dtype, list(args))
         match name:
             case "negative":
                 return asm(f"fneg {type} {args[0]}")
@@ -218,8 +190,17 @@ class _Real(_Lowering):
                     "equal" if name == "isinf" else "less", self.apply("fabs", *args), self.number(math.inf)
                 )
             case "complex":
-                return _Complex(asm, np.result_type(self.dtype, 1j), {}).join(*args)
-        return getattr(self, name)(*args)  # type: ignore[no-any-return]
+                return _Complex(asm, np.result_type(self.dtype, 1j)).join(*args)
+            case "sign":
+                return self.sign(*args)
+            case "scale":
+                return self.scale(*args)
+            case "remainder":
+                return self.remainder(*args)
+            case "floor_divide":
+                return self.floor_divide(*args)
+        assert TRAITS[name].lowering is Lowering.LIBRARY, f"{name} has no code for {self.dtype}"
+        return _libm(asm, _C_NAMES.get(name, name.replace("arc", "a")), self.dtype, list(args))
 
     def remainder(self, a: str, b: str) -> str:
         rest = self.apply("fmod", a, b)
@@ -236,20 +217,20 @@ class _Real(_Lowering):
 
 
 class _Integer(_Lowering):
-    def apply(self, name: str, *args: str) -> str:
+    def apply(self, name: Name, *args: str) -> str:
         asm, type, operands = self.asm, self.type, ", ".join(args)
         sign = "s" if self.dtype.kind == "i" else "u"
         if self.dtype.kind == "b":
-            name = {"add": "bitwise_or", "multiply": "bitwise_and"}.get(name, name)
-        if name in ("add", "subtract", "multiply") and self.attrs.get("exact"):
+            name = "bitwise_or" if name == "add" else "bitwise_and" if name == "multiply" else name
+        if name in ("add", "subtract", "multiply") and self.flags.checks_overflow:
             intrinsic = f"llvm.s{_INTEGER_INSTRUCTIONS[name]}.with.overflow.i64"
             pair = asm.call("{i64, i1}", intrinsic, *(f"i64 {arg}" for arg in args))
             asm.require(asm(f"xor i1 {asm(f'extractvalue {{i64, i1}} {pair}, 1')}, true"), "overflow")
             return asm(f"extractvalue {{i64, i1}} {pair}, 0")
-        if self.attrs.get("saturates"):
+        if self.flags.saturates:
             return asm.call(type, f"llvm.s{_INTEGER_INSTRUCTIONS[name]}.sat.i64", *(f"i64 {arg}" for arg in args))
         if name in _INTEGER_INSTRUCTIONS:
-            return asm(f"{_INTEGER_INSTRUCTIONS[name]} {'nsw ' * bool(self.attrs.get('small'))}{type} {operands}")
+            return asm(f"{_INTEGER_INSTRUCTIONS[name]} {'nsw ' * self.flags.no_wrap}{type} {operands}")
         if name in _COMPARISONS:
             return asm(f"icmp {sign * (name[0] in 'lg')}{_COMPARISONS[name]} {type} {operands}")
         match name:
@@ -263,7 +244,17 @@ class _Integer(_Lowering):
                 return asm(f"xor {type} {args[0]}, -1")
             case "isnan" | "isinf" | "isfinite":
                 return "true" if name == "isfinite" else "false"
-        return getattr(self, name)(*args)  # type: ignore[no-any-return]
+            case "sign":
+                return self.sign(*args)
+            case "remainder":
+                return self._divide(*args)[1]
+            case "floor_divide":
+                return self.floor_divide(*args)
+            case "left_shift":
+                return self.left_shift(*args)
+            case "right_shift":
+                return self.right_shift(*args)
+        raise AssertionError(f"{name} has no code for {self.dtype}")
 
     def _divide(self, a: str, b: str) -> tuple[str, str]:
         """The floored quotient and remainder. The processor traps on the two divisors that are kept from it."""
@@ -277,19 +268,16 @@ class _Integer(_Lowering):
         return self.select(by_zero, "0", quotient), self.select(moves, asm(f"add {type} {rest}, {b}"), rest)
 
     def floor_divide(self, a: str, b: str) -> str:
-        if self.attrs.get("exact"):
+        if self.flags.checks_overflow:
             self.asm.require(
                 self.both(self.apply("not_equal", a, str(-(2**63))), self.apply("not_equal", b, "-1"), "or"), "overflow"
             )
         return self._divide(a, b)[0]
 
-    def remainder(self, a: str, b: str) -> str:
-        return self._divide(a, b)[1]
-
     def left_shift(self, a: str, b: str) -> str:
         inside = self.asm(f"icmp ult {self.type} {b}, {8 * self.dtype.itemsize}")
         shifted = self.select(inside, self.asm(f"shl {self.type} {a}, {b}"), "0")
-        if self.attrs.get("exact"):
+        if self.flags.checks_overflow:
             self.asm.require(self.apply("equal", self.right_shift(shifted, b), a), "overflow")
         return shifted
 
@@ -310,10 +298,10 @@ class _Complex(_Lowering):
         half = self.asm(f"insertvalue {self.type} poison, {part} {real}, 0")
         return self.asm(f"insertvalue {self.type} {half}, {part} {imag}, 1")
 
-    def apply(self, name: str, *args: str) -> str:
+    def apply(self, name: Name, *args: str) -> str:
         if name == "scale":
             return self.scale(*args)
-        real = _Real(self.asm, real_dtype(self.dtype), {})
+        real = _Real(self.asm, real_dtype(self.dtype))
         f, parts = real.apply, [part for arg in args for part in self.split(arg)]
         a, b, c, d = (*parts, "", "")[:4]
         match name:
@@ -331,8 +319,9 @@ class _Complex(_Lowering):
                 return self.both(f(name, a, c), f(name, b, d), "and" if name == "equal" else "or")
             case "isnan" | "isinf" | "isfinite":
                 return self.both(f(name, a), f(name, b), "and" if name == "isfinite" else "or")
+        assert TRAITS[name].complex_library, f"{name} has no code for {self.dtype}"
         doubles = [f"double {part}" for part in parts]
-        return self.asm.call(self.type, "cpow" if name == "power" else "c" + name, *doubles, attributes="memory(none)")
+        return self.asm.call(self.type, "c" + _C_NAMES.get(name, name), *doubles, attributes="memory(none)")
 
     def _divide(self, real: _Real, a: str, b: str, c: str, d: str) -> str:
         """Smith's method, which divides by the larger part first so that nothing overflows on the way."""

@@ -6,17 +6,14 @@ import itertools
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from adjoint.backends.llvm.layout import RUN
 from adjoint.ir.types import Array, Scalar, Type, lanes_of, real_dtype
 from adjoint.runtime import checks
 from adjoint.support.position import Position
-
-# The record of a call, `%Run` in runtime/layout.ll: room for it, and the words that compiled code uses.
-RUN = "[16 x i64]"
-CALLS, FLOOR, SITE, FUEL_LEFT = 2, 3, 4, 5
 
 
 def scalar_type(dtype: np.dtype[Any]) -> str:
@@ -61,7 +58,8 @@ class Module:
         self.declarations: dict[str, str] = {}
         self.definitions: list[str] = []
         self.objects: dict[int, tuple[int, Any]] = {}
-        self.sites: list[Position | None] = [None]
+        # The source positions at which code can fail. A failure records its place in this list.
+        self.positions: list[Position | None] = [None]
         self.metadata = ['!{!"memory"}', '!{!"branch_weights", i32 100000, i32 1}']
         self._tags: dict[Any, str] = {}
 
@@ -93,7 +91,7 @@ class Module:
 
 
 class Assembler:
-    """One function. It gives false, with a Python exception set, by jumping to the label `unwind`."""
+    """Writes one function. To fail, it sets a Python exception and jumps to `unwind`, which returns false."""
 
     def __init__(self, module: Module) -> None:
         self.module = module
@@ -156,9 +154,13 @@ class Assembler:
         """The product of two i64. Most strides and steps are 1, and what is not written costs LLVM no time."""
         return a if b == "1" else b if a == "1" else self(f"mul {flags}i64 {a}, {b}")
 
-    def of_run(self, field: int) -> str:
-        """The end of a load or store of a word in the record of this call."""
-        return f"ptr {self.offset('%run', field, 'i64')}{self.module.tag('run')}"
+    def extreme(self, name: Literal["min", "max"], a: str, b: str) -> str:
+        """The lesser or the greater of two signed i64."""
+        return self.call("i64", f"llvm.s{name}.i64", f"i64 {a}", f"i64 {b}")
+
+    def of_run(self, field: str) -> str:
+        """The address operand and alias tag with which to load or store a field of this call's `%Run`."""
+        return f"ptr {self.offset('%run', RUN.offsets[field])}{self.module.tag('run')}"
 
     @contextmanager
     def unless(self, condition: str) -> Iterator[None]:
@@ -172,10 +174,10 @@ class Assembler:
 
     def fail(self, following: str | None = None) -> None:
         """Leave the function, and go on writing under the label `following`."""
-        sites = self.module.sites
-        if sites[-1] is not self.position:
-            sites.append(self.position)
-        self.do(f"store i64 {len(sites) - 1}, {self.of_run(SITE)}")
+        positions = self.module.positions
+        if positions[-1] is not self.position:
+            positions.append(self.position)
+        self.do(f"store i64 {len(positions) - 1}, {self.of_run('failed_at')}")
         self.do("br label %unwind")
         self.begin(following or self.fresh("dead"))
 
@@ -189,6 +191,12 @@ class Assembler:
         elif error:
             self.call("void", f"adjoint_{error}_error", *args, attributes="cold")
         self.fail(after)
+
+    def propagate(self, succeeded: str) -> None:
+        """Fail if a callee has failed, and keep the position that the callee has recorded."""
+        after = self.fresh("after")
+        self.do(f"br i1 {succeeded}, label %{after}, label %unwind, !prof !1")
+        self.begin(after)
 
     def retry(self) -> None:
         self.call("void", "PyErr_SetNone", f"ptr {self.module.object(checks.Retry)}", attributes="cold")

@@ -1,41 +1,46 @@
-"""A planned loop in LLVM: a function that runs a chunk, one that merges it, and the call that has threads do both.
+"""Emits a `Chunks` operation: a function that runs one chunk of a `prange` loop, one that merges it, and the call
+that has threads do both.
 
-A loop that is not split this time is one chunk, which works on the loop's own arrays and stacks.
+    total = chunks(0, n, 1, total) {...}   =>   work(chunk):   slot.total = the loop over the chunk's trips
+                                                merge(chunk):  values.total += slot.total
+                                                adjoint_split(work, merge, values, n)
+
+Chunks are merged in their order, whichever thread runs them. A loop that is not split this time is one chunk, which
+works on the loop's own arrays and stacks.
 """
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
 
-from adjoint.backends.llvm import memory
-from adjoint.backends.llvm import private_copies as twins
+from adjoint.backends.llvm import memory, private_copies
 from adjoint.backends.llvm.assembler import Assembler, parts_of
-from adjoint.backends.llvm.memory import View
+from adjoint.backends.llvm.memory import Descriptor
+from adjoint.backends.llvm.private_copies import Span
+from adjoint.backends.llvm.state import CELL, FunctionState
 from adjoint.ir.builder import Builder
-from adjoint.ir.nodes import Block, Function, Op, Value
+from adjoint.ir.elementwise import Name
+from adjoint.ir.nodes import Block, Function, Value
+from adjoint.ir.operations import Chunks, Subscript
 from adjoint.ir.rewrite import free_values
 from adjoint.ir.types import BOOL, INT, Stack
-from adjoint.passes.threads.plan import Twin
-
-if TYPE_CHECKING:
-    from adjoint.backends.llvm.emit import Emitter as Emitter
-
-# Functions leave each result in a cell of this many bytes.
-CELL = 16
 
 Registers = dict[Value, list[str]]
+# Emits one more function of the module, and gives its name.
+Outline = Callable[[Function], str]
 
 
-def emit_chunks(asm: Emitter, op: Op) -> None:
-    _Chunks(asm, op).emit()
+def emit_chunks(asm: FunctionState, op: Chunks, outline: Outline) -> None:
+    _Chunks(asm, op, outline).emit()
 
 
-def _named_apart(asm: Emitter, values: list[Value]) -> list[Value]:
-    """Two views may have been found to be one since the loop was planned. Each still has a twin of its own."""
+def _named_apart(asm: FunctionState, values: Sequence[Value]) -> list[Value]:
+    """Two views may have been found to be one since the loop was planned. Each still has a copy of its own."""
     builder = Builder()
-    apart = [builder.emit("view", [v], v.type, index=()) if v in values[:k] else v for k, v in enumerate(values)]
+    apart = [
+        builder.append(Subscript([v], pattern=()), v.type).result if v in values[:k] else v
+        for k, v in enumerate(values)
+    ]
     asm.registers.update({op.result: asm.get(op.args[0]) for op in builder.block.ops})
     asm.aliases.include(builder.block)
     return apart
@@ -43,33 +48,25 @@ def _named_apart(asm: Emitter, values: list[Value]) -> list[Value]:
 
 class _Chunks:
     """`%values` holds the totals, then what the loop takes from around it. `%slot` holds what one chunk leaves: a word
-    for the runtime, a header for each twin and stack, three more words for each (a twin's data and the ends of its used
-    part), and the carried values."""
+    for the runtime, a header for each private copy and stack, three more words for each (a copy's data and the ends of
+    its used part), and the carried values."""
 
-    def __init__(self, asm: Emitter, op: Op) -> None:
-        self.outer, self.op = asm, op
-        args = iter(op.args)
-
-        def take(count: int) -> list[Value]:
-            return list(itertools.islice(args, count))
-
-        [self.wanted], self.bounds = take(1), take(3)
-        self.initial, self.starts = take(len(op.results)), take(len(op.results))
-        details = [Twin(axis, *take(4)) for axis in op.attrs["twins"]]
-        self.private = _named_apart(asm, take(op.attrs["private"]))
+    def __init__(self, asm: FunctionState, op: Chunks, outline: Outline) -> None:
+        self.outer, self.op, self.outline = asm, op, outline
+        self.private = _named_apart(asm, op.private)
         private = iter(self.private)
-        self.twins = {next(private): twin for twin in details}
-        self.pushed, self.popped = ({next(private): level for level in op.attrs[way]} for way in ("pushed", "popped"))
+        self.copies = {next(private): Span(axis, *span) for axis, span in zip(op.copy_axes, op.copy_spans)}
+        self.pushed, self.popped = ({next(private): level for level in levels} for levels in (op.pushed, op.popped))
         self.scratch = list(private)
         self.results_at = CELL * (2 * len(self.private) + 1)
-        self.splits, self.free = Value(BOOL), free_values(op.blocks[0])
+        self.splits, self.free = Value(BOOL), free_values(op.body)
         self.parts = {value: asm.get(value) for value in (*op.args, *self.private, *self.free)}
         self.cells: dict[str, tuple[str, int]] = {}
 
     def emit(self) -> None:
         asm, op = self.outer, self.op
-        trips, tag = asm._trips(*map(asm.one, self.bounds)), f"i64 {op.attrs['parallel']}"
-        splits = asm.one(self.wanted)
+        trips, tag = asm.trips(*map(asm.one, op.bounds)), f"i64 {op.parallel}"
+        splits = asm.one(op.splits)
         for stack, level in self.popped.items():
             found = asm.call("i64", "adjoint_find_mark", "ptr %run", f"ptr {asm.one(stack)}", tag, f"i64 {trips}")
             splits = asm(f"and i1 {splits}, {asm(f'icmp sge i64 {found}, {level}')}")
@@ -94,9 +91,7 @@ class _Chunks:
             return asm.choose(done, ["i1"], lambda: [asm(f"call i1 {merge}({shared})")], lambda: ["false"])
 
         asm.leave_fuel()
-        [done], after = asm.choose(splits, ["i1"], in_chunks, whole), asm.fresh("after")
-        asm.do(f"br i1 {done}, label %{after}, label %unwind, !prof !1")
-        asm.begin(after)
+        asm.propagate(*asm.choose(splits, ["i1"], in_chunks, whole))
         asm.take_fuel()
         asm.own_all(op.results, self.load_carried(asm, values, 0))
 
@@ -124,7 +119,7 @@ class _Chunks:
 
     def finish(self, asm: Assembler, params: str, body: Block, out: str, registers: Registers) -> str:
         """End a function by running a block, and give its name."""
-        callee = self.outer.outline(Function("chunk", body))
+        callee = self.outline(Function("chunk", body))
         args = [f"{type} {part}" for value in body.params for type, part in zip(parts_of(value.type), registers[value])]
         done = asm(f"call i1 @{callee}({', '.join(['ptr %run', f'ptr {out}', *args])})")
         asm.module.definitions += [
@@ -142,10 +137,10 @@ class _Chunks:
 
     def work(self) -> str:
         asm, outer = self.begin()
-        [splits], [start], [stop], [step] = (outer[value] for value in (self.splits, *self.bounds))
+        [splits], [start], [stop], [step] = (outer[value] for value in (self.splits, *self.op.bounds))
         first, end = (asm(f"add i64 {start}, {asm(f'mul i64 {trip}, {step}')}") for trip in ("%first", "%end"))
         args, is_first = [[first], [asm.select(splits, "i64", end, stop)]], asm("icmp eq i64 %chunk, 0")
-        for given, later in zip(self.initial, self.starts):
+        for given, later in zip(self.op.carried, self.op.later_starts):
             args.append([asm.select(is_first, parts_of(given.type)[0], outer[given][0], outer[later][0])])
 
         def own(value: Value, condition: str, make: Callable[[], list[str]]) -> list[str]:
@@ -162,23 +157,23 @@ class _Chunks:
             # Its capacity is noted in the slot, and forgotten: many chunks at once would each take that of the largest.
             return [memory.new_stack(asm, like.type.item, self.word_at(asm, like, 0))]
 
-        def new_twin(base: Value, twin: Twin) -> list[str]:
-            span = (outer[value][0] for value in (twin.slope, twin.low, twin.high))
-            array = View.of(outer[base])
-            used = twins.used_part(asm, array, twin.axis, [first, asm(f"sub i64 {end}, {step}")], *span)
-            owner, data = twins.allocate(asm, array, base.dtype, twin.axis, used)
+        def new_copy(base: Value, span: Span) -> list[str]:
+            limits = (outer[value][0] for value in (span.slope, span.low, span.high))
+            array = Descriptor.of(outer[base])
+            used = private_copies.used_part(asm, array, span.axis, [first, asm(f"sub i64 {end}, {step}")], *limits)
+            owner, data = private_copies.allocate(asm, array, base.dtype, span.axis, used)
             for word, typed in enumerate((f"ptr {data}", f"i64 {used[0]}", f"i64 {used[1]}")):
                 asm.do(f"store {typed}, ptr {self.word_at(asm, base, word)}")
             return [owner, data]
 
-        for base, twin in self.twins.items():
-            args.append(own(base, asm(f"and i1 {splits}, {outer[twin.needed][0]}"), lambda: new_twin(base, twin)))
+        for base, span in self.copies.items():
+            args.append(own(base, asm(f"and i1 {splits}, {outer[span.needed][0]}"), lambda: new_copy(base, span)))
         args += [own(stack, asm("xor i1 %in_turn, true"), lambda: new_stack(stack)) for stack in self.pushed]
         for stack in self.popped:
             details = "ptr %run", f"ptr {outer[stack][0]}", "i64 %chunk"
             args.append(own(stack, splits, lambda: [asm.present(asm.call("ptr", "adjoint_open_window", *details))]))
         args += [own(stack, splits, lambda: new_stack(stack)) for stack in self.scratch]
-        [block], out = self.op.blocks, asm.offset("%slot", self.results_at)
+        block, out = self.op.body, asm.offset("%slot", self.results_at)
         body, registers = (
             Block(block.params + self.free, block.ops, block.yields),
             outer | dict(zip(block.params, args)),
@@ -199,25 +194,27 @@ class _Chunks:
             registers[value] = list(parts)
             return value
 
-        for base, details in self.twins.items():
+        for base, span in self.copies.items():
             data, *ends = (
                 asm(f"load {t}, ptr {self.word_at(asm, base, k)}") for k, t in enumerate(("ptr", "i64", "i64"))
             )
-            twin, used = param(base.like(), headers[base], data, *outer[base][2:]), [param(Value(INT), e) for e in ends]
+            copy, used = param(base.like(), headers[base], data, *outer[base][2:]), [param(Value(INT), e) for e in ends]
             exists = param(Value(BOOL), asm(f"icmp ne ptr {headers[base]}, null"))
-            builder.branch(exists, lambda: twins.merge(builder, param(base, *outer[base]), twin, details.axis, used))
+            builder.branch(
+                exists, lambda: private_copies.merge(builder, param(base, *outer[base]), copy, span.axis, used)
+            )
         is_first = param(Value(BOOL), asm("icmp eq i64 %chunk, 0"))
         totals, partials = (
             [param(result.like(), part) for result, part in zip(self.op.results, self.load_carried(asm, *record))]
             for record in (("%values", 0), ("%slot", self.results_at))
         )
 
-        def combined(total: Value, partial: Value, how: str | int | None, exact: bool) -> Value:
+        def combined(total: Value, partial: Value, how: Name | int | None, checks_overflow: bool) -> Value:
             if isinstance(how, int):
                 return builder.map("bitwise_or", builder.map("bitwise_and", total, partials[how]), partial)
-            return builder.map(how, total, partial, exact=exact) if how else partial
+            return builder.map(how, total, partial, checks_overflow=checks_overflow) if how else partial
 
-        later = lambda: [combined(a, b, *how) for a, b, how in zip(totals, partials, self.op.attrs["combine"])]
+        later = lambda: [combined(a, b, *how) for a, b, how in zip(totals, partials, self.op.combine)]
         builder.block.yields = builder.branch(is_first, lambda: partials, later)
         builder.block.params = list(registers)
         return self.finish(asm, "", builder.block, "%values", registers)

@@ -1,4 +1,4 @@
-"""`exp`, `log`, `tanh`, `sin` and `cos`, inlined so that loops over them vectorise.
+"""Emits `exp`, `log`, `tanh`, `sin` and `cos` as polynomials, so that loops over them can be vectorized.
 
 Each is within 2 ulp in either precision, whether or not the processor fuses multiplication with addition.
 """
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.backends.llvm import lane_branches as lanes
+from adjoint.backends.llvm import lane_branches
 from adjoint.backends.llvm.assembler import Assembler, literal, scalar_type
 from adjoint.backends.llvm.series import HALF_PI, LOG_2, pieces, polynomial
 
@@ -22,7 +22,11 @@ Operand = str | float
 
 
 def emit(asm: Assembler, name: str, dtype: np.dtype[Any], x: str) -> str:
-    return getattr(_Formulas(asm, dtype), name)(x)  # type: ignore[no-any-return]
+    """The instructions for one of the functions, in place."""
+    formulas = _Formulas(asm, dtype)
+    if name in ("sin", "cos"):
+        return formulas.sine_or_cosine(name, x)
+    return {"exp": formulas.exp, "log": formulas.log, "tanh": formulas.tanh}[name](x)
 
 
 def call(asm: Assembler, name: str, dtype: np.dtype[Any], x: str) -> str:
@@ -90,7 +94,8 @@ class _Formulas:
         shifted = self.fused(x, 1 / unit, self.rounder + offset)
         return self.real("fsub", shifted, self.rounder + offset), self.bits(shifted)
 
-    def less(self, x: str, k: str, parts: list[float]) -> str:
+    def reduce(self, x: str, k: str, parts: list[float]) -> str:
+        """x - k * c, for a constant c that is given as a sum of parts."""
         for part in parts:
             x = self.fused(k, -part, x)
         return x
@@ -102,7 +107,7 @@ class _Formulas:
         highest, lowest = (self.bias + 2) * math.log(2), -(self.bias + self.places + 2) * math.log(2)
         x = self.clamp(self.clamp(x, "ogt", highest), "olt", lowest)
         k, biased = self.nearest(x, math.log(2), 2 * self.bias)
-        r = self.less(x, k, self.log_2)
+        r = self.reduce(x, k, self.log_2)
         rest = self.fused(self.polynomial("exp", r), self.real("fmul", r, r), r)
         # 2**k in two factors, so that the last product alone overflows or becomes subnormal.
         half = self.whole("lshr", biased, 1)
@@ -136,7 +141,7 @@ class _Formulas:
         size = self.clamp(self.intrinsic("fabs", x), "ogt", 20.0)
         small = self.real("fcmp olt", size, 0.625)
         k, biased = self.nearest(size, math.log(2) / 2, self.bias - 1)
-        r = self.select(small, size, self.less(size, k, [part / 2 for part in self.log_2]))
+        r = self.select(small, size, self.reduce(size, k, [part / 2 for part in self.log_2]))
         z = self.real("fmul", r, r)
         t = self.fused(self.polynomial("tanh", z), self.real("fmul", r, z), r)
         half = self.power_of_two(biased)
@@ -144,19 +149,13 @@ class _Formulas:
         large = self.real("fsub", 1.0, self.real("fdiv", self.real("fsub", 1.0, t), below))
         return self.intrinsic("copysign", self.select(small, t, large), x)
 
-    def sin(self, x: str) -> str:
-        return self._wave("sin", x)
-
-    def cos(self, x: str) -> str:
-        return self._wave("cos", x)
-
-    def _wave(self, name: str, x: str) -> str:
+    def sine_or_cosine(self, name: str, x: str) -> str:
         """Up to the choice of quadrant both functions emit the same instructions, which LLVM then shares."""
         size, digits, reach = self.intrinsic("fabs", x), self.places + 1, 22 if self.places > 23 else 11
         k, quadrant = self.nearest(size, math.pi / 2)
         # While k has at most `reach` bits, three products and two differences are exact.
         *parts, last = pieces(HALF_PI, digits - reach - 1, digits, 2 * digits - reach)
-        r = lanes.choose(self.asm, "same", self.type, size, self.operand(0.785), self.less(size, k, parts))
+        r = lane_branches.choose(self.asm, "same", self.type, size, self.operand(0.785), self.reduce(size, k, parts))
         z = self.real("fmul", r, r)
         odd = self.fused(self.polynomial("sin", z), self.real("fmul", r, z), self.real("fmul", k, -last))
         sine = self.real("fadd", r, odd)
@@ -170,4 +169,4 @@ class _Formulas:
             value = self.select(swapped, sine, cosine)
             sign = self.whole("shl", self.whole("add", quadrant, 1), top - 1)
         value = self.from_bits(self.whole("xor", self.bits(value), self.whole("and", sign, -(2**top))))
-        return lanes.choose(self.asm, name, self.type, x, self.operand(1.5 * 2**reach), value)
+        return lane_branches.choose(self.asm, name, self.type, x, self.operand(1.5 * 2**reach), value)

@@ -1,20 +1,18 @@
-"""Calls from machine code into Python, and the raising of exceptions."""
+"""Emits calls from machine code into Python, and the raising of exceptions."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from adjoint.backends.llvm import objects
-from adjoint.ir.nodes import Constant, Op, Value
+from adjoint.backends.llvm.state import FunctionState
+from adjoint.ir.nodes import Constant, Value
+from adjoint.ir.operations import Foreign, Raise
 from adjoint.ir.types import BOOL, COMPLEX, FLOAT, INT, OBJECT
 
-if TYPE_CHECKING:
-    from adjoint.backends.llvm.emit import Emitter as Emitter
 
-
-def _call(asm: Emitter, function: Value, args: Sequence[Value], keywords: tuple[str, ...] = ()) -> Value:
+def _call(asm: FunctionState, function: Value, args: Sequence[Value], keywords: tuple[str, ...] = ()) -> Value:
     held = {
         k: asm.temporary(objects.box(asm, arg.type, asm.get(arg), arg.type in (BOOL, INT, FLOAT, COMPLEX)))
         for k, arg in enumerate(args)
@@ -34,16 +32,16 @@ def _call(asm: Emitter, function: Value, args: Sequence[Value], keywords: tuple[
     return result
 
 
-def _receive(asm: Emitter, result: Value, thing: Value) -> None:
+def _receive(asm: FunctionState, result: Value, thing: Value) -> None:
     asm.own(result, asm.retain(thing) if result.type == OBJECT else objects.unbox(asm, result.type, asm.one(thing)))
 
 
-def emit_foreign(asm: Emitter, op: Op) -> None:
+def emit_foreign(asm: FunctionState, op: Foreign) -> None:
     asm.call("void", "adjoint_hold")
     outer, asm.has_gil = asm.has_gil, True
-    returned = _call(asm, op.args[0], op.args[1:], op.attrs.get("keywords", ()))
+    returned = _call(asm, op.function, op.arguments, op.keywords)
     for k, result in enumerate(op.results):
-        if len(op.results) == 1 and "packed" not in op.attrs:
+        if len(op.results) == 1 and not op.unpacks:
             _receive(asm, result, returned)
         else:
             item = asm.temporary(asm.call("ptr", "PySequence_GetItem", f"ptr {asm.one(returned)}", f"i64 {k}"))
@@ -53,7 +51,7 @@ def emit_foreign(asm: Emitter, op: Op) -> None:
     asm.has_gil = outer
 
 
-def emit_raise(asm: Emitter, op: Op) -> None:
+def emit_raise(asm: FunctionState, op: Raise) -> None:
     if not op.args:
         asm.retry()
         return asm.fail()
@@ -62,8 +60,8 @@ def emit_raise(asm: Emitter, op: Op) -> None:
         make = functools.partial(known[0], *known[1:])
         asm.call("void", "adjoint_raise_new", f"ptr {asm.module.object(make)}", attributes="cold")
         return asm.fail()
-    error = _call(asm, op.args[0], op.args[1:]) if isinstance(op.args[0], Constant) else op.args[0]
+    error = _call(asm, op.error, op.arguments) if isinstance(op.error, Constant) else op.error
     asm.call("void", "adjoint_raise", f"ptr {asm.one(error)}", attributes="cold")
     asm.fail()
-    if error is not op.args[0]:
+    if error is not op.error:
         asm.drop(error)

@@ -1,11 +1,10 @@
-"""Optimises LLVM IR, loads it into this process, and makes its entry point a built-in function."""
+"""Optimizes LLVM IR, loads it into this process, and makes its entry point a built-in function."""
 
 from __future__ import annotations
 
 import ctypes
 import functools
 import itertools
-import pkgutil
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -14,7 +13,8 @@ import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
 
-from adjoint.backends.llvm import lane_branches as lanes
+from adjoint.backends.llvm import lane_branches
+from adjoint.backends.llvm.layout import runtime_text
 from adjoint.cache import store
 from adjoint.runtime import threads
 from adjoint.runtime.checks import tape_limit, tape_overflow
@@ -25,7 +25,6 @@ _thread = threading.local()
 # Their places in NumPy's table of C functions, which are part of its ABI.
 _NUMPY_API = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_EquivTypes": 182, "PyArray_SetBaseObject": 282}
 _FASTCALL = 0x80
-_RUNTIME_FILES = "layout", "gil", "memory", "tape", "objects", "errors", "chunks", "helpers", "marks"
 
 
 class _MethodDef(ctypes.Structure):
@@ -60,13 +59,13 @@ def parse(text: str, context: Any = None) -> Any:
 
 
 def optimised(text: str, target: Any = None) -> Any:
-    """Level 1 gives code as fast as level 2 does, sooner: redundancy is gone by now, and loops are vectorised."""
+    """Level 1 gives code as fast as level 2 does, sooner: redundancy is gone by now, and loops are vectorized."""
     context = llvm.create_context()
     module, options = parse(text, context), llvm.create_pipeline_tuning_options(speed_level=1)
     options.loop_vectorization = options.slp_vectorization = False
     builder = llvm.create_pass_builder(target or machine(), options)
     builder.getModulePassManager().run(module, builder)
-    if branches := lanes.bodies(function.name for function in module.functions):
+    if branches := lane_branches.bodies(function.name for function in module.functions):
         module.link_in(parse(branches, context))
         inliner = llvm.create_new_module_pass_manager()
         inliner.add_always_inliner_pass()
@@ -75,12 +74,12 @@ def optimised(text: str, target: Any = None) -> Any:
     return module
 
 
-def object_code(text: str, optimise: bool = True) -> bytes:
+def object_code(text: str, optimize: bool = True) -> bytes:
     """The object file for a module, from the disk cache if it is there."""
-    parts = "object", *host(), str(optimise), text
+    parts = "object", *host(), str(optimize), text
     if (key := key_for(*parts)) and (code := store.read(key)):
         return code
-    code = bytes(machine().emit_object(optimised(text)) if optimise else machine(1).emit_object(parse(text)))
+    code = bytes(machine().emit_object(optimised(text)) if optimize else machine(1).emit_object(parse(text)))
     if key:
         store.write(key, code)
     return code
@@ -127,7 +126,6 @@ def _stack_floor(frame: int) -> int:
 
 @functools.cache
 def _runtime() -> Any:
-    text = b"".join(pkgutil.get_data(__package__, f"runtime/{name}.ll") or b"" for name in _RUNTIME_FILES)
     objects = {
         "ndarray_type": np.ndarray,
         "byte_dtype": np.dtype(np.uint8),
@@ -136,8 +134,11 @@ def _runtime() -> Any:
         "tape_overflow": tape_overflow,
         "get_num_threads": threads.get_num_threads,
     }
-    code = object_code(text.decode(), optimise=False)
-    counts = {name: ctypes.addressof(getattr(threads, name)) for name in ("thread_count", "split_count")}
+    code = object_code(runtime_text(), optimize=False)
+    counts = {
+        "thread_count": ctypes.addressof(threads.thread_count),
+        "split_count": ctypes.addressof(threads.split_count),
+    }
     return _link(code, {name: id(thing) for name, thing in objects.items()} | counts, "adjoint_release")
 
 

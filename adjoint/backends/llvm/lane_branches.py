@@ -1,6 +1,6 @@
-"""Branches inside elementary functions, for scalars and vectors alike.
+"""Emits the branches inside elementary functions, for scalars and vectors alike.
 
-To the optimiser each is a call of a pure function, so that `sin` and `cos` of one argument share their work. The
+To the optimizer each is a call of a pure function, so that `sin` and `cos` of one argument share their work. The
 bodies are inlined once it has finished. A vector takes a rare path if any of its lanes needs to, and the other lanes
 keep their results, so a result never depends on its neighbours.
 """

@@ -1,4 +1,4 @@
-"""Typed values to Python objects and back, in LLVM."""
+"""Emits the conversions from typed values to Python objects (boxing) and back (unboxing)."""
 
 from __future__ import annotations
 
@@ -8,11 +8,9 @@ import numpy as np
 
 from adjoint.backends.llvm import memory
 from adjoint.backends.llvm.assembler import Assembler, scalar_type, stored_type
-from adjoint.backends.llvm.memory import View
+from adjoint.backends.llvm.layout import ARRAY
+from adjoint.backends.llvm.memory import Descriptor
 from adjoint.ir.types import Array, Scalar, Stack, Type
-
-# Where a NumPy array keeps its data, its shape and its strides.
-_DATA, _SHAPE, _STRIDES = 16, 32, 40
 
 
 def box(asm: Assembler, type: Type, parts: list[str], weak: bool) -> str:
@@ -22,7 +20,7 @@ def box(asm: Assembler, type: Type, parts: list[str], weak: bool) -> str:
     assert isinstance(type, Scalar | Array)
     dtype = f"ptr {asm.module.object(type.dtype)}"
     if isinstance(type, Array):
-        array, layout = View.of(parts), asm.scratch(f"[{2 * type.ndim + 1} x i64]")
+        array, layout = Descriptor.of(parts), asm.scratch(f"[{2 * type.ndim + 1} x i64]")
         strides = [asm(f"mul i64 {stride}, {type.dtype.itemsize}") for stride in array.strides]
         for k, value in enumerate(array.shape + strides):
             asm.do(f"store i64 {value}, ptr {asm.offset(layout, k, 'i64')}")
@@ -57,22 +55,22 @@ def unbox(asm: Assembler, type: Type, thing: str, contiguous: bool = False) -> l
         asm.call("ptr", "adjoint_import_array", "ptr %run", f"ptr {thing}", f"ptr {dtype}", f"i32 {type.ndim}")
     )
 
-    def read(offset: int) -> list[str]:
-        values = asm(f"load ptr, ptr {asm.offset(thing, offset)}")
+    def read(field: str) -> list[str]:
+        values = asm(f"load ptr, ptr {asm.offset(thing, ARRAY.offsets[field])}")
         return [asm(f"load i64, ptr {asm.offset(values, k, 'i64')}") for k in range(type.ndim)]
 
-    shape = read(_SHAPE)
+    shape = read("shape")
     if contiguous:
         strides = memory.dense_strides(asm, shape)
     else:
-        in_bytes = read(_STRIDES)
+        in_bytes = read("strides")
         for stride, length in zip(in_bytes, shape):
             whole = asm(f"icmp eq i64 {asm(f'srem i64 {stride}, {type.dtype.itemsize}')}, 0")
             with asm.unless(asm(f"or i1 {whole}, {asm(f'icmp sle i64 {length}, 1')}")):
                 asm.call("void", "adjoint_release", "ptr %run", f"ptr {owner}")
                 asm.require("false", "stride")
         strides = [asm(f"sdiv i64 {stride}, {type.dtype.itemsize}") for stride in in_bytes]
-    return View(owner, asm(f"load ptr, ptr {asm.offset(thing, _DATA)}"), shape, strides).parts()
+    return Descriptor(owner, asm(f"load ptr, ptr {asm.offset(thing, ARRAY.offsets['data'])}"), shape, strides).parts()
 
 
 def _unbox_scalar(asm: Assembler, dtype: np.dtype[Any], thing: str) -> str:

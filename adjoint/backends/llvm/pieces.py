@@ -1,20 +1,23 @@
 """Cuts a long block into functions of bounded size, since LLVM takes more than linear time on a long function.
 
-The pieces run one after another. They share their parent's slots, and pass values through a frame in its memory.
+The pieces run one after another. They share their parent's slots, and pass values through a frame in its memory:
+
+    %a = f(%x)          store %x in %frame
+    ...            =>   call @piece.1(%frame)      loads %x, computes %a, stores it
+    %b = g(%a)          call @piece.2(%frame)      loads %a, computes %b, stores it
+                        load %b from %frame
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from adjoint.backends.llvm.assembler import parts_of
+from adjoint.backends.llvm.state import FunctionState
 from adjoint.ir.nodes import Constant, Op, Value
+from adjoint.ir.operations import Alloc, Loop
 from adjoint.ir.rewrite import operands
-
-if TYPE_CHECKING:
-    from adjoint.backends.llvm.emit import Emitter
 
 # In operations: the longest block that stays whole, and the length of the pieces of a longer one. A cut hides what
 # LLVM knows about values, and costs a hot loop up to a tenth of its speed.
@@ -30,7 +33,7 @@ def _length(op: Op, known: dict[Op, int]) -> int:
     """How much an operation adds to its function. A block in it that is cut leaves only calls behind."""
     if op.blocks and op not in known:
         blocks = (sum(_length(inner, known) for inner in block.ops) for block in op.blocks)
-        known[op] = (LOOP if op.kind == "loop" else 1) + sum(n if n <= LONGEST else n // PIECE for n in blocks)
+        known[op] = (LOOP if isinstance(op, Loop) else 1) + sum(n if n <= LONGEST else n // PIECE for n in blocks)
     return known.get(op, 1)
 
 
@@ -49,16 +52,20 @@ def _cut(steps: Sequence[Step], known: dict[Op, int]) -> list[list[Step]]:
     return pieces
 
 
+def _is_in_frame(op: Op) -> bool:
+    return isinstance(op, Alloc) and op.frame_size is not None
+
+
 def emit_in_pieces(
-    asm: Emitter, steps: Sequence[Step], kept: Iterable[Value], emit: Callable[[Sequence[Step]], None]
+    asm: FunctionState, steps: Sequence[Step], kept: Iterable[Value], emit: Callable[[Sequence[Step]], None]
 ) -> None:
     """Have `emit` write the steps, in functions of their own if they are many. `kept` are used afterwards."""
     pieces = _cut(steps, asm.lengths)
     if len(pieces) == 1:
         return emit(steps)
     # An array in the frame must outlast its piece. Its shape is constant, so the parent can make it beforehand.
-    emit([step for step in steps if "frame" in step[0].attrs])
-    pieces = [[step for step in piece if "frame" not in step[0].attrs] for piece in pieces]
+    emit([step for step in steps if _is_in_frame(step[0])])
+    pieces = [[step for step in piece if not _is_in_frame(step[0])] for piece in pieces]
     made = [dict.fromkeys(result for op, _ in piece for result in op.results) for piece in pieces]
     taken = [_taken(piece, own) for piece, own in zip(pieces, made)]
     inside = {value for own in made for value in own}
@@ -82,7 +89,7 @@ def _taken(piece: Sequence[Step], made: dict[Value, None]) -> list[Value]:
 
 
 class _Frame:
-    def __init__(self, asm: Emitter) -> None:
+    def __init__(self, asm: FunctionState) -> None:
         self.asm, self.address, self.words = asm, asm.fresh("%frame"), 0
         # For each register of a value: its place in the frame, or the literal that stands in for it.
         self.places: dict[Value, list[int | str]] = {}
@@ -108,7 +115,7 @@ class _Frame:
 
 
 @contextmanager
-def _function(asm: Emitter, frame: str) -> Iterator[None]:
+def _function(asm: FunctionState, frame: str) -> Iterator[None]:
     """Put what is written inside in a new function, and call it."""
     asm.leave_fuel()
     outer = asm.entry, asm.lines, asm.label, asm.inlines
@@ -129,7 +136,5 @@ def _function(asm: Emitter, frame: str) -> Iterator[None]:
         "}",
     ]
     asm.entry, asm.lines, asm.label, asm.inlines = outer
-    done, after = asm(f"call {signature}"), asm.fresh("after")
-    asm.do(f"br i1 {done}, label %{after}, label %unwind, !prof !1")
-    asm.begin(after)
+    asm.propagate(asm(f"call {signature}"))
     asm.take_fuel()

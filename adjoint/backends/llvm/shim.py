@@ -75,7 +75,7 @@ def c_function(types: Sequence[str], returns: bool, target: Any, operands: Seque
     module.definitions += [f"define {'double' if returns else 'void'} @entry({params}) {{", "start:", *asm.lines, "}"]
     _kept.append(module.objects)
     objects = {f"object.{number}": thing for number, thing in module.objects.values()}
-    return jit.address_of_entry(jit.object_code(module.text(), optimise=False), objects)
+    return jit.address_of_entry(jit.object_code(module.text(), optimize=False), objects)
 
 
 def _wrong_count(expected: int) -> None:

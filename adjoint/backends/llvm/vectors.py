@@ -1,4 +1,4 @@
-"""Vectors in LLVM. The code for an elementwise function is written for one number, and widened as it is emitted."""
+"""Emits vector code. The code for an elementwise function is written for one number, and widened as it is emitted."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from adjoint.backends.llvm.assembler import Assembler, parts_of, scalar_type
-from adjoint.ir.nodes import Op
+from adjoint.ir.operations import Shuffle
 from adjoint.ir.types import lanes_of
 
 _TOKEN = re.compile(
@@ -65,8 +65,8 @@ class Widened(Assembler):
         return self.widen(f"{type} {operand}").partition("> ")[2]
 
 
-def shuffle(asm: Assembler, op: Op, args: list[str]) -> str:
-    [type], picks, item = parts_of(op.result.type), op.attrs["picks"], scalar_type(op.result.dtype)
+def shuffle(asm: Assembler, op: Shuffle, args: list[str]) -> str:
+    [type], picks, item = parts_of(op.result.type), op.picks, scalar_type(op.result.dtype)
     typed = [f"{parts_of(value.type)[0]} {arg}" for value, arg in zip(op.args, args)]
     width = lanes_of(op.args[0].type)
     if len(picks) > 1 and width > 1 and len(args) <= 2 and op.args[0].type == op.args[-1].type:

@@ -1,4 +1,4 @@
-"""How generated code spells constants, and what it imports for that."""
+"""Spells constants as Python source, and collects the imports that this takes."""
 
 from __future__ import annotations
 

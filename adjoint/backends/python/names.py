@@ -1,4 +1,4 @@
-"""Gives each value a variable. Values share one only if they are never needed at the same time.
+"""Gives each value a Python variable, by liveness analysis. Values share one only if they are never live together.
 
 Sets of values are the bits of an integer, since a function may have thousands.
 """
@@ -14,7 +14,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from adjoint.backends.python.folding import evaluated, folded_values
-from adjoint.ir.nodes import Block, Function, Op, Value
+from adjoint.ir import operations as ops
+from adjoint.ir.nodes import Block, Function, Value
 from adjoint.ir.rewrite import definitions, use_counts, uses
 
 _RESERVED = frozenset({"_", "np", "constants", *keyword.kwlist, *vars(builtins)})
@@ -72,7 +73,7 @@ class Names:
         self._assign(function.params, self._live_before(function.body, 0, ()))
         self._merged: dict[Value, Value] = {}
         for op in function.body.walk():
-            for param, result in zip(op.blocks[0].params[1:], op.results) if op.kind == "loop" else ():
+            for param, result in zip(op.params, op.results) if isinstance(op, ops.Loop) else ():
                 # A loop's results are its carried values as they stand at the end.
                 self._merged[param] = result
                 self._variables[result].members |= self._bits[param]
@@ -112,23 +113,23 @@ class Names:
         live = self._assign(targets, live, block.yields[len(block.yields) - len(targets) :] if targets else ())
         live |= self._needed(block.yields)
         for op in reversed(block.ops):
-            if op.kind == "if":
+            if isinstance(op, ops.If):
                 then, otherwise = (self._live_before(arm, live, op.results) for arm in op.blocks)
                 live = then | otherwise | self._needed(op.args)
-            elif op.kind == "loop":
+            elif isinstance(op, ops.Loop):
                 live = self._live_before_loop(op, live)
             elif not (len(op.results) == 1 and op.result in self.folded):
                 live = self._assign(op.results, live) | self._needed(op.args)
         return live
 
-    def _live_before_loop(self, op: Op, live: int) -> int:
-        [body] = op.blocks
+    def _live_before_loop(self, op: ops.Loop, live: int) -> int:
+        body = op.body
         inside = sum(self._bits.get(value, 0) for value in definitions(body))
         live |= self._needed(uses(body)) & ~inside
         self._live_before(body, live, op.results)
-        self._assign(body.params[:1], live | self._needed([*op.results, *body.params]))
+        self._assign([op.index], live | self._needed([*op.results, *body.params]))
         # The bounds are read after the carried variables get their first values.
-        return self._assign(op.results, live | self._needed(op.args[:4]), op.args[4:])
+        return self._assign(op.results, live | self._needed([*op.bounds, op.begins]), op.carried)
 
     def _spell(self, wanted: str, variable: _Variable) -> str:
         if wanted not in self._spelt:
@@ -156,13 +157,13 @@ class Names:
 def suggest_names(entry: Function) -> dict[Value, str]:
     """Names for values that have none, from what they are called on the other side of a call."""
     names: dict[Value, str] = {}
-    for call in (op for op in entry.walk() if op.kind == "call"):
-        body = call.attrs["callee"].body
+    for call in (op for op in entry.walk() if isinstance(op, ops.Call)):
+        body = call.callee.body
         for arg, param in zip(call.args, body.params):
             if name := param.name or arg.name or names.get(arg):
                 names[arg] = names[param] = name
         for k, (value, result) in enumerate(zip(body.yields, call.results)):
-            is_length = value.op is not None and value.op.kind == "dim"
+            is_length = isinstance(value.op, ops.Dim)
             if name := value.name or ("length" if is_length else "" if k else "result"):
                 names[value] = names[result] = name
     return names

@@ -1,4 +1,4 @@
-"""Runs generated Python."""
+"""Compiles the generated Python module, and wraps its entry function so that errors point at the user's line."""
 
 from __future__ import annotations
 

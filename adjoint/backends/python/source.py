@@ -1,18 +1,19 @@
-"""Functions as a Python module."""
+"""Writes IR functions as the text of a Python module, statement by statement."""
 
 from __future__ import annotations
 
 import ast
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from adjoint.backends.python.expressions import Expressions
-from adjoint.backends.python.folding import evaluated
+from adjoint.backends.python.folding import evaluated, runs_to_end, unpacks
 from adjoint.backends.python.imports import Imports
 from adjoint.backends.python.names import Names, Namespace, is_name, suggest_names
-from adjoint.ir.kinds import FOREVER
+from adjoint.ir import operations as ops
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, is_constant
 from adjoint.runtime.arrays import operations as arrays
 from adjoint.support.position import Position
@@ -62,18 +63,20 @@ def _tidy(statement: str) -> str:
         prefix = "el" * statement.startswith("elif ")
         return prefix + ast.unparse(ast.parse(statement.removeprefix(prefix) + " pass")).partition("\n")[0]
     [node] = ast.parse(statement).body
-    text, value = ast.unparse(node), getattr(node, "value", None)
-    if isinstance(node, ast.Return | ast.Assign) and isinstance(value, ast.Tuple) and len(value.elts) > 1:
-        items = ast.unparse(value)
+    text = ast.unparse(node)
+    if isinstance(node, ast.Return | ast.Assign) and isinstance(node.value, ast.Tuple) and len(node.value.elts) > 1:
+        items = ast.unparse(node.value)
         return text.removesuffix(items) + items[1:-1]
     return text
 
 
 def _is_bookkeeping(op: Op) -> bool:
     """Whether a statement says nothing about the line of the user's that it came from."""
-    if op.kind in ("alloc", "mirror"):
+    if isinstance(op, ops.Alloc | ops.ZerosLike):
         return op.result.name.startswith("d_")
-    return op.kind in ("loop", "dim", "stack", "pop") or op.kind == "push" and bool(op.args[1].name)
+    if isinstance(op, ops.Push):
+        return bool(op.item.name)
+    return isinstance(op, ops.Loop | ops.Dim | ops.NewStack | ops.Pop)
 
 
 class _Writer:
@@ -105,11 +108,11 @@ class _Writer:
         self.line(f"return {self.text(yields[0]) if len(yields) == 1 else self.text.tuple(yields)}")
         return self.lines
 
-    def folded_into(self, values: list[Value]) -> list[Op]:
+    def folded_into(self, values: Sequence[Value]) -> list[Op]:
         folded = self.names.folded
         return [value.op for value in dict.fromkeys(evaluated(values, folded)) if value in folded and value.op]
 
-    def origin(self, values: list[Value]) -> Position | None:
+    def origin(self, values: Sequence[Value]) -> Position | None:
         """The user's line behind some expressions."""
         return next((op.position for op in self.folded_into(values) if op.position and not _is_bookkeeping(op)), None)
 
@@ -118,9 +121,9 @@ class _Writer:
 
     def locate(self, op: Op) -> None:
         """If only one part of a statement can fail, an error points at that part."""
-        checked = [part for part in (op, *self.folded_into(op.args)) if part.attrs.get("checked")]
-        acts = op.kind in ("call", "foreign", "dynamic", "raise")
-        self.position = (checked[0] if len(checked) == 1 and not acts else op).position
+        checked = [part for part in (op, *self.folded_into(op.args)) if part.checked]
+        fails_itself = isinstance(op, ops.Call | ops.Foreign | ops.DynamicCall | ops.Raise)
+        self.position = (checked[0] if len(checked) == 1 and not fails_itself else op).position
 
     def statements(self, block: Block) -> None:
         for op in self.written(block):
@@ -134,7 +137,7 @@ class _Writer:
         self.depth += 1
         start = len(self.lines)
         self.statements(block)
-        if not block.ops or block.ops[-1].kind != "raise":
+        if not block.ops or not isinstance(block.ops[-1], ops.Raise):
             self.assign(targets, block.yields[len(block.yields) - len(targets) :])
         if flag:
             self.line(f"if not {flag}:")
@@ -143,7 +146,7 @@ class _Writer:
             self.lines[-1:] = [] if head == "else:" else [self.lines[-1], ("    " * self.depth + "pass", None)]
         self.depth -= 1
 
-    def assign(self, targets: list[str], values: list[Value]) -> None:
+    def assign(self, targets: list[str], values: Sequence[Value]) -> None:
         """Assign all at once, in as many statements as leave the meaning the same."""
         pairs = [(target, value) for target, value in zip(targets, values) if target != self.text(value)]
         needs = [
@@ -165,7 +168,7 @@ class _Writer:
 
     def update(self, target: str, op: Op | None, text: str) -> None:
         """Assign the result of `op`, with `+=` or the like if that changes no memory."""
-        if op and op.kind == "map" and op.result.is_scalar and len(op.args) == 2:
+        if isinstance(op, ops.Map) and op.result.is_scalar and len(op.args) == 2:
             for operator in "+-*/":
                 if text.lstrip("(").startswith(f"{target} {operator} ") and self.text(op.args[0]) == target:
                     self.line(f"{target} {operator}= {self.text(op.args[1])}")
@@ -173,76 +176,75 @@ class _Writer:
         if target != text:
             self.line(f"{target} = {text}")
 
-    def branch(self, op: Op, targets: list[str]) -> None:
+    def branch(self, op: ops.If, targets: list[str]) -> None:
         """An `else` that holds only another `if` becomes `elif`, since Python limits indentation."""
-        then, otherwise = op.blocks
-        if not self.written(then) and list(map(self.text, then.yields)) == targets:
-            self.nested(f"if {self.text.negated(op.args[0])}:", otherwise, targets)
+        if not self.written(op.then) and list(map(self.text, op.then.yields)) == targets:
+            self.nested(f"if {self.text.negated(op.condition)}:", op.otherwise, targets)
             return
         keyword = "if"
         while True:
-            self.nested(f"{keyword} {self.text(op.args[0])}:", op.blocks[0], targets)
-            rest, otherwise = self.written(op.blocks[1]), op.blocks[1]
-            if [inner.kind for inner in rest] != ["if"] or list(map(self.text, otherwise.yields)) != targets:
-                break
-            keyword, op = "elif", rest[0]
+            self.nested(f"{keyword} {self.text(op.condition)}:", op.then, targets)
+            match self.written(op.otherwise):
+                case [ops.If() as inner] if list(map(self.text, op.otherwise.yields)) == targets:
+                    keyword, op = "elif", inner
+                case _:
+                    break
             targets = [self.names[result] for result in op.results]
             self.locate(op)
-        self.nested("else:", otherwise, targets)
+        self.nested("else:", op.otherwise, targets)
 
     def statement(self, op: Op) -> None:
-        text, args = self.text, op.args
+        text = self.text
         unused = [not (op.blocks or self.names.counts[result]) for result in op.results]
         targets = ["_" if skip else self.names[result] for result, skip in zip(op.results, unused)]
-        match op.kind:
-            case "if":
+        match op:
+            case ops.If():
                 self.branch(op, targets)
-            case "loop":
+            case ops.Loop():
                 self.loop(op, targets)
-            case "store" | "increment":
-                self.line(f"{text.element(args[:-1])} {'=' if op.kind == 'store' else '+='} {text(args[-1])}")
-            case "accumulate" if op.attrs.get("sums"):
-                self.line(text.helper(arrays.accumulate, text(args[0]), text(args[1])))
-            case "assign" | "accumulate":
-                whole = "" if args[0] in self.names.folded and args[0].op and args[0].op.kind == "view" else "[...]"
-                self.line(f"{text(args[0])}{whole} {'=' if op.kind == 'assign' else '+='} {text(args[1])}")
-            case "push":
-                self.line(f"{text(args[0])}.append({text(args[1])})")
-            case "stack_add":
-                self.line(text.helper(arrays.add_stack, text(args[0]), text(args[1])))
-            case "raise":
-                made = len(args) > 1 or isinstance(args[0], Constant) and callable(args[0].value)
-                self.line(
-                    "raise "
-                    + (f"{text(args[0])}({', '.join(text.arguments(args[1:], ()))})" if made else text(args[0]))
-                )
+            case ops.ElementWrite():
+                self.line(f"{text.element(op)} {'=' if isinstance(op, ops.Store) else '+='} {text(op.item)}")
+            case ops.Accumulate(sums=True):
+                self.line(text.helper(arrays.accumulate, text(op.array), text(op.source)))
+            case ops.ArrayWrite():
+                whole = "" if op.array in self.names.folded and isinstance(op.array.op, ops.Subscript) else "[...]"
+                self.line(f"{text(op.array)}{whole} {'=' if isinstance(op, ops.Assign) else '+='} {text(op.source)}")
+            case ops.Push():
+                self.line(f"{text(op.stack)}.append({text(op.item)})")
+            case ops.StackAdd():
+                self.line(text.helper(arrays.add_stack, text(op.stack), text(op.source)))
+            case ops.Raise():
+                error = text(op.error)
+                if op.arguments or isinstance(op.error, Constant) and callable(op.error.value):
+                    error += f"({', '.join(text.arguments(op.arguments))})"
+                self.line(f"raise {error}")
             case _:
-                called = op.kind == "call"
-                value = f"{self.titles[op.attrs['callee']]}({', '.join(map(text, args))})" if called else text.of(op)
-                unpacks = "," * (len(targets) == 1 and bool(op.attrs.get("packed")))
+                if isinstance(op, ops.Call):
+                    value = f"{self.titles[op.callee]}({', '.join(map(text, op.args))})"
+                else:
+                    value = text.of(op)
                 if all(unused):
                     self.line(value)
                 else:
-                    self.update(", ".join(targets) + unpacks, op, value)
+                    self.update(", ".join(targets) + "," * (len(targets) == 1 and unpacks(op)), op, value)
 
-    def loop(self, op: Op, targets: list[str]) -> None:
-        [body], (start, stop, step, go) = op.blocks, op.args[:4]
-        index, text = body.params[0], self.text
-        bounds = self.range(start, stop, step)
-        self.assign(targets, op.args[4:])
-        if is_constant(go, True) and is_constant(body.yields[0], True):
-            self.nested(f"for {self.names[index] if self.names.counts[index] else '_'} in {bounds}:", body, targets)
+    def loop(self, op: ops.Loop, targets: list[str]) -> None:
+        text, uses_index = self.text, self.names.counts[op.index]
+        bounds = self.range(op.start, op.stop, op.step)
+        self.assign(targets, op.carried)
+        if runs_to_end(op):
+            self.nested(f"for {self.names[op.index] if uses_index else '_'} in {bounds}:", op.body, targets)
             return
-        if is_constant(stop, FOREVER) and not self.names.counts[index]:
+        if all(map(is_constant, op.bounds, (0, ops.FOREVER, 1))) and not uses_index:
             flag = self.names.fresh("go")
-            self.line(f"{flag} = {text(go)}")
-            self.nested(f"while {flag}:", body, [flag, *targets])
+            self.line(f"{flag} = {text(op.begins)}")
+            self.nested(f"while {flag}:", op.body, [flag, *targets])
             return
-        flag = text(body.yields[0])
+        flag = text(op.continues)
         if not is_name(flag) or flag in targets:
             flag = self.names.fresh("go")
-        bounds = bounds if is_constant(go, True) else f"({bounds} if {text(go)} else ())"
-        self.nested(f"for {self.names[index]} in {bounds}:", body, [flag, *targets], flag)
+        bounds = bounds if is_constant(op.begins, True) else f"({bounds} if {text(op.begins)} else ())"
+        self.nested(f"for {self.names[op.index]} in {bounds}:", op.body, [flag, *targets], flag)
 
     def range(self, start: Value, stop: Value, step: Value) -> str:
         if is_constant(step, -1):
@@ -259,7 +261,7 @@ class _Writer:
         op = value.op
         if isinstance(value, Constant):
             return f"({value.value + 1})"
-        if value in self.names.folded and op and op.name == "subtract" and isinstance(op.args[1], Constant):
+        if value in self.names.folded and ops.is_map(op, "subtract") and isinstance(op.args[1], Constant):
             less = op.args[1].value - 1
             return f"{self.text(op.args[0])} - {less}" if less else self.text(op.args[0])
         return f"{self.text(value)} + 1"

@@ -15,9 +15,10 @@ import adjoint as ad
 from adjoint.backends.llvm import elementary, jit
 from adjoint.backends.llvm.assembler import Assembler, Module, scalar_type, widened
 from adjoint.backends.llvm.vectors import Widened
+from adjoint.ir.elementwise import TRAITS, Lowering
 
 LANES = 4
-NAMES = sorted(elementary.FUNCTIONS)
+NAMES = sorted(name for name, traits in TRAITS.items() if traits.lowering is Lowering.SERIES)
 DTYPES = [np.dtype(np.float64), np.dtype(np.float32)]
 X86 = platform.machine() in ("x86_64", "AMD64")
 FEATURES = llvm.get_host_cpu_features()

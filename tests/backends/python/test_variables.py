@@ -9,6 +9,7 @@ from adjoint.backends.python.run import compile_python
 from adjoint.backends.python.source import write_module
 from adjoint.ir.builder import TRUE, Builder, integer
 from adjoint.ir.nodes import Block, Constant, Function, Value
+from adjoint.ir.operations import If, Load, Loop, Map, NewStack, Pop, Push, Store
 from adjoint.ir.types import INT, Array, Stack
 from adjoint.ir.verifier import verify
 
@@ -22,7 +23,7 @@ def random_function(seed):
     rng = random.Random(seed)
     array, *params = Value(Array(INT.dtype, 1), "a"), *(Value(INT, name) for name in "xyz")
     b = Builder(Block([array, *params]))
-    stack = b.emit("stack", [], Stack(INT))
+    stack = b.append(NewStack(), Stack(INT)).result
 
     def named(values):
         for value in values:
@@ -50,9 +51,9 @@ def random_function(seed):
                 case "load":
                     made = [b.load(array, [small()])]
                 case "store":
-                    b.op("store", [array, small(), pick()])
+                    b.store(array, [small()], pick())
                 case "push":
-                    b.op("push", [stack, pick()])
+                    b.append(Push([stack, pick()]))
                     pushed += 1
                 case "pop" if pushed:
                     made, pushed = [b.pop(stack)], pushed - 1
@@ -64,7 +65,7 @@ def random_function(seed):
                     with b.inside(Block(named([Value(INT) for _ in range(n + 1)]))) as body:
                         first, second, *ends = block(scope + body.params, depth + 1, n + 2)
                         body.yields = [TRUE if rng.random() < 0.7 else b.map("less", first, second), *ends]
-                    made = b.op("loop", args, [INT] * n, [body]).results
+                    made = b.append(Loop(args, blocks=[body]), *[INT] * n).results
             scope += named(made)
         scope += named([b.pop(stack) for _ in range(pushed)])
         return pick(count)
@@ -81,26 +82,26 @@ def interpret(block, args, known):
 
     for op in block.ops:
         results = []
-        match op.name, get(op.args):
-            case "if", [condition]:
+        match op, get(op.args):
+            case If(), [condition]:
                 results = interpret(op.blocks[not condition], [], known)
-            case "loop", [start, stop, step, go, *results]:
+            case Loop(), [start, stop, step, go, *results]:
                 for index in range(start, stop, step):
                     if go:
-                        go, *results = interpret(op.blocks[0], [index, *results], known)
-            case "where", [condition, then, otherwise]:
+                        go, *results = interpret(op.body, [index, *results], known)
+            case Map(name="where"), [condition, then, otherwise]:
                 results = [then if condition else otherwise]
-            case "load", [array, index]:
+            case Load(), [array, index]:
                 results = [int(array[index])]
-            case "store", [array, index, item]:
+            case Store(), [array, index, item]:
                 array[index] = item
-            case "stack", []:
+            case NewStack(), []:
                 results = [[]]
-            case "push", [stack, item]:
+            case Push(), [stack, item]:
                 stack.append(item)
-            case "pop", [stack]:
+            case Pop(), [stack]:
                 results = [stack.pop()]
-            case name, operands:
+            case Map(name=name), operands:
                 results = [OPERATIONS[name](*operands)]
         known.update(zip(op.results, results))
     return get(block.yields)

@@ -21,9 +21,8 @@
   %Run ; 17 the call as it was when the loop began
 }
 
-; At most 31. With an odd number, the chunks of a reversed loop are those of the loop itself, in reverse.
 define internal i64 @chunk_count(i64 %trips) {
-  %count = call i64 @llvm.umin.i64(i64 %trips, i64 31)
+  %count = call i64 @llvm.umin.i64(i64 %trips, i64 $MOST_CHUNKS)
   ret i64 %count
 }
 
@@ -261,7 +260,7 @@ allocate:
   %none = icmp eq ptr %buffer, null
   br i1 %none, label %fail, label %begin
 begin:
-  %slots = getelementptr i8, ptr %buffer, i64 64
+  %slots = getelementptr i8, ptr %buffer, i64 $DATA_OFFSET
   call void @llvm.memset.p0.i64(ptr %slots, i8 0, i64 %bytes, i1 false)
   %counted = atomicrmw add ptr @split_count, i64 1 monotonic
   %setting = call i64 @limit_setting(ptr %run)

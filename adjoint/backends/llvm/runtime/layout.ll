@@ -1,26 +1,54 @@
 ; The records of the runtime, and what it takes from C, Python and NumPy. The files of this folder are one module.
+;
+; ../layout.py reads the records for the code generator, which knows a field by the name before the colon in its
+; comment. That file also supplies the numbers that are written here as a dollar sign and a name.
 
-; Every buffer and stack begins with a count of native references, its Python object if it has one, its size in
-; bytes, its kind, and whether a tape has been charged for it. The kinds are 0 for a buffer whose data follows, 1 for
-; an array of Python's, 2 for a stack, 3 for a read-only array of Python's, 4 for a window on a stack.
-%Header = type { i64, ptr, i64, i32, i32 }
-; After the header: top, end, base, the size of an item, what items own (0 nothing, 1 a header, 2 an object), where to
-; note the capacity for the next call, the stack of its marks, and the mark in use.
-%Stack = type { %Header, ptr, ptr, ptr, i64, i64, ptr, ptr, ptr }
-%Array = type { i64, ptr, ptr, i32, ptr, ptr, ptr, ptr, i32 }
+; Every buffer and stack begins with this.
+%Header = type {
+  i64, ; 0 references: how many native code holds
+  ptr, ; 1 object: its Python object, if it has one
+  i64, ; 2 size: in bytes
+  i32, ; 3 kind: 0 a buffer whose data follows, 1 Python's array, 2 a stack, $READ_ONLY a read-only array, 4 a window
+  i32  ; 4 charged: whether a tape has been charged for it
+}
+
+%Stack = type {
+  %Header, ; 0 header: as above
+  ptr, ; 1 top: just past the last item
+  ptr, ; 2 end: just past the room that it has
+  ptr, ; 3 base: the first item
+  i64, ; 4 item_size: in bytes
+  i64, ; 5 owns: what each item holds a reference to: 0 nothing, 1 a header, 2 an object
+  ptr, ; 6 hint: where to note the capacity for the next call
+  ptr, ; 7 marks: the stack of its marks
+  ptr  ; 8 mark: the one in use
+}
+
+; The start of a NumPy array.
+%Array = type {
+  i64, ; 0 references: as in any Python object
+  ptr, ; 1 type: likewise
+  ptr, ; 2 data: the first element
+  i32, ; 3 ndim: the number of axes
+  ptr, ; 4 shape: a length for each axis
+  ptr, ; 5 strides: in bytes
+  ptr, ; 6 base: the owner of its memory
+  ptr, ; 7 dtype: NumPy's descriptor
+  i32  ; 8 flags: as in `ndarray.flags.num`
+}
 
 ; One call of compiled code.
 %Run = type {
-  i64, ; 0 bytes of tape
-  i64, ; 1 their limit; until Python has been asked, -1, or -2 if the user has set none and -3 otherwise
-  i64, ; 2 calls left before a RecursionError
-  i64, ; 3 the lowest address of the machine's stack that is known to be safe
-  i64, ; 4 the operation that failed
-  i64, ; 5 trips of loops left before the next poll
-  ptr, ; 6 its thread
-  i1,  ; 7 whether other threads may hold its buffers and stacks
-  ptr, ; 8 the loop of which it is running a chunk, or null
-  i64  ; 9 that chunk
+  i64, ; 0 tape: its bytes so far
+  i64, ; 1 limit: of those bytes; until Python has been asked, -1, or -2 if the user has set none and -3 otherwise
+  i64, ; 2 calls: how many are left before a RecursionError
+  i64, ; 3 floor: the lowest address of the machine's stack that is known to be safe
+  i64, ; 4 failed_at: the number of the source position at which it failed
+  i64, ; 5 fuel: trips of loops left before the next poll
+  ptr, ; 6 thread: its record
+  i1,  ; 7 shared: whether other threads may hold its buffers and stacks
+  ptr, ; 8 job: the loop of which it is running a chunk, or null
+  i64  ; 9 chunk: that chunk
 }
 
 %Thread = type {

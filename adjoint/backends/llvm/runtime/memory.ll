@@ -239,7 +239,7 @@ refuse:
   call void @set_error(ptr @PyExc_ValueError, ptr @bad_shape)
   ret ptr null
 make:
-  %size = add i64 %bytes, 64
+  %size = add i64 %bytes, $DATA_OFFSET
   %header = tail call ptr @new_header(ptr %run, i64 %size, i32 0)
   ret ptr %header
 }

@@ -40,7 +40,7 @@ wrap:
   %flags = extractvalue %Array %whole, 8
   %writeable = and i32 %flags, 1024
   %read_only = icmp eq i32 %writeable, 0
-  %kind = select i1 %read_only, i32 3, i32 1
+  %kind = select i1 %read_only, i32 $READ_ONLY, i32 1
   %header = call ptr @new_header(ptr %run, i64 32, i32 %kind)
   %none = icmp eq ptr %header, null
   br i1 %none, label %done, label %hold
@@ -93,9 +93,9 @@ publish:
 cover:
   %at = getelementptr %Header, ptr %header, i32 0, i32 2
   %size = load i64, ptr %at
-  %bytes = sub i64 %size, 64
+  %bytes = sub i64 %size, $DATA_OFFSET
   store i64 %bytes, ptr %length
-  %first = getelementptr i8, ptr %header, i64 64
+  %first = getelementptr i8, ptr %header, i64 $DATA_OFFSET
   %buffer = call ptr @new_array(ptr %capsule, ptr @byte_dtype, i32 1, ptr %length, ptr null, ptr %first, i32 1024)
   %no_buffer = icmp eq ptr %buffer, null
   br i1 %no_buffer, label %fail, label %note

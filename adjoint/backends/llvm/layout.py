@@ -1,0 +1,63 @@
+"""What generated code and the runtime in `runtime/*.ll` must agree on, stated once.
+
+The records are declared in `runtime/layout.ll`, and their offsets are computed from that text. The numbers are
+declared here, and are filled into the runtime's text.
+"""
+
+from __future__ import annotations
+
+import functools
+import pkgutil
+import re
+import string
+from dataclasses import dataclass
+
+from adjoint.ir.operations import MOST_CHUNKS
+
+# A buffer's data starts this many bytes after its header, on a cache line of its own.
+DATA_OFFSET = 64
+# The `kind` of a header whose array must not be written to.
+READ_ONLY = 3
+
+_FILES = "layout", "gil", "memory", "tape", "objects", "errors", "chunks", "helpers", "marks"
+_SIZES = {"i1": 1, "i32": 4, "i64": 8, "ptr": 8}
+_WORD = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """The size of a structure and the offset of each field, in bytes."""
+
+    size: int
+    offsets: dict[str, int]
+
+    @property
+    def storage(self) -> str:
+        """An LLVM type with room for one."""
+        return f"[{self.size // _WORD} x i64]"
+
+
+@functools.cache
+def _file(name: str) -> str:
+    return (pkgutil.get_data(__package__, f"runtime/{name}.ll") or b"").decode()
+
+
+def runtime_text() -> str:
+    """The runtime as one LLVM module."""
+    template = string.Template("".join(map(_file, _FILES)))
+    return template.substitute(DATA_OFFSET=DATA_OFFSET, READ_ONLY=READ_ONLY, MOST_CHUNKS=MOST_CHUNKS)
+
+
+def _record(name: str) -> Record:
+    """As in C, each field is aligned to its size, up to a word."""
+    [body] = re.findall(rf"^%{name} = type {{\s*^(.*?)^}}", _file("layout"), re.MULTILINE | re.DOTALL)
+    offsets, end = {}, 0
+    for line in body.splitlines():
+        [(type, field)] = re.findall(r"^ +([%\w]+),? +; \d+ (\w+):", line)
+        size = _SIZES.get(type) or _record(type.removeprefix("%")).size
+        offsets[field] = end + -end % min(size, _WORD)
+        end = offsets[field] + size
+    return Record(end + -end % _WORD, offsets)
+
+
+HEADER, STACK, ARRAY, RUN = map(_record, ("Header", "Stack", "Array", "Run"))
