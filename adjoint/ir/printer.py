@@ -1,48 +1,95 @@
-"""Prints IR as text that is the same on every run."""
+"""Prints IR as text that is the same on every run. `adjoint.ir.parser` describes the syntax and reads it back."""
 
 from __future__ import annotations
 
+import dataclasses
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from enum import Enum
 from typing import Any
 
+import numpy as np
+
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value
-from adjoint.ir.types import OBJECT
+from adjoint.ir.operations import Mode, Request, Role
+from adjoint.ir.rewrite import free_values
+from adjoint.ir.rule_parts import Part, Rule, Way
+from adjoint.ir.types import BOOL, COMPLEX, FLOAT, INT, OBJECT, Type
+from adjoint.support.naming import import_path
+
+# The enumerations and records that attributes hold.
+NAMED_CLASSES: tuple[type, ...] = Mode, Role, Part, Way, Request, Rule
+_IMPLIED_TYPES: dict[type, Type] = {bool: BOOL, int: INT, float: FLOAT, complex: COMPLEX}
+
+
+def implied_type(literal: Any) -> Type:
+    """The type of a constant that is printed without one."""
+    return _IMPLIED_TYPES.get(type(literal), OBJECT)
 
 
 def show(entry: Function) -> str:
     """The text of a function and of those that it reaches."""
-    return "\n".join("\n".join(_Printer().function(function)) + "\n" for function in entry.reachable())
+    functions = entry.reachable()
+    printer = _Printer(functions)
+    return "\n".join("\n".join(printer.function(function)) + "\n" for function in functions)
 
 
-def _text(thing: Any) -> str:
-    if isinstance(thing, Enum):
-        return thing.name.lower()
-    if isinstance(thing, Function):
-        return thing.name
-    if isinstance(thing, frozenset):
-        return repr(sorted(thing))
-    name = getattr(thing, "__qualname__", None) or getattr(thing, "co_name", None)
-    text = name if isinstance(name, str) else repr(thing)
-    return f"<{type(thing).__name__}>" if " at 0x" in text else text
+class _Names:
+    """Makes names unique by numbering them."""
+
+    def __init__(self) -> None:
+        self.given: dict[Hashable, str] = {}
+        self.taken: Counter[str] = Counter()
+
+    def of(self, thing: Value | Function) -> str:
+        if thing not in self.given:
+            stem = re.sub(r"\W|^(?=\d)", "_", thing.name)
+            count = self.taken[stem]
+            self.taken[stem] += 1
+            self.given[thing] = str(count) if not stem else f"{stem}.{count}" if count else stem
+        return self.given[thing]
 
 
 class _Printer:
-    def __init__(self) -> None:
-        self.names: dict[Value, str] = {}
-        self.taken: Counter[str] = Counter()
+    def __init__(self, functions: list[Function]) -> None:
+        self.captured = {value for function in functions for value in free_values(function.body)}
+        self.functions, self.shared, self.local = _Names(), _Names(), _Names()
+        for function in functions:
+            self.functions.of(function)
+
+    def literal(self, thing: Any) -> str:
+        cls = type(thing)
+        if thing is None or thing is ... or cls in (bool, int, float, str):
+            return repr(thing)
+        if cls is complex:
+            return f"complex({thing.real!r}, {thing.imag!r})"
+        if cls is tuple:
+            return f"({', '.join(map(self.literal, thing))}{',' * (len(thing) == 1)})"
+        if cls is frozenset:
+            return f"{{{', '.join(sorted(map(self.literal, thing)))}}}"
+        if cls is Function:
+            return f"&{self.functions.of(thing)}"
+        if cls in NAMED_CLASSES:
+            if isinstance(thing, Enum):
+                return f"{cls.__name__}.{thing.name}"
+            parts = {part.name: (getattr(thing, part.name), part.default) for part in dataclasses.fields(thing)}
+            given = (f"{name}={self.literal(value)}" for name, (value, default) in parts.items() if value != default)
+            return f"{cls.__name__}({', '.join(given)})"
+        if isinstance(thing, np.dtype) and thing.kind in "biufc" and thing.isnative:
+            return f"dtype({thing.name!r})"
+        if callable(thing) and (path := import_path(thing)):
+            return "@" + ".".join(path).removeprefix("builtins.")
+        return f"<{_describe(thing)}>"
+
+    def attributes(self, attributes: Mapping[str, Any]) -> str:
+        words = [key if value is True else f"{key}={self.literal(value)}" for key, value in attributes.items()]
+        return f"[{', '.join(words)}]" if words else ""
 
     def value(self, value: Value) -> str:
         if isinstance(value, Constant):
-            return _text(value.value)
-        if value not in self.names:
-            count = self.taken[value.name]
-            self.taken[value.name] += 1
-            self.names[value] = f"%{value.name}" + (
-                f".{count}" if value.name and count else "" if value.name else str(count)
-            )
-        return self.names[value]
+            return self.literal(value.value) + ("" if value.type == implied_type(value.value) else f":{value.type}")
+        return f"${self.shared.of(value)}" if value in self.captured else f"%{self.local.of(value)}"
 
     def used(self, values: Iterable[Value]) -> str:
         return ", ".join(map(self.value, values))
@@ -51,7 +98,10 @@ class _Printer:
         return ", ".join(self.value(value) + ("" if value.type == OBJECT else f": {value.type}") for value in values)
 
     def function(self, function: Function) -> Iterator[str]:
-        yield f"function {function.name}({self.defined(function.params)})"
+        self.local = _Names()
+        known = {"contiguous": function.contiguous, "lengths": function.lengths}
+        attributes = self.attributes({key: value for key, value in known.items() if value})
+        yield f"function {self.functions.of(function)}({self.defined(function.params)}) {attributes}".rstrip()
         yield from self.block(function.body, "  ")
 
     def block(self, block: Block, indent: str) -> Iterator[str]:
@@ -61,10 +111,25 @@ class _Printer:
             yield f"{indent}yield {self.used(block.yields)}"
 
     def op(self, op: Op, indent: str) -> Iterator[str]:
-        attrs = [key if value is True else f"{key}={_text(value)}" for key, value in op.attributes().items()]
-        line = f"{self.defined(op.results)} = " if op.results else ""
-        line += op.mnemonic + (f"[{', '.join(attrs)}]" if attrs else "")
-        yield f"{indent}{line} {self.used(op.args)}".rstrip()
+        results = f"{self.defined(op.results)} = " if op.results else ""
+        yield f"{indent}{results}{op.mnemonic}{self.attributes(op.attributes())} {self.used(op.args)}".rstrip()
         for block in op.blocks:
             yield f"{indent}  do({self.defined(block.params)})"
             yield from self.block(block, indent + "    ")
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Opaque:
+    """What the parser makes of an object that has no spelling. It prints as that object did."""
+
+    description: str
+
+
+def _describe(thing: Any) -> str:
+    """One line without angle brackets or addresses."""
+    if isinstance(thing, Opaque):
+        return thing.description
+    if isinstance(thing, np.generic | slice | range | bytes) and " at 0x" not in (text := repr(thing)):
+        return re.sub(r"[<>\n]", "", text)
+    name = getattr(thing, "__qualname__", None) if callable(thing) else None
+    return re.sub(r"[<>\n]", "", name if isinstance(name, str) else type(thing).__name__)

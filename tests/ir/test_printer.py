@@ -1,6 +1,6 @@
 from adjoint.ir.builder import Builder
-from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Block, Constant, Function, Value
+from adjoint.ir.operations import Role
 from adjoint.ir.printer import show
 from adjoint.ir.rewrite import clone_program
 from adjoint.ir.types import FLOAT, OBJECT, Array
@@ -34,4 +34,4 @@ def test_a_copy_prints_the_same():
 def test_no_address_is_printed():
     b = Builder()
     b.foreign(print, [Constant(object())], [OBJECT], Role.DISCARDS)
-    assert show(Function("f", b.block)) == "function f()\n  %0 = foreign[role=discards] print, <object>\n"
+    assert show(Function("f", b.block)) == "function f()\n  %0 = foreign[role=Role.DISCARDS] @print, <object>\n"
