@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from adjoint.analysis.linear import expand
 from adjoint.analysis.shapes import SHAPED_LIKE
 from adjoint.ir.builder import integer
 from adjoint.ir.nodes import Constant, Op, Value, is_constant
@@ -35,9 +36,10 @@ def _fold(op: Op) -> Value | None:
 
 def _offset(value: Value) -> tuple[Value, int] | None:
     """An integer as another plus a constant."""
-    op = value.op
-    if op and op.name in ("add", "subtract") and value.type == INT and isinstance(op.args[1], Constant):
-        return op.args[0], op.args[1].value * (1 if op.name == "add" else -1)
+    if value.type == INT:
+        match (total := expand(value, depth=1)).terms:
+            case ((base, 1),) if base is not value:
+                return base, total.constant
     return None
 
 

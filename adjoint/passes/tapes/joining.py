@@ -9,9 +9,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from adjoint.analysis.aliases import Aliases, is_memory
+from adjoint.analysis.linear import expand
 from adjoint.analysis.loops import is_counted, reductions
 from adjoint.ir.kinds import FOREVER, reads, writes
-from adjoint.ir.nodes import Block, Constant, Function, Op, Value, identity, is_constant
+from adjoint.ir.nodes import Block, Function, Op, Value, is_constant
 from adjoint.ir.rewrite import definitions, operands, substitute, use_counts, within
 from adjoint.passes.tapes.leveling import once_a_trip, replace_pops, take_pushes
 
@@ -64,13 +65,7 @@ def _may_not_end(op: Op) -> bool:
 
 
 def _is_one_less(less: Value, value: Value) -> bool:
-    def split(number: Value) -> tuple[object, int]:
-        op = number.op
-        if op and op.name in ("add", "subtract") and isinstance(op.args[1], Constant):
-            return identity(op.args[0]), op.args[1].value * (1 if op.name == "add" else -1)
-        return (None, number.value) if isinstance(number, Constant) else (number, 0)
-
-    return split(less) == (split(value)[0], split(value)[1] - 1)
+    return (expand(value) - expand(less)).known == 1
 
 
 def _mirrors(forth: Op, back: Op) -> bool:
