@@ -13,6 +13,7 @@ from adjoint.api.derivatives import Derivative, Differentiable, Gradient, as_flo
 from adjoint.cli.errors import UsageError
 from adjoint.cli.targets import add_target, load, positions_of
 from adjoint.diagnostics.examples import certain_error, examples
+from adjoint.ir.operations import DynamicCall
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -56,7 +57,7 @@ def derivative_for(options: argparse.Namespace, backend: str) -> tuple[Derivativ
     derivative, args = derivative_of(target, args, {}, options.argnums, options.mode, backend)
     entry, _ = derivative.program(*args)
     failure = certain_error(entry)
-    if options.args is None and (failure or any(op.kind == "dynamic" for op in entry.walk())):
+    if options.args is None and (failure or any(isinstance(op, DynamicCall) for op in entry.walk())):
         guess = "arguments without an annotation or a default are taken as floats; give others with --args"
         print(f"adjoint: {guess}", file=sys.stderr)
     if failure:

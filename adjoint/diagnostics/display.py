@@ -82,7 +82,7 @@ def _title(text: str) -> str:
     return f'<div class="file-name">{html.escape(text)}</div>'
 
 
-def _tokenise(text: str) -> list[Tokens]:
+def _tokenize(text: str) -> list[Tokens]:
     lines: list[Tokens] = [[]]
     for _, kind, value in PythonLexer().get_tokens_unprocessed(text):
         first, *rest = value.split("\n")
@@ -138,23 +138,23 @@ def _shown(text: str, wanted: list[int]) -> list[list[int]]:
 
 def _excerpt(file: str, lines: list[Line], report: Report | None, links: dict[Place, int], remarks: bool) -> str:
     text, by_number = "".join(linecache.getlines(file)), {line.position.line: line for line in lines}
-    tokens = _tokenise(text)
+    tokens = _tokenize(text)
     rows: list[str] = []
     for numbers in _shown(text, list(by_number)):
         inside = [by_number[number] for number in numbers if number in by_number]
-        # A name has its first mark until a line gives it another.
-        marks = {name: mark for line in reversed(inside) for name, mark in line.marks.items()}
+        # A name has its first activity until a line gives it another.
+        activities = {name: activity for line in reversed(inside) for name, activity in line.activities.items()}
         if report and any(line.position.function == report.title for line in inside):
-            marks |= report.arguments
+            activities |= report.arguments
         elif report:
-            marks = report.parameter_marks() | marks
+            activities = report.parameter_activities() | activities
         rows.append('<div class="source-line"></div>' if rows else _title(file_label(file)))
         for number in numbers:
             line = by_number.get(number) or Line(lines[0].position)
-            marks |= line.marks
+            activities |= line.activities
 
             def classes_of(name: str) -> str:
-                return marks.get(name, "") + " taped" * (name in line.taped)
+                return activities.get(name, "") + " taped" * (name in line.taped)
 
             if number <= len(tokens):
                 rows.append(_row(tokens[number - 1], classes_of, links.get((file, number)), number, line.taped_spans))
@@ -164,14 +164,14 @@ def _excerpt(file: str, lines: list[Line], report: Report | None, links: dict[Pl
 
 def _generated(report: Report, links: dict[Place, int]) -> str:
     module, rows = write_module(report.program), [_title("generated")]
-    marks = report.unambiguous_marks()
+    activities = report.unambiguous_activities()
 
     def classes_of(name: str) -> str:
-        if name in marks:
-            return marks[name]
+        if name in activities:
+            return activities[name]
         return "derivative" if name.startswith("d_") else "taped" if name.partition("_")[0] == "tape" else ""
 
-    for number, tokens in enumerate(_tokenise(module.text.rstrip("\n")), 1):
+    for number, tokens in enumerate(_tokenize(module.text.rstrip("\n")), 1):
         position = module.positions.get(number)
         rows.append(_row(tokens, classes_of, links.get((position.file, position.line)) if position else None))
     return "".join(rows)

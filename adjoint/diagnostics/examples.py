@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.ir.nodes import Constant, Function
+from adjoint.ir.operations import Call, Raise
 from adjoint.ir.types import DTYPES, dtype_name
 from adjoint.support.errors import locate
 
@@ -111,12 +112,12 @@ def stand_in(value: Any) -> Any:
 def certain_error(function: Function, callers: tuple[Function, ...] = ()) -> BaseException | None:
     """The exception that a function raises whatever its arguments' values, if that is known now."""
     for op in function.body.ops:
-        if op.kind == "call" and op.attrs["callee"] not in callers:
-            if error := certain_error(op.attrs["callee"], (*callers, function)):
+        if isinstance(op, Call) and op.callee not in callers:
+            if error := certain_error(op.callee, (*callers, function)):
                 return error
-        elif op.kind == "raise":
+        elif isinstance(op, Raise) and op.args:
             # An exception is made either by this operation or by a call whose operands end with its class and text.
-            known = [arg.value for arg in (op.args[0].op or op).args if isinstance(arg, Constant)]
+            known = [arg.value for arg in (op.error.op or op).args if isinstance(arg, Constant)]
             while known and not (isinstance(known[0], type) and issubclass(known[0], Exception)):
                 del known[0]
             if len(known) > 1:

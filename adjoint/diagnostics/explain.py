@@ -9,9 +9,10 @@ from adjoint.analysis.activity import Activity
 from adjoint.analysis.aliases import Aliases, root_of
 from adjoint.diagnostics.display import NotebookReport
 from adjoint.diagnostics.report import Line, Report, Times
-from adjoint.ir.kinds import Effect, effect
 from adjoint.ir.nodes import Constant, Function, Op, Value
+from adjoint.ir.operations import Box, Copy, Derive, DynamicCall, Effect, If, Load, Loop, Map, Primitive, Push, Reduce
 from adjoint.ir.types import OBJECT
+from adjoint.support.errors import AdjointError
 from adjoint.support.naming import public_name
 from adjoint.support.position import Position
 
@@ -27,39 +28,39 @@ def explain(primal: Function, differentiated: Function, backend: str, measure: C
         position = next((at for at in outwards if name in re.findall(r"\w+", at.text)), op.position)
         return lines.setdefault((position.file, position.line), Line(position))
 
-    derivatives = [op for op in primal.walk() if op.kind == "derive"]
-    function = derivatives[0].attrs["callee"] if derivatives else primal
-    request = derivatives[0].attrs["request"] if derivatives else None
+    derivatives = [op for op in primal.walk() if isinstance(op, Derive)]
+    function = derivatives[0].callee if derivatives else primal
+    request = derivatives[0].request if derivatives else None
     inputs = function.params[: request.inputs] if request else []
     outputs = function.body.yields[len(function.body.yields) - request.outputs :] if request else []
     active = Activity(function, Aliases(function), inputs, outputs)
 
-    def marks(values: list[Value]) -> Iterator[tuple[str, str]]:
+    def activities(values: list[Value]) -> Iterator[tuple[str, str]]:
         for value in values:
             if value.name.isidentifier():
                 yield value.name, "Const" if not active(value) else "Active" if value.is_scalar else "Duplicated"
 
     for op in function.walk():
-        if op.position and op.kind != "if":
-            written = [root_of(op.args[0])] if effect(op) is Effect.WRITE else []
-            shown = op.blocks[0].params[:1] if op.kind == "loop" else op.results + written
+        if op.position and not isinstance(op, If):
+            written = [root_of(op.args[0])] if op.effect is Effect.WRITE else []
+            shown = [op.index] if isinstance(op, Loop) else op.results + written
             line_of(op)
-            for name, mark in marks(shown):
-                line_of(op, name).marks[name] = mark
+            for name, activity in activities(shown):
+                line_of(op, name).activities[name] = activity
     dynamic = None
     for block in differentiated.blocks():
         for op in block.ops:
-            if op.position and op.kind == "push":
+            if op.position and isinstance(op, Push):
                 line_of(op).notes[_cached(op, block.ops)] = None
-                origin = _origin(op.args[1])
+                origin = _origin(op.item)
                 line_of(op).taped.add(origin.name)
                 if not origin.name and origin.op and not origin.op.blocks:
                     line_of(op).taped_spans.add(op.position)
-            elif op.position and op.kind == "dynamic" and op.attrs["levels"]:
+            elif op.position and isinstance(op, DynamicCall) and op.levels:
                 dynamic = dynamic or op.position
                 line_of(op).notes[_dynamic(op)] = None
     ordered = sorted(lines.values(), key=lambda line: (line.position.file, line.position.line))
-    arguments = dict(marks(function.params))
+    arguments = dict(activities(function.params))
     return NotebookReport(function.name, _backend(backend, dynamic), arguments, ordered, differentiated, measure)
 
 
@@ -74,14 +75,13 @@ def _backend(backend: str, dynamic: Position | None) -> str:
 def _origin(value: Value) -> Value:
     """The array from which a taped value was read, or else the value itself."""
     source = value.op
-    is_read = source is not None and (source.kind == "load" or source.kind == "copy" and not value.name)
-    return root_of(source.args[0]) if source and is_read else value
+    return root_of(source.array) if isinstance(source, Load) or isinstance(source, Copy) and not value.name else value
 
 
-def _cached(push: Op, siblings: list[Op]) -> str:
-    value, source = push.args[1], push.args[1].op
+def _cached(push: Push, siblings: list[Op]) -> str:
+    value, source = push.item, push.item.op
     name = f"`{value.name}`" if value.name else "a value"
-    if push.args[0].name == "snapshots":
+    if push.stack.name == "snapshots":
         return "checkpointed: a few snapshots of the loop's state are kept, and each trip is run again"
     if source is None:
         return f"cached: {name}, which changes on each trip or call"
@@ -90,18 +90,19 @@ def _cached(push: Op, siblings: list[Op]) -> str:
     if (array := _origin(value)) is not value:
         what = f"{'an element' if value.is_scalar else 'part'} of `{array.name or 'an array'}`"
         later = siblings[siblings.index(push) :]
-        here = any(effect(op) is Effect.WRITE and op.args[0] is source.args[0] for op in later)
+        here = any(op.effect is Effect.WRITE and op.args[0] is source.args[0] for op in later)
         return f"cached: {what}, " + ("overwritten here and restored by the sweep" if here else "overwritten later")
-    return f"cached: {name}, the result of `{source.name}`, which would cost more to compute again"
+    computed = source.name if isinstance(source, (Map, Reduce, Primitive)) else source.mnemonic
+    if isinstance(source, Map) and source.function is not None:
+        computed = public_name(source.function)
+    return f"cached: {name}, the result of `{computed}`, which would cost more to compute again"
 
 
-def _dynamic(op: Op) -> str:
-    callee, *args = op.args[len(op.attrs["levels"]) :]
+def _dynamic(op: DynamicCall) -> str:
+    callee, args = op.function, op.arguments
     name = f"`{public_name(callee.value)}`" if isinstance(callee, Constant) else "this call"
-    unknown = [
-        f"`{arg.name}`" for arg in args if arg.name and arg.type == OBJECT and not (arg.op and arg.op.kind == "box")
-    ]
-    if reason := op.attrs.get("reason"):
+    unknown = [f"`{arg.name}`" for arg in args if arg.name and arg.type == OBJECT and not isinstance(arg.op, Box)]
+    if isinstance(reason := op.reason, AdjointError):
         return f"dynamic: {name} is not native, because {reason.problem}"
     if unknown:
         return f"dynamic: {name} is not native, because the type of {' and '.join(unknown)} is known only at run time"

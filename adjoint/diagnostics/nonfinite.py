@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.ir.builder import Builder
-from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Function
+from adjoint.ir.operations import Primitive, Role, is_map
+from adjoint.ir.rewrite import rewrite_program
 from adjoint.support.errors import NonFiniteError
 
 debugging = ContextVar("debugging", default=False)
@@ -28,12 +28,10 @@ def debug_nans() -> Iterator[None]:
 
 
 def check_products(function: Function) -> None:
-    for block in list(function.blocks()):
-        ops, block.ops = block.ops, []
-        for op in ops:
-            block.ops.append(op)
-            if op.name in ("scale", "scaled_matmul"):
-                Builder(block, op.position).foreign(require_finite, [op.result, *op.args], [], Role.DISCARDS)
+    for builder, op in rewrite_program(function):
+        builder.keep(op)
+        if is_map(op, "scale") or isinstance(op, Primitive) and op.name == "scaled_matmul":
+            builder.foreign(require_finite, [op.result, *op.args], [], Role.DISCARDS)
 
 
 def require_finite(product: Any, derivative: Any, partial: Any) -> None:

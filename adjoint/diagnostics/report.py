@@ -21,7 +21,7 @@ Times = dict[str, float]
 @dataclass(slots=True)
 class Line:
     position: Position
-    marks: dict[str, str] = field(default_factory=dict)
+    activities: dict[str, str] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)
     # The names of the values, and of the arrays, from which something goes on the tape here.
     taped: set[str] = field(default_factory=set)
@@ -29,7 +29,7 @@ class Line:
     taped_spans: set[Position] = field(default_factory=set)
 
     def remarks(self) -> list[str]:
-        return [_list_marks(self.marks)] * bool(self.marks) + list(self.notes)
+        return [_list_activities(self.activities)] * bool(self.activities) + list(self.notes)
 
 
 @dataclass(slots=True)
@@ -50,7 +50,7 @@ class Report:
         return f"compile time: {1000 * sum(times.values()):.0f} ms ({stages})"
 
     def _head(self) -> list[str]:
-        return [f"{self.title} runs on {self.backend}", f"arguments: {_list_marks(self.arguments)}"]
+        return [f"{self.title} runs on {self.backend}", f"arguments: {_list_activities(self.arguments)}"]
 
     def __str__(self) -> str:
         rows = self._head()
@@ -61,20 +61,27 @@ class Report:
 
     __repr__ = __str__
 
-    def parameter_marks(self) -> dict[str, str]:
+    def parameter_activities(self) -> dict[str, str]:
         """The names that do not occur on the line that computes their values: parameters of a function called there."""
-        marks = self.unambiguous_marks()
+        activities = self.unambiguous_activities()
         words = [(line, re.findall(r"\w+", line.position.text)) for line in self.lines]
         return {
-            name: marks[name] for line, known in words for name in line.marks if name in marks and name not in known
+            name: activities[name]
+            for line, known in words
+            for name in line.activities
+            if name in activities and name not in known
         }
 
-    def unambiguous_marks(self) -> dict[str, str]:
+    def unambiguous_activities(self) -> dict[str, str]:
         """The names that have the same activity wherever they are assigned."""
-        pairs = {pair for marks in (self.arguments, *(line.marks for line in self.lines)) for pair in marks.items()}
+        pairs = {
+            pair
+            for activities in (self.arguments, *(line.activities for line in self.lines))
+            for pair in activities.items()
+        }
         counts = Counter(name for name, _ in pairs)
-        return {name: mark for name, mark in pairs if counts[name] == 1}
+        return {name: activity for name, activity in pairs if counts[name] == 1}
 
 
-def _list_marks(marks: dict[str, str]) -> str:
-    return ", ".join(f"{name}: {mark}" for name, mark in marks.items())
+def _list_activities(activities: dict[str, str]) -> str:
+    return ", ".join(f"{name}: {activity}" for name, activity in activities.items())

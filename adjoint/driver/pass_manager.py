@@ -11,7 +11,8 @@ from typing import NamedTuple
 from adjoint.analysis.aliases import Aliases
 from adjoint.analysis.shapes import Shapes
 from adjoint.ir.nodes import Function, Lengths, Value
-from adjoint.ir.types import OBJECT, Vector
+from adjoint.ir.operations import Unbox
+from adjoint.ir.types import OBJECT
 from adjoint.ir.verifier import InvalidIR, verify
 from adjoint.support.settings import settings
 
@@ -71,9 +72,9 @@ class Unit:
         """Alias classes in which an array that comes out of a Python object may be any that Python can see."""
         if self._aliases is None:
             function = self.function
-            unboxed = [op for op in function.walk() if op.kind == "unbox" and not op.result.is_scalar]
+            unboxed = [op for op in function.walk() if isinstance(op, Unbox) and not op.result.is_scalar]
             visible = []
-            if any(not op.attrs.get("entry") for op in unboxed):
+            if any(not op.at_entry for op in unboxed):
                 visible = [op.result for op in unboxed] + [param for param in function.params if param.type != OBJECT]
             self._aliases = Aliases(function, [*self.groups, visible])
         return self._aliases
@@ -142,13 +143,8 @@ def run_pass(step: Pass, unit: Unit) -> None:
     unit.invalidate(step.preserves)
     if log.after:
         log.after(step.name, unit.function)
-    if settings.verify and step.closed and not _has_vectors(unit.function):
+    if settings.verify and step.closed:
         try:
             verify(unit.function)
         except InvalidIR as error:
             raise InvalidIR(f"after {step.name}: {error}") from error
-
-
-def _has_vectors(function: Function) -> bool:
-    """The verifier has no rules for the loads and stores of vectors."""
-    return any(isinstance(result.type, Vector) for op in function.walk() for result in op.results)

@@ -20,6 +20,7 @@ from adjoint.driver.pass_manager import Groups as Groups
 from adjoint.driver.pass_manager import Log, Options, Pass, Series, run
 from adjoint.driver.pass_manager import Unit as Unit
 from adjoint.ir.nodes import Constant, Function, Value
+from adjoint.ir.operations import DynamicCall, Loop
 from adjoint.ir.rewrite import clone_program
 from adjoint.passes.loops.boundaries import split_boundaries
 from adjoint.passes.loops.scratch import privatise_scratch
@@ -71,7 +72,7 @@ RESHAPING = Series(
         Series([_plain(split_boundaries), CLEAN_UP]),
         Series([_plain(privatise_scratch), CLEAN_UP]),
     ],
-    when=lambda unit: any(op.kind == "loop" for op in unit.function.walk()),
+    when=lambda unit: any(isinstance(op, Loop) for op in unit.function.walk()),
 )
 
 
@@ -113,15 +114,14 @@ def differentiating() -> Series:
 def lowering() -> Series:
     """From a differentiated function to the loops over scalars and vectors that the LLVM back end emits."""
     from adjoint.backends.llvm import jit
-    from adjoint.backends.llvm.arithmetic import is_supported
     from adjoint.passes.arrays.delegate import delegate
     from adjoint.passes.arrays.fuse import fuse
-    from adjoint.passes.arrays.kernels import call_kernels
+    from adjoint.passes.arrays.kernels import call_kernels, has_kernels
     from adjoint.passes.arrays.small_arrays import pass_by_value, place_in_frame, state_lengths
     from adjoint.passes.loops.signs import mark_signs
     from adjoint.passes.loops.vectorize import Setting
     from adjoint.passes.loops.versioning import version_loops
-    from adjoint.passes.tapes.joining import join_sweeps, keep_stacks
+    from adjoint.passes.tapes.joining import hoist_stacks, join_sweeps
     from adjoint.passes.tapes.leveling import level_tapes
     from adjoint.passes.tapes.speculation import is_worthwhile, speculate
     from adjoint.passes.threads.plan import plan_threads
@@ -136,7 +136,7 @@ def lowering() -> Series:
     def run_version_loops(unit: Unit) -> None:
         function, aliases = unit.function, unit.aliases
         strided = (param for k, param in enumerate(function.params) if k not in function.contiguous)
-        exclusive = not any("parallel" in op.attrs for op in function.walk())
+        exclusive = not any(isinstance(op, Loop) and op.parallel is not None for op in function.walk())
         odd = {*aliases.unboxed, *map(aliases.of, strided)}
         version_loops(function, Setting(aliases, unit.shapes, odd, jit.vector_bytes(), unit.speculative, exclusive))
 
@@ -156,8 +156,12 @@ def lowering() -> Series:
                 when=lambda unit: not unit.options.careful and is_worthwhile(unit.function, unit.aliases),
             ),
             _plain(level_tapes),
-            Pass("call_kernels", lambda unit: call_kernels(unit.function, apply_rule)),
-            Pass("delegate", lambda unit: delegate(unit.function, is_supported)),
+            Pass(
+                "call_kernels",
+                lambda unit: call_kernels(unit.function, unit.shapes, apply_rule),
+                when=lambda unit: has_kernels(unit.function),
+            ),
+            _plain(delegate),
             Pass("pass_by_value", lambda unit: pass_by_value(unit.function, unit.aliases, unit.shapes)),
             _plain(state_lengths),
             Pass("fuse", lambda unit: fuse(unit.function, unit.aliases, unit.shapes)),
@@ -166,7 +170,7 @@ def lowering() -> Series:
             _plain(mark_signs),
             Pass("version_loops", run_version_loops),
             clean_up,
-            _plain(keep_stacks),
+            _plain(hoist_stacks),
             Pass("place_in_frame", lambda unit: place_in_frame(unit.function, unit.aliases), preserves=(Aliases,)),
         ]
     )
@@ -228,9 +232,9 @@ def choose_backend(function: Function, options: Options) -> str:
     wanted, dynamic = options.backend, options.dynamic
     if options.settled:
         return wanted
-    active = [op for op in function.walk() if op.kind == "dynamic" and op.attrs["levels"]]
+    active = [op for op in function.walk() if isinstance(op, DynamicCall) and op.levels]
     if wanted == "native" and active:
-        raise active[0].attrs.get("reason") or UnsupportedError(
+        raise active[0].reason or UnsupportedError(
             "the types here are known only at run time, so this cannot be compiled to machine code",
             'Pass backend="auto", or keep the values in arrays, tuples and records of fixed types.',
             active[0].position,
@@ -239,8 +243,10 @@ def choose_backend(function: Function, options: Options) -> str:
         return "python"
     if wanted != "auto" or not (active or dynamic):
         return "python" if wanted == "python" else "native"
-    loops = (op for op in function.walk() if op.kind == "loop")
-    return "native" if any(all(op.kind != "dynamic" for op in loop.blocks[0].walk()) for loop in loops) else "python"
+    loops = (op for op in function.walk() if isinstance(op, Loop))
+    return (
+        "native" if any(all(not isinstance(op, DynamicCall) for op in loop.body.walk()) for loop in loops) else "python"
+    )
 
 
 def run_passes(unit: Unit) -> tuple[Unit, str]:

@@ -15,6 +15,7 @@ from adjoint.diagnostics.nonfinite import debugging
 from adjoint.driver import pipeline
 from adjoint.driver.pass_manager import Groups, Log, Options, Unit
 from adjoint.ir.nodes import Function, Value
+from adjoint.ir.operations import Derive, Foreign
 from adjoint.ir.rewrite import clone_program
 from adjoint.ir.types import OBJECT, Stack, differentiable
 from adjoint.passes.scalar.lengths import SHORT, gains_from_lengths
@@ -82,7 +83,7 @@ class Specialization:
         self.backend = entry.backend or ("python" if written & entry.read_only or entry.needs_python else backend)
         # What comes from globals and closures, which dynamic operations may change behind the compiled code's back.
         self.watched = [k for k, p in enumerate(params) if p.type != OBJECT and entry.is_outside_arguments(p)]
-        self.has_copies = any(getattr(op.args[0], "value", None) is Copies for op in self.function.walk() if op.args)
+        self.has_copies = any(isinstance(op, Foreign) and op.known_function is Copies for op in self.function.walk())
         self.variants: dict[Any, pipeline.Compiled] = {}
         # Whether one variant serves every call, with nothing to look at before or after it runs.
         self.is_direct = not (self.pairs or aliases.has_dynamic or self.has_copies or modes is not None)
@@ -101,9 +102,9 @@ class Specialization:
         """A copy of the program, with the groups of its values that share memory and the derivatives around it."""
         function = clone_program(self.function)
         for op in function.walk():
-            if "sweep" in op.attrs:
+            if isinstance(op, Derive) and op.sweep:
                 # Residuals of other variants may still be about, and need the sweeps that they were made for.
-                op.attrs["sweep"] = dataclasses.replace(op.attrs["sweep"])
+                op.sweep = dataclasses.replace(op.sweep)
         values = list(function.params)
         if varied:
             from adjoint.transform.derive import unbox_parameters

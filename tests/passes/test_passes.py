@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import adjoint as ad
+from adjoint.ir.operations import Call, ItemTransfer, Loop, Map, Store
 
 
 def operations(function, *args):
@@ -24,9 +25,9 @@ def packed_triangle(x, n):
 def test_a_counter_is_computed_from_the_index(backend):
     x = np.arange(1.0, 7.0)
     assert_allclose(ad.grad(packed_triangle, backend=backend)(x, 3), 12 * np.array([1, 2, 2, 3, 3, 3]) * x)
-    loops = [op for op in operations(packed_triangle, x, 3) if op.kind == "loop"]
-    innermost = [loop for loop in loops if all(op.kind != "loop" for op in loop.blocks[0].walk())]
-    assert innermost and all(op.kind not in ("push", "pop") for loop in innermost for op in loop.blocks[0].walk())
+    loops = [op for op in operations(packed_triangle, x, 3) if isinstance(op, Loop)]
+    innermost = [loop for loop in loops if all(not isinstance(op, Loop) for op in loop.body.walk())]
+    assert innermost and all(not isinstance(op, ItemTransfer) for loop in innermost for op in loop.body.walk())
 
 
 def count_down(x, start, stop):
@@ -48,7 +49,7 @@ def deposit(x, i):
 
 
 def test_an_update_becomes_one_checked_increment(backend):
-    assert "store" not in {op.kind for op in operations(deposit, np.ones(2), 1)}
+    assert Store not in {type(op) for op in operations(deposit, np.ones(2), 1)}
     assert ad.grad(deposit, backend=backend)(np.array([3.0, 1.0]), 1).tolist() == [-6.0, 1.0]
     with pytest.raises(IndexError):
         ad.grad(deposit, backend=backend)(np.ones(2), 2)
@@ -60,7 +61,7 @@ def repeated(x):
 
 
 def test_common_and_dead_expressions_go(backend):
-    names = [op.name for op in operations(repeated, 0.5)]
+    names = [op.name for op in operations(repeated, 0.5) if isinstance(op, Map)]
     assert names.count("exp") == 1 and "tan" not in names
     assert ad.grad(repeated, backend=backend)(0.5) == pytest.approx(2 * np.e)
 
@@ -77,6 +78,6 @@ def test_a_copy_is_not_read_through_after_a_write(backend):
 
 
 def test_inner_functions_take_and_give_nothing_twice():
-    for call in (op for op in operations(packed_triangle, np.ones(6), 3) if op.kind == "call"):
-        yields = call.attrs["callee"].body.yields
+    for call in (op for op in operations(packed_triangle, np.ones(6), 3) if isinstance(op, Call)):
+        yields = call.callee.body.yields
         assert len(set(yields)) == len(yields) and len(set(call.args)) == len(call.args)

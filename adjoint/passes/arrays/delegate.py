@@ -1,38 +1,51 @@
-"""Turns what the back end has no code for into foreign calls."""
+"""Turns the operations for which there is no native code into calls of Python functions."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
 from adjoint.analysis.aliases import is_contiguous
 from adjoint.ir.builder import TRUE, Builder, integer
-from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Constant, Function, Op, Value
-from adjoint.ir.rewrite import substitute
-from adjoint.ir.types import INT, OBJECT, Array, Stack
+from adjoint.ir.operations import (
+    Accumulate,
+    Assign,
+    Copy,
+    Detach,
+    DynamicCall,
+    Map,
+    Primitive,
+    Release,
+    Reserve,
+    Reshape,
+    Role,
+    StackAdd,
+    StackSize,
+    Subscript,
+    Viewable,
+    ZerosLike,
+)
+from adjoint.ir.rewrite import rewrite_program, substitute_program
+from adjoint.ir.types import INT, OBJECT, Array, Scalar, Stack
 from adjoint.primitives.registry import PRIMITIVES
 from adjoint.runtime.arrays import operations as arrays
 from adjoint.runtime.derivatives import dynamic
 from adjoint.runtime.objects.syntax import make_tuple
 
 
-def delegate(entry: Function, is_supported: Callable[[Op], bool]) -> None:
-    """`is_supported` says whether the back end has code for an elementwise operation."""
+def delegate(entry: Function) -> None:
     replaced: dict[Value, Value] = {}
     contiguous = {entry.params[k] for k in entry.contiguous}
-    for block in list(entry.blocks()):
-        ops, block.ops = block.ops, []
-        for op in ops:
-            results = _replace(Builder(block, op.position), op, contiguous, is_supported)
-            if results is None:
-                block.ops.append(op)
-            else:
-                replaced.update(zip(op.results, results))
-    for function in entry.reachable():
-        substitute(function.body, replaced)
+    for builder, op in rewrite_program(entry):
+        results = _replace(builder, op, contiguous)
+        if results is None:
+            builder.keep(op)
+        else:
+            replaced.update(zip(op.results, results))
+    substitute_program(entry, replaced)
 
 
 def _quietly(function: Any, *args: Any, **options: Any) -> Any:
@@ -50,76 +63,82 @@ def _with_shape(function: Any, array: Any, *shape: int) -> Any:
     return function(array, shape)
 
 
-def _replace(
-    builder: Builder, op: Op, contiguous: Collection[Value], is_supported: Callable[[Op], bool]
-) -> list[Value] | None:
-    def call(function: Any, *args: Value, role: Role = Role.COMPUTES, **attrs: Any) -> list[Value]:
-        return builder.foreign(function, args, [result.type for result in op.results], role, **attrs)
+def _replace(builder: Builder, op: Op, contiguous: Collection[Value]) -> list[Value] | None:
+    """Emit what takes an operation's place, and give its results. Give None if the operation stays."""
 
-    args, attrs = op.args, op.attrs
-    match op.kind:
-        case "map" if not is_supported(op):
-            if attrs.get("exact"):
+    def call(function: Any, *args: Value, role: Role = Role.COMPUTES, keywords: tuple[str, ...] = ()) -> list[Value]:
+        return builder.foreign(function, args, [result.type for result in op.results], role, keywords=keywords)
+
+    args = op.args
+    match op:
+        case Map() if not op.is_native:
+            if op.checks_overflow:
                 return call(_exact_power, *args)
-            boxed = [builder.emit("box", [arg], OBJECT) if arg.is_scalar else arg for arg in args]
-            return call(_quietly, Constant(attrs.get("function") or getattr(np, op.name)), *boxed)
-        case "primitive":
-            options = dict(attrs["options"])
+            boxed = [builder.box(arg) if arg.is_scalar else arg for arg in args]
+            return call(_quietly, Constant(op.function or vars(np)[op.name]), *boxed)
+        case Primitive():
+            options = dict(op.options)
             function, values = Constant(PRIMITIVES[op.name].function), map(Constant, options.values())
             return call(_quietly, function, *args, *values, keywords=tuple(options))
-        case "reshape" | "viewable" if not (op.kind == "reshape" and is_contiguous(args[0], contiguous)):
-            function = Constant(np.reshape if op.kind == "reshape" else arrays.viewable)
+        case Reshape() if not is_contiguous(op.array, contiguous):
             return builder.branch(
-                _is_dense(builder, args[0]),
-                lambda: builder.repeat(op, args).results if op.kind == "reshape" else [TRUE],
-                lambda: call(_with_shape, function, *args, role=Role.MOVES),
+                _is_in_c_order(builder, op.array),
+                lambda: builder.repeat(op, args).results,
+                lambda: call(_with_shape, Constant(np.reshape), *args, role=Role.MOVES),
             )
-        case "mirror" | "detach":
-            return call(getattr(arrays, op.kind), *args, role=Role.MOVES)
-        case "copy" if attrs.get("mirror"):
-            return call(arrays.mirrored_copy, *args)
-        case "dynamic":
-            count = len(attrs["levels"])
-            [tables] = builder.foreign(make_tuple, args[:count], [OBJECT], Role.MOVES)
-            settings = Constant(attrs["levels"]), tables, Constant("catching" in attrs), Constant(attrs["keywords"])
-            return call(dynamic.call, *settings, *args[count:], role=Role.MOVES)
-        case "stack_add":
-            _add_stack(builder, *args)
+        case Viewable():
+            return builder.branch(
+                _is_in_c_order(builder, op.array),
+                lambda: [TRUE],
+                lambda: call(_with_shape, Constant(arrays.viewable), *args, role=Role.MOVES),
+            )
+        case ZerosLike():
+            return call(arrays.mirror, op.array, role=Role.MOVES)
+        case Detach():
+            return call(arrays.detach, op.array, role=Role.MOVES)
+        case Copy(keeps_strides=True):
+            return call(arrays.mirrored_copy, op.array)
+        case DynamicCall():
+            [tables] = builder.foreign(make_tuple, op.tables, [OBJECT], Role.MOVES)
+            settings = Constant(op.levels), tables, Constant(op.catching), Constant(op.keywords)
+            return call(dynamic.call, *settings, op.function, *op.arguments, role=Role.MOVES)
+        case StackAdd():
+            _add_stack(builder, op.stack, op.source)
             return []
-        case "view" if attrs.get("checked"):
+        case Subscript(checked=True):
             _check_steps(builder, op)
     return None
 
 
-def _is_dense(builder: Builder, array: Value) -> Value:
+def _is_in_c_order(builder: Builder, array: Value) -> Value:
     tests: list[Value] = []
     step: Value = integer(1)
     for axis in reversed(range(array.ndim)):
-        length, stride = builder.dim(array, axis), builder.emit("stride", [array], INT, axis=axis)
+        length, stride = builder.dim(array, axis), builder.stride(array, axis)
         tests.append(builder.map("bitwise_or", builder.map("equal", length, 1), builder.map("equal", stride, step)))
         step = builder.map("multiply", step, length)
     return builder.all(tests)
 
 
-def _check_steps(builder: Builder, op: Op) -> None:
-    at = 0
-    for entry in op.attrs["index"]:
-        at += 0 if entry is None else 1 if entry == "i" else sum(entry)
-        if isinstance(entry, tuple) and entry[2]:
-            builder.require(builder.map("not_equal", op.args[at], 0), ValueError, Constant("slice step cannot be zero"))
+def _check_steps(builder: Builder, op: Subscript) -> None:
+    for entry in op.entries():
+        if isinstance(entry, tuple) and (step := entry[2]):
+            builder.require(builder.map("not_equal", step, 0), ValueError, Constant("slice step cannot be zero"))
 
 
 def _add_stack(builder: Builder, target: Value, source: Value) -> None:
-    assert isinstance(source.type, Stack)
-    type = Array(Value(source.type.item).dtype, 1)
-    count, held = (builder.emit("stack_size", [stack], INT) for stack in (source, target))
+    assert isinstance(source.type, Stack) and isinstance(source.type.item, Scalar)
+    item, items = source.type.item, Array(source.type.item.dtype, 1)
+    count, held = (builder.append(StackSize([stack]), INT).result for stack in (source, target))
 
-    def pad() -> list[Value]:
-        builder.op("assign", [builder.emit("reserve", [target, count], type), Constant(0, source.type.item)])  # type: ignore[union-attr]
-        return []
+    def reserve() -> Value:
+        return builder.append(Reserve([target, count]), items).result
 
-    builder.branch(builder.map("equal", held, 0), pad)
-    builder.emit("release", [target, count], type)
-    builder.op(
-        "accumulate", [builder.emit("reserve", [target, count], type), builder.emit("release", [source, count], type)]
+    def release(stack: Value) -> Value:
+        return builder.append(Release([stack, count]), items).result
+
+    builder.branch(
+        builder.map("equal", held, 0), lambda: builder.append(Assign([reserve(), Constant(0, item)])).results
     )
+    release(target)
+    builder.append(Accumulate([reserve(), release(source)]))

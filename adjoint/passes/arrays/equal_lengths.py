@@ -1,4 +1,4 @@
-"""The lengths of arrays, written so that those which are surely equal are the same value."""
+"""Value numbering for the lengths of axes: lengths that are surely equal are emitted as the same value."""
 
 from __future__ import annotations
 
@@ -10,16 +10,26 @@ from typing import Any
 from adjoint.analysis.shapes import Shapes
 from adjoint.ir.builder import Builder, integer
 from adjoint.ir.nodes import Block, Constant, Op, Value, identity, is_constant
+from adjoint.ir.operations import (
+    Alloc,
+    Broadcast,
+    ComplexPart,
+    Copy,
+    Detach,
+    Reshape,
+    Subscript,
+    SumTo,
+    Transpose,
+    ZerosLike,
+)
 from adjoint.ir.rewrite import resolve
-
-_SAME_SHAPE = "copy", "mirror", "part", "detach"
 
 
 def mismatch(first: int, second: int) -> ValueError:
     return ValueError(f"operands could not be broadcast together: an axis has the lengths {first} and {second}")
 
 
-class Lengths(Builder):
+class LengthBuilder(Builder):
     """A builder that remembers the lengths it has asked for, as long as they are in scope."""
 
     def __init__(self, fixed: Shapes) -> None:
@@ -50,24 +60,29 @@ class Lengths(Builder):
         return self._known[array, axis]
 
     def _derive(self, op: Op, axis: int) -> Value | None:
-        if op.kind in ("alloc", "reshape", "broadcast", "sum_to"):
-            return resolve(op.args[axis + (op.kind != "alloc")], self.replaced)
-        if op.kind == "transpose" or op.kind in _SAME_SHAPE:
-            return self.dim(op.args[0], op.attrs["axes"][axis] if op.kind == "transpose" else axis)
-        if op.kind != "view":
-            return None
-        operands, source = iter(op.args[1:]), 0
-        for entry in op.attrs["index"]:
-            bounds = [next(operands) if given else None for given in ((True,) if entry == "i" else entry or ())]
-            if entry != "i" and not axis:
-                return integer(1) if entry is None else self._slice(self.dim(op.args[0], source), *bounds)
-            axis, source = axis - (entry != "i"), source + (entry is not None)
-        return self.dim(op.args[0], source + axis)
+        """The length of an axis of an operation's result, in terms of its operands."""
+        match op:
+            case Alloc() | Reshape() | Broadcast() | SumTo():
+                return resolve(op.shape[axis], self.replaced)
+            case Transpose():
+                return self.dim(op.array, op.axes[axis])
+            case Copy() | ZerosLike() | ComplexPart() | Detach():
+                return self.dim(op.array, axis)
+            case Subscript():
+                source = 0
+                for entry in op.entries():
+                    if not isinstance(entry, Value):
+                        if not axis:
+                            return integer(1) if entry is None else self._slice(self.dim(op.array, source), *entry)
+                        axis -= 1
+                    source += entry is not None
+                return self.dim(op.array, source + axis)
+        return None
 
     def _slice(self, length: Value, *bounds: Value | None) -> Value | None:
         if not all(bound is None or isinstance(bound, Constant) for bound in bounds):
             return None
-        start, stop, step = (getattr(bound, "value", None) for bound in bounds)
+        start, stop, step = (bound.value if isinstance(bound, Constant) else None for bound in bounds)
         if isinstance(length, Constant) and step != 0:
             return integer(len(range(length.value)[start:stop:step]))
         if step not in (None, 1) or not 0 <= (start or 0) < 2**31 or stop is not None and not -(2**31) < stop < 0:

@@ -5,17 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 from adjoint.analysis.aliases import Aliases
 from adjoint.analysis.shapes import Shapes
 from adjoint.ir.builder import Builder, integer
-from adjoint.ir.kinds import Effect, Role, effect, is_removable, reads, writes
+from adjoint.ir.elementwise import Name
 from adjoint.ir.nodes import Constant, Op, Value, is_constant
+from adjoint.ir.operations import Box, Call, Effect, Foreign, Increment, Loop, Map, Push, Role, Store, Subscript
 from adjoint.ir.rewrite import operands, within
-from adjoint.ir.types import INT
-from adjoint.passes.arrays.equal_lengths import Lengths, is_same_shape
+from adjoint.passes.arrays.equal_lengths import LengthBuilder, is_same_shape
 
 # The most operations in one nest, and the most elements for which it is written out instead.
 MOST_GATHERED, MOST_UNROLLED = 120, 9
@@ -35,12 +34,14 @@ class Operand:
     whole: bool
 
     def at(self, builder: Builder, index: Index) -> list[Value]:
+        """The index into `view` for a place in the nest."""
         places = (integer(0) if axis is None else index[axis] for axis in self.axes)
-        return [self.view, *(builder.map("add", k, start) if start else k for k, start in zip(places, self.starts))]
+        return [builder.map("add", k, start) if start else k for k, start in zip(places, self.starts)]
 
     @property
-    def attrs(self) -> dict[str, Any]:
-        return {"inside": tuple(range(len(self.axes)))}
+    def in_bounds(self) -> tuple[int, ...]:
+        """A nest stays in bounds on every axis."""
+        return tuple(range(len(self.axes)))
 
 
 # The elements at one place that have been read or computed already.
@@ -48,21 +49,42 @@ Found = dict[Value, Value]
 
 
 @dataclass(frozen=True, slots=True)
-class Statement:
-    """Stores or adds `element(index, found)` to `target`; or, with `kind` a function, reduces it to `result`."""
+class Expression:
+    """An elementwise expression of `size` values, which reads `sources` and `scalars`."""
 
-    kind: str
+    # Emits its element at one place in the nest.
     element: Callable[[Index, Found], Value]
     sources: list[Operand]
+    scalars: list[Value]
     size: int
-    target: Operand | None = None
-    start: Value | None = None
-    result: Value | None = None
-    attrs: dict[str, Any] = field(default_factory=dict)
 
 
-class Nests(Lengths):
-    """Statements wait here until an operation comes that must follow them."""
+@dataclass(frozen=True, slots=True)
+class Write:
+    """A statement that stores an expression in an array, or adds it to the array."""
+
+    expression: Expression
+    target: Operand
+    adds: bool
+    contract: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Fold:
+    """A statement that reduces an expression to the scalar `result`."""
+
+    expression: Expression
+    combine: Name
+    start: Value
+    result: Value
+    contract: bool
+
+
+Statement = Write | Fold
+
+
+class NestBuilder(LengthBuilder):
+    """A builder in which statements wait until an operation comes that must follow them."""
 
     def __init__(self, fixed: Shapes, aliases: Aliases, visible: set[Value]) -> None:
         """The caller can see the classes `visible`, so their writes must be done before an error is raised."""
@@ -85,25 +107,25 @@ class Nests(Lengths):
     def _unsliced(self, array: Value) -> tuple[Value, list[int]]:
         """The array of which this one is a plain slice, and where it starts. Stencils then show as what they are."""
         op, starts = array.op, [0] * array.ndim
-        if op is None or op.kind != "view" or not all(isinstance(e, tuple) and not e[2] for e in op.attrs["index"]):
+        if not isinstance(op, Subscript):
             return array, starts
-        bounds = iter(op.args[1:])
-        for axis, entry in enumerate(op.attrs["index"]):
-            start, _ = (next(bounds) if given else integer(0) for given in entry[:2])
+        for axis, entry in enumerate(op.entries()):
+            start = entry[0] or integer(0) if isinstance(entry, tuple) and entry[2] is None else None
             if not (isinstance(start, Constant) and 0 <= start.value < 2**30):
                 return array, [0] * array.ndim
             starts[axis] = start.value
-        whole, outer = self._unsliced(op.args[0])
+        whole, outer = self._unsliced(op.array)
         return whole, [a + b for a, b in zip(starts, outer)]
 
-    def add(self, statement: Statement, shape: list[Value], scalars: Sequence[Value]) -> None:
-        fits = is_same_shape(shape, self._shape) and self._later.isdisjoint(scalars)
-        small = sum(other.size for other in self._waiting) + statement.size <= MOST_GATHERED
+    def add(self, statement: Statement, shape: list[Value]) -> None:
+        """Have a statement wait, after emitting those with which it cannot share a nest."""
+        fits = is_same_shape(shape, self._shape) and self._later.isdisjoint(statement.expression.scalars)
+        small = sum(other.expression.size for other in (*self._waiting, statement)) <= MOST_GATHERED
         if not (fits and small and all(self._may_interleave(other, statement) for other in self._waiting)):
             self.flush()
         self._shape = shape
         self._waiting.append(statement)
-        if statement.result:
+        if isinstance(statement, Fold):
             self._later.add(statement.result)
             # Shapes are asked for at once, and may follow from an integer.
             if statement.result.dtype.kind not in "fc":
@@ -111,81 +133,87 @@ class Nests(Lengths):
 
     def _may_interleave(self, a: Statement, b: Statement) -> bool:
         for writer, other in (a, b), (b, a):
-            written = writer.target
-            adds = writer.kind == other.kind == "increment"
-            for used in [*other.sources, *([other.target] if other.target and not adds else [])] if written else ():
-                assert written is not None
-                in_step = used.array is written.array and used.whole and written.whole
-                if self.aliases.of(used.array) is self.aliases.of(written.array) and not in_step:
-                    return False
+            if isinstance(writer, Write):
+                written = writer.target
+                # Additions to one array may come in any order.
+                ordered = [other.target] if isinstance(other, Write) and not (writer.adds and other.adds) else []
+                for used in (*other.expression.sources, *ordered):
+                    in_step = used.array is written.array and used.whole and written.whole
+                    if self.aliases.of(used.array) is self.aliases.of(written.array) and not in_step:
+                        return False
         return True
 
-    def keep(self, op: Op) -> None:
+    def place(self, op: Op) -> None:
         """Emit an operation that is no array statement: before those that wait, if nobody can tell."""
         if not self._waiting:
-            self.block.ops.append(op)
-        elif op.kind == "map" and op.result.dtype.kind in "fc" and not self._later.isdisjoint(op.args):
+            self.keep(op)
+        elif isinstance(op, Map) and op.result.dtype.kind in "fc" and not self._later.isdisjoint(op.args):
             self._after.append(op)
             self._later.add(op.result)
         else:
             if not self._may_precede(op):
                 self.flush()
-            self.block.ops.append(op)
+            self.keep(op)
+
+    def _written(self) -> set[Value]:
+        """The alias classes that the waiting statements write."""
+        return {self.aliases.of(s.target.array) for s in self._waiting if isinstance(s, Write)}
 
     def _may_precede(self, op: Op) -> bool:
-        written = {self.aliases.of(s.target.array) for s in self._waiting if s.target}
-        used = written | {self.aliases.of(source.array) for s in self._waiting for source in s.sources}
+        written = self._written()
+        used = written | {self.aliases.of(source.array) for s in self._waiting for source in s.expression.sources}
         for inner in within(op):
-            if inner.kind in ("loop", "box") or writes_unseen(inner):
+            if isinstance(inner, (Loop, Box)) or writes_unseen(inner):
                 return False
-            harmless = is_removable(inner) and not inner.attrs.get("exact") or effect(inner) is Effect.REGION
-            if not harmless and inner.kind != "push" and written & self.visible:
-                return False
-            if written.intersection(map(self.aliases.of, reads(inner))) and inner.kind != "push":
-                return False
-            if used.intersection(self.aliases.of(target) for target in writes(inner) if target.is_array):
+            if not isinstance(inner, Push):
+                may_overflow = isinstance(inner, Map) and inner.checks_overflow
+                harmless = inner.is_removable and not may_overflow or inner.effect is Effect.REGION
+                if not harmless and written & self.visible or written.intersection(map(self.aliases.of, inner.reads())):
+                    return False
+            if used.intersection(self.aliases.of(target) for target in inner.writes() if target.is_array):
                 return False
         return self._later.isdisjoint(operands(op))
 
     @contextmanager
     def set_aside(self) -> Iterator[None]:
-        """For the blocks of an operation that `keep` has placed."""
+        """For the blocks of an operation that `place` has emitted."""
         outer = self._shape, self._waiting, self._after, self._later
         self._waiting, self._after, self._later = [], [], set()
         yield
         self._shape, self._waiting, self._after, self._later = outer
 
     def require(self, condition: Value, error: Callable[..., BaseException], *payload: Value) -> None:
-        if any(s.target and self.aliases.of(s.target.array) in self.visible for s in self._waiting):
+        if self._written() & self.visible:
             self.flush()
         super().require(condition, error, *payload)
 
     def flush(self) -> None:
+        """Emit the nest for the waiting statements."""
         statements, after, self._waiting, self._after, self._later = self._waiting, self._after, [], [], set()
         if not statements:
             return
-        sums = [statement for statement in statements if statement.start]
+        folds = [statement for statement in statements if isinstance(statement, Fold)]
 
         def body(index: Index, *totals: Value) -> list[Value]:
             found, carried = Found(), iter(totals)
             following = []
             for s in statements:
-                element = s.element(index, found)
-                if s.target is None:
+                element = s.expression.element(index, found)
+                if isinstance(s, Fold):
                     total = next(carried)
-                    following.append(self.map(s.kind, total, self.cast(element, total.dtype), **s.attrs))
+                    following.append(self.map(s.combine, total, self.cast(element, total.dtype), contract=s.contract))
                     continue
-                self.op(s.kind, [*s.target.at(self, index), element], **s.target.attrs, **s.attrs)
+                args = [s.target.view, *s.target.at(self, index), element]
+                self.append((Increment if s.adds else Store)(args, in_bounds=s.target.in_bounds, contract=s.contract))
                 found.pop(s.target.array, None)
-                found.update({s.target.array: element} if s.kind == "store" else {})
+                found.update({} if s.adds else {s.target.array: element})
             return following
 
-        used = [operand for s in statements for operand in (*s.sources, s.target) if operand]
+        used = [source for s in statements for source in s.expression.sources]
+        used += [s.target for s in statements if isinstance(s, Write)]
         shape = self._shape if _is_tiny(self._shape) else self._merged(self._shape, used)
-        totals = self.nest(shape, [s.start for s in sums if s.start], body)
-        for s, total in zip(sums, totals):
-            assert s.result is not None
-            self.replaced[s.result] = self.cast(total, s.result.dtype)
+        for fold, total in zip(folds, self.nest(shape, [fold.start for fold in folds], body)):
+            self.replaced[fold.result] = self.cast(total, fold.result.dtype)
         self.block.ops += after
 
     def _merged(self, shape: list[Value], used: list[Operand]) -> list[Value]:
@@ -194,7 +222,7 @@ class Nests(Lengths):
         if len(shape) < 2 or any(o.view in views and o.axes != tuple(range(len(shape))) for o in used):
             return shape
         shape, tests = list(shape), []
-        strides = [[self.emit("stride", [v], INT, axis=k) for k in range(len(shape))] for v in sorted(views, key=_age)]
+        strides = [[self.stride(v, k) for k in range(len(shape))] for v in sorted(views, key=_age)]
         for axis in reversed(range(len(shape) - 1)):
             tests += [self.map("equal", steps[axis], self.map("multiply", steps[-1], shape[-1])) for steps in strides]
             follow = self.all(tests)
@@ -220,7 +248,7 @@ class Nests(Lengths):
 
 def writes_unseen(op: Op) -> bool:
     """Whether an operation may touch arrays that are not among its operands."""
-    return op.kind == "call" and "kernel" not in op.attrs or op.attrs.get("role") is Role.MOVES
+    return isinstance(op, Call) and not op.kernel or isinstance(op, Foreign) and op.role is Role.MOVES
 
 
 def _is_tiny(shape: Index) -> bool:

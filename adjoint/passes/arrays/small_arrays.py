@@ -1,20 +1,42 @@
 """Keeps small arrays of known shape in a function's own frame, where LLVM can take them apart into registers.
 
-One that a loop carries, a branch yields or a tape holds is passed on as a copy of its elements, if nobody can tell.
+One that a loop carries, a branch yields or a tape holds is passed on as a copy of its elements, if nobody can tell:
+
+    loop (v = a):                   loop (v0 = a[0], v1 = a[1]):
+      w = sin v             =>        v = alloc 2; v[0] = v0; v[1] = v1
+      yield w                         w = sin v
+                                      yield w[0], w[1]
 """
 
 from __future__ import annotations
 
 import itertools
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 
 from adjoint.analysis.aliases import Aliases
 from adjoint.analysis.immutable import immutable_classes
 from adjoint.analysis.shapes import Shapes
 from adjoint.ir.builder import Builder, integer
-from adjoint.ir.kinds import Effect, Role, effect
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, placeholder
-from adjoint.ir.rewrite import substitute, use_counts
+from adjoint.ir.operations import (
+    Alloc,
+    Assign,
+    Box,
+    Call,
+    Chunks,
+    Effect,
+    Foreign,
+    ItemTransfer,
+    Loop,
+    NewStack,
+    Push,
+    Release,
+    Reserve,
+    Reshape,
+    Role,
+)
+from adjoint.ir.rewrite import rewrite, substitute, use_counts
 from adjoint.ir.types import Array, Scalar, Stack
 
 # The most elements in an array that is passed by value, and the most bytes of arrays in a frame.
@@ -22,13 +44,13 @@ SMALL, FRAME_BYTES = 36, 1 << 15
 
 
 def state_lengths(function: Function) -> None:
-    """Have dense arguments show their known lengths, and so their strides, as constants."""
+    """Reshape each contiguous argument to its known lengths, which makes its strides constants."""
     builder, views = Builder(), {}
     for k, lengths in function.lengths:
         if k in function.contiguous:
             array = function.params[k]
             shape = [builder.dim(array, axis) if n is None else integer(n) for axis, n in enumerate(lengths)]
-            views[array] = builder.emit("reshape", [array, *shape], array.type, dense=True)
+            views[array] = builder.append(Reshape([array, *shape], contiguous=True), array.type).result
     substitute(function.body, views)
     function.body.ops[:0] = builder.block.ops
 
@@ -40,28 +62,33 @@ def pass_by_value(function: Function, aliases: Aliases, shapes: Shapes) -> None:
         substitute(function.body, passer.replaced)
 
 
+def _item(op: ItemTransfer) -> Value:
+    return op.item if isinstance(op, Push) else op.result
+
+
 class _Passer(Builder):
     def __init__(self, function: Function, aliases: Aliases, shapes: Shapes) -> None:
         super().__init__()
         self.aliases, self.shapes = aliases, shapes
         # Python can tell whether two arrays that it gets or gives are one, and may write to them later.
         seen = Counter(map(aliases.of, function.params))
+        outermost = set(function.body.ops)
         for op in function.body.walk():
-            if op.kind == "box" or op.attrs.get("role") in (Role.MOVES, Role.SHADOWS):
-                once = op.kind == "box" and op.args[0].is_array and op in function.body.ops
+            if isinstance(op, Box) or isinstance(op, Foreign) and op.role in (Role.MOVES, Role.SHADOWS):
+                once = isinstance(op, Box) and op.value.is_array and op in outermost
                 seen.update([aliases.of(arg) for arg in op.args] * (1 if once else 2))
         twice = {cls for cls, count in seen.items() if count > 1 and cls in aliases.boxed}
         self.classes = immutable_classes(function, aliases) - twice
         self.replaced: dict[Value, Value] = {}
         accesses: dict[Value, list[Value]] = defaultdict(list)
         for op in function.body.walk():
-            if op.kind in ("push", "pop"):
-                accesses[op.args[0]].append(op.args[1] if op.kind == "push" else op.result)
+            if isinstance(op, ItemTransfer):
+                accesses[op.stack].append(_item(op))
         counts = use_counts(function.body)
         self.stacks = {
             stack
             for stack, items in accesses.items()
-            if stack.op and stack.op.kind == "stack" and counts[stack] == len(items) and all(map(self.is_small, items))
+            if isinstance(stack.op, NewStack) and counts[stack] == len(items) and all(map(self.is_small, items))
             if len(set(map(self.shapes, items))) == 1
         }
 
@@ -85,10 +112,10 @@ class _Passer(Builder):
         self.replaced[array] = self.fresh(array)
         elements = [Value(Scalar(array.dtype)) for _ in self.places(array)]
         for at, element in zip(self.places(array), elements):
-            self.op("store", [self.replaced[array], *at, element])
+            self.store(self.replaced[array], at, element)
         return elements
 
-    def spread(self, values: list[Value], receivers: list[Value]) -> list[Value]:
+    def spread(self, values: Sequence[Value], receivers: list[Value]) -> list[Value]:
         pairs = zip(values, receivers)
         return [v for value, to in pairs for v in (self.elements(value, to) if self.is_small(to) else [value])]
 
@@ -96,56 +123,62 @@ class _Passer(Builder):
         return [v for value in values for v in (self.receive(value) if self.is_small(value) else [value])]
 
     def visit(self, block: Block) -> None:
-        ops, block.ops = block.ops, []
-        with self.inside(block):
-            for op in ops:
-                self.position = op.position
-                if op.blocks:
-                    self.region(op)
-                elif op.kind in ("push", "pop") and op.args[0] in self.stacks:
-                    self.tape(op)
-                else:
-                    if op.kind == "stack" and op.result in self.stacks and isinstance(op.result.type, Stack):
-                        op.result.type = Stack(Scalar(Value(op.result.type.item).dtype))
-                    block.ops.append(op)
+        for _, op in rewrite(block, self):
+            if op.blocks:
+                self.region(op)
+            elif isinstance(op, ItemTransfer) and op.stack in self.stacks:
+                self.tape(op)
+            else:
+                if isinstance(op, NewStack) and op.result in self.stacks and isinstance(op.result.type, Stack):
+                    op.result.type = Stack(Scalar(Value(op.result.type.item).dtype))
+                self.keep(op)
 
     def region(self, op: Op) -> None:
-        skip = op.kind == "loop"
-        receivers = op.blocks[0].params[1:] if skip else list(op.results)
-        op.args[4:] = self.spread(op.args[4:], receivers)
-        self.block.ops.append(op)
-        for block in op.blocks:
+        if isinstance(op, Loop):
+            receivers = list(op.params)
+            op.carried = self.spread(op.carried, receivers)
+            self.keep(op)
             with self.inside(Block()) as start:
-                block.params[1:] = self.gather(block.params[1:])
-            self.visit(block)
-            block.ops[:0] = start.ops
-            with self.inside(block):
-                block.yields[skip:] = self.spread(block.yields[skip:], receivers)
+                op.params = self.gather(receivers)
+            self.visit(op.body)
+            op.body.ops[:0] = start.ops
+            with self.inside(op.body):
+                op.updated = self.spread(op.updated, receivers)
+        else:
+            self.keep(op)
+            for block in op.blocks:
+                self.visit(block)
+                with self.inside(block):
+                    block.yields = self.spread(block.yields, op.results)
         results, op.results = self.gather(op.results), []
         for result in results:
             op.add_result(result)
 
-    def tape(self, op: Op) -> None:
-        array = op.args[1] if op.kind == "push" else op.result
+    def tape(self, op: ItemTransfer) -> None:
+        array, pushes = _item(op), isinstance(op, Push)
         count, shape = integer(self.shapes.size(array) or 0), [integer(n or 0) for n in self.shapes(array)]
-        items = self.emit("reserve" if op.kind == "push" else "release", [op.args[0], count], Array(array.dtype, 1))
-        items = self.emit("reshape", [items, *shape], array.type, dense=True)
-        if op.kind == "pop":
+        items = self.append((Reserve if pushes else Release)([op.stack, count]), Array(array.dtype, 1)).result
+        items = self.append(Reshape([items, *shape], contiguous=True), array.type).result
+        if not pushes:
             self.replaced[array] = self.fresh(array)
-        self.op("assign", [items, array] if op.kind == "push" else [self.replaced[array], items])
+        self.append(Assign([items, array] if pushes else [self.replaced[array], items]))
+
+
+def _is_kernel(op: Op) -> bool:
+    return isinstance(op, Call) and op.kernel
 
 
 def place_in_frame(function: Function, aliases: Aliases) -> None:
-    """Mark the small allocations that nothing uses once their block has ended."""
+    """Put in the frame the small allocations that nothing uses once their block has ended."""
     leaving = {aliases.of(value) for block in function.blocks() for value in block.yields}
     for op in function.walk():
-        if op.kind in ("push", "box", "loop", "chunks") or effect(op) is Effect.ANY and "kernel" not in op.attrs:
+        if isinstance(op, (Push, Box, Loop, Chunks)) or op.effect is Effect.ANY and not _is_kernel(op):
             leaving.update(map(aliases.of, op.args))
     room = FRAME_BYTES
     for op in function.body.walk():
-        if op.kind == "alloc" and aliases.of(op.result) not in leaving:
+        if isinstance(op, Alloc) and aliases.of(op.result) not in leaving:
             size = op.result.dtype.itemsize
-            for length in op.args:
+            for length in op.shape:
                 size *= length.value if isinstance(length, Constant) and length.value >= 0 else FRAME_BYTES + 1
             if 0 < size <= min(room, FRAME_BYTES // 8):
-                op.attrs["frame"], room = size, room - size
+                op.frame_size, room = size, room - size

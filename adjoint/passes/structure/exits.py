@@ -1,10 +1,20 @@
-"""Removes `block` and `exit`, so that no later pass knows of break, continue, early return or handlers."""
+"""Removes labeled blocks and their exits, so that no later pass meets break, continue, early return or a handler.
+
+    r = labeled L:                      r = if c:
+          if c: exit L (a)      =>            yield a
+          b = sin x                         else:
+          yield b                             b = sin x; yield b
+
+What follows a branch moves into the arm that does not exit. A loop, or a branch of which both arms may go on, instead
+gives a flag that says whether it was left, and a new branch tests that flag.
+"""
 
 from __future__ import annotations
 
 from adjoint.ir.builder import FALSE, TRUE
 from adjoint.ir.nodes import Block, Function, Op, Value, placeholder
-from adjoint.ir.rewrite import resolve, substitute, within
+from adjoint.ir.operations import Exit, If, Labeled, Loop, Raise
+from adjoint.ir.rewrite import resolve, rewrite, substitute, within
 from adjoint.ir.types import BOOL
 
 
@@ -18,42 +28,42 @@ def remove_exits(body: Block) -> None:
     _flatten(body, replaced)
     substitute(body, replaced)
     for op in body.walk():
-        op.attrs.pop("diverges", None)
+        op.diverges = False
 
 
 def _flatten(block: Block, replaced: dict[Value, Value]) -> None:
-    ops = []
-    for op in block.ops:
+    for builder, op in rewrite(block):
         for inner in op.blocks:
             _flatten(inner, replaced)
-        if op.kind == "block":
-            [inner] = op.blocks
-            if not op.attrs.get("diverges"):
-                _Label(op.attrs["label"], op.results, replaced).absorb(inner)
-                replaced.update(zip(op.results, inner.yields))
-                for result, value in zip(op.results, inner.yields):
-                    value.name = value.name or result.name
-            ops += inner.ops
-        else:
-            ops.append(op)
-    block.ops = ops
+        if not isinstance(op, Labeled):
+            builder.keep(op)
+            continue
+        if not op.diverges:
+            _Label(op.label, op.results, replaced).absorb(op.body)
+            replaced.update(zip(op.results, op.body.yields))
+            for result, value in zip(op.results, op.body.yields):
+                value.name = value.name or result.name
+        block.ops += op.body.ops
 
 
-def _diverges(ops: list[Op]) -> bool:
-    if not ops:
+def _diverges(block: Block) -> bool:
+    """Whether control never reaches the end of a block."""
+    if not block.ops:
         return False
-    last = ops[-1]
-    if last.kind == "if":
-        return all(_diverges(block.ops) for block in last.blocks)
-    return last.kind in ("exit", "raise") or bool(last.attrs.get("diverges"))
+    last = block.ops[-1]
+    if isinstance(last, If):
+        return all(map(_diverges, last.blocks))
+    return isinstance(last, Exit | Raise) or last.diverges
 
 
 class _Label:
+    """Removes the exits to one label, whose block gives `results`."""
+
     def __init__(self, label: object, results: list[Value], replaced: dict[Value, Value]) -> None:
         self.label, self.results, self.replaced = label, results, replaced
 
-    def exits(self, op: Op) -> list[Op]:
-        return [inner for inner in within(op) if inner.kind == "exit" and inner.attrs["label"] == self.label]
+    def exits(self, op: Op) -> list[Exit]:
+        return [inner for inner in within(op) if isinstance(inner, Exit) and inner.label == self.label]
 
     def absorb(self, block: Block) -> None:
         """Make a block whose end is the label's end yield what its exits would have given."""
@@ -62,19 +72,19 @@ class _Label:
             return
         op, rest = block.ops[index], block.ops[index + 1 :]
         del block.ops[index + 1 :]
-        if op.kind == "exit":
+        if isinstance(op, Exit):
             block.ops.pop()
             block.yields = op.args
             return
-        going_on = [arm for arm in op.blocks if not _diverges(arm.ops)]
-        if op.kind == "loop" or len(going_on) == 2:
+        going_on = [arm for arm in op.blocks if not _diverges(arm)]
+        if isinstance(op, Loop) or len(going_on) == 2:
             left, values = self.defer(op, [] if rest else block.yields)
             if not rest and values == [resolve(value, self.replaced) for value in block.yields]:
                 return
-            leaving = Block([], [Op("exit", values, attrs={"label": self.label})])
-            op = Op("if", [left], [], {}, [leaving, Block()], op.position)
+            leaving, staying = Block([], [Exit(values, label=self.label)]), Block()
+            op = If([left], blocks=[leaving, staying], position=op.position)
             block.ops.append(op)
-            going_on = op.blocks[1:]
+            going_on = [staying]
         for arm in op.blocks:
             if arm in going_on:
                 self.replaced.update(zip(op.results, arm.yields))
@@ -91,7 +101,7 @@ class _Label:
 
         A value goes in the region's own result where that is what the label would otherwise get (`wanted`).
         """
-        is_loop, own = op.kind == "loop", list(op.results)
+        is_loop, own = isinstance(op, Loop), list(op.results)
         places: list[int] = []
         for k, result in enumerate(self.results):
             usual = resolve(wanted[k], self.replaced) if wanted else None
@@ -105,13 +115,13 @@ class _Label:
             values: list[Value] = [placeholder(result.type) for result in op.results[:-1]]
             for place, value in zip(places, exit.args):
                 values[place] = value
-            exit.args, exit.attrs["label"] = [FALSE] * is_loop + values + [TRUE], inner
+            exit.args, exit.label = [FALSE] * is_loop + values + [TRUE], inner
         for block in op.blocks:
             block.yields = block.yields + padding
             _Label(inner, [Value(BOOL, "go")] * is_loop + op.results, self.replaced).absorb(block)
-        if is_loop:
-            op.args += padding
-            op.blocks[0].params += [result.like() for result in op.results[len(own) :]]
-            if op.attrs.pop("diverges", False):
-                left = TRUE
+        if isinstance(op, Loop):
+            op.carried = [*op.carried, *padding]
+            op.params = [*op.params, *(result.like() for result in op.results[len(own) :])]
+            if op.diverges:
+                op.diverges, left = False, TRUE
         return left, [op.results[place] for place in places]

@@ -4,29 +4,34 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from adjoint.ir.nodes import Constant, Function, Op, Value, identity
+from adjoint.ir.nodes import Constant, Function, Value, identity
+from adjoint.ir.operations import Call, Invocation
 from adjoint.ir.rewrite import substitute, uses
 
 
 def trim_signatures(entry: Function) -> None:
     functions = entry.reachable()
-    sites: dict[Function, list[Op]] = defaultdict(list)
+    call_sites: dict[Function, list[Invocation]] = defaultdict(list)
     for op in entry.walk():
-        if "callee" in op.attrs:
-            sites[op.attrs["callee"]].append(op)
+        if isinstance(op, Invocation):
+            call_sites[op.callee].append(op)
+    # Derivatives and custom rules know parameters and results by their places.
+    trimmable = {
+        function: calls
+        for function, calls in call_sites.items()
+        if function is not entry and all(isinstance(op, Call) and op.rule is None for op in calls)
+    }
     used = {value for function in functions for value in uses(function.body)}
     replaced: dict[Value, Value] = {}
-    for function, calls in sites.items():
-        if function is not entry and all(op.kind == "call" and "rule" not in op.attrs for op in calls):
-            _trim_results(function, calls, used, replaced)
+    for function, calls in trimmable.items():
+        _trim_results(function, calls, used, replaced)
     for function in functions:
         substitute(function.body, replaced)
-    for function, calls in sites.items():
-        if function is not entry and all(op.kind == "call" and "rule" not in op.attrs for op in calls):
-            _trim_parameters(function, calls)
+    for function, calls in trimmable.items():
+        _trim_parameters(function, calls)
 
 
-def _trim_results(function: Function, calls: list[Op], used: set[Value], replaced: dict[Value, Value]) -> None:
+def _trim_results(function: Function, calls: list[Invocation], used: set[Value], replaced: dict[Value, Value]) -> None:
     body = function.body
     kept: dict[Value, int] = {}
     for k, value in enumerate(body.yields):
@@ -43,7 +48,7 @@ def _trim_results(function: Function, calls: list[Op], used: set[Value], replace
         op.results = [op.results[k] for k in kept.values()]
 
 
-def _trim_parameters(function: Function, calls: list[Op]) -> None:
+def _trim_parameters(function: Function, calls: list[Invocation]) -> None:
     body, used = function.body, set(uses(function.body))
     kept: dict[tuple[object, ...], int] = {}
     same: dict[Value, Value] = {}

@@ -1,4 +1,9 @@
-"""Runs each trip of a sweep right after its trip of the primal, if nothing that it needs depends on later trips.
+"""Fuses a primal loop with its reverse sweep, if no trip of the sweep depends on a later trip of the primal.
+
+    loop i in range(n):                         loop i in range(n):
+      y = exp x[i]; push tape, y        =>        y = exp x[i]
+    loop i in reversed(range(n)):                 increment d_x[i], y
+      increment d_x[i], pop tape
 
 A loop that only adds to its result then needs no tape beyond one trip, and whole trips can run as vectors.
 """
@@ -11,15 +16,15 @@ from dataclasses import dataclass, field
 from adjoint.analysis.aliases import Aliases, is_memory
 from adjoint.analysis.linear import expand
 from adjoint.analysis.loops import is_counted, reductions
-from adjoint.ir.kinds import FOREVER, reads, writes
 from adjoint.ir.nodes import Block, Function, Op, Value, is_constant
-from adjoint.ir.rewrite import definitions, operands, substitute, use_counts, within
-from adjoint.passes.tapes.leveling import once_a_trip, replace_pops, take_pushes
+from adjoint.ir.operations import FOREVER, Accumulate, Box, Call, Increment, ItemTransfer, Loop, NewStack, Pop, Push
+from adjoint.ir.rewrite import definitions, operands, rewrite, substitute, use_counts, within
+from adjoint.passes.tapes.leveling import is_tape, once_a_trip, replace_pops, take_pushes
 
 
 @dataclass(slots=True)
-class _Touched:
-    """The values that operations define and use, and the classes of memory that they read, add to and overwrite."""
+class _Footprint:
+    """The values that operations define and use, and the alias classes that they read, add to and overwrite."""
 
     defined: set[Value] = field(default_factory=set)
     used: set[Value] = field(default_factory=set)
@@ -27,18 +32,19 @@ class _Touched:
     added: set[Value] = field(default_factory=set)
     written: set[Value] = field(default_factory=set)
 
-    def add(self, op: Op, aliases: Aliases) -> _Touched:
+    def add(self, op: Op, aliases: Aliases) -> _Footprint:
         self.defined.update(op.results)
         self.used.update(operands(op))
         for inner in within(op):
-            adds = inner.kind in ("increment", "accumulate")
-            seen = [arg for arg in inner.args[adds:] if is_memory(arg)] if adds or inner.kind == "box" else reads(inner)
+            adds = isinstance(inner, (Increment, Accumulate))
+            seen = list(filter(is_memory, inner.args[adds:])) if adds or isinstance(inner, Box) else inner.reads()
             self.read.update(map(aliases.of, seen))
-            changed = seen if inner.kind == "call" else writes(inner)
+            changed = seen if isinstance(inner, Call) else inner.writes()
             (self.added if adds else self.written).update(map(aliases.of, changed))
         return self
 
-    def precedes(self, later: _Touched, ignored: set[Value]) -> bool:
+    def precedes(self, later: _Footprint, ignored: set[Value]) -> bool:
+        """Whether `later` depends on these operations, other than through the classes `ignored`."""
         clashes = self.written & (later.read | later.added) | later.written & (self.read | self.added | self.written)
         clashes |= self.added & later.read | self.read & later.added
         return bool(self.defined & later.used or clashes - ignored)
@@ -48,10 +54,10 @@ def join_sweeps(function: Function, aliases: Aliases) -> bool:
     """Say whether any was joined. Errors may then come in another order, so the program must be free to start again."""
     joined = False
     for block in list(function.body.nested()):
-        for back in [op for op in block.ops if op.kind == "loop" and is_counted(op) and is_constant(op.args[2], -1)]:
-            earlier = block.ops[: block.ops.index(back)]
-            for forth in (op for op in reversed(earlier) if op.kind == "loop" and _mirrors(op, back)):
-                if _join(function, block, forth, back, aliases):
+        for sweep in [op for op in block.ops if isinstance(op, Loop) and is_counted(op) and is_constant(op.step, -1)]:
+            earlier = block.ops[: block.ops.index(sweep)]
+            for primal in (op for op in reversed(earlier) if isinstance(op, Loop) and _mirrors(op, sweep)):
+                if _join(function, block, primal, sweep, aliases):
                     joined = True
                     break
     return joined
@@ -60,81 +66,85 @@ def join_sweeps(function: Function, aliases: Aliases) -> bool:
 def _may_not_end(op: Op) -> bool:
     """Such an operation must not overtake the checks that may be there to keep bad input from it."""
     inner = list(within(op))
-    inner += [called for call in inner if "callee" in call.attrs for called in call.attrs["callee"].walk()]
-    return any(other.kind == "loop" and is_constant(other.args[1], FOREVER) for other in inner)
+    inner += [called for call in inner for callee in call.callees() for called in callee.walk()]
+    return any(isinstance(other, Loop) and is_constant(other.stop, FOREVER) for other in inner)
 
 
 def _is_one_less(less: Value, value: Value) -> bool:
     return (expand(value) - expand(less)).known == 1
 
 
-def _mirrors(forth: Op, back: Op) -> bool:
-    if not (is_counted(forth) and is_constant(forth.args[2], 1)):
+def _mirrors(primal: Loop, sweep: Loop) -> bool:
+    """Whether the sweep takes the primal's indices in reverse."""
+    if not (is_counted(primal) and is_constant(primal.step, 1)) or primal.parallel != sweep.parallel:
         return False
-    same = forth.attrs.get("parallel") == back.attrs.get("parallel")
-    return same and _is_one_less(back.args[0], forth.args[1]) and _is_one_less(back.args[1], forth.args[0])
+    return _is_one_less(sweep.start, primal.stop) and _is_one_less(sweep.stop, primal.start)
 
 
-def _stacks(loop: Op, kind: str) -> Counter[Value]:
-    inner = set(definitions(loop.blocks[0]))
-    return Counter(op.args[0] for op in loop.blocks[0].walk() if op.kind == kind and op.args[0] not in inner)
+def _stacks(loop: Loop, transfer: type[ItemTransfer]) -> Counter[Value]:
+    """The number of pushes, or of pops, in a loop for each stack from outside it."""
+    inner = set(definitions(loop.body))
+    return Counter(op.stack for op in loop.body.walk() if isinstance(op, transfer) and op.stack not in inner)
 
 
-def _join(function: Function, block: Block, forth: Op, back: Op, aliases: Aliases) -> bool:
-    [primal], [sweep] = forth.blocks, back.blocks
-    pushed, popped = _stacks(forth, "push"), _stacks(back, "pop")
-    if pushed != popped or len(reductions(sweep)) < len(back.results):
+def _join(function: Function, block: Block, primal: Loop, sweep: Loop, aliases: Aliases) -> bool:
+    pushed, popped = _stacks(primal, Push), _stacks(sweep, Pop)
+    if pushed != popped or len(reductions(sweep.body)) < len(sweep.results):
+        return False
+    stacks = [op for op in block.ops if isinstance(op, NewStack) and op.result in pushed]
+    if len(stacks) < len(pushed) or not all(map(is_tape, pushed)):
         return False
     counts = use_counts(function.body)
-    if any(not stack.op or stack.op not in block.ops or "tape" not in stack.op.attrs for stack in pushed):
-        return False
     if any(counts[stack] != 2 * count for stack, count in pushed.items()):
         return False
-    ours, theirs = _Touched().add(forth, aliases), _Touched().add(back, aliases)
+    ours, theirs = _Footprint().add(primal, aliases), _Footprint().add(sweep, aliases)
     # The classes that no trip shares with another: its part of the tape, and what it allocates.
-    shared = {aliases.of(v) for v in (*ours.used, *theirs.used, *forth.results) if is_memory(v) and v not in pushed}
+    shared = {aliases.of(v) for v in (*ours.used, *theirs.used, *primal.results) if is_memory(v) and v not in pushed}
     own = {*ours.read, *ours.written, *ours.added, *theirs.read, *theirs.written, *theirs.added} - shared
     if (theirs.written | theirs.added & theirs.read) - own:
         return False
-    start, stop = block.ops.index(forth), block.ops.index(back)
+    start, stop = block.ops.index(primal), block.ops.index(sweep)
     before, after = [], []
     for op in block.ops[start + 1 : stop]:
-        if _may_not_end(op) or ours.precedes(_Touched().add(op, aliases), ignored=set()):
+        if _may_not_end(op) or ours.precedes(_Footprint().add(op, aliases), ignored=set()):
             ours.add(op, aliases)
             after.append(op)
         else:
             before.append(op)
     if ours.precedes(theirs, own):
         return False
-    stacks = [op for op in block.ops if op.kind == "stack" and op.result in pushed]
-    block.ops[start : stop + 1] = [*before, forth, *after]
-    block.ops = [op for op in block.ops if op not in stacks]
-    for op in stacks:
-        op.attrs["balanced"] = True
-    substitute(sweep, {sweep.params[0]: primal.params[0]})
-    primal.params, primal.yields = primal.params + sweep.params[1:], primal.yields + sweep.yields[1:]
-    primal.ops = [*stacks, *primal.ops, *sweep.ops]
-    forth.args += back.args[4:]
-    for result in back.results:
-        forth.add_result(result)
+    block.ops[start : stop + 1] = [*before, primal, *after]
+    block.ops = [op for op in block.ops if not (isinstance(op, NewStack) and op.result in pushed)]
+    for stack in stacks:
+        stack.balanced = True
+    substitute(sweep.body, {sweep.index: primal.index})
+    primal.carried = [*primal.carried, *sweep.carried]
+    primal.params = [*primal.params, *sweep.params]
+    primal.updated = [*primal.updated, *sweep.updated]
+    for result in sweep.results:
+        primal.add_result(result)
+    body = primal.body
+    body.ops = [*stacks, *body.ops, *sweep.body.ops]
     # What is pushed at most once in a trip need not be pushed at all.
-    once = [{op.args[0] for op in once_a_trip(primal, kind)} for kind in ("push", "pop")]
-    replace_pops(primal, take_pushes(primal, {stack for stack in once[0] & once[1] if pushed[stack] == 1}))
+    once = {op.stack for op in once_a_trip(body, Push)} & {op.stack for op in once_a_trip(body, Pop)}
+    replace_pops(body, take_pushes(body, {stack for stack in once if pushed[stack] == 1}))
     return True
 
 
-def keep_stacks(function: Function) -> None:
+def hoist_stacks(function: Function) -> None:
     """Move out of its loop each stack that every trip leaves empty, so that one stack serves all trips."""
     _hoist_stacks(function.body)
 
 
+def _is_balanced(op: Op) -> bool:
+    return isinstance(op, NewStack) and op.balanced
+
+
 def _hoist_stacks(block: Block) -> None:
-    ops, block.ops = block.ops, []
-    for op in ops:
+    for builder, op in rewrite(block):
         for inner in op.blocks:
             _hoist_stacks(inner)
-        if op.kind == "loop":
-            [body] = op.blocks
-            block.ops += [inner for inner in body.ops if "balanced" in inner.attrs]
-            body.ops = [inner for inner in body.ops if "balanced" not in inner.attrs]
-        block.ops.append(op)
+        if isinstance(op, Loop):
+            block.ops += filter(_is_balanced, op.body.ops)
+            op.body.ops = [inner for inner in op.body.ops if not _is_balanced(inner)]
+        builder.keep(op)
