@@ -23,7 +23,7 @@ from adjoint.ir.nodes import Constant, Function, Value
 from adjoint.ir.operations import DynamicCall, Loop
 from adjoint.ir.rewrite import clone_program
 from adjoint.passes.loops.boundaries import split_boundaries
-from adjoint.passes.loops.scratch import privatise_scratch
+from adjoint.passes.loops.scratch import privatize_scratch
 from adjoint.passes.loops.unroll import unroll_loops
 from adjoint.passes.scalar.cells import replace_cells
 from adjoint.passes.scalar.dead import remove_dead
@@ -70,7 +70,7 @@ RESHAPING = Series(
         Series([_plain(unroll_loops), CLEAN_UP]),
         Series([_plain(replace_cells), CLEAN_UP]),
         Series([_plain(split_boundaries), CLEAN_UP]),
-        Series([_plain(privatise_scratch), CLEAN_UP]),
+        Series([_plain(privatize_scratch), CLEAN_UP]),
     ],
     when=lambda unit: any(isinstance(op, Loop) for op in unit.function.walk()),
 )

@@ -1,4 +1,8 @@
-"""Integers that change by the same amount on each trip of a loop, and so are extreme on the first and last."""
+"""Expresses the integers in a loop's body as affine functions of the iteration number.
+
+Such an integer changes by the same amount in each iteration, so its extremes are in the first and the last. In a loop
+over `%i`, the index `(%i + 1) * %n + 2` has the form `first = %n + 2, slope = %n`.
+"""
 
 from __future__ import annotations
 
@@ -6,11 +10,13 @@ from dataclasses import dataclass
 
 from adjoint.analysis.linear import Linear, atom
 from adjoint.ir.builder import Builder, integer
-from adjoint.ir.nodes import Block, Constant, Op, Value
+from adjoint.ir.elementwise import Name
+from adjoint.ir.nodes import Constant, Value
+from adjoint.ir.operations import Loop, Map
 from adjoint.ir.rewrite import definitions
 from adjoint.ir.types import INT
 
-# With fewer trips than the first and steps below the second, no index wraps around between the ends of a loop.
+# With a trip count below the first and a slope below the second, no index wraps around between the ends of a loop.
 MOST_TRIPS, STEEPEST = 2**32, 2**30
 # Without a limit, the forms of a long sum would take quadratic space.
 MOST_TERMS = 16
@@ -23,23 +29,25 @@ def _is_small(linear: Linear) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Affine:
-    """`first + slope * trip`."""
+    """`first + slope * iteration`."""
 
     first: Linear
     slope: Linear = Linear()
 
     def offset_from(self, other: Affine) -> int | None:
-        """By how much this is larger on every trip, if that is known."""
+        """By how much this is larger than another form in every iteration, if that is known."""
         same = self.slope == other.slope and self.first.terms == other.first.terms
         return self.first.constant - other.first.constant if same else None
 
 
-class Forms:
-    """The affine forms in the body of a loop that counts from 0. What they need is computed by `before`."""
+class AffineForms:
+    """The affine forms in a loop that counts from 0. The builder `before` emits the invariant values that they need."""
 
-    def __init__(self, before: Builder, body: Block, trips: Value) -> None:
-        self.before, self.trips, self.inner = before, trips, set(definitions(body))
-        self._forms: dict[Value, Affine | None] = {body.params[0]: Affine(Linear(), Linear((), 1))}
+    def __init__(self, before: Builder, loop: Loop) -> None:
+        self.before, self.trips = before, loop.stop
+        # The values that the body defines.
+        self.inner = set(definitions(loop.body))
+        self._forms: dict[Value, Affine | None] = {loop.index: Affine(Linear(), Linear((), 1))}
         self._values: dict[Linear, Value] = {}
         self._atoms: dict[tuple[object, ...], Linear] = {}
 
@@ -61,16 +69,15 @@ class Forms:
             self._forms[top] = found
         return self._forms[value]
 
-    def _formula(self, value: Value) -> Op | None:
+    def _formula(self, value: Value) -> Map | None:
         """The operation that computes an integer, if its operands are worth following."""
         op = value.op
-        if value.type != INT or op is None or op.kind != "map" or "function" in op.attrs:
+        if value.type != INT or not isinstance(op, Map) or op.name == "external":
             return None
-        return (
-            op if value in self.inner or op.name in ("add", "subtract") and isinstance(op.args[1], Constant) else None
-        )
+        is_offset = op.name in ("add", "subtract") and isinstance(op.args[1], Constant)
+        return op if value in self.inner or is_offset else None
 
-    def _derive(self, op: Op) -> Affine | None:
+    def _derive(self, op: Map) -> Affine | None:
         forms = [form for arg in op.args if (form := self._forms[arg])]
         if len(forms) < len(op.args):
             return None
@@ -93,12 +100,13 @@ class Forms:
         # Multiplied out, (i + 1) * n + 1 and (i + 1) * n are plainly neighbours.
         return self._apply("multiply", Linear(a.terms), b) + b * a.constant
 
-    def _apply(self, name: str, *args: Linear) -> Linear:
+    def _apply(self, name: Name, *args: Linear) -> Linear:
         if (name, *args) not in self._atoms:
             self._atoms[name, *args] = atom(self.before.map(name, *map(self.value, args)))
         return self._atoms[name, *args]
 
     def value(self, linear: Linear) -> Value:
+        """Compute a sum before the loop, once."""
         if not linear.terms:
             return integer(linear.constant)
         if linear not in self._values:
@@ -112,7 +120,7 @@ class Forms:
         return self._values[linear]
 
     def ends(self, form: Affine) -> tuple[Value, Value]:
-        """The lowest and the highest value, if there is a trip."""
+        """The lowest and the highest value of a form, if the loop runs at all."""
         first = self.value(form.first)
         # A constant count stays a term too, since its multiples may not fit in 64 bits.
         last = self.value(form.first + self._product(form.slope, Linear(((self.trips, 1),), -1)))
@@ -120,9 +128,9 @@ class Forms:
             return self.before.map("minimum", first, last), self.before.map("maximum", first, last)
         return (first, last) if form.slope.constant >= 0 else (last, first)
 
-    def at(self, builder: Builder, form: Affine, trip: Value) -> Value:
-        """The value on one trip, which must be known not to wrap around."""
+    def at(self, builder: Builder, form: Affine, iteration: Value) -> Value:
+        """The value of a form in one iteration. It must be known not to wrap around."""
         value = self.value(Linear(form.first.terms))
         if form.slope.known != 0:
-            value = builder.map("add", value, builder.map("multiply", trip, self.value(form.slope), small=True))
+            value = builder.map("add", value, builder.map("multiply", iteration, self.value(form.slope), no_wrap=True))
         return builder.map("add", value, form.first.constant) if form.first.constant else value

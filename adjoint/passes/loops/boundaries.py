@@ -1,6 +1,12 @@
-"""Gives the first and last trips of a loop their own loops, if only they take a boundary's branch or wrap around.
+"""Peels the first and last iterations off a loop, if only they take a boundary's branch or wrap around an array.
 
-In between, `(i + 1) % n` is `i + 1`, `x[i - 1]` counts from the start, and `i == n - 1` is false.
+    loop %i in 0..%n                     loop %i in 0..%n - 1
+      %j = remainder (%i + 1), %n          load %x, %i + 1
+      load %x, %j                  =>    loop[short] %i in %n - 1..%n
+                                           %j = remainder (%i + 1), %n
+                                           load %x, %j
+
+In the interior, `(i + 1) % n` is `i + 1`, `x[i - 1]` counts from the start, and `i == n - 1` is false.
 """
 
 from __future__ import annotations
@@ -9,38 +15,40 @@ from adjoint.analysis.linear import Linear, expand
 from adjoint.analysis.loops import is_counted, is_marked
 from adjoint.ir.builder import FALSE, TRUE, Builder
 from adjoint.ir.nodes import Function, Op, Value, is_constant
-from adjoint.ir.rewrite import clone_op, substitute
+from adjoint.ir.operations import Access, Invocation, Loop, Map
+from adjoint.ir.rewrite import clone_op, rewrite_program, substitute
 from adjoint.ir.types import INT
 
-# The most trips that are set apart at one end, and the most operations in a body that is then written three times.
-WIDEST, LONGEST = 4, 200
+# The most iterations that are peeled at one end, and the most operations in a body that is then written three times.
+MOST_PEELED, MOST_OPERATIONS = 4, 200
 ONE = Linear((), 1)
 SMALLEST, LARGEST = -(2**63), 2**63 - 1
 
 
 def split_boundaries(entry: Function) -> None:
-    for block in list(entry.blocks()):
-        ops, block.ops = block.ops, []
-        for op in ops:
-            if op.kind == "loop" and is_counted(op) and is_constant(op.args[2], 1) and not is_marked(op):
-                inner = list(op.blocks[0].walk())
-                if len(inner) <= LONGEST and not any(
-                    other.kind == "loop" or "callee" in other.attrs for other in inner
-                ):
-                    _split(Builder(block, op.position), op)
-                    continue
-            block.ops.append(op)
+    for builder, op in rewrite_program(entry):
+        if isinstance(op, Loop) and _may_split(op):
+            _split(builder, op)
+        else:
+            builder.keep(op)
+
+
+def _may_split(loop: Loop) -> bool:
+    if not is_counted(loop) or not is_constant(loop.step, 1) or is_marked(loop):
+        return False
+    ops = list(loop.body.walk())
+    return len(ops) <= MOST_OPERATIONS and not any(isinstance(op, Loop | Invocation) for op in ops)
 
 
 class _Interior:
-    """What holds on all trips but the first `head` and the last `tail`, which grow as far as it takes."""
+    """The iterations of a loop but the first `head` and the last `tail`. Both counts grow as assumptions need."""
 
-    def __init__(self, loop: Op) -> None:
-        self.index, self.first, self.last = loop.blocks[0].params[0], expand(loop.args[0]), expand(loop.args[1]) - ONE
+    def __init__(self, loop: Loop) -> None:
+        self.index, self.first, self.last = loop.index, expand(loop.start), expand(loop.stop) - ONE
         self.head = self.tail = 0
 
     def assume(self, *numbers: Linear) -> bool:
-        """Have none of these be negative, if a few trips at the ends are all that stand in the way."""
+        """Peel enough that none of these numbers is negative in the interior, and say whether that is possible."""
         head, tail = self.head, self.tail
         for number in numbers:
             slope = dict(number.terms).get(self.index)
@@ -48,23 +56,25 @@ class _Interior:
                 return False
             end = self.first if slope == 1 else self.last
             lowest = (number + (end - Linear(((self.index, 1),))) * slope).known
-            if lowest is None or lowest < -WIDEST:
+            if lowest is None or lowest < -MOST_PEELED:
                 return False
             head, tail = (max(head, -lowest), tail) if slope == 1 else (head, max(tail, -lowest))
         self.head, self.tail = head, tail
         return True
 
     def simplified(self, op: Op) -> Value | None:
-        if op.kind in ("load", "store", "increment"):
-            for index in op.args[1 : 1 + op.args[0].ndim]:
+        """The value that stands for an operation's result in the interior, if there is a simpler one."""
+        if isinstance(op, Access):
+            for index in op.index:
                 self.assume(expand(index))
-        if op.kind != "map" or [arg.type for arg in op.args] != [INT, INT]:
+        if not isinstance(op, Map) or [arg.type for arg in op.args] != [INT, INT]:
             return None
         a, b = map(expand, op.args)
         if op.name == "remainder":
             if self.assume(a - b, b * 2 - ONE - a):
-                op.attrs["name"] = "subtract"
-            return op.args[0] if op.name == "remainder" and self.assume(a, b - ONE - a) else None
+                op.name = "subtract"
+                return None
+            return op.args[0] if self.assume(a, b - ONE - a) else None
         if op.name in ("maximum", "minimum"):
             larger = 0 if self.assume(a - b) else 1 if self.assume(b - a) else None
             return None if larger is None else op.args[larger ^ (op.name == "minimum")]
@@ -77,27 +87,25 @@ class _Interior:
         return TRUE if self.assume(margin) else FALSE if self.assume(margin * -1 - ONE) else None
 
 
-def _split(builder: Builder, loop: Op) -> None:
+def _split(builder: Builder, loop: Loop) -> None:
     head, tail, interior = clone_op(loop, {}), clone_op(loop, {}), _Interior(loop)
-    [body], (start, stop) = loop.blocks, loop.args[:2]
-    substitute(body, {op.result: found for op in body.walk() if (found := interior.simplified(op))})
+    start, stop = loop.start, loop.stop
+    substitute(loop.body, {op.result: found for op in loop.body.walk() if (found := interior.simplified(op))})
     # The new bounds saturate: where they would overflow, the interior is empty.
     if interior.head:
-        loop.args[0] = builder.map(
-            "add", builder.map("minimum", start, LARGEST - interior.head), interior.head, exact=True
-        )
-        head.args[1], head.attrs["short"] = builder.map("minimum", loop.args[0], stop), True
-        builder.block.ops.append(head)
-        loop.args[4:] = head.results
+        limited = builder.map("minimum", start, LARGEST - interior.head)
+        loop.start = builder.map("add", limited, interior.head, checks_overflow=True)
+        head.stop, head.short = builder.map("minimum", loop.start, stop), True
+        builder.keep(head)
+        loop.carried = head.results
     if interior.tail:
-        loop.args[1] = builder.map(
-            "subtract", builder.map("maximum", stop, SMALLEST + interior.tail), interior.tail, exact=True
-        )
-    builder.block.ops.append(loop)
+        limited = builder.map("maximum", stop, SMALLEST + interior.tail)
+        loop.stop = builder.map("subtract", limited, interior.tail, checks_overflow=True)
+    builder.keep(loop)
     if interior.tail:
-        tail.args[0], tail.attrs["short"] = builder.map("maximum", *loop.args[:2]), True
+        tail.start, tail.short = builder.map("maximum", loop.start, loop.stop), True
         results, loop.results, tail.results = loop.results, [], []
-        tail.args[4:] = [loop.add_result(result.like()) for result in results]
+        tail.carried = [loop.add_result(result.like()) for result in results]
         for result in results:
             tail.add_result(result)
-        builder.block.ops.append(tail)
+        builder.keep(tail)

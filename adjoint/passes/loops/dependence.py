@@ -1,6 +1,11 @@
-"""In which order the operations of a few neighbouring trips may run.
+"""Builds the dependence graph of a loop's body, over as many iterations as a vector has lanes, and schedules it.
 
-An operation can run for all those trips before the next one does, unless it is part of a cycle of dependences.
+An operation can run for all those iterations before the next operation does, unless it is in a cycle of the graph.
+
+    %a = load %x, %i          in no cycle, so it becomes one vector load
+    %b = load %u, %i - 1      the store feeds this load in the next iteration,
+    %c = add %a, %b           so these three are a cycle,
+    store %u, %i, %c          and run lane by lane
 """
 
 from __future__ import annotations
@@ -13,72 +18,87 @@ from dataclasses import dataclass
 from adjoint.analysis.aliases import Aliases
 from adjoint.ir.builder import Builder, integer
 from adjoint.ir.nodes import Op, Value
+from adjoint.ir.operations import Access, Address, Increment, ItemTransfer, Load, Loop
 from adjoint.ir.rewrite import operands, within
 from adjoint.ir.types import INT
-from adjoint.passes.loops.affine import Affine, Forms
+from adjoint.passes.loops.affine import Affine, AffineForms
 from adjoint.passes.loops.components import ordered_components
-from adjoint.passes.loops.hoisting import ACCESSES, indices
 
-# An operation at the top of the body, or a carried value, which takes on what the trip before has yielded.
+# An operation at the top level of the body, or a carried value, which takes what the iteration before has yielded.
 Node = Op | Value
-# Beyond this many pairs of accesses, finding their dependences takes too long.
-MOST_PAIRS = 20_000
+# The accesses to one alias class are compared pair by pair, so there must not be more than this.
+MOST_ACCESSES = 200
 
 
-class Unfit(Exception):
+class NotVectorizable(Exception):
     """A loop cannot run on vectors."""
 
 
 @dataclass(frozen=True, slots=True)
-class Access:
-    op: Op
+class Reference:
+    """An operation that touches memory, with what is known of the place."""
+
+    op: Access | ItemTransfer
+    # The array or the stack.
+    memory: Value
+    # The operation at the top level of the body that it is, or is nested in.
     node: Op
-    # For each axis, the index if it is affine and in range.
+    # For each axis, the index if it is affine and in bounds.
     forms: tuple[Affine | None, ...]
 
     @property
-    def array(self) -> Value:
-        return self.op.args[0]
+    def known_forms(self) -> list[Affine]:
+        return [form for form in self.forms if form]
 
 
 class Dependences:
-    """Accesses are taken to be apart wherever `tests` can show that when the loop starts."""
+    """Two accesses count as independent wherever one of `tests` can show that they are when the loop starts."""
 
     def __init__(
-        self, loop: Op, forms: Forms, aliases: Aliases, lanes: int, private: Collection[Value], odd: Collection[Value]
+        self,
+        loop: Loop,
+        forms: AffineForms,
+        aliases: Aliases,
+        lanes: int,
+        private: Collection[Value],
+        self_overlapping: Collection[Value],
     ) -> None:
-        """Each trip has its own memory of the classes `private`. Arrays of the classes `odd` may overlap themselves."""
-        [self.body] = loop.blocks
-        self.forms, self.lanes, self.independent = forms, lanes, "independent" in loop.attrs
+        """The last two are alias classes: with new memory in each iteration, and whose elements may coincide."""
+        self.loop, self.forms, self.lanes = loop, forms, lanes
         self.edges: dict[Node, set[Node]] = defaultdict(set)
-        # Nodes in which one trip must wait for another.
+        # The nodes in which one iteration must wait for another.
         self.serial: set[Node] = set()
-        # For each access, those that touch the same elements, or may.
-        self.meets: dict[Op, list[Op]] = defaultdict(list)
-        self.accesses: dict[Op, Access] = {}
+        # For each operation on memory, the others that touch the same elements, or may.
+        self.conflicts: dict[Op, list[Op]] = defaultdict(list)
+        self.references: dict[Op, Reference] = {}
         self._tests: dict[object, Value] = {}
-        classes: dict[Value, list[Access]] = defaultdict(list)
-        for node in self.body.ops:
+        classes: dict[Value, list[Reference]] = defaultdict(list)
+        for node in loop.body.ops:
             for op in within(node):
-                if op.kind in (*ACCESSES, "push", "pop"):
-                    inside = op.attrs.get("inside", ())
-                    known = tuple(forms.of(index) if k in inside else None for k, index in enumerate(indices(op)))
-                    self.accesses[op] = Access(op, node, known)
-                    classes[aliases.of(op.args[0])].append(self.accesses[op])
-        for cls, accesses in classes.items():
-            if all(access.op.kind == "load" for access in accesses):
+                if isinstance(op, Access):
+                    known = tuple(forms.of(index) if k in op.in_bounds else None for k, index in enumerate(op.index))
+                    reference = Reference(op, op.array, node, known)
+                elif isinstance(op, ItemTransfer):
+                    reference = Reference(op, op.stack, node, ())
+                else:
+                    continue
+                self.references[op] = reference
+                classes[aliases.of(reference.memory)].append(reference)
+        for cls, references in classes.items():
+            if all(isinstance(reference.op, Load) for reference in references):
                 continue
-            if len(accesses) ** 2 > 2 * MOST_PAIRS:
-                raise Unfit
-            for a, b in itertools.combinations_with_replacement(accesses, 2):
-                if not (a.op.kind == b.op.kind and a.op.kind in ("load", "increment")):
-                    self._relate(a, b, [0] if cls in private else self._distances(a, b, cls in odd))
+            if len(references) > MOST_ACCESSES:
+                raise NotVectorizable
+            for a, b in itertools.combinations_with_replacement(references, 2):
+                commute = type(a.op) is type(b.op) and isinstance(a.op, Load | Increment)
+                if not commute:
+                    self._relate(a, b, [0] if cls in private else self._distances(a, b, cls in self_overlapping))
 
     @property
     def tests(self) -> list[Value]:
         return list(self._tests.values())
 
-    def _relate(self, a: Access, b: Access, distances: list[int]) -> None:
+    def _relate(self, a: Reference, b: Reference, distances: list[int]) -> None:
         for distance in distances:
             first, second = (a.node, b.node) if distance >= 0 else (b.node, a.node)
             if first is not second:
@@ -86,26 +106,25 @@ class Dependences:
             elif distance:
                 self.serial.add(first)
         if distances and a is not b:
-            self.meets[a.op].append(b.op)
-            self.meets[b.op].append(a.op)
+            self.conflicts[a.op].append(b.op)
+            self.conflicts[b.op].append(a.op)
 
-    def _distances(self, a: Access, b: Access, odd: bool) -> list[int]:
-        """By how many trips `b` may come after `a` and touch the same element; 1 and -1 stand for any number."""
-        anyhow = [1, -1]
-        if self.independent:
+    def _distances(self, a: Reference, b: Reference, self_overlapping: bool) -> list[int]:
+        """By how many iterations `b` may come after `a` and touch the same element. [1, -1] stands for any number."""
+        unknown, before = [1, -1], self.forms.before
+        if self.loop.independent:
             return [0]
-        if not (a.array.is_array and b.array.is_array) or {a.array, b.array} & self.forms.inner:
-            return anyhow
-        if a.array is not b.array:
-            self._require_apart(a.array, b.array)
+        if not (a.memory.is_array and b.memory.is_array) or {a.memory, b.memory} & self.forms.inner:
+            return unknown
+        if a.memory is not b.memory:
+            self._require_disjoint_arrays(a.memory, b.memory)
             return []
         axes = [(x, y) for x, y in zip(a.forms, b.forms) if x and y]
-        if odd:
+        if self_overlapping:
             moving = [k for k, form in enumerate(a.forms) if not form or form.slope.known != 0]
             if a.forms != b.forms or len(axes) < len(a.forms) or len(moving) != 1 or not axes[moving[0]][0].slope.known:
-                return anyhow
-            stride = self.forms.before.emit("stride", [a.array], INT, axis=moving[0])
-            self._tests[a.array, moving[0]] = self.forms.before.map("not_equal", stride, 0)
+                return unknown
+            self._tests[a.memory, moving[0]] = before.map("not_equal", before.stride(a.memory, moving[0]), 0)
             return [0]
         known = [(offset, x.slope.known) for x, y in axes if (offset := x.offset_from(y)) is not None]
         if any(slope is not None and (offset % slope if slope else offset) for offset, slope in known):
@@ -115,52 +134,52 @@ class Dependences:
                 return [offset // slope] if abs(offset // slope) < self.lanes else []
         if moving_alike := [x for x, y in axes if x == y and x.slope.known is None]:
             step = moving_alike[0].slope
-            self._tests[step] = self.forms.before.map("not_equal", self.forms.value(step), 0)
+            self._tests[step] = before.map("not_equal", self.forms.value(step), 0)
             return [0]
-        if unknown := [(x, y) for x, y in axes if x != y]:
-            self._require_ranges_apart(unknown)
+        if different := [(x, y) for x, y in axes if x != y]:
+            self._require_disjoint_indices(different)
             return []
-        return anyhow
+        return unknown
 
-    def _require_ranges_apart(self, axes: list[tuple[Affine, Affine]]) -> None:
+    def _require_disjoint_indices(self, axes: list[tuple[Affine, Affine]]) -> None:
+        """Test that, on one of some axes, the intervals in which two indices move do not meet."""
         before, found = self.forms.before, None
         if tuple(axes) not in self._tests:
             for x, y in axes:
-                apart = _apart(before, self.forms.ends(x), self.forms.ends(y))
-                found = before.map("bitwise_or", found, apart) if found else apart
+                disjoint = _are_disjoint(before, self.forms.ends(x), self.forms.ends(y))
+                found = before.map("bitwise_or", found, disjoint) if found else disjoint
                 self._tests[tuple(axes)] = found
 
-    def _require_apart(self, a: Value, b: Value) -> None:
+    def _require_disjoint_arrays(self, a: Value, b: Value) -> None:
         if (key := frozenset((a, b))) not in self._tests:
             before = self.forms.before
-            self._tests[key] = _apart(before, _extent(before, a), _extent(before, b))
+            self._tests[key] = _are_disjoint(before, _extent(before, a), _extent(before, b))
 
     def schedule(self, carried: dict[Value, Value]) -> Iterator[list[Node]]:
-        """Groups of nodes in an order that keeps all dependences, given what each of some carried values becomes."""
-        nodes: list[Node] = [*carried, *self.body.ops]
+        """The components, in an order that keeps all dependences. `carried` maps parameters to their updates."""
+        nodes: list[Node] = [*carried, *self.loop.body.ops]
         order = {node: k for k, node in enumerate(nodes)}
         for node in nodes:
             for value in operands(node) if isinstance(node, Op) else [carried[node]]:
                 if (source := value if value in carried else value.op) in order:
                     self.edges[source].add(node)
-        following = [sorted(order[target] for target in self.edges[node]) for node in nodes]
-        for group in ordered_components(following):
+        for group in ordered_components([[order[target] for target in self.edges[node]] for node in nodes]):
             if len(group) > 1:
                 self.serial.update(nodes[k] for k in group)
             yield [nodes[k] for k in group]
 
 
-def _apart(builder: Builder, a: tuple[Value, Value], b: tuple[Value, Value]) -> Value:
+def _are_disjoint(builder: Builder, a: tuple[Value, Value], b: tuple[Value, Value]) -> Value:
     return builder.map("bitwise_or", builder.map("less", a[1], b[0]), builder.map("less", b[1], a[0]))
 
 
 def _extent(builder: Builder, array: Value) -> tuple[Value, Value]:
     """The addresses of an array's first and last byte."""
     size = array.dtype.itemsize
-    low = builder.emit("address", [array], INT)
+    low = builder.append(Address([array]), INT).result
     high = builder.map("add", low, size - 1)
     for axis in range(array.ndim):
-        step = builder.map("multiply", builder.emit("stride", [array], INT, axis=axis), size)
+        step = builder.map("multiply", builder.stride(array, axis), size)
         reach = builder.map("multiply", builder.map("subtract", builder.dim(array, axis), 1), step)
         low = builder.map("add", low, builder.map("minimum", reach, integer(0)))
         high = builder.map("add", high, builder.map("maximum", reach, integer(0)))

@@ -1,43 +1,58 @@
-"""Shortens a recurrence through memory, by adding last the one term of a sum that the trip before has stored."""
+"""Shortens a recurrence through memory, by adding last the one term of a sum that the iteration before has stored.
+
+%old = load %u, %i - 1             %old = load %u, %i - 1
+%s = add %old, %a            =>    %s = add %a, %b           out of the cycle, so it can run on vectors
+store %u, %i, (add %s, %b)         store %u, %i, (add %s, %old)
+"""
 
 from __future__ import annotations
 
 from collections.abc import Collection
 
 from adjoint.ir.builder import Builder
+from adjoint.ir.elementwise import Name
 from adjoint.ir.nodes import Block, Constant, Op, Value
+from adjoint.ir.operations import Map, Store, is_map
 from adjoint.ir.rewrite import substitute, use_counts
+
+# A value, and 1 if it is added or -1 if it is subtracted.
+Term = tuple[Value, int]
 
 
 def shorten_recurrences(body: Block, serial: Collection[object]) -> bool:
-    """Say whether anything changed. Only sums that end in a store do, since a sweep may repeat any other."""
+    """Reassociate the sums among the operations `serial`, and say whether any changed.
+
+    Only sums that end in a store do, since a reverse sweep may compute any other again and must round it alike.
+    """
     counts, replaced = use_counts(body), {}
     rewritten: dict[Op, list[Op]] = {}
 
-    def is_inner(value: Value, names: Collection[str]) -> bool:
-        return bool(value.op and value.op in serial and value.op.name in names and counts[value] == 1)
+    def link(value: Value, *names: Name) -> Map | None:
+        """The operation in a cycle that computes a value by one of some functions, if nothing else needs the value."""
+        op = value.op
+        return op if is_map(op, *names) and op in serial and counts[value] == 1 else None
 
-    def take_apart(total: Value) -> tuple[list[tuple[Value, int]], list[Op]]:
-        """The terms of a sum with their signs, and the operations that add them up."""
-        terms, additions, pending = [], [], [(total, 1)]
+    def take_apart(total: Value) -> tuple[list[Term], list[Op]]:
+        """The terms of a sum, and the operations that add them up."""
+        terms, additions, pending = [], list[Op](), [(total, 1)]
         while pending:
             value, sign = pending.pop()
-            if value.op and is_inner(value, ("add", "subtract")):
-                additions.append(value.op)
-                pending += (value.op.args[1], sign if value.op.name == "add" else -sign), (value.op.args[0], sign)
+            if op := link(value, "add", "subtract"):
+                additions.append(op)
+                pending += (op.args[1], sign if op.name == "add" else -sign), (op.args[0], sign)
             else:
                 terms.append((value, sign))
         return terms, additions
 
-    for store in [op for op in body.ops if op.kind == "store" and op in serial and op.args[-1].dtype.kind == "f"]:
-        value = store.args[-1]
-        while value.op and is_inner(value, ("multiply", "divide")):
-            value = next((arg for arg in value.op.args if arg.op in serial), value.op.args[0])
-        found, additions = take_apart(value)
-        late = [term for term in found if term[0].op in serial or term[0] in serial]
-        if len(late) == 1 and len(found) > 2 and value.op and not _cancels(found):
-            builder = Builder(position=value.op.position)
-            (total, sign), *rest = *(term for term in found if term not in late), *late
+    for store in [op for op in body.ops if isinstance(op, Store) and op in serial and op.item.dtype.kind == "f"]:
+        value = store.item
+        while product := link(value, "multiply", "divide"):
+            value = next((arg for arg in product.args if arg.op in serial), product.args[0])
+        terms, additions = take_apart(value)
+        late = [term for term in terms if term[0].op in serial or term[0] in serial]
+        if len(late) == 1 and len(terms) > 2 and not _cancels(terms):
+            builder = Builder(position=additions[0].position)
+            (total, sign), *rest = *(term for term in terms if term not in late), *late
             total = total if sign > 0 else builder.map("negative", total)
             for term, sign in rest:
                 total = builder.map("add" if sign > 0 else "subtract", total, term)
@@ -48,7 +63,7 @@ def shorten_recurrences(body: Block, serial: Collection[object]) -> bool:
     return bool(replaced)
 
 
-def _cancels(terms: list[tuple[Value, int]]) -> bool:
+def _cancels(terms: list[Term]) -> bool:
     """Whether a number is added and taken away again, which is only ever done for the rounding in between."""
     values = {(term, sign) for term, sign in terms if not isinstance(term, Constant)}
     numbers = {term.value * sign for term, sign in terms if isinstance(term, Constant)}

@@ -1,44 +1,52 @@
-"""Finds the indices that cannot be negative, and so never count from the end."""
+"""Finds the indices that cannot be negative, and so never count from the end of an array.
+
+    loop %i in 1..%n                         loop %i in 1..%n
+      load[checked] %x, %i - 1        =>       load[checked, nonnegative] %x, %i - 1
+      load %y, %i                              load[in_bounds] %y, %i
+
+An access that is not `checked` is known not to fail, so there a nonnegative index is in bounds.
+"""
 
 from __future__ import annotations
 
 import math
 
-from adjoint.ir.nodes import Constant, Function, Op, Value
+from adjoint.ir.nodes import Constant, Function, Value
+from adjoint.ir.operations import Access, Dim, Loop, Map
 from adjoint.ir.types import INT
-from adjoint.passes.loops.hoisting import ACCESSES, indices
 
 
 def mark_signs(entry: Function) -> None:
-    """Such an axis is `positive`. If its index was checked earlier, it is then known to be `inside`."""
-    lowest: dict[Value, float] = {}
+    lower_bounds: dict[Value, float] = {}
 
     def low(value: Value) -> float:
-        return value.value if isinstance(value, Constant) else lowest.get(value, -math.inf)
+        return value.value if isinstance(value, Constant) else lower_bounds.get(value, -math.inf)
 
     for op in entry.walk():
-        if op.kind == "loop" and isinstance(step := op.args[2], Constant):
-            lowest[op.blocks[0].params[0]] = low(op.args[0]) if step.value > 0 else low(op.args[1]) + 1
-        elif op.kind == "dim":
-            lowest[op.result] = 0
-        elif op.kind == "map" and op.result.type == INT and all(arg.type == INT for arg in op.args[-2:]):
-            lowest[op.result] = _lowest(op, [low(arg) for arg in op.args[-2:]])
-        elif op.kind in ACCESSES:
-            axes = {axis for axis, index in enumerate(indices(op)) if low(index) >= 0}
-            key = "positive" if op.attrs.get("checked") else "inside"
-            op.attrs[key] = tuple(sorted(axes.union(op.attrs.get(key, ()))))
+        match op:
+            case Loop(step=Constant(value=step)):
+                lower_bounds[op.index] = low(op.start) if step > 0 else low(op.stop) + 1
+            case Dim():
+                lower_bounds[op.result] = 0
+            case Map() if op.result.type == INT and all(arg.type == INT for arg in op.args[-2:]):
+                lower_bounds[op.result] = _lower_bound(op, [low(arg) for arg in op.args[-2:]])
+            case Access():
+                axes = {axis for axis, index in enumerate(op.index) if low(index) >= 0}
+                if op.checked:
+                    op.nonnegative = tuple(sorted(axes.union(op.nonnegative)))
+                else:
+                    op.in_bounds = tuple(sorted(axes.union(op.in_bounds)))
 
 
-def _lowest(op: Op, lows: list[float]) -> float:
+def _lower_bound(op: Map, lows: list[float]) -> float:
+    """A bound for an operation's result, from those of its last two operands. NumPy's sums and products may wrap."""
     a, b, last = lows[0], lows[-1], op.args[-1]
-    # Python's integers raise where NumPy's would wrap around.
-    exact = op.attrs.get("exact")
     match op.name:
         case "subtract" if isinstance(last, Constant) and last.value >= 0:
             return a - b if a - b > -(2**62) else -math.inf
-        case "add" if exact:
+        case "add" if op.checks_overflow:
             return a + b
-        case "multiply" if exact and a >= 0 and b >= 0:
+        case "multiply" if op.checks_overflow and a >= 0 and b >= 0:
             return a * b
         case "remainder" if b >= 0:
             return 0

@@ -1,14 +1,22 @@
-"""Writes out loops of a few trips, such as those over three coordinates. The loop around one is then innermost."""
+"""Fully unrolls inner loops of a few iterations, such as those over three coordinates.
+
+    loop %i in 0..%n                 loop %i in 0..%n
+      loop %k in 0..2          =>      increment %p, %i, 0, %a
+        increment %p, %i, %k, %a       increment %p, %i, 1, %a
+
+The loop around one is then innermost, and can be vectorized.
+"""
 
 from __future__ import annotations
 
 from adjoint.analysis.loops import is_counted, is_marked
 from adjoint.ir.builder import integer
-from adjoint.ir.nodes import Block, Constant, Function, Op, Value
-from adjoint.ir.rewrite import splice, substitute
+from adjoint.ir.nodes import Block, Constant, Function, Value
+from adjoint.ir.operations import Invocation, Loop
+from adjoint.ir.rewrite import rewrite, splice, substitute
 
-# The most trips, and the most operations that they may come to.
-MOST_TRIPS, MOST_OPERATIONS = 4, 100
+# The most iterations, and the most operations that they may come to.
+MOST_ITERATIONS, MOST_OPERATIONS = 4, 100
 
 
 def unroll_loops(entry: Function) -> None:
@@ -18,25 +26,25 @@ def unroll_loops(entry: Function) -> None:
         substitute(function.body, replaced)
 
 
-def _trips(loop: Op) -> range | None:
-    bounds = [bound.value for bound in loop.args[:3] if isinstance(bound, Constant)]
-    if len(bounds) < 3 or not is_counted(loop) or is_marked(loop) or abs(bounds[1] - bounds[0]) > 2**30:
+def _indices(loop: Loop) -> range | None:
+    """The indices of a loop that is to be unrolled."""
+    bounds = [bound.value for bound in loop.bounds if isinstance(bound, Constant)]
+    if len(bounds) < 3 or not is_counted(loop) or is_marked(loop) or range(*bounds)[MOST_ITERATIONS:]:
         return None
-    trips, ops = range(*bounds), list(loop.blocks[0].walk())
-    plain = not any(op.kind == "loop" or "callee" in op.attrs for op in ops)
-    return trips if plain and len(trips) <= MOST_TRIPS and len(trips) * len(ops) <= MOST_OPERATIONS else None
+    indices, ops = range(*bounds), list(loop.body.walk())
+    is_leaf = not any(isinstance(op, Loop | Invocation) for op in ops)
+    return indices if is_leaf and len(indices) * len(ops) <= MOST_OPERATIONS else None
 
 
 def _visit(block: Block, replaced: dict[Value, Value], nested: bool) -> None:
-    ops, block.ops = block.ops, []
-    for op in ops:
+    for builder, op in rewrite(block):
         for inner in op.blocks:
-            _visit(inner, replaced, nested or op.kind == "loop")
-        if op.kind != "loop" or not nested or (trips := _trips(op)) is None:
-            block.ops.append(op)
+            _visit(inner, replaced, nested or isinstance(op, Loop))
+        if not isinstance(op, Loop) or not nested or (indices := _indices(op)) is None:
+            builder.keep(op)
             continue
-        substitute(op.blocks[0], replaced)
-        carried = op.args[4:]
-        for index in trips:
-            _, *carried = splice(op.blocks[0], [integer(index), *carried], block)
+        substitute(op.body, replaced)
+        carried = op.carried
+        for index in indices:
+            carried = splice(op.body, [integer(index), *carried], block)[1:]
         replaced.update(zip(op.results, carried))

@@ -1,29 +1,33 @@
-"""Gives each loop the fastest versions that tests beforehand can show to be safe.
+"""Loop versioning: gives each counted loop the fastest versions that tests before it can show to be safe.
 
-The loop as it was stays for all other cases, so an error still comes on the very trip where Python would raise it.
+    loop %i in 0..%n                  if every index is in bounds
+      load[checked] %x, %i     =>       %m = %n rounded down to whole vectors, or 0 if a test for vectors fails
+      ...                               loop %i in 0..%m by 4       on vectors
+                                        loop %i in %m..%n           without checks
+                                      else: the original loop
+
+So an error still comes in the very iteration where Python would raise it. A loop around other loops gets only the
+vector version, and does the remaining iterations itself.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from adjoint.analysis.loops import is_counted
 from adjoint.ir.builder import Builder, integer
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, placeholder
+from adjoint.ir.operations import Access, Alloc, Dim, If, Loop, Map, NewStack, Raise
+from adjoint.ir.rewrite import rewrite
 from adjoint.passes.loops import costs
-from adjoint.passes.loops.affine import MOST_TRIPS, Forms
-from adjoint.passes.loops.hoisting import (
-    ACCESSES,
-    all_of,
-    fails_only_by_error,
-    from_zero,
-    hoist_checks,
-    reserve_tape,
-)
-from adjoint.passes.loops.vectorize import Setting, Strips, is_plain, plan_strips
+from adjoint.passes.loops.affine import MOST_TRIPS, AffineForms
+from adjoint.passes.loops.hoisting import fails_only_by_error, hoist_checks, normalized, reserve_tape
+from adjoint.passes.loops.vectorize import Setting, VectorLoop, is_plain, vectorize
 
 # Vectors are used where they leave at most this share of the time. Around inner loops they must gain more, since
 # those could have vectors of their own.
 GAIN, OUTER_GAIN = 0.85, 0.5
-# In an outer loop of more operations, vectors for the few trips after its strips are not worth the time to compile.
+# In a vectorized outer loop of more operations, vectors for its few remaining iterations are not worth compiling.
 LONG = 80
 
 
@@ -33,117 +37,115 @@ def version_loops(entry: Function, setting: Setting) -> None:
         versioner.visit(function.body)
 
 
+def _is_descending(loop: Loop) -> bool:
+    return isinstance(loop.step, Constant) and loop.step.value < 0
+
+
+def _walks_an_array(loop: Loop) -> bool:
+    """Whether each iteration of a normalized loop accesses an array at an index that moves steadily."""
+    forms = AffineForms(Builder(), loop)
+    indices = (forms.of(index) for op in loop.body.ops if isinstance(op, Access) for index in op.index)
+    return any(form and form.slope.known != 0 for form in indices)
+
+
 class _Versioner(Builder):
     def __init__(self, setting: Setting) -> None:
         super().__init__()
         self.setting = setting
-        # How many loops are around the definition of each value.
+        # For each value, the depth of the innermost loop with which it changes.
         self.depths: dict[Value, int] = {}
-        self.scalar: set[Op] = set()
+        self.stays_scalar: set[Op] = set()
 
     def visit(self, block: Block, depth: int = 0) -> None:
-        ops, block.ops = block.ops, []
         self.depths.update(dict.fromkeys(block.params, depth))
-        with self.inside(block):
-            for op in ops:
-                self.position = op.position
-                moving = max((self.depths.get(arg, 0) for arg in op.args), default=0)
-                self.depths.update(dict.fromkeys(op.results, moving if op.kind in ("map", "dim") else depth))
-                counted = op.kind == "loop" and is_counted(op) and "short" not in op.attrs
-                if counted and is_plain(op):
-                    self.innermost(op)
+        for _, op in rewrite(block, self):
+            inherited = max((self.depths.get(arg, 0) for arg in op.args), default=0)
+            self.depths.update(dict.fromkeys(op.results, inherited if isinstance(op, Map | Dim) else depth))
+            if isinstance(op, Loop) and is_counted(op) and not op.short:
+                if is_plain(op):
+                    self.version_innermost(op)
                     continue
-                if (
-                    counted
-                    and "fused" not in op.attrs
-                    and op not in self.scalar
-                    and is_plain(op, ("loop", "alloc", "stack"))
-                ):
-                    self.outer(op, depth)
-                for inner in op.blocks:
-                    self.visit(inner, depth + (op.kind == "loop"))
-                block.ops.append(op)
+                if not op.fused and op not in self.stays_scalar and is_plain(op, Loop, Alloc, NewStack):
+                    self.vectorize_outer(op, depth)
+            for inner in op.blocks:
+                self.visit(inner, depth + isinstance(op, Loop))
+            self.keep(op)
 
-    def is_descending(self, loop: Op) -> bool:
-        return isinstance(loop.args[2], Constant) and loop.args[2].value < 0
-
-    def outer(self, loop: Op, depth: int) -> None:
-        """Run strips first, and leave the rest of the trips to the loop."""
-        with self.inside(Block()) as asked:
-            copy = from_zero(self, loop)
-            strips = plan_strips(self, copy, self.is_descending(loop), self.setting)
-        if strips is None or strips.cost > OUTER_GAIN * costs.of(copy.blocks[0]):
+    def vectorize_outer(self, loop: Loop, depth: int) -> None:
+        """Emit a vector loop if that pays, and have the loop itself start where that one stops."""
+        with self.inside(Block()) as prelude:
+            copy = normalized(self, loop)
+            vectors = vectorize(self, copy, _is_descending(loop), self.setting)
+        if vectors is None or vectors.cost > OUTER_GAIN * costs.of(copy.body):
             return
-        with self.inside(asked):
-            count = self.count_in_strips(copy, strips)
-            loop.args[4:] = self.run_strips(strips, integer(0), count, loop.args[4:])
-            self.setting.aliases.include(asked)
-            for block in asked.ops[-1].blocks[0].ops:
-                for inner in block.blocks:
+        with self.inside(prelude):
+            count = self.vectorized_count(copy, vectors)
+            loop.carried = self.run_vectors(vectors, integer(0), count, loop.carried)
+            self.setting.aliases.include(prelude)
+            for op in prelude.ops[-1].blocks[0].ops:
+                for inner in op.blocks:
                     self.visit(inner, depth + 1)
-            # One step past the last trip may lie beyond the largest integer.
-            resumed = self.map("add", loop.args[0], self.map("multiply", count, loop.args[2]))
-            loop.args[0] = self.map("where", self.map("less", count, copy.args[1]), resumed, loop.args[1])
-        self.block.ops += asked.ops
-        if len(inner_ops := list(loop.blocks[0].walk())) > LONG:
-            self.scalar.update(inner_ops)
+            # One step past the last index may lie beyond the largest integer.
+            resumed = self.map("add", loop.start, self.map("multiply", count, loop.step))
+            loop.start = self.map("where", self.map("less", count, copy.stop), resumed, loop.stop)
+        self.block.ops += prelude.ops
+        if len(inner_ops := list(loop.body.walk())) > LONG:
+            self.stays_scalar.update(inner_ops)
 
-    def count_in_strips(self, loop: Op, strips: Strips) -> Value:
-        whole = self.map("bitwise_and", loop.args[1], -strips.lanes)
-        return self.map("where", all_of(self, strips.tests), whole, 0)
+    def all_distinct(self, tests: list[Value]) -> Value:
+        return self.all(list(dict.fromkeys(tests)))
 
-    def run_strips(self, strips: Strips, first: Value, stop: Value, carried: list[Value]) -> list[Value]:
+    def vectorized_count(self, loop: Loop, vectors: VectorLoop) -> Value:
+        """How many iterations of a normalized loop run on vectors."""
+        whole = self.map("bitwise_and", loop.stop, -vectors.lanes)
+        return self.map("where", self.all_distinct(vectors.tests), whole, 0)
+
+    def run_vectors(self, vectors: VectorLoop, first: Value, stop: Value, carried: Sequence[Value]) -> list[Value]:
         some = self.map("less", first, stop)
-        return self.branch(some, lambda: strips.emit(self, first, stop, carried), lambda: carried)
+        return self.branch(some, lambda: vectors.emit(self, first, stop, carried), lambda: carried)
 
-    def innermost(self, loop: Op) -> None:
-        fast = from_zero(self, loop)
-        [body], trips, types = fast.blocks, fast.args[1], [result.type for result in loop.results]
-        forms = Forms(self, body, fast.args[1])
-        tests = hoist_checks(forms, body, everywhere=False)
-        only_errors = self.setting.speculative and fails_only_by_error(body, loop.blocks[0])
-        with self.inside(Block()) as quick:
+    def version_innermost(self, loop: Loop) -> None:
+        fast = normalized(self, loop)
+        trips, types = fast.stop, [result.type for result in loop.results]
+        tests = hoist_checks(AffineForms(self, fast), fast, everywhere=False)
+        retries = self.setting.speculative and fails_only_by_error(fast, loop)
+        with self.inside(Block()) as unchecked:
             reserves = reserve_tape(self, fast)
-            forms = Forms(Builder(), body, fast.args[1])
-            streams = (forms.of(i) for op in body.ops if op.kind in ACCESSES for i in op.args[1 : 1 + op.args[0].ndim])
-            if any(form and form.slope.known != 0 for form in streams):
-                fast.attrs["bounded"] = True
-            strips = None if loop in self.scalar else plan_strips(self, fast, self.is_descending(loop), self.setting)
-            if strips and strips.cost <= GAIN * costs.of(body):
-                quick.yields = self.in_strips(fast, strips, self.ends_alike(loop))
+            fast.bounded |= _walks_an_array(fast)
+            vectors = None if loop in self.stays_scalar else vectorize(self, fast, _is_descending(loop), self.setting)
+            if vectors and vectors.cost <= GAIN * costs.of(fast.body):
+                unchecked.yields = self.with_remainder(fast, vectors, self.aligns_at_end(loop))
             else:
-                quick.ops.append(fast)
-                quick.yields = list(fast.results)
+                self.keep(fast)
+                unchecked.yields = list(fast.results)
         if reserves:
-            # A loop that only an error ends must not ask for room for all its trips.
+            # A loop that only an error ends must not ask for room for all its iterations.
             tests.append(self.map("less", trips, MOST_TRIPS))
         results, loop.results = loop.results, []
-        careful = Block([], [loop], [loop.add_result(result.like()) for result in results])
-        if only_errors:
-            careful = Block([], [Op("raise", position=loop.position)], [placeholder(r.type) for r in results])
-        with self.inside(Block()) as some:
-            some.yields = self.op("if", [all_of(self, tests)], types, [quick, careful], likely=True).results
-        any_trip = self.map("greater", trips, 0)
-        choice = self.op("if", [any_trip], blocks=[some if tests else quick, Block([], [], loop.args[4:])], likely=True)
-        for result in results:
-            choice.add_result(result)
+        fallback = Block([], [loop], [loop.add_result(result.like()) for result in results])
+        if retries:
+            fallback = Block([], [Raise(position=loop.position)], list(map(placeholder, types)))
+        with self.inside(Block()) as tested:
+            choice = If([self.all_distinct(tests)], blocks=[unchecked, fallback], likely=True)
+            tested.yields = list(self.append(choice, *types).results)
+        blocks = [tested if tests else unchecked, Block([], [], list(loop.carried))]
+        self.append(If([self.map("greater", trips, 0)], results=results, blocks=blocks, likely=True))
 
-    def ends_alike(self, loop: Op) -> bool:
-        """Whether a loop's last trip moves less than its first, from one run to the next.
+    def aligns_at_end(self, loop: Loop) -> bool:
+        """Whether a loop's last index changes less often than its first, from one run of the loop to the next.
 
-        Strips are counted from there, so that one run loads the very vectors that the run before has stored.
+        Vectors are aligned with that end, so that one run loads the very vectors that the run before has stored.
         """
-        start, stop = (self.depths.get(bound, 0) for bound in loop.args[:2])
-        return stop < start or stop == start and self.is_descending(loop)
+        start, stop = self.depths.get(loop.start, 0), self.depths.get(loop.stop, 0)
+        return stop < start or stop == start and _is_descending(loop)
 
-    def in_strips(self, loop: Op, strips: Strips, last: bool) -> list[Value]:
-        """The trips that fill no strip come after the strips, or before them if those are `last`."""
-        trips, carried = loop.args[1], loop.args[4:]
-        count = self.count_in_strips(loop, strips)
-        if last:
-            loop.args[1] = self.map("subtract", trips, count)
-            self.block.ops.append(loop)
-            return self.run_strips(strips, loop.args[1], trips, list(loop.results))
-        loop.args[0], loop.args[4:] = count, self.run_strips(strips, integer(0), count, carried)
-        self.block.ops.append(loop)
+    def with_remainder(self, loop: Loop, vectors: VectorLoop, remainder_first: bool) -> list[Value]:
+        """Emit a vector loop, and the normalized scalar loop for the iterations that fill no vector."""
+        trips, count = loop.stop, self.vectorized_count(loop, vectors)
+        if remainder_first:
+            loop.stop = self.map("subtract", trips, count)
+            self.keep(loop)
+            return self.run_vectors(vectors, loop.stop, trips, list(loop.results))
+        loop.start, loop.carried = count, self.run_vectors(vectors, integer(0), count, loop.carried)
+        self.keep(loop)
         return list(loop.results)

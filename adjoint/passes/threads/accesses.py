@@ -1,27 +1,54 @@
-"""What the trips of a loop do to the arrays, stacks and objects that they share."""
+"""Lists what the iterations of a `prange` loop do to the arrays, stacks and objects that they share.
+
+Each access is traced back through views, branches, calls and stacks to a value from outside the loop:
+
+    %row = subscript[i] %a, %i
+    increment %row, %j, %x       gives SharedAccess(%a, ADDS, confined to %i on axis 0 and to %j on axis 1)
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
-from adjoint.ir.kinds import Effect, Role, effect, flows, reads, writes
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value
+from adjoint.ir.operations import (
+    Access,
+    Box,
+    Call,
+    Effect,
+    Foreign,
+    Increment,
+    Load,
+    Loop,
+    NewStack,
+    Pop,
+    Push,
+    Raise,
+    Release,
+    Reserve,
+    Role,
+    StackCopy,
+    Subscript,
+    Transpose,
+    Unbox,
+    View,
+)
 from adjoint.ir.rewrite import definitions
 from adjoint.ir.types import OBJECT, Scalar, Stack, Type
 from adjoint.primitives.definitions import role_of
 from adjoint.runtime.arrays import operations as arrays
 from adjoint.runtime.checks import attempt
 
+# An access keeps to the index `(axis, index, None)`, or to the slice `(axis, start, stop)`.
 Confinement = tuple[int, Value, Value | None]
-_PUSHES, _POPS = ("push", "reserve"), ("pop", "release")
 
 
-class Dependent(Exception):
-    """The trips of a loop may depend on each other."""
+class NotParallelizable(Exception):
+    """The iterations of a loop may depend on each other."""
 
 
 class Use(Enum):
@@ -31,23 +58,24 @@ class Use(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Access:
-    """A use of an array from outside the loop, or of those that come off a stack from outside it.
-
-    On some axes it is confined: to the index `(axis, index, None)` or to the slice `(axis, start, stop)`.
-    """
+class SharedAccess:
+    """A use of an array from outside the loop, or of the arrays that come off a stack from outside it."""
 
     base: Value
     use: Use
     confined: tuple[Confinement, ...] = ()
 
 
-def _fails(block: Block) -> bool:
-    return bool(block.ops) and block.ops[-1].kind == "raise"
+def ends_by_raising(block: Block) -> bool:
+    return bool(block.ops) and isinstance(block.ops[-1], Raise)
 
 
 def holds_stacks(stack: Value) -> bool:
     return isinstance(stack.type, Stack) and isinstance(stack.type.item, Stack)
+
+
+def _pushes(ops: Iterable[Op]) -> Iterator[Push]:
+    return (op for op in ops if isinstance(op, Push))
 
 
 def _keeps_no_state(function: Any) -> bool:
@@ -59,147 +87,149 @@ def _keeps_no_state(function: Any) -> bool:
 
 
 class Accesses:
-    """Memory that a trip makes for itself is left out."""
+    """`found` has a loop's shared accesses. Memory that an iteration makes for itself is left out.
 
-    def __init__(self, loop: Op) -> None:
-        blocks = [function.body for function in Function("", loop.blocks[0]).reachable()]
-        self.ops = [op for block in blocks for op in block.walk()]
+    The stacks from outside the loop are sorted into `pushed`, `popped`, and `scratch` for those that are both.
+    """
+
+    def __init__(self, loop: Loop) -> None:
+        blocks = [function.body for function in Function("", loop.body).reachable()]
+        ops = [op for block in blocks for op in block.walk()]
         self.inner = {value for block in blocks for value in definitions(block)}
         self.sources: dict[Value, list[Value]] = defaultdict(list)
-        for op in self.ops:
-            for source, target in [(op.args[0], op.result)] if op.kind == "stack_copy" else flows(op):
+        for op in ops:
+            for source, target in [(op.stack, op.result)] if isinstance(op, StackCopy) else op.flows():
                 self.sources[target].append(source)
-        self.pushes: dict[Type, list[Op]] = defaultdict(list)
-        for op in self.ops:
-            if op.kind == "push":
-                self.pushes[op.args[1].type].append(op)
+        self.pushes: dict[Type, list[Push]] = defaultdict(list)
+        for push in _pushes(ops):
+            self.pushes[push.item.type].append(push)
         self._roots: dict[Value, list[Value]] = {}
-        self._plain: dict[Value, bool] = {}
+        self._stateless: dict[Value, bool] = {}
         # The operations on each stack, whether from outside or not.
         self.stacks: dict[Value, list[Op]] = defaultdict(list)
-        for op in self.ops:
-            if op.kind not in ("call", "loop"):
+        for op in ops:
+            if not isinstance(op, Call | Loop):
                 for stack in (arg for arg in op.args if isinstance(arg.type, Stack)):
                     for root in self.roots(stack):
                         self.stacks[root].append(op)
         self.pushed, self.popped, self.scratch = self._sort_stacks()
-        failing = {op for block in blocks for inner in block.nested() if _fails(inner) for op in inner.walk()}
-        self.found = list(dict.fromkeys(access for op in self.ops for access in self._accesses(op, op in failing)))
+        failing = {op for block in blocks for inner in block.nested() if ends_by_raising(inner) for op in inner.walk()}
+        self.found = list(dict.fromkeys(access for op in ops for access in self._accesses(op, op in failing)))
 
     def roots(self, stack: Value) -> list[Value]:
-        """The stacks that a value may be. One that is popped must hold scalars, and has to be the trip's own."""
+        """The stacks that a value may be. One that comes off another stack must hold scalars."""
         if stack in self._roots:
             return self._roots[stack]
         found, seen = [stack], {stack}
         for value in found:
             earlier = list(self.sources[value])
-            if value in self.inner and value.op and value.op.kind == "pop":
-                holders = set(self.roots(value.op.args[0]))
-                pushes = self.pushes[value.type]
-                earlier += [op.args[1] for op in pushes if holders.intersection(self.roots(op.args[0]))]
+            if value in self.inner and isinstance(value.op, Pop):
+                holders = set(self.roots(value.op.stack))
+                earlier += [op.item for op in self.pushes[value.type] if holders.intersection(self.roots(op.stack))]
             found += [source for source in dict.fromkeys(earlier) if source not in seen]
             seen.update(earlier)
         roots = [value for value in found if not self.sources[value] and not isinstance(value, Constant)]
         for root in self.inner.intersection(roots):
-            is_simple = isinstance(root.type, Stack) and isinstance(root.type.item, Scalar)
-            if not (root.op and (root.op.kind == "stack" or root.op.kind == "pop" and is_simple)):
-                raise Dependent
+            holds_scalars = isinstance(root.type, Stack) and isinstance(root.type.item, Scalar)
+            if not (isinstance(root.op, NewStack) or isinstance(root.op, Pop) and holds_scalars):
+                raise NotParallelizable
         self._roots[stack] = roots
         return roots
 
     def _sort_stacks(self) -> tuple[list[Value], list[Value], list[Value]]:
         pushed, popped, scratch = list[Value](), list[Value](), list[Value]()
         for stack, ops in self.stacks.items():
-            kinds = {op.kind for op in ops}
             if stack in self.inner:
                 continue
-            is_item = any(op.kind == "push" and op.args[1].type == stack.type for op in ops)
-            if is_item or not kinds.issubset(_PUSHES + _POPS):
-                raise Dependent
-            (pushed if kinds.isdisjoint(_POPS) else popped if kinds.isdisjoint(_PUSHES) else scratch).append(stack)
+            grows = sum(isinstance(op, Push | Reserve) for op in ops)
+            shrinks = sum(isinstance(op, Pop | Release) for op in ops)
+            is_item = any(push.item.type == stack.type for push in _pushes(ops))
+            if is_item or grows + shrinks < len(ops):
+                raise NotParallelizable
+            (scratch if grows and shrinks else popped if shrinks else pushed).append(stack)
         return pushed, popped, scratch
 
-    def _accesses(self, op: Op, failing: bool) -> Iterator[Access]:
-        if op.kind in ("load", "store", "increment"):
-            use = {"load": Use.READS, "store": Use.WRITES, "increment": Use.ADDS}[op.kind]
-            yield from self.trace(op.args[0], use, op.args[1 : 1 + op.args[0].ndim])
+    def _accesses(self, op: Op, failing: bool) -> Iterator[SharedAccess]:
+        if isinstance(op, Access):
+            use = Use.READS if isinstance(op, Load) else Use.ADDS if isinstance(op, Increment) else Use.WRITES
+            yield from self.trace(op.array, use, op.index)
             return
-        if op.kind == "call" or op.blocks:
+        if isinstance(op, Call) or op.blocks:
             return
-        if effect(op) is Effect.ANY and op.kind != "raise":
+        if isinstance(op, Foreign):
             # What is done on the way to an exception, such as making its message, is done at most once a chunk.
-            harmless = failing and op.kind == "foreign" and op.attrs["role"] is not Role.SHADOWS
-            if op.kind != "foreign" or not (harmless or self.has_no_effects(op)):
-                raise Dependent
-        for value in writes(op):
+            if not (failing and op.role is not Role.SHADOWS or self.has_no_effects(op)):
+                raise NotParallelizable
+        elif op.effect is Effect.ANY and not isinstance(op, Raise):
+            raise NotParallelizable
+        for value in op.writes():
             yield from self.trace(value, Use.WRITES)
-        for value in op.args if op.kind in ("push", "box") else reads(op):
+        for value in op.args if isinstance(op, Push | Box) else op.reads():
             yield from self.trace(value, Use.READS)
 
-    def has_no_effects(self, op: Op) -> bool:
-        """Whether a foreign call may be made in any order: it gets no object, such as a random generator, but those
-        that the trip has made in the same way."""
-        args = op.args[getattr(op.args[0], "value", None) is attempt :]
-        function = getattr(args[0], "value", None)
-        stateless = op.attrs["role"] is Role.FORMATS or _keeps_no_state(function)
-        return bool(op.attrs.get("pure")) or function is isinstance or stateless and all(map(self.is_plain, args))
+    def has_no_effects(self, call: Foreign) -> bool:
+        """Whether calls like this one may be made in any order."""
+        args = call.arguments if call.known_function is attempt else call.args
+        function = args[0].value if isinstance(args[0], Constant) else None
+        keeps_none = call.role is Role.FORMATS or _keeps_no_state(function)
+        return call.pure or function is isinstance or keeps_none and all(map(self.is_stateless, args))
 
-    def is_plain(self, value: Value) -> bool:
+    def is_stateless(self, value: Value) -> bool:
+        """Whether a value is surely no object with shared state, such as a random generator."""
         if isinstance(value, Constant):
             return "random" not in type(getattr(value.value, "__self__", value.value)).__module__
         op = value.op
-        if value.type != OBJECT or op and op.kind == "box":
+        if value.type != OBJECT or isinstance(op, Box):
             return True
-        if value not in self._plain:
-            is_made = value in self.inner and op is not None and op.kind == "foreign"
-            self._plain[value] = bool(is_made and op and self.has_no_effects(op) and all(map(self.is_plain, op.args)))
-        return self._plain[value]
+        if value not in self.inner or not isinstance(op, Foreign):
+            return False
+        if value not in self._stateless:
+            self._stateless[value] = self.has_no_effects(op) and all(map(self.is_stateless, op.args))
+        return self._stateless[value]
 
     def is_private(self, stack: Value) -> bool:
-        """Whether all that a trip pushes on a stack is memory that the trip has made."""
-        pushes = (op for op in self.stacks[stack] if op.kind == "push")
-        return not any(access for op in pushes for access in self.trace(op.args[1], Use.READS))
+        """Whether all that an iteration pushes on a stack is memory that the iteration has made."""
+        return not any(access for push in _pushes(self.stacks[stack]) for access in self.trace(push.item, Use.READS))
 
-    def trace(self, value: Value, use: Use, index: list[Value] | None = None) -> Iterator[Access]:
+    def trace(self, value: Value, use: Use, index: Sequence[Value] = ()) -> Iterator[SharedAccess]:
         """Follow an array, or an object that may hold one, back through views, branches and stacks."""
         pending, seen = [(value, index)], {value}
         while pending:
             value, index = pending.pop()
             if value.is_scalar or isinstance(value, Constant) or isinstance(value.type, Stack):
                 continue
-            confined: list[Confinement] = [(axis, at, None) for axis, at in enumerate(index or ())]
-            while value in self.inner and value.op and effect(value.op) is Effect.VIEW and value.op.args[0].is_array:
-                confined, value = _through(value.op, confined), value.op.args[0]
+            confined: list[Confinement] = [(axis, at, None) for axis, at in enumerate(index)]
+            while value in self.inner and isinstance(value.op, View) and value.op.array.is_array:
+                confined, value = _through(value.op, confined), value.op.array
             if value not in self.inner:
-                yield Access(value, use, tuple(confined))
+                yield SharedAccess(value, use, tuple(confined))
                 continue
             earlier, op = list(self.sources[value]), value.op
-            if op and op.kind == "pop":
-                for stack in self.roots(op.args[0]):
-                    earlier += [push.args[1] for push in self.stacks[stack] if push.kind == "push"]
-                    yield from [Access(stack, use)] * (stack in self.popped)
-            elif op and (op.kind in ("box", "unbox") or op.kind == "foreign" and op.attrs["role"] is Role.MOVES):
+            if isinstance(op, Pop):
+                for stack in self.roots(op.stack):
+                    earlier += [push.item for push in _pushes(self.stacks[stack])]
+                    yield from [SharedAccess(stack, use)] * (stack in self.popped)
+            elif isinstance(op, Box | Unbox) or isinstance(op, Foreign) and op.role is Role.MOVES:
                 earlier += op.args
-            pending += [(source, None) for source in earlier if source not in seen]
+            pending += [(source, ()) for source in earlier if source not in seen]
             seen.update(earlier)
 
 
-def _through(view: Op, confined: list[Confinement]) -> list[Confinement]:
-    """How an access is confined in an array, given how it is in a view of it."""
-    if view.kind == "transpose":
-        return [(view.attrs["axes"][axis], *rest) for axis, *rest in confined]  # type: ignore[misc]
-    if view.kind != "view":
+def _through(view: View, confined: list[Confinement]) -> list[Confinement]:
+    """How an access is confined in an array, given how it is in a view of that array."""
+    if isinstance(view, Transpose):
+        return [(view.axes[axis], start, stop) for axis, start, stop in confined]
+    if not isinstance(view, Subscript):
         return []
     found: list[Confinement] = []
-    operands, ours, theirs = iter(view.args[1:]), 0, 0
-    whole = (False, False, False)
-    for entry in (*view.attrs["index"], *[whole] * view.args[0].ndim):
-        if entry == "i":
-            found.append((theirs, next(operands), None))
+    view_axis, array_axis, whole = 0, 0, (None, None, None)
+    for entry in (*view.entries(), *[whole] * view.array.ndim):
+        if isinstance(entry, Value):
+            found.append((array_axis, entry, None))
         elif entry == whole:
-            found += [(theirs, start, stop) for axis, start, stop in confined if axis == ours]
+            found += [(array_axis, start, stop) for axis, start, stop in confined if axis == view_axis]
         elif entry is not None:
-            start, stop, step = (next(operands) if given else None for given in entry)
-            found += [(theirs, start, stop)] if start and stop and not step else []
-        ours, theirs = ours + (entry != "i"), theirs + (entry is not None)
+            start, stop, step = entry
+            found += [(array_axis, start, stop)] if start and stop and not step else []
+        view_axis, array_axis = view_axis + (not isinstance(entry, Value)), array_axis + (entry is not None)
     return found

@@ -1,4 +1,8 @@
-"""Code to run before a loop that bounds its integers and estimates its work.
+"""Emits, before a `prange` loop, bounds on its integers and an estimate of its work.
+
+    loop %i in 0..%n
+      loop %j in 0..%m
+        %k = %i * %m + %j       has the span: slope %m, low 0, high %m - 1
 
 The bounds are floats, which cannot overflow. They are exact as long as the conditions that come with them hold.
 """
@@ -10,14 +14,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from adjoint.ir.builder import Builder, scalar
-from adjoint.ir.nodes import Block, Constant, Op, Value, is_constant
+from adjoint.ir.elementwise import Name
+from adjoint.ir.nodes import Block, Constant, Value, is_constant
+from adjoint.ir.operations import AxisQuery, Call, Foreign, Loop, Map, is_map
 from adjoint.ir.rewrite import definitions
 from adjoint.ir.types import BOOL, INT
-from adjoint.transform.tape import is_cheap
 
+# Floats below this are added and compared without rounding.
 LARGEST = 2.0**44
-DEEPEST = 8
-# In units of one cheap operation: a costly one, a call, and the trips of a loop whose bounds are not known in time.
+# Through how many operations an integer is followed back.
+FORMULA_DEPTH = 8
+# In units of one cheap operation: a costly one, a call, and the trip count of an inner loop with unknown bounds.
 COSTLY, CALL, UNKNOWN_TRIPS = 20, 2000, 256
 ZERO, ONE = scalar(0, float), scalar(1, float)
 
@@ -33,43 +40,51 @@ class Span:
 
 
 class Spans(Builder):
-    def __init__(self, block: Block, loop: Op) -> None:
+    """Emits into a block that goes before a loop."""
+
+    def __init__(self, block: Block, loop: Loop) -> None:
         super().__init__(block, loop.position)
-        [body] = loop.blocks
-        self.inner = set(definitions(body))
-        self.loops = {op.blocks[0].params[0]: op for op in body.walk() if op.kind == "loop"}
+        self.inner = set(definitions(loop.body))
+        # The inner loops, by their indices.
+        self.loops = {op.index: op for op in loop.body.walk() if isinstance(op, Loop)}
         self.hoisted: dict[Value, Value | None] = {}
-        self.known: dict[Value, Span | None] = {body.params[0]: Span(ONE, ZERO, ZERO)}
-        self.first, stop, self.step = (self.cast(bound, float) for bound in loop.args[:3])
+        self.known: dict[Value, Span | None] = {loop.index: Span(ONE, ZERO, ZERO)}
+        self.first, stop, self.step = (self.cast(bound, float) for bound in loop.bounds)
         span = self.map("divide", self.map("subtract", stop, self.first), self.step)
-        self.count_of_trips = self.map("maximum", self.map("ceil", span), 0)
+        self.trip_count = self.map("maximum", self.map("ceil", span), 0)
         self.last = self.map(
-            "add", self.first, self.map("multiply", self.map("subtract", self.count_of_trips, 1), self.step)
+            "add", self.first, self.map("multiply", self.map("subtract", self.trip_count, 1), self.step)
         )
         self.is_exact = self.all(list(map(self.is_small, (self.first, stop, self.step))))
 
-    def fold(self, name: str, values: Iterable[Value]) -> Value:
+    def fold(self, name: Name, values: Iterable[Value]) -> Value:
         return functools.reduce(functools.partial(self.map, name), values)
 
     def is_small(self, value: Value) -> Value:
         return self.map("less", self.map("absolute", value), LARGEST)
 
     def invariant(self, value: Value, depth: int = 0) -> Value | None:
-        """The value before the loop, if it is the same on every trip and computing it cannot fail."""
+        """The value before the loop, if it is the same in every iteration and computing it cannot fail."""
         if value not in self.inner:
             return value
         if value not in self.hoisted:
             op, found = value.op, None
-            plain = op and op.kind == "map" and op.name != "int" and value.type in (INT, BOOL) and is_cheap(op)
-            if op and (plain or op.kind in ("dim", "stride")) and depth < DEEPEST:
-                args = [self.invariant(arg, depth + 1) for arg in op.args]
-                found = None if None in args else self.repeat(op, args, exact=False).result  # type: ignore[arg-type]
+            is_plain = isinstance(op, Map) and op.name != "int" and value.type in (INT, BOOL) and op.is_cheap
+            if op and (is_plain or isinstance(op, AxisQuery)) and depth < FORMULA_DEPTH:
+                if args := self.invariants(op.args, depth + 1):
+                    found = (again := self.repeat(op, args)).result
+                    if isinstance(again, Map):
+                        again.checks_overflow = False
             self.hoisted[value] = found
         return self.hoisted[value]
 
+    def invariants(self, values: list[Value], depth: int = 0) -> list[Value] | None:
+        found = [fixed for value in values if (fixed := self.invariant(value, depth))]
+        return found if len(found) == len(values) else None
+
     def of(self, value: Value, depth: int = 0) -> Span | None:
         if value not in self.known:
-            self.known[value] = self._span(value, depth + 1) if value.type == INT and depth < DEEPEST else None
+            self.known[value] = self._span(value, depth + 1) if value.type == INT and depth < FORMULA_DEPTH else None
         return self.known[value]
 
     def _span(self, value: Value, depth: int) -> Span | None:
@@ -77,12 +92,12 @@ class Spans(Builder):
             number = self.cast(fixed, float)
             return Span(ZERO, number, number, (self.is_small(number),))
         if loop := self.loops.get(value):
-            start, stop, step = self.of(loop.args[0], depth), self.of(loop.args[1], depth), loop.args[2]
+            start, stop, step = self.of(loop.start, depth), self.of(loop.stop, depth), loop.step
             if not (start and stop and isinstance(step, Constant)):
                 return None
             return self.between(start, stop) if step.value > 0 else self.between(self.after(stop), self.after(start))
         op = value.op
-        if op is None or op.kind != "map" or op.name not in ("add", "subtract", "negative", "multiply"):
+        if not is_map(op, "add", "subtract", "negative", "multiply"):
             return None
         a, b = self.of(op.args[0], depth), self.of(op.args[-1], depth)
         if a is None or b is None:
@@ -127,24 +142,24 @@ class Spans(Builder):
         return Span(slope, low, high, conditions)
 
     def advance(self, span: Span) -> Value:
-        """How far a span moves on each trip."""
+        """How far a span moves in each iteration."""
         return self.map("absolute", self.map("multiply", span.slope, self.step))
 
     def work(self, block: Block) -> Value:
-        """About how many cheap operations a block takes, on the middle trip."""
+        """About how many cheap operations a block takes, in the middle iteration."""
         fixed, parts = 0, []
         for op in block.ops:
-            if op.kind == "loop":
-                parts.append(self.map("multiply", self._trips(op), self.work(op.blocks[0])))
+            if isinstance(op, Loop):
+                parts.append(self.map("multiply", self._trips(op), self.work(op.body)))
             elif op.blocks:
                 parts.append(self.fold("maximum", map(self.work, op.blocks)))
             else:
-                fixed += CALL if op.kind in ("call", "foreign") else 1 if is_cheap(op) or not op.results else COSTLY
+                fixed += CALL if isinstance(op, Call | Foreign) else 1 if op.is_cheap or not op.results else COSTLY
         return self.fold("add", [scalar(fixed, float), *parts])
 
-    def _trips(self, loop: Op) -> Value:
-        start, stop, step = map(self._typical, loop.args[:3])
-        if not (start and stop and step and is_constant(loop.blocks[0].yields[0], True)):
+    def _trips(self, loop: Loop) -> Value:
+        start, stop, step = map(self._typical, loop.bounds)
+        if not (start and stop and step and is_constant(loop.continues, True)):
             return scalar(UNKNOWN_TRIPS, float)
         return self.map("maximum", self.map("divide", self.map("subtract", stop, start), step), 1)
 
@@ -153,6 +168,6 @@ class Spans(Builder):
         if span := self.of(value):
             ends = self.map("multiply", span.slope, self.map("add", self.first, self.last))
             return self.map("multiply", self.fold("add", (ends, span.low, span.high)), 0.5)
-        arms = value.op.args[1:] if value.op and value.op.name == "where" and depth < DEEPEST else []
+        arms = value.op.args[1:] if is_map(value.op, "where") and depth < FORMULA_DEPTH else []
         guesses = [guess for arm in arms if (guess := self._typical(arm, depth + 1))]
         return self.fold("maximum", guesses) if guesses else None
