@@ -1,4 +1,4 @@
-"""Activity: a value is active if it depends on an input (varied) and an output depends on it (useful)."""
+"""Activity analysis: a value is active if it depends on an input (varied) and an output depends on it (useful)."""
 
 from __future__ import annotations
 
@@ -6,14 +6,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from adjoint.analysis.aliases import Aliases, root_of
-from adjoint.ir.kinds import Effect, Role, effect, flows
 from adjoint.ir.nodes import Constant, Function, Op, Value
+from adjoint.ir.operations import Box, Broadcast, Call, Detach, Effect, Foreign, Map, Pop, Role, Unbox
 from adjoint.ir.types import OBJECT, differentiable
 from adjoint.primitives.registry import partials_of
 
 
 class Activity:
-    """All members of an alias class have one activity."""
+    """Which values of a function are varied, useful and active. All members of an alias class have one activity."""
 
     def __init__(self, function: Function, aliases: Aliases, inputs: Iterable[Value], outputs: Iterable[Value]) -> None:
         self.aliases = aliases
@@ -30,33 +30,34 @@ class Activity:
         self._useful = closure(map(aliases.of, [*outputs, aliases.world]), backward)
 
     def _dependences(self, op: Op) -> Iterator[tuple[Value, Value]]:
-        kind = effect(op)
-        if op.kind == "map":
-            partials = partials_of(op)
-            flat = partials and not any(partials) and not (op.name == "sign" and op.result.dtype.kind == "c")
-            yield from ((arg, op.result) for arg in op.args if not flat)
-        elif op.kind == "foreign":
-            yield from ((op.args[k], result) for k in op.attrs.get("edges", ()) for result in op.results)
-            if op.attrs["role"] in (Role.COMPUTES, Role.FORMATS):
-                # The world's objects that get here are random generators.
-                shielded = self.aliases.world if op.attrs["role"] is Role.COMPUTES else None
-                sources = [arg for arg in op.args if arg.type != OBJECT or self.aliases.of(arg) is not shielded]
-                yield from ((source, result) for source in sources for result in op.results)
-        elif op.kind == "pop":
-            yield op.args[0], op.result
-        elif kind is Effect.WRITE:
-            yield op.args[-1], op.args[0]
-        elif kind is Effect.READ or op.kind in ("box", "broadcast") or op.kind == "unbox" and not op.attrs.get("entry"):
-            yield from ((arg, result) for arg in op.args for result in op.results)
-        else:
-            yield from flows(op)
+        """The pairs (source, target) between which an operation may carry a derivative."""
+        match op:
+            case Map():
+                partials = partials_of(op)
+                flat = partials and not any(partials) and not (op.name == "sign" and op.result.dtype.kind == "c")
+                yield from ((arg, op.result) for arg in op.args if not flat)
+            case Foreign():
+                yield from ((op.args[place], result) for place in op.sources for result in op.results)
+                if op.role in (Role.COMPUTES, Role.FORMATS):
+                    # The world's objects that get here are random generators.
+                    shielded = self.aliases.world if op.role is Role.COMPUTES else None
+                    sources = [arg for arg in op.args if arg.type != OBJECT or self.aliases.of(arg) is not shielded]
+                    yield from ((source, result) for source in sources for result in op.results)
+            case Pop():
+                yield op.stack, op.result
+            case Op(effect=Effect.WRITE):
+                yield op.args[-1], op.args[0]
+            case Op(effect=Effect.READ) | Box() | Broadcast() | Unbox(at_entry=False):
+                yield from ((arg, result) for arg in op.args for result in op.results)
+            case _:
+                yield from op.flows()
 
     def _find_certain(self, function: Function, inputs: list[Value]) -> set[Value]:
         """The allocations that get varied values from this function itself, not only from the world."""
         found = set(inputs)
         for op in function.walk():
             for source, target in self._dependences(op):
-                if target.is_array and op.kind not in ("box", "unbox") and self.is_varied(source):
+                if target.is_array and not isinstance(op, Box | Unbox) and self.is_varied(source):
                     found.add(root_of(target))
         merged = any(value.op is None or value.op.blocks for value in found if value.is_array and value not in inputs)
         return found | {root_of(value) for op in function.walk() for value in op.results} if merged else found
@@ -64,9 +65,9 @@ class Activity:
     def is_certain(self, value: Value) -> bool:
         """False for an array that is varied only because a dynamic operation might write to it."""
         root = root_of(value)
-        if root.op is not None and root.op.kind == "detach":
-            return self.is_certain(root.op.args[0])
-        return not value.is_array or root in self._certain or root.op is not None and root.op.kind in ("pop", "call")
+        if isinstance(root.op, Detach):
+            return self.is_certain(root.op.array)
+        return not value.is_array or root in self._certain or isinstance(root.op, Pop | Call)
 
     def is_varied(self, value: Value) -> bool:
         return differentiable(value.type) and self.aliases.of(value) in self._varied
@@ -79,6 +80,7 @@ class Activity:
 
 
 def closure(start: Iterable[Value], edges: dict[Value, list[Value]]) -> set[Value]:
+    """The values that can be reached from `start`."""
     found = set(start)
     pending = list(found)
     while pending:

@@ -2,11 +2,32 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable
 
-from adjoint.ir.kinds import Effect, Role, effect, flows, writes
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value
+from adjoint.ir.operations import (
+    Alloc,
+    Box,
+    BulkTransfer,
+    Copy,
+    Detach,
+    DynamicCall,
+    Foreign,
+    Map,
+    Pop,
+    Push,
+    Reduce,
+    Reshape,
+    Role,
+    StackCopy,
+    Subscript,
+    SumTo,
+    Unbox,
+    View,
+    Viewable,
+)
 from adjoint.ir.types import OBJECT
 
 
@@ -23,7 +44,7 @@ class Aliases:
         self._parent: dict[Value, Value] = {}
         self._world = Value(OBJECT, "world")
         ops = list(function.walk())
-        self.has_dynamic = any(op.kind == "dynamic" or op.attrs.get("dynamic") for op in ops)
+        self.has_dynamic = any(isinstance(op, DynamicCall) or isinstance(op, Foreign) and op.dynamic for op in ops)
         merged, boxed = [], []
         for group in map(list, groups):
             self._unite(group)
@@ -34,26 +55,28 @@ class Aliases:
         for op in ops:
             for group in self._groups(op):
                 self._unite(group)
-                merged += group if effect(op) is not Effect.VIEW else ()
-            if op.kind in ("box", "unbox"):
+                merged += () if isinstance(op, View) else group
+            if isinstance(op, Box | Unbox):
                 boxed += [value for value in (*op.args, op.result) if value.type != OBJECT and is_memory(value)]
         if self.has_dynamic:
-            changed = {self.of(target) for op in ops for target in writes(op) if target.is_array}
+            changed = {self.of(target) for op in ops for target in op.writes() if target.is_array}
             self._unite([self._world, *(param for param in function.params if self.of(param) in changed)])
         self.world = self.of(self._world)
         self.writes: dict[Value, list[Op]] = defaultdict(list)
         for op in ops:
-            for target in {self.of(target) for target in writes(op) if target.is_array}:
+            for target in {self.of(target) for target in op.writes() if target.is_array}:
                 self.writes[target].append(op)
         # Classes that Python objects hold; their shadows are found through a table.
         self.boxed = {self.of(value) for value in boxed} | {self.world}
         # Those of them whose arrays Python may have made, and so may have made read-only.
-        self.unboxed = {self.of(op.result) for op in ops if op.kind == "unbox"} | {self.world}
+        self.unboxed = {self.of(op.result) for op in ops if isinstance(op, Unbox)} | {self.world}
         # Classes with members that are not plain views of one allocation.
         self.merged = {self.of(value) for value in merged} | self.boxed
         # Classes in which the strides decide whether a reshape is a view.
-        reshapes = (op for op in ops if op.kind == "viewable" or op.kind == "reshape" and not is_contiguous(op.args[0]))
-        self.reshaped = {self.of(op.args[0]) for op in reshapes}
+        reshapes = (op for op in ops if isinstance(op, Viewable | Reshape))
+        self.reshaped = {
+            self.of(op.array) for op in reshapes if isinstance(op, Viewable) or not is_contiguous(op.array)
+        }
 
     def include(self, block: Block) -> None:
         """Learn the classes of the values in a copy of one of the function's blocks. Classes keep their names."""
@@ -61,29 +84,33 @@ class Aliases:
         # A view that the copy uses may have been moved out of it.
         pending = [arg for op in ops for arg in op.args]
         for value in pending:
-            if value.op and effect(value.op) is Effect.VIEW:
+            if isinstance(value.op, View):
                 ops.append(value.op)
-                pending.append(value.op.args[0])
+                pending.append(value.op.array)
         for op in ops:
             for group in self._groups(op):
                 self._unite(sorted(map(self.of, filter(is_memory, group)), key=lambda value: value.serial))
 
     def _groups(self, op: Op) -> Iterable[list[Value]]:
-        if op.kind == "dynamic":
-            yield [self._world, *op.args, *op.results]
-        elif op.attrs.get("dynamic"):
-            # The hidden code of a rule. Its typed results are new memory.
-            yield [self._world, *(value for value in (*op.args, *op.results) if value.type == OBJECT)]
-        elif op.kind == "foreign":
-            if op.attrs["role"] in (Role.MOVES, Role.SHADOWS):
+        """The sets of values that may share memory because of an operation."""
+        match op:
+            case DynamicCall():
+                yield [self._world, *op.args, *op.results]
+            case Foreign(dynamic=True):
+                # The hidden code of a rule. Its typed results are new memory.
+                yield [self._world, *(value for value in (*op.args, *op.results) if value.type == OBJECT)]
+            case Foreign(role=Role.MOVES | Role.SHADOWS):
                 yield [*op.args, *op.results]
-        elif effect(op) is Effect.VIEW or op.kind in ("box", "unbox", "pop", "stack_copy", "reserve", "release"):
-            if not op.attrs.get("entry"):
-                yield [op.args[0], op.result]
-        elif op.kind == "push":
-            yield op.args
-        else:
-            yield from map(list, flows(op))
+            case View():
+                yield [op.array, op.result]
+            case Box() | Unbox(at_entry=False):
+                yield [op.value, op.result]
+            case Pop() | StackCopy() | BulkTransfer():
+                yield [op.stack, op.result]
+            case Push():
+                yield [op.stack, op.item]
+            case _:
+                yield from map(list, op.flows())
 
     def _unite(self, values: Iterable[Value]) -> None:
         roots = [self.of(value) for value in values if is_memory(value)]
@@ -106,8 +133,8 @@ class Aliases:
 
 def root_of(value: Value) -> Value:
     """The array of which this one is a view, as far as one can tell without following branches."""
-    while value.op and effect(value.op) is Effect.VIEW and value.op.args[0].is_array and value.op.kind != "detach":
-        value = value.op.args[0]
+    while isinstance(value.op, View) and value.op.array.is_array and not isinstance(value.op, Detach):
+        value = value.op.array
     return value
 
 
@@ -116,15 +143,16 @@ def is_contiguous(value: Value, known: Iterable[Value] = ()) -> bool:
     op = value.op
     if op is None or not value.ndim:
         return not value.ndim or value in known
-    if op.kind == "view":
-        pattern = list(op.attrs["index"])
-        while pattern and pattern[0] in ("i", None):
-            pattern.pop(0)
-        rows = all(entry in (None, (False, False, False)) for entry in pattern[1:]) and not (pattern and pattern[0][2])
-        return rows and is_contiguous(op.args[0], known)
-    if op.kind == "map" and value.ndim > 1:
-        return all(is_contiguous(arg, known) for arg in op.args)
-    if op.kind == "reshape":
-        return is_contiguous(op.args[0], known)
-    fresh = op.kind == "alloc" or op.kind == "copy" and not op.attrs.get("mirror")
-    return fresh or value.ndim == 1 and op.kind in ("map", "reduce", "sum_to")
+    match op:
+        case Subscript():
+            first, *rest = list(itertools.dropwhile(lambda entry: entry in ("i", None), op.pattern)) or [None]
+            steps = isinstance(first, tuple) and first[2]
+            whole_rows = all(entry in (None, (False, False, False)) for entry in rest)
+            return whole_rows and not steps and is_contiguous(op.array, known)
+        case Map() if value.ndim > 1:
+            return all(is_contiguous(arg, known) for arg in op.args)
+        case Reshape():
+            return is_contiguous(op.array, known)
+        case Alloc() | Copy(keeps_strides=False):
+            return True
+    return value.ndim == 1 and isinstance(op, Map | Reduce | SumTo)

@@ -9,30 +9,30 @@ from collections import defaultdict
 
 from adjoint.analysis.aliases import Aliases, root_of
 from adjoint.analysis.recording import Schedule
-from adjoint.ir.kinds import Effect, effect
 from adjoint.ir.nodes import Function, Op, Value
+from adjoint.ir.operations import Address, Call, Derive, Detach, DynamicCall, Effect, Foreign, Loop, Push, Stride
 
 
 def immutable_classes(function: Function, aliases: Aliases) -> set[Value]:
     schedule, found, unfit = Schedule(function), set(), {aliases.world, *aliases.unboxed}
     # For each allocation, the times at which it is passed on, with the loops around those places.
-    passed: dict[Value, list[tuple[int, tuple[Op, ...]]]] = defaultdict(list)
+    passed: dict[Value, list[tuple[int, tuple[Loop, ...]]]] = defaultdict(list)
     for op in function.walk():
-        leaving = [(arg, schedule.order[op], schedule.loops[op]) for arg in op.args if op.kind in ("loop", "push")]
+        leaving = [(arg, schedule.order[op], schedule.loops[op]) for arg in op.args if isinstance(op, Loop | Push)]
         for block in op.blocks:
-            loops = (*schedule.loops[op], op) if op.kind == "loop" else schedule.loops[op]
+            loops = (*schedule.loops[op], op) if isinstance(op, Loop) else schedule.loops[op]
             end = schedule.end[block.ops[-1]] if block.ops else schedule.order[op]
             leaving += [(value, end, loops) for value in block.yields]
         for value, time, loops in leaving:
             if value.is_array:
                 found.add(aliases.of(value))
                 passed[root_of(value)].append((time, loops))
-        if op.kind in ("stride", "address", "detach") or "callee" in op.attrs and "kernel" not in op.attrs:
+        if isinstance(op, Stride | Address | Detach | Derive) or isinstance(op, Call) and not op.kernel:
             unfit.update(map(aliases.of, (*op.args, *op.results)))
 
     def is_initial(write: Op) -> bool:
         root = root_of(write.args[0])
-        if write.kind in ("foreign", "dynamic") or not root.op or effect(root.op) not in (Effect.FRESH, Effect.READ):
+        if isinstance(write, Foreign | DynamicCall) or not root.op or root.op.effect not in (Effect.FRESH, Effect.READ):
             return False
         repeated = set(schedule.loops[write]) - set(schedule.loops[root.op])
         return all(schedule.order[write] < time and repeated.isdisjoint(loops) for time, loops in passed[root])

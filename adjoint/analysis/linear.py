@@ -1,4 +1,4 @@
-"""Integers as sums, so that the difference of two can be seen to be a constant."""
+"""Writes integer values as linear combinations, so that the difference of two can be seen to be a constant."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from adjoint.ir.nodes import Constant, Value
+from adjoint.ir.operations import is_map
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,8 +38,9 @@ def atom(value: Value) -> Linear:
 
 
 def expand(value: Value, depth: int = 6) -> Linear:
+    """An integer in terms of those from which it is added and subtracted, up to `depth` operations back."""
     op = value.op
-    if op is None or op.kind != "map" or op.name not in ("add", "subtract") or not depth:
+    if not is_map(op, "add", "subtract") or not depth:
         return atom(value)
     a, b = (expand(arg, depth - 1) for arg in op.args)
     return a + b if op.name == "add" else a - b

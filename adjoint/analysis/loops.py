@@ -1,44 +1,43 @@
-"""What kind of loop an operation is."""
+"""Classifies loops, and finds the reductions among the values that they carry."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 
-from adjoint.ir.kinds import flows
+from adjoint.ir.elementwise import TRAITS, Name
 from adjoint.ir.nodes import Block, Constant, Op, Value, is_constant
+from adjoint.ir.operations import Checkpoint, Loop, Map
 
-_COMBINES = "add", "maximum", "minimum", "bitwise_or", "bitwise_and"
 
-
-def is_counted(loop: Op) -> bool:
+def is_counted(loop: Loop) -> bool:
     """Whether the number of trips is known when a loop starts, and its step at compile time."""
-    step = loop.args[2]
+    step = loop.step
     regular = isinstance(step, Constant) and 0 < abs(step.value) < 2**30
-    return regular and is_constant(loop.args[3], True) and is_constant(loop.blocks[0].yields[0], True)
+    return regular and is_constant(loop.begins, True) and is_constant(loop.continues, True)
 
 
-def is_marked(loop: Op) -> bool:
+def is_marked(loop: Loop) -> bool:
     """Whether the user has asked for threads or checkpoints, which need the loop as it is."""
-    return "parallel" in loop.attrs or any(op.kind == "checkpoint" for op in loop.blocks[0].ops)
+    return loop.parallel is not None or any(isinstance(op, Checkpoint) for op in loop.body.ops)
 
 
-def reductions(body: Block) -> dict[Value, str]:
+def reductions(body: Block) -> dict[Value, Name]:
     """The carried values that are only combined with others by one function, which may then be done in any order."""
     users: dict[Value, list[Op]] = defaultdict(list)
     targets: dict[Value, list[Value]] = defaultdict(list)
     sources: dict[Value, list[Value]] = defaultdict(list)
     for op in body.walk():
-        for arg in dict.fromkeys([*op.args[:4], op.blocks[0].yields[0]] if op.kind == "loop" else op.args):
+        for arg in dict.fromkeys([*op.bounds, op.begins, op.continues] if isinstance(op, Loop) else op.args):
             users[arg].append(op)
-        for source, target in flows(op):
+        for source, target in op.flows():
             targets[source].append(target)
             sources[target].append(source)
 
-    def combination(param: Value, k: int) -> str | None:
-        partial, names = [param], set()
+    def combination(param: Value, k: int) -> Name | None:
+        partial, names = [param], set[Name]()
         seen = {param}
         for value in partial:
-            if any(op.kind != "map" or op.attrs.get("exact") or "function" in op.attrs for op in users[value]):
+            if any(not isinstance(op, Map) or op.checks_overflow or op.function for op in users[value]):
                 return None
             new = [v for v in dict.fromkeys((*targets[value], *(op.result for op in users[value]))) if v not in seen]
             seen.update(new)
@@ -48,7 +47,7 @@ def reductions(body: Block) -> dict[Value, str]:
                 if not seen.issuperset(sources[value]):
                     return None
                 continue
-            assert value.op is not None
+            assert isinstance(value.op, Map)
             given = [arg in seen for arg in value.op.args]
             if value.op.name == "where" and given == [False, True, True]:
                 continue
@@ -56,7 +55,11 @@ def reductions(body: Block) -> dict[Value, str]:
                 return None
             names.add("add" if value.op.name == "subtract" else value.op.name)
         passed_on = [place for place, value in enumerate(body.yields) if value in seen]
-        return names.pop() if passed_on == [k] and len(names) == 1 and names <= set(_COMBINES) else None
+        return (
+            names.pop()
+            if passed_on == [k] and len(names) == 1 and all(TRAITS[name].associative for name in names)
+            else None
+        )
 
     candidates = [(k, p) for k, p in enumerate(body.params) if k and p.is_scalar and p.dtype.kind != "c"]
     return {param: name for k, param in candidates if (name := combination(param, k))}

@@ -10,8 +10,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from adjoint.analysis.aliases import Aliases, root_of
-from adjoint.ir.kinds import Effect, effect
 from adjoint.ir.nodes import Block, Function, Op, Value
+from adjoint.ir.operations import Access, Effect, Loop
 
 # How many trips a loop, and how many elements an array, is taken to have.
 MANY = 16
@@ -23,7 +23,7 @@ class Schedule:
     def __init__(self, function: Function) -> None:
         self.order: dict[Op, int] = {}
         self.end: dict[Op, int] = {}
-        self.loops: dict[Op, tuple[Op, ...]] = {}
+        self.loops: dict[Op, tuple[Loop, ...]] = {}
         self.homes: dict[Value, Block] = {}
         self.block_of: dict[Op, Block] = {}
         # How many loops are around each block.
@@ -33,18 +33,20 @@ class Schedule:
             self._visit(callee.body, ())
             self.recursive.update(callee.body.walk() if callee is not function else ())
 
-    def _visit(self, block: Block, loops: tuple[Op, ...]) -> None:
+    def _visit(self, block: Block, loops: tuple[Loop, ...]) -> None:
         self.homes.update(dict.fromkeys(block.params, block))
         self.depths[block] = len(loops)
         for op in block.ops:
             self.order[op], self.loops[op], self.block_of[op] = len(self.order), loops, block
             self.homes.update(dict.fromkeys(op.results, block))
             for inner in op.blocks:
-                self._visit(inner, (*loops, op) if op.kind == "loop" else loops)
+                self._visit(inner, (*loops, op) if isinstance(op, Loop) else loops)
             self.end[op] = len(self.order)
 
 
 class Recording:
+    """Decides which writes are logged and which buffers are copied, and answers which reads can be repeated."""
+
     def __init__(self, function: Function, aliases: Aliases, reusable: bool, restore: bool = True) -> None:
         self.function, self.aliases, self.reusable, self.may_restore = function, aliases, reusable, restore
         self.schedule = Schedule(function)
@@ -81,7 +83,7 @@ class Recording:
         ]
 
     def _cost(self, op: Op) -> int:
-        return int(MANY ** (len(self.schedule.loops[op]) + (op.kind not in ("load", "store", "increment"))))
+        return int(MANY ** (len(self.schedule.loops[op]) + (not isinstance(op, Access))))
 
     def decide(self, reads: Iterable[tuple[Op, Value]]) -> None:
         """Choose a way for each class, given the reads (operation, array) whose values the sweep needs."""
@@ -98,7 +100,7 @@ class Recording:
             if not lost or copied and not single or self.aliases.has_dynamic and volatile or cls in self.aliases.boxed:
                 continue
             recurs = any(op in self.schedule.recursive for op in (*writes, *(read for read, _ in lost)))
-            if recurs or not all(self.may_restore and effect(write) is Effect.WRITE for write in writes):
+            if recurs or not all(self.may_restore and write.effect is Effect.WRITE for write in writes):
                 continue
             if sum(map(self._cost, writes)) + MANY * copied <= sum(self._cost(read) for read, _ in lost):
                 self._settled.add(cls)

@@ -1,4 +1,4 @@
-"""The lengths that are known at compile time, followed through operations, regions, calls and tapes."""
+"""Shape inference: follows the lengths that are known at compile time through operations, regions, calls and tapes."""
 
 from __future__ import annotations
 
@@ -6,8 +6,28 @@ import operator
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from adjoint.ir.kinds import flows
+from adjoint.ir.elementwise import Name
 from adjoint.ir.nodes import Constant, Function, Op, Value
+from adjoint.ir.operations import (
+    Alloc,
+    Broadcast,
+    ComplexPart,
+    Copy,
+    Detach,
+    Dim,
+    ItemTransfer,
+    Map,
+    NewStack,
+    Pop,
+    Primitive,
+    Push,
+    Reduce,
+    Reshape,
+    Subscript,
+    SumTo,
+    Transpose,
+    ZerosLike,
+)
 from adjoint.ir.types import INT
 
 # None is a length that is not known. An integer has one entry, for its value.
@@ -19,7 +39,7 @@ SHAPED_LIKE = {
     "solve_system": (1, 1),
     **dict.fromkeys(("invert_matrix", "cofactors", "cholesky_factor"), (0, 0)),
 }
-_ARITHMETIC: dict[str, Callable[[int, int], int]] = {
+_ARITHMETIC: dict[Name, Callable[[int, int], int]] = {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
@@ -41,16 +61,16 @@ class Shapes:
         self._sources: dict[Value, list[Value]] = defaultdict(list)
         self._known: dict[Value, Shape] = {}
         pushed: dict[Value, list[Value]] = defaultdict(list)
-        shared = {arg for op in ops for arg in op.args if op.kind not in ("push", "pop")}
+        shared = {arg for op in ops for arg in op.args if not isinstance(op, ItemTransfer)}
         shared.update(value for block in function.blocks() for value in block.yields)
         for op in ops:
-            for source, target in flows(op):
+            for source, target in op.flows():
                 self._sources[target].append(source)
-            if op.kind == "push":
-                pushed[op.args[0]].append(op.args[1])
+            if isinstance(op, Push):
+                pushed[op.stack].append(op.item)
         for op in ops:
-            if op.kind == "pop" and op.args[0].op and op.args[0].op.kind == "stack" and op.args[0] not in shared:
-                self._sources[op.result] = pushed[op.args[0]]
+            if isinstance(op, Pop) and isinstance(op.stack.op, NewStack) and op.stack not in shared:
+                self._sources[op.result] = pushed[op.stack]
         for param in function.params:
             self._sources.pop(param, None)
         self._known.update((function.params[k], shape) for k, shape in function.lengths)
@@ -90,37 +110,44 @@ class Shapes:
 
 
 def _derive(op: Op, given: Sequence[Shape]) -> Shape | None:
-    first, integers = given[0] if given else (), tuple(shape[0] for shape in given[op.kind != "alloc" :] if shape)
-    match op.kind:
-        case "dim":
-            return (first[op.attrs["axis"]],)
-        case "alloc" | "reshape" | "broadcast" | "sum_to":
+    """The shape of an operation's result, given those of its operands."""
+    first = given[0] if given else ()
+    integers = tuple(shape[0] for shape in (given if isinstance(op, Alloc) else given[1:]) if shape)
+    match op:
+        case Dim():
+            return (first[op.axis],)
+        case Alloc() | Reshape() | Broadcast() | SumTo():
             return tuple(None if length is None or length < 0 else length for length in integers)
-        case "copy" | "mirror" | "part" | "detach":
+        case Copy() | ZerosLike() | ComplexPart() | Detach():
             return first
-        case "transpose":
-            return tuple(first[axis] for axis in op.attrs["axes"])
-        case "view":
+        case Transpose():
+            return tuple(first[axis] for axis in op.axes)
+        case Subscript():
             return _index(op, first, integers)
-        case "reduce" if op.result.is_array:
-            kept = (k for k in range(len(first)) if k not in op.attrs["axes"] or op.attrs.get("keepdims"))
-            return tuple(1 if axis in op.attrs["axes"] else first[axis] for axis in kept)
-        case "primitive" if op.name in SHAPED_LIKE:
+        case Reduce() if op.result.is_array:
+            kept = (axis for axis in range(len(first)) if axis not in op.axes or op.keepdims)
+            return tuple(1 if axis in op.axes else first[axis] for axis in kept)
+        case Primitive() if op.name in SHAPED_LIKE:
             rest, last = SHAPED_LIKE[op.name]
             return *given[rest][:-1], given[last][-1]
-        case "map" if op.result.is_array:
+        case Map() if op.result.is_array:
             shapes = [shape for arg, shape in zip(op.args, given) if arg.is_array]
-            axes = ({shape[k] for shape in shapes if -k <= len(shape)} for k in range(-op.result.ndim, 0))
-            return tuple(max(lengths - {None, 1}, default=None if None in lengths else 1) for lengths in axes)  # type: ignore[type-var]
-        case "map" if op.name in _ARITHMETIC and "function" not in op.attrs:
+            axes = range(-op.result.ndim, 0)
+            return tuple(_broadcast([shape[axis] for shape in shapes if -axis <= len(shape)]) for axis in axes)
+        case Map() if op.name in _ARITHMETIC:
             (a,), (b,) = given
             return None if a is None or b is None or max(abs(a), abs(b)) >= 2**31 else (_ARITHMETIC[op.name](a, b),)
     return None
 
 
-def _index(op: Op, shape: Shape, integers: Shape) -> Shape:
+def _broadcast(lengths: list[int | None]) -> int | None:
+    known = [length for length in lengths if length is not None and length != 1]
+    return max(known, default=None if None in lengths else 1)
+
+
+def _index(op: Subscript, shape: Shape, integers: Shape) -> Shape:
     lengths, operands, result = iter(shape), iter(integers), list[int | None]()
-    for entry in op.attrs["index"]:
+    for entry in op.pattern:
         length = 1 if entry is None else next(lengths)
         if entry == "i":
             next(operands)

@@ -1,4 +1,4 @@
-"""Writes down all that the passes after the specialiser can see of a program.
+"""Writes down all that the passes after the specializer can see of a program.
 
 Callees, folded globals and argument types need no record of their own: they are in the typed IR. Anything that cannot
 be written down in full raises `Uncacheable`.
@@ -41,7 +41,7 @@ class Program:
         self.places: dict[int, int] = {}
         self._numbers: dict[int, tuple[int, Any]] = {}
         if any(is_exported(function) for function, _ in USER_RULES.values()):
-            # Our own rules, which are compiled after the specialiser has run, may call that function.
+            # Our own rules, which are compiled after the specializer has run, may call that function.
             raise Uncacheable
         self._add(things)
 

@@ -1,4 +1,4 @@
-"""The source of what IPython's `%time` and `%%time` run, which IPython itself does not remember."""
+"""Recovers the source of what IPython's `%time` and `%%time` run, which IPython itself does not remember."""
 
 from __future__ import annotations
 

@@ -11,7 +11,7 @@ import gast
 from adjoint.frontend.scope import Scope
 from adjoint.frontend.source import definition_of, first_line, nested_codes
 from adjoint.ir.nodes import Constant, Value
-from adjoint.ir.types import OBJECT
+from adjoint.ir.operations import Capturing, Closure, For, Generator, Get, Set, Yield
 from adjoint.runtime.derivatives import generators
 from adjoint.runtime.objects import syntax
 
@@ -86,7 +86,7 @@ def _expression(scope: Scope, node: Any) -> Value:
             specification = expression(scope, node.format_spec) if node.format_spec else Constant("")
             return scope.call(syntax.format_value, value, Constant(node.conversion), specification)
         case gast.Yield():
-            return scope.emit("yield", lower(node.value), OBJECT)
+            return scope.compute(Yield(lower(node.value)))
         case gast.YieldFrom():
             returned = scope.call(syntax.make_list)
             yield_from(scope, scope.call(generators.delegate, *lower(node.value), returned))
@@ -95,7 +95,7 @@ def _expression(scope: Scope, node: Any) -> Value:
 
 
 def yield_from(scope: Scope, iterable: Value) -> None:
-    scope.op("for", [iterable], blocks=[scope.region(lambda item: scope.op("yield", [item], delegated=True), 1)])
+    scope.append(For([iterable], blocks=[scope.region(lambda item: scope.append(Yield([item], delegated=True)), 1)]))
 
 
 def condition(scope: Scope, node: Any) -> Value:
@@ -176,7 +176,7 @@ def _generator(scope: Scope, node: Any, parts: Sequence[Any]) -> Value:
             assign(scope, clauses[0].target, item)
             filtered(clauses[0].ifs, clauses[1:])
 
-        scope.op("for", [iterable], blocks=[scope.region(body, 1)], comprehension=True)
+        scope.append(For([iterable], blocks=[scope.region(body, 1)], comprehension=True))
 
     def filtered(tests: Sequence[Any], clauses: Sequence[Any]) -> None:
         if tests:
@@ -185,7 +185,7 @@ def _generator(scope: Scope, node: Any, parts: Sequence[Any]) -> Value:
             loop(clauses, expression(scope, clauses[0].iter))
         else:
             values = [expression(scope, part) for part in parts]
-            scope.op("yield", [scope.call(syntax.make_tuple, *values) if len(values) > 1 else values[0]])
+            scope.append(Yield([scope.call(syntax.make_tuple, *values) if len(values) > 1 else values[0]]))
 
     first, outer = expression(scope, node.generators[0].iter), scope.variables
     targets = [
@@ -194,11 +194,11 @@ def _generator(scope: Scope, node: Any, parts: Sequence[Any]) -> Value:
     scope.variables = {**outer, **{scope.mangle(target.id): scope.fresh(target.id) for target in targets}}
     block = scope.region(lambda iterable: loop(node.generators, iterable), 1)
     scope.variables = outer
-    used = {op.attrs["variable"] for op in block.walk() if op.kind in ("get", "set")}
-    used.update(name for op in block.walk() for name in op.attrs.get("cells", ()))
+    used = {op.variable for op in block.walk() if isinstance(op, Get | Set)}
+    used.update(name for op in block.walk() if isinstance(op, Capturing) for name in op.cells)
     cells = tuple(sorted(used.intersection(outer.values())))
     scope.captured.update(cells)
-    return scope.op("generator", [first], [OBJECT], [block], cells=cells).result
+    return scope.compute(Generator([first], blocks=[block], cells=cells))
 
 
 def closure(scope: Scope, node: Any) -> Value:
@@ -213,10 +213,8 @@ def closure(scope: Scope, node: Any) -> Value:
             cells = tuple(scope.variables[name] for name in code.co_freevars)
             scope.captured.update(cells)
             keywords = tuple(name for name, _ in named)
-            return scope.emit(
-                "closure", [defaults, *keyword_defaults], OBJECT, code=code, cells=cells, keywords=keywords
-            )
-    return scope.unsupported("a function that Python has optimised away")
+            return scope.compute(Closure([defaults, *keyword_defaults], code=code, cells=cells, keywords=keywords))
+    return scope.unsupported("a function that Python has optimized away")
 
 
 def assign(scope: Scope, target: Any, value: Value) -> None:

@@ -15,7 +15,9 @@ from adjoint.frontend.scope import RESULT, Scope
 from adjoint.frontend.source import find_definition, find_moved
 from adjoint.frontend.statements import statements
 from adjoint.ir.nodes import Block, Constant
+from adjoint.ir.verifier import verify_untyped
 from adjoint.support.errors import SourceError
+from adjoint.support.settings import settings
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +27,10 @@ class Lowered:
     code: types.CodeType
     body: Block
     captured: frozenset[str]
+
+    def __post_init__(self) -> None:
+        if settings.verify:
+            verify_untyped(self.body)
 
     @property
     def is_generator(self) -> bool:
@@ -53,7 +59,7 @@ def define(lowered: Lowered) -> None:
 
 def _lower(code: types.CodeType, node: Any) -> Lowered:
     scope = Scope(code, node)
-    with scope.at(node), scope.labelled("return"):
+    with scope.at(node), scope.labeled("return"):
         if isinstance(node, gast.Lambda):
             scope.set(RESULT, expression(scope, node.body))
         elif isinstance(node.body[-1], gast.Return):

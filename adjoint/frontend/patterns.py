@@ -18,9 +18,9 @@ _MATCH_THEMSELVES = (bool, bytearray, bytes, dict, float, frozenset, int, list, 
 
 def match_statement(scope: Scope, node: Any, statements: Callable[[Scope, Sequence[Any]], None]) -> None:
     subject = expression(scope, node.subject)
-    with scope.labelled() as done:
+    with scope.labeled() as done:
         for case in node.cases:
-            with scope.labelled() as skip:
+            with scope.labeled() as skip:
                 _match(scope, case.pattern, subject, skip)
                 if case.guard is not None:
                     scope.when(condition(scope, case.guard), list, skip)
@@ -43,9 +43,9 @@ def _match(scope: Scope, pattern: Any, subject: Value, skip: Callable[[], None])
             if pattern.name is not None:
                 scope.write(pattern.name, subject)
         case gast.MatchOr():
-            with scope.labelled() as matched:
+            with scope.labeled() as matched:
                 for alternative in pattern.patterns:
-                    with scope.labelled() as try_next:
+                    with scope.labeled() as try_next:
                         _match(scope, alternative, subject, try_next)
                         matched()
                 skip()

@@ -17,6 +17,7 @@ import gast
 from adjoint.frontend.lower import Lowered, define
 from adjoint.frontend.scope import RESULT, Scope
 from adjoint.ir.nodes import Block, Constant, Op, Value
+from adjoint.ir.operations import Capturing, Delete, For, Forget, Generator, If, Labeled, LocalOp, Try, While, Yield
 from adjoint.ir.rewrite import clone_block, clone_op, operands
 from adjoint.runtime.derivatives import generators
 from adjoint.runtime.objects import syntax
@@ -30,12 +31,12 @@ def _own(block: Block) -> Iterator[Op]:
     """The operations of a block, without those of the generator expressions in it."""
     for op in block.ops:
         yield op
-        for inner in op.blocks if op.kind != "generator" else ():
+        for inner in op.blocks if not isinstance(op, Generator) else ():
             yield from _own(inner)
 
 
 def _yields(*ops: Op) -> int:
-    return sum(op.kind == "yield" for op in _own(Block([], list(ops))))
+    return sum(isinstance(op, Yield) for op in _own(Block([], list(ops))))
 
 
 class _Rewriter:
@@ -70,7 +71,7 @@ class _Rewriter:
         needed, mapping = {*yields, *(value for op in later for value in operands(op))}, dict[Value, Value]()
         for op in ops:
             mapping.update({value: self.get(value) for value in operands(op) if value in self.kept})
-            self.scope.block.ops.append(clone_op(op, mapping))
+            self.scope.keep(clone_op(op, mapping))
             for result in needed.intersection(op.results):
                 self.keep(result, mapping[result])
 
@@ -88,22 +89,36 @@ class _Rewriter:
         self.copy(block.ops[start:], [], block.yields)
 
     def region(self, op: Op) -> None:
-        getattr(self, "op_" + op.kind)(op)
+        """Emit an operation that is a `yield` or has one in it."""
+        match op:
+            case Yield():
+                self.op_yield(op)
+            case If():
+                self.op_if(op)
+            case Labeled():
+                self.op_labeled(op)
+            case While():
+                self.op_while(op)
+            case For():
+                self.op_for(op)
+            case _:
+                assert isinstance(op, Try), op
+                self.op_try(op)
         self.scope.set(_SEEKING, Constant(0))
 
-    def op_yield(self, op: Op) -> None:
+    def op_yield(self, op: Yield) -> None:
         scope, self.passed = self.scope, self.passed + 1
 
         def stop() -> None:
-            scope.set(RESULT, self.get(op.args[0]))
-            if op.args[0] in self.kept:
-                scope.op("delete", [], variable=self.kept[op.args[0]])
+            scope.set(RESULT, self.get(op.item))
+            if op.item in self.kept:
+                scope.delete(self.kept[op.item])
             scope.set(AT, Constant(self.passed))
             self.suspend()
 
         self.unless_seeking(stop)
         self.raise_if_thrown()
-        if op.attrs.get("delegated"):
+        if op.delegated:
             is_sent = scope.call(operator.is_not, scope.get(_SENT), Constant(None))
             scope.when(is_sent, lambda: scope.call(generators.refuse_sent))
         for result in op.results:
@@ -113,22 +128,22 @@ class _Rewriter:
         scope = self.scope
         scope.set(_SEEKING, Constant(0))
         thrown = scope.call(operator.is_not, scope.get(_ERROR), Constant(None))
-        scope.when(thrown, lambda: scope.op("raise", [scope.call(syntax.exception, scope.get(_ERROR))]))
+        scope.when(thrown, lambda: scope.throw(scope.call(syntax.exception, scope.get(_ERROR))))
 
-    def op_if(self, op: Op) -> None:
-        self.scope.when(self.truth(op.args[0]), *(functools.partial(self.sequence, block) for block in op.blocks))
+    def op_if(self, op: If) -> None:
+        self.scope.when(self.truth(op.condition), *(functools.partial(self.sequence, block) for block in op.blocks))
 
-    def op_block(self, op: Op) -> None:
-        self.scope.op("block", [], blocks=[self.scope.region(lambda: self.sequence(op.blocks[0]))], **op.attrs)
+    def op_labeled(self, op: Labeled) -> None:
+        self.scope.append(Labeled(blocks=[self.scope.region(lambda: self.sequence(op.body))], label=op.label))
 
     def forever(self, trip: Callable[[Callable[[], None]], None]) -> None:
         scope, label = self.scope, self.name()
-        body = scope.region(lambda: trip(lambda: scope.op("exit", [], label=label) and None))  # type: ignore[arg-type]
-        loop = scope.region(lambda: scope.op("while", [], blocks=[Block([], [], [Constant(True)]), body]))
-        scope.op("block", [], blocks=[loop], label=label)
+        body = scope.region(lambda: trip(lambda: scope.leave(label)))
+        loop = scope.region(lambda: scope.append(While(blocks=[Block([], [], [Constant(True)]), body])))
+        scope.append(Labeled(blocks=[loop], label=label))
 
-    def op_while(self, op: Op) -> None:
-        test, body = op.blocks
+    def op_while(self, op: While) -> None:
+        test, body = op.test, op.body
 
         def trip(leave: Callable[[], None]) -> None:
             def check() -> None:
@@ -140,11 +155,11 @@ class _Rewriter:
 
         self.forever(trip)
 
-    def op_for(self, op: Op) -> None:
+    def op_for(self, op: For) -> None:
         scope, source, count = self.scope, self.name(), self.name()
 
         def begin() -> None:
-            scope.set(source, scope.call(generators.begin, self.get(op.args[0])))
+            scope.set(source, scope.call(generators.begin, self.get(op.iterable)))
             scope.set(count, Constant(0))
 
         def trip(leave: Callable[[], None]) -> None:
@@ -153,31 +168,31 @@ class _Rewriter:
                 scope.set(_ITEM, scope.call(generators.item_at, scope.get(source), index))
                 scope.when(scope.call(operator.is_, scope.get(_ITEM), Constant(generators.DONE)), leave)
                 scope.set(count, scope.call(operator.add, index, Constant(1)))
-                self.keep(op.blocks[0].params[0], scope.get(_ITEM))
-                scope.op("delete", [], variable=_ITEM)
+                self.keep(op.body.params[0], scope.get(_ITEM))
+                scope.delete(_ITEM)
 
             self.unless_seeking(advance)
-            self.sequence(op.blocks[0])
+            self.sequence(op.body)
 
         self.unless_seeking(begin)
         self.forever(trip)
 
-    def op_try(self, op: Op) -> None:
-        scope, (body, handler) = self.scope, op.blocks
+    def op_try(self, op: Try) -> None:
+        scope, body, handler = self.scope, op.body, op.handler
         [error] = handler.params
 
         def protected() -> None:
             if _yields(*handler.ops):
-                again = scope.region(lambda: scope.op("raise", [scope.get(self.kept.setdefault(error, self.name()))]))
-                scope.op("if", [self.seeking(operator.gt, self.passed + _yields(*body.ops))], blocks=[again, Block()])
+                again = scope.region(lambda: scope.throw(scope.get(self.kept.setdefault(error, self.name()))))
+                scope.append(If([self.seeking(operator.gt, self.passed + _yields(*body.ops))], blocks=[again, Block()]))
             self.sequence(body)
 
         def handle(caught: Value) -> None:
             self.keep(error, caught)
             self.sequence(handler)
 
-        classes = self.get(op.args[0])
-        scope.op("try", [classes], blocks=[scope.region(protected), scope.region(handle, 1)], dead=frozenset())
+        classes = self.get(op.classes)
+        scope.append(Try([classes], blocks=[scope.region(protected), scope.region(handle, 1)]))
 
     def rewrite(self, body: Block) -> Block:
         scope = self.scope
@@ -190,19 +205,22 @@ class _Rewriter:
         scope.set(_SEEKING, scope.call(operator.index, scope.get(AT)))
         scope.set(AT, Constant(_FINISHED))
         scope.set(RESULT, Constant(None))
-        with scope.labelled("suspend") as self.suspend:
+        with scope.labeled("suspend") as self.suspend:
             scope.when(self.seeking(operator.ne, _FINISHED), run, self.raise_if_thrown)
-            scope.op("raise", [scope.call(StopIteration, scope.get(RESULT))])
-        for block in [scope.block, *(b for op in _own(scope.block) if op.kind != "generator" for b in op.blocks)]:
+            scope.throw(scope.call(StopIteration, scope.get(RESULT)))
+        for block in [
+            scope.block,
+            *(b for op in _own(scope.block) if not isinstance(op, Generator) for b in op.blocks),
+        ]:
             block.ops = [new for op in block.ops for new in self.without_forgetting(op)]
         return scope.block
 
     def without_forgetting(self, op: Op) -> list[Op]:
         """A dead variable's cell is emptied, so that paths which meet need not agree on it."""
-        if op.kind != "forget":
+        if not isinstance(op, Forget):
             return [op]
-        dead = sorted(op.attrs["variables"] - self.captured - {RESULT})
-        return [Op("delete", attrs={"variable": name}) for name in dead]
+        dead = sorted(op.variables - self.captured - {RESULT})
+        return [Delete(variable=name) for name in dead]
 
 
 def _step(sent: Any, error: Any) -> Any:
@@ -215,8 +233,8 @@ def resumable_code(body: Block, code: types.CodeType, captured: frozenset[str], 
     own = clone_block(body, {})
     rewriter = _Rewriter(code, captured)
     rewritten = rewriter.rewrite(own)
-    used = {op.attrs["variable"] for op in _own(rewritten) if op.kind in ("get", "set", "delete")}
-    used.update(name for op in _own(rewritten) for name in op.attrs.get("cells", ()))
+    used = {op.variable for op in _own(rewritten) if isinstance(op, LocalOp)}
+    used.update(name for op in _own(rewritten) if isinstance(op, Capturing) for name in op.cells)
     cells = tuple(sorted(used.union(given) - {_SENT, _ERROR, _ITEM, _SEEKING, RESULT}))
     # With the names and constants of the generator, it leads `reachable` to the globals that it reads.
     step = _step.__code__.replace(

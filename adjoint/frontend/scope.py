@@ -1,17 +1,4 @@
-"""The state of lowering one function: its variables, and the emitter of untyped operations.
-
-Untyped IR has these kinds. Operators, attributes, indexing and displays are all calls.
-
-    get, set, delete, forget    a `variable` of the function; `forget` marks `variables` as dead
-    global, set_global          a `variable` of the module
-    call                        a callable and its arguments, passed as `passing` says: "", "*", "**" or "name="
-    closure                     defaults and keyword defaults, for a function with `code` over the variables `cells`
-    generator, yield            a lazy block over `cells`, and its handing one item to the loop that consumes it
-    if, for, while              `for` gives its block each item; the first block of `while` yields the condition
-    block, exit                 `exit` leaves the block with the same `label`: all of break, continue and return
-    try, raise                  `try` takes the classes that its second block, which gets the exception, may handle
-    unsupported                 a construct named `what`, which is an error only if it is reached
-"""
+"""The state of lowering one function: its variables, and a builder of the operations in `ir.operations.untyped`."""
 
 from __future__ import annotations
 
@@ -25,7 +12,8 @@ from typing import Any
 import gast
 
 from adjoint.ir.builder import Builder
-from adjoint.ir.nodes import Block, Constant, Value
+from adjoint.ir.nodes import Block, Constant, Op, Value
+from adjoint.ir.operations import Apply, Delete, Exit, Get, GetGlobal, If, Labeled, Raise, Set, SetGlobal, Unsupported
 from adjoint.ir.types import OBJECT
 from adjoint.support.position import Position
 
@@ -66,28 +54,41 @@ class Scope(Builder):
         finally:
             self.position = outer
 
+    def compute(self, op: Op) -> Value:
+        """Emit an operation that gives one object."""
+        return self.append(op, OBJECT).result
+
     def call(self, function: Any, *args: Value, passing: Sequence[str] | None = None) -> Value:
         callee = function if isinstance(function, Value) else Constant(function)
-        return self.emit("call", [callee, *args], OBJECT, passing=tuple(passing or [""] * len(args)))
+        return self.compute(Apply([callee, *args], passing=tuple(passing or [""] * len(args))))
 
     def get(self, variable: str) -> Value:
-        return self.emit("get", [], OBJECT, variable=variable)
+        return self.compute(Get(variable=variable))
 
     def set(self, variable: str, value: Value) -> None:
-        self.op("set", [value], variable=variable)
+        self.append(Set([value], variable=variable))
+
+    def delete(self, variable: str) -> None:
+        self.append(Delete(variable=variable))
+
+    def throw(self, error: Value) -> None:
+        self.append(Raise([error]))
+
+    def leave(self, label: str) -> None:
+        self.append(Exit(label=label))
 
     def read(self, name: str) -> Value:
         name = self.mangle(name)
         if name in self.variables:
             return self.get(self.variables[name])
-        return self.emit("global", [], OBJECT, variable=name)
+        return self.compute(GetGlobal(variable=name))
 
     def write(self, name: str, value: Value) -> None:
         name = self.mangle(name)
         if name in self.variables:
             self.set(self.variables[name], value)
         else:
-            self.op("set_global", [value], variable=name)
+            self.append(SetGlobal([value], variable=name))
 
     def region(self, fill: Callable[..., Any], params: int = 0) -> Block:
         with self.inside(Block([Value(OBJECT) for _ in range(params)])) as block:
@@ -95,7 +96,7 @@ class Scope(Builder):
         return block
 
     def when(self, condition: Value, then: Callable[[], Any], otherwise: Callable[[], Any] = list) -> None:
-        self.op("if", [condition], blocks=[self.region(then), self.region(otherwise)])
+        self.append(If([condition], blocks=[self.region(then), self.region(otherwise)]))
 
     def choose(self, condition: Value, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
         result = self.fresh()
@@ -103,22 +104,19 @@ class Scope(Builder):
         return self.get(result)
 
     @contextmanager
-    def labelled(self, jump: str | None = None) -> Iterator[Callable[[], None]]:
+    def labeled(self, jump: str | None = None) -> Iterator[Callable[[], None]]:
         """Emit a block, and give the function that leaves it. Inside, the statement `jump` does so too."""
         label, outer = self.fresh(jump or "block"), self.jumps
-
-        def leave() -> None:
-            self.op("exit", [], label=label)
-
+        leave = functools.partial(self.leave, label)
         if jump:
             self.jumps = {**outer, jump: leave}
         with self.inside(Block()) as block:
             yield leave
         self.jumps = outer
-        if any(op.kind == "exit" and op.attrs["label"] == label for op in block.walk()):
-            self.op("block", [], blocks=[block], label=label)
+        if any(isinstance(op, Exit) and op.label == label for op in block.walk()):
+            self.append(Labeled(blocks=[block], label=label))
         else:
             self.block.ops.extend(block.ops)
 
     def unsupported(self, what: str) -> Value:
-        return self.emit("unsupported", [], OBJECT, what=what)
+        return self.compute(Unsupported(what=what))

@@ -1,4 +1,4 @@
-"""Lowers statements. Every jump becomes an exit from a labelled block."""
+"""Lowers statements. Every jump becomes an exit from a labeled block."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from adjoint.frontend.expressions import OPERATORS, assign, closure, condition, 
 from adjoint.frontend.patterns import match_statement
 from adjoint.frontend.scope import RESULT, Scope
 from adjoint.ir.nodes import Block, Constant, Value
+from adjoint.ir.operations import For, Generator, Try, While, Yield
 from adjoint.runtime import unwinding
 from adjoint.runtime.objects import syntax
 
@@ -101,10 +102,11 @@ def _update(scope: Scope, node: Any) -> None:
     owner = expression(scope, target.value)
     get: Any
     put: Any
+    key: Value
     if isinstance(target, gast.Attribute):
         get, put, key = getattr, setattr, Constant(scope.mangle(target.attr))
     else:
-        get, put, key = operator.getitem, operator.setitem, expression(scope, target.slice)  # type: ignore[assignment]
+        get, put, key = operator.getitem, operator.setitem, expression(scope, target.slice)
     scope.call(put, owner, key, scope.call(update, scope.call(get, owner, key), expression(scope, node.value)))
 
 
@@ -112,17 +114,17 @@ def _loop(scope: Scope, node: Any) -> None:
     def body(*item: Value) -> None:
         if item:
             assign(scope, node.target, item[0])
-        with scope.labelled("continue"):
+        with scope.labeled("continue"):
             statements(scope, node.body)
 
     outer = scope.jumps
-    with scope.labelled("break"):
+    with scope.labeled("break"):
         if isinstance(node, gast.For):
-            scope.op("for", [expression(scope, node.iter)], blocks=[scope.region(body, 1)])
+            scope.append(For([expression(scope, node.iter)], blocks=[scope.region(body, 1)]))
         else:
             with scope.inside(Block()) as test:
                 test.yields = [condition(scope, node.test)]
-            scope.op("while", [], blocks=[test, scope.region(body)])
+            scope.append(While(blocks=[test, scope.region(body)]))
         scope.jumps = outer
         statements(scope, node.orelse)
 
@@ -130,21 +132,21 @@ def _loop(scope: Scope, node: Any) -> None:
 def _raise(scope: Scope, node: Any) -> None:
     if node.exc is not None:
         parts = [expression(scope, part) for part in (node.exc, node.cause) if part is not None]
-        scope.op("raise", [scope.call(syntax.exception, *parts)])
+        scope.throw(scope.call(syntax.exception, *parts))
     elif scope.handling:
-        scope.op("raise", scope.handling[-1:])
+        scope.throw(scope.handling[-1])
     else:
         scope.unsupported("a bare `raise` outside its handler")
 
 
 def _fail(scope: Scope, node: Any) -> None:
-    scope.op("raise", [scope.call(AssertionError, *([expression(scope, node.msg)] if node.msg else []))])
+    scope.throw(scope.call(AssertionError, *([expression(scope, node.msg)] if node.msg else [])))
 
 
 def _try(scope: Scope, node: Any) -> None:
     def handle(error: Value, handlers: Sequence[Any]) -> None:
         if not handlers:
-            scope.op("raise", [error])
+            scope.throw(error)
         elif handlers[0].type is None:
             run(error, handlers[0])
         else:
@@ -158,20 +160,20 @@ def _try(scope: Scope, node: Any) -> None:
         statements(scope, handler.body)
         scope.handling.pop()
         if handler.name is not None and (variable := scope.variables.get(scope.mangle(handler.name.id))):
-            scope.op("delete", [], variable=variable)
+            scope.delete(variable)
         leave()
 
     def catch(error: Value) -> None:
-        scope.when(scope.call(unwinding.is_fatal, error), lambda: scope.op("raise", [error]))
+        scope.when(scope.call(unwinding.is_fatal, error), lambda: scope.throw(error))
         handle(error, node.handlers)
 
     if not node.handlers:
         statements(scope, node.body)
         return
-    with scope.labelled() as leave:
+    with scope.labeled() as leave:
         classes = [_handled(scope, handler.type) for handler in node.handlers]
-        blocks = scope.region(lambda: statements(scope, node.body)), scope.region(catch, 1)
-        scope.op("try", [scope.call(syntax.make_tuple, *classes)], blocks=blocks)
+        blocks = [scope.region(lambda: statements(scope, node.body)), scope.region(catch, 1)]
+        scope.append(Try([scope.call(syntax.make_tuple, *classes)], blocks=blocks))
         statements(scope, node.orelse)
 
 
@@ -197,7 +199,7 @@ def _finally(
 
     def reraise(error: Value) -> None:
         clean_up()
-        scope.op("raise", [error])
+        scope.throw(error)
 
     def catch(error: Value) -> None:
         def notify() -> None:
@@ -215,14 +217,14 @@ def _finally(
         return take
 
     outer, taken = scope.jumps, set[str]()
-    with scope.labelled() as done:
+    with scope.labeled() as done:
         stacks = {jump: contextlib.ExitStack() for jump in outer}
-        leaves = {jump: stack.enter_context(scope.labelled()) for jump, stack in stacks.items()}
+        leaves = {jump: stack.enter_context(scope.labeled()) for jump, stack in stacks.items()}
         scope.jumps = {jump: detour(jump) for jump in outer}
         protected = scope.region(body)
         scope.jumps = outer
         caught = scope.region(catch, 1)
-        scope.op("try", [handled or Constant(BaseException)], blocks=[protected, caught])
+        scope.append(Try([handled or Constant(BaseException)], blocks=[protected, caught]))
         clean_up()
         done()
         for jump, stack in reversed(stacks.items()):
@@ -237,19 +239,19 @@ def _unwind(scope: Scope, error: Value, clean_up: Callable[[], Any]) -> None:
 
     def stop_at_yields(block: Block) -> None:
         for k, op in reversed(list(enumerate(block.ops))):
-            if op.kind == "yield":
+            if isinstance(op, Yield):
                 block.ops[k:k] = scope.region(stop).ops
-            for inner in op.blocks if op.kind != "generator" else ():
+            for inner in op.blocks if not isinstance(op, Generator) else ():
                 stop_at_yields(inner)
 
     outer = scope.jumps
-    with scope.labelled() as stop:
+    with scope.labeled() as stop:
         scope.jumps = dict.fromkeys(outer, stop)
         protected = scope.region(clean_up)
         stop_at_yields(protected)
-        scope.op("try", [Constant(BaseException)], blocks=[protected, scope.region(lambda _: None, 1)])
+        scope.append(Try([Constant(BaseException)], blocks=[protected, scope.region(lambda _: None, 1)]))
     scope.jumps = outer
-    scope.op("raise", [scope.call(unwinding.make_fatal, error)])
+    scope.throw(scope.call(unwinding.make_fatal, error))
 
 
 def _with(scope: Scope, items: Sequence[Any], body: Sequence[Any]) -> None:
@@ -264,7 +266,7 @@ def _with(scope: Scope, items: Sequence[Any], body: Sequence[Any]) -> None:
 
     def handler(error: Value) -> None:
         suppressed = scope.call(bool, scope.call(syntax.exit_context, manager, error))
-        scope.when(suppressed, list, lambda: scope.op("raise", [error]))
+        scope.when(suppressed, list, lambda: scope.throw(error))
 
     manager = expression(scope, items[0].context_expr)
     entered, handled = scope.call(syntax.enter_context, manager), scope.call(syntax.handled_by, manager)
@@ -275,7 +277,7 @@ def _delete(scope: Scope, target: Any) -> None:
     match target:
         case gast.Name() if scope.mangle(target.id) in scope.variables:
             scope.read(target.id)
-            scope.op("delete", [], variable=scope.variables[scope.mangle(target.id)])
+            scope.delete(scope.variables[scope.mangle(target.id)])
         case gast.Attribute():
             scope.call(delattr, expression(scope, target.value), Constant(scope.mangle(target.attr)))
         case gast.Subscript():

@@ -42,6 +42,8 @@ class Traits:
     cheap: bool = False
     # It is linear over the reals, so it is its own derivative and needs no partials.
     linear: bool = False
+    # A loop may combine values by it in any order.
+    associative: bool = False
     # Its result is NaN if an operand that it does not ignore is NaN.
     keeps_nan: bool = False
     # It is evaluated at compile time if its operands are constants.
@@ -64,7 +66,7 @@ Name = Literal[
 ]  # fmt: skip
 
 TRAITS: dict[Name, Traits] = {
-    "add": Traits(native="bifc", cheap=True, keeps_nan=True, folds=True),
+    "add": Traits(native="bifc", cheap=True, keeps_nan=True, folds=True, associative=True),
     "subtract": Traits(native="ifc", cheap=True, keeps_nan=True, folds=True),
     "multiply": Traits(native="bifc", cheap=True, keeps_nan=True, folds=True),
     # A product in which zero times anything, NaN and infinity included, is zero.
@@ -83,8 +85,8 @@ TRAITS: dict[Name, Traits] = {
     "fabs": Traits(native="f", cheap=True),
     "sign": Traits(native="if", cheap=True, folds=True),
     "copysign": Traits(native="f", cheap=True),
-    "maximum": Traits(native="bif", cost=3.0, cheap=True, folds=True),
-    "minimum": Traits(native="bif", cost=3.0, cheap=True, folds=True),
+    "maximum": Traits(native="bif", cost=3.0, cheap=True, folds=True, associative=True),
+    "minimum": Traits(native="bif", cost=3.0, cheap=True, folds=True, associative=True),
     "floor": Traits(native="f", cheap=True, folds=True),
     "ceil": Traits(native="f", cheap=True),
     "trunc": Traits(native="f", cheap=True),
@@ -112,8 +114,8 @@ TRAITS: dict[Name, Traits] = {
     "isfinite": Traits(native="bifc", result=BOOL, cheap=True, folds=True),
     "signbit": Traits(result=BOOL),
     "invert": Traits(native="bi", cheap=True, folds=True),
-    "bitwise_and": Traits(native="bi", cheap=True, folds=True),
-    "bitwise_or": Traits(native="bi", cheap=True, folds=True),
+    "bitwise_and": Traits(native="bi", cheap=True, folds=True, associative=True),
+    "bitwise_or": Traits(native="bi", cheap=True, folds=True, associative=True),
     "bitwise_xor": Traits(native="bi", cheap=True),
     "left_shift": Traits(native="i", cheap=True),
     "right_shift": Traits(native="i", cheap=True),

@@ -1,4 +1,4 @@
-"""The derivatives of solvers, determinants and factorisations. All operands have the same batch shape."""
+"""The derivatives of solvers, determinants and factorizations. All operands have the same batch shape."""
 
 from typing import Any
 
