@@ -2,14 +2,18 @@
 
 import cProfile
 import pstats
+from pathlib import Path
 
 import numpy as np
 import pytest
 from fuzz.program_checks import load
-from numpy.testing import assert_allclose
 
 import adjoint as ad
+from adjoint.analysis.linear import Linear, atom
 from adjoint.backends.llvm import jit
+from adjoint.ir.builder import Builder
+from adjoint.ir.parser import parse
+from adjoint.passes.loops.affine import Affine, AffineForms
 
 
 def recurrence(count):
@@ -22,12 +26,6 @@ def parallel_sums(count):
     yield " = ".join(f"s{k}" for k in range(count)) + " = 0.0\n for i in ad.prange(len(x)):"
     yield from (f" s{k} += (x[i] + {k}) ** 2" for k in range(count))
     yield "return " + " + ".join(f"s{k}" for k in range(count))
-
-
-def moving_index(count):
-    yield "total = 0.0\n for i in range(len(x)):\n  at = i"
-    yield from (f" at = {'len(x) - at' if k % 2 else 'len(x) - 1 - at'}" for k in range(count))
-    yield f" total += x[at - {count // 2}] ** 2\n return total"
 
 
 def written(lines, folder):
@@ -43,7 +41,7 @@ def calls_from_loop_passes(program):
     with pytest.raises(Emitted):
         profile.runcall(ad.value_and_grad(program, backend="native"), np.ones(40))
     callers = (caller for *_, callers in pstats.Stats(profile).stats.values() for caller in callers.items())
-    return sum(n for (file, *_), (n, *_) in callers if "passes/loops" in file or "passes/threads" in file)
+    return sum(n for (file, *_), (n, *_) in callers if Path(file).parent.name in ("loops", "threads"))
 
 
 @pytest.mark.parametrize("body", [recurrence, parallel_sums])
@@ -56,6 +54,9 @@ def test_work_is_linear(body, tmp_path, monkeypatch):
     assert 2 * short < long < 4.4 * short
 
 
-def test_an_index_at_the_end_of_a_long_chain(tmp_path):
-    x = np.linspace(0.1, 1, 20)
-    assert_allclose(ad.grad(written(moving_index(400), tmp_path), backend="native")(x), 2 * x)
+def test_an_index_at_the_end_of_a_long_chain():
+    chain = "".join(f"      %{k + 1}: i64 = map[name='add'] %{k}, %k\n" for k in range(2000))
+    function = parse(f"function f(%k: i64)\n  loop 0, 9, 1, True\n    do(%0: i64)\n{chain}      yield True")
+    [loop] = function.body.ops
+    form = AffineForms(Builder(), loop).of(loop.body.ops[-1].result)
+    assert form == Affine(atom(function.params[0]) * 2000, Linear((), 1))
