@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.ir.kinds import Role
+from adjoint.ir.operations import Role
 from adjoint.primitives import definitions as registry
 from adjoint.primitives.registry import USER_RULES
 from adjoint.runtime.objects.roles import is_sink

@@ -45,7 +45,7 @@ def call_source(cx: Context, closure: Struct, args: Args, kwargs: Kwargs) -> Abs
     bound = closures.bind(cx, code, closure, args, kwargs)
     cells = dict(zip(code.co_freevars, closure.items[3:]))
     if lowered.is_generator:
-        body = iteration.Generator(
+        body = iteration.GeneratorCode(
             Fixed(lowered.body), Fixed(code), Fixed(namespace), lowered.captured, tuple(cells), tuple(bound)
         )
         return iteration.make_iterator(cx, types.GeneratorType, [make_tuple(*bound.values()), *cells.values()], body)

@@ -6,14 +6,36 @@ import functools
 import inspect
 import itertools
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from adjoint.frontend.scope import RESULT
 from adjoint.ir.builder import integer
-from adjoint.ir.kinds import FOREVER, Role
 from adjoint.ir.nodes import Block, Constant, Op, Value, is_constant
+from adjoint.ir.operations import (
+    FOREVER,
+    Apply,
+    Capturing,
+    Closure,
+    Delete,
+    Exit,
+    For,
+    Forget,
+    Generator,
+    Get,
+    GetGlobal,
+    If,
+    Labeled,
+    Raise,
+    Role,
+    Set,
+    SetGlobal,
+    Try,
+    Unsupported,
+    While,
+    Yield,
+)
 from adjoint.primitives import intrinsics as library_intrinsics
 from adjoint.runtime.objects import syntax
 from adjoint.specialize.core import control, lattice, unrolling
@@ -77,19 +99,19 @@ class Interpreter:
     def run(self, block: Block, *params: Abstract) -> None:
         self.values.update(zip(block.params, params))
         for op in block.ops:
-            if op.kind == "get" and self._get_plain(op):
+            if isinstance(op, Get) and self._get_plain(op):
                 continue
             with self.cx.step(id(op)):
                 own = op.position and self.owner is not Owner.ADJOINT
                 self.cx.position = op.position.called_from(self.caller) if op.position and own else self.caller
-                result = getattr(self, "op_" + op.kind)(op, *map(self.value, op.args))
+                result = _HANDLERS[type(op)](self, op, *map(self.value, op.args))
             if op.results:
                 self.values[op.result] = result
 
-    def _get_plain(self, op: Op) -> bool:
+    def _get_plain(self, op: Get) -> bool:
         """Read a local variable that is surely bound. It is the commonest operation, and needs no step."""
-        value = self.cx.heap.state.get((self.frame.site, op.attrs["variable"]))
-        if not isinstance(value, _PLAIN) or value is UNBOUND or op.attrs["variable"] in self.frame.cells:
+        value = self.cx.heap.state.get((self.frame.site, op.variable))
+        if not isinstance(value, _PLAIN) or value is UNBOUND or op.variable in self.frame.cells:
             return False
         self.values[op.results[0]] = value
         return True
@@ -111,8 +133,8 @@ class Interpreter:
         else:
             self.cx.heap.state[self.frame.site, name] = value
 
-    def op_get(self, op: Op) -> Abstract:
-        cx, name = self.cx, op.attrs["variable"]
+    def op_get(self, op: Get) -> Abstract:
+        cx, name = self.cx, op.variable
         if name in self.frame.cells:
             value = control.split(cx, self.frame.cells[name], lambda cell: variables.read_cell(cx, cell, name))
         else:
@@ -128,24 +150,24 @@ class Interpreter:
             control.fail(cx, error, message)
         return value
 
-    def op_set(self, op: Op, value: Abstract) -> None:
-        self.assign(op.attrs["variable"], value)
+    def op_set(self, op: Set, value: Abstract) -> None:
+        self.assign(op.variable, value)
 
-    def op_delete(self, op: Op) -> None:
-        self.assign(op.attrs["variable"], UNBOUND)
+    def op_delete(self, op: Delete) -> None:
+        self.assign(op.variable, UNBOUND)
 
-    def op_forget(self, op: Op) -> None:
-        for name in op.attrs["variables"]:
+    def op_forget(self, op: Forget) -> None:
+        for name in op.variables:
             self.cx.heap.state.pop((self.frame.site, name), None)
 
-    def op_global(self, op: Op) -> Abstract:
-        return variables.read_global(self.cx, self.frame.namespace, op.attrs["variable"], self.owner)
+    def op_get_global(self, op: GetGlobal) -> Abstract:
+        return variables.read_global(self.cx, self.frame.namespace, op.variable, self.owner)
 
-    def op_set_global(self, op: Op, value: Abstract) -> None:
-        variables.write_global(self.cx, self.frame.namespace, op.attrs["variable"], value)
+    def op_set_global(self, op: SetGlobal, value: Abstract) -> None:
+        variables.write_global(self.cx, self.frame.namespace, op.variable, value)
 
-    def op_call(self, op: Op, function: Abstract, *operands: Abstract) -> Abstract:
-        passing = op.attrs["passing"]
+    def op_apply(self, op: Apply, function: Abstract, *operands: Abstract) -> Abstract:
+        passing = op.passing
         if not any(passing):
             return self.invoke(function, operands, {})
         spread = [operand for operand, how in zip(operands, passing) if "*" in how]
@@ -204,41 +226,34 @@ class Interpreter:
         is_open = code.co_flags & inspect.CO_VARARGS or not is_none(cx.force(function.items[1]))
         return 0 if is_open else max(int(code.co_argcount) - len(passing) + 1, 0)
 
-    def op_closure(self, op: Op, defaults: Abstract, *keyword_defaults: Abstract) -> Abstract:
-        keywords = Struct(dict, keyword_defaults, op.attrs["keywords"])
-        definition = Definition(Fixed(op.attrs["code"]), Fixed(self.frame.namespace))
-        cells = [self.frame.cells[name] for name in op.attrs["cells"]]
+    def op_closure(self, op: Closure, defaults: Abstract, *keyword_defaults: Abstract) -> Abstract:
+        keywords = Struct(dict, keyword_defaults, op.keywords)
+        definition = Definition(Fixed(op.code), Fixed(self.frame.namespace))
+        cells = [self.frame.cells[name] for name in op.cells]
         return Struct(types.FunctionType, (NONE, defaults, keywords, *cells), definition)
 
-    def op_generator(self, op: Op, iterable: Abstract) -> Abstract:
-        frame, names = self.frame, op.attrs["cells"]
-        body = iteration.Generator(
-            Fixed(op.blocks[0]), Fixed(frame.code), Fixed(frame.namespace), frame.captured, names
-        )
+    def op_generator(self, op: Generator, iterable: Abstract) -> Abstract:
+        frame, names = self.frame, op.cells
+        body = iteration.GeneratorCode(Fixed(op.body), Fixed(frame.code), Fixed(frame.namespace), frame.captured, names)
         cells = [frame.cells[name] for name in names]
         return iteration.make_iterator(self.cx, types.GeneratorType, [make_tuple(iterable), *cells], body)
 
-    def op_yield(self, op: Op, item: Abstract) -> Abstract:
+    def op_yield(self, op: Yield, item: Abstract) -> Abstract:
         assert self.frame.consumer is not None
         self.frame.consumer(item)
         return NONE
 
-    def op_if(self, op: Op, condition: Abstract) -> None:
-        then, otherwise = op.blocks
-        control.branch(self.cx, self.truth(condition), lambda: self.run(then), lambda: self.run(otherwise))
+    def op_if(self, op: If, condition: Abstract) -> None:
+        control.branch(self.cx, self.truth(condition), lambda: self.run(op.then), lambda: self.run(op.otherwise))
 
-    def op_for(self, op: Op, iterable: Abstract) -> None:
-        unroll = (
-            self.owner is Owner.ADJOINT
-            or self.cx.frames.is_imported(self.frame.namespace)
-            or "comprehension" in op.attrs
-        )
-        unroll = unroll or bool(self.cx.budget.unrolling) and unrolling.wants(self.cx, _uses_item(op.blocks[0]))
-        is_temporary = op.args[0].op is not None and op.args[0].op.kind == "call"
+    def op_for(self, op: For, iterable: Abstract) -> None:
+        unroll = self.owner is Owner.ADJOINT or self.cx.frames.is_imported(self.frame.namespace) or op.comprehension
+        unroll = unroll or bool(self.cx.budget.unrolling) and unrolling.wants(self.cx, _uses_item(op.body))
+        is_temporary = isinstance(op.iterable.op, Apply)
         cx, dropped = self.cx, iterable if is_temporary else NONE
 
         def loop() -> None:
-            iteration.for_each(cx, iterable, lambda item: self.run(op.blocks[0], item), unroll)
+            iteration.for_each(cx, iterable, lambda item: self.run(op.body, item), unroll)
 
         def gather(body: control.Thunk) -> None:
             control.intercept(cx, (BaseException,), body, lambda error: control.rethrow(cx, error))
@@ -250,8 +265,8 @@ class Interpreter:
         # The inner `gather` makes one path of all exceptions, and the outer one makes it an exit that `closing` sees.
         gather(close_after) if resuming.cleans_up(cx, dropped) else loop()
 
-    def op_while(self, op: Op) -> None:
-        test, body = op.blocks
+    def op_while(self, op: While) -> None:
+        test, body = op.test, op.body
 
         def go() -> Value:
             self.run(test)
@@ -263,7 +278,7 @@ class Interpreter:
 
         first = go()
         # `while True` says nothing of how long it goes on.
-        for count in range(unrolling.LONGEST if any(op.kind == "get" for op in test.ops) else 0):
+        for count in range(unrolling.LONGEST if any(isinstance(op, Get) for op in test.ops) else 0):
             if not (is_constant(first, True) and unrolling.wants(self.cx, False)):
                 break
             unrolling.check_budget(self.cx)
@@ -272,39 +287,59 @@ class Interpreter:
         if not is_constant(first, False):
             control.loop(self.cx, FOREVER_BOUNDS, first, trip)
 
-    def op_block(self, op: Op) -> None:
-        label = self.frame.labels[op.attrs["label"]] = object()
-        control.labelled(self.cx, label, lambda: self.run(op.blocks[0]))
+    def op_labeled(self, op: Labeled) -> None:
+        label = self.frame.labels[op.label] = object()
+        control.labeled(self.cx, label, lambda: self.run(op.body))
 
-    def op_exit(self, op: Op) -> None:
-        control.leave(self.cx, self.frame.labels[op.attrs["label"]])
+    def op_exit(self, op: Exit) -> None:
+        control.leave(self.cx, self.frame.labels[op.label])
 
-    def op_try(self, op: Op, classes: Abstract) -> None:
-        body, handler = op.blocks
+    def op_try(self, op: Try, classes: Abstract) -> None:
         known = boxing.constant(self.cx, classes)
         handled: Any = (known.value,) if known else (BaseException,)
 
         def handle(error: Abstract) -> None:
-            self.op_forget(Op("forget", attrs={"variables": op.attrs["dead"]}))
-            self.run(handler, error)
+            self.op_forget(Forget(variables=op.dead))
+            self.run(op.handler, error)
 
-        control.intercept(self.cx, tuple(_classes(handled)), lambda: self.run(body), handle)
+        control.intercept(self.cx, tuple(_classes(handled)), lambda: self.run(op.body), handle)
 
-    def op_raise(self, op: Op, error: Abstract) -> None:
+    def op_raise(self, op: Raise, error: Abstract) -> None:
         def throw(one: Abstract) -> None:
             control.rethrow(self.cx, one if isinstance(one, Dynamic) else Dynamic(boxing.box(self.cx, one)))
 
         control.split(self.cx, error, throw)
 
-    def op_unsupported(self, op: Op) -> None:
+    def op_unsupported(self, op: Unsupported) -> None:
         try:
-            self.cx.unsupported(f"{op.attrs['what']} cannot be differentiated", "Move it out of the function.")
+            self.cx.unsupported(f"{op.what} cannot be differentiated", "Move it out of the function.")
         except Decline as decline:
             if len(self.cx.frames.stack) > 1 or self.cx.frames.root is None or decline.reason is None:
                 raise
             control.fail_like(self.cx, decline.reason)
 
 
+# Each is given the operation, and then the abstract values of its operands.
+_HANDLERS: dict[type[Op], Callable[..., Any]] = {
+    Apply: Interpreter.op_apply,
+    Closure: Interpreter.op_closure,
+    Delete: Interpreter.op_delete,
+    Exit: Interpreter.op_exit,
+    For: Interpreter.op_for,
+    Forget: Interpreter.op_forget,
+    Generator: Interpreter.op_generator,
+    Get: Interpreter.op_get,
+    GetGlobal: Interpreter.op_get_global,
+    If: Interpreter.op_if,
+    Labeled: Interpreter.op_labeled,
+    Raise: Interpreter.op_raise,
+    Set: Interpreter.op_set,
+    SetGlobal: Interpreter.op_set_global,
+    Try: Interpreter.op_try,
+    Unsupported: Interpreter.op_unsupported,
+    While: Interpreter.op_while,
+    Yield: Interpreter.op_yield,
+}
 _PACKED = lattice.Record(tuple, None, (lattice.Boxed(tuple), lattice.Boxed(dict)))
 
 
@@ -315,23 +350,24 @@ def _classes(nested: Any) -> Iterator[type]:
 
 @functools.cache
 def _own_variables(body: Block) -> frozenset[str]:
-    assigned = {op.attrs["variable"] for op in _own_ops(body) if op.kind == "set"}
-    return frozenset(assigned.union(*(op.attrs.get("cells", ()) for op in _own_ops(body))))
+    assigned = {op.variable for op in _own_ops(body) if isinstance(op, Set)}
+    return frozenset(assigned.union(*(op.cells for op in _own_ops(body) if isinstance(op, Capturing))))
 
 
 def _uses_item(body: Block) -> bool:
     """Whether a loop reads the variables to which it assigns its item."""
     first = body.ops[0] if body.ops else None
-    if first is None or first.kind != "set" or first.args != body.params:
+    if not isinstance(first, Set) or [first.value] != body.params:
         return True
-    name = first.attrs["variable"]
+    name = first.variable
     return any(
-        op.kind == "get" and op.attrs["variable"] == name or name in op.attrs.get("cells", ()) for op in body.walk()
+        isinstance(op, Get) and op.variable == name or isinstance(op, Capturing) and name in op.cells
+        for op in body.walk()
     )
 
 
 def _own_ops(block: Block) -> Iterator[Op]:
     for op in block.ops:
         yield op
-        for inner in op.blocks if op.kind != "generator" else ():
+        for inner in () if isinstance(op, Generator) else op.blocks:
             yield from _own_ops(inner)

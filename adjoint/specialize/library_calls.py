@@ -1,4 +1,4 @@
-"""Calls of functions that the library defines, or whose source must not be followed."""
+"""Compiles calls of functions that the library defines, and holds back those whose source must not be followed."""
 
 from __future__ import annotations
 

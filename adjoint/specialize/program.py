@@ -1,4 +1,4 @@
-"""Specialises one call, from the start again until no new fact turns up; and compiles derivative rules."""
+"""Specializes one call, from the start again until no new fact turns up; and compiles derivative rules."""
 
 from __future__ import annotations
 
@@ -10,12 +10,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from adjoint.ir.builder import Builder
-from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Block, Constant, Function, Value
+from adjoint.ir.operations import Foreign, Mode, Role
 from adjoint.ir.rewrite import splice
 from adjoint.ir.types import Type
 from adjoint.passes.structure.exits import remove_exits
 from adjoint.primitives import definitions as registry
+from adjoint.runtime.derivatives import modes as runtime_modes
 from adjoint.specialize import evaluator
 from adjoint.specialize.core import control, unrolling
 from adjoint.specialize.core.budget import Budget, Hopeless, Unrolling
@@ -66,7 +67,7 @@ def specialize(
     unbounded: bool = False,
     dynamic: bool = False,
     catching: bool = False,
-    modes: Sequence[str] = (),
+    modes: Sequence[tuple[str, int] | str] = (),
 ) -> Program:
     """Compile `function(*args, **kwargs)` for these arguments' types.
 
@@ -78,7 +79,7 @@ def specialize(
     def settle(facts: Facts, attempt: Unrolling | None = None) -> Program:
         while True:
             cx = evaluator.Evaluator(facts, Budget(attempt), unbounded)
-            cx.nesting.levels = tuple(mode.partition(" ")[0] for mode in reversed(modes))
+            cx.nesting.levels = tuple(Mode(runtime_modes.Mode.of(mode).name) for mode in reversed(modes))
             try:
                 body = _with_room(_attempt, cx, function, args, kwargs, dynamic, catching)
             except Restart:
@@ -135,8 +136,8 @@ def _attempt(
             result = control.split(cx, result, outcome, numbers=False)
         body.yields = [boxing.box(cx, result, {})]
         for op in () if dynamic else body.walk():
-            if op not in done and op.kind == "foreign":
-                op.attrs["role"] = Role.DISCARDS
+            if op not in done and isinstance(op, Foreign):
+                op.role = Role.DISCARDS
 
     control.run_path(cx, body, run)
     return body
@@ -167,7 +168,7 @@ def _compiled_rule(rule: Callable[..., Any], operands: tuple[Any, ...]) -> tuple
         layout = flatten(cx.call_definition(rule, [abstract(operand) for operand in operands], {}))
     remove_exits(body)
     for op in body.walk():
-        op.attrs.pop("checked", None)
+        op.checked = False
     return body, layout
 
 

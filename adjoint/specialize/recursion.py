@@ -6,6 +6,7 @@ from typing import Any
 
 from adjoint.frontend.lower import Lowered
 from adjoint.ir.nodes import Block, Function, Value, placeholder
+from adjoint.ir.operations import Call
 from adjoint.specialize.core import control, joins, lattice, unrolling
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.frames import Frame, Recursion
@@ -25,7 +26,7 @@ from adjoint.specialize.core.values import (
 from adjoint.support.ownership import Owner, owner_of
 
 # How often a function may be inlined within itself, with arguments of ever new types.
-DEEPEST = 16
+MOST_SELF_INLININGS = 16
 
 
 class _Widened(Exception):
@@ -58,7 +59,7 @@ def enter(cx: Context, lowered: Lowered, namespace: dict[str, Any], bound: Kwarg
         unrolling.check_budget(cx)
         exact = True
     signature = cx.nesting.rules, _signature(cx, inputs, exact)
-    same = [frame for frame in earlier if frame.signature == signature] or earlier[:-DEEPEST]
+    same = [frame for frame in earlier if frame.signature == signature] or earlier[:-MOST_SELF_INLININGS]
     if same:
         cx.facts.recursive.add(same[0].site)
         raise Restart
@@ -72,7 +73,7 @@ def enter(cx: Context, lowered: Lowered, namespace: dict[str, Any], bound: Kwarg
     if site not in cx.facts.recursive:
         return inline(inputs)
     outer, roll_back = dict(cx.heap.state), cx.savepoint()
-    params = joins.shape_of(cx, inputs, outer)
+    params = joins.type_of(cx, inputs, outer)
     recursion = Recursion(
         lowered, Function(lowered.code.co_name), outer, params, bool(control.catcher_of(cx, None)), cx.nesting.rules
     )
@@ -96,24 +97,24 @@ def _define(cx: Context, recursion: Recursion, inline: Any) -> None:
     if end is None:
         body.yields = [placeholder(type) for type in lattice.leaf_types(recursion.result)] if recursion.result else []
         return
-    shape = joins.shape_of(cx, end.value, recursion.outer, repeats=True)
-    shape = joins.join(cx, recursion.result or shape, shape)
-    if shape != recursion.result:
-        recursion.result = shape
+    value_type = joins.type_of(cx, end.value, recursion.outer, repeats=True)
+    value_type = joins.join(cx, recursion.result or value_type, value_type)
+    if value_type != recursion.result:
+        recursion.result = value_type
         raise _Widened(recursion)
     with cx.inside(body):
-        body.yields = joins.flatten(cx, end.value, shape)
+        body.yields = joins.flatten(cx, end.value, value_type)
 
 
 def _recur(cx: Context, recursion: Recursion, inputs: Struct) -> Abstract:
-    params = joins.join(cx, recursion.params, joins.shape_of(cx, inputs, recursion.outer, repeats=True))
+    params = joins.join(cx, recursion.params, joins.type_of(cx, inputs, recursion.outer, repeats=True))
     catching = recursion.catching or bool(control.catcher_of(cx, None))
     if recursion in cx.frames.recursions and (params, catching) != (recursion.params, recursion.catching):
         recursion.params, recursion.catching = params, catching
         raise _Widened(recursion)
     types = lattice.leaf_types(recursion.result) if recursion.result else []
-    op = cx.op("call", joins.flatten(cx, inputs, recursion.params), types, callee=recursion.function)
+    op = cx.append(Call(joins.flatten(cx, inputs, recursion.params), callee=recursion.function), *types)
     if recursion.result is None:
-        op.attrs["diverges"] = True
+        op.diverges = True
         raise Unreachable
     return control.release(cx, joins.rebuild(cx, recursion.result, iter(op.results)))

@@ -11,7 +11,7 @@ from adjoint.specialize.core.values import Path
 
 
 class Abandon(Exception):
-    """Somebody else's function, inlined on trial, needs a dynamic operation."""
+    """A function that is inlined on trial needs a dynamic operation, or makes too much code."""
 
 
 class Hopeless(Exception):
@@ -20,7 +20,7 @@ class Hopeless(Exception):
 
 @dataclass(slots=True)
 class Unrolling:
-    """One try. Unless it is `thorough`, it leaves `while` loops, recursion and loops that ignore their item alone."""
+    """One attempt. Only a `thorough` one unrolls `while` loops, recursion and loops that ignore their item."""
 
     thorough: bool
     # The guards on sizes that decide its outcome, as (template, path). Whatever is compiled in the end keeps them.

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 from adjoint.ir.builder import Builder
 from adjoint.ir.nodes import Block, Value
+from adjoint.ir.operations import Mode
 from adjoint.specialize.core import lattice
 from adjoint.specialize.core.budget import Budget
 from adjoint.specialize.core.entry import Entry
@@ -43,7 +44,7 @@ class Nesting(Scoped):
     """The derivatives and the custom rules around a point of the program."""
 
     # The modes of the derivatives, outermost first, that custom rules have to serve.
-    levels: tuple[str, ...] = ()
+    levels: tuple[Mode, ...] = ()
     # An entry for each rule that this point is in. One function means something else under each.
     rules: tuple[Any, ...] = ()
     # The argument for each parameter of a differentiated function, and those parameters that are in C order.
@@ -61,7 +62,7 @@ class Context(Builder, Scoped, abc.ABC):
         # Whether the back end has all of Python's numbers, so that `**` may leave the reals.
         self.unbounded = unbounded
         # What each loop carries, by its site. It saves inner loops from finding that out on each pass of outer ones.
-        self.loops: dict[int, dict[Slot, lattice.Shape]] = {}
+        self.loops: dict[int, dict[Slot, lattice.ValueType]] = {}
         self._path, self._count = 0, 0
 
     @abc.abstractmethod

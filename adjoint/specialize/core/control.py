@@ -1,4 +1,14 @@
-"""Branches, blocks, loops and exceptions over abstract values: emits regions, and merges the states of their paths."""
+"""Emits branches, blocks, loops and exceptions, and merges the states of their paths.
+
+A variable on which the paths differ becomes a result of the region, and one on which they agree stays as it is:
+
+    if c:                      %y = if %c
+        y, z = x * x, 1                 %1 = multiply %x, %x; yield %1
+    else:                           else
+        y, z = x, 1                     yield %x                        # z is still the constant 1
+
+An exception that a `try` may handle becomes an exit to its handler, so typed IR has no `try`.
+"""
 
 from __future__ import annotations
 
@@ -9,8 +19,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from adjoint.ir.builder import TRUE
-from adjoint.ir.kinds import FOREVER, Role
 from adjoint.ir.nodes import Block, Constant, Op, Value, identity, is_constant, next_serial, placeholder
+from adjoint.ir.operations import FOREVER, Exit, If, Labeled, Loop, Map, Raise, Role, is_map
 from adjoint.ir.types import BOOL, INT, OBJECT
 from adjoint.primitives.registry import partials_of, unknown
 from adjoint.runtime import checks, unwinding
@@ -37,7 +47,7 @@ Thunk = Callable[[], Abstract | None]
 
 
 def run_path(cx: Context, block: Block, fill: Thunk) -> Edge | None:
-    """Specialise a path into a block. Give its end, unless it never gets there."""
+    """Specialize a path into a block. Give its end, unless it never gets there."""
     try:
         with cx.inside(block):
             value = fill()
@@ -74,18 +84,20 @@ def merge(cx: Context, edges: Sequence[Edge], before: State, since: int, op: Op)
         own = []
         for edge, value in zip(edges, values):
             with cx.heap.setting(state=edge.state):
-                own += [joins.shape_of(cx, value, before)] if value is not None else []
-        shape = joins.join_all(cx, own)
-        if isinstance(slot, Ref) and not isinstance(shape, lattice.Record):
+                own += [joins.type_of(cx, value, before)] if value is not None else []
+        value_type = joins.join_all(cx, own)
+        if isinstance(slot, Ref) and not isinstance(value_type, lattice.Record):
             cx.heap.pack_or_escape(slot)
         pending += [
-            r for r in dict.fromkeys(lattice.objects_in(shape)) if cx.heap.held(before, r) is None and r not in pending
+            r
+            for r in dict.fromkeys(lattice.objects_in(value_type))
+            if cx.heap.held(before, r) is None and r not in pending
         ]
         rows = []
         for edge, value in zip(edges, values):
             with cx.at(edge):
-                flat = None if value is None else joins.flatten(cx, value, shape)
-            rows.append(list(map(placeholder, lattice.leaf_types(shape))) if flat is None else flat)
+                flat = None if value is None else joins.flatten(cx, value, value_type)
+            rows.append(list(map(placeholder, lattice.leaf_types(value_type))) if flat is None else flat)
         leaves = []
         for candidates in zip(*rows):
             first = candidates[0]
@@ -97,7 +109,7 @@ def merge(cx: Context, edges: Sequence[Edge], before: State, since: int, op: Op)
                 for column, candidate in zip(columns, candidates):
                     column.append(candidate)
         cx.heap.state = after
-        merged = joins.rebuild(cx, shape, iter(leaves))
+        merged = joins.rebuild(cx, value_type, iter(leaves))
         if slot is None:
             result = merged  # type: ignore[assignment]
         elif merged is UNBOUND:
@@ -117,9 +129,9 @@ def _resume(cx: Context, edge: Edge) -> Abstract:
 def _narrow(cx: Context, condition: Value, holds: bool) -> None:
     """Drop the options of variables that a test of their tag rules out."""
     op = condition.op
-    if op and op.name == "invert":
+    if is_map(op, "invert"):
         _narrow(cx, op.args[0], not holds)
-    elif op and op.name == "equal" and isinstance(tag := op.args[1], Constant):
+    elif is_map(op, "equal") and isinstance(tag := op.args[1], Constant):
         for slot, value in cx.heap.state.items():
             if isinstance(value, Choice) and value.tag is op.args[0]:
                 left = {k: option for k, option in value.options.items() if (k == tag.value) == holds}
@@ -138,12 +150,14 @@ def branch(cx: Context, condition: Value, then: Thunk, otherwise: Thunk = lambda
         with cx.step((site, holds)):
             edges.append(run_path(cx, block, fill))
     live = [edge for edge in edges if edge]
-    op = cx.op("if", [condition], blocks=[Block() if edge and len(live) == 1 else b for edge, b in zip(edges, blocks)])
+    op = cx.append(
+        If([condition], blocks=[Block() if edge and len(live) == 1 else b for edge, b in zip(edges, blocks)])
+    )
     if not live:
         raise Unreachable
     if len(live) == 1:
         return _resume(cx, live[0])
-    (blocks[0].yields, blocks[1].yields), value = merge(cx, live, before, since, op)
+    (op.then.yields, op.otherwise.yields), value = merge(cx, live, before, since, op)
     return value
 
 
@@ -183,7 +197,7 @@ def split_all(cx: Context, values: Sequence[Abstract], use: Callable[..., Any], 
     return use(*values) or NONE
 
 
-def labelled(cx: Context, label: object, fill: Thunk) -> Abstract:
+def labeled(cx: Context, label: object, fill: Thunk) -> Abstract:
     """A block that `leave` can leave early."""
     before, since, block = cx.heap.state, next_serial(), Block()
     cx.heap.state = dict(before)
@@ -195,20 +209,20 @@ def labelled(cx: Context, label: object, fill: Thunk) -> Abstract:
             # The path ends here, on its way to an outer block; it gets a place of its own for what it must yield.
             edge.block = Block()
             with cx.inside(block):
-                cx.op("block", [], blocks=[edge.block], label=0, diverges=True)
+                cx.append(Labeled(blocks=[edge.block], label=0, diverges=True))
     if not edges:
         cx.block.ops.extend(block.ops)
         raise Unreachable
     if len(edges) == 1 and edges[0].block is block:
         return _resume(cx, edges[0])
-    op = cx.op("block", [], blocks=[block], label=cx.site())
+    op = cx.append(Labeled(blocks=[block], label=cx.site()))
     columns, value = merge(cx, edges, before, since, op)
     block.yields = [placeholder(result.type) for result in op.results]
     for edge, column in zip(edges, columns):
         if edge.block is block:
             block.yields = column
         else:
-            edge.block.ops.append(Op("exit", column, attrs={"label": op.attrs["label"]}, position=cx.position))
+            edge.block.ops.append(Exit(column, label=op.label, position=cx.position))
     return value
 
 
@@ -224,8 +238,8 @@ def loop(
 
     A `parallel` loop has a number under that attribute, which its reverse shares.
     """
-    site = cx.site()
-    carried: dict[Slot, lattice.Shape] = cx.loops.setdefault(site, {})
+    site, (start, stop, step) = cx.site(), bounds
+    carried: dict[Slot, lattice.ValueType] = cx.loops.setdefault(site, {})
     before, roll_back = dict(cx.heap.state), cx.savepoint()
 
     def widen(slots: Sequence[Slot]) -> bool:
@@ -235,8 +249,8 @@ def loop(
             if value is None:
                 carried.pop(slot, None)
                 continue
-            shape = joins.shape_of(cx, value, before, repeats=True)
-            carried[slot] = joins.join(cx, carried.get(slot, shape), shape)
+            value_type = joins.type_of(cx, value, before, repeats=True)
+            carried[slot] = joins.join(cx, carried.get(slot, value_type), value_type)
             if isinstance(slot, Ref) and not isinstance(carried[slot], lattice.Record):
                 cx.heap.pack_or_escape(slot)
         return old != carried
@@ -244,15 +258,15 @@ def loop(
     def flatten() -> list[Value]:
         return [
             leaf
-            for slot, shape in carried.items()
-            for leaf in joins.flatten(cx, cx.heap.held(cx.heap.state, slot) or NONE, shape)
+            for slot, value_type in carried.items()
+            for leaf in joins.flatten(cx, cx.heap.held(cx.heap.state, slot) or NONE, value_type)
         ]
 
     def rebuild() -> list[Value]:
         cx.heap.state, made = dict(before), []
-        for slot, shape in carried.items():
-            leaves = _name([Value(type) for type in lattice.leaf_types(shape)], slot)
-            cx.heap.state[slot] = joins.rebuild(cx, shape, iter(leaves))
+        for slot, value_type in carried.items():
+            leaves = _name([Value(type) for type in lattice.leaf_types(value_type)], slot)
+            cx.heap.state[slot] = joins.rebuild(cx, value_type, iter(leaves))
             made += leaves
         return made
 
@@ -275,11 +289,12 @@ def loop(
                     block.yields = block.yields + flatten() if ends else [TRUE, *block.params[1:]]
                 break
         roll_back()
-    op = cx.op("loop", [*bounds, go, *initial], blocks=[block], parallel=parallel and site)
+    op = cx.append(Loop.over(start, stop, step, go, initial, block))
+    op.parallel = site if parallel else None
     for result in rebuild():
         op.add_result(result)
-    if is_constant(bounds[1], FOREVER) and is_constant(go, True) and is_constant(block.yields[0], True):
-        op.attrs["diverges"] = True
+    if is_constant(stop, FOREVER) and is_constant(go, True) and is_constant(op.continues, True):
+        op.diverges = True
         raise Unreachable
 
 
@@ -310,7 +325,7 @@ def throw(cx: Context, error: Dynamic) -> NoReturn:
             where = Constant(cx.position and dataclasses.astuple(cx.position))
             cx.foreign(unwinding.locate_if_fatal, [error.value, where], [], Role.DISCARDS)
         leave(cx, catcher, error)
-    cx.op("raise", [error.value])
+    cx.append(Raise([error.value]))
     raise Unreachable
 
 
@@ -334,9 +349,9 @@ def rethrow(cx: Context, error: Abstract) -> NoReturn:
 def add_landing_pads(cx: Context, ops: Sequence[Op]) -> None:
     """Give the transforms a way to the handlers from each of `ops` that they may have to refuse."""
     for op in ops:
-        if op.kind == "map" and "function" in op.attrs and unknown in (partials_of(op) or [unknown]):
+        if isinstance(op, Map) and op.function is not None and unknown in (partials_of(op) or [unknown]):
             operands = [Constant(unwinding.landing_pad), op.result]
-            failed, error = cx.foreign(checks.attempt, operands, [BOOL, OBJECT], Role.DISCARDS, packed=True)
+            failed, error = cx.foreign(checks.attempt, operands, [BOOL, OBJECT], Role.DISCARDS, unpacks=True)
             branch(cx, failed, lambda: throw(cx, Dynamic(error, UnsupportedError)))
 
 
@@ -345,7 +360,7 @@ def fail(cx: Context, cls: type[BaseException], *args: Any) -> NoReturn:
     operands = [arg if isinstance(arg, Value) else Constant(arg) for arg in args]
     if catcher_of(cx, cls):
         throw(cx, Dynamic(cx.foreign(cls, operands, [OBJECT], Role.DISCARDS)[0], cls))
-    cx.op("raise", [Constant(cls), *operands])
+    cx.append(Raise([Constant(cls), *operands]))
     raise Unreachable
 
 
@@ -386,7 +401,7 @@ def intercept(cx: Context, classes: tuple[type, ...], body: Thunk, handler: Call
             value = body()
         leave(cx, done, value or NONE)
 
-    return labelled(cx, done, lambda: handler(labelled(cx, catcher, protected)))
+    return labeled(cx, done, lambda: handler(labeled(cx, catcher, protected)))
 
 
 def capture(cx: Context, body: Thunk, catching: bool) -> Abstract:

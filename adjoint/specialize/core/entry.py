@@ -163,7 +163,7 @@ class Entry:
         return self._boxed[path]
 
     def fix(self, value: Value) -> Const | None:
-        """Specialise on the value of a scalar, if it is a parameter."""
+        """Specialize on the value of a scalar, if it is a parameter."""
         if value not in self.paths:
             return None
         path, thing = self.paths[value]
@@ -173,7 +173,7 @@ class Entry:
         return Const(thing)
 
     def fix_lengths(self, longest: int) -> Lengths:
-        """Specialise on the short axes of the arrays among the parameters."""
+        """Specialize on the short axes of the arrays among the parameters."""
         found = []
         for k, param in enumerate(self.params):
             path, array = self.paths[param]

@@ -14,7 +14,7 @@ class Facts:
     sites: dict[Any, int] = field(default_factory=dict)
     # Sites whose objects have to exist at run time.
     heap: set[int] = field(default_factory=set)
-    # Sites of packed lists, and the shapes of their items.
+    # Sites of packed lists, and the types of their items.
     packed: dict[int, Any] = field(default_factory=dict)
     # Sites of long lists from outside that cannot come in as arrays.
     unpacked: set[int] = field(default_factory=set)

@@ -26,7 +26,7 @@ class Frame:
     cells: dict[str, Abstract]
     signature: Any = None
     consumer: Callable[[Abstract], None] | None = None
-    labels: dict[str, object] = field(default_factory=dict)
+    labels: dict[object, object] = field(default_factory=dict)
     owner: Owner = field(init=False)
 
     def __post_init__(self) -> None:
@@ -62,10 +62,10 @@ class Recursion:
     lowered: Lowered
     function: Function
     outer: State
-    params: lattice.Shape
+    params: lattice.ValueType
     catching: bool
     rules: tuple[Any, ...]
-    result: lattice.Shape | None = None
+    result: lattice.ValueType | None = None
 
 
 @dataclass(slots=True, eq=False)

@@ -1,4 +1,4 @@
-"""The table of functions that the specialiser evaluates itself."""
+"""The table of functions that the specializer evaluates itself."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The types of abstract values. Where paths meet, shapes are joined and values pass as flat lists of IR values."""
+"""Joins the types of abstract values where paths meet, and converts the values to and from flat lists of IR values."""
 
 from __future__ import annotations
 
@@ -32,18 +32,18 @@ from adjoint.specialize.core.values import (
     wrap,
 )
 
-# Beyond these, a value becomes Dynamic. That also ends the growth of shapes in loops.
-MOST_OPTIONS, DEEPEST = 8, 12
+# Beyond these, a value becomes Dynamic. That also ends the growth of types in loops.
+MOST_OPTIONS, MOST_TYPE_DEPTH = 8, 12
 
 
-def shape_of(cx: Context, value: Abstract, before: State, repeats: bool = False, depth: int = 0) -> lattice.Shape:
-    """The shape of a value that leaves a region entered in the state `before`. If the region `repeats`, its
+def type_of(cx: Context, value: Abstract, before: State, repeats: bool = False, depth: int = 0) -> lattice.ValueType:
+    """The type of a value that leaves a region entered in the state `before`. If the region `repeats`, its
     objects are made anew each time, and so cannot be known by their sites."""
     state = cx.heap.state
 
-    def inside(item: Abstract) -> lattice.Shape:
+    def inside(item: Abstract) -> lattice.ValueType:
         with cx.heap.setting(state=state):
-            return shape_of(cx, item, before, repeats, depth + 1)
+            return type_of(cx, item, before, repeats, depth + 1)
 
     match value:
         case Const():
@@ -59,7 +59,7 @@ def shape_of(cx: Context, value: Abstract, before: State, repeats: bool = False,
             return lattice.Boxed(value.cls)
         case Choice():
             return join_all(cx, map(inside, value.options.values()))
-        case _ if depth > DEEPEST:
+        case _ if depth > MOST_TYPE_DEPTH:
             return lattice.Boxed()
         case Struct():
             return lattice.Record(value.cls, value.keys, tuple(map(inside, value.items)))
@@ -68,30 +68,30 @@ def shape_of(cx: Context, value: Abstract, before: State, repeats: bool = False,
     return freeze(cx, known) if inner and repeats else known
 
 
-def freeze(cx: Context, shape: lattice.Known | lattice.Frozen) -> lattice.Shape:
-    if isinstance(shape, lattice.Frozen):
-        return shape
-    assert isinstance(shape.value, Ref) and shape.content
-    content = shape.content()
+def freeze(cx: Context, value_type: lattice.Known | lattice.Frozen) -> lattice.ValueType:
+    if isinstance(value_type, lattice.Frozen):
+        return value_type
+    assert isinstance(value_type.value, Ref) and value_type.content
+    content = value_type.content()
     if not isinstance(content, lattice.Record):
-        cx.heap.escape(shape.value)
-    return lattice.Frozen(cx.heap.frozen.get(shape.value, frozenset([shape.value.site])), content)
+        cx.heap.escape(value_type.value)
+    return lattice.Frozen(cx.heap.frozen.get(value_type.value, frozenset([value_type.value.site])), content)
 
 
-def _is_marker(shape: lattice.Shape) -> bool:
-    """Whether a shape stands for something that is no Python object, and so cannot be boxed."""
+def _is_sentinel(value_type: lattice.ValueType) -> bool:
+    """Whether a type stands for something that is no Python object, and so cannot be boxed."""
     return (
-        isinstance(shape, lattice.Known)
-        and shape.value is UNBOUND
-        or isinstance(shape, lattice.Record)
-        and shape.cls is Failure
+        isinstance(value_type, lattice.Known)
+        and value_type.value is UNBOUND
+        or isinstance(value_type, lattice.Record)
+        and value_type.cls is Failure
     )
 
 
-def join(cx: Context, first: lattice.Shape, second: lattice.Shape) -> lattice.Shape:
+def join(cx: Context, first: lattice.ValueType, second: lattice.ValueType) -> lattice.ValueType:
     if first == second:
         return first
-    first, second = (shape_of(cx, cx.force(s.value), cx.heap.state) if _is_lazy(s) else s for s in (first, second))  # type: ignore[union-attr]
+    first, second = (type_of(cx, cx.force(s.value), cx.heap.state) if _is_lazy(s) else s for s in (first, second))  # type: ignore[union-attr]
     found = list(lattice.options(first))
     for option in lattice.options(second):
         if option not in found:
@@ -102,33 +102,33 @@ def join(cx: Context, first: lattice.Shape, second: lattice.Shape) -> lattice.Sh
             else:
                 found.append(option)
     if len(found) > MOST_OPTIONS or lattice.Boxed() in found:
-        found = [lattice.Boxed(), *filter(_is_marker, found)]
+        found = [lattice.Boxed(), *filter(_is_sentinel, found)]
     return found[0] if len(found) == 1 else lattice.Either(tuple(found))
 
 
-def join_all(cx: Context, shapes: Iterable[lattice.Shape]) -> lattice.Shape:
-    return functools.reduce(functools.partial(join, cx), shapes)
+def join_all(cx: Context, value_types: Iterable[lattice.ValueType]) -> lattice.ValueType:
+    return functools.reduce(functools.partial(join, cx), value_types)
 
 
-def _is_lazy(shape: lattice.Shape) -> bool:
-    return isinstance(shape, lattice.Known) and isinstance(shape.value, Lazy)
+def _is_lazy(value_type: lattice.ValueType) -> bool:
+    return isinstance(value_type, lattice.Known) and isinstance(value_type.value, Lazy)
 
 
-def _kinds(shape: lattice.Shape) -> frozenset[int] | None:
-    if isinstance(shape, lattice.Leaf) and (shape.type, shape.weak) in KIND_OF:
-        assert isinstance(shape.type, Scalar)
-        return frozenset([KIND_OF[shape.type, shape.weak]])
-    return shape.kinds if isinstance(shape, lattice.Numbers) else None
+def _kinds(value_type: lattice.ValueType) -> frozenset[int] | None:
+    if isinstance(value_type, lattice.Leaf) and (value_type.type, value_type.weak) in KIND_OF:
+        assert isinstance(value_type.type, Scalar)
+        return frozenset([KIND_OF[value_type.type, value_type.weak]])
+    return value_type.kinds if isinstance(value_type, lattice.Numbers) else None
 
 
-def _object_class(shape: lattice.Shape) -> type | None:
-    if isinstance(shape, lattice.Known) and isinstance(shape.value, Ref):
-        return shape.value.cls
-    return shape.content.cls if isinstance(shape, lattice.Frozen) else None
+def _object_class(value_type: lattice.ValueType) -> type | None:
+    if isinstance(value_type, lattice.Known) and isinstance(value_type.value, Ref):
+        return value_type.value.cls
+    return value_type.content.cls if isinstance(value_type, lattice.Frozen) else None
 
 
-def _merge(cx: Context, first: lattice.Shape, second: lattice.Shape) -> lattice.Shape | None:
-    """One shape for both, if that needs no tag of its own."""
+def _merge(cx: Context, first: lattice.ValueType, second: lattice.ValueType) -> lattice.ValueType | None:
+    """One type for both, if that needs no tag of its own."""
     first, second = lattice.as_leaf(first), lattice.as_leaf(second)
     if first == second:
         return first
@@ -145,8 +145,8 @@ def _merge(cx: Context, first: lattice.Shape, second: lattice.Shape) -> lattice.
                 )
     if _object_class(first) and _object_class(first) is _object_class(second):
         if any(
-            isinstance(shape, lattice.Frozen) or isinstance(shape, lattice.Known) and shape.inner
-            for shape in (first, second)
+            isinstance(value_type, lattice.Frozen) or isinstance(value_type, lattice.Known) and value_type.inner
+            for value_type in (first, second)
         ):
             ours_, theirs_ = freeze(cx, first), freeze(cx, second)  # type: ignore[arg-type]
             assert isinstance(ours_, lattice.Frozen) and isinstance(theirs_, lattice.Frozen)
@@ -158,36 +158,36 @@ def _merge(cx: Context, first: lattice.Shape, second: lattice.Shape) -> lattice.
 
 def _with_keys(cx: Context, record: lattice.Record, keys: tuple[str, ...]) -> lattice.Record:
     held = dict(zip(record.keys, record.items))
-    return lattice.Record(record.cls, keys, tuple(held.get(key) or shape_of(cx, UNBOUND, {}) for key in keys))
+    return lattice.Record(record.cls, keys, tuple(held.get(key) or type_of(cx, UNBOUND, {}) for key in keys))
 
 
-def flatten(cx: Context, value: Abstract, shape: lattice.Shape) -> list[Value]:
-    """The IR values that carry `value` as one of the shape `shape`, which is at least as wide as its own."""
-    if isinstance(shape, lattice.Known):
+def flatten(cx: Context, value: Abstract, value_type: lattice.ValueType) -> list[Value]:
+    """The IR values that carry `value` as one of the type `type`, which is at least as wide as its own."""
+    if isinstance(value_type, lattice.Known):
         return []
     value = cx.force(value)
     if isinstance(value, Choice):
-        return _flatten_choice(cx, value, shape)
-    match shape:
+        return _flatten_choice(cx, value, value_type)
+    match value_type:
         case lattice.Boxed():
             return [cx.as_object(value)]
         case lattice.Either():
-            return _place(cx, shape, integer(index := _option_for(cx, value, shape)), {index: value})
+            return _place(cx, value_type, integer(index := _option_for(cx, value, value_type)), {index: value})
         case lattice.Frozen():
             assert isinstance(value, Ref)
-            cx.heap.frozen[value] = shape.sites
-            return flatten(cx, cx.heap.held(cx.heap.state, value) or cx.heap.content(value), shape.content)
+            cx.heap.frozen[value] = value_type.sites
+            return flatten(cx, cx.heap.held(cx.heap.state, value) or cx.heap.content(value), value_type.content)
         case lattice.Record():
             assert isinstance(value, Struct)
             items = value.items
-            if value.keys != shape.keys:
-                items = tuple(dict(zip(value.keys, items)).get(key, UNBOUND) for key in shape.keys)
-            return [leaf for item, part in zip(items, shape.items) for leaf in flatten(cx, item, part)]
+            if value.keys != value_type.keys:
+                items = tuple(dict(zip(value.keys, items)).get(key, UNBOUND) for key in value_type.keys)
+            return [leaf for item, part in zip(items, value_type.items) for leaf in flatten(cx, item, part)]
     if isinstance(value, Number):
         return [value.real, value.whole, value.tag]
     typed = as_typed(value)
     assert typed is not None
-    if isinstance(shape, lattice.Leaf):
+    if isinstance(value_type, lattice.Leaf):
         return [typed.value]
     assert isinstance(typed.value.type, Scalar)
     kind = KIND_OF[typed.value.type, typed.weak]
@@ -195,74 +195,76 @@ def flatten(cx: Context, value: Abstract, shape: lattice.Shape) -> list[Value]:
     return [cx.cast(typed.value, FLOAT.dtype), whole, integer(kind)]
 
 
-def _option_for(cx: Context, value: Abstract, shape: lattice.Either) -> int:
-    own = shape_of(cx, value, cx.heap.state)
-    if own in shape.options:
-        return shape.options.index(own)
-    for index, option in enumerate(shape.options):
+def _option_for(cx: Context, value: Abstract, value_type: lattice.Either) -> int:
+    own = type_of(cx, value, cx.heap.state)
+    if own in value_type.options:
+        return value_type.options.index(own)
+    for index, option in enumerate(value_type.options):
         if _is_within(cx, own, option):
             return index
-    return shape.options.index(lattice.Boxed())
+    return value_type.options.index(lattice.Boxed())
 
 
-def _is_within(cx: Context, shape: lattice.Shape, wider: lattice.Shape) -> bool:
+def _is_within(cx: Context, value_type: lattice.ValueType, wider: lattice.ValueType) -> bool:
     if (
         isinstance(wider, lattice.Frozen)
-        and isinstance(shape, lattice.Known)
-        and _object_class(shape) is wider.content.cls
+        and isinstance(value_type, lattice.Known)
+        and _object_class(value_type) is wider.content.cls
     ):
-        frozen = freeze(cx, shape)
+        frozen = freeze(cx, value_type)
         return isinstance(frozen, lattice.Frozen) and _merge(cx, wider.content, frozen.content) is not None
-    return not isinstance(wider, lattice.Known) and _merge(cx, wider, shape) is not None
+    return not isinstance(wider, lattice.Known) and _merge(cx, wider, value_type) is not None
 
 
-def _place(cx: Context, shape: lattice.Either, tag: Value, values: dict[int, Abstract]) -> list[Value]:
+def _place(cx: Context, value_type: lattice.Either, tag: Value, values: dict[int, Abstract]) -> list[Value]:
     leaves = [tag]
-    for index, option in enumerate(shape.options):
+    for index, option in enumerate(value_type.options):
         leaves += (
             flatten(cx, values[index], option) if index in values else map(placeholder, lattice.leaf_types(option))
         )
     return leaves
 
 
-def _flatten_choice(cx: Context, choice: Choice, shape: lattice.Shape) -> list[Value]:
-    if isinstance(shape, lattice.Either):
-        tags = {tag: _option_for(cx, option, shape) for tag, option in choice.options.items()}
-        if len(set(tags.values())) == len(tags) and lattice.Boxed() not in shape.options:
+def _flatten_choice(cx: Context, choice: Choice, value_type: lattice.ValueType) -> list[Value]:
+    if isinstance(value_type, lattice.Either):
+        tags = {tag: _option_for(cx, option, value_type) for tag, option in choice.options.items()}
+        if len(set(tags.values())) == len(tags) and lattice.Boxed() not in value_type.options:
             new_tag = choice.tag
             for old, new in tags.items():
                 if old != new:
                     new_tag = cx.map("where", cx.map("equal", choice.tag, old), integer(new), new_tag)
-            return _place(cx, shape, new_tag, {tags[tag]: option for tag, option in choice.options.items()})
+            return _place(cx, value_type, new_tag, {tags[tag]: option for tag, option in choice.options.items()})
 
     def chain(pairs: list[tuple[int, Abstract]]) -> list[Value]:
         (tag, option), *rest = pairs
         if not rest:
-            return flatten(cx, option, shape)
-        return cx.branch(cx.map("equal", choice.tag, tag), lambda: flatten(cx, option, shape), lambda: chain(rest))
+            return flatten(cx, option, value_type)
+        return cx.branch(cx.map("equal", choice.tag, tag), lambda: flatten(cx, option, value_type), lambda: chain(rest))
 
     return chain(list(choice.options.items()))
 
 
-def rebuild(cx: Context, shape: lattice.Shape, leaves: Iterator[Value]) -> Abstract:
+def rebuild(cx: Context, value_type: lattice.ValueType, leaves: Iterator[Value]) -> Abstract:
     """The inverse of `flatten`."""
-    match shape:
+    match value_type:
         case lattice.Known():
-            return shape.value
+            return value_type.value
         case lattice.Leaf():
-            return wrap(next(leaves), shape.weak)
+            return wrap(next(leaves), value_type.weak)
         case lattice.Numbers():
             real, whole, tag = next(leaves), next(leaves), next(leaves)
-            return Number(tag, shape.kinds, real, whole)
+            return Number(tag, value_type.kinds, real, whole)
         case lattice.Boxed():
-            return Dynamic(next(leaves), shape.cls)
+            return Dynamic(next(leaves), value_type.cls)
         case lattice.Record():
-            return Struct(shape.cls, tuple(rebuild(cx, item, leaves) for item in shape.items), shape.keys)
+            return Struct(
+                value_type.cls, tuple(rebuild(cx, item, leaves) for item in value_type.items), value_type.keys
+            )
         case lattice.Either():
-            return Choice(next(leaves), {k: rebuild(cx, option, leaves) for k, option in enumerate(shape.options)})
-    ref = Ref(cx.site(), shape.content.cls)
-    cx.heap.frozen[ref] = shape.sites
-    cx.heap.state[ref] = rebuild(cx, shape.content, leaves)
+            return Choice(next(leaves), {k: rebuild(cx, option, leaves) for k, option in enumerate(value_type.options)})
+    ref = Ref(cx.site(), value_type.content.cls)
+    cx.heap.frozen[ref] = value_type.sites
+    cx.heap.state[ref] = rebuild(cx, value_type.content, leaves)
     return ref
 
 

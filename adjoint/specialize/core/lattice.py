@@ -18,7 +18,7 @@ class Known:
     key: Any
     value: Const | Ref | Lazy = field(compare=False)
     inner: bool = field(default=False, compare=False)
-    content: Callable[[], Shape] | None = field(default=None, compare=False)
+    content: Callable[[], ValueType] | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +36,7 @@ class Numbers:
 class Record:
     cls: type
     keys: Any
-    items: tuple[Shape, ...]
+    items: tuple[ValueType, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +49,7 @@ class Frozen:
 
 @dataclass(frozen=True, slots=True)
 class Either:
-    options: tuple[Shape, ...]
+    options: tuple[ValueType, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,52 +57,52 @@ class Boxed:
     cls: type | None = None
 
 
-Shape = Known | Leaf | Numbers | Record | Frozen | Either | Boxed
+ValueType = Known | Leaf | Numbers | Record | Frozen | Either | Boxed
 
 
-def options(shape: Shape) -> tuple[Shape, ...]:
-    return shape.options if isinstance(shape, Either) else (shape,)
+def options(value_type: ValueType) -> tuple[ValueType, ...]:
+    return value_type.options if isinstance(value_type, Either) else (value_type,)
 
 
-def as_leaf(shape: Shape) -> Shape:
-    if isinstance(shape, Known) and (typed := as_typed(shape.value)):
+def as_leaf(value_type: ValueType) -> ValueType:
+    if isinstance(value_type, Known) and (typed := as_typed(value_type.value)):
         return Leaf(typed.value.type, typed.weak)
-    return shape
+    return value_type
 
 
-def leaf_types(shape: Shape) -> list[Type]:
-    match shape:
+def leaf_types(value_type: ValueType) -> list[Type]:
+    match value_type:
         case Leaf():
-            return [shape.type]
+            return [value_type.type]
         case Numbers():
             return [FLOAT, INT, INT]
         case Boxed():
             return [OBJECT]
         case Record():
-            return [type for item in shape.items for type in leaf_types(item)]
+            return [type for item in value_type.items for type in leaf_types(item)]
         case Frozen():
-            return leaf_types(shape.content)
+            return leaf_types(value_type.content)
         case Either():
-            return [INT, *(type for option in shape.options for type in leaf_types(option))]
+            return [INT, *(type for option in value_type.options for type in leaf_types(option))]
     return []
 
 
-def objects_in(shape: Shape) -> Iterator[Ref]:
-    match shape:
+def objects_in(value_type: ValueType) -> Iterator[Ref]:
+    match value_type:
         case Known(value=Ref() as ref):
             yield ref
         case Record(items=parts) | Either(options=parts):
             for part in parts:
                 yield from objects_in(part)
         case Frozen():
-            yield from objects_in(shape.content)
+            yield from objects_in(value_type.content)
 
 
 @dataclass(frozen=True, slots=True)
 class Layout:
-    """The keys of a packed list: the shape of its items, or None while nothing has been put in."""
+    """The keys of a packed list: the type of its items, or None while nothing has been put in."""
 
-    item: Shape | None
+    item: ValueType | None
 
     @property
     def types(self) -> list[Type]:

@@ -6,7 +6,7 @@ from adjoint.support.errors import AdjointError
 
 
 class Unreachable(Exception):
-    """The path being specialised has ended, in an exit or an exception."""
+    """The path being specialized has ended, in an exit or an exception."""
 
 
 class Restart(Exception):
@@ -14,7 +14,7 @@ class Restart(Exception):
 
 
 class Decline(Exception):
-    """The call being specialised cannot be compiled in this way; `reason` says why, if the user should know."""
+    """The call being specialized cannot be compiled in this way; `reason` says why, if the user should know."""
 
     def __init__(self, reason: AdjointError | None = None) -> None:
         self.reason = reason

@@ -6,11 +6,26 @@ lists, objects written in loops and dicts with computed keys then need no real P
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from adjoint.ir.nodes import Constant, Op, Value, next_serial
+from adjoint.ir.elementwise import Name
+from adjoint.ir.nodes import Constant, Value, next_serial
+from adjoint.ir.operations import (
+    Alloc,
+    Broadcast,
+    ComplexPart,
+    Copy,
+    Dim,
+    Map,
+    Reduce,
+    Reshape,
+    Subscript,
+    Transpose,
+    is_map,
+)
 from adjoint.specialize.core.budget import Hopeless
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.values import Path
@@ -20,7 +35,9 @@ LONGEST = 32
 # How many values a try may make, with all its restarts, and how many operations its program may have.
 BUDGET, LARGEST = 40_000, 3000
 
-_ON_INTEGERS = frozenset("add subtract multiply negative floor_divide remainder maximum minimum absolute".split())
+_ON_INTEGERS: tuple[Name, ...] = (
+    "add", "subtract", "multiply", "negative", "floor_divide", "remainder", "maximum", "minimum", "absolute",
+)  # fmt: skip
 
 
 class _Unknown(Exception):
@@ -78,9 +95,9 @@ class _Sizes:
         if value.dtype.kind == "i" and value in self.cx.entry.paths:
             return self.guarded("{}", *self.cx.entry.paths[value])
         op = value.op
-        if op and op.kind == "dim":
-            return self.length(op.args[0], op.attrs["axis"])
-        if op and op.kind == "map" and op.name in _ON_INTEGERS and value.dtype.kind == "i":
+        if isinstance(op, Dim):
+            return self.length(op.array, op.axis)
+        if is_map(op, *_ON_INTEGERS) and value.dtype.kind == "i":
             with np.errstate(all="ignore"):
                 return int(getattr(np, op.name)(*map(self.number, op.args)))
         raise _Unknown
@@ -95,37 +112,35 @@ class _Sizes:
         if array in self.cx.entry.paths:
             path, thing = self.cx.entry.paths[array]
             return self.guarded(f"{{}}.shape[{axis}]", path, np.shape(thing)[axis] if type(thing) is np.ndarray else -1)
-        if (op := array.op) is None:
-            raise _Unknown
-        match op.kind:
-            case "alloc" | "reshape" | "broadcast":
-                return self.number(op.args[axis + (op.kind != "alloc")])
-            case "copy" | "part":
-                return self.length(op.args[0], axis)
-            case "transpose":
-                return self.length(op.args[0], op.attrs["axes"][axis])
-            case "map":
+        match op := array.op:
+            case Alloc() | Reshape() | Broadcast():
+                return self.number(op.shape[axis])
+            case Copy() | ComplexPart():
+                return self.length(op.array, axis)
+            case Transpose():
+                return self.length(op.array, op.axes[axis])
+            case Map():
                 lengths = [
                     self.length(arg, axis - array.ndim + arg.ndim) for arg in op.args if arg.ndim >= array.ndim - axis
                 ]
                 return int(np.broadcast_shapes(*lengths)[0])
-            case "reduce" if not op.attrs.get("keepdims"):
-                return self.length(op.args[0], [k for k in range(op.args[0].ndim) if k not in op.attrs["axes"]][axis])
-            case "view":
-                return self.of_view(op, axis)
+            case Reduce(keepdims=False):
+                return self.length(op.array, [k for k in range(op.array.ndim) if k not in op.axes][axis])
+            case Subscript():
+                return self.of_subscript(op, axis)
         raise _Unknown
 
-    def of_view(self, op: Op, axis: int) -> int:
-        array, operands = op.args[0], iter(op.args[1:])
-        axes: list[Any] = []
-        sources = iter(range(array.ndim))
-        for entry in op.attrs["index"]:
-            if entry == "i":
-                next(operands), next(sources)
+    def of_subscript(self, op: Subscript, axis: int) -> int:
+        axes: list[tuple[int, Sequence[Value | None]] | None] = []
+        sources = iter(range(op.array.ndim))
+        for entry in op.entries():
+            if isinstance(entry, Value):
+                next(sources)
             else:
-                axes.append(entry and (next(sources), [next(operands) if given else None for given in entry]))
+                axes.append(entry and (next(sources), entry))
         axes += [(source, [None]) for source in sources]
-        if axes[axis] is None:
+        if (found := axes[axis]) is None:
             return 1
-        source, bounds = axes[axis]
-        return len(range(self.length(array, source))[slice(*(bound and self.number(bound) for bound in bounds))])
+        source, bounds = found
+        numbers: list[Any] = [bound and self.number(bound) for bound in bounds]
+        return len(range(self.length(op.array, source))[slice(*numbers)])

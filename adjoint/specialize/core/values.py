@@ -1,4 +1,4 @@
-"""What the specialiser knows about a Python value."""
+"""Abstract values: what the specializer knows at compile time about a Python value."""
 
 from __future__ import annotations
 

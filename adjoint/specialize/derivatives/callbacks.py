@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 from adjoint.analysis.aliases import root_of
-from adjoint.ir.kinds import Role, writes
-from adjoint.ir.nodes import Block, Constant, Op, next_serial
+from adjoint.ir.nodes import Block, Constant, Op, Value, next_serial
+from adjoint.ir.operations import DynamicCall, Foreign, Role
 from adjoint.ir.types import INT
 from adjoint.primitives import intrinsics as library
 from adjoint.runtime.arrays import solvers
@@ -26,10 +27,10 @@ from adjoint.specialize.heap import boxing
 _CHANGING = (list.append, list.extend, operator.setitem, setattr, structure.set_field)
 
 
-def _shape_like(cx: Context, like: Abstract) -> lattice.Shape:
+def _type_like(cx: Context, like: Abstract) -> lattice.ValueType:
     like = cx.force(like)
     if isinstance(like, Struct) and like.cls is tuple:
-        return lattice.Record(tuple, None, tuple(_shape_like(cx, item) for item in like.items))
+        return lattice.Record(tuple, None, tuple(_type_like(cx, item) for item in like.items))
     if typed := as_typed(like):
         return lattice.Leaf(typed.value.type, typed.weak)
     if not is_none(like):
@@ -39,7 +40,7 @@ def _shape_like(cx: Context, like: Abstract) -> lattice.Shape:
 
 @intrinsic(library.run_as_is, splits=1)
 def _run_as_is(cx: Context, like: Abstract, function: Abstract, /, *args: Abstract, **kwargs: Abstract) -> Abstract:
-    return boxing.foreign(cx, boxing.static(cx, function), args, _shape_like(cx, like), Role.DISCARDS, kwargs)
+    return boxing.foreign(cx, boxing.static(cx, function), args, _type_like(cx, like), Role.DISCARDS, kwargs)
 
 
 @intrinsic(library.derivative_order)
@@ -51,15 +52,28 @@ def _derivative_order(cx: Context, *values: Abstract) -> Abstract:
     return Typed(cx.foreign(questions.derivative_order, operands, [INT], Role.DISCARDS)[0], True)
 
 
-def _callee_place(op: Op) -> int:
-    return int(getattr(op.args[0], "value", None) is attempt)
+def _python_call(op: Foreign) -> tuple[Any, Sequence[Value]]:
+    """The function, or None if it is no constant, and its arguments. In a `try`, the call goes through `attempt`."""
+    function, *arguments = op.arguments if op.known_function is attempt else (op.function, *op.arguments)
+    return function.value if isinstance(function, Constant) else None, arguments
 
 
-def _changed_by(op: Op) -> list[Any]:
-    if op.kind != "foreign":
-        return [] if op.kind == "dynamic" else [root_of(target) for target in writes(op)]
-    place = _callee_place(op)
-    return [op.args[place + 1]] if any(getattr(op.args[place], "value", None) is f for f in _CHANGING) else []
+def _changed_by(op: Op) -> Sequence[Value]:
+    if isinstance(op, Foreign):
+        function, arguments = _python_call(op)
+        return arguments[:1] if any(function is changing for changing in _CHANGING) else []
+    return [] if isinstance(op, DynamicCall) else [root_of(target) for target in op.writes()]
+
+
+def _silence(op: Foreign) -> None:
+    """Leave out a call that only reports, such as `print`, which the solver has already made."""
+    function, arguments = _python_call(op)
+    if not is_sink(function) or function is id or getattr(function, "__module__", None) == "time":
+        return
+    if op.known_function is attempt:
+        op.arguments = [Constant(solvers.ignore), *arguments]
+    else:
+        op.function = Constant(solvers.ignore)
 
 
 @intrinsic(library.call_again, splits=0)
@@ -77,9 +91,8 @@ def _call_again(cx: Context, function: Abstract, *args: Abstract) -> Abstract:
             "Its derivative needs further calls of that function. Have it only return its result.",
         )
     for op in ops:
-        if op.kind == "foreign" and is_sink(callee := getattr(op.args[_callee_place(op)], "value", None)):
-            if callee is not id and getattr(callee, "__module__", None) != "time":
-                op.args[_callee_place(op)] = Constant(solvers.ignore)
+        if isinstance(op, Foreign):
+            _silence(op)
     return result
 
 

@@ -1,4 +1,4 @@
-"""Calls of what `closure_convert` gives: the holes are filled at compile time, so the call is typed."""
+"""Calls of the functions that `closure_convert` gives. Their captured values are put back at compile time."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import operator
 import types
 from typing import Any
 
-from adjoint.ir.kinds import Role
+from adjoint.ir.operations import Role
 from adjoint.runtime.derivatives import converted as runtime
 from adjoint.specialize.core import control, lattice
 from adjoint.specialize.core.context import Context

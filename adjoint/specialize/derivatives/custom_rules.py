@@ -1,4 +1,4 @@
-"""Calls of functions with rules of the user's, in the form that `adjoint.ir.rule_parts` describes.
+"""Compiles calls of functions with custom rules, in the form that `adjoint.ir.rule_parts` describes.
 
 A rule serves the innermost derivative alone. Its code, and the plain function beside it, are compiled for the
 derivatives further out, so a rule may call its own function.
@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 from adjoint.ir.builder import FALSE
-from adjoint.ir.kinds import Role
-from adjoint.ir.nodes import Block, Function, Op, Value, next_serial, placeholder
+from adjoint.ir.nodes import Block, Function, Value, next_serial, placeholder
+from adjoint.ir.operations import Call, DynamicCall, Mode, Role
 from adjoint.ir.rewrite import free_values, substitute
 from adjoint.ir.rule_parts import Part, Rule, Way
 from adjoint.ir.types import BOOL, OBJECT, numeric
@@ -83,7 +83,7 @@ def _closed_parts(tree: Tree) -> list[Abstract]:
     return [node.value for node in trees.nodes(tree) if isinstance(node, Inert) and isinstance(node.value, Dynamic)]
 
 
-def _mark(cx: Context, rule: Rule, args: Sequence[Value], likes: Sequence[Value]) -> list[Value]:
+def _emit_part(cx: Context, rule: Rule, args: Sequence[Value], likes: Sequence[Value]) -> list[Value]:
     return cx.foreign(rule.part.name, args, [like.type for like in likes], Role.DISCARDS, pure=True, rule=rule)
 
 
@@ -158,7 +158,7 @@ def _call(cx: Context, call: _Call) -> Abstract:
     # In the transpose of its own rule, a function is differentiated as it is written.
     if _key(cx, call.function) in cx.nesting.rules:
         return plain()
-    if cx.nesting.levels[-1] == "forward":
+    if cx.nesting.levels[-1] is Mode.FORWARD:
         way = Way.REFUSED if is_none(call.jvp) else Way.FORWARD
     else:
         way = Way.TRANSPOSED if is_none(call.vjp) else Way.REVERSE
@@ -166,7 +166,7 @@ def _call(cx: Context, call: _Call) -> Abstract:
     rule = Rule(Part.CHOICE, closures.name_of(cx, call.function), len(cx.nesting.levels), way, len(_values(tree)))
     if call.at_entry and (closed := _closed_parts(tree)):
         dynamic.call(cx, Const(runtime.require_inactive), [Const(rule.name), *closed], {})
-    [needed] = _mark(cx, rule, _values(tree), [FALSE])
+    [needed] = _emit_part(cx, rule, _values(tree), [FALSE])
     return control.branch(cx, needed, lambda: _by_rule(cx, call, rule, tree), plain)
 
 
@@ -178,9 +178,9 @@ def _key(cx: Context, function: Abstract) -> Any:
 
 def _by_rule(cx: Context, call: _Call, rule: Rule, tree: Node) -> Abstract:
     forward, reverse = cx.items(call.vjp) if rule.way is Way.REVERSE else (NONE, NONE)  # type: ignore[arg-type]
-    marker = dataclasses.replace(rule, part=Part.TANGENT, inputs=1)
+    part = dataclasses.replace(rule, part=Part.TANGENT, inputs=1)
     linear = rule.way in (Way.FORWARD, Way.TRANSPOSED)
-    tangents = [_mark(cx, marker, [value, value], [value])[0] for value in _values(tree) if linear]
+    tangents = [_emit_part(cx, part, [value, value], [value])[0] for value in _values(tree) if linear]
 
     def run(args: Struct, given: Sequence[Value]) -> Abstract:
         if rule.way is Way.REFUSED:
@@ -197,7 +197,9 @@ def _by_rule(cx: Context, call: _Call, rule: Rule, tree: Node) -> Abstract:
     roll_back = cx.savepoint()
     try:
         with cx.step("typed"):
-            return control.split(cx, value, lambda one: _graft(cx, rule, reverse, tree, one, extra), numbers=False)
+            return control.split(
+                cx, value, lambda one: _attach_derivatives(cx, rule, reverse, tree, one, extra), numbers=False
+            )
     except Decline:
         roll_back()
     assert rule.way is not None
@@ -206,8 +208,8 @@ def _by_rule(cx: Context, call: _Call, rule: Rule, tree: Node) -> Abstract:
     operands = [Const(rule.name), Const(rule.way.name), reverse, args, value, extra]
     since = len(cx.block.ops)
     result = dynamic.call(cx, Const(runtime.graft), operands, {})
-    [op] = [op for op in cx.block.ops[since:] if op.kind == "dynamic"]
-    op.attrs["rule"] = dataclasses.replace(rule, part=Part.GRAFT)
+    [op] = [op for op in cx.block.ops[since:] if isinstance(op, DynamicCall)]
+    op.rule = dataclasses.replace(rule, part=Part.GRAFT)
     return result
 
 
@@ -221,11 +223,11 @@ def _tangents(cx: Context, tree: Node, given: Sequence[Value]) -> Abstract:
     return trees.build(cx, tree, made)
 
 
-def _private(cx: Context, tree: Tree, params: Sequence[Value]) -> tuple[Any, outlining._Copies]:
+def _private(cx: Context, tree: Tree, params: Sequence[Value]) -> tuple[Any, outlining.PrivateCopies]:
     made: dict[Tree, Abstract] = {leaf: Typed(param, leaf.weak) for leaf, param in zip(trees.leaves(tree), params)}
     private = trees.build(cx, tree, made, primal=True)
     pairs = [(node.source, made[node]) for node in trees.nodes(tree) if isinstance(node, Node) and node.source]
-    return private, outlining._Copies(cx, pairs)
+    return private, outlining.PrivateCopies(cx, pairs)
 
 
 def _primal(
@@ -246,15 +248,15 @@ def _primal(
     with cx.frames.setting(catchers=[]):
         end = control.run_path(cx, body, fill)
     callee = Function(rule.name.rpartition(".")[2] + "_rule", body)
-    op = Op("call", args, [], {"callee": callee, "diverges": end is None}, position=cx.position)
+    op = Call(args, callee=callee, diverges=end is None, position=cx.position)
     merged: Abstract = NONE
     if end is not None:
         [body.yields], merged = control.merge(cx, [end], before, since, op)
-    _pass(op, _other_parts(cx, tree, callee))
+    _pass_as_arguments(op, _other_parts(cx, tree, callee))
     returned = set(_carriers(cx, merged, set(before)))
     effects = tuple(k for k, result in enumerate(op.results) if result not in returned)
-    op.attrs["rule"] = dataclasses.replace(rule, part=Part.PRIMAL, given=len(op.args), effects=effects)
-    cx.block.ops.append(op)
+    op.rule = dataclasses.replace(rule, part=Part.PRIMAL, given=len(op.args), effects=effects)
+    cx.keep(op)
     if end is None:
         raise Unreachable
     result = control.release(cx, merged)
@@ -290,7 +292,10 @@ def _carriers(cx: Context, value: Abstract, seen: set[Any]) -> Iterator[Value]:
             yield from _carriers(cx, part, seen)
 
 
-def _graft(cx: Context, rule: Rule, reverse: Abstract, inputs: Node, value: Abstract, extra: Abstract) -> Abstract:
+def _attach_derivatives(
+    cx: Context, rule: Rule, reverse: Abstract, inputs: Node, value: Abstract, extra: Abstract
+) -> Abstract:
+    """Give a copy of the rule's value whose derivatives are those that the rule states."""
     [outputs] = _describe(cx, [value], cx.at_dynamic_entry and not cx.nesting.rules).items
     values, extras = _values(outputs), []
     if not values or not _values(inputs):
@@ -300,8 +305,8 @@ def _graft(cx: Context, rule: Rule, reverse: Abstract, inputs: Node, value: Abst
             extras = _reverse(cx, rule, inputs, outputs, reverse, extra)
     elif rule.way is not Way.REFUSED:
         extras = fitting.fit(cx, outputs, extra, f"tangent from the rule of {rule.name}")
-    marker = dataclasses.replace(rule, part=Part.GRAFT, inputs=len(_values(inputs)))
-    results = _mark(cx, marker, [*_values(inputs), *values, *extras], values)
+    part = dataclasses.replace(rule, part=Part.GRAFT, inputs=len(_values(inputs)))
+    results = _emit_part(cx, part, [*_values(inputs), *values, *extras], values)
     made: dict[Tree, Abstract] = {leaf: Typed(v, leaf.weak) for leaf, v in zip(trees.leaves(outputs), results)}
     return trees.build(cx, outputs, made, primal=True)
 
@@ -327,27 +332,27 @@ def _reverse(cx: Context, rule: Rule, inputs: Node, outputs: Tree, reverse: Abst
     cx.heap.state = before
     body.yields = body.yields if end else [placeholder(value.type) for value in _values(inputs)]
     callee = Function(rule.name.rpartition(".")[2] + "_reverse_rule", body)
-    op = cx.op("call", _values(outputs), [value.type for value in body.yields], callee=callee)
+    op = cx.append(Call(_values(outputs), callee=callee), *(value.type for value in body.yields))
     kept = {value for value in _carriers(cx, saved, set()) if value.is_array}
-    _pass(op, [value for value in free_values(body) if value in kept])
-    op.attrs["rule"] = dataclasses.replace(rule, part=Part.REVERSE, given=len(op.args))
+    _pass_as_arguments(op, [value for value in free_values(body) if value in kept])
+    op.rule = dataclasses.replace(rule, part=Part.REVERSE, given=len(op.args))
     return op.results
 
 
-def _pass(call: Op, values: Sequence[Value]) -> None:
+def _pass_as_arguments(call: Call, values: Sequence[Value]) -> None:
     """Make parameters of some free values of a callee. Those that remain follow them, once it is closed."""
-    body, params = call.attrs["callee"].body, {value: value.like() for value in values}
+    body, params = call.callee.body, {value: value.like() for value in values}
     call.args += params
     body.params += params.values()
     substitute(body, params)
 
 
 @intrinsic(runtime.graft)
-def _dynamic_graft(
+def _attach_at_run_time(
     cx: Context, name: Abstract, way: Abstract, reverse: Abstract, args: Struct, value: Abstract, extra: Abstract
 ) -> Abstract:
     rule = Rule(Part.GRAFT, boxing.static(cx, name), len(cx.nesting.levels), Way[boxing.static(cx, way)])
-    return _graft(cx, rule, reverse, _describe(cx, args.items, True), value, extra)
+    return _attach_derivatives(cx, rule, reverse, _describe(cx, args.items, True), value, extra)
 
 
 @intrinsic(runtime.require_inactive, splits=1)
@@ -386,7 +391,7 @@ def _shows_active(cx: Context, x: Abstract) -> Abstract:
 
 
 def _any_varied(cx: Context, tree: Tree) -> Abstract:
-    return wrap(_mark(cx, Rule(Part.ACTIVE), _values(tree), [Value(BOOL)])[0] if _values(tree) else FALSE, True)
+    return wrap(_emit_part(cx, Rule(Part.ACTIVE), _values(tree), [Value(BOOL)])[0] if _values(tree) else FALSE, True)
 
 
 @intrinsic(runtime.cells_of)

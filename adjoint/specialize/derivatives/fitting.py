@@ -1,4 +1,4 @@
-"""Holds what a rule of the user's returns to the structure, types and shapes that it must have."""
+"""Checks the result of a custom rule, and converts it to the structure, dtypes and shapes that it must have."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from adjoint.ir.builder import scalar
-from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Constant, Value
+from adjoint.ir.operations import Raise, Role
 from adjoint.runtime.derivatives import rule_calls as runtime
 from adjoint.specialize.core import control, lattice
 from adjoint.specialize.core.context import Context
@@ -126,7 +126,7 @@ def _leaf(cx: Context, like: Value, shape: list[Value], given: Abstract, what: s
 
 def _require_shape(cx: Context, found: list[Value], wanted: list[Value], what: str) -> None:
     def refuse() -> NoReturn:
-        cx.op("raise", [Constant(runtime.wrong_shape), Constant(what), Constant(len(found)), *found, *wanted])
+        cx.append(Raise([Constant(runtime.wrong_shape), Constant(what), Constant(len(found)), *found, *wanted]))
         raise Unreachable
 
     if len(found) != len(wanted):

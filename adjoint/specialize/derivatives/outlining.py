@@ -1,4 +1,4 @@
-"""Derivatives taken inside the program: outlines the function, and leaves a `derive` operation for the transforms."""
+"""Derivatives taken inside the program: outlines the function, and leaves a `Derive` operation for the transforms."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from adjoint.analysis.aliases import is_contiguous
-from adjoint.ir.kinds import Request, Role
-from adjoint.ir.nodes import Block, Constant, Function, Op, Value, next_serial
+from adjoint.ir.nodes import Block, Constant, Function, Value, next_serial
+from adjoint.ir.operations import Call, Derive, DynamicCall, Mode, Request, Role
 from adjoint.ir.types import INT, OBJECT, Array
 from adjoint.primitives import intrinsics as library
 from adjoint.runtime.derivatives import shadows
@@ -44,9 +44,9 @@ from adjoint.support.errors import ActivityError
 
 @dataclass(slots=True)
 class _Outlined:
-    """A `derive` operation that has yet to get the operands and results of its mode, and to be emitted."""
+    """A `Derive` operation that has yet to get the operands and results of its mode, and to be emitted."""
 
-    op: Op
+    op: Derive
     inputs: Tree
     outputs: Tree
     result: Abstract
@@ -69,7 +69,7 @@ def _outline(cx: Context, name: Abstract, function: Abstract, inputs: Abstract, 
     def run() -> Abstract:
         made: dict[Tree, Abstract] = {leaf: Typed(param, leaf.weak) for leaf, param in zip(leaves, body.params)}
         private = trees.build(cx, tree, made, primal=True)
-        copies = _Copies(
+        copies = PrivateCopies(
             cx, [(node.source, made[node]) for node in trees.nodes(tree) if isinstance(node, Node) and node.source]
         )
         result = control.capture(cx, lambda: cx.call(function, [private]), catching)
@@ -85,15 +85,13 @@ def _outline(cx: Context, name: Abstract, function: Abstract, inputs: Abstract, 
     with cx.nesting.setting(levels=(*cx.nesting.levels, request.mode)):
         end = control.run_path(cx, body, lambda: control.capture(cx, run, catching))
     callee = Function(closures.name_of(cx, cx.force(name)), body)
-    op = Op("derive", [leaf.value for leaf in leaves], [], {"callee": callee}, position=cx.position)
+    op = Derive([leaf.value for leaf in leaves], callee=callee, position=cx.position)
     for leaf, param in zip(leaves, body.params):
         leaf.value.name = leaf.value.name or param.name
     if end is not None:
         [body.yields], merged = control.merge(cx, [end], before, since, op)
     if end is None or not described:
-        cx.block.ops.append(
-            Op("call", op.args, op.results, {"callee": callee, "diverges": end is None}, [], cx.position)
-        )
+        cx.append(Call(op.args, results=op.results, callee=callee, diverges=end is None))
         if end is not None:
             control.release(cx, merged)
         raise Unreachable
@@ -106,9 +104,7 @@ def _outline(cx: Context, name: Abstract, function: Abstract, inputs: Abstract, 
     for value in values:
         body.yields.append(inside.get(value, value))
         op.add_result(Value(value.type))
-    op.attrs["request"] = dataclasses.replace(
-        request, inputs=len(leaves), outputs=len(values), level=len(cx.nesting.levels) + 1
-    )
+    op.request = dataclasses.replace(request, inputs=len(leaves), outputs=len(values), level=len(cx.nesting.levels) + 1)
     return _Outlined(op, tree, described[0], merged, values)
 
 
@@ -120,7 +116,7 @@ def _carried(item: Any, leaf: Leaf) -> Value:
     return Constant(item.value, leaf.value.type) if isinstance(item, Const) else item.value  # type: ignore[no-any-return]
 
 
-class _Copies:
+class PrivateCopies:
     """Inside a derivative, each mutable input is a private copy, so that the same object can be Const elsewhere."""
 
     def __init__(self, cx: Context, copies: list[tuple[Ref, Abstract]]) -> None:
@@ -213,10 +209,10 @@ def _push_forward(
     tree = trees.describe_arguments(cx, inputs)
     values = [leaf.value for leaf in trees.leaves(tree)]
     given = [v for lane in lanes for v in _matched(cx, tree, lane, values, "tangent", map(cx.shape, values))]
-    outlined = _outline(cx, name, function, inputs, Request("forward", 0, 0, len(lanes), _flag(cx, shared)))
+    outlined = _outline(cx, name, function, inputs, Request(Mode.FORWARD, 0, 0, len(lanes), _flag(cx, shared)))
     outlined.op.args += given
     results = [[outlined.op.add_result(value.like("d_")) for value in outlined.values] for _ in lanes]
-    cx.block.ops.append(outlined.op)
+    cx.keep(outlined.op)
     return _finish(cx, outlined, lambda: make_tuple(*(_structured(cx, outlined.outputs, lane) for lane in results)))
 
 
@@ -241,21 +237,21 @@ def _pull_back(
     cx: Context, name: Abstract, function: Abstract, inputs: Abstract, seeds: Abstract, shared: Any = None
 ) -> Abstract:
     lanes = _lanes(cx, seeds)
-    outlined = _outline(cx, name, function, inputs, Request("reverse", 0, 0, len(lanes), _flag(cx, shared)))
+    outlined = _outline(cx, name, function, inputs, Request(Mode.REVERSE, 0, 0, len(lanes), _flag(cx, shared)))
     op, leaves = outlined.op, trees.leaves(outlined.inputs)
     op.args += [value for lane in lanes for value in _seeds(cx, outlined.outputs, outlined.values, lane, "shadow")]
     results = [[op.add_result(leaf.value.like("d_")) for leaf in leaves] for _ in lanes]
-    cx.block.ops.append(op)
+    cx.keep(op)
     return _finish(cx, outlined, lambda: make_tuple(*(_structured(cx, outlined.inputs, lane) for lane in results)))
 
 
 @intrinsic(library.augment, splits=0)
 def _augment(cx: Context, name: Abstract, function: Abstract, inputs: Abstract, shared: Any = None) -> Abstract:
-    outlined = _outline(cx, name, function, inputs, Request("split", 0, 0, 1, _flag(cx, shared)))
+    outlined = _outline(cx, name, function, inputs, Request(Mode.SPLIT, 0, 0, 1, _flag(cx, shared)))
     trees.detach_callables(outlined.inputs)
-    outlined.op.attrs["sweep"] = Sweep(inputs=outlined.inputs, outputs=outlined.outputs)
+    outlined.op.sweep = Sweep(inputs=outlined.inputs, outputs=outlined.outputs)
     residual = outlined.op.add_result(Value(OBJECT, "residual"))
-    cx.block.ops.append(outlined.op)
+    cx.keep(outlined.op)
     return _finish(cx, outlined, lambda: Dynamic(residual, Residual))
 
 
@@ -277,12 +273,12 @@ def _resume(cx: Context, residual: Abstract, seed: Abstract) -> Abstract:
         for k, (value, type) in enumerate(zip(thing.values, types))
     ]
     saved, lengths = values[:count], iter(values[count:])
-    if any(op.kind == "dynamic" for op in function.walk()):
+    if any(isinstance(op, DynamicCall) for op in function.walk()):
         # Its dynamic operations reach the saved shadows through their table, which a derivative of it must know.
         cx.foreign(syntax.make_tuple, [value for value in saved if not value.is_scalar], [], Role.MOVES)
     wanted = [list(itertools.islice(lengths, like.ndim)) for like in likes]
     seeds = _seeds(cx, sweep.outputs, likes, seed, "cotangent", wanted) if sweep.outputs else []
-    results = cx.op("call", saved + seeds, [value.type for value in function.body.yields], callee=function).results
+    results = cx.append(Call(saved + seeds, callee=function), *(value.type for value in function.body.yields)).results
     return _structured(cx, sweep.inputs, results) if sweep.inputs else Const(None)
 
 
@@ -291,7 +287,7 @@ def _stop_gradient(cx: Context, value: Abstract) -> Abstract:
     def stop(leaf: Value) -> Value:
         if isinstance(leaf.type, Array) and not leaf.ndim:
             cell = cx.alloc([], leaf.dtype)
-            cx.op("store", [cell, stop(cx.load(leaf))])
+            cx.store(cell, [], stop(cx.load(leaf)))
             return cell
         return cx.map("stop_gradient", leaf)
 

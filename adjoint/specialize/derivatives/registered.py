@@ -1,4 +1,4 @@
-"""Callees that are no constants, but of which the user has said something: registered methods, and C functions."""
+"""Finds the custom rules of registered functions and bound methods, and calls C functions through `ctypes`."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import sys
 import types
 from typing import Any
 
-from adjoint.ir.kinds import Role
+from adjoint.ir.operations import Role
 from adjoint.ir.types import FLOAT
 from adjoint.primitives.registry import USER_RULES
 from adjoint.specialize.core import control, lattice

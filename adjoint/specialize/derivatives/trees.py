@@ -11,8 +11,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from adjoint.ir.builder import scalar
-from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Value, placeholder
+from adjoint.ir.operations import Role
 from adjoint.ir.types import differentiable
 from adjoint.runtime.objects import structure
 from adjoint.runtime.objects.structure import CELLS, collection_base, is_record_class, same, with_contents

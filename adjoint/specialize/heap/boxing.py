@@ -1,4 +1,4 @@
-"""The border between abstract values and real Python objects."""
+"""Converts between abstract values and real Python objects, and calls Python functions on them."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ import dis
 import types
 from typing import Any
 
-from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Constant, Value
+from adjoint.ir.operations import Foreign, Role
 from adjoint.ir.types import BOOL, OBJECT, Type
 from adjoint.runtime.checks import attempt
 from adjoint.runtime.objects import structure
@@ -52,7 +52,7 @@ def box(cx: Context, value: Abstract, copies: Copies | None = None) -> Value:
         case Dynamic():
             return value.value
         case Typed():
-            return cx.emit("box", [value.value], OBJECT, weak=value.weak)
+            return cx.box(value.value, weak=value.weak)
         case Choice() | Number():
             boxed = control.split(
                 cx, value, lambda one: Dynamic(box(cx, one, None if copies is None else dict(copies)))
@@ -112,7 +112,7 @@ def _build(cx: Context, struct: Struct, copies: Copies | None) -> Value:
 
 
 def constant(cx: Context, value: Abstract, force: bool = True, demand: bool = False) -> Const | None:
-    """The Python object for a value that is known in full. With `demand`, integer parameters are specialised on."""
+    """The Python object for a value that is known in full. With `demand`, integer parameters are specialized on."""
     value = cx.force(value) if force else value
     if isinstance(value, Const):
         return None if value is UNBOUND else value
@@ -149,8 +149,8 @@ def allocate(cx: Context, content: Struct) -> Ref | Dynamic:
     ref = Ref(cx.site(), content.cls)
     if ref.site in cx.facts.heap:
         made = _build(cx, content, None)
-        assert made.op is not None
-        del made.op.attrs["pure"]
+        assert isinstance(made.op, Foreign)
+        made.op.pure = False
         return Dynamic(made, content.cls)
     cx.heap.frozen.pop(ref, None)
     cx.heap.state[ref] = packing.pack(cx, ref, content.items) if ref.site in cx.facts.packed else content
@@ -209,12 +209,11 @@ def foreign(
     cx: Context,
     function: Any,
     args: Args,
-    result: lattice.Shape | None,
+    result: lattice.ValueType | None,
     role: Role,
     kwargs: Kwargs | None = None,
-    **attrs: Any,
 ) -> Abstract:
-    """Call a Python function that is known to play `role` and to give a result of a known shape, or else None."""
+    """Call a Python function that is known to play `role` and to give a result of a known type, or else None."""
     copies: Copies | None = None if role is Role.MOVES else {}
 
     def operand(value: Abstract) -> Value:
@@ -223,18 +222,17 @@ def foreign(
         return typed.value if typed and plain else box(cx, value, copies)
 
     operands = [operand(value) for value in (*args, *(kwargs or {}).values())]
-    if kwargs:
-        attrs["keywords"] = tuple(kwargs)
+    keywords = tuple(kwargs or ())
     leaves: list[Type] = lattice.leaf_types(result) if result else []
-    packed = isinstance(result, lattice.Record)
+    unpacks = isinstance(result, lattice.Record)
     if not control.catches_computations(cx):
-        results = cx.foreign(function, operands, leaves, role, packed=packed, **attrs)
+        results = cx.foreign(function, operands, leaves, role, unpacks=unpacks, keywords=keywords)
     else:
         failed, outcome = cx.foreign(
-            attempt, [Constant(function), *operands], [BOOL, OBJECT], role, packed=True, **attrs
+            attempt, [Constant(function), *operands], [BOOL, OBJECT], role, unpacks=True, keywords=keywords
         )
         control.branch(cx, failed, lambda: control.throw(cx, Dynamic(outcome)))
-        results = cx.foreign(structure.same, [outcome], leaves, role, packed=packed, pure=True)
+        results = cx.foreign(structure.same, [outcome], leaves, role, unpacks=unpacks, pure=True)
     return joins.rebuild(cx, result, iter(results)) if result else NONE
 
 
@@ -245,11 +243,11 @@ def look(cx: Context, function: Any, args: Args, type: Type = BOOL) -> Abstract:
 
 def unbox(cx: Context, value: Abstract, type: Type, weak: bool = False) -> Typed:
     """A Dynamic value that is known to hold a scalar or array of the given type."""
-    return Typed(cx.emit("unbox", [box(cx, value)], type), weak)
+    return Typed(cx.unbox(box(cx, value), type), weak)
 
 
 def static(cx: Context, value: Abstract) -> Any:
-    """The Python object for a value that the call being specialised needs to know now."""
+    """The Python object for a value that the call being specialized needs to know now."""
     known = NONE if is_none(value) else constant(cx, value, demand=True)
     if known is None:
         raise Decline

@@ -1,6 +1,6 @@
 """Packed lists: virtual lists whose length, or the places at which they are written, only the run can tell.
 
-All items have one shape, a fact of the list's site. Each of its leaves has a column: a growable array for a scalar,
+All items have one type, a fact of the list's site. Each of its leaves has a column: a growable array for a scalar,
 a private Python list for an array. The contents of the list are its length and then its columns.
 """
 
@@ -10,8 +10,8 @@ import operator
 from collections.abc import Sequence
 
 from adjoint.ir.builder import TRUE, integer
-from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Constant, Value
+from adjoint.ir.operations import Assign, Role, Subscript
 from adjoint.ir.types import OBJECT, Scalar, Type, differentiable
 from adjoint.primitives import intrinsics as library
 from adjoint.runtime.objects import structure
@@ -22,8 +22,8 @@ from adjoint.specialize.core.signals import Restart
 from adjoint.specialize.core.values import Abstract, Const, Dynamic, Lazy, Ref, Struct, Typed, wrap
 
 FIRST_CAPACITY = 16
-# How deeply objects may nest in an item. This ends the growth of shapes for linked structures.
-DEEPEST = 3
+# How deeply objects may nest in an item. This ends the growth of types for linked structures.
+MOST_ITEM_DEPTH = 3
 
 
 def open_list(cx: Context, ref: Ref) -> tuple[lattice.Layout, Value, list[Value]]:
@@ -35,35 +35,37 @@ def open_list(cx: Context, ref: Ref) -> tuple[lattice.Layout, Value, list[Value]
 
 
 def _can_pass_by_value(cx: Context, item: Ref) -> bool:
-    """Whether every later write to an object is yet to be specialised, and so will find it frozen."""
+    """Whether every later write to an object is yet to be specialized, and so will find it frozen."""
     is_data = item.cls in (list, dict) or structure.is_record_class(item.cls)
     return (
         is_data and item not in cx.heap.before_loop and item not in cx.entry.origins and item not in cx.heap.originals
     )
 
 
-def _storable(cx: Context, ref: Ref, shape: lattice.Shape, depth: int = 0) -> lattice.Shape:
-    """A shape that means the same on every attempt. A list of anything else has to be real."""
-    match shape:
+def _storable(cx: Context, ref: Ref, value_type: lattice.ValueType, depth: int = 0) -> lattice.ValueType:
+    """A type that means the same on every attempt. A list of anything else has to be real."""
+    match value_type:
         case lattice.Known(value=Lazy() as lazy):
-            return _storable(cx, ref, joins.shape_of(cx, cx.force(lazy), cx.heap.state))
+            return _storable(cx, ref, joins.type_of(cx, cx.force(lazy), cx.heap.state))
         case lattice.Known(value=Const()) | lattice.Leaf() | lattice.Numbers():
-            return lattice.as_leaf(shape)
-        case lattice.Record() if issubclass(shape.cls, tuple):
-            return lattice.Record(shape.cls, shape.keys, tuple(_storable(cx, ref, item, depth) for item in shape.items))
-        case lattice.Known(value=Ref() as item) if depth < DEEPEST and _can_pass_by_value(cx, item):
-            return _storable(cx, ref, joins.freeze(cx, shape), depth)
-        case lattice.Frozen(content=content) if depth < DEEPEST:
+            return lattice.as_leaf(value_type)
+        case lattice.Record() if issubclass(value_type.cls, tuple):
+            return lattice.Record(
+                value_type.cls, value_type.keys, tuple(_storable(cx, ref, item, depth) for item in value_type.items)
+            )
+        case lattice.Known(value=Ref() as item) if depth < MOST_ITEM_DEPTH and _can_pass_by_value(cx, item):
+            return _storable(cx, ref, joins.freeze(cx, value_type), depth)
+        case lattice.Frozen(content=content) if depth < MOST_ITEM_DEPTH:
             items = tuple(_storable(cx, ref, item, depth + 1) for item in content.items)
-            return lattice.Frozen(shape.sites, lattice.Record(content.cls, content.keys, items))
+            return lattice.Frozen(value_type.sites, lattice.Record(content.cls, content.keys, items))
         case lattice.Either():
-            return joins.join_all(cx, [_storable(cx, ref, option, depth) for option in shape.options])
+            return joins.join_all(cx, [_storable(cx, ref, option, depth) for option in value_type.options])
     cx.heap.escape(ref)
 
 
 def _widen(cx: Context, ref: Ref, items: Sequence[Abstract]) -> lattice.Layout:
     known = cx.facts.packed[ref.site]
-    found = [_storable(cx, ref, joins.shape_of(cx, item, cx.heap.state)) for item in items]
+    found = [_storable(cx, ref, joins.type_of(cx, item, cx.heap.state)) for item in items]
     if found:
         known = cx.facts.packed[ref.site] = _storable(cx, ref, joins.join_all(cx, [known or found[0], *found]))
     return lattice.Layout(known)
@@ -73,9 +75,9 @@ def _put(cx: Context, layout: lattice.Layout, columns: Sequence[Value], index: V
     assert layout.item is not None
     for column, leaf in zip(columns, joins.flatten(cx, item, layout.item)):
         if column.is_array:
-            cx.op("store", [column, index, leaf])
+            cx.store(column, [index], leaf)
         else:
-            cx.foreign(structure.put, [column, _boxed(cx, index), cx.emit("box", [leaf], OBJECT)], [], Role.MOVES)
+            cx.foreign(structure.put, [column, _boxed(cx, index), cx.box(leaf)], [], Role.MOVES)
 
 
 def _boxed(cx: Context, index: Value) -> Value:
@@ -125,7 +127,7 @@ def element(cx: Context, ref: Ref, index: Value) -> Abstract:
     def read(column: Value, type: Type) -> Value:
         if column.is_array:
             return cx.load(column, [index])
-        return cx.emit("unbox", cx.foreign(operator.getitem, [column, _boxed(cx, index)], [OBJECT], Role.MOVES), type)
+        return cx.unbox(cx.foreign(operator.getitem, [column, _boxed(cx, index)], [OBJECT], Role.MOVES)[0], type)
 
     return joins.rebuild(cx, layout.item, map(read, columns, layout.types))
 
@@ -166,12 +168,12 @@ def put(cx: Context, ref: Ref, key: Abstract, item: Abstract) -> None:
 
 def _grown(cx: Context, column: Value, size: Value) -> Value:
     larger = cx.alloc([cx.map("multiply", size, 2)], column.dtype, zero=True)
-    cx.op("assign", [used_part(cx, larger, size), column])
+    cx.append(Assign([used_part(cx, larger, size), column]))
     return larger
 
 
 def used_part(cx: Context, column: Value, size: Value) -> Value:
-    return cx.emit("view", [column, size], column.type, index=((False, True, False),))
+    return cx.append(Subscript([column, size], pattern=((False, True, False),)), column.type).result
 
 
 def append(cx: Context, ref: Ref, item: Abstract) -> None:

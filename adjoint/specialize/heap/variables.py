@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.frontend.source import nested_codes
-from adjoint.ir.kinds import Role
+from adjoint.ir.operations import Role
 from adjoint.runtime.objects import structure, syntax
 from adjoint.specialize.core import control, lattice
 from adjoint.specialize.core.context import Context

@@ -1,11 +1,11 @@
-"""The few places where an array's shape matters at compile time."""
+"""Specializes on an array's lengths where the library needs them as constants, and compiles `array.shape = ...`."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from adjoint.ir.kinds import Effect, effect
 from adjoint.ir.nodes import Constant
+from adjoint.ir.operations import Effect
 from adjoint.primitives import intrinsics as library
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.intrinsic_table import intrinsic
@@ -41,7 +41,7 @@ def _static_vector(cx: Context, array: Abstract) -> Abstract:
 def assign_shape(cx: Context, array: Typed, shape: Abstract) -> None:
     """`array.shape = shape`, for an array that the program made: every reference to it becomes the reshaped view."""
     op = array.value.op
-    if op is None or effect(op) not in (Effect.VIEW, Effect.FRESH, Effect.READ):
+    if op is None or op.effect not in (Effect.VIEW, Effect.FRESH, Effect.READ):
         cx.unsupported("the shape of this array cannot be assigned", "Write `a = a.reshape(shape)`.")
     reshaped = cx.invoke(np.reshape, array, shape)
 

@@ -9,10 +9,23 @@ from typing import Any
 import numpy as np
 
 from adjoint.analysis.aliases import is_contiguous
-from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Constant, Value
+from adjoint.ir.operations import (
+    Assign,
+    Broadcast,
+    ComplexPart,
+    Diagonal,
+    Dim,
+    Primitive,
+    Reduce,
+    Reshape,
+    Role,
+    Subscript,
+    Transpose,
+    View,
+)
 from adjoint.ir.ranges import slice_bound
-from adjoint.ir.types import DTYPES, INT, Array, real_dtype
+from adjoint.ir.types import DTYPES, Array, real_dtype
 from adjoint.ir.types import numeric as numeric_type
 from adjoint.library.numpy import indexing
 from adjoint.primitives import intrinsics as library
@@ -23,6 +36,7 @@ from adjoint.specialize.core.intrinsic_table import intrinsic
 from adjoint.specialize.core.lookup import defines
 from adjoint.specialize.core.signals import Decline
 from adjoint.specialize.core.values import (
+    NONE,
     Abstract,
     Const,
     Dynamic,
@@ -109,7 +123,9 @@ def _basic_index(cx: Context, array: Value, key: Abstract) -> tuple[list[Any], l
 def _view(cx: Context, array: Value, pattern: list[Any], operands: list[Value]) -> Value:
     ndim = array.ndim - pattern.count("i") + pattern.count(None)
     checked = any(entry == "i" or isinstance(entry, tuple) and entry[2] for entry in pattern)
-    return cx.emit("view", [array, *operands], Array(array.dtype, ndim), index=tuple(pattern), checked=checked)
+    return cx.append(
+        Subscript([array, *operands], pattern=tuple(pattern), checked=checked), Array(array.dtype, ndim)
+    ).result
 
 
 def _with_key(cx: Context, key: Abstract, use: Any) -> Abstract:
@@ -170,7 +186,7 @@ def _setitem(cx: Context, owner: Abstract, key: Abstract, value: Abstract) -> Ab
             source = numeric.as_array_operand(cx, cx.invoke(int, source))
         stored = numeric.convert(cx, source, array.dtype)
         if single and stored.is_scalar:
-            cx.op("store", [array, *operands, stored], checked=bool(operands))
+            cx.store(array, operands, stored, checked=bool(operands))
         else:
             numeric.assign(cx, _view(cx, array, pattern, operands), stored)
 
@@ -183,7 +199,7 @@ def _shape_of(cx: Context, array: Abstract) -> Abstract:
 
 
 def _plain(cx: Context, value: Abstract) -> Typed:
-    """The library asks the next three of an array so often that reading their definitions is much of compile time."""
+    """`np.asarray`, `np.shape` and `np.size` of an array are so common that inlining them is much of compile time."""
     if not (isinstance(value := cx.force(value), Typed) and value.value.is_array):
         raise Decline
     return value
@@ -220,7 +236,7 @@ def _dtype_of(cx: Context, array: Abstract) -> Abstract:
 @intrinsic(library.strides)
 def _strides(cx: Context, array: Abstract) -> Abstract:
     value = _typed(array)
-    return make_tuple(*(Typed(cx.emit("stride", [value], INT, axis=axis), True) for axis in range(value.ndim)))
+    return make_tuple(*(Typed(cx.stride(value, axis), True) for axis in range(value.ndim)))
 
 
 @intrinsic(library.decline)
@@ -255,7 +271,7 @@ def _allocate(cx: Context, shape: Abstract, dtype: Abstract, zero: Abstract) -> 
     lengths = _shape(cx, shape)
     for length in lengths if control.catcher_of(cx, ValueError) else ():
         control.fail_if(cx, cx.map("less", length, 0), ValueError, "negative dimensions are not allowed")
-    checked = not all(length.op and length.op.kind == "dim" for length in lengths)
+    checked = not all(isinstance(length.op, Dim) for length in lengths)
     return Typed(cx.alloc(lengths, _dtype(cx, dtype), boxing.static(cx, zero), checked=checked))
 
 
@@ -275,7 +291,7 @@ def _laid_out_like(cx: Context, fresh: Abstract, model: Abstract) -> Abstract:
     if value.ndim < 2 or is_contiguous(like, cx.contiguous()):
         return fresh
     [laid_out] = cx.foreign(np.empty_like, [like, Constant(value.dtype)], [value.type], Role.DISCARDS, pure=True)
-    cx.op("assign", [laid_out, value])
+    cx.append(Assign([laid_out, value]))
     return Typed(laid_out)
 
 
@@ -289,7 +305,7 @@ def _cast(cx: Context, value: Abstract, dtype: Abstract) -> Abstract:
     converted = numeric.convert(cx, operand, target)
     if is_array(operand) and converted.is_scalar:
         boxed = cx.alloc([], target)
-        cx.op("store", [boxed, converted])
+        cx.store(boxed, [], converted)
         return Typed(boxed)
     return wrap(converted)
 
@@ -305,20 +321,32 @@ def _elementwise(cx: Context, name: Abstract, dtype: Abstract, *operands: Abstra
 def _reduce(cx: Context, name: Abstract, array: Abstract, axes: Abstract, keepdims: Abstract) -> Abstract:
     value, along, keep = _typed(array), boxing.static(cx, axes), bool(boxing.static(cx, keepdims))
     type = numeric_type(value.dtype, value.ndim - (0 if keep else len(along)))
-    return Typed(cx.emit("reduce", [value], type, name=boxing.static(cx, name), axes=along, keepdims=keep))
+    return Typed(cx.append(Reduce([value], name=boxing.static(cx, name), axes=along, keepdims=keep), type).result)
 
 
 @intrinsic(library.view)
 def _library_view(
-    cx: Context, kind: Abstract, array: Abstract, shape: Abstract | None = None, **attrs: Abstract
+    cx: Context, kind: Abstract, array: Abstract, shape: Abstract = NONE, axes: Abstract = NONE, imag: Abstract = NONE
 ) -> Abstract:
-    name, value = boxing.static(cx, kind), _typed(array)
-    options = {key: boxing.static(cx, option) for key, option in attrs.items()}
-    if shape is not None:
-        lengths = _shape(cx, shape)
-        return Typed(cx.emit(name, [value, *lengths], Array(value.dtype, len(lengths)), **options))
-    dtype = real_dtype(value.dtype) if name == "part" else value.dtype
-    return Typed(cx.emit(name, [value], Array(dtype, value.ndim - (name == "diagonal")), **options))
+    value = _typed(array)
+    dtype, ndim = value.dtype, value.ndim
+    view: View
+    match boxing.static(cx, kind):
+        case "reshape":
+            view = Reshape([value, *_shape(cx, shape)])
+            ndim = len(view.shape)
+        case "broadcast":
+            view = Broadcast([value, *_shape(cx, shape)])
+            ndim = len(view.shape)
+        case "transpose":
+            view = Transpose([value], axes=boxing.static(cx, axes))
+        case "part":
+            view, dtype = ComplexPart([value], imag=bool(boxing.static(cx, imag))), real_dtype(dtype)
+        case "diagonal":
+            view, ndim = Diagonal([value]), ndim - 1
+        case other:
+            raise ValueError(f"there is no view called {other!r}")
+    return Typed(cx.append(view, Array(dtype, ndim)).result)
 
 
 @intrinsic(library.primitive)
@@ -331,5 +359,5 @@ def _primitive(
     args, key = [_typed(operand) for operand in operands], boxing.static(cx, name)
     settings = {option: boxing.static(cx, value) for option, value in options.items()}
     numeric.probe(cx, PRIMITIVES[key].function, args, np.linalg.LinAlgError, **settings)
-    op = cx.op("primitive", args, types, name=key, options=tuple(settings.items()), checked=True)
+    op = cx.append(Primitive(args, name=key, options=tuple(settings.items()), checked=True), *types)
     return make_tuple(*map(Typed, op.results)) if several else Typed(op.result)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.ir.kinds import Role
+from adjoint.ir.operations import Role
 from adjoint.primitives import definitions as registry
 from adjoint.runtime.objects import structure
 from adjoint.runtime.objects.roles import moves_references

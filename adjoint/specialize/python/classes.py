@@ -7,7 +7,7 @@ import types
 import typing
 from typing import NoReturn
 
-from adjoint.ir.kinds import Role
+from adjoint.ir.operations import Role
 from adjoint.runtime.objects import structure
 from adjoint.specialize.core import control, lattice
 from adjoint.specialize.core.context import Context

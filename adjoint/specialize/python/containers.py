@@ -9,8 +9,8 @@ from typing import Any
 
 from adjoint.ir import ranges
 from adjoint.ir.builder import integer
-from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Value
+from adjoint.ir.operations import Role, Subscript
 from adjoint.ir.types import INT, Array
 from adjoint.library.python import sequences
 from adjoint.primitives import intrinsics as library
@@ -322,7 +322,7 @@ def _pick(cx: Context, items: list[Abstract], index: Value, what: str) -> Abstra
     if len(scalars) == count and len({(item.value.type, item.weak) for item in scalars}) == 1:
         table = cx.alloc([integer(count)], scalars[0].value.dtype)
         for k, item in enumerate(scalars):
-            cx.op("store", [table, integer(k), item.value])
+            cx.store(table, [integer(k)], item.value)
         return Typed(cx.load(table, [index]), scalars[0].weak)
 
     def bisect(low: int, high: int) -> Abstract:
@@ -421,4 +421,4 @@ def element(cx: Context, array: Any, index: Value) -> Abstract:
     value = array.value
     if value.ndim == 1:
         return Typed(cx.load(value, [index]))
-    return Typed(cx.emit("view", [value, index], Array(value.dtype, value.ndim - 1), index=("i",)))
+    return Typed(cx.append(Subscript([value, index], pattern=("i",)), Array(value.dtype, value.ndim - 1)).result)

@@ -6,7 +6,7 @@ import collections
 import types
 from typing import NoReturn
 
-from adjoint.ir.kinds import Role
+from adjoint.ir.operations import DynamicCall, Loop, Role
 from adjoint.ir.types import BOOL, OBJECT
 from adjoint.primitives import definitions as registry
 from adjoint.runtime.derivatives.generators import Resumable
@@ -52,10 +52,9 @@ def call(cx: Context, function: Abstract, args: Args, kwargs: Kwargs, reason: Ad
             raise Restart
     operands = [boxing.box(cx, value) for value in (function, *args, *kwargs.values())]
     catching = bool(control.catcher_of(cx, None))
-    attrs = {"levels": (), "keywords": tuple(kwargs), "catching": catching, "reason": reason or False}
-    result = cx.emit("dynamic", operands, OBJECT, **attrs)
+    result = cx.append(DynamicCall(operands, keywords=tuple(kwargs), catching=catching, reason=reason), OBJECT).result
     if catching:
-        failed, result = cx.foreign(structure.same, [result], [BOOL, OBJECT], Role.MOVES, packed=True, pure=True)
+        failed, result = cx.foreign(structure.same, [result], [BOOL, OBJECT], Role.MOVES, unpacks=True, pure=True)
         control.branch(cx, failed, lambda: control.throw(cx, Dynamic(result)))
     return Dynamic(result)
 
@@ -93,7 +92,7 @@ def _drain(cx: Context, iterator: Abstract) -> Abstract:
             raise
         reason = decline.reason
     except Unreachable:
-        if not any(op.kind == "loop" and op.attrs.get("diverges") for op in cx.block.ops[start:]):
+        if not any(isinstance(op, Loop) and op.diverges for op in cx.block.ops[start:]):
             raise
         reason = UnsupportedError("an endless generator cannot be differentiated here", "Loop over it with `for`.")
     roll_back()

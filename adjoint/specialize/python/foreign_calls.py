@@ -1,4 +1,4 @@
-"""Calls that run as they are: those that only look, only move references, or give a result of a known type."""
+"""Calls of Python functions that run uncompiled: they only look, only move references, or have a known result type."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.ir.kinds import Role
+from adjoint.ir.operations import Role
 from adjoint.ir.types import DTYPES, Array
 from adjoint.runtime.objects.roles import moves_references
 from adjoint.specialize.core import control, lattice
@@ -84,18 +84,18 @@ def _stand_in(cx: Context, value: Abstract) -> Any:
     raise Decline
 
 
-def shape_like(thing: Any) -> lattice.Shape:
-    """The shape of every result that a typed call gives, from one of them."""
+def type_of_sample(thing: Any) -> lattice.ValueType:
+    """The type of every result that a typed call gives, from one of them."""
     if known := scalar_type(thing):
         return lattice.Leaf(*known)
     if type(thing) is np.ndarray and thing.dtype in DTYPES:
         return lattice.Leaf(Array(thing.dtype, thing.ndim), False)
     if isinstance(thing, tuple) and not any(isinstance(item, tuple) for item in thing):
-        return lattice.Record(type(thing), None, tuple(map(shape_like, thing)))
+        return lattice.Record(type(thing), None, tuple(map(type_of_sample, thing)))
     return lattice.Boxed(type(thing))
 
 
-def result_shape(cx: Context, function: Any, args: Args, kwargs: Kwargs) -> lattice.Shape:
+def result_type(cx: Context, function: Any, args: Args, kwargs: Kwargs) -> lattice.ValueType:
     """Find what a function gives by calling it on stand-ins."""
     samples = [_stand_in(cx, arg) for arg in args]
     keywords = {name: _stand_in(cx, value) for name, value in kwargs.items()}
@@ -103,15 +103,15 @@ def result_shape(cx: Context, function: Any, args: Args, kwargs: Kwargs) -> latt
     for change in (lambda x: x, lambda x: 0 if type(x) is int else x):
         with contextlib.suppress(Exception), warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
-            return shape_like(function(*map(change, samples), **{name: change(x) for name, x in keywords.items()}))
+            return type_of_sample(function(*map(change, samples), **{name: change(x) for name, x in keywords.items()}))
     raise Decline
 
 
 def call_typed(cx: Context, function: Any, role: Role, args: Args, kwargs: Kwargs) -> Abstract:
     def call(*chosen: Abstract) -> Abstract:
         positional, keywords = chosen[: len(args)], dict(zip(kwargs, chosen[len(args) :]))
-        shape = result_shape(cx, function, positional, keywords)
-        return boxing.foreign(cx, function, positional, shape, role, keywords)
+        value_type = result_type(cx, function, positional, keywords)
+        return boxing.foreign(cx, function, positional, value_type, role, keywords)
 
     if "out" in kwargs:
         raise Decline

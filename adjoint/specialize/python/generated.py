@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.ir.kinds import Role
+from adjoint.ir.operations import Role
 from adjoint.primitives import intrinsics as library
 from adjoint.runtime.objects.structure import is_record_class
 from adjoint.specialize.core import lattice

@@ -13,8 +13,8 @@ import numpy as np
 
 from adjoint.ir import ranges
 from adjoint.ir.builder import TRUE, integer
-from adjoint.ir.kinds import FOREVER
 from adjoint.ir.nodes import Constant, Value
+from adjoint.ir.operations import FOREVER
 from adjoint.library.python import iterators, sequences
 from adjoint.runtime.threads import prange
 from adjoint.specialize.core import control, unrolling
@@ -47,7 +47,7 @@ Stop = Callable[[], NoReturn]
 
 
 @dataclass(frozen=True, slots=True)
-class Generator:
+class GeneratorCode:
     """The code of a generator. Its items are its arguments, as a tuple, and its cells."""
 
     body: Fixed
@@ -272,7 +272,7 @@ def for_each(cx: Context, iterable: Abstract, body: Callable[[Abstract], None], 
 
 
 def _for_each(cx: Context, iterable: Abstract, body: Callable[[Abstract], None], unroll: bool) -> None:
-    if isinstance(iterable, Struct) and iterable.cls is checkpoints.Marked:
+    if isinstance(iterable, Struct) and iterable.cls is checkpoints.Checkpointed:
         return checkpoints.for_each(cx, iterable, body, lambda items, trip: for_each(cx, items, trip, False))
     if has_special(class_of(iterable), "__iter__") and not has_special(class_of(iterable), "__next__"):
         return for_each(cx, members.call_special(cx, iterable, "__iter__"), body, unroll)
@@ -298,12 +298,12 @@ def _for_each(cx: Context, iterable: Abstract, body: Callable[[Abstract], None],
                 body(cursor.item(integer(count)))
         raise Decline
 
-    control.labelled(cx, label, run)
+    control.labeled(cx, label, run)
 
 
 def _drive(cx: Context, generator: Ref, body: Callable[[Abstract], None]) -> None:
     """Run a generator's code in place, with the loop's body at each `yield`."""
-    code: Generator = cx.heap.content(generator).keys
+    code: GeneratorCode = cx.heap.content(generator).keys
     arguments, *cells = _consume(cx, generator)
     assert isinstance(arguments, Struct)
     if sum(frame.consumer is not None for frame in cx.frames.stack) > 24:

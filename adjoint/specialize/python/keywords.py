@@ -13,7 +13,7 @@ from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.values import Abstract, Args, Const, Kwargs, is_none
 from adjoint.specialize.heap import boxing
 
-# Whatever their values, these change nothing for plain arrays. Leave to overwrite an argument need not be taken.
+# Whatever their values, these keywords change nothing for plain arrays. `overwrite_a` permits, and never requires.
 _IRRELEVANT = ("subok", "device", "optimize", "overwrite_input", "overwrite_a", "overwrite_b", "overwrite_x", "workers")
 _POSITIONAL = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD
 
@@ -31,7 +31,7 @@ def _positional(function: Any) -> list[str]:
 
 
 def _is_absent(cx: Context, value: Abstract) -> bool:
-    """Whether an argument is NumPy's mark for one that was not given."""
+    """Whether an argument is NumPy's sentinel for one that was not given."""
     value = cx.force(value)
     return isinstance(value, Const) and value.value is np._NoValue  # type: ignore[attr-defined]
 

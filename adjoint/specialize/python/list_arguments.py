@@ -17,10 +17,14 @@ from adjoint.specialize.heap import boxing, packing
 from adjoint.specialize.python import containers
 
 
-def _is_uniform(shape: lattice.Shape | None) -> bool:
-    if isinstance(shape, lattice.Frozen) and shape.content.cls is list and shape.content.keys is None:
-        shape = shape.content
-    return isinstance(shape, lattice.Leaf) or isinstance(shape, lattice.Record) and all(map(_is_uniform, shape.items))
+def _is_uniform(value_type: lattice.ValueType | None) -> bool:
+    if isinstance(value_type, lattice.Frozen) and value_type.content.cls is list and value_type.content.keys is None:
+        value_type = value_type.content
+    return (
+        isinstance(value_type, lattice.Leaf)
+        or isinstance(value_type, lattice.Record)
+        and all(map(_is_uniform, value_type.items))
+    )
 
 
 def as_array(cx: Context, ref: Ref) -> Abstract | None:

@@ -1,4 +1,4 @@
-"""What `with` and `raise` call: the protocol of context managers, and the making of an exception."""
+"""Compiles the calls behind `with` and `raise`: entering and leaving context managers, and making exceptions."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.frontend.resumable import AT
-from adjoint.ir.kinds import Role
+from adjoint.ir.operations import Role
 from adjoint.ir.types import OBJECT
 from adjoint.runtime import unwinding
 from adjoint.runtime.objects import syntax

@@ -6,7 +6,7 @@ import functools
 import types
 from typing import Any
 
-from adjoint.ir.kinds import Role
+from adjoint.ir.operations import Role
 from adjoint.primitives import definitions as registry
 from adjoint.runtime.objects import structure
 from adjoint.specialize.core.context import Context

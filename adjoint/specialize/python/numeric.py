@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from adjoint.ir.builder import integer, scalar
-from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Constant, Value
-from adjoint.ir.types import BOOL, COMPLEX, DTYPES, FLOAT, INT, Scalar
+from adjoint.ir.operations import Accumulate, ArrayWrite, Assign, Map, Role, is_map
+from adjoint.ir.types import BOOL, COMPLEX, DTYPES, FLOAT, INT, Scalar, numeric
 from adjoint.primitives import definitions as registry
 from adjoint.runtime import checks
 from adjoint.specialize.core import control
@@ -142,7 +142,9 @@ def elementwise(cx: Context, ufunc: np.ufunc, operands: Sequence[Operand], opera
             control.fail_if(cx, by_zero, ZeroDivisionError, _DIVISIONS[ufunc][floats])
     if ufunc in (np.left_shift, np.right_shift) and True in pythons:
         control.fail_if(cx, cx.all([cx.map("less", args[1], 0), python]), ValueError, "negative shift count")
-    result = apply(cx, ufunc, args, output, exact=True in pythons and output == INT.dtype and ufunc in _GROWING)
+    result = apply(
+        cx, ufunc, args, output, checks_overflow=True in pythons and output == INT.dtype and ufunc in _GROWING
+    )
     if not mixed:
         return Typed(result, True in pythons)
     base = KIND_OF[Scalar(output), True]
@@ -152,16 +154,13 @@ def elementwise(cx: Context, ufunc: np.ufunc, operands: Sequence[Operand], opera
     )
 
 
-def apply(cx: Context, function: Any, args: Sequence[Value], dtype: Any, **attrs: Any) -> Value:
-    """Emit an elementwise function, which is a ufunc or the name of one of ours."""
-    shaped = [arg for arg in dict.fromkeys(args) if arg.is_array]
-    if len(shaped) > 1:
-        attrs["checked"] = True
+def apply(cx: Context, function: Any, args: Sequence[Value], dtype: Any, checks_overflow: bool = False) -> Value:
+    """Emit an elementwise function, which is a callable or the name of one of ours."""
+    op, shaped = Map.applying(function, args), [arg for arg in dict.fromkeys(args) if arg.is_array]
+    op.checked, op.checks_overflow = len(shaped) > 1, checks_overflow
+    if op.checked:
         probe(cx, np.broadcast, shaped)
-    name = getattr(function, "__name__", function)
-    if not isinstance(function, str) and getattr(np, name, None) is not function:
-        attrs["function"] = function
-    return cx.map(name, *args, dtype=dtype, **attrs)
+    return cx.append(op, numeric(dtype, max(arg.ndim for arg in args))).result
 
 
 def _python_power(cx: Context, base: Value, exponent: Value) -> Abstract:
@@ -171,7 +170,7 @@ def _python_power(cx: Context, base: Value, exponent: Value) -> Abstract:
         return scalar(value.value < 0, bool) if isinstance(value, Constant) else cx.map("less", value, 0)
 
     def power(dtype: Any) -> Typed:
-        result = cx.map("power", cx.cast(base, dtype), cx.cast(exponent, dtype), exact=dtype == INT.dtype)
+        result = cx.map("power", cx.cast(base, dtype), cx.cast(exponent, dtype), checks_overflow=dtype == INT.dtype)
         if dtype == FLOAT.dtype and (known is None or not 0 <= known <= 1):
             finite = [
                 cx.map("isfinite", cx.cast(value, dtype))
@@ -203,7 +202,7 @@ def _python_power(cx: Context, base: Value, exponent: Value) -> Abstract:
         control.fail_if(cx, infinite, ZeroDivisionError, "0.0 cannot be raised to a negative power")
     if base.dtype.kind == "i":
         return control.branch(cx, is_negative(exponent), lambda: power(FLOAT.dtype), lambda: power(INT.dtype))
-    whole = float(known).is_integer() if known is not None else exponent.op and exponent.op.name == "cast"
+    whole = float(known).is_integer() if known is not None else is_map(exponent.op, "cast")
     if whole or isinstance(base, Constant) and base.value >= 0:
         return power(FLOAT.dtype)
     leaves_reals = cx.all([is_negative(base), cx.map("less", cx.map("floor", exponent), exponent)])
@@ -262,7 +261,7 @@ def write_result(cx: Context, out: Any, result: Abstract, casting: Any = "same_k
         if not np.can_cast(source, out.value.dtype, casting):
             message = f"Cannot cast ufunc output from {source!r} to {out.value.dtype!r} with casting rule {casting!r}"
             control.fail(cx, TypeError, message)
-    assign(cx, out.value, convert(cx, operand, out.value.dtype), "accumulate" if add else "assign")
+    assign(cx, out.value, convert(cx, operand, out.value.dtype), Accumulate if add else Assign)
     return out  # type: ignore[no-any-return]
 
 
@@ -284,7 +283,7 @@ def probe(cx: Context, function: Any, args: Sequence[Value], error: type = Value
         boxing.foreign(cx, function, [Typed(arg) for arg in args], None, Role.DISCARDS, keywords)  # type: ignore[arg-type]
 
 
-def assign(cx: Context, target: Value, source: Value, kind: str = "assign") -> None:
+def assign(cx: Context, target: Value, source: Value, write: type[ArrayWrite] = Assign) -> None:
     while source.ndim > target.ndim:
         message = "could not broadcast input array into a shape of fewer dimensions"
         control.fail_if(cx, cx.map("not_equal", cx.dim(source, 0), 1), ValueError, message)
@@ -293,4 +292,4 @@ def assign(cx: Context, target: Value, source: Value, kind: str = "assign") -> N
         source = first.value
     if source.is_array:
         probe(cx, checks.require_assignable, [target, source])
-    cx.op(kind, [target, source], checked=source.is_array)
+    cx.append(write([target, source], checked=source.is_array))

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from adjoint.ir.builder import scalar
-from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Value
+from adjoint.ir.operations import Address, Role, is_map
 from adjoint.ir.types import BOOL, COMPLEX, FLOAT, INT
 from adjoint.runtime.derivatives.generators import capped_length
 from adjoint.runtime.objects import syntax
@@ -246,8 +246,8 @@ def _id(cx: Context, value: Abstract) -> Abstract:
 def _identity(cx: Context, value: Value) -> list[Value]:
     if value.is_scalar:
         return [value]
-    strides = [cx.emit("stride", [value], INT, axis=axis) for axis in range(value.ndim)]
-    return [cx.emit("address", [value], INT), *cx.shape(value), *strides]
+    strides = [cx.stride(value, axis) for axis in range(value.ndim)]
+    return [cx.append(Address([value]), INT).result, *cx.shape(value), *strides]
 
 
 @intrinsic(operator.is_not, splits=0)
@@ -274,8 +274,8 @@ def _bool(cx: Context, value: Abstract) -> Abstract:
             cx, value, ValueError, "The truth value of an array with more than one element is ambiguous"
         )
     if operand := numeric.as_operand(value):
-        if isinstance(operand, Number) and operand.real.op and operand.real.op.name == "cast":
-            return wrap(cx.cast(operand.real.op.args[0], BOOL.dtype), True)
+        if isinstance(operand, Number) and is_map(cast := operand.real.op, "cast"):
+            return wrap(cx.cast(cast.args[0], BOOL.dtype), True)
         return wrap(numeric.convert(cx, operand, BOOL.dtype), True)
     cls = class_of(value)
     if has_special(cls, "__bool__"):
@@ -310,7 +310,7 @@ def _to_int(cx: Context, operand: Typed) -> Value:
         value = cx.cast(value, FLOAT.dtype)
         control.fail_if(cx, cx.map("isnan", value), ValueError, "cannot convert float NaN to integer")
         control.fail_if(cx, cx.map("isinf", value), OverflowError, "cannot convert float infinity to integer")
-    return value if operand.weak and value.type == INT else cx.map("int", value, dtype=INT.dtype, exact=True)
+    return value if operand.weak and value.type == INT else cx.map("int", value, dtype=INT.dtype, checks_overflow=True)
 
 
 for _cls, _type in ((int, INT), (float, FLOAT), (complex, COMPLEX)):

@@ -1,4 +1,4 @@
-"""Iterators that cannot be fused into one loop, because they are kept, shared or taken an item at a time."""
+"""Makes state machines of iterators that cannot be fused into one loop: those kept, shared or given to `next`."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any
 
 from adjoint.frontend.lower import lower
 from adjoint.frontend.resumable import AT, SOURCE, resumable_code
+from adjoint.ir.operations import Try
 from adjoint.library.python import iterators
 from adjoint.runtime.derivatives.generators import Resumable
 from adjoint.specialize.core import control
@@ -74,7 +75,7 @@ def cleans_up(cx: Context, value: Abstract) -> bool:
         return False
     step = cx.force(cx.heap.content(value).items[0])
     assert isinstance(step, Struct)
-    return any(op.kind == "try" for op in lower(step.keys.code.thing, step.keys.namespace.thing).body.walk())
+    return any(isinstance(op, Try) for op in lower(step.keys.code.thing, step.keys.namespace.thing).body.walk())
 
 
 def _holds(value: Abstract, ref: Abstract) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from adjoint.ir.kinds import Role
+from adjoint.ir.operations import Role
 from adjoint.specialize.core import lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.intrinsic_table import intrinsic

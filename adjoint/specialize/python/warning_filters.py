@@ -6,7 +6,7 @@ import functools
 import warnings
 from typing import Any
 
-from adjoint.ir.kinds import Role
+from adjoint.ir.operations import Role
 from adjoint.specialize.core import lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.intrinsic_table import intrinsic
@@ -14,7 +14,9 @@ from adjoint.specialize.core.values import Abstract, Const
 from adjoint.specialize.heap import boxing
 
 
-def _call(function: Any, result: lattice.Shape | None, cx: Context, /, *args: Abstract, **kwargs: Abstract) -> Abstract:
+def _call(
+    function: Any, result: lattice.ValueType | None, cx: Context, /, *args: Abstract, **kwargs: Abstract
+) -> Abstract:
     return boxing.foreign(cx, function, args, result, Role.DISCARDS, kwargs)
 
 
