@@ -14,7 +14,7 @@ from adjoint.primitives import definitions as registry
 from adjoint.primitives.registry import USER_RULES
 from adjoint.runtime.objects.roles import is_sink
 from adjoint.specialize import functions, library_calls
-from adjoint.specialize.core import control, lattice
+from adjoint.specialize.core import control, exceptions, lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.entry import Fixed
 from adjoint.specialize.core.intrinsic_table import Intrinsic, accepts, intrinsics_of
@@ -78,7 +78,7 @@ def _strategies(cx: Context, function: Abstract, args: Args, kwargs: Kwargs) -> 
     elif cx.nesting.rules and not kwargs and registered.is_c_function(function):
         yield lambda: registered.call_c_function(cx, function, args)
     elif (cls := class_of(function)) and not defines(cls, "__call__"):
-        control.fail(cx, TypeError, f"{cls.__name__!r} object is not callable")
+        exceptions.fail(cx, TypeError, f"{cls.__name__!r} object is not callable")
     else:
         yield lambda: members.call_special(cx, function, "__call__", args, kwargs)
 

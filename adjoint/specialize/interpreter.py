@@ -38,7 +38,7 @@ from adjoint.ir.operations import (
 )
 from adjoint.primitives import intrinsics as library_intrinsics
 from adjoint.runtime.objects import syntax
-from adjoint.specialize.core import control, lattice, unrolling
+from adjoint.specialize.core import control, exceptions, lattice, unrolling
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.entry import Definition, Fixed
 from adjoint.specialize.core.frames import Frame
@@ -143,11 +143,11 @@ class Interpreter:
         message = f"cannot access {kind} variable {name!r} where it is not associated with a value"
         if isinstance(value, Choice) and UNBOUND in value.options.values():
             [unbound] = [tag for tag, option in value.options.items() if option is UNBOUND]
-            control.fail_if(cx, cx.map("equal", value.tag, unbound), error, message)
+            exceptions.fail_if(cx, cx.map("equal", value.tag, unbound), error, message)
             left = {tag: option for tag, option in value.options.items() if tag != unbound}
             return Choice(value.tag, left) if len(left) > 1 else next(iter(left.values()))
         if value is UNBOUND:
-            control.fail(cx, error, message)
+            exceptions.fail(cx, error, message)
         return value
 
     def op_set(self, op: Set, value: Abstract) -> None:
@@ -190,7 +190,7 @@ class Interpreter:
             elif how == "**" and isinstance(operand, Ref) and operand.cls is dict or how.endswith("="):
                 content = cx.heap.content(operand) if how == "**" else Struct(dict, (operand,), (how[:-1],))  # type: ignore[arg-type]
                 for key in kwargs.keys() & set(content.keys):
-                    control.fail(cx, TypeError, f"got multiple values for keyword argument {key!r}")
+                    exceptions.fail(cx, TypeError, f"got multiple values for keyword argument {key!r}")
                 kwargs.update(zip(content.keys, content.items))
             elif not how:
                 args.append(operand)
@@ -207,10 +207,10 @@ class Interpreter:
     def invoke(self, function: Abstract, args: Args, kwargs: Kwargs) -> Abstract:
         cx, start = self.cx, len(self.cx.block.ops)
         result = cx.call(function, args, kwargs)
-        if control.catcher_of(cx, UnsupportedError):
+        if exceptions.catcher_of(cx, UnsupportedError):
             # A branch among the operations is the pad of those before it.
             tail = itertools.takewhile(lambda op: not op.blocks, reversed(cx.block.ops[start:]))
-            control.add_landing_pads(cx, list(tail))
+            exceptions.add_landing_pads(cx, list(tail))
         return result
 
     def free_parameters(self, function: Abstract, passing: tuple[str, ...]) -> int:
@@ -256,7 +256,7 @@ class Interpreter:
             iteration.for_each(cx, iterable, lambda item: self.run(op.body, item), unroll)
 
         def gather(body: control.Thunk) -> None:
-            control.intercept(cx, (BaseException,), body, lambda error: control.rethrow(cx, error))
+            exceptions.intercept(cx, (BaseException,), body, lambda error: exceptions.rethrow(cx, error))
 
         def close_after() -> None:
             with resuming.closing(cx, dropped):
@@ -302,11 +302,11 @@ class Interpreter:
             self.op_forget(Forget(variables=op.dead))
             self.run(op.handler, error)
 
-        control.intercept(self.cx, tuple(_classes(handled)), lambda: self.run(op.body), handle)
+        exceptions.intercept(self.cx, tuple(_classes(handled)), lambda: self.run(op.body), handle)
 
     def op_raise(self, op: Raise, error: Abstract) -> None:
         def throw(one: Abstract) -> None:
-            control.rethrow(self.cx, one if isinstance(one, Dynamic) else Dynamic(boxing.box(self.cx, one)))
+            exceptions.rethrow(self.cx, one if isinstance(one, Dynamic) else Dynamic(boxing.box(self.cx, one)))
 
         control.split(self.cx, error, throw)
 
@@ -316,7 +316,7 @@ class Interpreter:
         except Decline as decline:
             if len(self.cx.frames.stack) > 1 or self.cx.frames.root is None or decline.reason is None:
                 raise
-            control.fail_like(self.cx, decline.reason)
+            exceptions.fail_like(self.cx, decline.reason)
 
 
 # Each is given the operation, and then the abstract values of its operands.

@@ -18,7 +18,7 @@ from adjoint.passes.structure.exits import remove_exits
 from adjoint.primitives import definitions as registry
 from adjoint.runtime.derivatives import modes as runtime_modes
 from adjoint.specialize import evaluator
-from adjoint.specialize.core import control, unrolling
+from adjoint.specialize.core import control, exceptions, unrolling
 from adjoint.specialize.core.budget import Budget, Hopeless, Unrolling
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.entry import Entry, item_path
@@ -126,11 +126,11 @@ def _attempt(
     keywords: dict[str, Abstract] = {name: Lazy(item_path(("kwargs",), name), arg) for name, arg in kwargs.items()}
 
     def outcome(result: Abstract) -> Abstract:
-        failed = control.is_failure(result)
+        failed = exceptions.is_failure(result)
         return make_tuple(Const(failed), result.items[0] if failed else result)  # type: ignore[union-attr]
 
     def run() -> None:
-        result = control.capture(cx, lambda: cx.call(root, positional, keywords), catching)
+        result = exceptions.capture(cx, lambda: cx.call(root, positional, keywords), catching)
         done = set(body.walk())
         if catching:
             result = control.split(cx, result, outcome, numbers=False)

@@ -7,7 +7,7 @@ from typing import Any
 from adjoint.frontend.lower import Lowered
 from adjoint.ir.nodes import Block, Function, Value, placeholder
 from adjoint.ir.operations import Call
-from adjoint.specialize.core import control, joins, lattice, unrolling
+from adjoint.specialize.core import control, exceptions, joins, lattice, unrolling
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.frames import Frame, Recursion
 from adjoint.specialize.core.signals import Restart, Unreachable
@@ -75,7 +75,7 @@ def enter(cx: Context, lowered: Lowered, namespace: dict[str, Any], bound: Kwarg
     outer, roll_back = dict(cx.heap.state), cx.savepoint()
     params = joins.type_of(cx, inputs, outer)
     recursion = Recursion(
-        lowered, Function(lowered.code.co_name), outer, params, bool(control.catcher_of(cx, None)), cx.nesting.rules
+        lowered, Function(lowered.code.co_name), outer, params, bool(exceptions.catcher_of(cx, None)), cx.nesting.rules
     )
     while True:
         try:
@@ -93,7 +93,7 @@ def enter(cx: Context, lowered: Lowered, namespace: dict[str, Any], bound: Kwarg
 def _define(cx: Context, recursion: Recursion, inline: Any) -> None:
     body = recursion.function.body = Block([Value(type) for type in lattice.leaf_types(recursion.params)])
     inputs = joins.rebuild(cx, recursion.params, iter(body.params))
-    end = control.run_path(cx, body, lambda: control.capture(cx, lambda: inline(inputs), recursion.catching))
+    end = control.run_path(cx, body, lambda: exceptions.capture(cx, lambda: inline(inputs), recursion.catching))
     if end is None:
         body.yields = [placeholder(type) for type in lattice.leaf_types(recursion.result)] if recursion.result else []
         return
@@ -108,7 +108,7 @@ def _define(cx: Context, recursion: Recursion, inline: Any) -> None:
 
 def _recur(cx: Context, recursion: Recursion, inputs: Struct) -> Abstract:
     params = joins.join(cx, recursion.params, joins.type_of(cx, inputs, recursion.outer, repeats=True))
-    catching = recursion.catching or bool(control.catcher_of(cx, None))
+    catching = recursion.catching or bool(exceptions.catcher_of(cx, None))
     if recursion in cx.frames.recursions and (params, catching) != (recursion.params, recursion.catching):
         recursion.params, recursion.catching = params, catching
         raise _Widened(recursion)
@@ -117,4 +117,4 @@ def _recur(cx: Context, recursion: Recursion, inputs: Struct) -> Abstract:
     if recursion.result is None:
         op.diverges = True
         raise Unreachable
-    return control.release(cx, joins.rebuild(cx, recursion.result, iter(op.results)))
+    return exceptions.release(cx, joins.rebuild(cx, recursion.result, iter(op.results)))

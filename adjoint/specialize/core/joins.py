@@ -162,7 +162,7 @@ def _with_keys(cx: Context, record: lattice.Record, keys: tuple[str, ...]) -> la
 
 
 def flatten(cx: Context, value: Abstract, value_type: lattice.ValueType) -> list[Value]:
-    """The IR values that carry `value` as one of the type `type`, which is at least as wide as its own."""
+    """The IR values that carry `value` as a `value_type`, which is at least as wide as its own."""
     if isinstance(value_type, lattice.Known):
         return []
     value = cx.force(value)

@@ -8,7 +8,7 @@ from typing import Any
 
 from adjoint.ir.operations import Role
 from adjoint.runtime.derivatives import converted as runtime
-from adjoint.specialize.core import control, lattice
+from adjoint.specialize.core import exceptions, lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.intrinsic_table import intrinsic
 from adjoint.specialize.core.signals import Decline
@@ -72,7 +72,7 @@ def _call_converted(cx: Context, converted: Abstract, values: Abstract, /, *args
     snapshot = real and boxing.foreign(cx, runtime.Snapshot, real, lattice.Boxed(), Role.DISCARDS)
     result = cx.call(function, args, kwargs)
     if any(cx.heap.state[copy] is not content for copy, content in virtual.items()):
-        control.fail(cx, UnsupportedError, *runtime.CHANGES_CAPTURED)
+        exceptions.fail(cx, UnsupportedError, *runtime.CHANGES_CAPTURED)
     if snapshot:
         boxing.foreign(cx, runtime.Snapshot.require_same, [snapshot], None, Role.DISCARDS)
     return result

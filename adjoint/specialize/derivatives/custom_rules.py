@@ -24,7 +24,7 @@ from adjoint.ir.types import BOOL, OBJECT, numeric
 from adjoint.primitives.registry import USER_RULES
 from adjoint.runtime.derivatives import rule_calls as runtime
 from adjoint.runtime.objects.structure import collection_base
-from adjoint.specialize.core import control, lattice
+from adjoint.specialize.core import control, exceptions, lattice
 from adjoint.specialize.core.budget import Abandon
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.intrinsic_table import intrinsic
@@ -239,11 +239,11 @@ def _primal(
 
     def fill() -> Abstract:
         private, copies = _private(cx, tree, body.params)
-        result = control.capture(cx, lambda: run(private, body.params[rule.inputs :]), catching)
+        result = exceptions.capture(cx, lambda: run(private, body.params[rule.inputs :]), catching)
         copies.write_back()
         return result
 
-    before, catching = cx.heap.state, bool(control.catcher_of(cx, None))
+    before, catching = cx.heap.state, bool(exceptions.catcher_of(cx, None))
     cx.heap.state = dict(before)
     with cx.frames.setting(catchers=[]):
         end = control.run_path(cx, body, fill)
@@ -259,7 +259,7 @@ def _primal(
     cx.keep(op)
     if end is None:
         raise Unreachable
-    result = control.release(cx, merged)
+    result = exceptions.release(cx, merged)
     assert isinstance(result, Struct)
     return result
 
@@ -320,7 +320,9 @@ def _reverse(cx: Context, rule: Rule, inputs: Node, outputs: Tree, reverse: Abst
         made: dict[Tree, Abstract] = {leaf: Typed(p, leaf.weak) for leaf, p in zip(trees.leaves(outputs), body.params)}
         found = cx.call(reverse, [saved, trees.build(cx, outputs, made)])
         if is_none(cx.force(found)):
-            control.fail(cx, ActivityError, f"the reverse rule of {rule.name} returns None, not a tuple of cotangents")
+            exceptions.fail(
+                cx, ActivityError, f"the reverse rule of {rule.name} returns None, not a tuple of cotangents"
+            )
         body.yields = fitting.fit(cx, inputs, found, f"result of the reverse rule of {rule.name}", lengths)
 
     cx.heap.state = dict(before)
@@ -357,7 +359,7 @@ def _attach_at_run_time(
 
 @intrinsic(runtime.require_inactive, splits=1)
 def _require_inactive(cx: Context, name: Abstract, *things: Abstract) -> None:
-    control.fail_like(cx, runtime.stray(boxing.static(cx, name)))
+    exceptions.fail_like(cx, runtime.stray(boxing.static(cx, name)))
 
 
 @intrinsic(runtime.call_opaque, splits=0)
@@ -366,7 +368,7 @@ def _call_opaque(cx: Context, name: Abstract, function: Abstract, /, *args: Abst
         raise Decline
     problem = f"{boxing.static(cx, name)} cannot be differentiated for an active value that reaches it"
     advice = "If the value is in a global or in another package's object, pass it in another way, or stop its gradient."
-    control.fail(cx, UnsupportedError, problem, advice)
+    exceptions.fail(cx, UnsupportedError, problem, advice)
 
 
 @intrinsic(runtime.is_active, numbers=True)

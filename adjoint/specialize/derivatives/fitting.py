@@ -11,7 +11,7 @@ from adjoint.ir.builder import scalar
 from adjoint.ir.nodes import Constant, Value
 from adjoint.ir.operations import Raise, Role
 from adjoint.runtime.derivatives import rule_calls as runtime
-from adjoint.specialize.core import control, lattice
+from adjoint.specialize.core import control, exceptions, lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.signals import Decline, Unreachable
 from adjoint.specialize.core.values import (
@@ -44,7 +44,7 @@ def pair(cx: Context, result: Abstract, problem: str) -> Abstract:
             return boxing.foreign(cx, runtime.pair, [value, Const(problem)], _boxes(2), Role.MOVES)
         value = cx.heap.content(value) if isinstance(value, Ref) else value
         if not (isinstance(value, Struct) and issubclass(value.cls, tuple | list) and len(value.items) == 2):
-            control.fail(cx, ActivityError, problem)
+            exceptions.fail(cx, ActivityError, problem)
         return make_tuple(*value.items)
 
     return control.split(cx, result, one, numbers=False)
@@ -91,12 +91,12 @@ def _parts(cx: Context, node: Node, other: Abstract, what: str) -> Sequence[Abst
     if isinstance(content, Struct) and runtime.is_alike(node.cls, cls):
         if keys is not None:
             if problem := runtime.key_problem(what, node.cls, keys, needed, content.keys):
-                control.fail(cx, ActivityError, problem, runtime.FITS)
+                exceptions.fail(cx, ActivityError, problem, runtime.FITS)
             held = dict(zip(content.keys, content.items))
             return [held.get(key, NONE) for key in keys]
         if (length := len(content.items)) == count:
             return content.items
-    control.fail(cx, ActivityError, runtime.misfit(what, node.cls, count, cls, length), runtime.FITS)
+    exceptions.fail(cx, ActivityError, runtime.misfit(what, node.cls, count, cls, length), runtime.FITS)
 
 
 def _leaf(cx: Context, like: Value, shape: list[Value], given: Abstract, what: str) -> Value:
@@ -111,7 +111,7 @@ def _leaf(cx: Context, like: Value, shape: list[Value], given: Abstract, what: s
     else:
         is_complex = isinstance(operand, Typed) and operand.value.dtype.kind == "c"
         if is_complex and like.dtype.kind != "c":
-            control.fail(cx, ActivityError, f"the {what} is complex, and its value is real", runtime.FITS)
+            exceptions.fail(cx, ActivityError, f"the {what} is complex, and its value is real", runtime.FITS)
         value = numeric.convert(cx, operand, like.dtype)
         _require_shape(cx, cx.shape(value), shape, what)
         return cx.invoke(np.asarray, Typed(value)).value if like.is_array else value  # type: ignore[union-attr]

@@ -18,7 +18,7 @@ from adjoint.runtime.derivatives import shadows
 from adjoint.runtime.derivatives.residual import Residual, Sweep
 from adjoint.runtime.objects import syntax
 from adjoint.runtime.objects.copies import WRITTEN_TWICE, Copies
-from adjoint.specialize.core import control, lattice
+from adjoint.specialize.core import control, exceptions, lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.entry import Fixed, attribute_path, item_path
 from adjoint.specialize.core.intrinsic_table import intrinsic
@@ -72,18 +72,18 @@ def _outline(cx: Context, name: Abstract, function: Abstract, inputs: Abstract, 
         copies = PrivateCopies(
             cx, [(node.source, made[node]) for node in trees.nodes(tree) if isinstance(node, Node) and node.source]
         )
-        result = control.capture(cx, lambda: cx.call(function, [private]), catching)
+        result = exceptions.capture(cx, lambda: cx.call(function, [private]), catching)
         copies.write_back()
-        result = control.release(cx, result)
+        result = exceptions.release(cx, result)
         assert isinstance(result, Struct)
         described.append(trees.describe(cx, result.items[0], is_input=False))
         return make_tuple(result, *(_carrier(leaf) for leaf in trees.leaves(described[0])))
 
     before = cx.heap.state
     cx.heap.state = dict(before)
-    catching = control.catches_computations(cx)
+    catching = exceptions.catches_computations(cx)
     with cx.nesting.setting(levels=(*cx.nesting.levels, request.mode)):
-        end = control.run_path(cx, body, lambda: control.capture(cx, run, catching))
+        end = control.run_path(cx, body, lambda: exceptions.capture(cx, run, catching))
     callee = Function(closures.name_of(cx, cx.force(name)), body)
     op = Derive([leaf.value for leaf in leaves], callee=callee, position=cx.position)
     for leaf, param in zip(leaves, body.params):
@@ -93,10 +93,12 @@ def _outline(cx: Context, name: Abstract, function: Abstract, inputs: Abstract, 
     if end is None or not described:
         cx.append(Call(op.args, results=op.results, callee=callee, diverges=end is None))
         if end is not None:
-            control.release(cx, merged)
+            exceptions.release(cx, merged)
         raise Unreachable
     succeeded = (
-        next(o for o in merged.options.values() if not control.is_failure(o)) if isinstance(merged, Choice) else merged
+        next(o for o in merged.options.values() if not exceptions.is_failure(o))
+        if isinstance(merged, Choice)
+        else merged
     )
     assert isinstance(succeeded, Struct)
     inside = dict(zip(op.results, body.yields))
@@ -157,7 +159,7 @@ class PrivateCopies:
                 original in cx.heap.touched or original.site in cx.facts.heap and original not in cx.entry.origins
             )
             if seen_twice and (changed or original in cx.heap.state and original in cx.entry.written):
-                control.fail(cx, ActivityError, *WRITTEN_TWICE)
+                exceptions.fail(cx, ActivityError, *WRITTEN_TWICE)
             if changed:
                 cx.heap.state[original] = self._restored(cx.heap.state[copy])
         if self.snapshot:
@@ -196,7 +198,7 @@ def _structured(cx: Context, tree: Tree, values: Sequence[Value]) -> Abstract:
 
 
 def _finish(cx: Context, outlined: _Outlined, derivative: Any) -> Abstract:
-    result = control.release(cx, outlined.result)
+    result = exceptions.release(cx, outlined.result)
     assert isinstance(result, Struct) and isinstance(result.items[0], Struct)
     return make_tuple(*result.items[0].items, derivative())
 

@@ -16,7 +16,7 @@ from adjoint.ir.operations import Role
 from adjoint.ir.types import differentiable
 from adjoint.runtime.objects import structure
 from adjoint.runtime.objects.structure import CELLS, collection_base, is_record_class, same, with_contents
-from adjoint.specialize.core import control, lattice
+from adjoint.specialize.core import control, exceptions, lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.entry import Fixed
 from adjoint.specialize.core.signals import Decline
@@ -144,7 +144,7 @@ def describe(
         if isinstance(thing, Sized | float | complex | np.generic) and not (opaque or _is_discrete(thing)):
             what = f"an array of dtype {thing.dtype}" if type(thing) is np.ndarray else f"a {type(thing).__qualname__}"
             advice = "Pass floats and plain float32 or float64 arrays, in tuples, lists, dicts or objects."
-            control.fail(cx, UnsupportedError, f"{what} cannot be differentiated with respect to", advice)
+            exceptions.fail(cx, UnsupportedError, f"{what} cannot be differentiated with respect to", advice)
     return Inert(value, value is UNBOUND)
 
 
@@ -218,7 +218,7 @@ def collect(cx: Context, tree: Tree, other: Abstract, what: str, found: dict[Tre
         assert isinstance(tree, Node)
         got = (class_of(other) or object).__name__
         problem = f"the {what} has another structure than its value: a {got} does not fit this {tree.cls.__name__}"
-        control.fail(cx, ActivityError, problem, "adjoint.make_zero builds one that fits.")
+        exceptions.fail(cx, ActivityError, problem, "adjoint.make_zero builds one that fits.")
 
     other = cx.force(other)
     if tree in found or isinstance(tree, Inert):
@@ -264,7 +264,7 @@ def conform(cx: Context, like: Value, shape: list[Value] | None, given: Abstract
 
     def convert(one: Abstract) -> Abstract:
         def refuse(problem: str) -> NoReturn:
-            control.fail(cx, ActivityError, f"the {what} {problem}", "adjoint.make_zero builds one that fits.")
+            exceptions.fail(cx, ActivityError, f"the {what} {problem}", "adjoint.make_zero builds one that fits.")
 
         if isinstance(one, Dynamic):
             raise Decline

@@ -11,7 +11,7 @@ from adjoint.ir.operations import Foreign, Role
 from adjoint.ir.types import BOOL, OBJECT, Type
 from adjoint.runtime.checks import attempt
 from adjoint.runtime.objects import structure
-from adjoint.specialize.core import control, joins, lattice
+from adjoint.specialize.core import control, exceptions, joins, lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.lookup import find_member
 from adjoint.specialize.core.signals import Decline
@@ -225,13 +225,13 @@ def foreign(
     keywords = tuple(kwargs or ())
     leaves: list[Type] = lattice.leaf_types(result) if result else []
     unpacks = isinstance(result, lattice.Record)
-    if not control.catches_computations(cx):
+    if not exceptions.catches_computations(cx):
         results = cx.foreign(function, operands, leaves, role, unpacks=unpacks, keywords=keywords)
     else:
         failed, outcome = cx.foreign(
             attempt, [Constant(function), *operands], [BOOL, OBJECT], role, unpacks=True, keywords=keywords
         )
-        control.branch(cx, failed, lambda: control.throw(cx, Dynamic(outcome)))
+        control.branch(cx, failed, lambda: exceptions.throw(cx, Dynamic(outcome)))
         results = cx.foreign(structure.same, [outcome], leaves, role, unpacks=unpacks, pure=True)
     return joins.rebuild(cx, result, iter(results)) if result else NONE
 

@@ -15,7 +15,7 @@ from adjoint.ir.operations import Assign, Role, Subscript
 from adjoint.ir.types import OBJECT, Scalar, Type, differentiable
 from adjoint.primitives import intrinsics as library
 from adjoint.runtime.objects import structure
-from adjoint.specialize.core import control, joins, lattice
+from adjoint.specialize.core import control, exceptions, joins, lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.intrinsic_table import intrinsic
 from adjoint.specialize.core.signals import Restart
@@ -122,7 +122,7 @@ def element(cx: Context, ref: Ref, index: Value) -> Abstract:
     """The item at an index that is known to be in range."""
     layout, _, columns = open_list(cx, ref)
     if layout.item is None:
-        control.fail(cx, IndexError, "list index out of range")
+        exceptions.fail(cx, IndexError, "list index out of range")
 
     def read(column: Value, type: Type) -> Value:
         if column.is_array:
@@ -136,7 +136,7 @@ def _position(cx: Context, ref: Ref, key: Abstract, message: str) -> Value:
     index, size = cx.as_index(key), length(cx, ref)
     index = cx.map("where", cx.map("less", index, 0), cx.map("add", index, size), index)
     outside = cx.map("bitwise_or", cx.map("less", index, 0), cx.map("greater_equal", index, size))
-    control.fail_if(cx, outside, IndexError, message)
+    exceptions.fail_if(cx, outside, IndexError, message)
     return index
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from adjoint.frontend.source import nested_codes
 from adjoint.ir.operations import Role
 from adjoint.runtime.objects import structure, syntax
-from adjoint.specialize.core import control, lattice
+from adjoint.specialize.core import exceptions, lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.entry import Fixed, item_path
 from adjoint.specialize.core.lookup import is_descriptor
@@ -96,7 +96,7 @@ def read_global(cx: Context, namespace: dict[str, Any], name: str, owner: Owner)
     if (id(namespace), name) in cx.facts.assigned or owner is Owner.USER and _is_variable(cx, namespace, name):
         value = read_cell(cx, global_cell(cx, namespace, name), name)
         if value is UNBOUND:
-            control.fail(cx, NameError, f"name {name!r} is not defined")
+            exceptions.fail(cx, NameError, f"name {name!r} is not defined")
         return value
     if name not in namespace:
         return _read_builtin(cx, namespace, name, owner)
@@ -114,7 +114,7 @@ def _read_builtin(cx: Context, namespace: dict[str, Any], name: str, owner: Owne
         cx.entry.guard("{} not in {}", repr(name), Fixed(namespace))
     if name not in vars(builtins):
         cx.entry.guard("{} not in __builtins__", repr(name))
-        control.fail(cx, NameError, f"name {name!r} is not defined")
+        exceptions.fail(cx, NameError, f"name {name!r} is not defined")
     thing = vars(builtins)[name]
     return Const(thing) if owner is Owner.ADJOINT else cx.entry.peek((f"__builtins__[{name!r}]",), thing)
 

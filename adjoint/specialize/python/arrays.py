@@ -30,7 +30,7 @@ from adjoint.ir.types import numeric as numeric_type
 from adjoint.library.numpy import indexing
 from adjoint.primitives import intrinsics as library
 from adjoint.primitives.registry import PRIMITIVES
-from adjoint.specialize.core import control
+from adjoint.specialize.core import control, exceptions
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.intrinsic_table import intrinsic
 from adjoint.specialize.core.lookup import defines
@@ -93,7 +93,7 @@ def _basic_index(cx: Context, array: Value, key: Abstract) -> tuple[list[Any], l
         return None
     taken = sum(not (dots or is_none(item)) for item, dots in zip(items, is_ellipsis))
     if taken > array.ndim or sum(is_ellipsis) > 1:
-        control.fail(
+        exceptions.fail(
             cx, IndexError, f"too many indices for array: array is {array.ndim}-dimensional, but {taken} were indexed"
         )
     pattern: list[Any] = []
@@ -109,13 +109,13 @@ def _basic_index(cx: Context, array: Value, key: Abstract) -> tuple[list[Any], l
             pattern.append(None)
         else:
             operands.append(cx.as_index(item))
-            if control.catcher_of(cx, IndexError):
+            if exceptions.catcher_of(cx, IndexError):
                 length = cx.dim(array, sum(entry is not None for entry in pattern))
                 low, high = (
                     cx.map("less", operands[-1], cx.map("negative", length)),
                     cx.map("less_equal", length, operands[-1]),
                 )
-                control.fail_if(cx, cx.map("bitwise_or", low, high), IndexError, "index is out of bounds")
+                exceptions.fail_if(cx, cx.map("bitwise_or", low, high), IndexError, "index is out of bounds")
             pattern.append("i")
     return pattern, operands, pattern == ["i"] * array.ndim and not any(is_ellipsis)
 
@@ -181,7 +181,7 @@ def _setitem(cx: Context, owner: Abstract, key: Abstract, value: Abstract) -> Ab
             return
         pattern, operands, single = basic
         if class_of(source) is complex and array.dtype.kind not in "cb":
-            control.fail(cx, TypeError, "float() argument must be a string or a real number, not 'complex'")
+            exceptions.fail(cx, TypeError, "float() argument must be a string or a real number, not 'complex'")
         if array.dtype.kind in "iu" and class_of(source) in (float, np.float64):
             source = numeric.as_array_operand(cx, cx.invoke(int, source))
         stored = numeric.convert(cx, source, array.dtype)
@@ -269,8 +269,8 @@ def _call_special(cx: Context, receiver: Abstract, name: Abstract) -> Abstract:
 @intrinsic(library.allocate)
 def _allocate(cx: Context, shape: Abstract, dtype: Abstract, zero: Abstract) -> Abstract:
     lengths = _shape(cx, shape)
-    for length in lengths if control.catcher_of(cx, ValueError) else ():
-        control.fail_if(cx, cx.map("less", length, 0), ValueError, "negative dimensions are not allowed")
+    for length in lengths if exceptions.catcher_of(cx, ValueError) else ():
+        exceptions.fail_if(cx, cx.map("less", length, 0), ValueError, "negative dimensions are not allowed")
     checked = not all(isinstance(length.op, Dim) for length in lengths)
     return Typed(cx.alloc(lengths, _dtype(cx, dtype), boxing.static(cx, zero), checked=checked))
 

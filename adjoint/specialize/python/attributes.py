@@ -15,7 +15,7 @@ from adjoint.ir.operations import Role
 from adjoint.primitives import definitions as registry
 from adjoint.runtime.objects import structure
 from adjoint.runtime.objects.roles import moves_references
-from adjoint.specialize.core import control, lattice
+from adjoint.specialize.core import control, exceptions, lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.entry import Fixed, attribute_path
 from adjoint.specialize.core.intrinsic_table import intrinsic
@@ -92,13 +92,13 @@ def get_attribute(cx: Context, owner: Abstract, key: Abstract, default: Abstract
         if has_special(cls, "__getattr__"):
             if default is None:
                 return members.call_special(cx, owner, "__getattr__", [key])
-            return control.attempt(
+            return exceptions.attempt(
                 cx, (AttributeError,), lambda: members.call_special(cx, owner, "__getattr__", [key]), lambda _: default
             )
         if not isinstance(owner, Const) and defines(cls, "__getattr__"):
             raise Decline
         if default is None:
-            control.fail(cx, AttributeError, f"{cls.__name__!r} object has no attribute {name!r}")
+            exceptions.fail(cx, AttributeError, f"{cls.__name__!r} object has no attribute {name!r}")
         return default
 
     if isinstance(owner, Const) and not _comes_from_class(owner.value, name):
@@ -121,7 +121,7 @@ def get_attribute(cx: Context, owner: Abstract, key: Abstract, default: Abstract
             _class_defines(cx, cls, name)
             return missing()
         if members.may_raise(found) and (default is not None or defines(cls, "__getattr__")):
-            return control.attempt(
+            return exceptions.attempt(
                 cx, (AttributeError,), lambda: members.bind(cx, found, owner, cls, name), lambda _: missing()
             )
         return members.bind(cx, found, owner, cls, name)
@@ -297,7 +297,7 @@ def set_attribute(cx: Context, owner: Abstract, key: Abstract, value: Abstract) 
     if isinstance(owner, Struct) and cls is types.FunctionType:
         if not isinstance(origin := owner.items[0], Lazy):
             problem = "a function that is defined in differentiated code cannot be given attributes"
-            control.fail(cx, UnsupportedError, problem, "Keep the state in a `nonlocal` variable or an object.")
+            exceptions.fail(cx, UnsupportedError, problem, "Keep the state in a `nonlocal` variable or an object.")
         cx.entry.guard("{} is {}", origin.path, Fixed(origin.sample))
         return variables.write_attribute(cx, origin.sample, boxing.static(cx, key), value)
     if cls is np.ndarray and boxing.static(cx, key) == "shape" and isinstance(owner, Typed):
@@ -307,13 +307,13 @@ def set_attribute(cx: Context, owner: Abstract, key: Abstract, value: Abstract) 
         return
     if cls is np.ndarray and boxing.static(cx, key) in ("real", "imag") and isinstance(owner, Typed):
         if owner.value.dtype.kind != "c" and boxing.static(cx, key) == "imag":
-            control.fail(cx, TypeError, "array does not have imaginary part to set")
+            exceptions.fail(cx, TypeError, "array does not have imaginary part to set")
         cx.invoke(operator.setitem, get_attribute(cx, owner, key), Const(...), value)
         return
     if isinstance(owner, Typed | Const) and cls and not cls.__dictoffset__ and not defines(cls, boxing.static(cx, key)):
-        control.fail(cx, AttributeError, f"{cls.__name__!r} object has no attribute {boxing.static(cx, key)!r}")
+        exceptions.fail(cx, AttributeError, f"{cls.__name__!r} object has no attribute {boxing.static(cx, key)!r}")
     if is_frozen(cls):
-        control.fail(cx, dataclasses.FrozenInstanceError, f"cannot assign to field {boxing.static(cx, key)!r}")
+        exceptions.fail(cx, dataclasses.FrozenInstanceError, f"cannot assign to field {boxing.static(cx, key)!r}")
     if has_special(cls, "__setattr__"):
         members.call_special(cx, owner, "__setattr__", [key, value])
     elif cls and moves_references(find_member(cls, "__setattr__")):
@@ -336,15 +336,15 @@ def object_setattr(cx: Context, owner: Abstract, key: Abstract, value: Abstract)
     setter = find_member(type(found), "__set__")
     if setter is property.__set__:
         if found.fset is None:
-            control.fail(cx, AttributeError, f"property {name!r} of {cls.__name__!r} object has no setter")
+            exceptions.fail(cx, AttributeError, f"property {name!r} of {cls.__name__!r} object has no setter")
         cx.invoke(found.fset, owner, value)
     elif isinstance(setter, types.FunctionType):
         cx.invoke(setter, cx.entry.peek(("{}", Fixed(found)), found), owner, value)
     elif intercepts_writes(found) and not isinstance(found, types.MemberDescriptorType):
         if setter is MISSING:
-            control.fail(cx, AttributeError, "__set__")
+            exceptions.fail(cx, AttributeError, "__set__")
         raise Decline
     elif cls.__dictoffset__ or isinstance(found, types.MemberDescriptorType):
         members.set_field(cx, owner, name, value)
     else:
-        control.fail(cx, AttributeError, f"{cls.__name__!r} object has no attribute {name!r}")
+        exceptions.fail(cx, AttributeError, f"{cls.__name__!r} object has no attribute {name!r}")

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from adjoint.ir.operations import Role
 from adjoint.runtime.objects import structure
-from adjoint.specialize.core import control, lattice
+from adjoint.specialize.core import control, exceptions, lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.entry import Fixed
 from adjoint.specialize.core.intrinsic_table import intrinsic
@@ -27,7 +27,7 @@ def _object_init(cx: Context, owner: Abstract) -> None:
 
 def instantiate(cx: Context, cls: type, args: Args, kwargs: Kwargs) -> Abstract:
     def wrong() -> NoReturn:
-        control.fail(cx, TypeError, f"{cls.__name__}() got the wrong arguments")
+        exceptions.fail(cx, TypeError, f"{cls.__name__}() got the wrong arguments")
 
     if (
         issubclass(cls, tuple)
@@ -42,7 +42,7 @@ def instantiate(cx: Context, cls: type, args: Args, kwargs: Kwargs) -> Abstract:
         given |= kwargs
         return Struct(cls, tuple(given.get(n) or cx.entry.peek(("{}", Fixed(defaults[n])), defaults[n]) for n in names))
     if inspect.isabstract(cls):
-        control.fail(cx, TypeError, f"Can't instantiate abstract class {cls.__name__}")
+        exceptions.fail(cx, TypeError, f"Can't instantiate abstract class {cls.__name__}")
     if typing.is_typeddict(cls):
         return cx.invoke(dict, *args, **kwargs)
     if find_member(type(cls), "__call__") is not vars(type)["__call__"]:

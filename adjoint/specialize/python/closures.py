@@ -8,7 +8,7 @@ import types
 from typing import Any, NoReturn
 
 from adjoint.primitives import definitions as registry
-from adjoint.specialize.core import control
+from adjoint.specialize.core import exceptions
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.entry import Definition, Fixed
 from adjoint.specialize.core.signals import Decline
@@ -58,7 +58,7 @@ def bind(cx: Context, code: types.CodeType, closure: Struct, args: Args, kwargs:
     def wrong(problem: str) -> NoReturn:
         if owner_of(closure.keys.namespace.thing) is Owner.ADJOINT:
             raise Decline
-        control.fail(cx, TypeError, f"{code.co_qualname}() {problem}")
+        exceptions.fail(cx, TypeError, f"{code.co_qualname}() {problem}")
 
     count, total = code.co_argcount, code.co_argcount + code.co_kwonlyargcount
     names, rest = code.co_varnames[:total], iter(code.co_varnames[total:])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import operator
-import types
 from typing import Any
 
 from adjoint.ir import ranges
@@ -17,7 +16,7 @@ from adjoint.primitives import intrinsics as library
 from adjoint.runtime.derivatives.generators import Resumable, capped_length
 from adjoint.runtime.objects import structure, syntax
 from adjoint.runtime.objects.structure import DICT_VIEWS
-from adjoint.specialize.core import control, lattice, unrolling
+from adjoint.specialize.core import control, exceptions, lattice, unrolling
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.intrinsic_table import intrinsic
 from adjoint.specialize.core.lookup import defines, has_special
@@ -97,7 +96,7 @@ def _edit(cx: Context, owner: Abstract, edit: Any) -> Abstract:
     try:
         result = edit(held)
     except LookupError as error:
-        control.fail_like(cx, error)
+        exceptions.fail_like(cx, error)
     after = _content(held)
     if (before.keys, before.items) != (after.keys, after.items):
         boxing.update(cx, owner, after)  # type: ignore[arg-type]
@@ -201,7 +200,7 @@ def _slice(cx: Context, first: Abstract, *rest: Abstract) -> Abstract:
 def _range(cx: Context, first: Abstract, *rest: Abstract) -> Abstract:
     bounds = [cx.as_index(bound) for bound in ((first, *rest, Const(1))[:3] if rest else (Const(0), first, Const(1)))]
     zero_step = cx.invoke(operator.eq, wrap(bounds[2], True), Const(0))
-    control.fail_if(cx, as_typed(zero_step).value, ValueError, "range() arg 3 must not be zero")  # type: ignore[union-attr]
+    exceptions.fail_if(cx, as_typed(zero_step).value, ValueError, "range() arg 3 must not be zero")  # type: ignore[union-attr]
     return Struct(range, tuple(wrap(bound, True) for bound in bounds))
 
 
@@ -224,11 +223,11 @@ def length(cx: Context, value: Abstract) -> Abstract:
         return wrap(packing.length(cx, value), True)
     if isinstance(value, Typed):
         if not value.value.ndim:
-            control.fail(cx, TypeError, "len() of unsized object")
+            exceptions.fail(cx, TypeError, "len() of unsized object")
         return wrap(unrolling.fixed(cx, cx.dim(value.value, 0)), True)
     if isinstance(value, Struct) and value.cls is range:
         count, too_long = ranges.checked_length(cx, *(cx.as_index(bound) for bound in value.items))
-        control.fail_if(cx, too_long, OverflowError, "Python int too large to convert to C ssize_t")
+        exceptions.fail_if(cx, too_long, OverflowError, "Python int too large to convert to C ssize_t")
         return wrap(count, True)
     if isinstance(value, Ref) and has_special(value.cls, "__len__"):
         return members.call_special(cx, value, "__len__")
@@ -255,7 +254,7 @@ def _unpack(cx: Context, iterable: Abstract, before: Any, after: Any) -> Abstrac
         try:
             items = syntax.unpack(iterable.items, count, rest)
         except ValueError as error:
-            control.fail_like(cx, error)
+            exceptions.fail_like(cx, error)
         return make_tuple(*(new_list(cx, item) if isinstance(item, list) else item for item in items))
     if isinstance(iterable, Dynamic):
         parts = [lattice.Boxed(list if k == count else None) for k in range(count + (0 if rest is None else rest + 1))]
@@ -263,8 +262,8 @@ def _unpack(cx: Context, iterable: Abstract, before: Any, after: Any) -> Abstrac
             cx, syntax.unpack, [iterable, before, after], lattice.Record(tuple, None, tuple(parts)), Role.MOVES
         )
     size = cx.as_index(length(cx, iterable))
-    control.fail_if(cx, cx.map("greater", size, count), ValueError, f"too many values to unpack (expected {count})")
-    control.fail_if(cx, cx.map("less", size, count), ValueError, f"not enough values to unpack (expected {count})")
+    exceptions.fail_if(cx, cx.map("greater", size, count), ValueError, f"too many values to unpack (expected {count})")
+    exceptions.fail_if(cx, cx.map("less", size, count), ValueError, f"not enough values to unpack (expected {count})")
     return make_tuple(*(element(cx, iterable, integer(k)) for k in range(count)))
 
 
@@ -279,7 +278,7 @@ def _getitem(cx: Context, owner: Abstract, key: Abstract) -> Abstract:
         return packing.get(cx, owner, key)
     if isinstance(owner, Struct) and cls is range and _is_single(key):
         number, outside = ranges.subscript(cx, *(cx.as_index(part) for part in (*owner.items, key)))
-        control.fail_if(cx, outside, IndexError, "range object index out of range")
+        exceptions.fail_if(cx, outside, IndexError, "range object index out of range")
         return Typed(number, True)
     if isinstance(owner, Ref) and cls is dict and boxing.constant(cx, key):
         return _method(dict.__getitem__, True, cx, owner, key)
@@ -288,7 +287,7 @@ def _getitem(cx: Context, owner: Abstract, key: Abstract) -> Abstract:
             try:
                 found = items[known.value]
             except (IndexError, TypeError) as error:
-                control.fail_like(cx, error)
+                exceptions.fail_like(cx, error)
             if isinstance(found, list):
                 return new_list(cx, found) if cls is list else make_tuple(*found)
             return cx.force(found)
@@ -306,15 +305,15 @@ def _getitem(cx: Context, owner: Abstract, key: Abstract) -> Abstract:
 def _require_method(cx: Context, owner: Abstract, name: str, problem: str) -> None:
     cls = class_of(owner)
     if cls and not issubclass(cls, type) and not defines(cls, name):
-        control.fail(cx, TypeError, f"{cls.__name__!r} object {problem}")
+        exceptions.fail(cx, TypeError, f"{cls.__name__!r} object {problem}")
 
 
 def _pick(cx: Context, items: list[Abstract], index: Value, what: str) -> Abstract:
     count = len(items)
     outside = cx.map("bitwise_or", cx.map("less", index, -count), cx.map("greater_equal", index, count))
     if not items:
-        control.fail(cx, IndexError, f"{what} index out of range")
-    control.fail_if(cx, outside, IndexError, f"{what} index out of range")
+        exceptions.fail(cx, IndexError, f"{what} index out of range")
+    exceptions.fail_if(cx, outside, IndexError, f"{what} index out of range")
     index = cx.map("where", cx.map("less", index, 0), cx.map("add", index, count), index)
 
     typed = [as_typed(cx.force(item)) for item in items] if count > MOST_BRANCHED else [None]
@@ -371,42 +370,6 @@ def _is_in(cx: Context, item: Abstract, container: Abstract) -> Abstract:
     if virtual and not isinstance(container, Const) and not isinstance(item, Dynamic):
         return cx.invoke(library.contains, container, item)
     return boxing.look(cx, syntax.is_in, [item, container])
-
-
-def binary(cx: Context, name: str, left: Abstract, right: Abstract) -> Abstract:
-    """An operator on sequences or text."""
-    if name == "mul" and as_typed(left):
-        left, right = right, left
-    cls = class_of(left) or object
-    base = tuple if issubclass(cls, tuple) else cls
-    first, second = static_items(cx, left), static_items(cx, right)
-    if name == "mod" and cls is str:
-        return boxing.foreign(cx, operator.mod, [left, right], lattice.Boxed(str), Role.FORMATS)
-    if name in ("eq", "ne") and cls is not base or base is tuple and name in ("eq", "ne"):
-        if first is not None and second is not None and issubclass(class_of(right) or object, tuple):
-            same = cx.invoke(library.same_items, left, right)
-            return same if name == "eq" else cx.invoke(operator.not_, same)
-    if name in ("eq", "ne", "lt", "le", "gt", "ge") and not is_array(left) and not is_array(right):
-        if {class_of(left), class_of(right)} & {str, list, tuple, dict, types.SimpleNamespace}:
-            if name in ("eq", "ne") and (as_typed(left) or as_typed(right)):
-                return Const(name == "ne")
-            return boxing.look(cx, getattr(operator, name), [left, right])
-    if base in (tuple, list) and (name == "mul" or name == "add" and issubclass(class_of(right) or object, base)):
-        count = boxing.constant(cx, right) if name == "mul" else None
-        if first is not None and (second is not None if name == "add" else count and count.value <= MOST_UNROLLED):
-            items = first * count.value if count else first + (second or [])
-            return new_list(cx, items) if base is list else make_tuple(*items)
-        if base is list and isinstance(left, Ref):
-            return cx.call_definition(sequences.joined if name == "add" else sequences.repeated, [left, right], {})
-        return boxing.foreign(cx, getattr(operator, name), [left, right], lattice.Boxed(base), Role.MOVES)
-    if name == "or" and cls is dict and class_of(right) is dict:
-        return cx.call_definition(sequences.merged, [left, right], {})
-    kinds = [class_of(value) or object for value in (left, right)]
-    if name != "mul" and set(kinds) & {str, dict, list, tuple} and set(kinds) & {bool, int, float, complex}:
-        control.fail(
-            cx, TypeError, f"unsupported operand type(s) for {name}: {kinds[0].__name__!r} and {kinds[1].__name__!r}"
-        )
-    raise Decline
 
 
 @intrinsic(library.order, splits=0)

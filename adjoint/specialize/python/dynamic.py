@@ -11,7 +11,7 @@ from adjoint.ir.types import BOOL, OBJECT
 from adjoint.primitives import definitions as registry
 from adjoint.runtime.derivatives.generators import Resumable
 from adjoint.runtime.objects import structure
-from adjoint.specialize.core import control, lattice
+from adjoint.specialize.core import control, exceptions, lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.lookup import find_member
 from adjoint.specialize.core.signals import Decline, Restart, Unreachable
@@ -29,7 +29,7 @@ _NO_RULE = (
 
 def _refuse(cx: Context, function: Abstract, reason: AdjointError | None) -> NoReturn:
     """An active value has reached a function, and there is no way left to differentiate it."""
-    control.fail_like(
+    exceptions.fail_like(
         cx,
         reason
         or UnsupportedError(
@@ -51,11 +51,11 @@ def call(cx: Context, function: Abstract, args: Args, kwargs: Kwargs, reason: Ad
         if cx.entry.exposed:
             raise Restart
     operands = [boxing.box(cx, value) for value in (function, *args, *kwargs.values())]
-    catching = bool(control.catcher_of(cx, None))
+    catching = bool(exceptions.catcher_of(cx, None))
     result = cx.append(DynamicCall(operands, keywords=tuple(kwargs), catching=catching, reason=reason), OBJECT).result
     if catching:
         failed, result = cx.foreign(structure.same, [result], [BOOL, OBJECT], Role.MOVES, unpacks=True, pure=True)
-        control.branch(cx, failed, lambda: control.throw(cx, Dynamic(result)))
+        control.branch(cx, failed, lambda: exceptions.throw(cx, Dynamic(result)))
     return Dynamic(result)
 
 
@@ -96,4 +96,4 @@ def _drain(cx: Context, iterator: Abstract) -> Abstract:
             raise
         reason = UnsupportedError("an endless generator cannot be differentiated here", "Loop over it with `for`.")
     roll_back()
-    control.fail_like(cx, reason or UnsupportedError("this iterator cannot be differentiated", "Make it a list."))
+    exceptions.fail_like(cx, reason or UnsupportedError("this iterator cannot be differentiated", "Make it a list."))

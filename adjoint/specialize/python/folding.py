@@ -14,7 +14,7 @@ import numpy as np
 from adjoint.primitives import definitions as registry
 from adjoint.primitives.definitions import is_memoised
 from adjoint.runtime.objects import structure, syntax
-from adjoint.specialize.core import control
+from adjoint.specialize.core import control, exceptions
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.entry import Fixed, is_constant_object
 from adjoint.specialize.core.signals import Decline
@@ -83,7 +83,7 @@ def _evaluate(cx: Context, function: Any, args: Args, kwargs: Kwargs, query: boo
         with np.errstate(all="ignore"):
             result = function(*values[: len(args)], **dict(zip(kwargs, values[len(args) :])))
     except Exception as error:
-        control.fail_like(cx, error)
+        exceptions.fail_like(cx, error)
     if function in (syntax.import_name, importlib.import_module):
         registry.load()
         return cx.entry.peek(("{}({}, *{})", Fixed(function), Fixed(values[0]), Fixed(values[1:])), result)

@@ -17,7 +17,7 @@ from adjoint.ir.nodes import Constant, Value
 from adjoint.ir.operations import FOREVER
 from adjoint.library.python import iterators, sequences
 from adjoint.runtime.threads import prange
-from adjoint.specialize.core import control, unrolling
+from adjoint.specialize.core import control, exceptions, unrolling
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.entry import Fixed
 from adjoint.specialize.core.frames import Frame
@@ -99,7 +99,7 @@ def _iter(cx: Context, iterable: Abstract) -> Abstract:
     if cls in (list, tuple, range, np.ndarray) and isinstance(iterable, Ref | Struct | Typed):
         return cx.invoke(sequences.Walker, iterable)
     if cls and not defines(cls, "__iter__") and not defines(cls, "__getitem__"):
-        control.fail(cx, TypeError, f"{cls.__name__!r} object is not iterable")
+        exceptions.fail(cx, TypeError, f"{cls.__name__!r} object is not iterable")
     if cls not in ITERATORS or not isinstance(iterable, Ref):
         raise Decline
     return iterable
@@ -119,7 +119,7 @@ def _zip(cx: Context, *iterables: Abstract, strict: Abstract | None = None) -> A
         for first, second in itertools.pairwise(cx.invoke(len, iterable) for iterable in iterables):
             differ = as_typed(cx.invoke(operator.ne, first, second))
             assert differ is not None
-            control.fail_if(cx, differ.value, ValueError, "zip() arguments have different lengths")
+            exceptions.fail_if(cx, differ.value, ValueError, "zip() arguments have different lengths")
     others = [k for k, x in enumerate(iterables) if class_of(x) not in (list, tuple, range, np.ndarray)]
     if others and _is_generator(iterables[k := others[0]]):
         parts = make_tuple(*iterables[:k]), iterables[k], make_tuple(*iterables[k + 1 :])
@@ -192,7 +192,7 @@ def _cursor(cx: Context, iterable: Abstract, stop: Stop, unroll: bool) -> Cursor
         return Cursor(lambda k: Typed(ranges.item(cx, start, step, k), True), ranges.trips(cx, *bounds))
     if isinstance(iterable, Typed):
         if not iterable.value.ndim:
-            control.fail(cx, TypeError, "iteration over a number or a 0-d array")
+            exceptions.fail(cx, TypeError, "iteration over a number or a 0-d array")
         length = cx.dim(iterable.value, 0)
         if unroll and (short := _short_range(cx, [integer(0), length, integer(1)])) is not None:
             places = static(lambda: list(map(Const, short or ())))

@@ -13,7 +13,7 @@ from adjoint.ir.operations import Role
 from adjoint.ir.types import OBJECT
 from adjoint.runtime import unwinding
 from adjoint.runtime.objects import syntax
-from adjoint.specialize.core import control, lattice
+from adjoint.specialize.core import exceptions, lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.intrinsic_table import intrinsic
 from adjoint.specialize.core.values import Abstract, Const, Dynamic, Ref, Struct, class_of, make_tuple, wrap
@@ -73,7 +73,7 @@ def _handled_by(cx: Context, manager: Abstract) -> Abstract:
 @intrinsic(unwinding.is_fatal)
 def _is_fatal(cx: Context, error: Abstract) -> Abstract:
     known = error if isinstance(error, Dynamic) else Dynamic(boxing.box(cx, error), class_of(error))
-    return wrap(control.is_fatal(cx, known), True)
+    return wrap(exceptions.is_fatal(cx, known), True)
 
 
 @intrinsic(unwinding.make_catchable)

@@ -17,7 +17,7 @@ from adjoint.ir.operations import Accumulate, ArrayWrite, Assign, Map, Role, is_
 from adjoint.ir.types import BOOL, COMPLEX, DTYPES, FLOAT, INT, Scalar, numeric
 from adjoint.primitives import definitions as registry
 from adjoint.runtime import checks
-from adjoint.specialize.core import control
+from adjoint.specialize.core import control, exceptions
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.signals import Decline
 from adjoint.specialize.core.values import (
@@ -95,7 +95,7 @@ def convert(cx: Context, operand: Operand, dtype: Any) -> Value:
         try:
             return scalar(value.value, dtype)
         except OverflowError as error:
-            control.fail_like(cx, error)
+            exceptions.fail_like(cx, error)
     return cx.cast(cx.load(value) if value.is_array and not value.ndim else value, dtype)
 
 
@@ -116,7 +116,7 @@ def elementwise(cx: Context, ufunc: np.ufunc, operands: Sequence[Operand], opera
     except TypeError as error:
         if numbers:
             return one_by_one()
-        control.fail_like(cx, error)
+        exceptions.fail_like(cx, error)
     signatures, pythons = {dtypes for dtypes, _ in resolved}, {python for _, python in resolved}
     *inputs, output = max(signatures, key=lambda dtypes: dtypes[0] == FLOAT.dtype)
     if not DTYPES.issuperset([*inputs, output]):
@@ -139,9 +139,9 @@ def elementwise(cx: Context, ufunc: np.ufunc, operands: Sequence[Operand], opera
         by_zero = cx.all([cx.map("equal", args[1], 0), python])
         if not isinstance(args[1], Constant) or not args[1].value:
             floats = any(dtype.kind == "f" for operand in operands for dtype, _ in _kinds(operand))
-            control.fail_if(cx, by_zero, ZeroDivisionError, _DIVISIONS[ufunc][floats])
+            exceptions.fail_if(cx, by_zero, ZeroDivisionError, _DIVISIONS[ufunc][floats])
     if ufunc in (np.left_shift, np.right_shift) and True in pythons:
-        control.fail_if(cx, cx.all([cx.map("less", args[1], 0), python]), ValueError, "negative shift count")
+        exceptions.fail_if(cx, cx.all([cx.map("less", args[1], 0), python]), ValueError, "negative shift count")
     result = apply(
         cx, ufunc, args, output, checks_overflow=True in pythons and output == INT.dtype and ufunc in _GROWING
     )
@@ -177,7 +177,7 @@ def _python_power(cx: Context, base: Value, exponent: Value) -> Abstract:
                 for value in (base, exponent)
                 if not isinstance(value, Constant)
             ]
-            control.fail_if(
+            exceptions.fail_if(
                 cx, cx.all([cx.map("isinf", result), *finite]), OverflowError, 34, "Numerical result out of range"
             )
         return Typed(result, True)
@@ -185,7 +185,7 @@ def _python_power(cx: Context, base: Value, exponent: Value) -> Abstract:
     def complex_power() -> Typed:
         if not cx.unbounded:
             advice = 'Pass backend="python", or write complex(x) ** y.'
-            control.fail(cx, UnsupportedError, "a negative float to a fractional power is complex", advice)
+            exceptions.fail(cx, UnsupportedError, "a negative float to a fractional power is complex", advice)
         return power(COMPLEX.dtype)
 
     if base.dtype.kind == "c":
@@ -193,13 +193,13 @@ def _python_power(cx: Context, base: Value, exponent: Value) -> Abstract:
             bad = cx.map(
                 "bitwise_or", is_negative(cx.map("real", exponent)), cx.map("not_equal", cx.map("imag", exponent), 0)
             )
-            control.fail_if(
+            exceptions.fail_if(
                 cx, cx.all([cx.map("equal", base, 0), bad]), ZeroDivisionError, "0.0 to a negative or complex power"
             )
         return power(base.dtype)
     if (known is None or known < 0) and not (isinstance(base, Constant) and base.value):
         infinite = cx.all([cx.map("equal", base, 0), is_negative(exponent)])
-        control.fail_if(cx, infinite, ZeroDivisionError, "0.0 cannot be raised to a negative power")
+        exceptions.fail_if(cx, infinite, ZeroDivisionError, "0.0 cannot be raised to a negative power")
     if base.dtype.kind == "i":
         return control.branch(cx, is_negative(exponent), lambda: power(FLOAT.dtype), lambda: power(INT.dtype))
     whole = float(known).is_integer() if known is not None else is_map(exponent.op, "cast")
@@ -260,7 +260,7 @@ def write_result(cx: Context, out: Any, result: Abstract, casting: Any = "same_k
         source = np.result_type(out.value.dtype, WEAK_CLASSES[dtype](0)) if weak else dtype
         if not np.can_cast(source, out.value.dtype, casting):
             message = f"Cannot cast ufunc output from {source!r} to {out.value.dtype!r} with casting rule {casting!r}"
-            control.fail(cx, TypeError, message)
+            exceptions.fail(cx, TypeError, message)
     assign(cx, out.value, convert(cx, operand, out.value.dtype), Accumulate if add else Assign)
     return out  # type: ignore[no-any-return]
 
@@ -278,7 +278,7 @@ def update_in_place(cx: Context, ufunc: np.ufunc, target: Typed, other: Abstract
 
 def probe(cx: Context, function: Any, args: Sequence[Value], error: type = ValueError, **options: Any) -> None:
     """Inside a `try`, make the exception of the next operation a path of its own, by having `function` raise it."""
-    if control.catcher_of(cx, error):
+    if exceptions.catcher_of(cx, error):
         keywords = {name: Const(value) for name, value in options.items()}
         boxing.foreign(cx, function, [Typed(arg) for arg in args], None, Role.DISCARDS, keywords)  # type: ignore[arg-type]
 
@@ -286,7 +286,7 @@ def probe(cx: Context, function: Any, args: Sequence[Value], error: type = Value
 def assign(cx: Context, target: Value, source: Value, write: type[ArrayWrite] = Assign) -> None:
     while source.ndim > target.ndim:
         message = "could not broadcast input array into a shape of fewer dimensions"
-        control.fail_if(cx, cx.map("not_equal", cx.dim(source, 0), 1), ValueError, message)
+        exceptions.fail_if(cx, cx.map("not_equal", cx.dim(source, 0), 1), ValueError, message)
         first = cx.invoke(getitem, Typed(source), Const(0))
         assert isinstance(first, Typed)
         source = first.value

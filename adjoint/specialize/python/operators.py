@@ -14,10 +14,12 @@ from adjoint.ir.builder import scalar
 from adjoint.ir.nodes import Value
 from adjoint.ir.operations import Address, Role, is_map
 from adjoint.ir.types import BOOL, COMPLEX, FLOAT, INT
+from adjoint.library.python import sequences
+from adjoint.primitives import intrinsics as library
 from adjoint.runtime.derivatives.generators import capped_length
 from adjoint.runtime.objects import syntax
 from adjoint.runtime.objects.structure import is_record_class
-from adjoint.specialize.core import control, lattice
+from adjoint.specialize.core import control, exceptions, lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.intrinsic_table import intrinsic
 from adjoint.specialize.core.lookup import defines, find_member, has_special
@@ -35,6 +37,7 @@ from adjoint.specialize.core.values import (
     as_typed,
     class_of,
     is_array,
+    make_tuple,
     wrap,
 )
 from adjoint.specialize.heap import boxing
@@ -79,11 +82,11 @@ def _binary(name: str, ufunc: np.ufunc, reflected: str, cx: Context, left: Abstr
 
     def otherwise() -> Abstract:
         if not all(_is_plain(value) for value in (left, right)):
-            return containers.binary(cx, name, left, right)
+            return _on_sequences(cx, name, left, right)
         if name in ("eq", "ne") and not is_array(left) and not is_array(right):
             return _is(cx, left, right) if name == "eq" else _not(cx, _is(cx, left, right))
         names = [(class_of(value) or float).__name__ for value in (left, right)]
-        control.fail(cx, TypeError, f"unsupported operand type(s) for {name}: {names[0]!r} and {names[1]!r}")
+        exceptions.fail(cx, TypeError, f"unsupported operand type(s) for {name}: {names[0]!r} and {names[1]!r}")
 
     return _first_implemented(cx, attempts, otherwise)
 
@@ -263,7 +266,7 @@ def _not(cx: Context, value: Abstract) -> Abstract:
 
 def _only_element(cx: Context, array: Typed, error: type[Exception], message: str) -> Typed:
     for length in cx.shape(array.value):
-        control.fail_if(cx, cx.map("not_equal", length, 1), error, message)
+        exceptions.fail_if(cx, cx.map("not_equal", length, 1), error, message)
     return Typed(cx.load(array.value, [scalar(0, INT.dtype)] * array.value.ndim))
 
 
@@ -289,13 +292,15 @@ def _bool(cx: Context, value: Abstract) -> Abstract:
 def _conversion(cls: type, type: Any, cx: Context, value: Abstract) -> Abstract:
     if isinstance(value, Typed) and is_array(value):
         if value.value.ndim and np.lib.NumpyVersion(np.__version__) >= "2.4.0":
-            control.fail(cx, TypeError, "only 0-dimensional arrays can be converted to Python scalars")
+            exceptions.fail(cx, TypeError, "only 0-dimensional arrays can be converted to Python scalars")
         value = _only_element(cx, value, TypeError, "only length-1 arrays can be converted to Python scalars")
     if isinstance(value, Number) and cls is int:
         return control.split(cx, value, functools.partial(_conversion, cls, type, cx))
     if operand := numeric.as_operand(value):
         if class_of(value) is complex and cls is not complex:
-            control.fail(cx, TypeError, f"{cls.__name__}() argument must be a string or a real number, not 'complex'")
+            exceptions.fail(
+                cx, TypeError, f"{cls.__name__}() argument must be a string or a real number, not 'complex'"
+            )
         return wrap(_to_int(cx, operand) if cls is int else numeric.convert(cx, operand, type.dtype), True)  # type: ignore[arg-type]
     if has_special(class_of(value), f"__{cls.__name__}__"):
         return cx.invoke(cls, members.call_special(cx, value, f"__{cls.__name__}__"))
@@ -308,8 +313,8 @@ def _to_int(cx: Context, operand: Typed) -> Value:
     value = operand.value
     if value.dtype.kind in "fc":
         value = cx.cast(value, FLOAT.dtype)
-        control.fail_if(cx, cx.map("isnan", value), ValueError, "cannot convert float NaN to integer")
-        control.fail_if(cx, cx.map("isinf", value), OverflowError, "cannot convert float infinity to integer")
+        exceptions.fail_if(cx, cx.map("isnan", value), ValueError, "cannot convert float NaN to integer")
+        exceptions.fail_if(cx, cx.map("isinf", value), OverflowError, "cannot convert float infinity to integer")
     return value if operand.weak and value.type == INT else cx.map("int", value, dtype=INT.dtype, checks_overflow=True)
 
 
@@ -326,7 +331,9 @@ def index(cx: Context, value: Abstract) -> Abstract:
         return cx.invoke(operator.index, members.call_special(cx, value, "__index__"))
     if isinstance(value, Dynamic):
         return boxing.look(cx, operator.index, [value], INT)
-    control.fail(cx, TypeError, f"{(class_of(value) or object).__name__!r} object cannot be interpreted as an integer")
+    exceptions.fail(
+        cx, TypeError, f"{(class_of(value) or object).__name__!r} object cannot be interpreted as an integer"
+    )
 
 
 @intrinsic(round)
@@ -353,3 +360,41 @@ def _make_text(function: Any, cx: Context, /, *args: Abstract, **kwargs: Abstrac
 
 for _function in (str, repr, format, syntax.format_value, syntax.concatenate, str.format):
     intrinsic(_function, splits=0)(functools.partial(_make_text, _function))
+
+
+def _on_sequences(cx: Context, name: str, left: Abstract, right: Abstract) -> Abstract:
+    """An operator on sequences or text."""
+    if name == "mul" and as_typed(left):
+        left, right = right, left
+    cls = class_of(left) or object
+    base = tuple if issubclass(cls, tuple) else cls
+    first, second = containers.static_items(cx, left), containers.static_items(cx, right)
+    if name == "mod" and cls is str:
+        return boxing.foreign(cx, operator.mod, [left, right], lattice.Boxed(str), Role.FORMATS)
+    if name in ("eq", "ne") and cls is not base or base is tuple and name in ("eq", "ne"):
+        if first is not None and second is not None and issubclass(class_of(right) or object, tuple):
+            same = cx.invoke(library.same_items, left, right)
+            return same if name == "eq" else cx.invoke(operator.not_, same)
+    if name in ("eq", "ne", "lt", "le", "gt", "ge") and not is_array(left) and not is_array(right):
+        if {class_of(left), class_of(right)} & {str, list, tuple, dict, types.SimpleNamespace}:
+            if name in ("eq", "ne") and (as_typed(left) or as_typed(right)):
+                return Const(name == "ne")
+            return boxing.look(cx, getattr(operator, name), [left, right])
+    if base in (tuple, list) and (name == "mul" or name == "add" and issubclass(class_of(right) or object, base)):
+        count = boxing.constant(cx, right) if name == "mul" else None
+        if first is not None and (
+            second is not None if name == "add" else count and count.value <= containers.MOST_UNROLLED
+        ):
+            items = first * count.value if count else first + (second or [])
+            return containers.new_list(cx, items) if base is list else make_tuple(*items)
+        if base is list and isinstance(left, Ref):
+            return cx.call_definition(sequences.joined if name == "add" else sequences.repeated, [left, right], {})
+        return boxing.foreign(cx, getattr(operator, name), [left, right], lattice.Boxed(base), Role.MOVES)
+    if name == "or" and cls is dict and class_of(right) is dict:
+        return cx.call_definition(sequences.merged, [left, right], {})
+    kinds = [class_of(value) or object for value in (left, right)]
+    if name != "mul" and set(kinds) & {str, dict, list, tuple} and set(kinds) & {bool, int, float, complex}:
+        exceptions.fail(
+            cx, TypeError, f"unsupported operand type(s) for {name}: {kinds[0].__name__!r} and {kinds[1].__name__!r}"
+        )
+    raise Decline
