@@ -32,7 +32,7 @@ class Session:
         self.specialize = mock.Mock(wraps=specialization.specialize)
         monkeypatch.setattr(specialization, "specialize", self.specialize)
         monkeypatch.setattr(pipeline, "differentiate", self.differentiate)
-        monkeypatch.setattr(jit, "optimised", self.optimised)
+        monkeypatch.setattr(jit, "optimized", self.optimised)
         monkeypatch.setattr(pipeline.settings, "verify", False)
 
     def start(self, source):

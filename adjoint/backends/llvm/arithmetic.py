@@ -14,7 +14,6 @@ import numpy as np
 from adjoint.backends.llvm import elementary
 from adjoint.backends.llvm.assembler import Assembler, literal, scalar_type
 from adjoint.ir.elementwise import LIBRARY_EXTERNALS, TRAITS, Lowering, Name
-from adjoint.ir.nodes import Op
 from adjoint.ir.operations import Map
 from adjoint.ir.types import real_dtype
 
@@ -32,14 +31,6 @@ _INTRINSICS = {
 # The C library's functions have NumPy's names, but for these and a shorter "arc".
 _C_NAMES = {"power": "pow"}
 _NO_FLAGS = Map(name="positive")
-
-
-def is_supported(op: Op) -> bool:
-    return isinstance(op, Map) and op.is_native
-
-
-def is_called(op: Op) -> bool:
-    return isinstance(op, Map) and op.calls_library
 
 
 def emit_map(asm: Assembler, op: Map, args: list[str]) -> str:

@@ -68,11 +68,11 @@ class _Chunks:
         trips, tag = asm.trips(*map(asm.one, op.bounds)), f"i64 {op.parallel}"
         splits = asm.one(op.splits)
         for stack, level in self.popped.items():
-            found = asm.call("i64", "adjoint_find_mark", "ptr %run", f"ptr {asm.one(stack)}", tag, f"i64 {trips}")
+            found = asm.call("i64", "adjoint_find_partition", "ptr %run", f"ptr {asm.one(stack)}", tag, f"i64 {trips}")
             splits = asm(f"and i1 {splits}, {asm(f'icmp sge i64 {found}, {level}')}")
         for stack, level in self.pushed.items():
             details = tag, f"i64 {trips}", f"i64 {asm.select(splits, 'i64', str(level), '0')}"
-            asm.require(asm.call("i1", "adjoint_new_mark", "ptr %run", f"ptr {asm.one(stack)}", *details))
+            asm.require(asm.call("i1", "adjoint_new_partition", "ptr %run", f"ptr {asm.one(stack)}", *details))
         self.parts[self.splits] = [splits]
         values = self.store_values()
         work, merge, size = self.work(), self.merge(), self.results_at + CELL * len(op.results)

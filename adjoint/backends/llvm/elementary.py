@@ -16,7 +16,6 @@ from adjoint.backends.llvm.series import HALF_PI, LOG_2, pieces, polynomial
 
 # How many coefficients each polynomial has, in single and in double precision.
 _TERMS = {"exp": (5, 10), "log": (3, 7), "tanh": (5, 11), "sin": (3, 6), "cos": (3, 6)}
-FUNCTIONS = frozenset(_TERMS)
 
 Operand = str | float
 

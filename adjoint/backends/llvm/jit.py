@@ -58,7 +58,7 @@ def parse(text: str, context: Any = None) -> Any:
     return module
 
 
-def optimised(text: str, target: Any = None) -> Any:
+def optimized(text: str, target: Any = None) -> Any:
     """Level 1 gives code as fast as level 2 does, sooner: redundancy is gone by now, and loops are vectorized."""
     context = llvm.create_context()
     module, options = parse(text, context), llvm.create_pipeline_tuning_options(speed_level=1)
@@ -79,7 +79,7 @@ def object_code(text: str, optimize: bool = True) -> bytes:
     parts = "object", *host(), str(optimize), text
     if (key := key_for(*parts)) and (code := store.read(key)):
         return code
-    code = bytes(machine().emit_object(optimised(text)) if optimize else machine(1).emit_object(parse(text)))
+    code = bytes(machine().emit_object(optimized(text)) if optimize else machine(1).emit_object(parse(text)))
     if key:
         store.write(key, code)
     return code

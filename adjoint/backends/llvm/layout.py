@@ -19,7 +19,7 @@ DATA_OFFSET = 64
 # The `kind` of a header whose array must not be written to.
 READ_ONLY = 3
 
-_FILES = "layout", "gil", "memory", "tape", "objects", "errors", "chunks", "helpers", "marks"
+_FILES = "layout", "gil", "memory", "tape", "objects", "errors", "chunks", "helpers", "partitions"
 _SIZES = {"i1": 1, "i32": 4, "i64": 8, "ptr": 8}
 _WORD = 8
 

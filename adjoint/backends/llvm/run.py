@@ -21,12 +21,12 @@ def emit(function: Function, aliases: Aliases, reordered: bool) -> tuple[str, di
 
 def machine_code(text: str, cached: bool) -> bytes:
     """The object file for LLVM IR. It may come from the disk cache if `cached`."""
-    return jit.object_code(text) if cached else bytes(jit.machine().emit_object(jit.optimised(text)))
+    return jit.object_code(text) if cached else bytes(jit.machine().emit_object(jit.optimized(text)))
 
 
 def llvm_text(function: Function, aliases: Aliases, reordered: bool) -> str:
-    return str(jit.optimised(emit(function, aliases, reordered)[0]))
+    return str(jit.optimized(emit(function, aliases, reordered)[0]))
 
 
 def assembly_text(function: Function, aliases: Aliases, reordered: bool) -> str:
-    return str(jit.machine().emit_assembly(jit.optimised(emit(function, aliases, reordered)[0])))
+    return str(jit.machine().emit_assembly(jit.optimized(emit(function, aliases, reordered)[0])))

@@ -56,7 +56,7 @@ def _chebyshev(degree: int, low: Fraction, high: Fraction) -> Sequence[Fraction]
 
 @functools.cache
 def polynomial(name: str, count: int) -> list[float]:
-    """`count` coefficients, lowest first. Each higher term is traded for lower ones by Chebyshev's economisation."""
+    """`count` coefficients, lowest first. Each higher term is traded for lower ones by Chebyshev's economization."""
     taylor, low, high = _SERIES[name]
     terms = taylor()
     while len(terms) > count:

@@ -29,7 +29,7 @@ from adjoint.passes.threads.spans import ONE, ZERO, Span, Spans
 
 # In cheap operations, the least work that pays for a chunk, and for an element of its private copies.
 CHUNK_WORK, COPY_WORK = 256, 4
-# What a stack records of how it was filled, as in marks.ll: in chunks; and also with memory that each chunk made.
+# The levels of a partition, which says how a stack was filled: in chunks; and also with memory that each chunk made.
 CHUNKED, PRIVATE = 1, 2
 # The most arrays of one alias class that are tested against each other, pair by pair.
 MOST_ARRAYS = 200

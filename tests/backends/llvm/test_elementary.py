@@ -49,7 +49,7 @@ def compiled(processor, dtype):
     target = jit.machine()
     if processor != "host":
         target = llvm.Target.from_default_triple().create_target_machine(processor, reloc="pic", codemodel="small")
-    module = jit.optimised(loops(dtype), target)
+    module = jit.optimized(loops(dtype), target)
     texts = {function.name: str(function) for function in module.functions}
     builder = llvm.JITLibraryBuilder().add_object_img(target.emit_object(module)).add_current_process()
     for name in NAMES:

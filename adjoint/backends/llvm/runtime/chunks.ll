@@ -89,11 +89,11 @@ start:
   %first = icmp slt i64 %rank, %before
   br i1 %first, label %swap, label %drop
 swap:
-  %site_at = getelementptr %Job, ptr %job, i32 0, i32 12
+  %position_at = getelementptr %Job, ptr %job, i32 0, i32 12
   %kept_at = getelementptr %Job, ptr %job, i32 0, i32 13
-  %site = extractvalue %Run %call, 4
+  %position = extractvalue %Run %call, 4
   %theirs = load [3 x ptr], ptr %kept_at
-  store i64 %site, ptr %site_at
+  store i64 %position, ptr %position_at
   store [3 x ptr] %ours, ptr %kept_at
   br label %drop
 drop:
@@ -314,12 +314,12 @@ finish:
 done:
   ret i1 true
 raise:
-  %site = extractvalue %Job %outcome, 12
+  %position = extractvalue %Job %outcome, 12
   %class = extractvalue %Job %outcome, 13, 0
   %error = extractvalue %Job %outcome, 13, 1
   %traceback = extractvalue %Job %outcome, 13, 2
-  %site_at = getelementptr %Run, ptr %run, i32 0, i32 4
-  store i64 %site, ptr %site_at
+  %position_at = getelementptr %Run, ptr %run, i32 0, i32 4
+  store i64 %position, ptr %position_at
   call void @adjoint_hold()
   call void @PyErr_Restore(ptr %class, ptr %error, ptr %traceback)
   br label %fail

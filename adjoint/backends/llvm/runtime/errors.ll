@@ -87,7 +87,7 @@ fail:
 }
 
 ; Show the pending exception to `report`, with the number of the operation that failed.
-define void @adjoint_report(ptr %report, i64 %site) {
+define void @adjoint_report(ptr %report, i64 %position) {
   %class = alloca ptr
   %error = alloca ptr
   %traceback = alloca ptr
@@ -96,7 +96,7 @@ define void @adjoint_report(ptr %report, i64 %site) {
   %a = load ptr, ptr %class
   %b = load ptr, ptr %error
   %c = load ptr, ptr %traceback
-  %result = call ptr (ptr, ptr, ...) @PyObject_CallFunction(ptr %report, ptr @object_and_integer, ptr %b, i64 %site)
+  %result = call ptr (ptr, ptr, ...) @PyObject_CallFunction(ptr %report, ptr @object_and_integer, ptr %b, i64 %position)
   call void @Py_DecRef(ptr %result)
   call void @PyErr_Restore(ptr %a, ptr %b, ptr %c)
   ret void

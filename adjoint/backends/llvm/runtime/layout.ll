@@ -20,8 +20,8 @@
   i64, ; 4 item_size: in bytes
   i64, ; 5 owns: what each item holds a reference to: 0 nothing, 1 a header, 2 an object
   ptr, ; 6 hint: where to note the capacity for the next call
-  ptr, ; 7 marks: the stack of its marks
-  ptr  ; 8 mark: the one in use
+  ptr, ; 7 partitions: the stack of its partitions
+  ptr  ; 8 partition: the one in use
 }
 
 ; The start of a NumPy array.

@@ -306,8 +306,8 @@ inspect:
   br i1 %temporary, label %free, label %count
 free:
   %size = extractvalue %Header %whole, 2
-  %mark = extractvalue %Header %whole, 4
-  %charged = trunc i32 %mark to i1
+  %flag = extractvalue %Header %whole, 4
+  %charged = trunc i32 %flag to i1
   %charge = select i1 %charged, i64 %size, i64 0
   call void @refund(ptr %run, i64 %charge)
   tail call void @give(ptr %run, ptr %header, i64 %size)

@@ -57,10 +57,10 @@ define internal void @free_stack(ptr %run, ptr %stack) {
   %capacity = sub i64 %high, %low
   call void @refund(ptr %run, i64 %capacity)
   call void @give(ptr %run, ptr %base, i64 %capacity)
-  %marks = extractvalue %Stack %whole, 7
-  %mark = extractvalue %Stack %whole, 8
-  call void @adjoint_release(ptr %run, ptr %marks)
-  call void @adjoint_release(ptr %run, ptr %mark)
+  %partitions = extractvalue %Stack %whole, 7
+  %partition = extractvalue %Stack %whole, 8
+  call void @adjoint_release(ptr %run, ptr %partitions)
+  call void @adjoint_release(ptr %run, ptr %partition)
   call void @free_header(ptr %run, ptr %stack)
   ret void
 }
@@ -215,12 +215,12 @@ define i1 @adjoint_charge(ptr %run, ptr %header) {
   %none = icmp eq ptr %header, null
   br i1 %none, label %done, label %look
 look:
-  %mark = getelementptr %Header, ptr %header, i32 0, i32 4
-  %marked = load i32, ptr %mark
-  %counted = icmp ne i32 %marked, 0
+  %flag_at = getelementptr %Header, ptr %header, i32 0, i32 4
+  %flag = load i32, ptr %flag_at
+  %counted = icmp ne i32 %flag, 0
   br i1 %counted, label %done, label %count
 count:
-  store i32 1, ptr %mark
+  store i32 1, ptr %flag_at
   %at = getelementptr %Header, ptr %header, i32 0, i32 2
   %size = load i64, ptr %at
   %allowed = call i64 @allowance(ptr %run, i64 %size)
@@ -255,15 +255,15 @@ fill:
   %new_top = getelementptr i8, ptr %memory, i64 %filled
   store ptr %new_top, ptr %top_at
   call void @each_item(ptr %run, ptr %copy, ptr @adjoint_retain, ptr @keep_object)
-  %marks = extractvalue %Stack %whole, 7
-  %unmarked = icmp eq ptr %marks, null
-  br i1 %unmarked, label %done, label %mark
-mark:
-  %same_marks = call ptr @adjoint_copy_stack(ptr %run, ptr %marks)
-  %marks_at = getelementptr %Stack, ptr %copy, i32 0, i32 7
-  store ptr %same_marks, ptr %marks_at
-  %no_marks = icmp eq ptr %same_marks, null
-  br i1 %no_marks, label %fail, label %done
+  %partitions = extractvalue %Stack %whole, 7
+  %unpartitioned = icmp eq ptr %partitions, null
+  br i1 %unpartitioned, label %done, label %partition
+partition:
+  %same_partitions = call ptr @adjoint_copy_stack(ptr %run, ptr %partitions)
+  %partitions_at = getelementptr %Stack, ptr %copy, i32 0, i32 7
+  store ptr %same_partitions, ptr %partitions_at
+  %no_partitions = icmp eq ptr %same_partitions, null
+  br i1 %no_partitions, label %fail, label %done
 done:
   ret ptr %copy
 fail:

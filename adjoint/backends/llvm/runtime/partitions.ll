@@ -1,12 +1,12 @@
 ; The stacks of a loop that runs in chunks.
 ;
 ; Each chunk pushes on a stack of its own, which is appended to the loop's. That one ends up as if the loop had run in
-; order, so any code may pop it. It also gains a mark that says where each chunk's items are. A reversed loop that finds
-; the mark gives each of its chunks a window on the items of its counterpart.
+; order, so any code may pop it. It also gains a partition that says where each chunk's items are. A reversed loop that
+; finds the partition gives each of its chunks a window on the items of its counterpart.
 
 ; A buffer: the loop's tag, its trips, its level, the height of the stack after it, and the height before each chunk.
 ; The level is 0 if the loop ran in one piece, 1 if in chunks, and 2 if each item is also memory of its own chunk.
-%Mark = type { [64 x i8], i64, i64, i64, i64, [0 x i64] }
+%Partition = type { [$DATA_OFFSET x i8], i64, i64, i64, i64, [0 x i64] }
 
 @misplaced = private constant [70 x i8] c"a prange loop lost its place on the tape, which is a fault of adjoint\00"
 
@@ -42,85 +42,85 @@ fail:
   ret i1 false
 }
 
-; A stack's newest mark, or null.
-define internal ptr @newest_mark(ptr %stack) {
-  %marks_at = getelementptr %Stack, ptr %stack, i32 0, i32 7
-  %marks = load ptr, ptr %marks_at
-  %none = icmp eq ptr %marks, null
+; A stack's newest partition, or null.
+define internal ptr @newest_partition(ptr %stack) {
+  %partitions_at = getelementptr %Stack, ptr %stack, i32 0, i32 7
+  %partitions = load ptr, ptr %partitions_at
+  %none = icmp eq ptr %partitions, null
   br i1 %none, label %nothing, label %look
 look:
-  %whole = load %Stack, ptr %marks
+  %whole = load %Stack, ptr %partitions
   %top = extractvalue %Stack %whole, 1
   %base = extractvalue %Stack %whole, 3
   %empty = icmp eq ptr %top, %base
   br i1 %empty, label %nothing, label %found
 found:
   %at = getelementptr ptr, ptr %top, i64 -1
-  %mark = load ptr, ptr %at
-  ret ptr %mark
+  %partition = load ptr, ptr %at
+  ret ptr %partition
 nothing:
   ret ptr null
 }
 
-; The newest mark becomes the one in use.
-define internal void @take_mark(ptr %run, ptr %stack, ptr %mark) {
-  %marks_at = getelementptr %Stack, ptr %stack, i32 0, i32 7
+; The newest partition becomes the one in use.
+define internal void @take_partition(ptr %run, ptr %stack, ptr %partition) {
+  %partitions_at = getelementptr %Stack, ptr %stack, i32 0, i32 7
   %in_use_at = getelementptr %Stack, ptr %stack, i32 0, i32 8
-  %marks = load ptr, ptr %marks_at
-  %top_at = getelementptr %Stack, ptr %marks, i32 0, i32 1
+  %partitions = load ptr, ptr %partitions_at
+  %top_at = getelementptr %Stack, ptr %partitions, i32 0, i32 1
   %top = load ptr, ptr %top_at
   %lower = getelementptr ptr, ptr %top, i64 -1
   store ptr %lower, ptr %top_at
   %old = load ptr, ptr %in_use_at
-  store ptr %mark, ptr %in_use_at
+  store ptr %partition, ptr %in_use_at
   call void @adjoint_release(ptr %run, ptr %old)
   ret void
 }
 
-; The newest mark whose items have not been popped, or null.
-define internal ptr @current_mark(ptr %run, ptr %stack) {
+; The newest partition whose items have not been popped, or null.
+define internal ptr @current_partition(ptr %run, ptr %stack) {
   %height = call i64 @height(ptr %stack)
   br label %look
 look:
-  %mark = call ptr @newest_mark(ptr %stack)
-  %none = icmp eq ptr %mark, null
+  %partition = call ptr @newest_partition(ptr %stack)
+  %none = icmp eq ptr %partition, null
   br i1 %none, label %done, label %compare
 compare:
-  %end_at = getelementptr %Mark, ptr %mark, i32 0, i32 4
+  %end_at = getelementptr %Partition, ptr %partition, i32 0, i32 4
   %end = load i64, ptr %end_at
   %stale = icmp ugt i64 %end, %height
   br i1 %stale, label %drop, label %done
 drop:
-  call void @take_mark(ptr %run, ptr %stack, ptr %mark)
+  call void @take_partition(ptr %run, ptr %stack, ptr %partition)
   br label %look
 done:
-  ret ptr %mark
+  ret ptr %partition
 }
 
 ; Before a loop that pushes.
-define i1 @adjoint_new_mark(ptr %run, ptr %stack, i64 %tag, i64 %trips, i64 %level) {
+define i1 @adjoint_new_partition(ptr %run, ptr %stack, i64 %tag, i64 %trips, i64 %level) {
 start:
   %cell = alloca ptr
-  %older = call ptr @current_mark(ptr %run, ptr %stack)
-  %marks_at = getelementptr %Stack, ptr %stack, i32 0, i32 7
-  %known = load ptr, ptr %marks_at
+  %older = call ptr @current_partition(ptr %run, ptr %stack)
+  %partitions_at = getelementptr %Stack, ptr %stack, i32 0, i32 7
+  %known = load ptr, ptr %partitions_at
   %first = icmp eq ptr %known, null
   br i1 %first, label %begin, label %allocate
 begin:
   %new = call ptr @adjoint_new_stack(ptr %run, i64 8, i64 1, ptr @no_hint)
-  store ptr %new, ptr %marks_at
+  store ptr %new, ptr %partitions_at
   %no_stack = icmp eq ptr %new, null
   br i1 %no_stack, label %fail, label %allocate
 allocate:
-  %marks = phi ptr [%known, %start], [%new, %begin]
+  %partitions = phi ptr [%known, %start], [%new, %begin]
   %chunks = call i64 @chunk_count(i64 %trips)
   %whole = icmp eq i64 %level, 0
   %count = select i1 %whole, i64 1, i64 %chunks
   %words = add i64 %count, 5
   %bytes = shl i64 %words, 3
-  %mark = call ptr @adjoint_allocate(ptr %run, i64 %bytes)
-  %no_mark = icmp eq ptr %mark, null
-  br i1 %no_mark, label %fail, label %fill
+  %partition = call ptr @adjoint_allocate(ptr %run, i64 %bytes)
+  %no_partition = icmp eq ptr %partition, null
+  br i1 %no_partition, label %fail, label %fill
 fill:
   %height = call i64 @height(ptr %stack)
   %a = insertvalue [5 x i64] poison, i64 %tag, 0
@@ -128,22 +128,22 @@ fill:
   %c = insertvalue [5 x i64] %b, i64 %level, 2
   %d = insertvalue [5 x i64] %c, i64 %height, 3
   %e = insertvalue [5 x i64] %d, i64 %height, 4
-  %data = getelementptr %Mark, ptr %mark, i32 0, i32 1
+  %data = getelementptr %Partition, ptr %partition, i32 0, i32 1
   store [5 x i64] %e, ptr %data
-  store ptr %mark, ptr %cell
-  %pushed = call i1 @extend(ptr %run, ptr %marks, ptr %cell, i64 8)
+  store ptr %partition, ptr %cell
+  %pushed = call i1 @extend(ptr %run, ptr %partitions, ptr %cell, i64 8)
   br i1 %pushed, label %charge, label %drop
 charge:
-  %fits = call i1 @adjoint_charge(ptr %run, ptr %mark)
+  %fits = call i1 @adjoint_charge(ptr %run, ptr %partition)
   ret i1 %fits
 drop:
-  call void @adjoint_release(ptr %run, ptr %mark)
+  call void @adjoint_release(ptr %run, ptr %partition)
   br label %fail
 fail:
   ret i1 false
 }
 
-; Move a chunk's items over, and mark their end. `own` is null if the chunk pushed them here itself.
+; Move a chunk's items over, and note their end. `own` is null if the chunk pushed them here itself.
 define i1 @adjoint_append(ptr %run, ptr %stack, ptr %own, i64 %chunk) {
   %none = icmp eq ptr %own, null
   br i1 %none, label %note, label %move
@@ -158,11 +158,11 @@ empty:
   store ptr %base, ptr %top_at
   br label %note
 note:
-  %mark = call ptr @newest_mark(ptr %stack)
+  %partition = call ptr @newest_partition(ptr %stack)
   %height = call i64 @height(ptr %stack)
   %following = add i64 %chunk, 1
-  %end_at = getelementptr %Mark, ptr %mark, i32 0, i32 4
-  %at = getelementptr %Mark, ptr %mark, i32 0, i32 5, i64 %following
+  %end_at = getelementptr %Partition, ptr %partition, i32 0, i32 4
+  %at = getelementptr %Partition, ptr %partition, i32 0, i32 5, i64 %following
   store i64 %height, ptr %end_at
   store i64 %height, ptr %at
   ret i1 true
@@ -170,13 +170,13 @@ fail:
   ret i1 false
 }
 
-; Before a loop that pops: the level of the mark that its counterpart left, or 0.
-define i64 @adjoint_find_mark(ptr %run, ptr %stack, i64 %tag, i64 %trips) {
-  %mark = call ptr @current_mark(ptr %run, ptr %stack)
-  %none = icmp eq ptr %mark, null
+; Before a loop that pops: the level of the partition that its counterpart left, or 0.
+define i64 @adjoint_find_partition(ptr %run, ptr %stack, i64 %tag, i64 %trips) {
+  %partition = call ptr @current_partition(ptr %run, ptr %stack)
+  %none = icmp eq ptr %partition, null
   br i1 %none, label %nothing, label %compare
 compare:
-  %data = getelementptr %Mark, ptr %mark, i32 0, i32 1
+  %data = getelementptr %Partition, ptr %partition, i32 0, i32 1
   %words = load [4 x i64], ptr %data
   %its_tag = extractvalue [4 x i64] %words, 0
   %its_trips = extractvalue [4 x i64] %words, 1
@@ -190,7 +190,7 @@ compare:
   %fits = and i1 %same_loop, %on_top
   br i1 %fits, label %take, label %nothing
 take:
-  call void @take_mark(ptr %run, ptr %stack, ptr %mark)
+  call void @take_partition(ptr %run, ptr %stack, ptr %partition)
   ret i64 %level
 nothing:
   ret i64 0
@@ -203,12 +203,12 @@ define ptr @adjoint_open_window(ptr %run, ptr %stack, i64 %chunk) {
 fill:
   %whole = load %Stack, ptr %stack
   %memory = extractvalue %Stack %whole, 3
-  %mark = extractvalue %Stack %whole, 8
-  %trips_at = getelementptr %Mark, ptr %mark, i32 0, i32 2
+  %partition = extractvalue %Stack %whole, 8
+  %trips_at = getelementptr %Partition, ptr %partition, i32 0, i32 2
   %trips = load i64, ptr %trips_at
   %count = call i64 @chunk_count(i64 %trips)
   %mirrored = sub i64 %count, %chunk
-  %high_at = getelementptr %Mark, ptr %mark, i32 0, i32 5, i64 %mirrored
+  %high_at = getelementptr %Partition, ptr %partition, i32 0, i32 5, i64 %mirrored
   %low_at = getelementptr i64, ptr %high_at, i64 -1
   %high = load i64, ptr %high_at
   %low = load i64, ptr %low_at
