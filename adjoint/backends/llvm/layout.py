@@ -45,7 +45,9 @@ def _file(name: str) -> str:
 def runtime_text() -> str:
     """The runtime as one LLVM module."""
     template = string.Template("".join(map(_file, _FILES)))
-    return template.substitute(DATA_OFFSET=DATA_OFFSET, READ_ONLY=READ_ONLY, MOST_CHUNKS=MOST_CHUNKS)
+    return template.substitute(
+        DATA_OFFSET=DATA_OFFSET, READ_ONLY=READ_ONLY, MOST_CHUNKS=MOST_CHUNKS, STACK_SIZE=STACK.size
+    )
 
 
 def _record(name: str) -> Record:

@@ -7,7 +7,7 @@
 @no_hint = internal global i64 0
 
 define ptr @adjoint_new_stack(ptr %run, i64 %item, i64 %owns, ptr %hint) {
-  %stack = call ptr @new_header(ptr %run, i64 96, i32 2)
+  %stack = call ptr @new_header(ptr %run, i64 $STACK_SIZE, i32 2)
   %none = icmp eq ptr %stack, null
   br i1 %none, label %done, label %fill
 fill:
