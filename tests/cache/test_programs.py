@@ -28,16 +28,16 @@ class Session:
 
     def __init__(self, path, monkeypatch):
         self.path, self.monkeypatch = path, monkeypatch
-        self.differentiate, self.optimised = mock.Mock(wraps=pipeline.differentiate), mock.Mock(wraps=jit.optimised)
+        self.differentiate, self.optimized = mock.Mock(wraps=pipeline.differentiate), mock.Mock(wraps=jit.optimized)
         self.specialize = mock.Mock(wraps=specialization.specialize)
         monkeypatch.setattr(specialization, "specialize", self.specialize)
         monkeypatch.setattr(pipeline, "differentiate", self.differentiate)
-        monkeypatch.setattr(jit, "optimized", self.optimised)
+        monkeypatch.setattr(jit, "optimized", self.optimized)
         monkeypatch.setattr(pipeline.settings, "verify", False)
 
     def start(self, source):
         self.monkeypatch.setattr(dispatch, "_dispatchers", {})
-        for stage in (self.specialize, self.differentiate, self.optimised):
+        for stage in (self.specialize, self.differentiate, self.optimized):
             stage.reset_mock()
         self.path.write_text("import math\nimport numpy as np\n" + textwrap.dedent(source))
         linecache.cache.pop(str(self.path), None)
@@ -48,7 +48,7 @@ class Session:
     @property
     def work(self):
         """How many of the three stages have run. Each level of the cache saves one more."""
-        return self.specialize.called + self.differentiate.called + self.optimised.called
+        return self.specialize.called + self.differentiate.called + self.optimized.called
 
 
 NONE, SPECIALISER, TRANSFORMS, ALL = range(4)
