@@ -85,8 +85,8 @@ def flatten(function: Function) -> None:
 def differentiating() -> Series:
     """Expands the derivatives in a function, then applies those of the unit's `levels`."""
     from adjoint.transform.batch import outline_batches
-    from adjoint.transform.checkpoint import remove_marks
-    from adjoint.transform.custom_rules import drop_rules
+    from adjoint.transform.checkpoint import remove_checkpoints
+    from adjoint.transform.custom_rules.preparation import drop_rules
     from adjoint.transform.derive import Tools, differentiate_dynamic, expand_derivatives
 
     def tools() -> Tools:
@@ -103,7 +103,7 @@ def differentiating() -> Series:
             Pass("expand_derivatives", lambda unit: expand_derivatives(unit.function, unit.groups, tools())),
             Pass("differentiate_dynamic", apply_levels, when=lambda unit: bool(unit.levels)),
             _plain(drop_rules),
-            _plain(remove_marks),
+            _plain(remove_checkpoints),
             OPTIMIZE,
             replace(_plain(check_products), when=lambda unit: unit.options.debug_nans),
         ]

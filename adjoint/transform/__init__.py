@@ -1,1 +1,1 @@
-"""Passes from IR to IR that change what it computes or how it is structured."""
+"""Differentiation of typed IR: forward mode, reverse mode and its tape, batches, checkpoints and custom rules."""

@@ -1,6 +1,10 @@
 """Batches: a derivative is made for one lane, then whatever depends on that lane's tangents or seeds is repeated.
 
 The primal, its effects and its tape depend on no lane, so they exist once.
+
+    c = cos x                   c = cos x
+    d_y = scale d_x, c          d_y = scale d_x, c
+                                d_y2 = scale d_x2, c
 """
 
 from __future__ import annotations
@@ -11,36 +15,42 @@ from collections.abc import Callable, Iterator, Sequence
 
 from adjoint.analysis.aliases import Aliases, root_of
 from adjoint.ir.builder import Builder
-from adjoint.ir.kinds import Request, Role, flows, writes
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value
-from adjoint.ir.rewrite import clone_op, within
+from adjoint.ir.operations import Box, Call, Derive, Dim, DynamicCall, Foreign, If, Loop, Mode, Request, Role, Unbox
+from adjoint.ir.rewrite import clone_op, rewrite, within
 from adjoint.runtime.derivatives.shadows import OneLaneOnly
+
+_ADVICE = "Take the derivatives one at a time, with Duplicated."
 
 
 def outline_batches(entry: Function) -> None:
-    """Make each wide `derive` one of the mode "batch", whose callee takes the derivative for a single lane."""
-    for op in [op for op in entry.walk() if op.kind == "derive" and op.attrs["request"].width > 1]:
-        request, callee = op.attrs["request"], op.attrs["callee"]
-        if request.mode == "forward" and any(inner.kind in ("dynamic", "box", "unbox") for inner in callee.walk()):
+    """Give each `Derive` with several lanes the mode BATCH, whose callee takes the derivative for a single lane."""
+    for op in [op for op in entry.walk() if isinstance(op, Derive) and op.request.width > 1]:
+        request, callee = op.request, op.callee
+        if request.mode is Mode.FORWARD and any(
+            isinstance(inner, DynamicCall | Box | Unbox) for inner in callee.walk()
+        ):
             # Its lanes may need a table each, which the forward transform gives them.
             continue
-        given, found = (request.inputs, request.outputs)[:: 1 if request.mode == "forward" else -1]
+        given, found = (request.inputs, request.outputs)[:: 1 if request.mode is Mode.FORWARD else -1]
         lane = Builder(Block([arg.like() for arg in op.args[: len(callee.params) + given]]), op.position)
         types = [result.type for result in op.results[: len(callee.body.yields) + found]]
         single = dataclasses.replace(request, width=1)
-        lane.block.yields = list(lane.op("derive", lane.block.params, types, callee=callee, request=single).results)
-        batch = Function(callee.name + "_batch", lane.block)
-        op.attrs.update(callee=batch, request=Request("batch", given, found, request.width))
+        lane.block.yields = list(
+            lane.append(Derive(list(lane.block.params), callee=callee, request=single), *types).results
+        )
+        op.callee = Function(callee.name + "_batch", lane.block)
+        op.request = Request(Mode.BATCH, given, found, request.width)
 
 
-def expand_batch(builder: Builder, op: Op, prepare: Callable[[Function], None]) -> list[Value]:
-    function, request = op.attrs["callee"], op.attrs["request"]
+def expand_batch(builder: Builder, op: Derive, prepare: Callable[[Function], None]) -> list[Value]:
+    function, request = op.callee, op.request
     prepare(function)
     for inner in function.walk():
-        if inner.kind == "dynamic" and inner.attrs["levels"] or inner.attrs.get("role") is Role.SHADOWS:
+        if isinstance(inner, DynamicCall) and inner.levels or isinstance(inner, Foreign) and inner.role is Role.SHADOWS:
             raise OneLaneOnly(
                 "a batch of seeds cannot pass through dynamic operations or real Python objects",
-                "Take the derivatives one at a time, with Duplicated.",
+                _ADVICE,
                 inner.position or op.position,
             )
     body, tail = function.body, Builder(function.body)
@@ -50,17 +60,19 @@ def expand_batch(builder: Builder, op: Op, prepare: Callable[[Function], None]) 
     if lanes(lanes.aliases.world):
         # Every dynamic operation would be repeated for each lane, those of the primal too.
         problem = "a batch of derivatives cannot pass through a rule that gives them to real Python objects"
-        raise OneLaneOnly(problem, "Take the derivatives one at a time, with Duplicated.", op.position)
+        raise OneLaneOnly(problem, _ADVICE, op.position)
     body.params = body.params + lanes.new(given)
     for callee in function.reachable()[1:]:
         lanes.widen_function(callee)
     lanes.visit(body)
     for mapping in lanes.others:
         body.yields = body.yields + [mapping.get(v) or (tail.copy(v) if v.is_array else v) for v in found]
-    return builder.op("call", op.args, [value.type for value in body.yields], callee=function).results
+    return builder.append(Call(list(op.args), callee=function), *(value.type for value in body.yields)).results
 
 
 class _Lanes:
+    """Called on a value, it says whether that differs from lane to lane."""
+
     def __init__(self, function: Function, given: Sequence[Value], width: int) -> None:
         self.aliases, self.given = Aliases(function), set(given)
         # For each lane but the first, its own copies of the first's values.
@@ -81,14 +93,14 @@ class _Lanes:
         }
 
     def _dependences(self, op: Op) -> Iterator[tuple[Value, Value]]:
-        if op.blocks or op.kind == "call":
-            yield from flows(op)
-            if op.kind == "if":
-                changed = [*op.results, *(target for inner in within(op) for target in writes(inner))]
-                yield from ((op.args[0], target) for target in changed)
+        if op.blocks or isinstance(op, Call):
+            yield from op.flows()
+            if isinstance(op, If):
+                changed = [*op.results, *(target for inner in within(op) for target in inner.writes())]
+                yield from ((op.condition, target) for target in changed)
         # All shadows of one array have one shape, but a seed that is left out is an empty array.
-        elif op.kind != "dim" or root_of(op.args[0]) in self.given:
-            yield from ((arg, target) for arg in op.args for target in (*op.results, *writes(op)))
+        elif not isinstance(op, Dim) or root_of(op.array) in self.given:
+            yield from ((arg, target) for arg in op.args for target in (*op.results, *op.writes()))
 
     def __call__(self, value: Value) -> bool:
         return not isinstance(value, Constant) and self.aliases.of(value) in self.varying
@@ -106,33 +118,38 @@ class _Lanes:
         body.yields = body.yields + self.copies(body.yields, yields)
 
     def visit(self, block: Block) -> None:
-        ops, block.ops = block.ops, []
-        for op in ops:
-            block.ops.append(op)
-            if op.kind == "call" or op.blocks and not (op.kind == "if" and self(op.args[0])):
-                self._widen_region(op)
-            elif any(map(self, (*op.results, *op.args) if op.kind != "dim" else op.results)):
-                block.ops += [clone_op(op, mapping) for mapping in self.others]
+        for builder, op in rewrite(block):
+            builder.keep(op)
+            if isinstance(op, Call):
+                params, results = self.signatures[op.callee]
+                op.args = op.args + self.copies(op.args, params)
+                self._add_results(op, results)
+            elif isinstance(op, Loop):
+                self._widen_loop(op)
+            elif isinstance(op, If) and not self(op.condition):
+                self._widen_if(op)
+            elif any(map(self, op.results if isinstance(op, Dim) else (*op.results, *op.args))):
+                for mapping in self.others:
+                    builder.keep(clone_op(op, mapping))
 
-    def _widen_region(self, op: Op) -> None:
-        if op.kind == "loop" and any(map(self, (*op.args[:4], op.blocks[0].yields[0]))):
-            raise OneLaneOnly(
-                "a batch of derivatives cannot pass through a loop whose length depends on them",
-                "Take the derivatives one at a time, with Duplicated.",
-                op.position,
-            )
-        if op.kind == "call":
-            params, wanted = self.signatures[op.attrs["callee"]]
-            op.args = op.args + self.copies(op.args, params)
-        elif op.kind == "loop":
-            carried = op.blocks[0].params[1:]
-            wanted = list(map(self, carried))
-            op.args = op.args + self.copies(op.args[4:], wanted)
-            op.blocks[0].params += self.new([param for param in carried if self(param)])
-        else:
-            wanted = list(map(self, op.results))
-        for block in op.blocks:
+    def _widen_if(self, branch: If) -> None:
+        wanted = list(map(self, branch.results))
+        for block in branch.blocks:
             self.visit(block)
-            block.yields = block.yields + self.copies(block.yields[op.kind == "loop" :], wanted)
+            block.yields = block.yields + self.copies(block.yields, wanted)
+        self._add_results(branch, wanted)
+
+    def _widen_loop(self, loop: Loop) -> None:
+        if any(map(self, (*loop.bounds, loop.begins, loop.continues))):
+            problem = "a batch of derivatives cannot pass through a loop whose length depends on them"
+            raise OneLaneOnly(problem, _ADVICE, loop.position)
+        wanted = list(map(self, loop.params))
+        loop.carried = [*loop.carried, *self.copies(loop.carried, wanted)]
+        loop.params = [*loop.params, *self.new(list(filter(self, loop.params)))]
+        self.visit(loop.body)
+        loop.updated = [*loop.updated, *self.copies(loop.updated, wanted)]
+        self._add_results(loop, wanted)
+
+    def _add_results(self, op: Op, wanted: Sequence[bool]) -> None:
         for result in self.new([result for result, want in zip(op.results, wanted) if want]):
             op.add_result(result)

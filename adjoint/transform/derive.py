@@ -1,4 +1,4 @@
-"""Expands `derive` operations into calls of derivative functions, and differentiates whole dynamic operations."""
+"""Expands `Derive` operations into calls of derivative functions, and differentiates whole dynamic operations."""
 
 from __future__ import annotations
 
@@ -6,146 +6,150 @@ import functools
 import itertools
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from adjoint.analysis.activity import Activity
 from adjoint.analysis.aliases import Aliases, is_contiguous
 from adjoint.ir.builder import Builder
-from adjoint.ir.kinds import Request, Role
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value
-from adjoint.ir.rewrite import free_values, substitute
-from adjoint.ir.types import BOOL, OBJECT, differentiable
+from adjoint.ir.operations import Call, Derive, Detach, Mode, Role, Unbox
+from adjoint.ir.rewrite import free_values, substitute, substitute_program
+from adjoint.ir.types import OBJECT, differentiable
 from adjoint.passes.structure.closures import close_functions
 from adjoint.runtime.checks import require_disjoint
+from adjoint.runtime.derivatives import modes
 from adjoint.runtime.derivatives.residual import Residual, Sweep
 from adjoint.runtime.derivatives.shadows import Shadows
 from adjoint.transform.batch import expand_batch
 from adjoint.transform.checkpoint import checkpoint_loops
-from adjoint.transform.custom_rules import apply_rules, reveal_rules
+from adjoint.transform.custom_rules.preparation import apply_rules, reveal_rules
 from adjoint.transform.forward import forward_lanes
-from adjoint.transform.mirror import Problem
-from adjoint.transform.ownership import copy_shared_starts
+from adjoint.transform.problem import Problem, RuleCompiler
 from adjoint.transform.questions import answer_questions
-from adjoint.transform.reverse import draft_sweep
-from adjoint.transform.tape import attach_tape
+from adjoint.transform.reshapes import resolve_reshapes
+from adjoint.transform.reverse.parallel import copy_shared_starts, parallel_loops
+from adjoint.transform.reverse.sweep import draft_sweep
+from adjoint.transform.reverse.tape import attach_tape
 
 
 @dataclass(frozen=True, slots=True)
 class Tools:
     """What the transforms need from the rest of the compiler."""
 
-    apply_rule: Callable[..., Any]
-    # Inlines calls and optimises.
+    apply_rule: RuleCompiler
+    # Inlines calls and optimizes.
     prepare: Callable[[Function], None]
+    # Whether a sweep may undo the primal's writes, rather than keep a copy of all that it reads.
     restore: bool = True
 
 
 def expand_derivatives(entry: Function, groups: Sequence[Sequence[Value]], tools: Tools) -> None:
     """Innermost first, so that an outer derivative sees only ordinary operations."""
-    while pending := [(block, op) for block in entry.blocks() for op in block.ops if op.kind == "derive"]:
-        block, op = next(
-            pair for pair in pending if all(inner.kind != "derive" for inner in pair[1].attrs["callee"].walk())
-        )
+    while pending := [(block, op) for block in entry.blocks() for op in block.ops if isinstance(op, Derive)]:
+        block, op = next(pair for pair in pending if not any(isinstance(i, Derive) for i in pair[1].callee.walk()))
         builder = Builder(position=op.position)
         contiguous = [entry.params[k] for k in entry.contiguous]
-        if op.attrs["request"].mode == "batch":
+        if op.request.mode is Mode.BATCH:
             results = expand_batch(builder, op, tools.prepare)
         else:
             results = _expand(builder, op, Aliases(entry, groups), contiguous, tools)
         at = block.ops.index(op)
         block.ops[at : at + 1] = builder.block.ops
-        for function in entry.reachable():
-            substitute(function.body, dict(zip(op.results, results, strict=True)))
+        substitute_program(entry, dict(zip(op.results, results, strict=True)))
 
 
-def _expand(builder: Builder, op: Op, around: Aliases, known: Collection[Value], tools: Tools) -> list[Value]:
-    function: Function = op.attrs["callee"]
-    request: Request = op.attrs["request"]
-    params, count = list(function.params), len(function.params)
-    args, extras = op.args[:count], op.args[count:]
+def _expand(builder: Builder, op: Derive, around: Aliases, known: Collection[Value], tools: Tools) -> list[Value]:
+    """Emit the calls that compute the results of `op`. `around` has the aliases of the whole program."""
+    function, request = op.callee, op.request
+    params = list(function.params)
+    args, extras = op.args[: len(params)], op.args[len(params) :]
+    prologue = Builder()
+    problem = _pose(builder, prologue, op, args, around, known, tools)
+    described = (f"{p.name}: {_annotation(p, problem.active)}" for p in params if p.name and p.type != OBJECT)
+    body, results, function.doc = function.body, len(function.body.yields), ", ".join(described) + "."
+    if request.mode is Mode.FORWARD:
+        lanes = [[param.like("d_") for param in problem.inputs] for _ in range(request.width)]
+        body.yields = body.yields + forward_lanes(problem, lanes)
+        body.params, body.ops = [*params, *itertools.chain(*lanes)], prologue.block.ops + body.ops
+        function.name += "_forward"
+        reveal_rules(function, request.level, request.mode)
+        close_functions(function)
+        return _call(builder, function, args + extras)
+    sweep, saved = _split(problem, tools, prologue.block.ops)
+    passed = dict(zip(params, args))
+    kept = [value for value in saved if value not in passed]
+    body.yields = body.yields + kept
+    returned = _call(builder, function, args)
+    passed.update(zip(kept, returned[results:]))
+    if request.mode is Mode.REVERSE:
+        return returned[:results] + _call(builder, sweep, [passed[value] for value in saved] + extras)
+    op.sweep.code = sweep
+    # What the sweep takes is followed by the shapes that its seeds must have.
+    lengths = [n for value in returned[results - request.outputs : results] for n in builder.shape(value)]
+    return [*returned[:results], _residual(builder, op.sweep, [passed[value] for value in saved] + lengths)]
+
+
+def _pose(
+    builder: Builder,
+    prologue: Builder,
+    op: Derive,
+    args: list[Value],
+    around: Aliases,
+    known: Collection[Value],
+    tools: Tools,
+) -> Problem:
+    """Get the callee of `op` ready for a transform, and analyze it.
+
+    `builder` emits in the caller, where some of `args` are replaced. `prologue` gets what the derivative begins with.
+    """
+    function, request = op.callee, op.request
+    params = list(function.params)
     inputs, arrays = params[: request.inputs], [param for param in params if param.is_array]
     groups = [
         list(group) for _, group in itertools.groupby(sorted(arrays, key=lambda p: around.of(p).serial), around.of)
     ]
     tools.prepare(function)
     contiguous = {param for param, arg in zip(params, args) if arg.is_array and is_contiguous(arg, known)}
-    tangled = _separate(builder, function, groups, dict(zip(params, args)), [] if request.shared else inputs)
-    exposed = [param for group in tangled for param in group]
+    exposed = _overlapping(builder, function, groups, dict(zip(params, args)), [] if request.shared else inputs)
     exposed += [param for param in arrays if request.shared and param in inputs]
-    aliases = Aliases(function, (), exposed)
-    if aliases.has_dynamic:
+    if Aliases(function, (), exposed).has_dynamic:
         exposed += [param for param in arrays if around.of(param) is around.world and param not in inputs]
 
-    def analyse() -> Activity:
-        outputs = function.body.yields[len(function.body.yields) - request.outputs :]
-        return Activity(function, Aliases(function, (), exposed), inputs, outputs)
+    def outputs() -> list[Value]:
+        return function.body.yields[len(function.body.yields) - request.outputs :]
 
-    apply_rules(function, request.level, request.mode, analyse, tools.prepare)
-    _resolve_reshapes(function, Aliases(function, (), exposed), contiguous)
-    if request.mode != "forward" and any("parallel" in inner.attrs for inner in function.walk()):
+    def analyze() -> Activity:
+        return Activity(function, Aliases(function, (), exposed), inputs, outputs())
+
+    apply_rules(function, request.level, request.mode, analyze, tools.prepare)
+    resolve_reshapes(function, Aliases(function, (), exposed), contiguous)
+    if request.mode is not Mode.FORWARD and parallel_loops(function):
         copy_shared_starts(function, Aliases(function, (), exposed), contiguous)
-    aliases = Aliases(function, (), exposed)
+    active = analyze()
+    aliases = active.aliases
     for k, param in enumerate(inputs):
         if param.is_array and aliases.of(param) in aliases.boxed and not request.shared:
-            args[k] = builder.emit("detach", [args[k]], param.type)
-    body, results = function.body, len(function.body.yields)
-    outputs = body.yields[results - request.outputs :]
-    active = Activity(function, aliases, inputs, outputs)
+            args[k] = builder.append(Detach([args[k]]), param.type).result
     answer_questions(function, active)
-    start = Builder()
-    constant = [
-        p
-        for p in arrays
-        if aliases.has_dynamic and differentiable(p.type) and aliases.of(p) not in aliases.boxed and p not in inputs
-    ]
-    [table] = start.foreign(Shadows, constant, [OBJECT], Role.DISCARDS, pure=True)
+    unboxed = [p for p in arrays if differentiable(p.type) and aliases.of(p) not in aliases.boxed]
+    constant = [p for p in unboxed if aliases.has_dynamic and p not in inputs]
+    [table] = prologue.foreign(Shadows, constant, [OBJECT], Role.DISCARDS, pure=True)
     table.name = "shadows"
-    problem = Problem(
-        function,
-        request.mode,
-        inputs,
-        outputs,
-        aliases,
-        active,
-        table,
-        contiguous,
-        tools.apply_rule,
-        shared=request.shared,
-        level=request.level,
-    )
-    function.doc = ", ".join(f"{p.name}: {_mark(p, active)}" for p in params if p.name and p.type != OBJECT) + "."
-    if request.mode == "forward":
-        lanes = [[param.like("d_") for param in inputs] for _ in range(request.width)]
-        body.yields, tangents = body.yields + forward_lanes(problem, lanes), list(itertools.chain(*lanes))
-        body.params, body.ops, function.name = params + tangents, start.block.ops + body.ops, function.name + "_forward"
-        reveal_rules(function, request.level, request.mode)
-        close_functions(function)
-        return _call(builder, function, args + extras)
-    sweep, saved = _split(problem, tools, start.block.ops)
-    passed = {**dict(zip(params, args))}
-    kept = [value for value in saved if value not in passed]
-    body.yields = body.yields + kept
-    returned = _call(builder, function, args)
-    passed.update(zip(kept, returned[results:]))
-    if request.mode == "reverse":
-        return returned[:results] + _call(builder, sweep, [passed[value] for value in saved] + extras)
-    op.attrs["sweep"].code = sweep
-    # What the sweep takes is followed by the shapes that its seeds must have.
-    lengths = [n for value in returned[results - request.outputs : results] for n in builder.shape(value)]
-    return [*returned[:results], _residual(builder, op.attrs["sweep"], [passed[value] for value in saved] + lengths)]
+    problem = Problem(function, request.mode, inputs, outputs(), aliases, active, table, contiguous, tools.apply_rule)
+    problem.shared, problem.level = request.shared, request.level
+    return problem
 
 
-def _mark(value: Value, active: Activity) -> str:
+def _annotation(value: Value, active: Activity) -> str:
     return "Const" if not active(value) else "Active" if value.is_scalar else "Duplicated"
 
 
 def _call(builder: Builder, function: Function, args: list[Value]) -> list[Value]:
-    op = builder.op("call", args, callee=function)
+    op = builder.append(Call(args, callee=function))
     return [op.add_result(value.like()) for value in function.body.yields]
 
 
 def _residual(builder: Builder, sweep: Sweep, values: list[Value]) -> Value:
-    boxed = [value if value.type == OBJECT else builder.emit("box", [value], OBJECT) for value in values]
+    boxed = [value if value.type == OBJECT else builder.box(value) for value in values]
     return builder.foreign(Residual, [Constant(sweep), *boxed], [OBJECT], Role.MOVES)[0]
 
 
@@ -170,11 +174,11 @@ def _split(problem: Problem, tools: Tools, prologue: list[Op]) -> tuple[Function
     return draft.sweep, saved
 
 
-def _separate(
+def _overlapping(
     builder: Builder, function: Function, groups: list[list[Value]], args: dict[Value, Value], private: list[Value]
-) -> list[list[Value]]:
+) -> list[Value]:
     """Of parameters that may overlap and be written: check that `private` ones do not, and give the rest."""
-    alone, tangled = Aliases(function), []
+    alone, overlapping = Aliases(function), list[Value]()
     for group in groups:
         pairs = [
             (a, b)
@@ -185,43 +189,13 @@ def _separate(
             if pair[0] in private or pair[1] in private:
                 builder.foreign(require_disjoint, [args[param] for param in pair], [], Role.DISCARDS)
             else:
-                tangled.append(list(pair))
-    return tangled
-
-
-def _resolve_reshapes(function: Function, aliases: Aliases, contiguous: Collection[Value]) -> None:
-    """Make every reshape a view, so that a shadow copies exactly where its array does."""
-    replaced: dict[Value, Value] = {}
-    # Whoever gets one of these may write to it.
-    escaping = {*aliases.boxed, *map(aliases.of, function.body.yields)}
-    for block in list(function.blocks()):
-        ops, block.ops = block.ops, []
-        for op in ops:
-            builder = Builder(block, op.position)
-            if op.kind == "reshape" and not op.attrs.get("view"):
-                array, *shape = op.args
-
-                def view(source: Value) -> list[Value]:
-                    return builder.repeat(op, [source, *shape], view=True).results
-
-                if is_contiguous(array, contiguous):
-                    op.attrs["view"] = True
-                elif aliases.is_written(array) or aliases.of(array) in escaping:
-                    viewable = builder.emit("viewable", op.args, BOOL)
-                    [replaced[op.result]] = builder.branch(
-                        viewable, lambda: view(array), lambda: view(builder.copy(array))
-                    )
-                    continue
-                else:
-                    op.args[0], op.attrs["view"] = builder.copy(array), True
-            block.ops.append(op)
-    for callee in function.reachable():
-        substitute(callee.body, replaced)
+                overlapping += pair
+    return overlapping
 
 
 def differentiate_dynamic(
     function: Function,
-    mode: str,
+    dynamic_mode: modes.Mode,
     table: Value,
     varied: Collection[Value],
     groups: Sequence[Sequence[Value]],
@@ -229,25 +203,25 @@ def differentiate_dynamic(
     level: int,
 ) -> None:
     """Rewrite the callee of a dynamic operation for one enclosing derivative, whose table has all the shadows."""
-    typed = {op.args[0] for op in function.body.ops if op.attrs.get("entry")}
+    typed = {op.value for op in _entry_unboxes(function)}
     exposed = [
         *(p for p in function.params if p.type == OBJECT and p not in typed),
         *(v for group in groups for v in group),
     ]
-    mode, _, width = mode.partition(" ")
+    mode = Mode(dynamic_mode.name)
 
-    def analyse() -> Activity:
+    def analyze() -> Activity:
         aliases = Aliases(function, (), exposed)
-        changed = [op.result for op in function.body.ops if op.attrs.get("entry") and aliases.is_written(op.result)]
+        changed = [op.result for op in _entry_unboxes(function) if aliases.is_written(op.result)]
         return Activity(function, aliases, [*varied, aliases.world], [*function.body.yields, *changed])
 
-    apply_rules(function, level, mode, analyse, tools.prepare)
-    _resolve_reshapes(function, Aliases(function, (), exposed), ())
-    active = analyse()
+    apply_rules(function, level, mode, analyze, tools.prepare)
+    resolve_reshapes(function, Aliases(function, (), exposed), ())
+    active = analyze()
     answer_questions(function, active)
     problem = Problem(function, mode, [], [], active.aliases, active, table, (), tools.apply_rule, True, level=level)
-    if mode == "forward":
-        forward_lanes(problem, [[]] * int(width or 1))
+    if mode is Mode.FORWARD:
+        forward_lanes(problem, [[]] * dynamic_mode.width)
         reveal_rules(function, level, mode)
         close_functions(function)
         return
@@ -256,15 +230,18 @@ def differentiate_dynamic(
     builder.foreign(Shadows.keep, [table, _residual(builder, Sweep(code=sweep), saved)], [], Role.SHADOWS)
 
 
+def _entry_unboxes(function: Function) -> list[Unbox]:
+    return [op for op in function.body.ops if isinstance(op, Unbox) and op.at_entry]
+
+
 def unbox_parameters(function: Function, params: Collection[Value]) -> dict[Value, Value]:
     """Have a function take these parameters as objects, by whose identity it can find their shadows."""
     prologue = Builder(Block())
     unboxed: dict[Value, Value] = {}
     for param in params:
-        unboxed[param] = prologue.emit("unbox", [param], param.type, entry=True)
+        unboxed[param] = prologue.append(Unbox([param], at_entry=True), param.type).result
         unboxed[param].name = param.name
-    for callee in function.reachable():
-        substitute(callee.body, unboxed)
+    substitute_program(function, unboxed)
     for param in params:
         param.type = OBJECT
     function.body.ops[:0] = prologue.block.ops

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from adjoint.analysis.activity import Activity
 from adjoint.ir.nodes import Constant, Function
-from adjoint.runtime.checks import attempt
+from adjoint.ir.operations import Foreign
 from adjoint.runtime.derivatives import questions
+from adjoint.transform.refusals import callee_of, callee_place
 
 
 def answer_questions(function: Function, active: Activity) -> None:
     ops, aliases = list(function.walk()), active.aliases
     for k, op in enumerate(ops):
-        place = int(op.kind == "foreign" and getattr(op.args[0], "value", None) is attempt)
-        callee = getattr(op.args[place], "value", None) if op.kind == "foreign" else None
-        if callee is questions.derivative_order and any(map(active.is_varied, op.args[2:])):
-            op.args[1] = Constant(op.args[1].value + 1)  # type: ignore[attr-defined]
-        elif callee is questions.stays_unchanged:
-            if not set(aliases.writes.get(aliases.of(op.args[-1]), ())).isdisjoint(ops[k:]):
-                op.args[place] = Constant(questions.changes_later)
+        if not isinstance(op, Foreign):
+            continue
+        if callee_of(op) is questions.derivative_order:
+            order, *values = op.arguments
+            if any(map(active.is_varied, values)):
+                assert isinstance(order, Constant)
+                op.arguments = [Constant(order.value + 1), *values]
+        elif callee_of(op) is questions.stays_unchanged:
+            if not set(aliases.writes.get(aliases.of(op.arguments[-1]), ())).isdisjoint(ops[k:]):
+                op.args[callee_place(op)] = Constant(questions.changes_later)

@@ -1,4 +1,4 @@
-"""What a trip does to the outside world happens once, in the first run.
+"""Makes what a trip of a checkpointed loop does to the outside world happen once, in the first run.
 
 When the trip is run again, random draws come from copies of the generators, calls with effects are left out, and
 those of their results that are needed come from a journal.
@@ -6,24 +6,29 @@ those of their results that are needed come from a journal.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+import functools
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from adjoint.analysis.aliases import root_of
 from adjoint.analysis.recording import Schedule
 from adjoint.ir.builder import Builder, integer
-from adjoint.ir.kinds import Effect, Role, effect, writes
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value
+from adjoint.ir.operations import Box, Dim, DynamicCall, Effect, Foreign, Mode, Raise, Role, Unbox
+from adjoint.ir.rewrite import rewrite_program
 from adjoint.ir.types import OBJECT, Stack
 from adjoint.runtime.derivatives import journal as runtime
 from adjoint.runtime.derivatives.shadows import Shadows
 from adjoint.transform.checkpoint.memory import move, private_copy
-from adjoint.transform.mirror import Problem
-from adjoint.transform.reverse import Draft
+from adjoint.transform.problem import Problem
+from adjoint.transform.reverse.draft import Draft
+
+# The place of the shadow among the operands of a call of `Shadows.bind_array`.
+_SHADOW = 3
 
 
 def _callee(op: Op) -> Any:
-    return getattr(op.args[0], "value", None) if op.kind == "foreign" else None
+    return op.known_function if isinstance(op, Foreign) else None
 
 
 def _module(function: Any) -> str:
@@ -39,9 +44,9 @@ def _is_draw(op: Op) -> bool:
     return owner in ("Generator", "RandomState") and _module(_callee(op)).startswith("numpy.random")
 
 
-def _only_computes(op: Op) -> bool:
+def _only_computes(op: Foreign) -> bool:
     """Whether a foreign call gives the same result again, and does nothing else."""
-    if op.attrs.get("pure"):
+    if op.pure:
         return True
     module = _module(_callee(op))
     numerical = module.partition(".")[0] in ("numpy", "scipy") and "random" not in module
@@ -64,24 +69,24 @@ def obstacle(problem: Problem, draft: Draft, trip: Function, free: Collection[Va
         return "it is part of a function that calls itself"
     if any(isinstance(value.type, Stack) for value in (*free, *trip.params)):
         return "it is part of another derivative"
-    if any(op.kind == "foreign" and writes(op) for op in ops):
+    if any(isinstance(op, Foreign) and op.writes() for op in ops):
         return "a call in it writes to an array"
-    is_dynamic, schedule = any(op.kind == "dynamic" for op in ops), Schedule(trip)
+    is_dynamic, schedule = any(isinstance(op, DynamicCall) for op in ops), Schedule(trip)
     used = {root_of(value) for block in trip.blocks() for value in block.yields}
     used |= {
-        root_of(a) for op in ops if op.kind not in ("box", "dim") and effect(op) is not Effect.VIEW for a in op.args
+        root_of(a) for op in ops if not isinstance(op, Box | Dim) and op.effect is not Effect.VIEW for a in op.args
     }
     for op in ops:
-        array = op.args[0] if op.kind == "box" else op.result if op.kind == "unbox" else None
+        array = op.value if isinstance(op, Box) else op.result if isinstance(op, Unbox) else None
         if array is None or not array.is_array or array in draft.shadows:
             continue
         root, name = root_of(array), f"`{array.name}`" if array.name else "an array"
-        if is_dynamic and aliases.of(array) is aliases.world and (op.kind == "unbox" or root in used):
+        if is_dynamic and aliases.of(array) is aliases.world and (isinstance(op, Unbox) or root in used):
             return f"a call that cannot be compiled may change {name}; give that call a copy"
         changes = [write for write in aliases.writes.get(aliases.of(array), ()) if write in schedule.order]
-        if op.kind == "box" and (root in free or array not in draft.shadow_of):
+        if isinstance(op, Box) and (root in free or array not in draft.shadow_of):
             continue
-        if op.kind == "box" and root.op and effect(root.op) in (Effect.FRESH, Effect.READ):
+        if isinstance(op, Box) and root.op and root.op.effect in (Effect.FRESH, Effect.READ):
             changes = [w for w in changes if not _is_settled(schedule, w, root, op)]
         if changes:
             return f"it changes {name}, which a list or an object also holds; keep a copy there"
@@ -92,7 +97,7 @@ def _is_settled(schedule: Schedule, write: Op, root: Value, box: Op) -> bool:
     """Whether a write cannot change a new array once an object holds it."""
     target = root_of(write.args[0])
     if target is not root:
-        return target.op is not None and effect(target.op) in (Effect.FRESH, Effect.READ)
+        return target.op is not None and target.op.effect in (Effect.FRESH, Effect.READ)
     return (
         root.op is not None
         and schedule.loops[root.op] == schedule.loops[box]
@@ -104,110 +109,103 @@ class Effects:
     """The operations of a trip are known by their numbers, which are the same in each clone."""
 
     def __init__(self, problem: Problem, draft: Draft, trip: Function, free: Collection[Value]) -> None:
-        self.aliases, self.volatile = problem.aliases, problem.mode == "split" or problem.nested
+        self.aliases, self.volatile = problem.aliases, problem.mode is Mode.SPLIT or problem.nested
         self.ops, seeded = list(trip.walk()), _seeded_generators(trip)
         self.generators = list(dict.fromkeys(op.args[1] for op in self.ops if _is_draw(op) and op.args[1] in free))
         repeated = {*self.generators, *seeded}
         self.once: set[int] = set()
         for number, op in enumerate(self.ops):
-            if op.kind == "foreign":
+            if isinstance(op, Foreign):
                 draws = _is_draw(op) and op.args[1] in repeated or bool(seeded.intersection(op.results))
                 self.once.update([] if draws or _only_computes(op) else [number])
-            elif op.kind == "dynamic" or op.kind == "unbox" and self._may_change(op.result, draft):
+            elif isinstance(op, DynamicCall) or isinstance(op, Unbox) and self._may_change(op.result, draft):
                 self.once.add(number)
-        self.sites: dict[tuple[int, int | str], int] = {}
+        self.entries: dict[tuple[int, int | str], int] = {}
 
     def _may_change(self, value: Value, draft: Draft) -> bool:
         return value.is_array and value not in draft.shadows and (self.volatile or self.aliases.is_written(value))
 
-    def _site(self, number: int, what: int | str) -> int:
-        return self.sites.setdefault((number, what), len(self.sites))
+    def _entry(self, number: int, what: int | str) -> int:
+        """The entry of the journal for a result of an operation, or for something else that it leaves behind."""
+        return self.entries.setdefault((number, what), len(self.entries))
 
     def _may_draw(self, number: int) -> bool:
         op = self.ops[number]
-        unknown = op.kind == "dynamic" or op.attrs.get("role") is Role.COMPUTES and _has_objects(op)
+        unknown = (
+            isinstance(op, DynamicCall) or isinstance(op, Foreign) and op.role is Role.COMPUTES and _has_objects(op)
+        )
         return bool(self.generators) and (unknown or any(arg in self.generators for arg in op.args))
 
-    def _rewrite(self, clone: Function, change: Callable[[Builder, int, Op], None]) -> None:
+    def _rewrite(self, clone: Function) -> Iterator[tuple[Builder, int, Op]]:
+        """`rewrite_program` for the operations that run only once, each with its number."""
         numbers = {op: number for number, op in enumerate(clone.walk())}
-        for block in list(clone.blocks()):
-            ops, block.ops = block.ops, []
-            for op in ops:
-                if numbers[op] in self.once:
-                    change(Builder(block, op.position), numbers[op], op)
-                else:
-                    block.ops.append(op)
+        for builder, op in rewrite_program(clone):
+            if numbers[op] in self.once:
+                yield builder, numbers[op], op
+            else:
+                builder.keep(op)
 
     def leave_out(self, clone: Function, draft: Draft, replay: Value, trip: Value, generators: list[Value]) -> None:
-        """Make a clone of the trip one that can be run again. Its look-ups have the attribute `site`."""
+        """Make a clone of the trip one that can be run again. Each of its look-ups has a `journal_entry`."""
 
-        def look_up(builder: Builder, site: int) -> Value:
-            return builder.foreign(runtime.Replay.next, [replay, integer(site), trip], [OBJECT], Role.MOVES, site=site)[
-                0
-            ]
+        def look_up(builder: Builder, entry: int) -> Value:
+            operands = [Constant(runtime.Replay.next), replay, integer(entry), trip]
+            return builder.append(Foreign(operands, role=Role.MOVES, journal_entry=entry), OBJECT).result
 
-        def change(builder: Builder, number: int, op: Op) -> None:
-            shadow = _bound_shadow(op) if _bound_shadow(op) in draft.shadows else None
-            results = op.results
-            disable(op)
-            builder.block.ops.append(op)
+        replaced: dict[Op, Op] = {}
+        for builder, number, op in self._rewrite(clone):
+            builder.keep(replaced.setdefault(op, no_operation(op)))
             if self._may_draw(number):
-                site = integer(self._site(number, "generators"))
-                builder.foreign(runtime.Replay.move_generators, [replay, site, trip, *generators], [], Role.DISCARDS)
-            for k, result in enumerate(results):
-                found = look_up(builder, self._site(number, k))
+                entry = integer(self._entry(number, "generators"))
+                builder.foreign(runtime.Replay.move_generators, [replay, entry, trip, *generators], [], Role.DISCARDS)
+            for k, result in enumerate(op.results):
+                found = look_up(builder, self._entry(number, k))
                 if result.type != OBJECT:
-                    found = builder.emit("unbox", [found], result.type)
+                    found = builder.unbox(found, result.type)
                 if result.is_array:
                     found = private_copy(builder, self.aliases, found, self.ops[number].results[k])
                 redefine(result, found)
-            if shadow is not None:
-                first = builder.emit("unbox", [look_up(builder, self._site(number, "shadow"))], shadow.type)
+            if (shadow := _bound_shadow(op)) and shadow in draft.shadows:
+                first = builder.unbox(look_up(builder, self._entry(number, "shadow")), shadow.type)
                 draft.shadows.add(first)
+                draft.move_origins(replaced)
                 _collect(draft, builder.block, first, shadow)
-
-        self._rewrite(clone, change)
+        draft.move_origins(replaced)
         for block in clone.blocks():
-            block.ops = [op for op in block.ops if op.kind != "raise"]
+            block.ops = [op for op in block.ops if not isinstance(op, Raise)]
 
     def record(
-        self, clone: Function, needed: Collection[int], journal: Value, trip: Value, watched: list[Value]
+        self, clone: Function, needed: Collection[int | None], journal: Value, trip: Value, watched: list[Value]
     ) -> None:
-        """Have the first run note the results at the `needed` sites, and check that no call changes `watched`."""
+        """Have the first run write the `needed` entries of the journal, and check that no call changes `watched`."""
 
         def note(builder: Builder, number: int, what: int | str, value: Value) -> None:
-            if (site := self._site(number, what)) in needed:
+            if (entry := self._entry(number, what)) in needed:
                 if value.is_array:
                     value = private_copy(builder, self.aliases, value, self.ops[number].results[int(what)])
-                boxed = value if value.type == OBJECT else builder.emit("box", [value], OBJECT)
-                builder.foreign(runtime.Journal.record, [journal, integer(site), trip, boxed], [], Role.MOVES)
+                boxed = value if value.type == OBJECT else builder.box(value)
+                builder.foreign(runtime.Journal.record, [journal, integer(entry), trip, boxed], [], Role.MOVES)
 
-        def change(builder: Builder, number: int, op: Op) -> None:
-            def look(function: Any, *args: Value, types: Any = ()) -> list[Value]:
-                return builder.foreign(function, args, types, Role.DISCARDS)
-
-            operands = op.args[len(op.attrs["levels"]) :] if op.kind == "dynamic" and watched else []
-            before = (
-                look(runtime.watch, integer(len(operands)), *operands, *watched, types=[OBJECT]) if operands else []
-            )
-            states = look(runtime.generator_states, *self.generators, types=[OBJECT]) if self._may_draw(number) else []
-            builder.block.ops.append(op)
+        for builder, number, op in self._rewrite(clone):
+            look = functools.partial(builder.foreign, role=Role.DISCARDS)
+            operands = [op.function, *op.arguments] if isinstance(op, DynamicCall) and watched else []
+            before = look(runtime.watch, [integer(len(operands)), *operands, *watched], [OBJECT]) if operands else []
+            states = look(runtime.generator_states, self.generators, [OBJECT]) if self._may_draw(number) else []
+            builder.keep(op)
             if before:
-                look(runtime.require_unchanged, *before)
+                look(runtime.require_unchanged, before, [])
             if states:
-                site = integer(self._site(number, "generators"))
-                look(runtime.Journal.record_generators, journal, site, trip, *states, *self.generators)
+                entry = integer(self._entry(number, "generators"))
+                look(runtime.Journal.record_generators, [journal, entry, trip, *states, *self.generators], [])
             for k, result in enumerate(op.results):
                 note(builder, number, k, result)
             if _bound_shadow(op):
-                note(builder, number, "shadow", op.args[3])
-
-        self._rewrite(clone, change)
+                note(builder, number, "shadow", op.args[_SHADOW])
 
 
-def disable(op: Op) -> None:
-    """Make an operation do nothing. It stays for now, since the draft tells the time by it."""
-    op.kind, op.args, op.results, op.attrs = "foreign", [Constant(id)], [], {"role": Role.DISCARDS, "pure": True}
+def no_operation(op: Op) -> Foreign:
+    """What stands in the place of an operation that is left out, since the draft tells the time by that place."""
+    return Foreign([Constant(id)], position=op.position, role=Role.DISCARDS, pure=True)
 
 
 def redefine(value: Value, made: Value) -> None:
@@ -218,8 +216,8 @@ def redefine(value: Value, made: Value) -> None:
 
 def _bound_shadow(op: Op) -> Value | None:
     """The shadow that an operation enters in a table."""
-    boxed = op.args[3].op if _callee(op) is Shadows.bind_array else None
-    return boxed.args[0] if boxed and boxed.kind == "box" else None
+    boxed = op.args[_SHADOW].op if _callee(op) is Shadows.bind_array else None
+    return boxed.value if isinstance(boxed, Box) else None
 
 
 def _collect(draft: Draft, primal: Block, first: Value, shadow: Value) -> None:
@@ -232,5 +230,6 @@ def _collect(draft: Draft, primal: Block, first: Value, shadow: Value) -> None:
     sweep.ops[at:at] = builder.block.ops
 
 
-def look_ups(function: Function) -> Iterator[Op]:
-    return (op for op in function.walk() if "site" in op.attrs)
+def look_ups(*functions: Function) -> list[Foreign]:
+    ops = (op for function in functions for op in function.walk())
+    return [op for op in ops if isinstance(op, Foreign) and op.journal_entry is not None]

@@ -5,8 +5,8 @@ from __future__ import annotations
 import collections
 
 from adjoint.ir.builder import Builder, integer
-from adjoint.ir.kinds import Role
 from adjoint.ir.nodes import Value
+from adjoint.ir.operations import Assign, Role
 from adjoint.ir.types import OBJECT, Type
 from adjoint.runtime.derivatives.journal import generator_states, set_generators
 from adjoint.transform.checkpoint.memory import private_copy
@@ -62,7 +62,7 @@ class Snapshots:
         for value in self.owned if self.trip.reusable else ():
             given[value] = private_copy(builder, self.aliases, given[value], value)
         for value, contents in zip(self.shared, saved[len(self.held) :]):
-            builder.op("assign", [given[value], contents])
+            builder.append(Assign([given[value], contents]))
         if self.generators:
             builder.foreign(set_generators, [saved[-1], *(given[g] for g in self.generators)], [], Role.DISCARDS)
         return given

@@ -1,4 +1,7 @@
-"""The two functions that run a trip again: `advance` only computes, and `reverse` tapes the trip and sweeps it."""
+"""Builds the two functions that run one trip (iteration) of a checkpointed loop again.
+
+`advance` only computes the next state. `reverse` tapes the trip and sweeps it.
+"""
 
 from __future__ import annotations
 
@@ -9,16 +12,16 @@ from collections.abc import Callable, Iterable
 from adjoint.analysis.aliases import Aliases
 from adjoint.analysis.recording import Schedule
 from adjoint.ir.builder import Builder
-from adjoint.ir.kinds import Effect, effect, reads, writes
-from adjoint.ir.nodes import Block, Constant, Function, Op, Value
+from adjoint.ir.nodes import Block, Constant, Function, Value
+from adjoint.ir.operations import Accumulate, Call, Checkpoint, Effect, Increment, Loop, Mode
 from adjoint.ir.rewrite import clone_program, definitions, substitute, uses
 from adjoint.ir.types import INT, OBJECT
 from adjoint.passes.scalar.dead import remove_dead
 from adjoint.passes.structure.closures import close_functions
-from adjoint.transform.checkpoint.effects import Effects, disable, look_ups
+from adjoint.transform.checkpoint.effects import Effects, look_ups, no_operation
 from adjoint.transform.checkpoint.memory import move, zeros_like
-from adjoint.transform.mirror import Problem
-from adjoint.transform.reverse import Draft
+from adjoint.transform.problem import Problem
+from adjoint.transform.reverse.draft import Draft
 
 
 def outside_values(*entries: Function) -> list[Value]:
@@ -29,9 +32,9 @@ def outside_values(*entries: Function) -> list[Value]:
     return [value for value in used if value not in defined and not isinstance(value, Constant)]
 
 
-def remove_marks(function: Function) -> None:
+def remove_checkpoints(function: Function) -> None:
     for block in function.blocks():
-        block.ops = [op for op in block.ops if op.kind != "checkpoint"]
+        block.ops = [op for op in block.ops if not isinstance(op, Checkpoint)]
 
 
 class Trip:
@@ -43,16 +46,16 @@ class Trip:
     """
 
     def __init__(
-        self, problem: Problem, draft: Draft, loop: Op, sweep: Op, tape: Callable[[Problem, Draft], None]
+        self, problem: Problem, draft: Draft, loop: Loop, sweep: Loop, tape: Callable[[Problem, Draft], None]
     ) -> None:
         self.problem, self.aliases, self.draft = problem, problem.aliases, draft
-        [body] = loop.blocks
-        original, drafted = Function(problem.function.name + "_trip", body), Function("", sweep.blocks[0])
+        body = loop.body
+        original, drafted = Function(problem.function.name + "_trip", body), Function("", sweep.body)
         self.index, *self.carried = body.params
         self.free = outside_values(original, drafted)
         self.number, self.replay = Value(INT, "trip"), Value(OBJECT, "replay")
         self.effects = Effects(problem, draft, original, self.free)
-        self.reusable = problem.mode == "split" or problem.nested
+        self.reusable = problem.mode is Mode.SPLIT or problem.nested
         self.originals = [*body.params, *self.free, self.number, self.replay]
         self.arrays = [v for v in self.originals if v.is_array and v not in draft.shadows]
         # The carried arrays that have shadows.
@@ -65,19 +68,19 @@ class Trip:
         # The classes of memory from before a trip that the trip writes to.
         inside = Aliases(trip)
         self.written = {self.aliases.of(v) for v in self.arrays if inside.writes.get(inside.of(params[v]))}
-        self._part_shadows(trip, local)
+        self._separate_shadows(trip, local)
         self.advance = clone_program(trip)
         trip.body.yields = []
-        self._drop_last_writes(trip)
+        self._drop_last_writes(trip, local)
         tape(
-            dataclasses.replace(problem, function=trip, aliases=self._aliases(trip), mode="reverse", nested=False),
+            dataclasses.replace(problem, function=trip, aliases=self._aliases(trip), mode=Mode.REVERSE, nested=False),
             local,
         )
         back = local.sweep.body
         whole = Block(trip.params + back.params, trip.body.ops + back.ops, back.yields)
         self.reverse = Function(trip.name + "_reverse", whole)
         for function in (self.advance, self.reverse):
-            remove_marks(function)
+            remove_checkpoints(function)
             close_functions(function)
         self._prune()
 
@@ -114,7 +117,7 @@ class Trip:
         aliases = self.aliases
         return aliases.is_written(array) or aliases.of(array) in aliases.boxed or aliases.of(array) in aliases.reshaped
 
-    def _part_shadows(self, trip: Function, local: Draft) -> None:
+    def _separate_shadows(self, trip: Function, local: Draft) -> None:
         """Each run of a trip makes new arrays, with new shadows, to which the next trip's cotangents must move.
 
         An array that no trip writes to starts with a shadow of its own, which then need not be in a snapshot.
@@ -135,27 +138,30 @@ class Trip:
         for function in (trip, local.sweep):
             substitute(function.body, fresh)
 
-    def _drop_last_writes(self, trip: Function) -> None:
+    def _drop_last_writes(self, trip: Function, local: Draft) -> None:
         """A trip that is about to be reversed need not write what only later trips would read."""
         aliases, schedule = self._aliases(trip), Schedule(trip)
         # For each class, how far into the trip it is read. A read in a loop lasts as long as the loop.
         read_until: dict[Value, int] = defaultdict(int)
         for op in trip.body.walk():
-            for value in reads(op)[op.kind in ("accumulate", "increment") :]:
+            for value in op.reads()[isinstance(op, Accumulate | Increment) :]:
                 cls = aliases.of(value)
                 read_until[cls] = max(read_until[cls], schedule.end[(*schedule.loops[op], op)[0]] - 1)
-        for op in trip.body.walk():
-            if effect(op) is Effect.WRITE and op.args[0].is_array:
-                if read_until[aliases.of(op.args[0])] < schedule.order[op]:
-                    disable(op)
+        writes = [op for op in trip.body.walk() if op.effect is Effect.WRITE and op.args[0].is_array]
+        dropped = {op: no_operation(op) for op in writes if read_until[aliases.of(op.args[0])] < schedule.order[op]}
+        for block in trip.body.nested():
+            block.ops = [dropped.get(op, op) for op in block.ops]
+        local.move_origins(dropped)
 
     def _prune(self) -> None:
         """Find the carried values, memory and journal entries that the cotangents depend on, and drop the rest."""
         functions = self.advance, self.reverse
         # The first run has passed every check, so none is a reason to keep an operation.
-        checked = [op for function in functions for op in function.walk() if op.attrs.pop("checked", False)]
-        for op in (op for function in functions for op in look_ups(function)):
-            op.attrs["pure"] = True
+        checked = [op for function in functions for op in function.walk() if op.checked]
+        for op in checked:
+            op.checked = False
+        for look_up in look_ups(*functions):
+            look_up.pure = True
         self.state = self.carried
         while True:
             remove_dead(self.reverse)
@@ -164,11 +170,10 @@ class Trip:
             if not sum(map(self._drop_unread_writes, functions)):
                 break
         for op in checked:
-            op.attrs["checked"] = True
-        self.sites: set[int] = set()
-        for op in [op for function in functions for op in look_ups(function)]:
-            self.sites.add(op.attrs.pop("site"))
-            del op.attrs["pure"]
+            op.checked = True
+        self.journal_entries = {look_up.journal_entry for look_up in look_ups(*functions)}
+        for look_up in look_ups(*functions):
+            look_up.journal_entry, look_up.pure = None, False
         used = {value for function in functions for value in self._used_by(function)}
         self.free = [value for value in self.free if value in used]
         self.has_journal = self.replay in used
@@ -195,14 +200,14 @@ class Trip:
         """The classes whose contents go anywhere but back into themselves."""
         aliases, params, found = self._aliases(function), self._params(function), set()
         for op in function.walk():
-            own = {aliases.of(target) for target in writes(op) if target.is_array}
-            found.update({aliases.of(value) for value in reads(op)} - own)
+            own = {aliases.of(target) for target in op.writes() if target.is_array}
+            found.update({aliases.of(value) for value in op.reads()} - own)
         return (self.aliases.of(value) for value in self.arrays if aliases.of(params[value]) in found)
 
     def _drop_unread_writes(self, function: Function) -> int:
         aliases, params = self._aliases(function), self._params(function)
         unread = {aliases.of(params[value]) for value in self.arrays if self.aliases.of(value) not in self.read}
-        dropped = {op for cls in unread for op in aliases.writes.get(cls, ()) if effect(op) is Effect.WRITE}
+        dropped = {op for cls in unread for op in aliases.writes.get(cls, ()) if op.effect is Effect.WRITE}
         for block in function.blocks():
             block.ops = [op for op in block.ops if op not in dropped]
         return len(dropped)
@@ -210,4 +215,4 @@ class Trip:
     def call(self, builder: Builder, function: Function, given: dict[Value, Value], *more: Value) -> list[Value]:
         """Call one of the two functions, which does not use the values that are not `given`."""
         args = [given.get(value) or Constant(0 if value.is_scalar else None, value.type) for value in self.originals]
-        return builder.op("call", [*args, *more], [v.type for v in function.body.yields], callee=function).results
+        return builder.append(Call([*args, *more], callee=function), *(v.type for v in function.body.yields)).results

@@ -1,0 +1,71 @@
+"""Makes a program raise, if it gets that far, where an active value reaches a function with no derivative."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+
+from adjoint.analysis.activity import Activity
+from adjoint.ir.builder import Builder
+from adjoint.ir.nodes import Constant, Op, Value
+from adjoint.ir.operations import Box, Foreign, Map, Raise, Role
+from adjoint.ir.types import OBJECT
+from adjoint.primitives.registry import partials_of, unknown
+from adjoint.runtime.checks import attempt
+from adjoint.runtime.unwinding import Refusal, landing_pad
+from adjoint.support.errors import UnsupportedError
+from adjoint.support.naming import public_name
+from adjoint.transform.partials import has_rule
+
+_ADVICE = "Write it in terms of functions that have one, or wrap the argument in adjoint.stop_gradient."
+
+
+def callee_place(op: Foreign) -> int:
+    """Which operand is the function that is called. Inside a `try`, it is called through `attempt`."""
+    return int(op.known_function is attempt)
+
+
+def callee_of(op: Foreign) -> object:
+    """That function, if it is a constant. Otherwise None."""
+    callee = op.args[callee_place(op)]
+    return callee.value if isinstance(callee, Constant) else None
+
+
+def refuse_if_opaque(builder: Builder, active: Activity, op: Map | Foreign, following: Iterable[Op]) -> None:
+    """To be called before `op` is emitted. Inside a `try`, the error takes the path that leads to the handlers."""
+    varied = list(filter(active.is_varied, _without_derivative(op)))
+    if not (varied and any(map(active, op.results))):
+        return
+    function = callee_of(op) if isinstance(op, Foreign) else op.function
+    if isinstance(function, Refusal):
+        return
+    name = public_name(function) if function else f"numpy.{op.name}" if isinstance(op, Map) else "this call"
+    argument = f"`{varied[0].name}`" if varied[0].name else "an argument that is active"
+    problem = f"{name} has no derivative for {argument}"
+    if pad := op if isinstance(op, Foreign) and callee_place(op) else _landing_pad(op, following):
+        pad.args[callee_place(pad)] = Constant(Refusal(problem, _ADVICE))
+    else:
+        builder.append(Raise([Constant(UnsupportedError), Constant(problem), Constant(_ADVICE)]))
+
+
+def _landing_pad(op: Op, following: Iterable[Op]) -> Foreign | None:
+    """The call, sure to run after `op`, whose failure leads to the handlers around it."""
+    for later in itertools.takewhile(lambda later: not later.blocks, following):
+        if isinstance(later, Foreign) and callee_of(later) is landing_pad and later.args[-1:] == op.results:
+            return later
+    return None
+
+
+def _is_generator(operand: Value) -> bool:
+    """The only objects that a typed call gets, other than those made for it, are random generators."""
+    source = operand.op
+    made = isinstance(source, Box) or isinstance(source, Foreign) and source.role is Role.MOVES
+    return operand.type == OBJECT and not made
+
+
+def _without_derivative(op: Map | Foreign) -> list[Value]:
+    """The operands for which an operation has a derivative that nobody knows."""
+    if isinstance(op, Map) and has_rule(op):
+        return [arg for arg, partial in zip(op.args, partials_of(op) or ()) if partial is unknown]
+    computes = isinstance(op, Map) or op.role is Role.COMPUTES
+    return [arg for arg in op.args if computes and not _is_generator(arg)]
