@@ -10,6 +10,7 @@ import adjoint.support.fingerprint  # noqa: F401
 from adjoint.diagnostics.examples import stand_in
 from adjoint.diagnostics.nonfinite import debugging
 from adjoint.runtime.checks import Retry
+from adjoint.runtime.derivatives.modes import Mode
 from adjoint.runtime.derivatives.residual import run_sweep
 from adjoint.runtime.derivatives.shadows import Shadows
 from adjoint.runtime.objects.guards import Fetch, compiler_lock
@@ -29,7 +30,7 @@ Kwargs = dict[str, Any]
 
 
 class Dispatcher:
-    def __init__(self, backend: str, modes: tuple[str, ...] | None = None, catching: bool = False) -> None:
+    def __init__(self, backend: str, modes: tuple[Mode, ...] | None = None, catching: bool = False) -> None:
         self.settings = backend, modes, catching
         self.known: list[Specialization] = []
         # Guards, and code that needs no more than those around it.
@@ -121,7 +122,7 @@ class Dispatcher:
 _dispatchers: dict[Any, Dispatcher] = {}
 
 
-def dispatcher(key: Any, backend: str, modes: tuple[str, ...] | None = None, catching: bool = False) -> Dispatcher:
+def dispatcher(key: Any, backend: str, modes: tuple[Mode, ...] | None = None, catching: bool = False) -> Dispatcher:
     """The dispatcher for one function, shared by all its closures and wrappers. Guards tell those apart."""
     key = key, backend, modes, catching
     return _dispatchers.get(key) or _dispatchers.setdefault(key, Dispatcher(backend, modes, catching))
@@ -140,7 +141,7 @@ def key_of(function: Any) -> Any:
 
 
 def compiled_call(
-    modes: tuple[str, ...], tables: tuple[Shadows, ...], catching: bool, function: Any, args: Any, kwargs: Any
+    modes: tuple[Mode, ...], tables: tuple[Shadows, ...], catching: bool, function: Any, args: Any, kwargs: Any
 ) -> Any:
     """Compile and run a call that generated code makes under the derivatives of `modes`."""
     key = args[0].sweep if function is run_sweep else (key_of(function), *map(type, args))

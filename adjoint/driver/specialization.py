@@ -21,6 +21,7 @@ from adjoint.ir.types import OBJECT, Stack, differentiable
 from adjoint.passes.scalar.lengths import SHORT, gains_from_lengths
 from adjoint.runtime.arrays.operations import overlap
 from adjoint.runtime.checks import Retry
+from adjoint.runtime.derivatives.modes import Mode
 from adjoint.runtime.derivatives.shadows import Shadows
 from adjoint.runtime.objects.copies import Copies, keeping_changes
 from adjoint.runtime.objects.guards import compiler_lock
@@ -52,7 +53,7 @@ class Specialization:
     """A call compiled for one set of types, in a variant for each way in which its arrays overlap or are active."""
 
     def __init__(
-        self, backend: str, modes: tuple[str, ...] | None, catching: bool, *call: Any, log: Log | None = None
+        self, backend: str, modes: tuple[Mode, ...] | None, catching: bool, *call: Any, log: Log | None = None
     ) -> None:
         # The work that all variants share.
         self.log = log or Log()

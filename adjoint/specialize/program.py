@@ -67,7 +67,7 @@ def specialize(
     unbounded: bool = False,
     dynamic: bool = False,
     catching: bool = False,
-    modes: Sequence[tuple[str, int] | str] = (),
+    modes: Sequence[runtime_modes.Mode] = (),
 ) -> Program:
     """Compile `function(*args, **kwargs)` for these arguments' types.
 
@@ -79,7 +79,7 @@ def specialize(
     def settle(facts: Facts, attempt: Unrolling | None = None) -> Program:
         while True:
             cx = evaluator.Evaluator(facts, Budget(attempt), unbounded)
-            cx.nesting.levels = tuple(Mode(runtime_modes.Mode.of(mode).name) for mode in reversed(modes))
+            cx.nesting.levels = tuple(Mode(mode.name) for mode in reversed(modes))
             try:
                 body = _with_room(_attempt, cx, function, args, kwargs, dynamic, catching)
             except Restart:

@@ -187,7 +187,7 @@ class DynamicCall(Op):
     """Calls an object, compiling it for its arguments when it runs. The operands are all objects."""
 
     # The mode and the width of each derivative that has passed through it.
-    levels: tuple[tuple[str, int] | str, ...] = ()  # TRANSITIONAL: without `| str`
+    levels: tuple[tuple[str, int], ...] = ()
     # The names of the last arguments.
     keywords: tuple[str, ...] = ()
     # It gives the exception that the callee raises as a value, for a handler in compiled code.

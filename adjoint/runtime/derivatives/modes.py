@@ -27,7 +27,3 @@ class Mode(NamedTuple):
             name, _, width = mode.partition(" ")
             return cls(name, int(width or 1))
         return cls(*mode)
-
-    def partition(self, separator: str) -> tuple[str, str, str]:
-        """TRANSITIONAL: for the readers of the string."""
-        return self.name, separator, str(self.width)
