@@ -1,11 +1,11 @@
-"""How a call of a function with a rule of the user's stands in the IR, until the derivative that it serves is taken.
+"""The form that a call with a custom rule has in the IR, until the derivative that the rule serves is taken.
 
-The parts are ordinary `foreign` and `call` operations with the attribute `rule`, so only the transforms know them:
+The parts are ordinary `Foreign` and `Call` operations whose `rule` is set, so only the transforms know them:
 
     if choice(inputs):
         values, saved = primal(inputs)                        # or: values, extras = primal(inputs, tangent(inputs))
         extras = reverse(values, saved)                       # never run here: it belongs to the sweep
-        results = graft(inputs, values, extras)
+        results = attach(inputs, values, extras)              # the values, with the rule's derivatives
     else:
         results = the plain function
 """
@@ -14,7 +14,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any
 
 
 class Part(Enum):
@@ -23,11 +22,13 @@ class Part(Enum):
     TANGENT = "the tangent of its input"
     PRIMAL = "calls the code that gives the value, which is not differentiated"
     REVERSE = "calls the code that maps the values' cotangents to the inputs'"
-    GRAFT = "copies of the values, with the derivatives that the rule gives them; `dynamic` if their types are unknown"
-    FREEZE = "a copy of the value, with no derivative"
+    ATTACH = "copies of the values, with the derivatives that the rule gives them; dynamic if their types are unknown"
+    STOP_GRADIENT = "a copy of the value, with no derivative"
 
 
-class Way(Enum):
+class Usage(Enum):
+    """Which kind of rule is applied, in which mode."""
+
     FORWARD = "a tangent rule in forward mode"
     TRANSPOSED = "a tangent rule in reverse mode, differentiated for its tangents alone"
     REVERSE = "a reverse rule in reverse mode"
@@ -41,8 +42,8 @@ class Rule:
     part: Part
     name: str = ""
     level: int = 0
-    way: Way | None = None
-    # How many of the first operands are inputs. For PRIMAL, as many tangents follow if the way has any.
+    usage: Usage | None = None
+    # How many of the first operands are inputs. For PRIMAL, as many tangents follow for a tangent rule.
     inputs: int = 0
     # For PRIMAL: how many of the first operands come from the arguments, rather than from cells or globals.
     given: int = 0
@@ -50,8 +51,4 @@ class Rule:
     effects: tuple[int, ...] = ()
 
     def serves(self, level: int, mode: str) -> bool:
-        return self.level == level and (self.way in (Way.FORWARD, Way.REFUSED)) == (mode == "forward")
-
-
-def part_of(op: Any) -> Part | None:  # TRANSITIONAL: `op.rule_part`
-    return op.rule_part
+        return self.level == level and (self.usage in (Usage.FORWARD, Usage.REFUSED)) == (mode == "forward")

@@ -19,7 +19,7 @@ from adjoint.ir.builder import FALSE
 from adjoint.ir.nodes import Block, Function, Value, next_serial, placeholder
 from adjoint.ir.operations import Call, DynamicCall, Mode, Role
 from adjoint.ir.rewrite import free_values, substitute
-from adjoint.ir.rule_parts import Part, Rule, Way
+from adjoint.ir.rule_parts import Part, Rule, Usage
 from adjoint.ir.types import BOOL, OBJECT, numeric
 from adjoint.primitives.registry import USER_RULES
 from adjoint.runtime.derivatives import rule_calls as runtime
@@ -159,11 +159,11 @@ def _call(cx: Context, call: _Call) -> Abstract:
     if _key(cx, call.function) in cx.nesting.rules:
         return plain()
     if cx.nesting.levels[-1] is Mode.FORWARD:
-        way = Way.REFUSED if is_none(call.jvp) else Way.FORWARD
+        usage = Usage.REFUSED if is_none(call.jvp) else Usage.FORWARD
     else:
-        way = Way.TRANSPOSED if is_none(call.vjp) else Way.REVERSE
+        usage = Usage.TRANSPOSED if is_none(call.vjp) else Usage.REVERSE
     tree = _describe(cx, call.args, call.at_entry)
-    rule = Rule(Part.CHOICE, closures.name_of(cx, call.function), len(cx.nesting.levels), way, len(_values(tree)))
+    rule = Rule(Part.CHOICE, closures.name_of(cx, call.function), len(cx.nesting.levels), usage, len(_values(tree)))
     if call.at_entry and (closed := _closed_parts(tree)):
         dynamic.call(cx, Const(runtime.require_inactive), [Const(rule.name), *closed], {})
     [needed] = _emit_part(cx, rule, _values(tree), [FALSE])
@@ -177,13 +177,13 @@ def _key(cx: Context, function: Abstract) -> Any:
 
 
 def _by_rule(cx: Context, call: _Call, rule: Rule, tree: Node) -> Abstract:
-    forward, reverse = cx.items(call.vjp) if rule.way is Way.REVERSE else (NONE, NONE)  # type: ignore[arg-type]
+    forward, reverse = cx.items(call.vjp) if rule.usage is Usage.REVERSE else (NONE, NONE)  # type: ignore[arg-type]
     part = dataclasses.replace(rule, part=Part.TANGENT, inputs=1)
-    linear = rule.way in (Way.FORWARD, Way.TRANSPOSED)
+    linear = rule.usage in (Usage.FORWARD, Usage.TRANSPOSED)
     tangents = [_emit_part(cx, part, [value, value], [value])[0] for value in _values(tree) if linear]
 
     def run(args: Struct, given: Sequence[Value]) -> Abstract:
-        if rule.way is Way.REFUSED:
+        if rule.usage is Usage.REFUSED:
             return make_tuple(_call(cx, dataclasses.replace(call, args=args.items, at_entry=False)), NONE)
         if linear:
             result = cx.call(call.jvp, [args, _tangents(cx, tree, given)], call.kwargs)
@@ -192,7 +192,7 @@ def _by_rule(cx: Context, call: _Call, rule: Rule, tree: Node) -> Abstract:
         return fitting.pair(cx, result, f"the forward rule of {rule.name} must return a pair (value, saved)")
 
     transposing = cx.nesting.setting(rules=(*cx.nesting.rules, _key(cx, call.function)))
-    with transposing if rule.way is Way.TRANSPOSED else _further_out(cx):
+    with transposing if rule.usage is Usage.TRANSPOSED else _further_out(cx):
         value, extra = _primal(cx, rule, tree, tangents, run).items
     roll_back = cx.savepoint()
     try:
@@ -202,14 +202,14 @@ def _by_rule(cx: Context, call: _Call, rule: Rule, tree: Node) -> Abstract:
             )
     except Decline:
         roll_back()
-    assert rule.way is not None
+    assert rule.usage is not None
     # Through new containers, activity analysis sees that the leaves themselves are needed.
     args = trees.build(cx, tree, {leaf: Typed(leaf.value, leaf.weak) for leaf in trees.leaves(tree)}, primal=True)
-    operands = [Const(rule.name), Const(rule.way.name), reverse, args, value, extra]
+    operands = [Const(rule.name), Const(rule.usage.name), reverse, args, value, extra]
     since = len(cx.block.ops)
     result = dynamic.call(cx, Const(runtime.graft), operands, {})
     [op] = [op for op in cx.block.ops[since:] if isinstance(op, DynamicCall)]
-    op.rule = dataclasses.replace(rule, part=Part.GRAFT)
+    op.rule = dataclasses.replace(rule, part=Part.ATTACH)
     return result
 
 
@@ -300,12 +300,12 @@ def _attach_derivatives(
     values, extras = _values(outputs), []
     if not values or not _values(inputs):
         return value
-    if rule.way is Way.REVERSE:
+    if rule.usage is Usage.REVERSE:
         with _further_out(cx):
             extras = _reverse(cx, rule, inputs, outputs, reverse, extra)
-    elif rule.way is not Way.REFUSED:
+    elif rule.usage is not Usage.REFUSED:
         extras = fitting.fit(cx, outputs, extra, f"tangent from the rule of {rule.name}")
-    part = dataclasses.replace(rule, part=Part.GRAFT, inputs=len(_values(inputs)))
+    part = dataclasses.replace(rule, part=Part.ATTACH, inputs=len(_values(inputs)))
     results = _emit_part(cx, part, [*_values(inputs), *values, *extras], values)
     made: dict[Tree, Abstract] = {leaf: Typed(v, leaf.weak) for leaf, v in zip(trees.leaves(outputs), results)}
     return trees.build(cx, outputs, made, primal=True)
@@ -351,9 +351,9 @@ def _pass_as_arguments(call: Call, values: Sequence[Value]) -> None:
 
 @intrinsic(runtime.graft)
 def _attach_at_run_time(
-    cx: Context, name: Abstract, way: Abstract, reverse: Abstract, args: Struct, value: Abstract, extra: Abstract
+    cx: Context, name: Abstract, usage: Abstract, reverse: Abstract, args: Struct, value: Abstract, extra: Abstract
 ) -> Abstract:
-    rule = Rule(Part.GRAFT, boxing.static(cx, name), len(cx.nesting.levels), Way[boxing.static(cx, way)])
+    rule = Rule(Part.ATTACH, boxing.static(cx, name), len(cx.nesting.levels), Usage[boxing.static(cx, usage)])
     return _attach_derivatives(cx, rule, reverse, _describe(cx, args.items, True), value, extra)
 
 

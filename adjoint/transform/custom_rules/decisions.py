@@ -13,7 +13,7 @@ from adjoint.ir.builder import Builder
 from adjoint.ir.nodes import Constant, Function, Op, Value
 from adjoint.ir.operations import Call, DynamicCall, Foreign, If, Mode, Raise, Role
 from adjoint.ir.rewrite import substitute_program
-from adjoint.ir.rule_parts import Part, Rule, Way
+from adjoint.ir.rule_parts import Part, Rule, Usage
 from adjoint.ir.types import BOOL, OBJECT
 from adjoint.runtime.derivatives import rule_calls as runtime
 from adjoint.runtime.objects import structure
@@ -61,7 +61,7 @@ class _Decisions:
     def _is_needed(self, choice: Foreign, rule: Rule) -> bool:
         parts = [op for op in self.guarded[choice.result] if rule_of(op).name == rule.name]
         primals = [op for op in parts if op.rule_part is Part.PRIMAL][:1]
-        attaching = [op for op in parts if op.rule_part is Part.GRAFT]
+        attaching = [op for op in parts if op.rule_part is Part.ATTACH]
         operands = [*choice.args, *(arg for op in primals for arg in op.args if arg.type != OBJECT)]
         useful = not attaching or any(self.active.is_useful(result) for op in attaching for result in op.results)
         return useful and any(map(self.active.is_varied, operands))
@@ -73,7 +73,7 @@ class _Decisions:
         self._refuse_captured(builder, op, call, rule, is_ours)
         if is_ours:
             self._refuse_effects(builder, op, rule)
-        if is_ours and rule.way is Way.TRANSPOSED:
+        if is_ours and rule.usage is Usage.TRANSPOSED:
             self._expose_tangents(builder, op, call, rule)
 
     def _refuse_captured(self, builder: Builder, op: Foreign, call: Call, rule: Rule, is_ours: bool) -> None:
@@ -99,7 +99,7 @@ class _Decisions:
 
     def _expose_tangents(self, builder: Builder, op: Foreign, call: Call, rule: Rule) -> None:
         """Let the transform see a tangent rule, in which nothing but the tangents is varied."""
-        call.rule, stop = None, dataclasses.replace(rule, part=Part.FREEZE, inputs=0)
+        call.rule, stop = None, dataclasses.replace(rule, part=Part.STOP_GRADIENT, inputs=0)
         for k, arg in enumerate(op.arguments[: rule.inputs], 1):
             if self.active.is_varied(arg):
                 [op.args[k]] = builder.foreign(stop.part.name, [arg], [arg.type], Role.DISCARDS, pure=True, rule=stop)

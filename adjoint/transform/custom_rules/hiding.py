@@ -12,7 +12,7 @@ from adjoint.ir.builder import Builder
 from adjoint.ir.nodes import Constant, Function, Op, Value
 from adjoint.ir.operations import Call, DynamicCall, Foreign, Role, Unbox
 from adjoint.ir.rewrite import clone_program, rewrite, substitute, substitute_program
-from adjoint.ir.rule_parts import Part, Rule, Way
+from adjoint.ir.rule_parts import Part, Rule, Usage
 from adjoint.runtime.derivatives import rule_calls as runtime
 from adjoint.transform.custom_rules.parts import sections
 
@@ -72,10 +72,10 @@ def _has_typed_writes(aliases: Aliases, value: Value) -> bool:
 
 
 def _state_dependences(op: Foreign, rule: Rule) -> None:
-    if rule.part is Part.GRAFT and op.aliased is None:
+    if rule.part is Part.ATTACH and op.aliased is None:
         op.aliased = tuple(_aliased(op))
-    op.sources = tuple(range(1, 1 + rule.inputs)) if rule.part in (Part.GRAFT, Part.TANGENT) else ()
-    if rule.part is Part.GRAFT and rule.way is Way.TRANSPOSED:
+    op.sources = tuple(range(1, 1 + rule.inputs)) if rule.part in (Part.ATTACH, Part.TANGENT) else ()
+    if rule.part is Part.ATTACH and rule.usage is Usage.TRANSPOSED:
         op.sources += tuple(range(len(op.args) - len(op.results), len(op.args)))
 
 

@@ -9,7 +9,7 @@ from adjoint.ir.builder import Builder
 from adjoint.ir.nodes import Constant, Function, Value
 from adjoint.ir.operations import Call, Copy, Foreign, Map, Mode
 from adjoint.ir.rewrite import substitute_program
-from adjoint.ir.rule_parts import Part, Rule, Way
+from adjoint.ir.rule_parts import Part, Rule, Usage
 from adjoint.ir.types import BOOL
 from adjoint.transform.custom_rules.decisions import decide_rules, refuse_sharing
 from adjoint.transform.custom_rules.hiding import hide_rules, revealed
@@ -40,14 +40,14 @@ def _select(builder: Builder, op: Foreign, rule: Rule) -> None:
     if rule.part is Part.REVERSE:
         # The sweep makes this call, which it finds through the part that uses its results.
         return
-    if op.hidden and rule.part is Part.GRAFT:
+    if op.hidden and rule.part is Part.ATTACH:
         dynamic = revealed(op)
         dynamic.rule = None
         return builder.keep(dynamic)
     builder.keep(op)
     if op.hidden is None and rule.part is not Part.PRIMAL:
         op.applies_rule = True
-        if rule.part is Part.GRAFT and rule.way is Way.REVERSE:
+        if rule.part is Part.ATTACH and rule.usage is Usage.REVERSE:
             inputs, values, cotangents = sections(op)
             op.reverse_call = call = cotangents[0].op
             assert isinstance(call, Foreign)

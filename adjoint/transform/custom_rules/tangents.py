@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from adjoint.ir.builder import Builder, scalar
 from adjoint.ir.nodes import Constant, Value
 from adjoint.ir.operations import Foreign, Raise
-from adjoint.ir.rule_parts import Part, Way
+from adjoint.ir.rule_parts import Part, Usage
 from adjoint.runtime.derivatives import rule_calls as runtime
 from adjoint.runtime.derivatives.shadows import OneLaneOnly
 from adjoint.transform.custom_rules.parts import rule_of, sections
@@ -25,14 +25,14 @@ def begin_rule(builder: Builder, op: Foreign, problem: Problem, shadows: Mapping
                 op.position,
             )
         [value] = sections(op).inputs
-        if rule.way is Way.FORWARD and value in shadows:
+        if rule.usage is Usage.FORWARD and value in shadows:
             tangent = shadows[value]
         else:
             # Where the rule is transposed, any tangent will do but zero, for which the rule may test.
-            tangent = scalar(rule.way is Way.TRANSPOSED and problem.active.is_varied(value), value.dtype)
+            tangent = scalar(rule.usage is Usage.TRANSPOSED and problem.active.is_varied(value), value.dtype)
             tangent = builder.broadcast(tangent, builder.shape(value)) if value.is_array else tangent
         op.arguments = [value, tangent]
-    elif rule.way is Way.REFUSED and any(map(problem.active, op.results)):
+    elif rule.usage is Usage.REFUSED and any(map(problem.active, op.results)):
         message = f"{rule.name} has a rule for reverse mode only, and forward mode reaches it"
         advice = "Use reverse mode, or give it a rule with adjoint.custom_jvp as well."
         builder.append(Raise([Constant(runtime.ReverseOnlyError), Constant(message), Constant(advice)]))

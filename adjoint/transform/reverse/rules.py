@@ -5,7 +5,7 @@ from __future__ import annotations
 from adjoint.ir.builder import Builder
 from adjoint.ir.nodes import Value
 from adjoint.ir.operations import Foreign
-from adjoint.ir.rule_parts import Part, Way
+from adjoint.ir.rule_parts import Part, Usage
 from adjoint.transform.custom_rules.parts import rule_of, sections
 from adjoint.transform.partials import zero_of
 from adjoint.transform.reverse.cotangents import Cotangents
@@ -14,7 +14,7 @@ from adjoint.transform.reverse.cotangents import Cotangents
 def reverse_rule(sweep: Cotangents, op: Foreign) -> None:
     rule, (inputs, _, extras) = rule_of(op), sections(op)
     seeds = [sweep.take(result) if sweep.active(result) else None for result in op.results]
-    if rule.way is Way.TRANSPOSED:
+    if rule.usage is Usage.TRANSPOSED:
         for target, seed in zip(inputs if rule.part is Part.TANGENT else extras, seeds):
             sweep.add_term(target, seed)
     elif any(seeds):
