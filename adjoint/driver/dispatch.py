@@ -14,9 +14,9 @@ from adjoint.runtime.derivatives.modes import Mode
 from adjoint.runtime.derivatives.residual import run_sweep
 from adjoint.runtime.derivatives.shadows import Shadows
 from adjoint.runtime.objects.guards import Fetch, compiler_lock
-from adjoint.runtime.unwinding import exit_abandoned
 from adjoint.support.errors import UnsupportedError
 from adjoint.support.settings import settings
+from adjoint.support.unwinding import exit_abandoned
 
 if TYPE_CHECKING:
     from adjoint.driver.specialization import Specialization

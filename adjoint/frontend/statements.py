@@ -15,8 +15,8 @@ from adjoint.frontend.patterns import match_statement
 from adjoint.frontend.scope import RESULT, Scope
 from adjoint.ir.nodes import Block, Constant, Value
 from adjoint.ir.operations import For, Generator, Try, While, Yield
-from adjoint.runtime import unwinding
 from adjoint.runtime.objects import syntax
+from adjoint.support import unwinding
 
 
 def statements(scope: Scope, nodes: Sequence[Any]) -> None:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from adjoint.runtime.arrays.operations import overlap
-from adjoint.runtime.unwinding import make_fatal
 from adjoint.support.errors import ActivityError, AdjointError
+from adjoint.support.unwinding import make_fatal
 
 
 class Retry(Exception):

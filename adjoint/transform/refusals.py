@@ -12,9 +12,9 @@ from adjoint.ir.operations import Box, Foreign, Map, Raise, Role
 from adjoint.ir.types import OBJECT
 from adjoint.primitives.registry import partials_of, unknown
 from adjoint.runtime.checks import attempt
-from adjoint.runtime.unwinding import Refusal, landing_pad
 from adjoint.support.errors import UnsupportedError
 from adjoint.support.naming import public_name
+from adjoint.support.unwinding import Refusal, landing_pad
 from adjoint.transform.partials import has_rule
 
 _ADVICE = "Write it in terms of functions that have one, or wrap the argument in adjoint.stop_gradient."

@@ -17,8 +17,8 @@ from adjoint.runtime.derivatives.residual import run_sweep
 from adjoint.runtime.derivatives.shadows import Shadows
 from adjoint.runtime.objects.reachability import reachable
 from adjoint.runtime.objects.roles import call_moves_references, is_sink
-from adjoint.runtime.unwinding import make_fatal
 from adjoint.support.errors import UnsupportedError
+from adjoint.support.unwinding import make_fatal
 
 # (modes, tables, catching, function, args, kwargs) -> result
 Compiler = Callable[[Any, tuple[Shadows, ...], bool, Any, Any, Any], Any]

@@ -14,12 +14,13 @@ from adjoint.ir.nodes import Constant, Op, Value
 from adjoint.ir.operations import Map, Raise, Role
 from adjoint.ir.types import BOOL, OBJECT
 from adjoint.primitives.registry import partials_of, unknown
-from adjoint.runtime import checks, unwinding
+from adjoint.runtime import checks
 from adjoint.specialize.core import control
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.frames import Catcher
 from adjoint.specialize.core.signals import Unreachable
 from adjoint.specialize.core.values import NONE, Abstract, Choice, Dynamic, Failure, Struct
+from adjoint.support import unwinding
 from adjoint.support.errors import AdjointError, UnsupportedError
 
 
@@ -37,7 +38,7 @@ def catches_computations(cx: Context) -> bool:
 
 
 def is_fatal(cx: Context, error: Dynamic) -> Value:
-    """Whether an exception is one that the program must not catch; see `runtime.unwinding`."""
+    """Whether an exception is one that the program must not catch; see `support.unwinding`."""
     if error.cls and error.cls is not BaseException:
         return Constant(issubclass(error.cls, AdjointError), BOOL)
     return cx.foreign(unwinding.is_fatal, [error.value], [BOOL], Role.DISCARDS)[0]

@@ -11,13 +11,13 @@ import numpy as np
 from adjoint.frontend.resumable import AT
 from adjoint.ir.operations import Role
 from adjoint.ir.types import OBJECT
-from adjoint.runtime import unwinding
 from adjoint.runtime.objects import syntax
 from adjoint.specialize.core import exceptions, lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.intrinsic_table import intrinsic
 from adjoint.specialize.core.values import Abstract, Const, Dynamic, Ref, Struct, class_of, make_tuple, wrap
 from adjoint.specialize.heap import boxing
+from adjoint.support import unwinding
 
 
 def _is_inert(manager: Abstract) -> bool:
