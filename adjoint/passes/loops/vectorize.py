@@ -19,7 +19,6 @@ from adjoint.analysis.aliases import Aliases, is_memory
 from adjoint.analysis.loops import reductions
 from adjoint.analysis.shapes import Shapes
 from adjoint.ir.builder import TRUE, Builder, integer, scalar
-from adjoint.ir.elementwise import name_of
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, placeholder
 from adjoint.ir.operations import (
     Access,
@@ -206,7 +205,7 @@ class _Vectorizer:
         self.forms.inner.update(definitions(loop.body))
         setting.aliases.include(loop.body)
         self.graph = Dependences(loop, self.forms, setting.aliases, lanes, private, setting.self_overlapping)
-        self.reductions = {param: name_of(name) for param, name in reductions(loop.body).items()}
+        self.reductions = reductions(loop.body)
         self.carried = {param: end for param, end in zip(loop.params, loop.updated) if param not in self.reductions}
         self.groups = list(self.graph.schedule(self.carried))
 
