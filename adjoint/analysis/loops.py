@@ -16,7 +16,7 @@ def is_counted(loop: Loop) -> bool:
     return regular and is_constant(loop.begins, True) and is_constant(loop.continues, True)
 
 
-def is_marked(loop: Loop) -> bool:
+def is_annotated(loop: Loop) -> bool:
     """Whether the user has asked for threads or checkpoints, which need the loop as it is."""
     return loop.parallel is not None or any(isinstance(op, Checkpoint) for op in loop.body.ops)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.ir.kinds import Role
+from adjoint.ir.operations import Role
 from adjoint.primitives import intrinsics
 from adjoint.primitives.arithmetic import scale, variation
 from adjoint.primitives.definitions import typed_call

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from adjoint.ir.kinds import Role
+from adjoint.ir.operations import Role
 from adjoint.support.ownership import Owner as Owner
 from adjoint.support.ownership import owner_of as owner_of
 

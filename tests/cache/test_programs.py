@@ -17,7 +17,7 @@ from adjoint.backends.llvm import jit
 from adjoint.cache import store
 from adjoint.cache.objects import Uncacheable, decode, encode
 from adjoint.driver import dispatch, pipeline, specialization
-from adjoint.ir.kinds import Role
+from adjoint.ir.operations import Role
 from adjoint.primitives.registry import USER_RULES
 from adjoint.support import fingerprint as compiler
 from adjoint.support.position import Position

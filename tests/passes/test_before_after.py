@@ -95,3 +95,7 @@ def test_a_file_names_a_pass_and_shows_it_at_work(path):
     assert path.stem in BY_NAME
     assert len({case.name for case in cases}) == len(cases)
     assert any(case.after != "unchanged" for case in cases)
+
+
+def test_every_pass_has_cases():
+    assert sorted(BY_NAME.keys() - {path.stem for path in FILES}) == []

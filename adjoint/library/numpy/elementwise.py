@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.ir.kinds import Role
+from adjoint.ir.operations import Role
 from adjoint.primitives import intrinsics
 from adjoint.primitives.arithmetic import select
 from adjoint.primitives.definitions import implements, typed_call

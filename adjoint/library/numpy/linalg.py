@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.linalg import LinAlgError
 from numpy.linalg._linalg import EighResult, EigResult, QRResult, SlogdetResult, SVDResult
 
-from adjoint.ir.kinds import Role
+from adjoint.ir.operations import Role
 from adjoint.library.numpy.elementwise import inexact
 from adjoint.primitives import intrinsics
 from adjoint.primitives.arithmetic import constant, scale, select, variation

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from adjoint.ir.kinds import Role
+from adjoint.ir.operations import Role
 from adjoint.primitives.definitions import typed_call
 
 # Comparisons and index searches: their results are constant between jumps.

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.ir.kinds import Role
+from adjoint.ir.operations import Role
 from adjoint.library.numpy.elementwise import inexact
 from adjoint.library.numpy.reductions import axes_of, count
 from adjoint.primitives import intrinsics

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from adjoint.ir.kinds import Role
+from adjoint.ir.operations import Role
 from adjoint.library.numpy.elementwise import inexact
 from adjoint.library.numpy.linalg import general_eigenpairs, general_eigenvalues, hermitian
 from adjoint.primitives import intrinsics

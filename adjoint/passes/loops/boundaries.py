@@ -12,7 +12,7 @@ In the interior, `(i + 1) % n` is `i + 1`, `x[i - 1]` counts from the start, and
 from __future__ import annotations
 
 from adjoint.analysis.linear import Linear, expand
-from adjoint.analysis.loops import is_counted, is_marked
+from adjoint.analysis.loops import is_annotated, is_counted
 from adjoint.ir.builder import FALSE, TRUE, Builder
 from adjoint.ir.nodes import Function, Op, Value, is_constant
 from adjoint.ir.operations import Access, Invocation, Loop, Map
@@ -34,7 +34,7 @@ def split_boundaries(entry: Function) -> None:
 
 
 def _may_split(loop: Loop) -> bool:
-    if not is_counted(loop) or not is_constant(loop.step, 1) or is_marked(loop):
+    if not is_counted(loop) or not is_constant(loop.step, 1) or is_annotated(loop):
         return False
     ops = list(loop.body.walk())
     return len(ops) <= MOST_OPERATIONS and not any(isinstance(op, Loop | Invocation) for op in ops)

@@ -9,7 +9,7 @@ The loop around one is then innermost, and can be vectorized.
 
 from __future__ import annotations
 
-from adjoint.analysis.loops import is_counted, is_marked
+from adjoint.analysis.loops import is_annotated, is_counted
 from adjoint.ir.builder import integer
 from adjoint.ir.nodes import Block, Constant, Function, Value
 from adjoint.ir.operations import Invocation, Loop
@@ -29,7 +29,7 @@ def unroll_loops(entry: Function) -> None:
 def _indices(loop: Loop) -> range | None:
     """The indices of a loop that is to be unrolled."""
     bounds = [bound.value for bound in loop.bounds if isinstance(bound, Constant)]
-    if len(bounds) < 3 or not is_counted(loop) or is_marked(loop) or range(*bounds)[MOST_ITERATIONS:]:
+    if len(bounds) < 3 or not is_counted(loop) or is_annotated(loop) or range(*bounds)[MOST_ITERATIONS:]:
         return None
     indices, ops = range(*bounds), list(loop.body.walk())
     is_leaf = not any(isinstance(op, Loop | Invocation) for op in ops)
