@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import enum
-import functools
-import types
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,8 +13,8 @@ from numpy.lib.array_utils import byte_bounds
 
 from adjoint.runtime.arrays.operations import address, overlap
 from adjoint.runtime.derivatives.shadows import owner
-from adjoint.runtime.objects import structure
 from adjoint.runtime.objects.reachability import reachable
+from adjoint.runtime.objects.walking import DESCEND, Place, copy_replacing
 
 
 class Mode(enum.Enum):
@@ -77,30 +75,9 @@ def make_zero(x: Any) -> Any:
             buffers[id(root)] = np.zeros(high - low, np.uint8)
         return np.ndarray(array.shape, array.dtype, buffers[id(root)], address(array) - low, array.strides)
 
-    def zero(thing: Any) -> Any:
-        cls = type(thing)
-        if id(thing) in made:
-            return made[id(thing)]
-        if isinstance(thing, float | complex | np.inexact):
-            return cls(0)
+    def zero(thing: Any, _: Place | None) -> Any:
         if isinstance(thing, np.ndarray):
-            return made.setdefault(id(thing), zero_array(thing))
-        if isinstance(thing, tuple):
-            return structure.build(cls, None, *map(zero, thing))
-        if cls is types.MethodType:
-            return cls(thing.__func__, zero(thing.__self__))
-        if cls is functools.partial:
-            return cls(thing.func, *zero(thing.args), **zero(thing.keywords))
-        if cls is types.FunctionType and thing.__closure__:
-            cells = map(zero, thing.__closure__)
-            return structure.build_function(
-                thing.__code__, thing.__globals__, thing.__defaults__, thing.__kwdefaults__, *cells
-            )
-        parts = structure.fields(thing) if cls is types.CellType else structure.parts(thing)
-        if parts is None:
-            return thing
-        shadow = made[id(thing)] = structure.build(cls, ())
-        structure.refill(shadow, structure.build(cls, tuple(parts), *map(zero, parts.values())))
-        return shadow
+            return made[id(thing)] if id(thing) in made else made.setdefault(id(thing), zero_array(thing))
+        return type(thing)(0) if isinstance(thing, float | complex | np.inexact) else DESCEND
 
-    return zero(x)
+    return copy_replacing(x, zero)

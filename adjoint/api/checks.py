@@ -1,4 +1,4 @@
-"""`check_grads`: holds derivatives against finite differences of the function as Python runs it."""
+"""`check_grads`: compares derivatives with finite differences of the function as Python runs it."""
 
 from __future__ import annotations
 

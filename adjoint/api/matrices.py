@@ -105,10 +105,10 @@ class Jacobian(Derivative):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         positions, args = _inputs(self.argnums, args)
         plain, operands = dispatcher_for(_evaluate, self._evaluated, self.backend), (self._evaluated, *args)
-        specialisation, leaves = plain.find(_evaluate, operands, kwargs)
+        specialization, leaves = plain.find(_evaluate, operands, kwargs)
         value, pullback = None, None
-        if specialisation.is_pure():
-            value = specialisation.run(leaves, ())
+        if specialization.is_pure():
+            value = specialization.run(leaves, ())
         else:
             value, pullback = _pullback(self._evaluated, positions, args, kwargs, self.backend)
         inputs = tuple(args[position] for position in positions)

@@ -1,4 +1,4 @@
-"""What `autodiff` does with its annotations inside differentiated code. The compiler reads all of it."""
+"""Handles `autodiff`'s annotations when it is called inside differentiated code. All of this is compiled."""
 
 from __future__ import annotations
 

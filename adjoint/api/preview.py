@@ -1,4 +1,4 @@
-"""What a notebook shows for a derivative, which has to be compiled for arguments of some types to be shown at all."""
+"""The HTML that a notebook shows for a derivative, compiled for remembered or guessed argument types."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 
 from adjoint.diagnostics.display import report_html, source_html
 from adjoint.diagnostics.examples import certain_error, examples
+from adjoint.ir.operations import DynamicCall
 from adjoint.support.errors import AdjointError
 from adjoint.support.position import Position
 
@@ -18,7 +19,7 @@ def preview(derivative: Any) -> str:
     try:
         args, kwargs = seen or (examples(shown, None), {})
         report = shown.explain(*args, **kwargs)
-        is_bad_guess = not seen and any(op.kind == "dynamic" for op in report.program.walk())
+        is_bad_guess = not seen and any(isinstance(op, DynamicCall) for op in report.program.walk())
         if not (is_bad_guess or certain_error(report.program)):
             return report_html(report, remarks=False)
     except (AdjointError, TypeError, ValueError):

@@ -2,40 +2,32 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
-import types
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from adjoint.api.leaves import parts_of
 from adjoint.runtime.arrays.operations import address, overlap, overlaps_itself
 from adjoint.runtime.derivatives.shadows import is_leaf
 from adjoint.runtime.objects import structure
+from adjoint.runtime.objects.walking import IMMUTABLE, variables, walk
 from adjoint.support.errors import ActivityError
 
 _ADVICE = "adjoint.make_zero builds a shadow that fits."
-_IMMUTABLE = tuple, types.FunctionType, types.MethodType, functools.partial
 
 
-def _leaves(value: Any, seen: set[int]) -> Iterator[Any]:
-    if is_leaf(value):
-        yield value
-    elif (parts := parts_of(value)) and id(value) not in seen:
-        seen.add(id(value))
-        for part in parts.values():
-            yield from _leaves(part, seen)
+def _has_leaves(value: Any) -> bool:
+    return any(is_leaf(part) for part, _ in walk(value))
 
 
 def _arrays(value: Any) -> list[Any]:
-    return [leaf for leaf in _leaves(value, set()) if isinstance(leaf, np.ndarray)]
+    return [part for part, _ in walk(value) if isinstance(part, np.ndarray) and is_leaf(part)]
 
 
 def _holds_numbers(thing: Any) -> bool:
     """Whether an object itself, and not an array in it, is where some derivatives would be written."""
-    parts = (parts_of(thing) or {}).values()
+    parts = (variables(thing) or {}).values()
     return any(
         _holds_numbers(p) if isinstance(p, tuple) else is_leaf(p) and not isinstance(p, np.ndarray) for p in parts
     )
@@ -46,16 +38,16 @@ def _pairs(value: Any, shadow: Any, seen: dict[int, tuple[Any, Any]]) -> Iterato
     if is_leaf(value):
         yield value, shadow
     elif id(value) in seen:
-        if seen[id(value)][1] is not shadow and any(True for _ in _leaves(value, set())):
+        if seen[id(value)][1] is not shadow and _has_leaves(value):
             raise ActivityError(f"one {type(value).__name__} occurs twice, with two different shadows", _ADVICE)
-    elif parts := parts_of(value):
-        if not isinstance(value, _IMMUTABLE):
+    elif parts := variables(value):
+        if not isinstance(value, IMMUTABLE):
             seen[id(value)] = value, shadow
         if type(shadow) is not type(value) or isinstance(value, list | tuple) and len(value) != len(shadow):
-            if any(True for _ in _leaves(value, set())):
+            if _has_leaves(value):
                 raise ActivityError(f"a {type(value).__name__} has a shadow of another type or length", _ADVICE)
             return
-        others = parts_of(shadow) or {}
+        others = variables(shadow) or {}
         for key, part in parts.items():
             yield from _pairs(part, others.get(key), seen)
 
@@ -108,7 +100,7 @@ def validate(values: tuple[Any, ...], active: dict[int, Any], lanes: Sequence[di
     if len(shared) > 1:
         raise ActivityError("the shadows of overlapping arrays overlap in some lanes of a batch only", _ADVICE)
     for first, second in itertools.combinations(lanes, 2):
-        same = any(first[k] is second[k] and not isinstance(first[k], tuple) and parts_of(first[k]) for k in first)
+        same = any(first[k] is second[k] and not isinstance(first[k], tuple) and variables(first[k]) for k in first)
         if same or any(overlap(a, b) for a in _arrays(first) for b in _arrays(second)):
             raise ActivityError("two lanes of a batch have the same shadow", _ADVICE)
     return shared.pop()
@@ -127,8 +119,7 @@ def _validate_lane(values: tuple[Any, ...], shadows: dict[int, Any], forward: bo
         pairs += _pairs(values[k], shadow, objects)
     holders = [id(shadow) for value, shadow in objects.values() if _holds_numbers(value)]
     if holders:
-        given: set[int] = set()
-        list(_leaves(values, given))
+        given = {id(place.holder) for _, place in walk(values) if place}
         if len(set(holders)) < len(holders) or given.intersection(holders):
             raise ActivityError("a shadow is also an argument, or the shadow of another object", _ADVICE)
     for pair in pairs:
@@ -165,13 +156,13 @@ def write(shadow: Any, found: Any, seen: set[int] | None = None) -> Any:
     if isinstance(shadow, np.ndarray) and isinstance(found, np.ndarray) and shadow.shape == found.shape:
         shadow[...] = found
         return shadow
-    parts, others = parts_of(shadow), parts_of(found)
+    parts, others = variables(shadow), variables(found)
     if parts is None or others is None or type(shadow) is not type(found):
         return found
     seen.update(() if isinstance(shadow, tuple) else (id(shadow),))
     written = {key: write(parts.get(key), other, seen) for key, other in others.items()}
     if isinstance(shadow, tuple):
         return structure.build(type(shadow), None, *written.values())
-    if not isinstance(shadow, _IMMUTABLE):
+    if not isinstance(shadow, IMMUTABLE):
         structure.refill(shadow, structure.build(type(shadow), tuple(written), *written.values()))
     return shadow

@@ -1,4 +1,4 @@
-"""Writes down a call, and all that its function can reach, without compiling anything.
+"""Describes a call, and all that its function can reach, as a cache key. Nothing is compiled for that.
 
 This covers more than the compiler would read: every global and attribute that any reachable code names. It knows
 only functions, modules, numbers, arrays and plain containers, and raises `Uncacheable` at anything else, and at any

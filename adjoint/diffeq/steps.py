@@ -1,4 +1,4 @@
-"""Where the steps go: on a grid, or as far as an error estimate allows.
+"""Step size control: steps on a grid, or as long as an error estimate allows.
 
 A solver's `solve` gives the states at `ts` and the method's last state, of which the solution is the first part. Its
 `retrace` goes back from `ts[k]` to `ts[k - 1]`, and gives the (number, t, h, state) at which each step starts.

@@ -1,4 +1,4 @@
-"""What runs on the workers."""
+"""The tasks that run on Dask's workers."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""What rules and library definitions are written in, and the tables that they fill."""
+"""The intrinsics that rules and library definitions call, and the tables in which they register."""

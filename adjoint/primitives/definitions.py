@@ -1,4 +1,4 @@
-"""Which definition the compiler reads in place of a function."""
+"""The registry of library definitions: the Python source that the compiler reads in place of a function."""
 
 from __future__ import annotations
 

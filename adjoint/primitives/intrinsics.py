@@ -1,4 +1,4 @@
-"""What library definitions are written in. The specialiser evaluates those without a body itself.
+"""The intrinsics that library definitions call. The specializer itself evaluates those that have no body.
 
 Each of those needs its arguments' types to be known; otherwise the definition that calls it is declined.
 """
@@ -82,8 +82,29 @@ def reduce(name: str, array: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
 
 
 def view(kind: str, array: Any, shape: tuple[int, ...] | None = None, **attributes: Any) -> Any:
-    """`"reshape"`, `"broadcast"`, `"transpose"`, `"part"` or `"diagonal"`; see `adjoint.ir.kinds`."""
+    """How the specializer gets the five views below. Definitions call those."""
     raise NotImplementedError
+
+
+def reshape(array: Any, shape: tuple[int, ...]) -> Any:
+    return view("reshape", array, shape)
+
+
+def broadcast(array: Any, shape: tuple[int, ...]) -> Any:
+    return view("broadcast", array, shape)
+
+
+def transpose(array: Any, axes: tuple[int, ...]) -> Any:
+    return view("transpose", array, axes=axes)
+
+
+def complex_part(array: Any, imag: bool) -> Any:
+    return view("part", array, imag=imag)
+
+
+def diagonal(array: Any) -> Any:
+    """Of the last two axes."""
+    return view("diagonal", array)
 
 
 def primitive(name: str, dtype: Any, ndim: Any, *operands: Any, **options: Any) -> Any:

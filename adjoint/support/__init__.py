@@ -1,1 +1,1 @@
-"""What every other part needs: errors, settings, source positions, names and optional packages."""
+"""Errors, settings, source positions, ownership and import machinery, which every other part may use."""

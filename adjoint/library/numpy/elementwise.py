@@ -53,7 +53,7 @@ def _part(z: Any, imag: bool) -> Any:
     if z.dtype.kind != "c":
         return z if not imag else np.zeros_like(z) if isinstance(z, np.ndarray) else z.dtype.type(0)
     if isinstance(z, np.ndarray):
-        return intrinsics.view("part", z, imag=imag)
+        return intrinsics.complex_part(z, imag)
     return intrinsics.elementwise("imag" if imag else "real", np.finfo(np.result_type(z)).dtype, z)
 
 

@@ -1,4 +1,4 @@
-"""NumPy functions that run as they are."""
+"""Declares the NumPy functions that need no definition, since typed code can call them directly."""
 
 import numpy as np
 

@@ -55,7 +55,7 @@ def reshape(a: Any, shape: Any, order: str = "C") -> Any:
     unknown = sum(length < 0 for length in wanted)
     if unknown > 1 or (known == 0 or a.size % known if unknown else known != a.size):
         raise ValueError(f"cannot reshape array of size {a.size} into shape {wanted}")
-    return intrinsics.view("reshape", a, tuple(a.size // max(known, 1) if length < 0 else length for length in wanted))
+    return intrinsics.reshape(a, tuple(a.size // max(known, 1) if length < 0 else length for length in wanted))
 
 
 implements(np.ndarray.reshape)(
@@ -71,7 +71,7 @@ def ravel(a: Any, order: str = "C") -> Any:
         if a.ndim > 1 and not intrinsics.is_contiguous(a):
             intrinsics.decline()
         order = "C"
-    return intrinsics.view("reshape", ascontiguousarray(a if order == "C" else a.T), (a.size,))
+    return intrinsics.reshape(ascontiguousarray(a if order == "C" else a.T), (a.size,))
 
 
 @implements(np.ascontiguousarray)
@@ -97,7 +97,7 @@ def transpose(a: Any, axes: Any = None) -> Any:
     order = tuple(range(a.ndim))[::-1] if axes is None else normalize_axis_tuple(intrinsics.static(axes), a.ndim)
     if len(order) != a.ndim:
         raise ValueError("axes don't match array")
-    return intrinsics.view("transpose", a, axes=order)
+    return intrinsics.transpose(a, order)
 
 
 implements(vars(np.ndarray)["T"], vars(np.generic)["T"])(lambda self: transpose(self))
@@ -178,7 +178,7 @@ def broadcast_to(array: Any, shape: Any) -> Any:
         wrong = wrong | (length < 0) | (own != 1) & (own != length)
     if wrong:
         raise ValueError("operands could not be broadcast together with remapped shapes")
-    return intrinsics.view("broadcast", array, shape)
+    return intrinsics.broadcast(array, shape)
 
 
 @implements(np.broadcast_arrays)
@@ -188,7 +188,7 @@ def broadcast_arrays(*args: Any) -> tuple[Any, ...]:
     if not shapes:
         return arrays
     shape = broadcast_shapes(*shapes)
-    return tuple(a if a.ndim and len(shapes) == 1 else intrinsics.view("broadcast", a, shape) for a in arrays)
+    return tuple(a if a.ndim and len(shapes) == 1 else intrinsics.broadcast(a, shape) for a in arrays)
 
 
 @implements(np.flip)
@@ -304,7 +304,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
 @implements(np.diagonal, np.ndarray.diagonal)
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
     matrices = moveaxis(np.asarray(a), (axis1, axis2), (-2, -1))
-    return intrinsics.view("diagonal", matrices[..., max(-offset, 0) :, max(offset, 0) :])
+    return intrinsics.diagonal(matrices[..., max(-offset, 0) :, max(offset, 0) :])
 
 
 @implements(np.diag)

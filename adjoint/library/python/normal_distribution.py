@@ -1,4 +1,4 @@
-"""The one function of the standard library's `NormalDist` that is compiled."""
+"""`statistics.NormalDist.inv_cdf`, whose implementation is in C."""
 
 from __future__ import annotations
 

@@ -38,7 +38,7 @@ implements(dataclasses.astuple)(lambda obj: _of_record(obj, False))
 implements(dataclasses.asdict)(lambda obj: _of_record(obj, True))
 
 
-class _Memoised:
+class _Memoized:
     """Equal floats may have different derivatives, so only calls with discrete arguments are remembered."""
 
     def __init__(self, function: Any) -> None:
@@ -66,7 +66,7 @@ def _is_discrete(key: Any) -> bool:
 
 @implements(functools.lru_cache)
 def lru_cache(maxsize: Any = 128, typed: bool = False) -> Any:
-    return _Memoised(maxsize) if callable(maxsize) else _Memoised
+    return _Memoized(maxsize) if callable(maxsize) else _Memoized
 
 
 @implements(functools.cmp_to_key)

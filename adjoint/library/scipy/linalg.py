@@ -1,4 +1,4 @@
-"""`scipy.linalg`, mostly for single matrices. Leave to overwrite an argument is never taken."""
+"""`scipy.linalg`, mostly for single matrices. The `overwrite_*` options are ignored: no argument is changed."""
 
 from __future__ import annotations
 
@@ -152,7 +152,7 @@ def lu_solve(lu_and_piv: Any, b: Any, trans: int = 0, overwrite_b: bool = False,
 def eigh(a: Any, b: Any = None, *, lower: bool = True, eigvals_only: bool = False, check_finite: bool = True) -> Any:
     a = hermitian(_square(a, check_finite), lower)
     if b is not None:
-        return _generalised(a, hermitian(_square(b, check_finite), lower), lower, eigvals_only)
+        return _generalized(a, hermitian(_square(b, check_finite), lower), lower, eigvals_only)
     factors = a, *hermitian_factors(constant(a), lower)
     if eigvals_only:
         return eigenvalues(*factors)
@@ -161,7 +161,7 @@ def eigh(a: Any, b: Any = None, *, lower: bool = True, eigvals_only: bool = Fals
     return eigenvalues(*factors), eigenvectors(*factors)
 
 
-def _generalised(a: Any, b: Any, lower: bool, values_only: bool) -> Any:
+def _generalized(a: Any, b: Any, lower: bool, values_only: bool) -> Any:
     """The standard problem in the basis of `b`'s Cholesky factor. The vectors take the signs that SciPy chooses."""
     back = conjugate_transpose(np.linalg.inv(np.linalg.cholesky(b)))
     values, vectors = np.linalg.eigh(conjugate_transpose(back) @ a @ back)

@@ -57,7 +57,7 @@ def _statistic(wrapper: Any) -> Any:
     if any(parameter.kind is parameter.VAR_POSITIONAL for parameter in signature.parameters.values()):
         return None
     paired, extra = held["paired"], tuple(held["kwd_samples"])
-    vectorised = "axis" in names and not held["override"]["vectorization"]
+    vectorized = "axis" in names and not held["override"]["vectorization"]
     default_axis, is_too_small = held["default_axis"], held["is_too_small"]
 
     def statistic(*args: Any, _no_deco: bool = False, **kwargs: Any) -> Any:
@@ -72,7 +72,7 @@ def _statistic(wrapper: Any) -> Any:
             intrinsics.decline()
         dtype = np.result_type(*samples)
         samples = [np.asarray(np.ravel(x) if axis is None else np.moveaxis(x, axis, -1), dtype) for x in samples]
-        if samples[0].ndim > 1 and not vectorised or any(x.ndim != samples[0].ndim for x in samples):
+        if samples[0].ndim > 1 and not vectorized or any(x.ndim != samples[0].ndim for x in samples):
             intrinsics.decline()
         if any([np.any(np.isnan(x)) for x in samples]) or is_too_small(samples, options):
             raise UnsupportedError("a statistic of too few samples, or of NaN, has no derivative")

@@ -1,1 +1,1 @@
-"""What generated code calls to compute with arrays."""
+"""Array functions that generated code calls."""

@@ -1,4 +1,4 @@
-"""What evaluates indexing of leading axes by one mask or one integer array, and the transposes."""
+"""Gathers along leading axes by one mask or one integer array, and the scatters that are their transposes."""
 
 from __future__ import annotations
 

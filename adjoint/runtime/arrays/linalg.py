@@ -1,4 +1,4 @@
-"""What evaluates the primitives of linear algebra. Matrices are stacked along leading axes, and results are new."""
+"""NumPy implementations of the linear algebra primitives. Matrices are stacked along leading axes; results are new."""
 
 from __future__ import annotations
 

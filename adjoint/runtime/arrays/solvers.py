@@ -1,4 +1,4 @@
-"""What runs beside SciPy's solvers. Nothing here has a derivative."""
+"""Run-time helpers for the definitions of SciPy's solvers. None of them has a derivative."""
 
 from __future__ import annotations
 

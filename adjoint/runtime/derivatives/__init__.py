@@ -1,1 +1,1 @@
-"""What generated code calls to keep shadows, tapes and residuals."""
+"""The shadow tables, tapes and residuals that generated derivatives keep while they run."""

@@ -1,16 +1,15 @@
-"""Functions whose active values have been taken out, to be passed to them as an argument."""
+"""Closure conversion: takes the active values out of a function, so that they can be passed to it as an argument."""
 
 from __future__ import annotations
 
-import functools
 import types
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from adjoint.runtime.derivatives.shadows import Shadows, is_leaf
-from adjoint.runtime.objects import structure
 from adjoint.runtime.objects.reachability import is_remote
+from adjoint.runtime.objects.walking import DESCEND, Place, contents, copy_replacing, walk
 from adjoint.support.errors import UnsupportedError
 
 CHANGES_CAPTURED = (
@@ -28,32 +27,23 @@ class Hole:
         self.index = index
 
 
+def _local_contents(thing: Any) -> dict[Any, Any] | None:
+    return None if is_remote(thing) else contents(thing)
+
+
 def parts_of(thing: Any) -> list[Any]:
-    """In the order in which the specialiser holds them."""
-    cls = type(thing)
-    if is_remote(thing):
-        return []
-    if cls is types.FunctionType:
-        return [None, thing.__defaults__, thing.__kwdefaults__, *(thing.__closure__ or ())]
-    if cls is types.MethodType:
-        return [thing.__func__, thing.__self__]
-    if cls is functools.partial:
-        return [thing.func, thing.args, thing.keywords]
-    return list((structure.fields(thing) if cls is types.CellType else structure.parts(thing) or {}).values())
+    """What an object holds, in the order in which the specializer holds it. A function's code has the first place."""
+    return [None] * (type(thing) is types.FunctionType) + list((_local_contents(thing) or {}).values())
 
 
 def search(root: Any, wanted: Callable[[Any], bool]) -> tuple[list[Any], set[int]]:
     """The wanted things in a structure, and the identities of all that hold one, directly or not."""
-    found, pending, seen = [], [root], {}
+    seen = {}
     holders_of: dict[int, list[int]] = defaultdict(list)
-    while pending:
-        thing = pending.pop()
-        if id(thing) not in seen:
-            seen[id(thing)] = thing
-            found += [thing] if wanted(thing) else []
-            for part in reversed(parts_of(thing)):
-                holders_of[id(part)].append(id(thing))
-                pending.append(part)
+    for thing, place in walk(root, _local_contents):
+        seen[id(thing)] = thing
+        holders_of[id(thing)] += [id(place.holder)] if place else []
+    found = list(filter(wanted, seen.values()))
     holders: set[int] = set()
     pending = [id(thing) for thing in found]
     while pending:
@@ -68,21 +58,10 @@ def replace(root: Any, wanted: Callable[[Any], bool], new: Callable[[int, Any], 
     found, holders = search(root, wanted)
     made = {id(thing): new(k, thing) for k, thing in enumerate(found)}
 
-    def visit(thing: Any) -> Any:
-        cls = type(thing)
-        if id(thing) in made or id(thing) not in holders:
-            return made.get(id(thing), thing)
-        if cls is types.FunctionType:
-            return structure.build_function(thing.__code__, thing.__globals__, *map(visit, parts_of(thing)[1:]))
-        if issubclass(cls, tuple | types.MethodType | functools.partial):
-            return structure.build(cls, None, *map(visit, parts_of(thing)))
-        empty = structure.build(cls, ())
-        copy = made[id(thing)] = structure.with_contents(thing, empty) if structure.collection_base(cls) else empty
-        keys = tuple(structure.parts(thing) or ())
-        structure.refill(copy, structure.build(cls, keys, *map(visit, parts_of(thing))))
-        return copy
+    def replacement(thing: Any, _: Place | None) -> Any:
+        return made.get(id(thing), DESCEND if id(thing) in holders else thing)
 
-    return visit(root), found
+    return copy_replacing(root, replacement, contents), found
 
 
 def is_hole(thing: Any) -> bool:

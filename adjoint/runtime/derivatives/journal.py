@@ -1,4 +1,4 @@
-"""What the first run of a checkpointed loop notes about the outside world, so that a trip can be run again."""
+"""Records the results of impure calls in a checkpointed loop, and replays them when a trip is recomputed."""
 
 from __future__ import annotations
 

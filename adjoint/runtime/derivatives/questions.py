@@ -1,4 +1,4 @@
-"""What a library definition can ask about the derivatives around it. `transform/questions.py` gives the answers."""
+"""Placeholder calls by which a definition asks about enclosing derivatives. `transform/questions.py` answers them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What an augmented primal leaves for a reverse sweep that runs in another call."""
+"""Residuals: the code and the saved values that an augmented primal leaves for a reverse sweep in another call."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What calls of functions with rules of the user's come to. The first seven do more when they are compiled."""
+"""Run-time support for the user's custom rules. The specializer gives the first seven functions their real meaning."""
 
 from __future__ import annotations
 

@@ -17,6 +17,7 @@ from adjoint.runtime.arrays.operations import Detached, address, window
 from adjoint.runtime.derivatives.residual import Residual
 from adjoint.runtime.objects import structure
 from adjoint.runtime.objects.reachability import OutOfReach, reachable
+from adjoint.runtime.objects.walking import DESCEND, Place, copy_replacing
 from adjoint.support.errors import ActivityError, UnsupportedError
 
 _NUMBERS = (float, complex, np.inexact)
@@ -164,12 +165,13 @@ def is_leaf(thing: Any) -> bool:
 
 def map_leaves(thing: Any, change: Callable[[Any], Any], other: Callable[[Any], None] = lambda _: None) -> Any:
     """A copy of a structure with its leaves changed, and None for what has no derivative, which `other` sees."""
-    if is_leaf(thing) or isinstance(thing, _Hole):
-        return change(thing)
-    parts = structure.parts(thing)
-    if parts is None:
-        return other(thing)
-    return structure.build(type(thing), tuple(parts), *(map_leaves(part, change, other) for part in parts.values()))
+
+    def replace(part: Any, _: Place | None) -> Any:
+        if is_leaf(part) or isinstance(part, _Hole):
+            return change(part)
+        return other(part) if structure.parts(part) is None else DESCEND
+
+    return copy_replacing(thing, replace, structure.parts, keep_sharing=False)
 
 
 def zip_leaves(thing: Any, other: Any, seen: set[int], opaque: Callable[[Any], None]) -> Iterator[tuple[Any, Any]]:

@@ -1,1 +1,1 @@
-"""What generated code calls to take Python objects apart, guard them and call them."""
+"""Functions with which generated code takes Python objects apart, guards them and calls them."""

@@ -46,11 +46,7 @@ class Copies:
 
     @staticmethod
     def _held(thing: Any) -> dict[Any, Any]:
-        return dict(
-            structure.parts(thing) or structure.fields(thing)
-            if type(thing) in structure.CELLS
-            else structure.parts(thing) or {}
-        )
+        return structure.fields(thing) if type(thing) in structure.CELLS else structure.parts(thing) or {}
 
     def write_back(self, shared: bool) -> None:
         self.is_written_back = True

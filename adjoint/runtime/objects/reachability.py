@@ -1,4 +1,4 @@
-"""Which objects some code could get at, and so whether a call can see an active value."""
+"""Finds the objects that a call can reach, to tell whether it can see an active value."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Which calls need no derivative, whatever they are given: they only report, or only move references."""
+"""Recognizes calls that need no derivative, because they only report values or only move references."""
 
 from __future__ import annotations
 
