@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from adjoint.ir.nodes import Function, Op
 from adjoint.ir.operations import ArrayWrite, Copy, Loop, Map, Reduce, SumTo
-from adjoint.primitives.definitions import Owner, owner_of
+from adjoint.support.ownership import Owner, owner_of
 
 # Each operation on arrays becomes a loop of its own.
 MOST_ARRAY_OPERATIONS = 1000

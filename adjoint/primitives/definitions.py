@@ -11,8 +11,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from adjoint.ir.operations import Role
-from adjoint.support.ownership import Owner as Owner
-from adjoint.support.ownership import owner_of as owner_of
+from adjoint.support.ownership import Owner, owner_of
 
 Definition = Callable[..., Any]
 F = TypeVar("F", bound=Definition)
@@ -182,16 +181,13 @@ def is_known(function: Any) -> bool:
     _make_definition(function)
     record = _stated(function)
     facts = record.definition, record.active_definition, record.role, record.seal
-    return is_memoised(function) or any(fact is not None for fact in facts)
+    return is_memoized(function) or any(fact is not None for fact in facts)
 
 
-owner_of_file = owner_of  # TRANSITIONAL
-
-
-def is_memoised(function: Any) -> bool:
+def is_memoized(function: Any) -> bool:
     """Whether a function is a package's and under `lru_cache`, which declares it pure."""
-    code = getattr(function.__wrapped__, "__code__", None) if isinstance(function, _MEMOISED) else None
+    code = getattr(function.__wrapped__, "__code__", None) if isinstance(function, _MEMOIZED) else None
     return code is not None and owner_of(code) is Owner.PACKAGE
 
 
-_MEMOISED = type(functools.cache(len))
+_MEMOIZED = type(functools.cache(len))

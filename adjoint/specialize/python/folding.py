@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.primitives import definitions as registry
-from adjoint.primitives.definitions import is_memoised
+from adjoint.primitives.definitions import is_memoized
 from adjoint.runtime.objects import structure, syntax
 from adjoint.specialize.core import control, exceptions
 from adjoint.specialize.core.context import Context
@@ -55,7 +55,7 @@ def canonical(function: Any) -> Any:
 def is_foldable(function: Any) -> bool:
     method = isinstance(function, types.MethodDescriptorType) and issubclass(function.__objclass__, _IMMUTABLE)
     known = id(function) in _PURE_IDS or id(function) in _QUERY_IDS or isinstance(function, np.ufunc)
-    return known or method or is_memoised(function)
+    return known or method or is_memoized(function)
 
 
 def fold(cx: Context, function: Any, args: Args, kwargs: Kwargs) -> Abstract:
