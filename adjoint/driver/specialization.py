@@ -38,7 +38,7 @@ Varied = tuple[tuple[int, ...], ...]
 
 @contextmanager
 def compiling() -> Iterator[None]:
-    """Meanwhile the cycle collector rests: it would scan the growing IR again and again, and all else with it."""
+    """Holds the compiler's lock, and turns off the cycle collector, which would scan the growing IR again and again."""
     with compiler_lock, deep_recursion():
         collecting = gc.isenabled()
         gc.disable()

@@ -1,4 +1,4 @@
-"""Switches for tests: the verifier after each stage, and the simple ways that serve as oracles."""
+"""Switches for tests: they turn the verifier on, and turn optimizations off so that the plain code is an oracle."""
 
 from __future__ import annotations
 
@@ -8,8 +8,11 @@ from dataclasses import dataclass
 
 @dataclass(slots=True)
 class Settings:
+    # Whether the IR is verified after each pass. The disk cache of programs is then bypassed.
     verify: bool = bool(os.environ.get("ADJOINT_VERIFY"))
+    # Whether the passes that only make code faster run before the back end.
     optimize: bool = True
+    # Whether a reverse sweep may undo writes, rather than keep copies of the arrays that they change.
     restore: bool = True
 
 

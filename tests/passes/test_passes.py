@@ -6,6 +6,8 @@ from numpy.testing import assert_allclose
 
 import adjoint as ad
 from adjoint.ir.operations import Call, ItemTransfer, Loop, Map, Store
+from adjoint.ir.parser import parse
+from adjoint.passes.scalar.simplify import simplify
 
 
 def operations(function, *args):
@@ -81,3 +83,14 @@ def test_inner_functions_take_and_give_nothing_twice():
     for call in (op for op in operations(packed_triangle, np.ones(6), 3) if isinstance(op, Call)):
         yields = call.callee.body.yields
         assert len(set(yields)) == len(yields) and len(set(call.args)) == len(call.args)
+
+
+def test_external_functions_that_print_alike_are_not_confused():
+    lines = "function f(%x: f64)", "%y: f64 = map[name='sin'] %x", "%z: f64 = map[name='sin'] %x", "yield %y, %z"
+    function = parse("\n  ".join(lines))
+    first, second = function.body.ops
+    for op, factor in (first, 2.0), (second, 3.0):
+        op.name, op.function = "external", np.frompyfunc(lambda x, factor=factor: factor * x, 1, 1)
+    assert repr(first.function) == repr(second.function)
+    simplify(function)
+    assert function.body.yields == [first.result, second.result]

@@ -2,7 +2,7 @@
 
 n = loop i in range(a, b) (k = s):              loop i in range(a, b):
       load x[k]                         =>        load x[s + (i - a) * 2]
-      yield k + 2                               n = s + max(b - a, 0) * 2
+      yield k + 2                               n = s + len(range(a, b)) * 2
 """
 
 from __future__ import annotations

@@ -98,14 +98,14 @@ def _often_zero(function: Function) -> set[Value]:
     return found
 
 
-def is_scaled_product(op: Op) -> bool:
+def _is_scaled_product(op: Op) -> bool:
     """Whether an operation is a product of the chain rule."""
     return is_map(op, "scale") or isinstance(op, Primitive) and op.name == "scaled_matmul"
 
 
 def speculate(function: Function, aliases: Aliases) -> None:
     masks, ops = _often_zero(function), list(function.walk())
-    products = [op for op in ops if is_scaled_product(op) and masks.isdisjoint(op.args)]
+    products = [op for op in ops if _is_scaled_product(op) and masks.isdisjoint(op.args)]
     forward: dict[Value, list[Value]] = defaultdict(list)
     backward: dict[Value, list[Value]] = defaultdict(list)
     for source, target in (pair for op in ops for pair in _flows(op) if not isinstance(pair[0], Constant)):
