@@ -9,10 +9,11 @@ from __future__ import annotations
 import contextlib
 import sys
 import threading
+from collections.abc import Callable
 from types import FrameType
 from typing import Any, NoReturn
 
-from adjoint.support.errors import AdjointError, UnsupportedError, locate
+from adjoint.support.errors import AdjointError, locate
 from adjoint.support.position import Position
 
 _FATAL = "_adjoint_fatal"
@@ -86,15 +87,15 @@ def _is_under(frame: FrameType | None, caller: FrameType) -> bool:
     return frame is not None
 
 
-def landing_pad(value: Any) -> None:
-    """Follows an operation that may have no derivative. A transform that needs one puts a `Refusal` in its place."""
+def landing_pad(*results: Any) -> None:
+    """Follows an operation that a transform may have to refuse. If it does, it puts a `Refusal` here."""
 
 
 class Refusal:
-    """Stands in for a function whose derivative is needed and unknown."""
+    """Stands in for a function, and raises `error(*texts)`."""
 
-    def __init__(self, problem: str, advice: str) -> None:
-        self.problem, self.advice = problem, advice
+    def __init__(self, error: Callable[..., AdjointError], *texts: str) -> None:
+        self.error, self.texts = error, texts
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> NoReturn:
-        raise UnsupportedError(self.problem, self.advice)
+        raise self.error(*self.texts)

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from adjoint.analysis.activity import Activity
 from adjoint.ir.builder import Builder
-from adjoint.ir.nodes import Constant, Op, Value
-from adjoint.ir.operations import Box, Foreign, Map, Raise, Role
+from adjoint.ir.nodes import Constant, Function, Op, Value
+from adjoint.ir.operations import Box, Effect, Foreign, Map, Raise, Role
 from adjoint.ir.types import OBJECT
 from adjoint.primitives.registry import partials_of, unknown
 from adjoint.runtime.checks import attempt
-from adjoint.support.errors import UnsupportedError
+from adjoint.support.errors import AdjointError, UnsupportedError
 from adjoint.support.naming import public_name
 from adjoint.support.unwinding import Refusal, landing_pad
 from adjoint.transform.partials import has_rule
@@ -42,10 +42,28 @@ def refuse_if_opaque(builder: Builder, active: Activity, op: Map | Foreign, foll
     name = public_name(function) if function else f"numpy.{op.name}" if isinstance(op, Map) else "this call"
     argument = f"`{varied[0].name}`" if varied[0].name else "an argument that is active"
     problem = f"{name} has no derivative for {argument}"
-    if pad := op if isinstance(op, Foreign) and callee_place(op) else _landing_pad(op, following):
-        pad.args[callee_place(pad)] = Constant(Refusal(problem, _ADVICE))
-    else:
-        builder.append(Raise([Constant(UnsupportedError), Constant(problem), Constant(_ADVICE)]))
+    pad = op if isinstance(op, Foreign) and callee_place(op) else _landing_pad(op, following)
+    refuse(builder, pad, UnsupportedError, problem, _ADVICE)
+
+
+def refuse(builder: Builder, pad: Foreign | None, error: Callable[..., AdjointError], *texts: str) -> None:
+    """Raise `error(*texts)`: from a landing pad if there is one, so that cleanup code runs, and else here."""
+    if pad is None:
+        builder.append(Raise([Constant(error), *map(Constant, texts)]))
+    elif not isinstance(callee_of(pad), Refusal):
+        pad.args[callee_place(pad)] = Constant(Refusal(error, *texts))
+
+
+def rule_landing_pads(function: Function) -> dict[Op, Foreign]:
+    """For the parts of custom rules that are inside a `try`: the landing pad, which is the next call after each."""
+    pads: dict[Op, Foreign] = {}
+    for block in function.blocks():
+        calls = (op for op in block.ops if op.effect in (Effect.ANY, Effect.REGION))
+        for op, later in itertools.pairwise(calls):
+            if op.rule and isinstance(later, Foreign) and callee_place(later) and len(later.arguments) == 1:
+                if callee_of(later) is landing_pad or isinstance(callee_of(later), Refusal):
+                    pads[op] = later
+    return pads
 
 
 def _landing_pad(op: Op, following: Iterable[Op]) -> Foreign | None:

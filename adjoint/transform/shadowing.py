@@ -40,7 +40,7 @@ from adjoint.runtime.derivatives import modes
 from adjoint.runtime.derivatives.shadows import Shadows
 from adjoint.transform.custom_rules.tangents import begin_rule
 from adjoint.transform.problem import Problem
-from adjoint.transform.refusals import refuse_if_opaque
+from adjoint.transform.refusals import refuse_if_opaque, rule_landing_pads
 from adjoint.transform.table import call_table
 
 
@@ -60,6 +60,7 @@ class Shadowing(Builder, ABC):
         self.cells: dict[Op, Value] = {}
         # The arrays that regions pass on without their shadows, each of which starts a shadow of its own.
         self.passed_alone: set[Value] = set()
+        self.pads = rule_landing_pads(problem.function)
         # How many parameters and results each function had before it gained shadows.
         self.arity = {f: (len(f.params), len(f.body.yields)) for f in problem.function.reachable()}
 
@@ -131,7 +132,7 @@ class Shadowing(Builder, ABC):
             if isinstance(op, Map | Foreign):
                 refuse_if_opaque(self, self.active, op, itertools.islice(ops, k, None))
             if isinstance(op, Foreign) and op.applies_rule:
-                begin_rule(self, op, self.problem, self.shadows)
+                begin_rule(self, op, self.problem, self.shadows, self.pads.get(op))
             self.keep(op)
             self._follow(op)
         block.ops[:0] = head.ops

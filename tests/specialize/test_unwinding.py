@@ -252,3 +252,30 @@ def test_own_exceptions_are_still_caught(backend):
     log = []
     assert ad.grad(careful, backend=backend)(1.5, log) == 3.0
     assert log == ["enter a", "abort a"]
+
+
+@ad.custom_vjp(lambda x: (2 * x, None), lambda saved, seed: (3 * seed,))
+def reverse_only(x):
+    return 2 * x
+
+
+def capturing(x):
+    @ad.custom_vjp(lambda y: (x * y, None), lambda saved, seed: (seed,))
+    def scaled(y):
+        return x * y
+
+    return scaled(x)
+
+
+@pytest.mark.parametrize(("fail", "mode"), [(reverse_only, forward), (capturing, reverse)])
+def test_refusal_of_a_custom_rule(fail, mode, backend):
+    log = []
+    with pytest.raises(ad.UnsupportedError, match="rule"):
+        mode(lambda x: nested(x, fail, log), backend)(1.5)
+    assert log == PROGRAMS[nested]
+
+
+def test_a_custom_rule_applies_inside_a_try(backend):
+    log = []
+    assert reverse(lambda x: x * nested(x, reverse_only, log), backend)(1.5) == 2 * 1.5 + 3 * 1.5
+    assert log == ["enter outer", "enter inner", "not reached", "exit inner", "finally", "exit outer"]

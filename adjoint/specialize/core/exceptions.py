@@ -76,9 +76,15 @@ def add_landing_pads(cx: Context, ops: Sequence[Op]) -> None:
     """Give the transforms a way to the handlers from each of `ops` that they may have to refuse."""
     for op in ops:
         if isinstance(op, Map) and op.function is not None and unknown in (partials_of(op) or [unknown]):
-            operands = [Constant(unwinding.landing_pad), op.result]
-            failed, error = cx.foreign(checks.attempt, operands, [BOOL, OBJECT], Role.DISCARDS, unpacks=True)
-            control.branch(cx, failed, lambda: throw(cx, Dynamic(error, UnsupportedError)))
+            add_landing_pad(cx, op.result)
+
+
+def add_landing_pad(cx: Context, *results: Value) -> None:
+    """The same for the operation that gives `results`; or, without any, for the part of a rule just emitted."""
+    if catcher_of(cx, UnsupportedError):
+        operands = [Constant(unwinding.landing_pad), *results]
+        failed, error = cx.foreign(checks.attempt, operands, [BOOL, OBJECT], Role.DISCARDS, unpacks=True)
+        control.branch(cx, failed, lambda: throw(cx, Dynamic(error, UnsupportedError)))
 
 
 def fail(cx: Context, cls: type[BaseException], *args: Any) -> NoReturn:

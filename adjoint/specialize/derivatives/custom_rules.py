@@ -259,6 +259,7 @@ def _primal(
     cx.keep(op)
     if end is None:
         raise Unreachable
+    exceptions.add_landing_pad(cx)
     result = exceptions.release(cx, merged)
     assert isinstance(result, Struct)
     return result
@@ -307,6 +308,7 @@ def _attach_derivatives(
         extras = fitting.fit(cx, outputs, extra, f"tangent from the rule of {rule.name}")
     part = dataclasses.replace(rule, part=Part.ATTACH, inputs=len(_values(inputs)))
     results = _emit_part(cx, part, [*_values(inputs), *values, *extras], values)
+    exceptions.add_landing_pad(cx)
     made: dict[Tree, Abstract] = {leaf: Typed(v, leaf.weak) for leaf, v in zip(trees.leaves(outputs), results)}
     return trees.build(cx, outputs, made, primal=True)
 

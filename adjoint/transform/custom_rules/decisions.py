@@ -11,7 +11,7 @@ from adjoint.analysis.activity import Activity
 from adjoint.analysis.sharing import relies_on_sharing
 from adjoint.ir.builder import Builder
 from adjoint.ir.nodes import Constant, Function, Op, Value
-from adjoint.ir.operations import Call, DynamicCall, Foreign, If, Mode, Raise, Role
+from adjoint.ir.operations import Call, DynamicCall, Foreign, If, Mode, Role
 from adjoint.ir.rewrite import substitute_program
 from adjoint.ir.rule_parts import Part, Rule, Usage
 from adjoint.ir.types import BOOL, OBJECT
@@ -19,6 +19,7 @@ from adjoint.runtime.derivatives import rule_calls as runtime
 from adjoint.runtime.objects import structure
 from adjoint.transform.custom_rules.hiding import hidden_call
 from adjoint.transform.custom_rules.parts import rewrite_parts, rule_of, sections
+from adjoint.transform.refusals import refuse, rule_landing_pads
 
 
 def decide_rules(function: Function, level: int, mode: Mode, active: Activity) -> bool:
@@ -40,7 +41,7 @@ class _Decisions:
     def __init__(self, function: Function, level: int, mode: Mode, active: Activity) -> None:
         self.level, self.mode, self.active = level, mode, active
         self.answers: dict[Value, Value] = {}
-        self.has_examined = False
+        self.has_examined, self.pads = False, rule_landing_pads(function)
         # For the result of each CHOICE: the parts of rules that run if it is true.
         self.guarded: dict[Value, list[Op]] = defaultdict(list)
         for op in function.walk():
@@ -84,7 +85,7 @@ class _Decisions:
         doubtful = [arg for arg in captured if arg.type == OBJECT or aliases.of(arg) is aliases.world]
         for arg in [arg for arg in captured if is_ours and arg not in doubtful][:1]:
             what = f"`{arg.name}`, which is active," if arg.name else "an active value"
-            builder.append(Raise([Constant(runtime.stray), Constant(rule.name), Constant(what)]))
+            refuse(builder, self.pads.get(op), runtime.stray, rule.name, what)
         suspects = [arg if arg.type == OBJECT else builder.box(arg) for arg in doubtful]
         if self.active.is_varied(aliases.world):
             suspects += _named_code(call.callee)
@@ -95,7 +96,7 @@ class _Decisions:
         """Nor does it give one for what its code writes elsewhere."""
         left = [*(op.results[k] for k in rule.effects), *(op.args[k] for k in op.typed_writes)]
         if any(value.type != OBJECT and self.active.is_useful(value) for value in left):
-            builder.append(Raise([Constant(runtime.changed), Constant(rule.name)]))
+            refuse(builder, self.pads.get(op), runtime.changed, rule.name)
 
     def _expose_tangents(self, builder: Builder, op: Foreign, call: Call, rule: Rule) -> None:
         """Let the transform see a tangent rule, in which nothing but the tangents is varied."""
@@ -119,7 +120,7 @@ def _named_code(callee: Function) -> Iterator[Value]:
 
 def refuse_sharing(function: Function) -> None:
     """A rule's results are copies, so refuse a program that could tell them from the views that its code gives."""
-    refused = set()
+    refused, pads = set(), rule_landing_pads(function)
     for op in function.walk():
         if isinstance(op, Foreign) and op.aliased:
             arrays = [*sections(op).inputs, *op.results]
@@ -127,5 +128,5 @@ def refuse_sharing(function: Function) -> None:
                 refused.add(op)
     for builder, op, rule in rewrite_parts(function):
         if op in refused:
-            builder.append(Raise([Constant(runtime.shared), Constant(rule.name)]))
+            refuse(builder, pads.get(op), runtime.shared, rule.name)
         builder.keep(op)

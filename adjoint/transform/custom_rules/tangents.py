@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from adjoint.ir.builder import Builder, scalar
-from adjoint.ir.nodes import Constant, Value
-from adjoint.ir.operations import Foreign, Raise
+from adjoint.ir.nodes import Value
+from adjoint.ir.operations import Foreign
 from adjoint.ir.rule_parts import Part, Usage
 from adjoint.runtime.derivatives import rule_calls as runtime
 from adjoint.runtime.derivatives.shadows import OneLaneOnly
 from adjoint.transform.custom_rules.parts import rule_of, sections
 from adjoint.transform.problem import Problem
+from adjoint.transform.refusals import refuse
 
 
-def begin_rule(builder: Builder, op: Foreign, problem: Problem, shadows: Mapping[Value, Value]) -> None:
+def begin_rule(
+    builder: Builder, op: Foreign, problem: Problem, shadows: Mapping[Value, Value], pad: Foreign | None
+) -> None:
     """Emit what goes before a part of a rule that the transform applies."""
     rule = rule_of(op)
     if rule.part is Part.TANGENT:
@@ -35,4 +38,4 @@ def begin_rule(builder: Builder, op: Foreign, problem: Problem, shadows: Mapping
     elif rule.usage is Usage.REFUSED and any(map(problem.active, op.results)):
         message = f"{rule.name} has a rule for reverse mode only, and forward mode reaches it"
         advice = "Use reverse mode, or give it a rule with adjoint.custom_jvp as well."
-        builder.append(Raise([Constant(runtime.ReverseOnlyError), Constant(message), Constant(advice)]))
+        refuse(builder, pad, runtime.ReverseOnlyError, message, advice)
