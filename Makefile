@@ -32,7 +32,7 @@ oldest:
 	$(VENV)/oldest/bin/python $(PYTEST)
 
 golden: $(VENV)/.dev
-	ADJOINT_UPDATE_GOLDEN=1 $(BIN)/python -m pytest -q tests/test_golden.py
+	ADJOINT_UPDATE_GOLDEN=1 $(BIN)/python -m pytest -q tests/test_golden.py tests/passes/test_before_after.py
 
 fuzz: $(VENV)/.dev
 	$(BIN)/python tests/fuzz/bulk.py $(FUZZ)

@@ -108,7 +108,7 @@ AnyOp = TypeVar("AnyOp", bound="Op")
 @dataclass_transform(eq_default=False, kw_only_default=True, field_specifiers=(field,))
 def operation(cls: type[AnyOp]) -> type[AnyOp]:
     """Declare a class of operations: a dataclass whose fields, but for `args`, are given by keyword."""
-    cls = dataclass(slots=False, eq=False, repr=False, kw_only=True, match_args=False)(cls)  # TRANSITIONAL: slots=True
+    cls = dataclass(slots=True, eq=False, repr=False, kw_only=True, match_args=False)(cls)
     cls.mnemonic = re.sub(r"(?<=.)(?=[A-Z])", "_", cls.__name__).lower()
     cls.defaults = {part.name: part.default for part in fields(cls) if part.name not in _STRUCTURE}
     return cls
