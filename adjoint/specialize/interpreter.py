@@ -247,7 +247,7 @@ class Interpreter:
         control.branch(self.cx, self.truth(condition), lambda: self.run(op.then), lambda: self.run(op.otherwise))
 
     def op_for(self, op: For, iterable: Abstract) -> None:
-        unroll = self.owner is Owner.ADJOINT or self.cx.frames.is_imported(self.frame.namespace) or op.comprehension
+        unroll = self.owner is not Owner.USER or op.comprehension
         unroll = unroll or bool(self.cx.budget.unrolling) and unrolling.wants(self.cx, _uses_item(op.body))
         is_temporary = isinstance(op.iterable.op, Apply)
         cx, dropped = self.cx, iterable if is_temporary else NONE

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from adjoint.primitives import definitions as registry
 from adjoint.specialize.core import exceptions
 from adjoint.specialize.core.context import Context
-from adjoint.specialize.core.entry import Definition, Fixed
+from adjoint.specialize.core.entry import Definition, Fixed, attribute_path, item_path
 from adjoint.specialize.core.signals import Decline
 from adjoint.specialize.core.values import (
     Abstract,
@@ -18,13 +18,14 @@ from adjoint.specialize.core.values import (
     Const,
     Dynamic,
     Kwargs,
+    Path,
     Ref,
     Struct,
     class_of,
     is_none,
     make_tuple,
 )
-from adjoint.specialize.heap import boxing
+from adjoint.specialize.heap import boxing, variables
 from adjoint.specialize.python import folding
 from adjoint.support.naming import public_name
 from adjoint.support.ownership import Owner, owner_of
@@ -113,12 +114,18 @@ def _with_known_defaults(cx: Context, function: Any, closure: Struct) -> Struct:
     if not cx.frames.is_imported(function.__globals__):
         return closure
     origin, positional, keyword, *cells = closure.items
+
+    def read(path: Path, thing: Any) -> Abstract:
+        if owner_of(function) is Owner.USER:
+            # A guard on identity is the cheaper, but would fail in a process that loads it from the disk cache.
+            return variables.read_constant(cx, path, thing)
+        cx.entry.guard("{} is {}", path, Fixed(thing))
+        return boxing.lift(cx, thing)
+
     if defaults and folding.is_value(defaults):
-        cx.entry.guard("{}.__defaults__ is {}", Fixed(function), Fixed(defaults))
-        positional = boxing.lift(cx, defaults)
+        positional = read(attribute_path(Fixed(function), "__defaults__"), defaults)
     if named and folding.is_value(tuple(named.values())):
-        for name, value in named.items():
-            cx.entry.guard("({}.__kwdefaults__ or {{}})[{}] is {}", Fixed(function), repr(name), Fixed(value))
-        cx.entry.guard(f"len({{}}.__kwdefaults__) == {len(named)}", Fixed(function))
-        keyword = Struct(dict, tuple(boxing.lift(cx, value) for value in named.values()), tuple(named))
+        path = attribute_path(Fixed(function), "__kwdefaults__")
+        cx.entry.guard(f"len({{}} or ()) == {len(named)}", path)
+        keyword = Struct(dict, tuple(read(item_path(path, name), named[name]) for name in named), tuple(named))
     return Struct(closure.cls, (origin, positional, keyword, *cells), closure.keys)
