@@ -42,6 +42,12 @@ LAYERS = """
     specialize.python
     specialize.derivatives
     specialize
+    generic.core
+    generic.python
+    generic.numpy
+    generic.derivatives
+    generic.libraries
+    generic.entry
     backends.python backends.llvm
     diagnostics
     driver
@@ -55,8 +61,6 @@ RANKS = {part: rank for rank, line in enumerate(LAYERS.splitlines()) for part in
 CLIENTS, PUBLIC = {"diffeq", "distributed", "interop"}, {"__init__", "support.extras", "support.ownership"}
 # IPython looks for its hook in the top module.
 ALLOWED = {("__init__", "notebook")}
-# The evaluator calls itself through these, as the language that it evaluates does.
-EVALUATOR = {f"specialize.{name}" for name in ("calls", "definitions", "interpreter", "functions")}
 
 
 def part_of(module):
@@ -103,9 +107,9 @@ def test_imports_point_one_way():
     assert [f"{place} imports {b}" for (a, b), place in imports().items() if not is_allowed(a, b)] == []
 
 
-def test_only_the_evaluator_is_a_circle():
+def test_no_modules_import_each_other():
     modules = np.array(list(FILES))
     graph = np.array([[(a, b) in imports() for b in FILES] for a in FILES])
     _, labels = connected_components(graph, connection="strong")
     circles = [set(modules[labels == label].tolist()) for label in np.flatnonzero(np.bincount(labels) > 1)]
-    assert [circle for circle in circles if not circle <= EVALUATOR] == []
+    assert circles == []

@@ -21,6 +21,7 @@ from adjoint.driver.dispatch import BACKENDS, Dispatcher, dispatcher, key_of
 from adjoint.ir.nodes import Function
 from adjoint.primitives import intrinsics
 from adjoint.primitives.definitions import implements
+from adjoint.runtime.derivatives.residual import Residual
 from adjoint.support.errors import ActivityError
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ def dispatcher_for(what: Any, function: Any, backend: str) -> Dispatcher:
     if not callable(function):
         raise TypeError(f"only a callable can be differentiated, not {type(function).__name__!r}")
     if backend not in BACKENDS:
-        raise ValueError(f"backend must be 'auto', 'python' or 'native', not {backend!r}")
+        raise ValueError(f"backend must be 'auto', 'python', 'native' or 'generic', not {backend!r}")
     return dispatcher((what, key_of(function)), backend)
 
 
@@ -333,6 +334,8 @@ class Pullback:
     def __call__(self, cotangent: Any) -> Any:
         # Runs of one sweep share its shadows.
         with vars(self).setdefault("_lock", threading.RLock()):
+            if not isinstance(self.residual, Residual):
+                return dispatcher(Pullback, "generic")(resume, (self.residual, cotangent), {})
             return dispatcher(self.residual.sweep, "auto")(resume, (self.residual, cotangent), {})
 
 

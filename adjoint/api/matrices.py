@@ -105,9 +105,9 @@ class Jacobian(Derivative):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         positions, args = _inputs(self.argnums, args)
         plain, operands = dispatcher_for(_evaluate, self._evaluated, self.backend), (self._evaluated, *args)
-        specialization, leaves = plain.find(_evaluate, operands, kwargs)
+        specialization, leaves = (None, ()) if self.backend == "generic" else plain.find(_evaluate, operands, kwargs)
         value, pullback = None, None
-        if specialization.is_pure():
+        if specialization and specialization.is_pure():
             value = specialization.run(leaves, ())
         else:
             value, pullback = _pullback(self._evaluated, positions, args, kwargs, self.backend)

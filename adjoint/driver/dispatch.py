@@ -21,7 +21,7 @@ from adjoint.support.unwinding import exit_abandoned
 if TYPE_CHECKING:
     from adjoint.driver.specialization import Specialization
 
-BACKENDS = "auto", "python", "native"
+BACKENDS = "auto", "python", "native", "generic"
 # How many specialisations of one function are kept.
 MOST_KEPT = 64
 
@@ -39,6 +39,10 @@ class Dispatcher:
         self.example: Any = None
 
     def call(self, function: Any, args: Args, kwargs: Kwargs, tables: tuple[Shadows, ...] = ()) -> Any:
+        if self.settings[0] == "generic":
+            from adjoint.driver import generic
+
+            return generic.run(function, args, kwargs)
         try:
             if not debugging.get():
                 for fetch, code in self.shortcuts:

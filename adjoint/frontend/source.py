@@ -24,6 +24,11 @@ _FUTURES = __future__.annotations.compiler_flag
 
 def find_definition(code: types.CodeType, namespace: dict[str, Any]) -> Any:
     """The gast `FunctionDef` or `Lambda` from which `code` was compiled."""
+    return gast.ast_to_gast(find_syntax(code, namespace))
+
+
+def find_syntax(code: types.CodeType, namespace: dict[str, Any]) -> Any:
+    """The same as a tree of the `ast` module, which may be shared and must not be changed."""
     found_text, file = False, code.co_filename
     for lines in _texts(file, namespace):
         found_text = True
@@ -32,7 +37,7 @@ def find_definition(code: types.CodeType, namespace: dict[str, Any]) -> Any:
                 code, _definitions("".join(lines)).get(code.co_firstlineno, [])
             )
             if node is not None:
-                return gast.ast_to_gast(node)
+                return node
     # From Python 3.13 on, the text of `python -c` stands under the name that `exec` gives to any string.
     if found_text and code.co_filename != "<string>":
         raise SourceError(

@@ -6,7 +6,7 @@ import ctypes
 import functools
 import itertools
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import llvmlite
@@ -23,11 +23,17 @@ from adjoint.support.fingerprint import key_for
 _numbers = itertools.count()
 _thread = threading.local()
 # Their places in NumPy's table of C functions, which are part of its ABI.
-_NUMPY_API = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_EquivTypes": 182, "PyArray_SetBaseObject": 282}
+_NUMPY_API = {
+    "PyArray_Scalar": 60,
+    "PyArray_NewCopy": 85,
+    "PyArray_NewFromDescr": 94,
+    "PyArray_EquivTypes": 182,
+    "PyArray_SetBaseObject": 282,
+}
 _FASTCALL = 0x80
 
 
-class _MethodDef(ctypes.Structure):
+class MethodDef(ctypes.Structure):
     _fields_ = (("name", ctypes.c_char_p), ("code", ctypes.c_void_p), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p))
 
 
@@ -91,8 +97,10 @@ def _numpy_functions() -> dict[str, int]:
     return {name: table[index] for name, index in _NUMPY_API.items()}
 
 
-def _link(code: bytes, symbols: Mapping[str, int], exported: str, *libraries: Any) -> Any:
-    builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process().export_symbol(exported)
+def _link(code: bytes, symbols: Mapping[str, int], exported: Sequence[str], *libraries: Any) -> Any:
+    builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    for name in exported:
+        builder.export_symbol(name)
     for library in libraries:
         builder.add_jit_library(library.name)
     for name, address in {**_numpy_functions(), **symbols}.items():
@@ -139,7 +147,7 @@ def _runtime() -> Any:
         "thread_count": ctypes.addressof(threads.thread_count),
         "split_count": ctypes.addressof(threads.split_count),
     }
-    return _link(code, {name: id(thing) for name, thing in objects.items()} | counts, "adjoint_release")
+    return _link(code, {name: id(thing) for name, thing in objects.items()} | counts, ["adjoint_release"])
 
 
 def load(text: str, objects: Mapping[str, Any]) -> Callable[..., Any]:
@@ -147,14 +155,20 @@ def load(text: str, objects: Mapping[str, Any]) -> Callable[..., Any]:
     return link(object_code(text), objects)
 
 
+def addresses_of(code: bytes, symbols: Mapping[str, int], names: Sequence[str]) -> dict[str, int]:
+    """Load an object file that does not need the runtime."""
+    library = _link(code, symbols, names)
+    return {name: int(library[name]) for name in names}
+
+
 def address_of_entry(code: bytes, objects: Mapping[str, Any]) -> int:
     """Load an object file. The caller must keep `objects` alive."""
-    return int(_link(code, {name: id(thing) for name, thing in objects.items()}, "entry", _runtime())["entry"])
+    return int(_link(code, {name: id(thing) for name, thing in objects.items()}, ["entry"], _runtime())["entry"])
 
 
 def link(code: bytes, objects: Mapping[str, Any]) -> Callable[..., Any]:
     """Like `load`, for a module that is compiled already."""
-    definition = _MethodDef(b"compiled", address_of_entry(code, objects), _FASTCALL, None)
+    definition = MethodDef(b"compiled", address_of_entry(code, objects), _FASTCALL, None)
     make = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
     # The function's `self` keeps alive what the code points to.
     return make(("PyCFunction_NewEx", ctypes.pythonapi))(ctypes.addressof(definition), (definition, objects), None)  # type: ignore[no-any-return]

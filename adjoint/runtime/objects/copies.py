@@ -35,6 +35,10 @@ def keeping_changes() -> Iterator[None]:
         _copies.reset(token)
 
 
+def _differs(before: dict[Any, Any], after: dict[Any, Any]) -> bool:
+    return list(after) != list(before) or any(after[key] is not part for key, part in before.items())
+
+
 class Copies:
     """Real private copies of active arguments, whose changes go back to the originals after the call."""
 
@@ -48,6 +52,10 @@ class Copies:
     def _held(thing: Any) -> dict[Any, Any]:
         return structure.fields(thing) if type(thing) in structure.CELLS else structure.parts(thing) or {}
 
+    def changed(self) -> list[Any]:
+        """The originals whose copies no longer hold what they held at first."""
+        return [original for original, copy, before in self.pairs if _differs(before, self._held(copy))]
+
     def write_back(self, shared: bool) -> None:
         self.is_written_back = True
         originals = {id(copy): original for original, copy, _ in self.pairs}
@@ -56,7 +64,7 @@ class Copies:
             originals |= {id(part): held[key] for key, part in before.items() if key in held}
         for original, copy, before in self.pairs:
             after = self._held(copy)
-            if list(after) != list(before) or any(after[key] is not part for key, part in before.items()):
+            if _differs(before, after):
                 if shared:
                     raise ActivityError(*WRITTEN_TWICE)
                 parts = [originals.get(id(part), part) for part in after.values()]

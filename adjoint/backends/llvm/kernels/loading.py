@@ -1,0 +1,104 @@
+"""Compiles the native kernels, or finds them in the disk cache, and puts them in the places of those in Python."""
+
+from __future__ import annotations
+
+import ctypes
+import marshal
+import struct
+import sys
+from typing import Any
+
+from adjoint.backends.llvm import jit
+from adjoint.backends.llvm.kernels import c_api
+from adjoint.cache import store
+from adjoint.generic.core.tables import ELEMENTWISE, Elementwise, kernels
+from adjoint.primitives.registry import PARTIALS
+from adjoint.support.fingerprint import key_for
+
+_REPLACED = (
+    "enter find bind forget_numbers address array_slots new_slots link propagate callee attribute set_attribute "
+    "get_item set_item iterate is_in truth tested"
+).split()
+_EXPORTED = [*_REPLACED, "start", "method", "compare", "elementwise", "instantiate", "extremum"]
+# In the order of CPython's numbers for them.
+_COMPARISONS = "lt le eq ne gt ge".split()
+_FASTCALL_WITH_KEYWORDS = 0x82
+_make_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.py_object)(
+    ("PyCFunction_NewEx", ctypes.pythonapi)
+)
+_slot_of_class = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_int)(
+    ("PyType_GetSlot", ctypes.pythonapi)
+)
+
+
+def _object_code() -> tuple[bytes, dict[str, int]]:
+    key = key_for("kernels", *jit.host(), str(object.__basicsize__))
+    if key and (stored := store.read(key)):
+        return marshal.loads(stored)  # type: ignore[no-any-return]
+    from adjoint.backends.llvm.kernels.translation import translate
+
+    text, first_partials = translate(_EXPORTED)
+    found = bytes(jit.machine(1).emit_object(jit.optimized(text))), first_partials
+    if key:
+        store.write(key, marshal.dumps(found))
+    return found
+
+
+class _Library:
+    def __init__(self) -> None:
+        code, self.first_partials = _object_code()
+        symbols = {name: int(value) for name, value in vars(c_api).items() if type(value) is c_api.Address}
+        addresses = jit.addresses_of(code, symbols | {"new_object": _slot_of_class(object, c_api.NEW)}, _EXPORTED)
+        self.definitions = {
+            name: jit.MethodDef(name.encode(), address, _FASTCALL_WITH_KEYWORDS, None)
+            for name, address in addresses.items()
+        }
+        self.python = dict(vars(kernels))
+        self.set_item = None
+        self.set_item = self.builtin("set_item", self.python["set_item"])
+        self.rows: dict[tuple[int, Any], Any] = {}
+
+    def builtin(self, name: str, fallback: Any, *own: Any) -> Any:
+        """Integers among the kernel's `own` words stand for themselves, and other objects for their addresses."""
+        words = fallback, self.python["callee"], self.python["missing_attribute"], self.set_item, *own
+        context = struct.pack(f"{len(words)}q", *(word if type(word) is int else id(word) for word in words))
+        # In the place of its module, the function keeps alive what it has the addresses of.
+        return _make_builtin(ctypes.addressof(self.definitions[name]), context, _Kept((*words, self)))
+
+    def accelerated(self, row: Elementwise) -> Any:
+        key = id(row.function), row.methods
+        if key not in self.rows:
+            is_unary = row.primitive in ("negative", "positive", "invert", "absolute")
+            count = (
+                1 if is_unary else 2 if row.methods else getattr(row.function, "nin", 0) or len(PARTIALS[row.primitive])
+            )
+            name = (
+                row.primitive
+                if isinstance(row.primitive, str)
+                else f"{getattr(row.primitive, '__module__', '')}.{row.primitive.__name__}"
+            )
+            methods = (*map(sys.intern, row.methods), 0, 0)[:2]
+            # `%` of a text may show an active number.
+            takes_inert = int(bool(row.methods) and not is_unary and row.primitive != "remainder")
+            out_of_place = self.accelerated(ELEMENTWISE[row.methods[1].strip("_")]) if len(row.methods) == 2 else 0
+            own = row.function, count, self.first_partials.get(name, -1), *methods, takes_inert, out_of_place
+            self.rows[key] = self.builtin("elementwise", row.fallback, *own)
+        return self.rows[key]
+
+
+class _Kept(tuple[Any, ...]):
+    def __str__(self) -> str:
+        return "adjoint"
+
+
+def load() -> None:
+    """Call it once, before any generic code is made."""
+    library = _Library()
+    python = library.python
+    library.builtin("start", None)()
+    native = {name: library.builtin(name, python[name]) for name in _REPLACED}
+    native |= {name: library.builtin("compare", python[name], k) for k, name in enumerate(_COMPARISONS)}
+    native |= {name: library.accelerated(row) for name, row in ELEMENTWISE.items()}
+    native["method"] = library.builtin("method", python["attribute"])
+    native["untested"] = library.builtin("tested", python["untested"])
+    vars(kernels).update(native, accelerated=library.accelerated, shortcut=library.builtin)

@@ -1,0 +1,82 @@
+"""Writes the partial derivatives of `PARTIALS` in the subset of `low_level.py`, as far as they fit in it."""
+
+from __future__ import annotations
+
+import ast
+import math
+from typing import Any
+
+from adjoint.backends.llvm.kernels.low_level import Untranslatable
+from adjoint.frontend.source import find_syntax
+from adjoint.primitives.registry import PARTIALS
+from adjoint.rules import elementwise
+
+# The functions of the C library that a rule may call, with their numbers of arguments.
+_LIBRARY = dict.fromkeys("sqrt exp exp2 log sin cos tan sinh cosh rint floor fabs".split(), 1)
+_LIBRARY |= dict.fromkeys("pow hypot copysign".split(), 2)
+_HELPERS = """
+def sign(x: float) -> float: return float((x > 0) - (x < 0)) if x == x else x
+def scale(x: float, y: float) -> float: return x * y if x and y else 0.0
+def select(condition: int, x: float, y: float) -> float: return x if condition else y
+def power(x: float, y: float) -> float: return x if y == 1 else x * x if y == 2 else pow(x, y)
+"""
+_KNOWN = {*_LIBRARY, "sign", "scale", "select"}
+
+
+def _call(name: str, *args: ast.expr) -> ast.expr:
+    return ast.Call(ast.Name(name), list(args), [])
+
+
+def _translated(node: ast.expr, names: dict[str, str]) -> ast.expr:
+    """A rule's expression for real operands."""
+    match node:
+        case ast.Constant(int(number) | float(number)):
+            return ast.Constant(float(number))
+        case ast.Name(name) if name in names:
+            return ast.Name(names[name])
+        case ast.Attribute(ast.Name("np" | "math"), "pi"):
+            return ast.Constant(math.pi)
+        case ast.UnaryOp(ast.USub(), operand):
+            return ast.UnaryOp(node.op, _translated(operand, names))
+        case ast.BinOp(left, ast.Pow(), right):
+            return _call("power", _translated(left, names), _translated(right, names))
+        case ast.BinOp(left, ast.Add() | ast.Sub() | ast.Mult() | ast.Div(), right):
+            return ast.BinOp(_translated(left, names), node.op, _translated(right, names))
+        case ast.Compare(left, ops, [right]):
+            return ast.Compare(_translated(left, names), ops, [_translated(right, names)])
+        case ast.IfExp(test, _, for_reals) if ast.unparse(test).endswith(".dtype.kind == 'c'"):
+            return _translated(for_reals, names)
+        case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("np" | "math"), name), args, []):
+            if (name := "fabs" if name in ("abs", "absolute") else name) in _KNOWN:
+                return _call(name, *(_translated(arg, names) for arg in args))
+    raise Untranslatable
+
+
+def _expression(rule: Any) -> str:
+    if rule is None:
+        return "0.0"
+    node = find_syntax(rule.__code__, rule.__globals__) if rule.__globals__ is vars(elementwise) else None
+    if not isinstance(node, ast.Lambda):
+        raise Untranslatable
+    *operands, out = (arg.arg for arg in node.args.args)
+    return ast.unparse(_translated(node.body, dict(zip(operands, "xy")) | {out: "out"}))
+
+
+def write_partials() -> tuple[str, dict[Any, int]]:
+    """The source of `partial` and of what it calls, and for each primitive the number of its first partial."""
+    numbers: dict[Any, int] = {}
+    lines = [
+        f"def {name}({', '.join(f'{x}: float' for x in 'xy'[:count])}) -> float: ..."
+        for name, count in _LIBRARY.items()
+    ]
+    lines += [_HELPERS, "def partial(number: int, x: float, y: float, out: float) -> float:"]
+    for primitive, rules in PARTIALS.items():
+        if not isinstance(primitive, str) and getattr(primitive, "__module__", None) != "math" or len(rules) > 2:
+            continue
+        try:
+            found = [_expression(rule) for rule in rules]
+        except Untranslatable:
+            continue
+        numbers[primitive if isinstance(primitive, str) else f"math.{primitive.__name__}"] = first = 2 * len(numbers)
+        lines += [f"    if number == {first + k}: return {text}" for k, text in enumerate(found)]
+    return "\n".join([*lines, "    return 0.0"]), numbers

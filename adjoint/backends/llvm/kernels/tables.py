@@ -1,0 +1,269 @@
+"""The table of numbers, the regions of arrays and the edges, as `adjoint.generic.core` has them.
+
+This and the modules of kernels are written in the subset of `low_level.py`, and are translated, never run. An exported
+function is a built-in function's C code: it takes its `self`, the address of its arguments, their count, and keywords.
+"""
+
+from adjoint.backends.llvm.kernels import c_api as c
+from adjoint.backends.llvm.kernels.c_api import byte, int32, local, real, word
+
+# An entry of the table is a number's address and its slot. An edge is as in `EDGE`.
+ENTRY, EDGE = 16, 16
+FEWEST_BITS = 12
+# The multiplier of Fibonacci hashing, as a signed integer.
+GOLDEN = -7046029254386353131
+# What `slot_distance` gives where only the Python kernel can tell.
+UNKNOWN = 1
+# The start of each kernel's `self`: its Python version.
+FALLBACK = c.BYTES_DATA
+
+
+def current() -> int:
+    return c.PyThread_tss_get(c.THREAD_KEY + c.BYTES_DATA)
+
+
+def active_state() -> int:
+    state = current()
+    return state if state and word[state + c.DEPTH] else 0
+
+
+def new(thing: int) -> int:
+    c.Py_IncRef(thing)
+    return thing
+
+
+def class_of(thing: int) -> int:
+    return word[thing + c.TYPE]
+
+
+def fall_back(context: int, args: int, count: int, keywords: int) -> int:
+    return c.PyObject_Vectorcall(word[context + FALLBACK], args, count, keywords)
+
+
+def call_recording(state: int, name: int, number: int) -> bool:
+    """Call a method of the recording, with a number unless that is negative. Give whether it succeeded."""
+    args = local(16)
+    word[args], word[args + 8] = word[state + c.RECORDING], c.PyLong_FromLongLong(number)
+    result = c.PyObject_VectorcallMethod(name, args, 1 + (number >= 0), 0)
+    c.Py_DecRef(word[args + 8])
+    c.Py_DecRef(result)
+    return result != 0
+
+
+def by_address(table: int, address: int) -> int:
+    key = c.PyLong_FromLongLong(address)
+    found = c.PyDict_GetItem(table, key)
+    c.Py_DecRef(key)
+    return found
+
+
+def put_by_address(table: int, address: int, value: int) -> bool:
+    key = c.PyLong_FromLongLong(address)
+    failed = c.PyDict_SetItem(table, key, value)
+    c.Py_DecRef(key)
+    return not failed
+
+
+# Numbers
+
+
+def entry_of(table: int, bits: int, number: int) -> int:
+    """The entry that holds a number, or the empty one where it belongs."""
+    index = (number * GOLDEN) >> (64 - bits)
+    while word[table + ENTRY * index] and word[table + ENTRY * index] != number:
+        index = (index + 1) & ((1 << bits) - 1)
+    return table + ENTRY * index
+
+
+def slot_of(state: int, number: int) -> int:
+    table = word[state + c.TABLE]
+    return word[entry_of(table, word[state + c.TABLE_BITS], number) + 8] if table else 0
+
+
+def is_needed(number: int) -> bool:
+    """Whether anything but the table holds a number."""
+    return number != 0 and (int32[number] != 1 or not c.COUNTS_REFERENCES)
+
+
+def release(table: int, size: int) -> None:
+    for index in range(size):
+        c.Py_DecRef(word[table + ENTRY * index])
+    c.PyMem_RawFree(table)
+
+
+def rebuild(state: int) -> bool:
+    """Move the numbers that are still needed to a table with room for several times as many."""
+    old, size, live, bits = word[state + c.TABLE], 0, 0, FEWEST_BITS
+    if old:
+        size = 1 << word[state + c.TABLE_BITS]
+    for index in range(size):
+        live += is_needed(word[old + ENTRY * index])
+    while (1 << bits) < 5 * live:
+        bits += 1
+    table = c.PyMem_RawCalloc(1 << bits, ENTRY)
+    if not table:
+        return c.PyErr_NoMemory() != 0
+    for index in range(size):
+        number = word[old + ENTRY * index]
+        if is_needed(number):
+            entry = entry_of(table, bits, number)
+            word[entry], word[entry + 8] = number, word[old + ENTRY * index + 8]
+            word[old + ENTRY * index] = 0
+    word[state + c.TABLE], word[state + c.TABLE_BITS], word[state + c.TABLE_COUNT] = table, bits, live
+    # Last, since freeing an instance of a subclass may run a kernel.
+    release(old, size)
+    return True
+
+
+def bind_number(state: int, number: int, slot: int) -> bool:
+    if not word[state + c.TABLE] or 2 * word[state + c.TABLE_COUNT] >= 1 << word[state + c.TABLE_BITS]:
+        if not rebuild(state):
+            return False
+    entry = entry_of(word[state + c.TABLE], word[state + c.TABLE_BITS], number)
+    if not word[entry]:
+        word[entry] = new(number)
+        word[state + c.TABLE_COUNT] += 1
+    word[entry + 8] = slot
+    return True
+
+
+def bound(state: int, number: int, slot: int) -> int:
+    """A new reference to a number, which now has a slot; or 0, and an exception."""
+    if slot and not bind_number(state, number, slot):
+        c.Py_DecRef(number)
+        return 0
+    return number
+
+
+def enter(context: int, args: int, count: int, keywords: int) -> int:
+    c.PyThread_tss_set(c.THREAD_KEY + c.BYTES_DATA, c.PyLong_AsLongLong(word[args]))
+    return new(c.NONE)
+
+
+def start(context: int, args: int, count: int, keywords: int) -> int:
+    return c.PyErr_NoMemory() if c.PyThread_tss_create(c.THREAD_KEY + c.BYTES_DATA) else new(c.NONE)
+
+
+def find(context: int, args: int, count: int, keywords: int) -> int:
+    state = active_state()
+    return c.PyLong_FromLongLong(slot_of(state, word[args]) if state else 0)
+
+
+def bind(context: int, args: int, count: int, keywords: int) -> int:
+    return new(c.NONE) if bind_number(current(), word[args], c.PyLong_AsLongLong(word[args + 8])) else 0
+
+
+def forget_numbers(context: int, args: int, count: int, keywords: int) -> int:
+    state = current()
+    table = word[state + c.TABLE]
+    if table:
+        word[state + c.TABLE], word[state + c.TABLE_COUNT] = 0, 0
+        release(table, 1 << word[state + c.TABLE_BITS])
+    return new(c.NONE)
+
+
+# Arrays
+
+
+def address(context: int, args: int, count: int, keywords: int) -> int:
+    return c.PyLong_FromLongLong(word[word[args] + c.DATA])
+
+
+def holds_doubles(array: int) -> bool:
+    dtype = word[array + c.DTYPE]
+    return byte[dtype + c.DTYPE_CHAR] == 100 and byte[dtype + c.DTYPE_ORDER] == 61  # "d" and "="
+
+
+def holds_integers(array: int) -> bool:
+    kind = byte[word[array + c.DTYPE] + c.DTYPE_KIND]
+    return kind == 105 or kind == 117 or kind == 98  # "i", "u" and "b"
+
+
+def size_of(array: int) -> int:
+    size = 1
+    for axis in range(int32[array + c.NDIM]):
+        size *= word[word[array + c.SHAPE] + 8 * axis]
+    return size
+
+
+def owner_of(array: int) -> int:
+    while word[array + c.BASE] and c.PyType_IsSubtype(class_of(word[array + c.BASE]), c.ARRAY):
+        array = word[array + c.BASE]
+    return array
+
+
+def slot_distance(state: int, array: int) -> int:
+    """How many bytes lie between an array's elements and their slots; 0 if it has none, or `UNKNOWN`."""
+    owner = owner_of(array)
+    entry = by_address(word[state + c.REGIONS], owner)
+    if not entry:
+        return UNKNOWN if word[owner + c.BASE] else 0
+    region = word[entry + c.TUPLE_ITEMS + 8]
+    if region == c.NONE:
+        return UNKNOWN
+    memory = c.PyByteArray_AsString(region)
+    return memory + c.HEADER - word[memory]
+
+
+def new_region(state: int, array: int, size: int) -> int:
+    """Give a new array of doubles a region, whose slots are not yet set. Give its `slot_distance`, or 0."""
+    word[state + c.ALLOWANCE] -= 8 * size + 256
+    if word[state + c.ALLOWANCE] < 0 and not call_recording(state, c.NAME_TIDY, -1):
+        return 0
+    region, entry = c.PyByteArray_FromStringAndSize(0, c.HEADER + 8 * size), c.PyTuple_New(2)
+    if not region or not entry:
+        c.Py_DecRef(region)
+        c.Py_DecRef(entry)
+        return 0
+    word[entry + c.TUPLE_ITEMS], word[entry + c.TUPLE_ITEMS + 8] = new(array), region
+    memory = c.PyByteArray_AsString(region)
+    word[memory] = word[array + c.DATA]
+    is_kept = put_by_address(word[state + c.REGIONS], array, entry)
+    c.Py_DecRef(entry)
+    return memory + c.HEADER - word[memory] if is_kept else 0
+
+
+def window(state: int, array: int, distance: int) -> int:
+    """The slots of an array of doubles that has a region, as an array."""
+    shape, strides, data = word[array + c.SHAPE], word[array + c.STRIDES], word[array + c.DATA] + distance
+    slots = c.PyArray_NewFromDescr(c.ARRAY, new(c.DOUBLE), int32[array + c.NDIM], shape, strides, data, c.WRITEABLE, 0)
+    if slots:
+        region = word[by_address(word[state + c.REGIONS], owner_of(array)) + c.TUPLE_ITEMS + 8]
+        c.PyArray_SetBaseObject(slots, new(region))
+    return slots
+
+
+def array_slots(context: int, args: int, count: int, keywords: int) -> int:
+    state, array = active_state(), word[args]
+    if state and not keywords and class_of(array) == c.ARRAY and holds_doubles(array) and size_of(array):
+        distance = slot_distance(state, array)
+        if distance and distance != UNKNOWN:
+            return window(state, array, distance)
+        if not distance and (count == 1 or word[args + 8] == c.FALSE):
+            return new(c.NONE)
+    return fall_back(context, args, count, keywords)
+
+
+# Edges
+
+
+def make_room(state: int, count: int) -> bool:
+    fits = word[state + c.EDGE_COUNT] + count <= word[state + c.EDGE_CAPACITY]
+    return fits or call_recording(state, c.NAME_GROW, count)
+
+
+def add_edge(state: int, target: int, source: int, weight: float) -> None:
+    edge = word[state + c.EDGE_MEMORY] + EDGE * word[state + c.EDGE_COUNT]
+    int32[edge], int32[edge + 4], real[edge + 8] = target, source, weight
+    word[state + c.EDGE_COUNT] += 1
+
+
+def propagate(context: int, args: int, count: int, keywords: int) -> int:
+    edges, values, forward = word[word[args] + c.DATA], word[word[args + 8] + c.DATA], word[args + 16] == c.TRUE
+    size = size_of(word[args])
+    for index in range(size):
+        edge = edges + EDGE * (index if forward else size - 1 - index)
+        origin, weight = int32[edge + 4 * forward], real[edge + 8]
+        if origin and weight and real[values + 8 * origin]:
+            real[values + 8 * int32[edge + 4 - 4 * forward]] += weight * real[values + 8 * origin]
+    return new(c.NONE)

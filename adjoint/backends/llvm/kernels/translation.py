@@ -1,0 +1,32 @@
+"""Gathers the kernels' source, and translates it to one LLVM module."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from typing import Any
+
+from adjoint.backends.llvm.kernels import arithmetic, c_api, objects, tables
+from adjoint.backends.llvm.kernels.low_level import Module
+from adjoint.backends.llvm.kernels.partials import write_partials
+
+_MODULES = c_api, tables, objects, arithmetic
+
+
+class _Unqualified(ast.NodeTransformer):
+    """`c.FLOAT` becomes `FLOAT`, so all the modules share one space of names."""
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
+        return ast.Name(node.attr)
+
+
+def translate(exported: list[str]) -> tuple[str, dict[Any, int]]:
+    """The LLVM text, and for the name of each primitive with native partials the number of its first."""
+    written, first_partials = write_partials()
+    trees = [*(ast.parse(inspect.getsource(module)) for module in _MODULES), ast.parse(written)]
+    functions = {node.name: node for tree in trees for node in tree.body if isinstance(node, ast.FunctionDef)}
+    integers = {item for module in _MODULES for item in vars(module).items() if isinstance(item[1], int)}
+    assert len(dict(integers)) == len(integers), "two of the kernels' constants have one name"
+    numbers = {name: value for name, value in integers if type(value) is int}
+    module = Module([_Unqualified().visit(node) for node in functions.values()], numbers)
+    return module.text(exported), first_partials

@@ -1,0 +1,21 @@
+"""Runs a call as generic code, with the native kernels where those load."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from adjoint.backends.llvm.kernels import loading
+from adjoint.generic import entry
+from adjoint.runtime.objects.guards import compiler_lock
+
+
+@functools.cache
+def _load_kernels() -> None:
+    loading.load()
+
+
+def run(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    with compiler_lock:
+        _load_kernels()
+    return entry.run(function, args, kwargs)

@@ -1,0 +1,1 @@
+"""The recording, the rewriter, and the choice of what a call runs."""

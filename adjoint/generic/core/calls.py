@@ -1,0 +1,173 @@
+"""Decides what generic code calls in place of a callable.
+
+In order: what the user has substituted or registered; a handler; a definition from the library; the function's
+generic version; or a wrapper that refuses active arguments. The standard library, NumPy and SciPy run as they are
+where a look at the arguments shows nothing active. Nothing asks that of the user's code.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import inspect
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+from adjoint.generic.core.looking import is_inert, reaches_active
+from adjoint.generic.core.recording import thread
+from adjoint.generic.core.refusals import fail, is_generic, refuse_call
+from adjoint.generic.core.tables import FAMILIES, HANDLERS, PACKAGES, Elementwise, kernel, kernels
+from adjoint.generic.core.versions import generic_version
+from adjoint.primitives.registry import USER_RULES
+from adjoint.support.errors import SourceError
+from adjoint.support.naming import public_name
+from adjoint.support.ownership import Owner, is_written_in_python, owner_of
+
+Function = Callable[..., Any]
+MISSING: Any = object()
+DESCRIPTORS = types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType
+_BOUND_BUILTINS = types.BuiltinMethodType, types.MethodWrapperType
+_MRO, _VARS = vars(type)["__mro__"].__get__, vars(type)["__dict__"].__get__
+
+
+def lookup(cls: type, name: str, default: Any = None) -> Any:
+    """A member of a class or its bases, with no descriptor or metaclass asked."""
+    for base in _MRO(cls):
+        if name in (members := _VARS(base)):
+            return members[name]
+    return default
+
+
+def is_python(member: Any) -> bool:
+    """Whether a special method is anything but CPython's or an extension's own."""
+    return member is not None and not isinstance(member, DESCRIPTORS)
+
+
+def described(member: Any, instance: Any, owner: type) -> Any:
+    """What a member of a class gives for an instance, or for None."""
+    get = lookup(type(member), "__get__")
+    return member if get is None else kernels.callee(get)(member, instance, owner)
+
+
+def special(thing: Any, name: str) -> Any:
+    """What generic code calls for a special method of an object, or None if there is none."""
+    member = lookup(type(thing), name)
+    if type(member) is types.FunctionType:
+        return types.MethodType(kernels.callee(member), thing)
+    if isinstance(member, DESCRIPTORS[:2]):
+        return functools.partial(kernels.callee(member), thing)
+    return None if member is None else kernels.callee(described(member, thing, type(thing)))
+
+
+@kernel
+def callee(function: Any) -> Any:
+    recording = thread.recording
+    if recording is None:
+        return function
+    if (known := recording.callees.get(id(function))) is not None:
+        return known
+    if USER_RULES and (ruled := _registered(function)):
+        return kernels.callee(ruled)
+    cls = type(function)
+    if cls is types.MethodType:
+        return cls(kernels.callee(function.__func__), function.__self__)
+    if cls is types.FunctionType and is_generic(function.__code__):
+        return function
+    _load_handlers()
+    if id(function) not in HANDLERS:
+        if cls in _BOUND_BUILTINS and (descriptor := _descriptor_of(function)):
+            handler = kernels.callee(descriptor)
+            return function if handler is descriptor else functools.partial(handler, function.__self__)
+        if not issubclass(cls, type) and is_written_in_python(cls) and is_python(lookup(cls, "__call__")):
+            return special(function, "__call__")
+    found = choose(function)
+    found = kernels.accelerated(found) if type(found) is Elementwise else found
+    # An object that is made for one call should not live until the derivative ends.
+    if cls is not functools.partial:
+        recording.callees[id(function)] = found
+        recording.kept.append(function)
+    return found
+
+
+def _registered(function: Any) -> Any:
+    if id(function) in USER_RULES:
+        return USER_RULES[id(function)][1]
+    is_method = type(function) is types.MethodType
+    return is_method and next((ruled for known, ruled in USER_RULES.values() if function.__eq__(known) is True), None)
+
+
+def _load_handlers() -> None:
+    for package in [package for package in PACKAGES if package in sys.modules]:
+        for module in PACKAGES[package]:
+            importlib.import_module(module)
+        PACKAGES.pop(package, None)
+
+
+def _descriptor_of(method: Any) -> Any:
+    """The member of a class from which a built-in method was bound, or None for a module's function."""
+    receiver, name = method.__self__, method.__name__
+    if type(receiver) is types.ModuleType:
+        return None
+    classes = (*(_MRO(receiver) if isinstance(receiver, type) else ()), *_MRO(type(receiver)))
+    members = (member for base in classes if isinstance(member := _VARS(base).get(name), DESCRIPTORS))
+    for member in members:
+        is_for_class = type(member) is types.ClassMethodDescriptorType
+        if is_for_class or isinstance(receiver, member.__objclass__):
+            return member
+    return None
+
+
+def choose(function: Any) -> Any:
+    if id(function) in HANDLERS:
+        return HANDLERS[id(function)][1]
+    for find_handler in FAMILIES:
+        if (handler := find_handler(function)) is not None:
+            return handler
+    return from_source(function)
+
+
+def from_source(function: Any) -> Any:
+    """What to call for a function that has neither a handler nor a definition that fits."""
+    if type(function) is not types.FunctionType:
+        return opaque(function) if callable(function) else function
+    if owner_of(function) is not Owner.PACKAGE or function.__code__.co_flags & inspect.CO_GENERATOR:
+        return rewritten(function)
+    version = functools.cache(lambda: rewritten(function))
+
+    def screened(*args: Any, **kwargs: Any) -> Any:
+        if is_inert((*args, *kwargs.values(), *(function.__closure__ or ()))):
+            return function(*args, **kwargs)
+        return version()(*args, **kwargs)
+
+    return screened
+
+
+def rewritten(function: types.FunctionType) -> Any:
+    try:
+        return function if is_generic(function.__code__) else generic_version(function)
+    except SourceError as error:
+        return kernels.without_source(function, error)
+
+
+def opaque(function: Any, reason: Callable[[], Any] | None = None) -> Function:
+    """A function that runs as it is, unless it could reach an active value."""
+
+    def guarded(*args: Any, **kwargs: Any) -> Any:
+        if reaches_active((function, *args, *kwargs.values())):
+            fail(reason()) if reason else refuse_call(public_name(function))
+        return function(*args, **kwargs)
+
+    return guarded
+
+
+def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return kernels.callee(function)(*args, **kwargs)
+
+
+def forget_callees() -> None:
+    """A function or class has been changed."""
+    if recording := thread.recording:
+        for key in [key for key in recording.callees if key > 0]:
+            del recording.callees[key]

@@ -1,0 +1,91 @@
+"""Errors of generic code. Its frames have the files and lines of their originals, which say where it is."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+import linecache
+import sys
+import types
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+from adjoint.generic.core.recording import thread
+from adjoint.generic.core.tables import kernel
+from adjoint.support.errors import AdjointError, UnsupportedError
+from adjoint.support.ownership import Owner, owner_of
+from adjoint.support.position import Position
+
+# The last constant of every generic code object.
+GENERIC = object()
+_LONGEST_CHAIN = 40
+
+
+def is_generic(code: types.CodeType) -> bool:
+    return bool(code.co_consts) and code.co_consts[-1] is GENERIC
+
+
+def _frames() -> Iterator[types.FrameType]:
+    """The running frames of generic code that is not our own, innermost first."""
+    frame: types.FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if is_generic(frame.f_code) and owner_of(frame.f_globals) is not Owner.ADJOINT:
+            yield frame
+        frame = frame.f_back
+
+
+def position_of(code: types.CodeType, offset: int, caller: Position | None = None) -> Position:
+    line, last, start, end = next(itertools.islice(code.co_positions(), offset // 2, None))
+    line = line or code.co_firstlineno
+    return Position(code.co_filename, line, code.co_name, start or 0, end if last == line else None, caller)
+
+
+def here() -> Position | None:
+    position = None
+    for frame in reversed(list(itertools.islice(_frames(), _LONGEST_CHAIN))):
+        position = position_of(frame.f_code, frame.f_lasti, position)
+    return position
+
+
+def fail(error: AdjointError) -> NoReturn:
+    error.position = error.position or here()
+    if recording := thread.recording:
+        recording.refusal = recording.refusal or error
+    raise error
+
+
+def refuse(problem: str, advice: str = "") -> NoReturn:
+    fail(UnsupportedError(problem, advice))
+
+
+def refuse_call(name: str) -> NoReturn:
+    refuse(
+        f"{name} has no derivative, and an active value reaches it",
+        "Give it one with adjoint.register_elementwise or adjoint.custom_vjp.",
+    )
+
+
+@kernel
+def overflow(error: MemoryError) -> MemoryError:
+    """Add the outermost loop that is running to the error of a recording that has outgrown its limit."""
+    chain = list(position.chain()) if (position := here()) else []
+    if place := next(filter(None, map(_loop_around, chain)), position):
+        error.add_note(place.describe())
+    return error
+
+
+def _loop_around(position: Position) -> Position | None:
+    try:
+        tree: Any = ast.parse("".join(linecache.getlines(position.file)))
+    except (SyntaxError, ValueError):
+        return None
+    around: list[Any] = [
+        node
+        for node in ast.walk(tree)
+        if getattr(node, "lineno", 2**31) <= position.line <= getattr(node, "end_lineno", 0)
+    ]
+    loop: Any = None
+    for node in around:
+        is_loop = isinstance(node, ast.For | ast.While)
+        loop = None if isinstance(node, ast.FunctionDef) else loop or (node if is_loop else None)
+    return loop and Position(position.file, loop.lineno, position.function, loop.col_offset, None, position.caller)

@@ -1,0 +1,1 @@
+"""Derivatives of generic code: sweeps, inputs and outputs, and rules."""

@@ -1,0 +1,35 @@
+"""Runs a call as generic code. Importing this module fills the tables of kernels and handlers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from adjoint import rules as partial_derivatives
+from adjoint.generic.core.calls import call
+from adjoint.generic.core.recording import Recording, running
+from adjoint.generic.core.tables import FAMILIES
+from adjoint.generic.derivatives import levels, rules
+from adjoint.generic.numpy import definitions, ufuncs
+from adjoint.generic.python import attributes, classes, containers, numbers, standard
+
+# Imported for what they register.
+_HANDLERS = partial_derivatives, containers, levels, rules
+
+FAMILIES += [
+    attributes.for_built_in_hook,
+    attributes.for_getter_object,
+    numbers.for_mathematics,
+    ufuncs.for_ufunc,
+    standard.for_parser,
+    standard.for_extremum,
+    definitions.for_defined,
+    standard.for_memoized,
+    standard.for_moving,
+    classes.for_constructor,
+    classes.for_dataclass_method,
+]
+
+
+def run(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    with running(Recording()):
+        return call(function, *args, **kwargs)

@@ -1,0 +1,1 @@
+"""Kernels and handlers for NumPy."""

@@ -1,0 +1,1 @@
+"""Kernels for the protocols of the language, and handlers for the standard library."""

@@ -1,0 +1,145 @@
+"""Active numbers as text and bytes.
+
+Showing a number is harmless, but reading it back would lose its derivative. The recording therefore remembers the
+digits that were made from active values, and a function that parses numbers is refused if it finds any of those.
+"""
+
+from __future__ import annotations
+
+import ast
+import io
+import re
+import sys
+import types
+from typing import Any
+
+import numpy as np
+
+from adjoint.frontend.bytecode import nested_codes
+from adjoint.generic.core.calls import is_python, lookup, special
+from adjoint.generic.core.looking import is_inert, reaches_active
+from adjoint.generic.core.recording import depth, thread
+from adjoint.generic.core.refusals import is_generic, refuse
+from adjoint.generic.core.tables import handles, handles_each, kernel
+from adjoint.generic.core.versions import compile_text
+from adjoint.runtime.objects.walking import walk
+
+_NUMBER = re.compile(r"^\W*\d+\W*$|(?:\d+\.\d*|\.\d+)(?:e[-+]?\d+)?|\d+e[-+]?\d+", re.IGNORECASE)
+
+
+def exported(made: Any, *sources: Any) -> Any:
+    """Remember a text, or a copy of an array, if its sources may be active."""
+    if depth() and not is_inert(sources):
+        thread.recording.notes.setdefault(exported, []).append(made)
+    return made
+
+
+def _magnitudes(thing: Any) -> list[float]:
+    if isinstance(thing, str):
+        return [float(re.sub(r"^\W*?(?=\.?\d)|\W*$", "", digits)) for digits in _NUMBER.findall(thing)]
+    values = np.ravel(thing)
+    return np.abs(np.concatenate([values.real, values.imag]) if values.dtype.kind == "c" else values).tolist()  # type: ignore[no-any-return]
+
+
+def imported(result: Any) -> Any:
+    """Check what was read from text or bytes."""
+    notes = thread.recording.notes if depth() else {}
+    if exported in notes:
+        known = notes.setdefault(imported, set())
+        while notes[exported]:
+            known.update(_magnitudes(notes[exported].pop()))
+        for leaf, _ in walk(result):
+            is_number = (
+                isinstance(leaf, float | complex | np.inexact | np.ndarray) and np.asarray(leaf).dtype.kind in "fc"
+            )
+            if is_number and not known.isdisjoint(_magnitudes(leaf)):
+                refuse(
+                    "this reads a value back from text or bytes that were made from an active value, which loses its "
+                    "derivative",
+                    "Use the number itself, or wrap it in adjoint.stop_gradient before formatting it.",
+                )
+    return result
+
+
+def _shown(thing: Any, name: str, plain: Any, *args: Any) -> Any:
+    member = lookup(type(thing), name)
+    if member is object.__str__ or member is object.__format__ and args == ("",):
+        return _shown(thing, *(("__repr__", repr) if name == "__str__" else ("__str__", str)))
+    method = special(thing, name) if is_python(member) else None
+    text = method(*args) if method else plain(thing, *args)
+    if not isinstance(text, str):
+        raise TypeError(f"{name} returned non-string (type {type(text).__name__})")
+    is_followed = isinstance(method, types.MethodType) and hasattr(method, "__code__") and is_generic(method.__code__)
+    return text if is_followed else exported(text, thing)
+
+
+@kernel
+def formatted(thing: Any, spec: str = "") -> Any:
+    return format(thing, spec) if type(thing) in (str, int) else _shown(thing, "__format__", format, spec)
+
+
+@kernel
+def converted(thing: Any, conversion: str) -> Any:
+    text = _shown(thing, "__str__", str) if conversion == "s" else _shown(thing, "__repr__", repr)
+    return text.encode("ascii", "backslashreplace").decode() if conversion == "a" else text
+
+
+handles(format)(formatted)
+handles(repr)(lambda thing, /: converted(thing, "r"))
+handles(ascii)(lambda thing, /: converted(thing, "a"))
+handles(str)(lambda *args, **kwargs: converted(*args, "s") if len(args) == 1 and not kwargs else str(*args, **kwargs))
+
+
+@handles_each(
+    str.__mod__, str.format, str.format_map, np.array2string, np.array_str, np.array_repr,
+    np.format_float_positional, np.format_float_scientific,
+    *(vars(cls)[name] for cls in (float, complex, np.ndarray) for name in ("__repr__", "__format__")),
+)  # fmt: skip
+def _formatter(function: Any) -> Any:
+    return lambda *args, **kwargs: exported(function(*args, **kwargs), *args, *kwargs.values())
+
+
+@handles(print)
+def _print(*things: Any, **options: Any) -> None:
+    if options.get("file") is None and not isinstance(sys.stdout, io.StringIO):
+        print(*things, **options)
+    else:
+        print(*(converted(thing, "s") for thing in things), **options)
+
+
+# Text as code
+
+
+@handles(compile)
+def _compile(source: Any, filename: Any, mode: str, flags: int = 0, *args: Any, **kwargs: Any) -> Any:
+    code = compile(source, filename, mode, flags, *args, **kwargs)
+    if isinstance(code, types.CodeType):
+        tree = compile(source, filename, mode, flags | ast.PyCF_ONLY_AST, dont_inherit=True)
+        thread.recording.notes[compile, code] = tree, mode
+    return code
+
+
+@handles_each(eval, exec)
+def _evaluator(evaluate: Any) -> Any:
+    def run(source: Any, /, globals: Any = None, locals: Any = None, **options: Any) -> Any:
+        caller, mode = sys._getframe(1), evaluate.__name__
+        if globals is None:
+            globals, locals = caller.f_globals, caller.f_locals if locals is None else locals
+        if not isinstance(source, types.CodeType):
+            tree = ast.parse(
+                source.lstrip(" \t") if mode == "eval" and isinstance(source, str) else source, "<string>", mode
+            )
+            imported([node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)])
+            source = compile_text(tree, "<string>", mode, caller.f_code.co_flags)
+        elif known := thread.recording.notes.get((compile, source)):
+            source = compile_text(known[0], source.co_filename, known[1], source.co_flags)
+        elif not is_generic(source):
+            scope = {**globals, **(locals or {})}
+            if reaches_active(scope.get(name) for code in (source, *nested_codes(source)) for name in code.co_names):
+                refuse(
+                    "this code was compiled outside the derivative, so it has no source, and it names an active value",
+                    "Pass its text to eval or exec.",
+                )
+        return evaluate(source, globals, locals, **options)
+
+    return run
