@@ -7,7 +7,7 @@ from typing import Any
 from adjoint import rules as partial_derivatives
 from adjoint.generic.core.calls import call
 from adjoint.generic.core.recording import Recording, running
-from adjoint.generic.core.tables import FAMILIES
+from adjoint.generic.core.tables import FAMILIES, PACKAGES
 from adjoint.generic.derivatives import levels, rules
 from adjoint.generic.numpy import definitions, ufuncs
 from adjoint.generic.python import attributes, classes, containers, numbers, standard
@@ -28,6 +28,12 @@ FAMILIES += [
     classes.for_constructor,
     classes.for_dataclass_method,
 ]
+
+# The modules of `adjoint.generic.libraries` to load once the program has imported a package.
+_LIBRARIES: dict[str, str] = {}
+PACKAGES.update(
+    {key: tuple(f"adjoint.generic.libraries.{n}" for n in names.split()) for key, names in _LIBRARIES.items()}
+)
 
 
 def run(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -15,7 +15,7 @@ from adjoint.generic.core.calls import DESCRIPTORS, call, from_source, is_python
 from adjoint.generic.core.looking import ATOMS, SCALARS, is_inert, reaches_active
 from adjoint.generic.core.refusals import refuse
 from adjoint.generic.core.tables import kernels
-from adjoint.ir.kinds import Role
+from adjoint.ir.operations import Role
 from adjoint.primitives import definitions
 from adjoint.support.naming import public_name
 from adjoint.support.ownership import Owner, is_written_in_python, owner_of

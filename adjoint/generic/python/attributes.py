@@ -179,7 +179,8 @@ def for_getter_object(function: Any) -> Any:
 
     if type(function) is operator.methodcaller:
         parts: Any = function.__reduce__()
-        maker, (name, *args) = parts[0], (*getattr(parts[0], "args", ()), *parts[1])
+        maker, given = parts[0], getattr(parts[0], "args", ()) + parts[1]
+        name, args = given[0], given[1:]
         return lambda thing: kernels.method(thing, name)(*args, **getattr(maker, "keywords", {}))
     if type(function) not in (operator.attrgetter, operator.itemgetter):
         return None
