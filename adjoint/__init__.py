@@ -26,6 +26,7 @@ from adjoint.support.errors import (
     SourceError,
     UnsupportedError,
 )
+from adjoint.support.suspicion import SuspectDerivativeWarning
 
 __version__ = "0.1.0"
 
@@ -47,6 +48,7 @@ __all__ = [
     "Reverse",
     "ReverseWithPrimal",
     "SourceError",
+    "SuspectDerivativeWarning",
     "UnsupportedError",
     "autodiff",
     "autodiff_thunk",

@@ -58,7 +58,10 @@ LAYERS = """
 """
 RANKS = {part: rank for rank, line in enumerate(LAYERS.splitlines()) for part in line.split()}
 # These use nothing that a user could not.
-CLIENTS, PUBLIC = {"diffeq", "distributed", "interop"}, {"__init__", "support.extras", "support.ownership"}
+CLIENTS, PUBLIC = (
+    {"diffeq", "distributed", "interop"},
+    {"__init__", "support.extras", "support.ownership", "support.suspicion"},
+)
 # IPython looks for its hook in the top module.
 ALLOWED = {("__init__", "notebook")}
 

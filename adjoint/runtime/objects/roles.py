@@ -10,6 +10,7 @@ import warnings
 from typing import Any
 
 from adjoint.runtime.objects.structure import collection_base, is_record_class
+from adjoint.support.suspicion import suspect
 
 _SINK_PACKAGES = "logging.", "matplotlib.", "numpy.testing.", "pprint.", "time."
 _CONTAINERS = (list, tuple, dict, collections.deque, collections.OrderedDict, collections.defaultdict, set, frozenset)
@@ -29,7 +30,7 @@ _PLAIN_MISSING = (None, collections.Counter.__missing__, collections.defaultdict
 def is_sink(function: Any) -> bool:
     module = getattr(function, "__module__", None)
     reports = isinstance(module, str) and f"{module}.".startswith(_SINK_PACKAGES)
-    return reports or any(function is sink for sink in (print, warnings.warn, id, breakpoint))
+    return reports or any(function is sink for sink in (print, warnings.warn, suspect, id, breakpoint))
 
 
 def moves_references(function: Any) -> bool:
