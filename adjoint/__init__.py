@@ -11,6 +11,7 @@ from adjoint.api.checkpoints import checkpoint, checkpointed
 from adjoint.api.checks import check_grads
 from adjoint.api.custom import custom_jvp, custom_vjp, opaque, register_elementwise, registered_elementwise
 from adjoint.api.derivatives import differentiable, grad, jvp, stop_gradient, value_and_grad, vjp
+from adjoint.api.implicit import implicit
 from adjoint.api.matrices import hessian, hvp, jacobian
 from adjoint.diagnostics.nonfinite import debug_nans
 from adjoint.driver import dispatch as _dispatch
@@ -64,6 +65,7 @@ __all__ = [
     "grad",
     "hessian",
     "hvp",
+    "implicit",
     "is_active",
     "jacobian",
     "jvp",

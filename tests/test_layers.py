@@ -46,6 +46,7 @@ LAYERS = """
     generic.python
     generic.numpy
     generic.derivatives
+    generic.solvers
     generic.libraries
     generic.entry
     backends.python backends.llvm

@@ -11,9 +11,10 @@ from adjoint.generic.core.tables import FAMILIES, PACKAGES
 from adjoint.generic.derivatives import levels, rules
 from adjoint.generic.numpy import definitions, ufuncs
 from adjoint.generic.python import attributes, classes, containers, numbers, standard
+from adjoint.generic.solvers import implicit
 
 # Imported for what they register.
-_HANDLERS = partial_derivatives, containers, levels, rules
+_HANDLERS = partial_derivatives, containers, levels, rules, implicit
 
 FAMILIES += [
     attributes.for_built_in_hook,

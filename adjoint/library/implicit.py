@@ -58,17 +58,17 @@ def gradient_of(function: Any) -> Any:
     return lambda x: intrinsics.pull_back(function, lambda given: (function(given[0]), None), (x,), (1.0,))[2][0][0]
 
 
-def follow_each(residual: Any, x: Any, order: int, is_minimum: bool = False) -> Any:
+def follow_each(residual: Any, x: Any, order: int, problem: str = "root") -> Any:
     """`x`, where each element of `residual(x)` is zero and depends on that element of `x` alone."""
     if order:
         value, slope = _along(residual, x, _ones(x))
-        factor = newton_factor(slope, value, x, is_minimum)
+        factor = newton_factor(slope, value, x, problem)
         for _ in range(order):
             x = like(x, x - scale(factor, variation(residual(x))))
     return x
 
 
-def follow_system(residual: Any, x: Any, order: int, is_minimum: bool = False) -> Any:
+def follow_system(residual: Any, x: Any, order: int, problem: str = "root") -> Any:
     """The vector `x`, where `residual(x)` is zero."""
     if order:
         jacobian, value = np.empty((len(x), len(x)), x.dtype), x
@@ -76,7 +76,7 @@ def follow_system(residual: Any, x: Any, order: int, is_minimum: bool = False) -
             direction = np.zeros_like(x)
             direction[k] = 1
             value, jacobian[:, k] = _along(residual, x, direction)
-        inverse = newton_matrix(jacobian, value, x, is_minimum)
+        inverse = newton_matrix(jacobian, value, x, problem)
         for _ in range(order):
             x = x - product(inverse, variation(residual(x))[:, None])[:, 0]
     return x

@@ -142,13 +142,13 @@ def _least(objective: Any, x: Any, bounds: Any) -> Any:
     """A minimum of a function of one number: where its slope is zero, or the bound that stops it."""
     slope = slope_of(objective)
     if bounds is None:
-        return follow_each(slope, x, intrinsics.derivative_order(objective(x)), is_minimum=True)
+        return follow_each(slope, x, intrinsics.derivative_order(objective(x)), problem="minimum")
     low, high = float(bounds[0]), float(bounds[1])
     order = intrinsics.derivative_order(objective(x), low, high)
     nearest = low if x - low < high - x else high
     if order and abs(x - nearest) < CLOSE * (1 + abs(x)) and slope(like(x, nearest)) * (x - nearest) > 0:
         return like(x, x + variation(nearest))
-    return follow_each(slope, x, order, is_minimum=True)
+    return follow_each(slope, x, order, problem="minimum")
 
 
 @implements(optimize.minimize_scalar)
@@ -171,5 +171,5 @@ def minimize(
 ) -> Any:
     x, result = solved(optimize.minimize, np.zeros(0), fun, x0, args, method, jac, tol=tol, options=options)
     objective = callback(_first(fun) if jac is True else fun, args, 0.0)
-    x = follow_system(gradient_of(objective), x, intrinsics.derivative_order(objective(x)), is_minimum=True)
+    x = follow_system(gradient_of(objective), x, intrinsics.derivative_order(objective(x)), problem="minimum")
     return Solution(result, x=x, fun=objective(x), success=_flag(result, "success"))

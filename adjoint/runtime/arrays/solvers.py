@@ -12,6 +12,29 @@ from adjoint.support.errors import UnsupportedError
 
 # A point counts as a solution if Newton's method would move it by less than this, relative to 1 + |x|.
 CLOSE = 1e-3
+NO_MINIMUM = (
+    "this minimum has no derivative: it is at a kink or not isolated, or the solver stopped short of it",
+    "Make the function smooth there, or tighten the tolerance.",
+)
+
+
+def singular(name: str) -> tuple[str, str]:
+    return (
+        f"the result of {name} has no derivative: the residual's Jacobian there is singular, or too ill-conditioned",
+        "State equations that determine the solution, each of them once.",
+    )
+
+
+def unsolved(name: str) -> tuple[str, str]:
+    return (
+        f"the result of {name} is no solution: the residual there is not near zero",
+        "Check that the residual states the equation that is solved, and that the solver converges.",
+    )
+
+
+def solve_implicitly(residual: Any, solve: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """What a function under `adjoint.implicit` calls."""
+    return solve(*args, **kwargs)
 
 
 def ignore(*args: Any, **kwargs: Any) -> None:
@@ -33,33 +56,35 @@ def solve(solver: Callable[..., Any], like: Any, /, *args: Any, **kwargs: Any) -
     return (found.astype(like.dtype) if isinstance(like, np.ndarray) else type(like)(found)), result
 
 
-def _if_solved(gain: Any, step: Any, x: Any, is_minimum: bool) -> Any:
-    """At a kink the slope need not depend on what moves the minimum, and then no NaN would reach the derivative."""
+def _if_solved(gain: Any, step: Any, x: Any, problem: str) -> Any:
+    """`problem` is "root", "minimum" or "equation"; modules that were saved earlier pass True for a minimum.
+
+    At a kink the slope need not depend on what moves the minimum, and then no NaN would reach the derivative.
+    """
     solved = np.abs(step) <= CLOSE * (1 + np.abs(x))
     if not np.all(solved):
-        if is_minimum:
-            raise UnsupportedError(
-                "this minimum has no derivative: it is at a kink or not isolated, or the solver stopped short of it",
-                "Make the function smooth there, or tighten the tolerance.",
-            )
+        if problem in ("minimum", True):
+            raise UnsupportedError(*NO_MINIMUM)
+        if problem == "equation":
+            raise UnsupportedError(*(unsolved if np.all(np.isfinite(gain)) else singular)("the solver"))
         message = "a solver stopped at a point that is no regular solution, so its derivative is NaN"
         warnings.warn(message, RuntimeWarning, stacklevel=2)
     return np.where(solved, gain, np.nan)
 
 
-def newton_factor(slope: Any, residual: Any, x: Any, is_minimum: bool) -> Any:
+def newton_factor(slope: Any, residual: Any, x: Any, problem: str) -> Any:
     """What turns a change of each residual into a change of its solution."""
     with np.errstate(all="ignore"):
-        return _if_solved(np.reciprocal(slope), np.divide(residual, slope), x, is_minimum)[()]
+        return _if_solved(np.reciprocal(slope), np.divide(residual, slope), x, problem)[()]
 
 
-def newton_matrix(jacobian: Any, residual: Any, x: Any, is_minimum: bool) -> Any:
+def newton_matrix(jacobian: Any, residual: Any, x: Any, problem: str) -> Any:
     try:
         inverse = np.linalg.inv(jacobian)
     except np.linalg.LinAlgError:
         inverse = np.full_like(jacobian, np.nan)
     step = np.max(np.abs(inverse @ residual), initial=0)
-    return _if_solved(inverse, step, np.max(np.abs(x), initial=0), is_minimum)
+    return _if_solved(inverse, step, np.max(np.abs(x), initial=0), problem)
 
 
 class Solution:
