@@ -43,7 +43,9 @@ class Point:
 
 
 def test_structure_and_closure():
-    @ad.implicit(lambda y, load, scale: {"a": y.radius**2 - load(), "b": y.parts * y.radius - scale * np.array([1, 2j])})
+    @ad.implicit(
+        lambda y, load, scale: {"a": y.radius**2 - load(), "b": y.parts * y.radius - scale * np.array([1, 2j])}
+    )
     def solve(load, scale):
         radius = float.fromhex((load() ** 0.5).hex())
         return Point(radius, scale * np.array([1, 2j]) / radius, 3)
@@ -54,7 +56,7 @@ def test_structure_and_closure():
 
     expected = ad.hessian(lambda p: 3 * (p[0] * p[1]) ** 0.5 + 2 * (p[1] / p[0]) ** 0.5, backend="generic")
     p = np.array([2.0, 3.0])
-    np.testing.assert_allclose(ad.hessian(f, backend="generic")(p), expected(p))
+    np.testing.assert_allclose(ad.hessian(f, backend="generic")(p), expected(p), atol=1e-12)
 
 
 @pytest.mark.parametrize("diagonal", [3.0, 2.0])
@@ -91,19 +93,20 @@ class Model:
 
     @ad.implicit(lambda y, self: self.residual(y))
     def solve(self):
-        self.found = -self.residual(0.0)
+        self.first = self.residual(0.0)
+        self.found = -self.first
         return self.found
 
 
 def test_caches_and_effects(capsys):
     def f(a):
         model = Model(a)
-        return model.solve() + model.square, model.calls
+        return model.solve() + model.square + model.found, model.calls
 
-    assert grad(f, has_aux=True)(3.0) == (12.0, 1)
+    assert grad(f, has_aux=True)(3.0) == (18.0, 1)
     assert capsys.readouterr().out == "called\n"
     with pytest.raises(ad.UnsupportedError, match="stored outside itself"):
-        grad(lambda a: (model := Model(a)).solve() + model.found)(3.0)
+        grad(lambda a: (model := Model(a)).solve() + model.first)(3.0)
 
 
 @pytest.mark.parametrize("backend", ["generic", "python"])

@@ -71,9 +71,8 @@ class _Place:
             attach(thing, slots_of(state))
         elif self.names is not None:
             put, drop = (operator.setitem, operator.delitem) if type(thing) is dict else (setattr, delattr)
-            for name, value in (now := self.read()).items():
-                if name not in state:
-                    drop(thing, name)
+            for name in (now := self.read()).keys() - state.keys():
+                drop(thing, name)
             for name, value in state.items():
                 if now.get(name, MISSING) is not value:
                     put(thing, name, value)
@@ -157,7 +156,7 @@ class _Search:
         return self._noted(thing).values() if str(cls.__module__).startswith("scipy.") else ()  # type: ignore[no-any-return]
 
     def _parts_of_function(self, function: Any) -> Iterable[Any]:
-        parts = [*function.__closure__ or ()]
+        parts = list(function.__closure__ or ())
         if owner_of(function) is Owner.USER:
             names, namespace = _names(function.__code__), function.__globals__
             self.names |= names
@@ -196,6 +195,9 @@ class Callbacks:
         # The places that the solver has changed, each with the state that it left.
         self.changed: list[tuple[_Place, Any]] = []
         self.is_settled = False
+        # By the identity of a number or array that the solver has returned: its copy, which has derivatives.
+        self.results: dict[int, Any] = {}
+        self.unknown: Any = None
 
     def run(self, solver: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Call the solver as it is."""
@@ -234,7 +236,6 @@ class Callbacks:
         self.outer.close()
         if not self.is_settled:
             self.rewind()
-        self.unknown = None
         states = [self._merged_state(after, place.read(), place) for place, after in self.changed]
         for (place, _), state in zip(self.changed, states):
             place.write(state)
@@ -242,7 +243,7 @@ class Callbacks:
     def _merged_state(self, after: Any, repeated: Any, place: _Place | None = None) -> Any:
         """The state that the solver left, with the derivatives of the one that the last call left."""
         if is_array(after):
-            return self._merged(after, repeated)
+            return self._merged(after, self.results.get(id(place and place.thing), repeated))
         before = {} if place is None else _by_key(place.before)
         others = _by_key(repeated)
         merged = {
@@ -255,7 +256,7 @@ class Callbacks:
         if left is repeated or type(left) in ATOMS or id(left) in self.known:
             return left
         if is_inexact(left):
-            return left if is_active(left) else self._with_slots(left, repeated)
+            return left if is_active(left) else self._with_slots(left, self.results.get(id(left), repeated))
         if (parts := structure.parts(left)) is None:
             return left
         self.known[id(left)] = left

@@ -14,6 +14,7 @@ from adjoint.generic.core.recording import depth
 from adjoint.generic.core.refusals import fail, here, refuse
 from adjoint.generic.core.slots import attach, slots_now, slots_of
 from adjoint.generic.core.tables import handles, kernels
+from adjoint.generic.derivatives.inputs import leaves_of
 from adjoint.generic.solvers.callbacks import Callbacks
 from adjoint.generic.solvers.inverses import LARGEST_DENSE, Operator, applied, inverse_of
 from adjoint.generic.solvers.linearization import Linearization, VectorFunction
@@ -24,7 +25,7 @@ from adjoint.support.naming import public_name
 
 
 def newton_steps(residual: VectorFunction, x: Any, value: Any, inverse: Operator) -> Any:
-    """A copy of `x` with the derivatives that keep the residual constant. `value` is the residual at the constant `x`."""
+    """A copy of `x` with the derivatives that keep the residual constant. `value` is that at the constant `x`."""
     moved = x
     for order in range(depth()):
         if order:
@@ -80,11 +81,12 @@ def _solve_implicitly(residual: Any, solve: Any, /, *args: Any, **kwargs: Any) -
     callbacks, name = Callbacks(residual, solve, args, kwargs), public_name(solve)
     if not callbacks.is_active:
         return solve(*args, **kwargs)
-    y = callbacks.run(solve, *args, **kwargs)
-    if not len(flattened(y)) and not np.size(y) == 0:
+    found = callbacks.run(solve, *args, **kwargs)
+    if not (leaves := leaves_of(found)):
         refuse(f"the result of {name} holds no float", "Return floats or arrays of floats, alone or in a structure.")
-    y = unflattened(y, flattened(y).copy())
+    y = unflattened(found, flattened(found).copy())
     with callbacks:
         y = solution_of(name, lambda y: residual(y, *args, **kwargs), y, callbacks)
+        callbacks.results = dict(zip(map(id, leaves), leaves_of(y)))
         callbacks.settle(lambda: kernels.callee(residual)(y, *args, **kwargs))
     return y

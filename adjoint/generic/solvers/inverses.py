@@ -55,7 +55,10 @@ def _gmres(multiply: Callable[[Any], Any], right: Any, length: int, goal: float)
             vector -= shares @ basis[: k + 1]
         entries, rest = column.tolist(), float(np.linalg.norm(vector))
         for j, (cosine, sine) in enumerate(rotations):
-            entries[j : j + 2] = cosine * entries[j] + sine * entries[j + 1], cosine * entries[j + 1] - sine * entries[j]
+            entries[j : j + 2] = (
+                cosine * entries[j] + sine * entries[j + 1],
+                cosine * entries[j + 1] - sine * entries[j],
+            )
         if not (radius := float(np.hypot(entries[k], rest))) > 0:
             break
         rotations.append((entries[k] / radius, rest / radius))

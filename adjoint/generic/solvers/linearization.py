@@ -79,7 +79,7 @@ class Linearization:
         self.goes_forward = not any(hasattr(step, "level") for step in segment.steps)
         if not self.goes_forward:
             with running(Recording()):
-                levels.augment("", lambda _: (_keep_segment(self, function, x), None), ())
+                levels.augment("", lambda _: _keep_segment(self, function, x), ())
 
     def dense(self, blocks: int = 1) -> Any:
         """The Jacobian's square blocks, if the function maps so many equal parts of its argument each by itself."""
@@ -92,8 +92,9 @@ class Linearization:
         return found.transpose((1, 2, 0) if self.goes_forward else (1, 0, 2))
 
 
-def _keep_segment(linearization: Linearization, function: VectorFunction, x: Any) -> None:
+def _keep_segment(linearization: Linearization, function: VectorFunction, x: Any) -> tuple[None, None]:
     linearization.segment = Segment(function, x)
+    return None, None
 
 
 runs_as_is(_keep_segment)

@@ -88,7 +88,9 @@ def unknown_slots(model: Any, what: str) -> Any:
     mode gives NaN."""
     slots = unused_slots(np.shape(model), np.iscomplexobj(model))
     error = UnsupportedError(
-        f"{what} has no derivative, and the result depends on it", "Compute it from the solution, which has one.", here()
+        f"{what} has no derivative, and the result depends on it",
+        "Compute it from the solution, which has one.",
+        here(),
     )
     thread.recording.add_step(_UnknownStep(slots, error))
     return slots[()]
