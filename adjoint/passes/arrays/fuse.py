@@ -10,6 +10,8 @@ used in another way, if it would be costly to compute twice, or if one of its op
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import math
 from collections import Counter
 from collections.abc import Iterator
@@ -41,9 +43,12 @@ from adjoint.ir.rewrite import resolve, rewrite, substitute_program, within
 from adjoint.ir.types import Scalar
 from adjoint.passes.arrays.equal_lengths import is_same_shape
 from adjoint.passes.arrays.nests import Expression, Fold, Found, Index, NestBuilder, Write, writes_unseen
+from adjoint.runtime.arrays.operations import summing_dtype
 
 # The most operations that are computed twice rather than stored, and the most in one loop.
 MOST_REPEATED, MOST_FUSED = 6, 60
+# The most terms that are added to one element in single precision.
+MOST_NARROW_TERMS = 1024
 _COMBINE: dict[Reduction, Name] = {"sum": "add", "max": "maximum", "min": "minimum"}
 
 
@@ -239,6 +244,8 @@ class _Fuser(NestBuilder):
                 self.require_fit(self.shape(value), shape)
             if value not in self.pending and self.overlaps(value, op):
                 value = self.snapshot(value)
+        if _sums(op):
+            return self.add_down(target, value, shape, op.contract)
         self.scatter(target, value, shape, adds=isinstance(op, Accumulate), contract=op.contract)
 
     def expression(self, value: Value, shape: list[Value]) -> Expression:
@@ -271,6 +278,30 @@ class _Fuser(NestBuilder):
         operand = self.operand(target, shape)
         self.add(Write(self.expression(value, shape), operand, adds, contract), shape)
 
+    def add_down(self, target: Value, value: Value, shape: list[Value], contract: bool = False) -> None:
+        """Add an expression of this shape to an array that broadcasts to it. Long sums are in double precision."""
+        own, wide = self.shape(target), summing_dtype(target.dtype)
+        if wide == target.dtype or is_same_shape(own, shape):
+            return self.scatter(target, value, shape, adds=True, contract=contract)
+
+        def size(lengths: list[Value], factor: int) -> Value:
+            return functools.reduce(functools.partial(self.map, "multiply"), lengths, integer(factor))
+
+        def add(target: Value, value: Value, shape: list[Value], dtype: Any) -> list[Value]:
+            terms = self.expression(value, shape)
+            cast = dataclasses.replace(terms, element=lambda *place: self.cast(terms.element(*place), dtype))
+            self.add(Write(cast, self.operand(target, shape), True, contract), shape)
+            self.flush()
+            return []
+
+        def add_wide() -> list[Value]:
+            total = self.alloc(own, wide, zero=True)
+            return add(total, value, shape, wide) + add(target, total, own, target.dtype)
+
+        self.flush()
+        is_long = self.map("greater", size(shape, 1), size(own, MOST_NARROW_TERMS))
+        self.branch(is_long, add_wide, lambda: add(target, value, shape, target.dtype))
+
     def sum_to(self, op: SumTo) -> None:
         array, shape = op.array, self.given_shape(op)
         if is_same_shape(self.shape(array), shape):
@@ -279,7 +310,7 @@ class _Fuser(NestBuilder):
 
         def summed() -> list[Value]:
             total = self.alloc(shape, op.result.dtype, zero=True)
-            self.scatter(total, array, self.shape(array), adds=True)
+            self.add_down(total, array, self.shape(array))
             self.flush()
             return [total]
 
@@ -291,7 +322,7 @@ class _Fuser(NestBuilder):
             or self.aliases.of(op.result) in self.visible
         ):
             self.replaced[op.result] = self.alloc(shape, op.result.dtype, zero=True)
-            return self.scatter(op.result, array, self.shape(array), adds=True, contract=op.contract)
+            return self.add_down(op.result, array, self.shape(array), op.contract)
         # Mostly nothing was broadcast.
         self.flush()
         same = self.all([self.map("equal", ours, theirs) for ours, theirs in zip(shape, self.shape(array))])
@@ -301,7 +332,7 @@ class _Fuser(NestBuilder):
         array, axes, dtype = op.array, op.axes, op.result.dtype
         shape, name = self.shape(array), _COMBINE[op.name]
         # Summed one by one, float32 would lose far more than NumPy's pairwise sum does.
-        wide = np.result_type(dtype, np.float64) if op.name == "sum" and dtype.kind in "fc" else dtype
+        wide = summing_dtype(dtype) if op.name == "sum" else dtype
         start = scalar(_neutral(op.name, wide), wide)
         expression = self.expression(array, shape)
         if op.result.is_scalar:

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.runtime.arrays.operations import summing_dtype
+
 
 def masked_rows(a: Any, mask: Any) -> Any:
     return np.ascontiguousarray(a[mask])
@@ -22,6 +24,6 @@ def taken_rows(a: Any, index: Any) -> Any:
 
 
 def added_rows(rows: Any, index: Any, length: int) -> Any:
-    result = np.zeros((length, *rows.shape[index.ndim :]), rows.dtype)
-    np.add.at(result, index, rows)
-    return result
+    result = np.zeros((length, *rows.shape[index.ndim :]), summing_dtype(rows.dtype))
+    np.add.at(result, index, np.asarray(rows, result.dtype))
+    return np.asarray(result, rows.dtype)

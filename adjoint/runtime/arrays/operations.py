@@ -29,11 +29,16 @@ def scaled_matmul(a: Any, b: Any) -> Any:
     return product
 
 
+def summing_dtype(dtype: Any) -> Any:
+    """The dtype for a long sum that is taken term by term, where single precision would stop growing."""
+    return np.result_type(dtype, np.float64) if dtype.kind in "fc" else dtype
+
+
 def sum_to(array: Any, shape: tuple[int, ...]) -> Any:
     """Undo broadcasting by adding up; the result is new memory."""
     extra = array.ndim - len(shape)
     axes = (*range(extra), *(extra + k for k, length in enumerate(shape) if length != array.shape[extra + k]))
-    return np.asarray(array.sum(axes)).reshape(shape)
+    return np.asarray(array.sum(axes, summing_dtype(array.dtype)), array.dtype).reshape(shape)
 
 
 def accumulate(target: Any, value: Any) -> None:

@@ -38,6 +38,7 @@ from adjoint.ir.operations import (
 )
 from adjoint.ir.rewrite import free_values
 from adjoint.ir.types import INT, OBJECT
+from adjoint.runtime.arrays.operations import summing_dtype
 from adjoint.runtime.derivatives.shadows import Shadows, add_all, clear_all
 from adjoint.support.errors import ActivityError
 from adjoint.transform.problem import Problem
@@ -144,12 +145,21 @@ class _SweepWriter(Cotangents):
 
         initial, wanted = list(map(self.take_or_zeros, chosen(loop.results))), chosen(loop.params)
         block = Block([loop.index.like(), *(value.like("d_") for value in wanted)])
-        seeds = list(zip(chosen(loop.updated), block.params[1:]))
-        block.yields = [TRUE, *self._reverse_region(loop.body, block, seeds, wanted)]
+        # What the trips add to a number in single precision is summed apart, in double precision.
+        narrow = [k for k, value in enumerate(wanted) if value in outer and summing_dtype(value.dtype) != value.dtype]
+        for k in narrow:
+            initial[k] = self.cast(initial[k], summing_dtype(wanted[k].dtype))
+            block.params[k + 1].type = initial[k].type
+        seeds = [pair for k, pair in enumerate(zip(chosen(loop.updated), block.params[1:])) if k not in narrow]
+        found = self._reverse_region(loop.body, block, seeds, wanted)
+        with self.inside(block):
+            for k in narrow:
+                found[k] = self.map("add", block.params[k + 1], self.cast(found[k], initial[k].dtype))
+        block.yields = [TRUE, *found]
         reverse = self.append(Loop.over(start, stop, step, TRUE, initial, block))
         reverse.parallel, reverse.short = loop.parallel, loop.short
-        for value, like in zip(chosen(loop.carried), wanted):
-            self.add_term(value, reverse.add_result(like.like("d_")))
+        for value, param, like in zip(chosen(loop.carried), block.params[1:], wanted):
+            self.add_term(value, self.cast(reverse.add_result(param.like()), like.dtype))
 
     def _count_trips(self, loop: Loop) -> Value:
         """Have the primal count the iterations of a loop that may end early."""
