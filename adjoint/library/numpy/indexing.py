@@ -94,10 +94,18 @@ def get_advanced(a: Any, key: Any) -> Any:
     view, flat, shape, place = _locate(a, key)
     rest = view.shape[len(flat) :]
     result = np.empty((len(flat[0]), *rest), a.dtype)
-    for k in range(len(result)):
-        result[k] = view[tuple(index[k] for index in flat)]
+    if a.dtype == np.float32 and result.size > 256 * view.size:
+        # The many cotangents of each element then add up in double precision.
+        _pick(view.astype(np.float64), flat, result)
+    else:
+        _pick(view, flat, result)
     result = result.reshape(shape + rest)
     return np.moveaxis(result, tuple(range(len(shape))), tuple(range(place, place + len(shape)))) if place else result
+
+
+def _pick(view: Any, flat: tuple[Any, ...], result: Any) -> None:
+    for k in range(len(result)):
+        result[k] = view[tuple(index[k] for index in flat)]
 
 
 def _scatter(a: Any, key: Any, value: Any, combine: Any) -> None:

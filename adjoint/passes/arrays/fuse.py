@@ -280,8 +280,10 @@ class _Fuser(NestBuilder):
 
     def add_down(self, target: Value, value: Value, shape: list[Value], contract: bool = False) -> None:
         """Add an expression of this shape to an array that broadcasts to it. Long sums are in double precision."""
-        own, wide = self.shape(target), summing_dtype(target.dtype)
-        if wide == target.dtype or is_same_shape(own, shape):
+        wide = summing_dtype(target.dtype)
+        while wide != target.dtype and isinstance(target.op, Broadcast) and target.op.array.is_array:
+            target = target.op.array
+        if wide == target.dtype or is_same_shape(own := self.shape(target), shape):
             return self.scatter(target, value, shape, adds=True, contract=contract)
 
         def size(lengths: list[Value], factor: int) -> Value:
