@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import html
 import inspect
 import re
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from adjoint.cli import errors
 from adjoint.cli.compiling import derivative_of
 from adjoint.diagnostics.display import report_html
 from adjoint.diagnostics.examples import certain_error, examples
+from adjoint.diagnostics.tier_report import TierReport
 
 _USAGE = "%adjoint [--explain] [--argnums 0,1] [--mode reverse|forward] loss(x, 2.0)"
 _OPTION = re.compile(r"\s*--(?:(explain)\b|(argnums)[= ] *(-?\d+(?: *, *-?\d+)*)|(mode)[= ] *(reverse|forward)\b)")
@@ -85,6 +87,9 @@ class AdjointMagics(Magics):
         except errors.UsageError as error:
             raise UsageError(str(error)) from None
         report = derivative.explain(*args)
+        if isinstance(report, TierReport):
+            text = derivative.source(*args)
+            return report if "explain" in options else Listing(text, f"<pre>{html.escape(text)}</pre>")
         if failure := certain_error(report.program):
             raise failure
         return report if "explain" in options else Listing(derivative.source(*args), report_html(report, remarks=False))

@@ -13,6 +13,7 @@ import numpy as np
 
 from adjoint.backends.llvm.shim import Argument, c_function
 from adjoint.driver.specialization import Specialization
+from adjoint.driver.tiers import Generic
 from adjoint.ir.rewrite import operands
 from adjoint.support.errors import ActivityError
 
@@ -159,7 +160,9 @@ def _machine_code(derivative: Any, arguments: tuple[Any, ...]) -> tuple[Callable
     """The compiled code and its operands, if it serves all values of the arguments and reads nothing else."""
     if not all(type(argument) in (float, int) for argument in arguments):
         return None
-    specialization: Specialization = derivative._find(arguments, {})[0]
+    specialization: Specialization | Generic = derivative._find(arguments, {})[0]
+    if isinstance(specialization, Generic):
+        return None
     # New objects, to be recognised among the operands; and other values, to fail any test of a value.
     probes = tuple(type(argument)(1000 + k) + (argument == 1000 + k) for k, argument in enumerate(arguments))
     leaves = specialization.fetch(derivative, probes, {})

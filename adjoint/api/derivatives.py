@@ -17,18 +17,19 @@ import numpy as np
 
 from adjoint.api import pickling
 from adjoint.api.reloading import follow_autoreload
-from adjoint.driver.dispatch import BACKENDS, Dispatcher, dispatcher, key_of
+from adjoint.driver.dispatch import BACKENDS, Dispatcher, Found, dispatcher, entry_dispatcher, key_of
+from adjoint.driver.tiers import Generic as GenericCode
 from adjoint.ir.nodes import Function
 from adjoint.primitives import intrinsics
 from adjoint.primitives.definitions import implements
 from adjoint.runtime.derivatives.residual import Residual
-from adjoint.support.errors import ActivityError
+from adjoint.support.errors import ActivityError, UnsupportedError
 
 if TYPE_CHECKING:
     from adjoint.api.cfunc import EntryPoint
     from adjoint.diagnostics.report import Report
+    from adjoint.diagnostics.tier_report import TierReport
     from adjoint.driver import pipeline
-    from adjoint.driver.specialization import Specialization
 
 Argnums = int | tuple[int, ...]
 P = ParamSpec("P")
@@ -39,7 +40,7 @@ def dispatcher_for(what: Any, function: Any, backend: str) -> Dispatcher:
         raise TypeError(f"only a callable can be differentiated, not {type(function).__name__!r}")
     if backend not in BACKENDS:
         raise ValueError(f"backend must be 'auto', 'python', 'native' or 'generic', not {backend!r}")
-    return dispatcher((what, key_of(function)), backend)
+    return entry_dispatcher((what, key_of(function)), backend)
 
 
 class Derivative:
@@ -97,12 +98,20 @@ class Derivative:
     def __repr__(self) -> str:
         return f"<adjoint {getattr(self, '__qualname__', type(self.function).__name__)}{self._suffix()}>"
 
-    def _find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Specialization, tuple[Any, ...]]:
+    def _find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Found:
         return self._dispatch.find(self, args, kwargs)
 
-    def explain(self, /, *args: Any, **kwargs: Any) -> Report:
-        """For each source line: what is active, what goes on the tape, and what runs it. The function is not called."""
+    def explain(self, /, *args: Any, **kwargs: Any) -> Report | TierReport:
+        """For each source line: what is active, what goes on the tape, and what runs it. The function is not called.
+
+        For generic code it gives each function's tier and share of the time. Showing that report runs the derivative
+        once, on copies of the arguments.
+        """
         specialization, leaves = self._find(args, kwargs)
+        if isinstance(specialization, GenericCode):
+            from adjoint.diagnostics.tier_report import TierReport
+
+            return TierReport(self._title(), specialization.problem, specialization.position, self, args, kwargs)
         report = specialization.explain(leaves)
         report.program.name = self._title()
         return report
@@ -124,6 +133,12 @@ class Derivative:
     def program(self, /, *args: Any, **kwargs: Any) -> tuple[Function, pipeline.Groups]:
         """The typed IR for these arguments, and the groups of its parameters that overlap."""
         specialization, leaves = self._find(args, kwargs)
+        if isinstance(specialization, GenericCode):
+            raise UnsupportedError(
+                f"there is no typed code for this call, because {specialization.problem}",
+                "It runs as generic code, which `adjoint dump --emit python` and `.source` show.",
+                specialization.position,
+            )
         entry, groups = specialization.build(specialization.overlaps(leaves))
         entry.name = self._title()
         return entry, groups
@@ -139,6 +154,10 @@ class Derivative:
         """The generated Python for these arguments, as a module. The function is not called."""
         from adjoint.backends.python.source import write_module
 
+        if isinstance(found := self._find(args, kwargs)[0], GenericCode):
+            from adjoint.diagnostics.generic_source import generic_source
+
+            return generic_source([self, *args], found.problem, found.position)
         return write_module(self.program(*args, **kwargs)[0]).text
 
 
@@ -195,7 +214,7 @@ class Gradient(Derivative, Generic[P]):
         bound.apply_defaults()
         return bound.args, bound.kwargs
 
-    def _find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Specialization, tuple[Any, ...]]:
+    def _find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Found:
         return super()._find(*self._by_position(args, kwargs) if len(args) < self._needed else (args, kwargs))
 
     def _suffix(self) -> str:
@@ -335,7 +354,7 @@ class Pullback:
         # Runs of one sweep share its shadows.
         with vars(self).setdefault("_lock", threading.RLock()):
             if not isinstance(self.residual, Residual):
-                return dispatcher(Pullback, "generic")(resume, (self.residual, cotangent), {})
+                return entry_dispatcher(Pullback, "generic")(resume, (self.residual, cotangent), {})
             return dispatcher(self.residual.sweep, "auto")(resume, (self.residual, cotangent), {})
 
 

@@ -16,6 +16,7 @@ import numpy as np
 from adjoint.api.blocks import jacobian_blocks
 from adjoint.api.colouring import Pattern
 from adjoint.api.derivatives import Argnums, Derivative, Gradient, as_float, dispatcher_for, jvp, vjp
+from adjoint.driver.tiers import Generic
 from adjoint.primitives import intrinsics
 from adjoint.primitives.definitions import implements
 from adjoint.support.errors import ActivityError, UnsupportedError
@@ -105,9 +106,9 @@ class Jacobian(Derivative):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         positions, args = _inputs(self.argnums, args)
         plain, operands = dispatcher_for(_evaluate, self._evaluated, self.backend), (self._evaluated, *args)
-        specialization, leaves = (None, ()) if self.backend == "generic" else plain.find(_evaluate, operands, kwargs)
+        specialization, leaves = plain.find(_evaluate, operands, kwargs)
         value, pullback = None, None
-        if specialization and specialization.is_pure():
+        if not isinstance(specialization, Generic) and specialization.is_pure():
             value = specialization.run(leaves, ())
         else:
             value, pullback = _pullback(self._evaluated, positions, args, kwargs, self.backend)

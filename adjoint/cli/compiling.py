@@ -13,6 +13,7 @@ from adjoint.api.derivatives import Derivative, Differentiable, Gradient, as_flo
 from adjoint.cli.errors import UsageError
 from adjoint.cli.targets import add_target, load, positions_of
 from adjoint.diagnostics.examples import certain_error, examples
+from adjoint.driver.tiers import Generic
 from adjoint.ir.operations import DynamicCall
 
 
@@ -55,9 +56,9 @@ def derivative_for(options: argparse.Namespace, backend: str) -> tuple[Derivativ
     except ValueError as error:
         raise UsageError(f"--args: {error}" if options.args is not None else str(error)) from None
     derivative, args = derivative_of(target, args, {}, options.argnums, options.mode, backend)
-    entry, _ = derivative.program(*args)
-    failure = certain_error(entry)
-    if options.args is None and (failure or any(isinstance(op, DynamicCall) for op in entry.walk())):
+    entry = None if isinstance(derivative._find(tuple(args), {})[0], Generic) else derivative.program(*args)[0]
+    failure = entry and certain_error(entry)
+    if options.args is None and (not entry or failure or any(isinstance(op, DynamicCall) for op in entry.walk())):
         guess = "arguments without an annotation or a default are taken as floats; give others with --args"
         print(f"adjoint: {guess}", file=sys.stderr)
     if failure:

@@ -14,7 +14,6 @@ import sys
 from pathlib import Path
 from typing import Any, TextIO
 
-from adjoint.backends.python.source import write_module
 from adjoint.cli.colour import colour_code
 from adjoint.cli.compiling import add_options, derivative_for
 from adjoint.cli.errors import UsageError
@@ -49,9 +48,11 @@ def run(options: argparse.Namespace, out: TextIO) -> int:
 
 def _generate(options: argparse.Namespace) -> str:
     derivative, args = derivative_for(options, "python" if options.emit == "python" else "auto")
+    if options.emit == "python":
+        return derivative.source(*args)
     entry, groups = derivative.program(*args)
-    if options.emit in ("python", "ir"):
-        return write_module(entry).text if options.emit == "python" else show(entry)
+    if options.emit == "ir":
+        return show(entry)
     from adjoint.backends.llvm import run as native  # Importing LLVM takes longer than all the rest.
 
     return (native.llvm_text if options.emit == "llvm" else native.assembly_text)(*pipeline.for_native(entry, groups))
@@ -63,6 +64,7 @@ def _ir_after(name: str, options: argparse.Namespace) -> str:
     if name not in names:
         raise UsageError(f"--after: there is no pass {name!r}; the passes are {', '.join(names)}")
     derivative, args = derivative_for(options, "auto")
+    derivative.program(*args)  # It refuses generic code, which has no IR.
     texts: list[str] = []
     log = Log(after=lambda finished, function: texts.append(show(function)) if finished == name else None)
     call: tuple[Any, ...] = derivative, tuple(args), {}

@@ -1,4 +1,7 @@
-"""Finds the compiled code for a call: in memory, then on disk, and else from the compiler, which is imported then."""
+"""Finds the code for a call: in memory, then on disk, and else from the compiler, which is imported then.
+
+With the back ends "auto" and "python", a call that the specializer gives up on runs as generic code.
+"""
 
 from __future__ import annotations
 
@@ -9,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import adjoint.support.fingerprint  # noqa: F401
 from adjoint.diagnostics.examples import stand_in
 from adjoint.diagnostics.nonfinite import debugging
+from adjoint.driver.tiers import Generic
 from adjoint.runtime.checks import Retry
 from adjoint.runtime.derivatives.modes import Mode
 from adjoint.runtime.derivatives.residual import run_sweep
@@ -27,22 +31,22 @@ MOST_KEPT = 64
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
+Found = tuple["Specialization | Generic", Args]
+# How many calls one attempt at typed code may inline, how many values all may make, and how many calls may be dynamic.
+Limits = tuple[int, int, int]
+ENTRY_LIMITS = 1200, 200_000, 12
 
 
 class Dispatcher:
-    def __init__(self, backend: str, modes: tuple[Mode, ...] | None = None, catching: bool = False) -> None:
-        self.settings = backend, modes, catching
-        self.known: list[Specialization] = []
+    def __init__(self, backend: str, modes: tuple[Mode, ...] | None, catching: bool, limits: Limits | None) -> None:
+        self.settings, self.limits = (backend, modes, catching), limits
+        self.known: list[Specialization | Generic] = []
         # Guards, and code that needs no more than those around it.
         self.shortcuts: list[tuple[Fetch, Callable[..., Any]]] = []
         # Stand-ins for the arguments that were last compiled for, with which a notebook shows the code.
         self.example: Any = None
 
     def call(self, function: Any, args: Args, kwargs: Kwargs, tables: tuple[Shadows, ...] = ()) -> Any:
-        if self.settings[0] == "generic":
-            from adjoint.driver import generic
-
-            return generic.run(function, args, kwargs)
         try:
             if not debugging.get():
                 for fetch, code in self.shortcuts:
@@ -52,10 +56,13 @@ class Dispatcher:
                         except Retry:
                             pass
                         specialization, leaves = self.find(function, args, kwargs)
+                        assert not isinstance(specialization, Generic)
                         return specialization.run(leaves, tables, careful=True)
             if (found := self._lookup(function, args, kwargs) or self._first_call(function, args, kwargs)) is None:
                 return self.call(function, args, kwargs)
             specialization, leaves = found
+            if isinstance(specialization, Generic):
+                return run_generic(function, args, kwargs, self.settings[0])
             if specialization.is_direct and not debugging.get():
                 self._add_shortcut(specialization.fetch, specialization.code(leaves).run)
             result = specialization.run(leaves, tables)
@@ -76,32 +83,40 @@ class Dispatcher:
 
     __call__ = call
 
-    def find(self, function: Any, args: Args, kwargs: Kwargs) -> tuple[Specialization, Args]:
+    def find(self, function: Any, args: Args, kwargs: Kwargs) -> Found:
         """The specialisation for a call, and the parameters of its code."""
         return self._lookup(function, args, kwargs) or self._specialize(function, args, kwargs)
 
-    def _lookup(self, function: Any, args: Args, kwargs: Kwargs) -> tuple[Specialization, Args] | None:
+    def _lookup(self, function: Any, args: Args, kwargs: Kwargs) -> Found | None:
+        if self.settings[0] == "generic":
+            return Generic([], "it was asked for"), ()
         for specialization in self.known:
             if (leaves := specialization.fetch(function, args, kwargs)) is not None:
                 return specialization, leaves
         return None
 
-    def _specialize(self, function: Any, args: Args, kwargs: Kwargs) -> tuple[Specialization, Args]:
+    def _specialize(self, function: Any, args: Args, kwargs: Kwargs) -> Found:
         from adjoint.driver.specialization import Specialization
+        from adjoint.specialize.core import budget
 
+        specialization: Specialization | Generic
         with compiler_lock:
             # Another thread may have compiled the same call while this one waited.
             if found := self._lookup(function, args, kwargs):
                 return found
-            specialization = Specialization(*self.settings, function, args, kwargs)
-            leaves = specialization.fetch(function, args, kwargs)
+            try:
+                limits = self.limits and budget.Limits(*self.limits)
+                specialization = Specialization(*self.settings, function, args, kwargs, limits=limits)
+                leaves = specialization.fetch(function, args, kwargs)
+            except budget.Untyped as untyped:
+                specialization, leaves = Generic(untyped.guards, *untyped.cause), ()
             if leaves is None:
                 raise UnsupportedError("an argument or global changed while its derivative was being compiled")
             self.example = stand_in((args, kwargs))
             self.known = [specialization, *self.known[: MOST_KEPT - 1]]
         return specialization, leaves
 
-    def _first_call(self, function: Any, args: Args, kwargs: Kwargs) -> tuple[Specialization, Args] | None:
+    def _first_call(self, function: Any, args: Args, kwargs: Kwargs) -> Found | None:
         """Like `find`, unless the disk has a shortcut for the call, which is then added."""
         backend, modes, _ = self.settings
         if backend == "python" or modes is not None or debugging.get() or settings.verify:
@@ -110,7 +125,10 @@ class Dispatcher:
 
         with compiler_lock:
             stored = StoredShortcut(backend, function, args, kwargs)
-            if shortcut := stored.load():
+            if isinstance(shortcut := stored.load(), Generic):
+                self.known = [shortcut, *self.known[: MOST_KEPT - 1]]
+                return shortcut, ()
+            if shortcut:
                 self.example = stand_in((args, kwargs))
                 self._add_shortcut(*shortcut)
                 return None
@@ -126,10 +144,24 @@ class Dispatcher:
 _dispatchers: dict[Any, Dispatcher] = {}
 
 
-def dispatcher(key: Any, backend: str, modes: tuple[Mode, ...] | None = None, catching: bool = False) -> Dispatcher:
+def dispatcher(
+    key: Any, backend: str, modes: tuple[Mode, ...] | None = None, catching: bool = False, limits: Limits | None = None
+) -> Dispatcher:
     """The dispatcher for one function, shared by all its closures and wrappers. Guards tell those apart."""
-    key = key, backend, modes, catching
-    return _dispatchers.get(key) or _dispatchers.setdefault(key, Dispatcher(backend, modes, catching))
+    key = key, backend, modes, catching, limits
+    return _dispatchers.get(key) or _dispatchers.setdefault(key, Dispatcher(backend, modes, catching, limits))
+
+
+def entry_dispatcher(key: Any, backend: str) -> Dispatcher:
+    """The dispatcher for a call that the user makes. Only "native" never falls back on generic code."""
+    return dispatcher(key, backend, limits=None if backend == "native" else ENTRY_LIMITS)
+
+
+def run_generic(function: Any, args: Args, kwargs: Kwargs, backend: str) -> Any:
+    from adjoint.driver import generic
+    from adjoint.driver.typed_calls import TypedTier
+
+    return generic.run(function, args, kwargs, TypedTier(dispatcher, has_loops=backend == "auto"))
 
 
 def forget() -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from adjoint.backends.llvm.kernels import loading
 from adjoint.generic import entry
+from adjoint.generic.core.recording import Compiler
 from adjoint.runtime.objects.guards import compiler_lock
 
 
@@ -15,7 +16,7 @@ def _load_kernels() -> None:
     loading.load()
 
 
-def run(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def run(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], compiler: Compiler | None = None) -> Any:
     with compiler_lock:
         _load_kernels()
-    return entry.run(function, args, kwargs)
+    return entry.run(function, args, kwargs, compiler)

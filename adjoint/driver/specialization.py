@@ -15,7 +15,7 @@ from adjoint.diagnostics.nonfinite import debugging
 from adjoint.driver import pipeline
 from adjoint.driver.pass_manager import Groups, Log, Options, Unit
 from adjoint.ir.nodes import Function, Value
-from adjoint.ir.operations import Derive, Foreign
+from adjoint.ir.operations import Derive, DynamicCall, Foreign
 from adjoint.ir.rewrite import clone_program
 from adjoint.ir.types import OBJECT, Stack, differentiable
 from adjoint.passes.scalar.lengths import SHORT, gains_from_lengths
@@ -25,7 +25,10 @@ from adjoint.runtime.derivatives.modes import Mode
 from adjoint.runtime.derivatives.shadows import Shadows
 from adjoint.runtime.objects.copies import Copies, keeping_changes
 from adjoint.runtime.objects.guards import compiler_lock
+from adjoint.runtime.objects.structure import CELLS
+from adjoint.specialize.core.budget import Cause, Limits, Untyped
 from adjoint.specialize.program import deep_recursion, specialize
+from adjoint.support.errors import UnsupportedError
 
 if TYPE_CHECKING:
     from adjoint.diagnostics.report import Report
@@ -53,8 +56,15 @@ class Specialization:
     """A call compiled for one set of types, in a variant for each way in which its arrays overlap or are active."""
 
     def __init__(
-        self, backend: str, modes: tuple[Mode, ...] | None, catching: bool, *call: Any, log: Log | None = None
+        self,
+        backend: str,
+        modes: tuple[Mode, ...] | None,
+        catching: bool,
+        *call: Any,
+        log: Log | None = None,
+        limits: Limits | None = None,
     ) -> None:
+        """With `limits`, it raises `Untyped` where generic code would serve better."""
         # The work that all variants share.
         self.log = log or Log()
         with compiling():
@@ -65,6 +75,7 @@ class Specialization:
                     dynamic=modes is not None,
                     catching=catching,
                     modes=modes or (),
+                    limits=limits,
                 )
             pipeline.structure(Unit(program.function, log=self.log))
         self.function, entry, self.modes = program.function, program.entry, modes
@@ -89,6 +100,24 @@ class Specialization:
         # Whether one variant serves every call, with nothing to look at before or after it runs.
         self.is_direct = not (self.pairs or aliases.has_dynamic or self.has_copies or modes is not None)
         self.has_dynamic = aliases.has_dynamic
+        self.written = written
+        self.writes_cells = any(ref.cls in CELLS for ref in entry.written)
+        if limits and self.has_dynamic and (cause := self._active_cause(program.causes)):
+            untyped = Untyped(cause)
+            untyped.guards.append(self.guards)
+            raise untyped
+
+    def _active_cause(self, causes: list[Cause]) -> Cause | None:
+        """The cause of the first dynamic call that an active value may reach."""
+        try:
+            active = [op for op in self.build(())[0].walk() if isinstance(op, DynamicCall) and op.levels]
+        except UnsupportedError as error:
+            return causes[0] if causes else Cause(error.problem, error.position)
+        places = {op.position for op in active}
+        found = [cause for cause in causes if cause.position in places] + causes
+        return (
+            (found or [Cause("the types here are known only at run time", active[0].position)])[0] if active else None
+        )
 
     def is_pure(self) -> bool:
         """Whether nobody could tell one run from several."""

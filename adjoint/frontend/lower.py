@@ -57,6 +57,11 @@ def define(lowered: Lowered) -> None:
     _lowered[id(lowered.code)] = lowered.code, lowered
 
 
+def define_from(code: types.CodeType, node: Any) -> None:
+    """The same from the gast tree that it was compiled from."""
+    define(_lower(code, node))
+
+
 def _lower(code: types.CodeType, node: Any) -> Lowered:
     scope = Scope(code, node)
     with scope.at(node), scope.labeled("return"):

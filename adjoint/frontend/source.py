@@ -6,8 +6,10 @@ import __future__
 import ast
 import functools
 import linecache
+import operator
 import types
 import warnings
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,6 +22,22 @@ from adjoint.support.fingerprint import is_own_and_unchanged
 from adjoint.support.position import Position, running_shell
 
 _FUTURES = __future__.annotations.compiler_flag
+_PLACE = operator.attrgetter("co_firstlineno", "co_name")
+# By the identity of generic code.
+_originals: dict[int, types.CodeType] = {}
+
+
+def note_originals(version: types.CodeType, original: types.CodeType) -> None:
+    """Generic code, and the functions that are defined in it, have the source of their originals."""
+    _originals[id(version)] = original
+    weakref.finalize(version, _originals.pop, id(version), None).atexit = False
+    versions, originals = (
+        sorted((inner for inner in code.co_consts if type(inner) is types.CodeType), key=_PLACE)
+        for code in (version, original)
+    )
+    if list(map(_PLACE, versions)) == list(map(_PLACE, originals)):
+        for pair in zip(versions, originals):
+            note_originals(*pair)
 
 
 def find_definition(code: types.CodeType, namespace: dict[str, Any]) -> Any:
@@ -29,6 +47,7 @@ def find_definition(code: types.CodeType, namespace: dict[str, Any]) -> Any:
 
 def find_syntax(code: types.CodeType, namespace: dict[str, Any]) -> Any:
     """The same as a tree of the `ast` module, which may be shared and must not be changed."""
+    code = _originals.get(id(code), code)
     found_text, file = False, code.co_filename
     for lines in _texts(file, namespace):
         found_text = True

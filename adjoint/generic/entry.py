@@ -6,15 +6,16 @@ from typing import Any
 
 from adjoint import rules as partial_derivatives
 from adjoint.generic.core.calls import call
-from adjoint.generic.core.recording import Recording, running
+from adjoint.generic.core.recording import Compiler, Recording, running, thread
 from adjoint.generic.core.tables import FAMILIES, PACKAGES
-from adjoint.generic.derivatives import levels, rules
+from adjoint.generic.core.tables import kernels as kernels
+from adjoint.generic.derivatives import hot_loops, levels, rules
 from adjoint.generic.numpy import definitions, ufuncs
 from adjoint.generic.python import attributes, classes, containers, numbers, standard
 from adjoint.generic.solvers import implicit
 
 # Imported for what they register.
-_HANDLERS = partial_derivatives, containers, levels, rules, implicit
+_HANDLERS = partial_derivatives, containers, hot_loops, levels, rules, implicit
 
 FAMILIES += [
     attributes.for_built_in_hook,
@@ -37,6 +38,10 @@ PACKAGES.update(
 )
 
 
-def run(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    with running(Recording()):
-        return call(function, *args, **kwargs)
+def run(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], compiler: Compiler | None = None) -> Any:
+    outer, thread.compiler = thread.compiler, compiler
+    try:
+        with running(Recording()):
+            return call(function, *args, **kwargs)
+    finally:
+        thread.compiler = outer

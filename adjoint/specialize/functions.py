@@ -19,6 +19,7 @@ from adjoint.specialize.core.signals import Decline
 from adjoint.specialize.core.values import Abstract, Args, Kwargs, Struct, make_tuple
 from adjoint.specialize.python import closures, iteration
 from adjoint.support.errors import SourceError
+from adjoint.support.ownership import Owner, owner_of
 
 # How many values the inlining of a package's function may make, those of discarded attempts included.
 LONGEST_TRIAL = 40_000
@@ -49,7 +50,7 @@ def call_source(cx: Context, closure: Struct, args: Args, kwargs: Kwargs) -> Abs
             Fixed(lowered.body), Fixed(code), Fixed(namespace), lowered.captured, tuple(cells), tuple(bound)
         )
         return iteration.make_iterator(cx, types.GeneratorType, [make_tuple(*bound.values()), *cells.values()], body)
-    cx.budget.check_trial()
+    cx.budget.count_call(owner_of(namespace) is not Owner.ADJOINT, cx.position)
     if cx.budget.on_trial or not cx.frames.is_imported(namespace) or cx.frames.root is not None and not cx.frames.stack:
         return recursion.enter(cx, lowered, namespace, bound, cells)
     return on_trial(cx, lambda: recursion.enter(cx, lowered, namespace, bound, cells), LONGEST_TRIAL)

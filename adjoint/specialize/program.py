@@ -19,7 +19,7 @@ from adjoint.primitives import definitions as registry
 from adjoint.runtime.derivatives import modes as runtime_modes
 from adjoint.specialize import evaluator
 from adjoint.specialize.core import control, exceptions, unrolling
-from adjoint.specialize.core.budget import Budget, Hopeless, Unrolling
+from adjoint.specialize.core.budget import Budget, Cause, Hopeless, Limits, Unrolling, Untyped
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.entry import Entry, item_path
 from adjoint.specialize.core.facts import Facts
@@ -35,6 +35,8 @@ class Program:
 
     function: Function
     entry: Entry
+    # Why each of its dynamic calls is one.
+    causes: list[Cause]
 
 
 @contextmanager
@@ -68,50 +70,84 @@ def specialize(
     dynamic: bool = False,
     catching: bool = False,
     modes: Sequence[runtime_modes.Mode] = (),
+    limits: Limits | None = None,
 ) -> Program:
     """Compile `function(*args, **kwargs)` for these arguments' types.
 
     If the call is `dynamic`, its result carries on the derivatives of `modes`, innermost first.
-    If `catching`, it is (failed, result or exception).
+    If `catching`, it is (failed, result or exception). With `limits`, it may raise `Untyped`.
     """
     registry.load()
+    given_up: list[Entry] = []
 
     def settle(facts: Facts, attempt: Unrolling | None = None) -> Program:
         while True:
-            cx = evaluator.Evaluator(facts, Budget(attempt), unbounded)
+            cx = evaluator.Evaluator(facts, Budget(attempt, limits=limits), unbounded)
             cx.nesting.levels = tuple(Mode(mode.name) for mode in reversed(modes))
             try:
                 body = _with_room(_attempt, cx, function, args, kwargs, dynamic, catching)
             except Restart:
                 continue
             except Decline as decline:
-                raise decline.reason or UnsupportedError("this call cannot be differentiated") from None
+                error = decline.reason or UnsupportedError("this call cannot be differentiated")
+                if limits is None or attempt:
+                    raise error from None
+                raise _guarded(Untyped(Cause(error.problem, error.position)), cx.entry) from None
+            except Untyped as untyped:
+                raise _guarded(untyped, cx.entry) from None
+            except Hopeless:
+                given_up.append(cx.entry)
+                raise
             body.params = cx.entry.params
-            return Program(Function("main", body, contiguous=frozenset(cx.entry.contiguous)), cx.entry)
+            return Program(
+                Function("main", body, contiguous=frozenset(cx.entry.contiguous)), cx.entry, cx.budget.causes
+            )
 
-    program = settle(facts := Facts(nested=dynamic))
-    return _unrolled(program, settle) if facts.dynamic and not dynamic else program
-
-
-def _unrolled(program: Program, settle: Callable[[Facts, Unrolling], Program]) -> Program:
-    """The program compiled for its small sizes, if that leaves no dynamic operation."""
+    facts, largest = Facts(nested=dynamic), unrolling.LARGEST / (unrolling.HASTE if limits else 1)
     guards: list[tuple[str, Path]] = []
-    rolled = program
+    try:
+        program = settle(facts)
+    except Untyped as untyped:
+        if not dynamic and facts.dynamic and (unrolled := _unrolled(settle, guards, largest)):
+            return unrolled
+        for entry in given_up[-1:]:
+            for template, path in guards:
+                entry.guard(template, path)
+            _guarded(untyped, entry)
+        raise
+    if not facts.dynamic or dynamic:
+        return program
+    if unrolled := _unrolled(settle, guards, largest):
+        return unrolled
+    # The sizes are guarded here too, so that which program runs does not depend on earlier calls.
+    parameters = {path for path, _ in program.entry.paths.values()}
+    for template, path in guards:
+        if path in parameters:
+            program.entry.guard(template, path)
+    return program
+
+
+def _guarded(untyped: Untyped, entry: Entry) -> Untyped:
+    untyped.guards.append(entry.guards())
+    return untyped
+
+
+def _unrolled(
+    settle: Callable[[Facts, Unrolling], Program], guards: list[tuple[str, Path]], largest: float
+) -> Program | None:
+    """The program compiled for its small sizes, if that leaves no dynamic operation. `guards` gains those sizes."""
     for thorough in (False, True):
         attempt = Unrolling(thorough, guards)
         try:
-            unrolled = settle(Facts(), attempt)
-            program = unrolled if sum(1 for _ in unrolled.function.walk()) <= unrolling.LARGEST else program
-            break
+            program = settle(Facts(), attempt)
         except (Hopeless, AdjointError):
-            if not attempt.has_left_some:
-                break
-    # Either way the sizes are guarded, so that which program runs does not depend on earlier calls.
-    parameters = {path for path, _ in program.entry.paths.values()}
-    for template, path in guards:
-        if program is not rolled or path in parameters:
+            if attempt.has_left_some:
+                continue
+            return None
+        for template, path in guards:
             program.entry.guard(template, path)
-    return program
+        return program if sum(1 for _ in program.function.walk()) <= largest else None
+    return None
 
 
 def _attempt(

@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import sys
 import threading
+import types
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
@@ -158,8 +159,22 @@ class Recording:
             table.clear()
 
 
+class Compiler(Protocol):
+    """The typed tier, which lies in the layers above."""
+
+    @property
+    def has_loops(self) -> bool: ...
+
+    def finish_loop(self, frame: types.FrameType, items: Any, work: int) -> bool | None:
+        """Run the rest of the loop that a frame is in as typed code. Give whether it did, or None if it never will."""
+
+    def resume(self, residual: Any, cotangent: Any) -> Any:
+        """Run a pullback that typed code has made."""
+
+
 class _Thread(threading.local):
     recording: Any = None
+    compiler: Compiler | None = None
 
 
 # Its `recording` is None where generic code runs after its derivative has ended, and then only computes.

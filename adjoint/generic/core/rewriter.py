@@ -131,7 +131,7 @@ class Rewriter(PatternRewriter):
     def visit_IfExp(self, node: Any) -> Any:
         return self.copy(node, test=self.test(node.test))
 
-    visit_If = visit_While = visit_Assert = visit_IfExp
+    visit_If = visit_Assert = visit_IfExp
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
         return self._at_name(self.call("attribute", self.visit(node.value), self.mangled(node.attr)), node)
@@ -288,11 +288,18 @@ class Rewriter(PatternRewriter):
     # Compound statements
 
     def visit_For(self, node: Any) -> Any:
-        source = self.call("iterate" if isinstance(node, ast.For) else "awaited", self.visit(node.iter), at=node.iter)
+        source = self.call("loop" if isinstance(node, ast.For) else "awaited", self.visit(node.iter), at=node.iter)
         target, body = self._bound_first(node.target, self.each(node.body))
         return self.copy(node, target=target, iter=source, body=body)
 
     visit_AsyncFor = visit_For
+
+    def visit_While(self, node: ast.While) -> Any:
+        """As a `for` loop, so that a kernel can have typed code run the rest of it."""
+        if node.orelse:
+            return self.visit_IfExp(node)
+        leave = ast.copy_location(ast.If(ast.UnaryOp(ast.Not(), self.test(node.test)), [ast.Break()], []), node.test)
+        return ast.For(ast.Tuple([], _STORE), self.call("forever", at=node.test), [leave, *self.each(node.body)], [])
 
     def visit_With(self, node: Any) -> Any:
         body = self.each(node.body)

@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from adjoint.frontend.source import find_syntax
+from adjoint.frontend.source import find_syntax, note_originals
 from adjoint.generic.core.refusals import GENERIC
 from adjoint.generic.core.rewriter import Rewriter
 from adjoint.generic.core.tables import kernels
@@ -29,6 +29,8 @@ def generic_version(function: types.FunctionType, syntax: Callable[[], ast.AST] 
     if (code := _versions.get(id(original))) is None:
         code = _versions[id(original)] = _compile_generic(function, syntax)
         weakref.finalize(original, _versions.pop, id(original), None).atexit = False
+        if isinstance(code, types.CodeType) and not syntax:
+            note_originals(code, original)
     if isinstance(code, SourceError):
         raise SourceError(code.problem, code.advice, code.position)
     cells = dict(zip(original.co_freevars, function.__closure__ or ()))
@@ -106,7 +108,7 @@ def _locate(node: ast.AST, position: dict[str, Any]) -> None:
         fields.update(position)
     for value in tuple(fields.values()):
         for part in value if type(value) is list else (value,):
-            if isinstance(part, ast.AST) and part._fields:
+            if isinstance(part, ast.AST) and (part._fields or part._attributes):
                 _locate(part, position)
 
 

@@ -125,8 +125,10 @@ def augment(name: Any, function: Any, inputs: Any, shared: bool = False) -> Any:
 
 
 @handles(intrinsics.resume)
-def resume(level: Level, cotangent: Any) -> Any:
+def resume(level: Any, cotangent: Any) -> Any:
     """The sweep of `augment`, which may run many times, and inside another derivative."""
+    if not isinstance(level, Level):
+        return thread.compiler and thread.compiler.resume(level, cotangent)
     if level.recording is thread.recording and depth():
         return derivatives_of(level.inputs, _pull(level, cotangent, "cotangent"))
     is_varied = reaches_active([cotangent])

@@ -51,6 +51,8 @@ class Shadows(OutOfReach):
     cursor: int
     # In a batch of tangents, the tables of the lanes after this one.
     lanes: dict[int, Shadows]
+    # If it is a list, it gains each array that is given a shadow.
+    log: list[Any] | None = None
 
     def __new__(cls, *constant: Any) -> Shadows:
         table = super().__new__(cls)
@@ -76,6 +78,7 @@ class Shadows(OutOfReach):
     def bind_array(self, array: Any, shadow: Any, varied: bool) -> None:
         root = owner(array)
         if array.size:
+            self._note(array)
             varied = varied or self.is_varied(array)
             self.buffers[id(root)] = root, owner(shadow), address(shadow) - address(array), varied
 
@@ -93,9 +96,14 @@ class Shadows(OutOfReach):
             low, high = byte_bounds(root)
             memory = np.zeros(-((low - high) // array.itemsize), array.dtype)
             self.buffers[id(root)] = root, memory, address(memory) - low, False
+        self._note(array)
         _, memory, distance, was_varied = self.buffers[id(root)]
         self.buffers[id(root)] = root, memory, distance, varied or was_varied
         return window(memory, address(array) + distance, array)
+
+    def _note(self, array: Any) -> None:
+        if self.log is not None:
+            self.log.append(array)
 
     def bind_stack(self, stack: Any, shadow: Any, varied: bool) -> None:
         self.stacks[id(stack)] = stack, shadow

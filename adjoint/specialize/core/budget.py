@@ -1,13 +1,43 @@
-"""Limits on attempts to compile that may be given up: trials, and unrolling."""
+"""Limits on attempts to compile that may be given up: for generic code, in trials, and in unrolling."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from adjoint.ir.nodes import next_serial
+from adjoint.runtime.objects.guards import Guards
 from adjoint.specialize.core.scopes import Scoped
 from adjoint.specialize.core.values import Path
+from adjoint.support.position import Position
+
+
+class Untyped(Exception):
+    """The program is left to generic code. `guards` hold for every call that would end here too."""
+
+    def __init__(self, cause: Cause) -> None:
+        self.cause = cause
+        self.guards: list[Guards] = []
+
+
+class Cause(NamedTuple):
+    """Why a program is not typed, in the user's terms."""
+
+    problem: str
+    position: Position | None
+
+
+@dataclass(slots=True)
+class Limits:
+    """How far the attempts at one program go before generic code takes over. All count work, and never time."""
+
+    # Calls of the user's functions that one attempt may inline, and values that all of them may make.
+    most_calls: int
+    most_values: int
+    # Dynamic calls in one attempt. The program stays typed only if none of them turns out to be active.
+    most_dynamic_calls: int
+    first_serial: int = field(default_factory=next_serial)
 
 
 class Abandon(Exception):
@@ -37,13 +67,30 @@ class Budget(Scoped):
     on_trial: bool = False
     trial_ends: float = math.inf
 
-    def check_trial(self) -> None:
+    # None if the program must be typed, however long that takes.
+    limits: Limits | None = None
+    inlined_calls: int = 0
+    causes: list[Cause] = field(default_factory=list)
+
+    def count_call(self, is_users: bool, position: Position | None) -> None:
+        self.inlined_calls += is_users
+        if limits := self.limits:
+            if self.inlined_calls > limits.most_calls or next_serial() - limits.first_serial > limits.most_values:
+                self.give_up(Cause("the program would be too long with all its calls inlined", position))
         if self.on_trial and next_serial() > self.trial_ends:
             raise Abandon
 
-    def admit_dynamic_call(self) -> None:
+    def give_up(self, cause: Cause) -> None:
+        """Leave the program to generic code, if that is allowed."""
+        if self.limits:
+            raise Hopeless if self.unrolling else Untyped(self.causes[0] if self.causes else cause)
+
+    def admit_dynamic_call(self, cause: Cause) -> None:
         """Give up any attempt whose purpose is a program without dynamic operations."""
         if self.on_trial:
             raise Abandon
         if self.unrolling:
             raise Hopeless
+        self.causes.append(cause)
+        if self.limits and len(self.causes) > self.limits.most_dynamic_calls:
+            self.give_up(cause)

@@ -16,12 +16,13 @@ from adjoint.ir.types import BOOL, OBJECT
 from adjoint.primitives.registry import partials_of, unknown
 from adjoint.runtime import checks
 from adjoint.specialize.core import control
+from adjoint.specialize.core.budget import Cause
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.frames import Catcher
 from adjoint.specialize.core.signals import Unreachable
 from adjoint.specialize.core.values import NONE, Abstract, Choice, Dynamic, Failure, Struct
 from adjoint.support import unwinding
-from adjoint.support.errors import AdjointError, UnsupportedError
+from adjoint.support.errors import AdjointError, SourceError, UnsupportedError
 
 
 def catcher_of(cx: Context, *classes: type | None) -> Catcher | None:
@@ -100,6 +101,8 @@ def fail_like(cx: Context, error: BaseException) -> NoReturn:
     """Raise at run time what was just raised at compile time."""
     if isinstance(error, AdjointError):
         cx.position = error.position or cx.position
+        if isinstance(error, UnsupportedError | SourceError):
+            cx.budget.give_up(Cause(error.problem, cx.position))
         fail(cx, type(error), error.problem, error.advice)
     cls = next(cls for cls in type(error).__mro__ if not cls.__name__.startswith(("_", "UFunc")))
     fail(cx, cls, *(error.args if cls is type(error) else [str(error)]))

@@ -34,6 +34,8 @@ from adjoint.specialize.core.values import Path
 LONGEST = 32
 # How many values a try may make, with all its restarts, and how many operations its program may have.
 BUDGET, LARGEST = 40_000, 3000
+# Both are divided by this where generic code could run the program at once.
+HASTE = 2.5
 
 _ON_INTEGERS: tuple[Name, ...] = (
     "add", "subtract", "multiply", "negative", "floor_divide", "remainder", "maximum", "minimum", "absolute",
@@ -54,7 +56,9 @@ def wants(cx: Context, plainly_useful: bool) -> bool:
 
 
 def check_budget(cx: Context) -> None:
-    if cx.budget.unrolling and next_serial() - cx.budget.unrolling.first_serial > BUDGET:
+    if cx.budget.unrolling and next_serial() - cx.budget.unrolling.first_serial > BUDGET / (
+        HASTE if cx.budget.limits else 1
+    ):
         raise Hopeless
 
 

@@ -144,7 +144,7 @@ def describe(
         if isinstance(thing, Sized | float | complex | np.generic) and not (opaque or _is_discrete(thing)):
             what = f"an array of dtype {thing.dtype}" if type(thing) is np.ndarray else f"a {type(thing).__qualname__}"
             advice = "Pass floats and plain float32 or float64 arrays, in tuples, lists, dicts or objects."
-            exceptions.fail(cx, UnsupportedError, f"{what} cannot be differentiated with respect to", advice)
+            exceptions.fail_like(cx, UnsupportedError(f"{what} cannot be differentiated with respect to", advice))
     return Inert(value, value is UNBOUND)
 
 

@@ -297,7 +297,7 @@ def set_attribute(cx: Context, owner: Abstract, key: Abstract, value: Abstract) 
     if isinstance(owner, Struct) and cls is types.FunctionType:
         if not isinstance(origin := owner.items[0], Lazy):
             problem = "a function that is defined in differentiated code cannot be given attributes"
-            exceptions.fail(cx, UnsupportedError, problem, "Keep the state in a `nonlocal` variable or an object.")
+            exceptions.fail_like(cx, UnsupportedError(problem, "Keep the state in a `nonlocal` variable or an object."))
         cx.entry.guard("{} is {}", origin.path, Fixed(origin.sample))
         return variables.write_attribute(cx, origin.sample, boxing.static(cx, key), value)
     if cls is np.ndarray and boxing.static(cx, key) == "shape" and isinstance(owner, Typed):

@@ -12,6 +12,7 @@ from adjoint.primitives import definitions as registry
 from adjoint.runtime.derivatives.generators import Resumable
 from adjoint.runtime.objects import structure
 from adjoint.specialize.core import control, exceptions, lattice
+from adjoint.specialize.core.budget import Cause
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.lookup import find_member
 from adjoint.specialize.core.signals import Decline, Restart, Unreachable
@@ -38,9 +39,29 @@ def _refuse(cx: Context, function: Abstract, reason: AdjointError | None) -> NoR
     )
 
 
+def _problem(cx: Context, function: Abstract, args: Args, reason: AdjointError | None) -> str:
+    """Why a call has no type, in terms of the program's own variables."""
+    if reason:
+        return reason.problem
+    unknown = [arg for arg in (function, *args) if isinstance(arg, Dynamic)]
+    for arg in sorted(unknown, key=lambda arg: not arg.value.name):
+        name = f"`{arg.value.name}`" if arg.value.name else "a value here"
+        if arg.cls is None:
+            return f"the type of {name} is known only at run time"
+        return f"{name} is {_CONTAINERS.get(arg.cls, f'a {arg.cls.__name__}, which typed code cannot look into')}"
+    return f"typed code has no model of `{closures.name_of(cx, function)}` with these arguments"
+
+
+_CONTAINERS: dict[type, str] = {
+    list: "a list of objects",
+    tuple: "a tuple of unknown length",
+    dict: "a dict whose keys are known only at run time",
+}
+
+
 def call(cx: Context, function: Abstract, args: Args, kwargs: Kwargs, reason: AdjointError | None = None) -> Abstract:
     """Leave a call until it runs, when its arguments' types and activities are known."""
-    cx.budget.admit_dynamic_call()
+    cx.budget.admit_dynamic_call(Cause(_problem(cx, function, args, reason), cx.position))
     if (listed := _drained(cx, function, args)) is not None:
         args = listed
     # Left to the run, the call that is being compiled would come straight back here.

@@ -1,0 +1,121 @@
+"""The typed tier as generic code sees it: it takes over the rest of a hot loop, and runs the pullbacks that it made."""
+
+from __future__ import annotations
+
+import ctypes
+import dis
+import sys
+import types
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from adjoint.driver.tiers import Generic
+from adjoint.frontend.source import find_syntax
+from adjoint.generic.core.looking import reaches_active
+from adjoint.generic.core.recording import at_depth, depth
+from adjoint.generic.core.refusals import here, is_generic, position_of, refuse
+from adjoint.generic.core.versions import enclosing_class
+from adjoint.generic.derivatives.typed_steps import TypedStep, can_run, mode_now
+from adjoint.primitives import intrinsics
+from adjoint.runtime.derivatives.residual import run_sweep
+from adjoint.support.errors import AdjointError
+
+if TYPE_CHECKING:
+    from adjoint.frontend.outlining import Outlined
+
+# As `dispatch.ENTRY_LIMITS`, but tighter, since a program has many loops.
+_LIMITS = 100, 30_000, 0
+# A call gives each element of its arrays a slot, which must not take much longer than the work that it saves.
+_ELEMENTS_PER_EDGE = 8
+# By the identity of generic code and the place of a loop in it: that code, the loop, and a function that runs it.
+_outlined: dict[tuple[int, int], tuple[types.CodeType, Outlined | None, Any]] = {}
+
+
+def _outline(frame: types.FrameType) -> tuple[Outlined | None, Any]:
+    from adjoint.frontend.outlining import outline_loop
+
+    code = frame.f_code
+    key = id(code), frame.f_lasti
+    if key not in _outlined or (known := _outlined[key][2]) and known.__globals__ is not frame.f_globals:
+        try:
+            found = outline_loop(find_syntax(code, frame.f_globals), code, frame.f_lineno, enclosing_class(code))
+        except AdjointError:
+            found = None
+        _outlined[key] = code, found, found and types.FunctionType(found.code, frame.f_globals)
+    return _outlined[key][1:]
+
+
+def _may_be_caught(frame: types.FrameType | None) -> bool:
+    """Whether a `try` or `with` of the program's is around this point, so that it may go on after an exception."""
+    while frame is not None:
+        if is_generic(frame.f_code):
+            entries = dis.Bytecode(frame.f_code).exception_entries  # type: ignore[attr-defined]
+            if any(entry.start <= frame.f_lasti < entry.end for entry in entries):
+                return True
+        frame = frame.f_back
+    return False
+
+
+@dataclass(frozen=True, slots=True)
+class TypedTier:
+    """A `recording.Compiler`."""
+
+    dispatcher: Callable[..., Any]
+    has_loops: bool
+
+    def _sweep(self, residual: Any) -> None:
+        self.dispatcher(residual.sweep, "auto", ())(run_sweep, (residual,), {})
+
+    def resume(self, residual: Any, cotangent: Any) -> Any:
+        if not reaches_active([cotangent]):
+            return self.dispatcher(residual.sweep, "auto")(_resume, (residual, cotangent), {})
+        if depth() == 1:
+            dispatcher = self.dispatcher(residual.sweep, "auto", (mode_now(),), False, _LIMITS)
+            compiled, leaves = dispatcher.find(_resume, (residual, cotangent), {})
+            if not isinstance(compiled, Generic) and can_run(compiled, leaves):
+                return TypedStep(here(), self._sweep).run(compiled, leaves)
+        refuse(
+            "this pullback was made by typed code outside the derivative, and cannot be differentiated here",
+            'Make it inside the function that is differentiated, or with backend="generic".',
+        )
+
+    def finish_loop(self, frame: types.FrameType, items: Any, work: int) -> bool | None:
+        outlined, function = _outline(frame)
+        if outlined is None:
+            return None
+        variables, catching = frame.f_locals, _may_be_caught(frame)
+        if not all(name in variables for name in outlined.inputs):
+            return False
+        args = (items, *(variables[name] for name in outlined.inputs))
+        dispatcher = self.dispatcher(outlined.code, "auto", (mode_now(),), catching, _LIMITS)
+        with at_depth(0):
+            compiled, leaves = dispatcher.find(function, args, {})
+        # The loop has copies of the variables that closures share, which a call in it must not change.
+        if (
+            isinstance(compiled, Generic)
+            or compiled.writes_cells
+            and (frame.f_code.co_cellvars or frame.f_code.co_freevars)
+        ):
+            return None
+        if sum(getattr(leaf, "size", 1) for leaf in leaves) > _ELEMENTS_PER_EDGE * work or not can_run(
+            compiled, leaves
+        ):
+            return False
+        try:
+            result = TypedStep(position_of(frame.f_code, frame.f_lasti), self._sweep).run(compiled, leaves)
+        except AdjointError:
+            # Such as an integer that outgrows 64 bits. Generic code does better, or says the same.
+            if compiled.is_pure():
+                return None
+            raise
+        if catching and result[0]:
+            raise result[1]
+        frame.f_locals.update(zip(outlined.outputs, result[1] if catching else result))
+        if sys.version_info < (3, 13):
+            ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), 0)
+        return True
+
+
+def _resume(residual: Any, cotangent: Any) -> Any:
+    return intrinsics.resume(residual, cotangent)

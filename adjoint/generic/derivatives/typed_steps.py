@@ -1,0 +1,119 @@
+"""Runs typed code under generic code, as one step of the recording.
+
+Typed code finds the shadows of its operands in a `Shadows` table, and leaves those of its results there. The table of
+one call therefore lists all that it has read and made, and each entry is matched with slots.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from adjoint.generic.core.recording import Sweep, at_depth, thread
+from adjoint.generic.core.refusals import refuse
+from adjoint.generic.core.slots import is_active, is_array, slots_now
+from adjoint.generic.core.tables import kernels
+from adjoint.generic.derivatives.levels import innermost
+from adjoint.runtime.arrays.operations import overlaps_itself
+from adjoint.runtime.derivatives.modes import Mode
+from adjoint.runtime.derivatives.shadows import Shadows, owner
+from adjoint.support.position import Position
+
+
+class Compiled(Protocol):
+    """A call that is specialized for one derivative around it."""
+
+    # The positions among its operands of the numbers and arrays that may be active, and of the arrays that it writes.
+    numeric: list[int]
+    written: set[int]
+
+    def run(self, leaves: tuple[Any, ...], tables: tuple[Shadows, ...]) -> Any: ...
+
+
+def mode_now() -> Mode:
+    lanes = innermost().lanes
+    return Mode("forward", len(lanes)) if lanes else Mode("split")
+
+
+def can_run(compiled: Compiled, leaves: tuple[Any, ...]) -> bool:
+    """An array that repeats its elements would have their cotangents counted once for each place."""
+    return not any(
+        is_array(leaves[k]) and overlaps_itself(leaves[k]) and is_active(leaves[k]) for k in compiled.numeric
+    )
+
+
+def _shadow(table: Shadows, value: Any) -> Any:
+    if is_array(value):
+        return table.array(value, varied=True)
+    return table.number(value) if id(value) in table.numbers else table.bind_number(value)
+
+
+def _put(shadow: Any, derivatives: Any) -> None:
+    shadow[...] = 0 if derivatives is None else derivatives
+
+
+class TypedStep:
+    """One run of a compiled loop, or of any other typed call. `sweep_of` runs the reverse sweep of a residual."""
+
+    def __init__(self, position: Position | None, sweep_of: Callable[[Any], None]) -> None:
+        self.position, self.sweep_of = position, sweep_of
+        self.table = Shadows()
+        # Each shadow with its slots: those that the call begins with, and those that it ends with.
+        self.inputs: list[tuple[Any, Any]] = []
+        self.outputs: list[tuple[Any, Any]] = []
+        # In forward mode, for the sweep of each lane: the tangent of each output.
+        self.tangents: dict[Any, list[Any]] | None = None
+
+    def run(self, compiled: Compiled, leaves: tuple[Any, ...]) -> Any:
+        table, lanes = self.table, innermost().lanes
+        active = list({id(leaves[k]): leaves[k] for k in compiled.numeric if is_active(leaves[k])}.values())
+        self.inputs = [(_shadow(table, value), slots_now(value)) for value in active]
+        tables = [table, *map(table.lane, range(1, len(lanes)))]
+        for sweep, lane in zip(lanes, tables):
+            sweep.catch_up()
+            for value, (_, slots) in zip(active, self.inputs):
+                _put(_shadow(lane, value), sweep.read(slots))
+        arrays: list[Any] = []
+        table.log = arrays
+        with at_depth(0):
+            result = compiled.run(leaves, (table,))
+        table.log = None
+        given = {id(owner(leaf) if is_array(leaf) else leaf) for leaf in leaves}
+        made = [entry[0] for key, entry in table.numbers.items() if key not in given]
+        made += [array for array in arrays if id(owner(array)) not in given]
+        made += [leaves[k] for k in compiled.written.intersection(compiled.numeric)]
+        for value in made:
+            kernels.new_slots(value)
+        self.outputs = [(table.of(value), slots_now(value)) for value in made if np.size(value)]
+        size = sum(2 * slots.nbytes for _, slots in (*self.inputs, *self.outputs))
+        if lanes:
+            made = [value for value in made if np.size(value)]
+            self.tangents = {sweep: [lane.of(value).copy() for value in made] for sweep, lane in zip(lanes, tables)}
+            self.inputs = []
+        thread.recording.add_step(self, size)
+        return result
+
+    def push(self, sweep: Sweep) -> None:
+        if self.tangents is None:
+            if any(sweep.read(slots) is not None for _, slots in self.inputs):
+                refuse("a compiled loop cannot be differentiated again", 'Make the pullback with backend="generic".')
+            return
+        # Written arrays may overlap, and then have the same slots and tangents where they do.
+        for (_, slots), tangent in zip(self.outputs, self.tangents.get(sweep, ())):
+            known = sweep.read(slots)
+            sweep.add(slots, tangent if known is None else np.where(known == 0, tangent, 0))
+
+    def pull(self, sweep: Sweep) -> None:
+        cotangents = [sweep.read(slots) for _, slots in self.outputs]
+        if all(cotangent is None for cotangent in cotangents):
+            return
+        for shadow, _ in (*self.inputs, *self.outputs):
+            shadow[...] = 0
+        for (shadow, _), cotangent in zip(self.outputs, cotangents):
+            _put(shadow, cotangent)
+        self.sweep_of(self.table.residuals[-1])
+        for shadow, slots in self.inputs:
+            sweep.add(slots, shadow)
+            shadow[...] = 0
