@@ -43,12 +43,13 @@ elementwise(np.log, lambda x, out: 1 / x)
 elementwise(np.log2, lambda x, out: 1 / math.log(2) / x)
 elementwise(np.log10, lambda x, out: 1 / math.log(10) / x)
 elementwise(np.log1p, lambda x, out: 1 / (1 + x))
-elementwise(np.logaddexp, lambda x, y, out: np.exp(x - out), lambda x, y, out: np.exp(y - out))
-elementwise(np.logaddexp2, lambda x, y, out: np.exp2(x - out), lambda x, y, out: np.exp2(y - out))
+# The result of large operands is too coarse to subtract from them.
+elementwise(np.logaddexp, lambda x, y, out: 1 / (1 + np.exp(y - x)), lambda x, y, out: 1 / (1 + np.exp(x - y)))
+elementwise(np.logaddexp2, lambda x, y, out: 1 / (1 + np.exp2(y - x)), lambda x, y, out: 1 / (1 + np.exp2(x - y)))
 
 elementwise(np.sin, lambda x, out: np.cos(x))
 elementwise(np.cos, lambda x, out: -np.sin(x))
-elementwise(np.tan, lambda x, out: 1 + out * out)
+elementwise(np.tan, lambda x, out: _complex_tanh_slope(1j * x, 1j * out) if x.dtype.kind == "c" else 1 + out * out)
 # On a branch cut, only the result tells which side a complex number is on.
 elementwise(np.arcsin, lambda x, out: 1 / (np.cos(out) if x.dtype.kind == "c" else np.sqrt(1 - x) * np.sqrt(1 + x)))
 elementwise(np.arccos, lambda x, out: -1 / (np.sin(out) if x.dtype.kind == "c" else np.sqrt(1 - x) * np.sqrt(1 + x)))
@@ -60,12 +61,25 @@ elementwise(
 )
 elementwise(np.sinh, lambda x, out: np.cosh(x))
 elementwise(np.cosh, lambda x, out: np.sinh(x))
-elementwise(np.tanh, lambda x, out: 1 - out * out)
+# In the tails, the result has lost the digits of its distance from 1.
+elementwise(
+    np.tanh,
+    lambda x, out: (
+        _complex_tanh_slope(x, out)
+        if x.dtype.kind == "c"
+        else select(abs(x) < 1, 1 - out * out, np.exp(-2 * abs(x)) * (1 + abs(out)) ** 2)
+    ),
+)
 elementwise(np.arcsinh, lambda x, out: 1 / np.cosh(out))
 elementwise(np.arccosh, lambda x, out: 1 / (np.sinh(out) if x.dtype.kind == "c" else np.sqrt(x - 1) * np.sqrt(x + 1)))
 elementwise(np.arctanh, lambda x, out: 1 / ((1 - x) * (1 + x)))
 elementwise(math.erf, lambda x, out: 2 / math.sqrt(math.pi) * np.exp(-x * x))
 elementwise(math.erfc, lambda x, out: -2 / math.sqrt(math.pi) * np.exp(-x * x))
+
+
+def _complex_tanh_slope(x: Any, out: Any) -> Any:
+    side = np.sign(x.real)
+    return select(abs(x.real) < 1, 1 - out * out, np.exp(-2 * side * x) * (1 + side * out) ** 2)
 
 
 def _digamma(x: Any) -> Any:

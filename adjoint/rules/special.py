@@ -19,12 +19,25 @@ for _name in ("log1p", "expm1", "cbrt", "exp2"):
     elementwise(getattr(special, _name), *PARTIALS[_name])
 flat(special.gammasgn)
 
+
+def _tail(square: Any) -> Any:
+    """The series 1/s + 3/(2 s²) + 15/(4 s³) + ..., to which the slopes of the scaled error functions tend."""
+    total = 1.0
+    for k in range(12, 0, -1):
+        total = 1 + total * (k + 0.5) / square
+    return total / square
+
+
+def _faddeeva_slope(z: Any, out: Any) -> Any:
+    return select((np.abs(z) > 12) & (z.imag >= 0), -0.5j * _GAUSS * _tail(z * z), 1j * _GAUSS - 2 * z * out)
+
+
 elementwise(special.erf, *PARTIALS[math.erf])
 elementwise(special.erfc, *PARTIALS[math.erfc])
 elementwise(special.erfi, lambda x, out: _GAUSS * np.exp(x * x))
-elementwise(special.erfcx, lambda x, out: 2 * x * out - _GAUSS)
-elementwise(special.wofz, lambda z, out: 1j * _GAUSS - 2 * z * out)
-elementwise(special.dawsn, lambda x, out: 1 - 2 * x * out)
+elementwise(special.erfcx, lambda x, out: select(x.real > 12, 0.5 * _GAUSS * _tail(-x * x), 2 * x * out - _GAUSS))
+elementwise(special.wofz, _faddeeva_slope)
+elementwise(special.dawsn, lambda x, out: select(abs(x.real) - abs(x.imag) > 12, -0.5 * _tail(x * x), 1 - 2 * x * out))
 elementwise(special.erfinv, lambda x, out: np.exp(out * out) / _GAUSS)
 elementwise(special.erfcinv, lambda x, out: -np.exp(out * out) / _GAUSS)
 elementwise(special.ndtr, lambda x, out: np.exp(-0.5 * x * x) / _ROOT_TAU)
@@ -45,21 +58,20 @@ def _gamma_density(a: Any, x: Any) -> Any:
     return np.exp(special.xlogy(a - 1, x) - x - special.gammaln(a))
 
 
+def _digamma_rise(start: Any, step: Any) -> Any:
+    """psi(start + step) - psi(start). Far out, the difference of two asymptotic series is taken term by term."""
+    end = start + step
+    series = np.log1p(step / start) + step / start / end * (0.5 + (1 / start + 1 / end) / 12)
+    return select((start > 1e3) & (end > 1e3), series, special.psi(end) - special.psi(start))
+
+
 elementwise(special.gamma, lambda x, out: out * special.psi(x))
 elementwise(special.gammaln, lambda x, out: special.psi(x))
 elementwise(special.loggamma, lambda x, out: special.psi(x))
 elementwise(special.psi, lambda x, out: _ufuncs._zeta(2.0, _of_reals(x, "digamma of a complex number")))
 elementwise(_ufuncs._zeta, unknown, lambda s, q, out: -s * _ufuncs._zeta(s + 1, q))
-elementwise(
-    special.betaln,
-    lambda a, b, out: special.psi(a) - special.psi(a + b),
-    lambda a, b, out: special.psi(b) - special.psi(a + b),
-)
-elementwise(
-    special.beta,
-    lambda a, b, out: out * (special.psi(a) - special.psi(a + b)),
-    lambda a, b, out: out * (special.psi(b) - special.psi(a + b)),
-)
+elementwise(special.betaln, lambda a, b, out: -_digamma_rise(a, b), lambda a, b, out: -_digamma_rise(b, a))
+elementwise(special.beta, lambda a, b, out: -out * _digamma_rise(a, b), lambda a, b, out: -out * _digamma_rise(b, a))
 elementwise(special.gammainc, unknown, lambda a, x, out: _gamma_density(a, x))
 elementwise(special.gammaincc, unknown, lambda a, x, out: -_gamma_density(a, x))
 elementwise(special.betainc, unknown, unknown, lambda a, b, x, out: _beta_density(a, b, x))
@@ -127,11 +139,18 @@ elementwise(special.hyp1f1, unknown, unknown, lambda a, b, x, out: a / b * speci
 
 
 def _bessel(function: Any, below: float, above: float, own: Any = None) -> None:
-    """The slope of a Bessel function combines its neighbours in order, and its own value if it is scaled."""
+    """The slope of a Bessel function combines its neighbours in order, and its own value if it is scaled.
+
+    Far out those cancel, and the asymptotic series of the logarithm takes over.
+    """
 
     def slope(order: Any, x: Any, out: Any) -> Any:
         neighbours = below * function(order - 1, x) + above * function(order + 1, x)
-        return neighbours if own is None else neighbours + own(x) * out
+        if own is None:
+            return neighbours
+        shift = (4 * order * order - 1) / 8
+        series = out * (shift * (1 / x - own(x)) / x - 0.5) / x
+        return select(np.abs(x.real) > 1e4 * (1 + np.abs(shift)), series, neighbours + own(x) * out)
 
     elementwise(function, unknown, slope)
 
@@ -159,6 +178,12 @@ def _log_slope(x: Any) -> Any:
     return select(np.abs(x) < 0.1, series, -1 / np.expm1(-x) - 1 / x)
 
 
+def _complementary_slope(p: Any, out: Any) -> Any:
+    """The slope of `ellipkm1`, for which 1 - p is too coarse near 0."""
+    by_legendre = (out - special.ellipe(1 - p) / p) / (2 * (1 - p))
+    return select(np.abs(1 - p) < 0.5, -np.pi / 8 * special.hyp2f1(1.5, 1.5, 2.0, 1 - p), by_legendre)
+
+
 def _student_density(df: Any, t: Any) -> Any:
     return np.exp(-special.betaln(0.5 * df, 0.5) - 0.5 * np.log(df) - 0.5 * (df + 1) * np.log1p(t * t / df))
 
@@ -175,7 +200,7 @@ elementwise(special.tandg, lambda x, out: np.pi / 180 * (1 + out * out))
 elementwise(special.wrightomega, lambda x, out: out / (1 + out))
 elementwise(special.expn, None, lambda n, x, out: select(n == 0, -out * (1 + 1 / x), -special.expn(n - 1, x)))
 elementwise(special.spence, lambda x, out: -1 / special.exprel(np.log(_of_reals(x, "spence of a complex number"))))
-elementwise(special.ellipkm1, lambda p, out: -np.pi / 8 * special.hyp2f1(1.5, 1.5, 2.0, 1 - p))
+elementwise(special.ellipkm1, _complementary_slope)
 elementwise(special.kl_div, lambda x, y, out: np.log(x / y), lambda x, y, out: 1 - scale(x, 1 / y))
 elementwise(special.huber, lambda delta, r, out: np.maximum(np.abs(r) - delta, 0), lambda d, r, out: np.clip(r, -d, d))
 elementwise(special.stdtr, unknown, lambda df, t, out: _student_density(df, t))
@@ -186,21 +211,36 @@ elementwise(special.gammaincinv, unknown, lambda a, p, out: 1 / _gamma_density(a
 elementwise(special.gammainccinv, unknown, lambda a, p, out: -1 / _gamma_density(a, out))
 
 
-def _unless_zero(out: Any) -> Any:
-    """At a zero of a ratio of gamma functions the digamma function has a pole, and their product has no value."""
-    return select(out == 0, np.nan, out)
+def _rgamma_slope(x: Any) -> Any:
+    """On the left by reflection, since the digamma function has a pole at each zero."""
+    whole = np.rint(x.real)
+    angle, sign = np.pi * (x - whole), 1 - 2 * (whole % 2)
+    reflected = sign * special.gamma(1 - x) * (np.cos(angle) - special.psi(1 - x) * np.sin(angle) / np.pi)
+    return select(x.real < 0.5, reflected, -special.rgamma(x) * special.psi(x))
 
 
-elementwise(special.rgamma, lambda x, out: -_unless_zero(out) * special.psi(x))
+def _ratio_slope(top: Any, bottom: Any) -> Any:
+    """The slope of gamma(top) / gamma(bottom) as both move alike. It serves where the ratio is zero."""
+    return special.gamma(top) * (special.psi(top) * special.rgamma(bottom) + _rgamma_slope(bottom))
+
+
+def _binomial_slope_below(n: Any, k: Any, out: Any) -> Any:
+    at_zero = _rgamma_slope(k + 1) * special.rgamma(n - k + 1) - special.rgamma(k + 1) * _rgamma_slope(n - k + 1)
+    return select(out == 0, special.gamma(n + 1) * at_zero, out * _digamma_rise(k + 1, n - 2 * k))
+
+
+elementwise(special.rgamma, lambda x, out: _rgamma_slope(x))
 elementwise(
     special.poch,
-    lambda z, m, out: _unless_zero(out) * (special.psi(z + m) - special.psi(z)),
-    lambda z, m, out: _unless_zero(out) * special.psi(z + m),
+    lambda z, m, out: select(out == 0, _ratio_slope(z + m, z), out * _digamma_rise(z, m)),
+    lambda z, m, out: out * special.psi(z + m),
 )
 elementwise(
     special.binom,
-    lambda n, k, out: _unless_zero(out) * (special.psi(n + 1) - special.psi(n - k + 1)),
-    lambda n, k, out: _unless_zero(out) * (special.psi(n - k + 1) - special.psi(k + 1)),
+    lambda n, k, out: select(
+        out == 0, special.rgamma(k + 1) * _ratio_slope(n + 1, n - k + 1), out * _digamma_rise(n - k + 1, k)
+    ),
+    _binomial_slope_below,
 )
 
 # The derivative of a classical polynomial is one of the next lower degree.
