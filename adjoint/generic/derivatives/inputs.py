@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import types
 from collections.abc import Sized
@@ -9,6 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from adjoint.generic.core.calls import call
 from adjoint.generic.core.looking import ATOMS, reaches_active
 from adjoint.generic.core.partials import is_inexact
 from adjoint.generic.core.recording import Sweep, depth
@@ -18,6 +20,7 @@ from adjoint.generic.core.tables import kernels
 from adjoint.generic.numpy.conversion import as_array, filled
 from adjoint.runtime.arrays.operations import detach, overlaps_itself
 from adjoint.runtime.objects import structure
+from adjoint.runtime.objects.containers import Unpacked, container_of
 from adjoint.runtime.objects.copies import WRITTEN_TWICE, Copies
 from adjoint.runtime.objects.reachability import reachable
 from adjoint.runtime.objects.walking import DESCEND, IMMUTABLE, copy_replacing, variables, walk
@@ -49,14 +52,25 @@ class Leaf:
         return kernels.method(found, "item")() if is_python else kernels.get_item(found, ())
 
 
+def _is_leaf(thing: Any) -> bool:
+    return type(thing) is Leaf or is_inexact(thing) and not container_of(type(thing))
+
+
 def _parts(thing: Any) -> dict[Any, Any] | None:
-    return None if type(thing) is Leaf or is_inexact(thing) else variables(thing)
+    return None if _is_leaf(thing) else variables(thing)
 
 
 def skeleton(thing: Any) -> Any:
     """A copy of a structure with a `Leaf` for each number and array, and None for what has no derivative."""
 
+    unpacked: dict[int, Unpacked | None] = {}
+
     def replace(part: Any, _: Any) -> Any:
+        if container := container_of(type(part)):
+            if id(part) not in unpacked:
+                leaves = skeleton(container.arrays(part))
+                unpacked[id(part)] = Unpacked(container, part, leaves) if leaves else None
+            return unpacked[id(part)]
         if is_inexact(part):
             return Leaf(base_view(part) if is_array(part) else part, slots_now(part))
         if (parts := variables(part)) is not None:
@@ -101,6 +115,12 @@ def _misfit(what: str, problem: str) -> NoReturn:
 
 
 def _paired(part: Any, other: Any, what: str) -> list[tuple[Any, Any]]:
+    if type(part) is Unpacked:
+        try:
+            aligned = part.container.aligned(part.model, other)
+        except ValueError as error:
+            _misfit(what, str(error))
+        return [(leaf, aligned.get(key)) for key, leaf in part.parts.items()]
     parts, others = _parts(part), _parts(other)
     if not parts or not leaves_of(part):
         return []
@@ -147,6 +167,8 @@ class Inputs:
     def __init__(self, inputs: Any, shared: bool) -> None:
         self.shared, self.arrays = shared, list[tuple[Any, Any, Any, Watch]]()
         self.pairs: list[tuple[Any, Any]] = []
+        # Each container, its copy, and the slots that the copy's arrays begin with.
+        self.containers: list[tuple[Any, Any, list[Any]]] = []
         if type(inputs) in (tuple, list, dict):
             parts = structure.parts(inputs) or {}
             self.private = structure.build(type(inputs), tuple(parts), *map(self._private, parts.values()))
@@ -159,14 +181,22 @@ class Inputs:
             entry[3].is_touched = False
 
     def _private(self, thing: Any) -> Any:
-        private, seen = copy_replacing(thing, self._varied), set()
+        private, seen = copy_replacing(thing, functools.partial(self._varied, {})), set()
         for (original, _), (copy, _) in zip(walk(thing, _parts), walk(private, _parts)):
-            if copy is not original and _parts(copy) is not None and not isinstance(copy, IMMUTABLE):
+            is_changeable = not isinstance(copy, IMMUTABLE) and not container_of(type(copy))
+            if copy is not original and is_changeable and _parts(copy) is not None:
                 self.pairs += [(original, copy)] * (id(copy) not in seen)
                 seen.add(id(copy))
         return private
 
-    def _varied(self, thing: Any, _: Any) -> Any:
+    def _varied(self, made: dict[int, Any], thing: Any, _: Any) -> Any:
+        if container := container_of(type(thing)):
+            if id(thing) not in made:
+                copy = made[id(thing)] = call(
+                    container.private, container.rebuilt(thing, self._private(container.arrays(thing)))
+                )
+                self.containers.append((thing, copy, _slots_in(copy)))
+            return made[id(thing)]
         if type(thing) in ATOMS or variables(thing) is not None:
             return thing if type(thing) in ATOMS else DESCEND
         if not is_inexact(thing) or is_array(thing) and type(thing) is not np.ndarray:
@@ -189,8 +219,11 @@ class Inputs:
         written = [entry for entry in self.arrays if not np.array_equal(slots_of(entry[1]), entry[2])]
         for original, copy, _, _ in written if depth() else ():
             attach(original, slots_of(copy))
-        changed = self.copies.changed()
+        assigned = [entry[:2] for entry in self.containers if _is_changed(*entry)]
+        changed = self.copies.changed() + [original for original, _ in assigned]
         is_seen_twice = not is_failing and self._is_seen_twice(changed, others)
+        for original, copy in assigned if not is_seen_twice else ():
+            container_of(type(copy)).assign(original, copy)  # type: ignore[union-attr]
         self.copies.write_back(shared=False)
         if is_seen_twice:
             fail(ActivityError(*WRITTEN_TWICE))
@@ -209,9 +242,19 @@ class Inputs:
         if self.originals.changed():
             return True
         keys = {id(original) for original in changed}
-        if sum(id(original) in keys for original, _ in self.pairs) > len(keys):
+        if sum(id(original) in keys for original, *_ in (*self.pairs, *self.containers)) > len(keys):
             return True
         return bool(keys) and any(id(thing) in keys for thing in reachable([others, self.private]))
+
+
+def _slots_in(thing: Any) -> list[Any]:
+    """Those that a derivative further out could read."""
+    return [slots_now(leaf) for leaf in leaves_of(thing)] if depth() > 1 else []
+
+
+def _is_changed(original: Any, copy: Any, slots: list[Any]) -> bool:
+    differs = container_of(type(copy)).differs(original, copy)  # type: ignore[union-attr]
+    return differs or not all(map(np.array_equal, slots, _slots_in(copy)))
 
 
 def _require_discrete(thing: Any) -> None:
@@ -227,4 +270,4 @@ def _require_discrete(thing: Any) -> None:
 
 def leaves_of(thing: Any) -> list[Any]:
     """The numbers and arrays in a structure, or the leaves of a skeleton."""
-    return [part for part, _ in walk(thing, _parts) if type(part) is Leaf or is_inexact(part)]
+    return [part for part, _ in walk(thing, _parts) if _is_leaf(part)]

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from adjoint.runtime.objects import structure
+from adjoint.runtime.objects.containers import container_of
 
 # From an object to what it holds, by index, key or name; None if it is not taken apart.
 Parts = Callable[[Any], dict[Any, Any] | None]
@@ -31,6 +32,11 @@ class Place(NamedTuple):
 
 def variables(thing: Any) -> dict[Any, Any] | None:
     """The parts that have a place in a shadow: also a closure's cells, a method's object and a partial's arguments."""
+    container = container_of(type(thing))
+    return container.arrays(thing) if container else _held(thing)
+
+
+def _held(thing: Any) -> dict[Any, Any] | None:
     cls = type(thing)
     if cls is types.FunctionType:
         return dict(enumerate(thing.__closure__ or ()))
@@ -44,7 +50,7 @@ def variables(thing: Any) -> dict[Any, Any] | None:
 def contents(thing: Any) -> dict[Any, Any] | None:
     """The `variables`, after a function's defaults or the function that a method or a partial calls."""
     names = _BESIDE_VARIABLES.get(type(thing))
-    return {name: getattr(thing, name) for name in names} | (variables(thing) or {}) if names else variables(thing)
+    return {name: getattr(thing, name) for name in names} | (_held(thing) or {}) if names else _held(thing)
 
 
 _BESIDE_VARIABLES: dict[type, tuple[str, ...]] = {
@@ -84,6 +90,9 @@ def copy_replacing(
         parts, cls = parts_of(thing), type(thing)
         if parts is None or not parts and cls is types.FunctionType:
             return thing
+        if parts_of is variables and (container := container_of(cls)):
+            copy = container.rebuilt(thing, {key: visit(part, Place(place, thing, key)) for key, part in parts.items()})
+            return copies.setdefault(id(thing), copy) if keep_sharing else copy
         if isinstance(thing, IMMUTABLE):
             return _rebuild(thing, {key: visit(part, Place(place, thing, key)) for key, part in parts.items()})
         copy = structure.build(cls, ())
