@@ -13,7 +13,7 @@ import adjoint.support.fingerprint  # noqa: F401
 from adjoint.diagnostics.examples import stand_in
 from adjoint.diagnostics.nonfinite import debugging
 from adjoint.driver.tiers import Generic
-from adjoint.runtime.checks import Retry
+from adjoint.runtime.checks import Retry, outgrows_its_type
 from adjoint.runtime.derivatives.modes import Mode
 from adjoint.runtime.derivatives.residual import run_sweep
 from adjoint.runtime.derivatives.shadows import Shadows
@@ -68,7 +68,11 @@ class Dispatcher:
             result = specialization.run(leaves, tables)
         except BaseException as error:
             exit_abandoned(error)
-            raise
+            if not (self.limits and outgrows_its_type(error) and self._can_start_again(function, args, kwargs)):
+                raise
+            specialization = None
+        if specialization is None:
+            return run_generic(function, args, kwargs, self.settings[0])
         if specialization.has_dynamic:
             after = specialization.fetch(function, args, kwargs)
             if after is None and specialization.has_copies:
@@ -82,6 +86,11 @@ class Dispatcher:
         return result
 
     __call__ = call
+
+    def _can_start_again(self, function: Any, args: Args, kwargs: Kwargs) -> bool:
+        """Code that has come from the disk cache is specialized now, to tell."""
+        specialization, _ = self.find(function, args, kwargs)
+        return not isinstance(specialization, Generic) and specialization.can_start_again()
 
     def find(self, function: Any, args: Args, kwargs: Kwargs) -> Found:
         """The specialisation for a call, and the parameters of its code."""

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from adjoint.analysis.aliases import Aliases
-from adjoint.analysis.effects import may_have_effects
+from adjoint.analysis.effects import may_have_effects, outgrows_before_effects
 from adjoint.diagnostics.nonfinite import debugging
 from adjoint.driver import pipeline
 from adjoint.driver.pass_manager import Groups, Log, Options, Unit
@@ -122,6 +122,12 @@ class Specialization:
     def is_pure(self) -> bool:
         """Whether nobody could tell one run from several."""
         return not self.writes_parameters and not any(map(may_have_effects, self.function.walk()))
+
+    def can_start_again(self) -> bool:
+        """Whether a run in which a number has outgrown its type has had no effect."""
+        aliases, params = Aliases(self.function), self.function.params
+        writes = {op for k in self.written for op in aliases.writes[aliases.of(params[k])]}
+        return outgrows_before_effects(self.function, writes)
 
     def overlaps(self, leaves: Sequence[Any]) -> Pairs:
         return (

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import sys
 import types
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -20,18 +21,56 @@ from adjoint.support.position import Position
 RESULT = ".result"
 
 
+def _bindings(function: Any) -> tuple[set[str], set[str]]:
+    """The names that a function binds as its own variables, and those that its comprehensions bind."""
+    bound, targets, declared = set[str](), set[str](), set[str]()
+    pending = list(gast.iter_child_nodes(function))
+    while pending:
+        node = pending.pop()
+        children = list(gast.iter_child_nodes(node))
+        match node:
+            case gast.comprehension():
+                targets.update(inner.id for inner in gast.walk(node.target) if isinstance(inner, gast.Name))
+                children.remove(node.target)
+            case gast.Name() if not isinstance(node.ctx, gast.Load):
+                bound.add(node.id)
+            case gast.FunctionDef() | gast.AsyncFunctionDef() | gast.Lambda():
+                bound.add(getattr(node, "name", ""))
+                children = [
+                    *node.args.defaults,
+                    *filter(None, node.args.kw_defaults),
+                    *getattr(node, "decorator_list", ()),
+                ]
+            case gast.ClassDef():
+                bound.add(node.name)
+                children = []
+            case gast.alias():
+                bound.add(node.asname or node.name.partition(".")[0])
+            case gast.MatchAs() | gast.MatchStar() | gast.MatchMapping():
+                bound.add(getattr(node, "name", None) or getattr(node, "rest", None) or "")
+            case gast.Global():
+                declared.update(node.names)
+        pending += children
+    return bound - declared, targets
+
+
 class Scope(Builder):
     def __init__(self, code: types.CodeType, node: Any) -> None:
         super().__init__()
         self.code, self.node = code, node
         self.numbers = itertools.count()
-        self.variables = {name: name for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars)}
         self.captured: set[str] = set(code.co_freevars)
         # Where `return`, `break` and `continue` lead from here.
         self.jumps: dict[str, Callable[[], None]] = {}
         self.handling: list[Value] = []
         owners = [a for a, b in itertools.pairwise(code.co_qualname.split(".")) if "<locals>" not in (a, b)]
         self.owner = owners[-1].lstrip("_") if owners else ""
+        names = [*code.co_varnames, *code.co_cellvars]
+        if sys.version_info >= (3, 12):
+            # These list the variables of comprehensions too, which hide a global only between their brackets.
+            bound, targets = (set(map(self.mangle, found)) for found in _bindings(node))
+            names = [name for name in names if name in bound or name not in targets]
+        self.variables = {name: name for name in (*names, *code.co_freevars)}
 
     @functools.cached_property
     def definitions(self) -> list[Any]:

@@ -9,12 +9,22 @@ from typing import Any
 import numpy as np
 
 from adjoint.runtime.arrays.operations import overlap
-from adjoint.support.errors import ActivityError, AdjointError
+from adjoint.support.errors import ActivityError, AdjointError, UnsupportedError
 from adjoint.support.unwinding import make_fatal
+
+LARGE_INTEGER = "an integer outgrew 64 bits; pass backend='python' for integers of any size"
+COMPLEX_POWER = "a negative float to a fractional power is complex"
 
 
 class Retry(Exception):
     """Raised by code that has had no effect yet, and needs its careful variant to run instead."""
+
+
+def outgrows_its_type(error: BaseException) -> bool:
+    """Whether machine code has failed only because a number needs one of Python's wider types."""
+    if type(error) is OverflowError:
+        return error.args == (LARGE_INTEGER,)
+    return type(error) is UnsupportedError and error.problem == COMPLEX_POWER
 
 
 def attempt(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[bool, Any]:

@@ -30,12 +30,15 @@ from adjoint.specialize.python import (
     folding,
     foreign_calls,
     generated,
+    layout,
     list_arguments,
     members,
     numeric,
 )
+from adjoint.support.ownership import Owner
 
 Strategy = Callable[[], Abstract]
+_PLACEHOLDER = getattr(functools, "Placeholder", None)
 
 
 def call(
@@ -46,6 +49,15 @@ def call(
         return call(cx, ruled, args)
     if isinstance(function, Choice):
         return control.split(cx, function, lambda one: call(cx, one, args, kwargs))
+    if isinstance(function, Const) and cx.frames.reader is not Owner.ADJOINT:
+        layout.check_call(cx, function.value, args, kwargs)
+        result = _first_accepted(cx, function, args, kwargs)
+        layout.note_result(cx, function.value, args, kwargs, result)
+        return result
+    return _first_accepted(cx, function, args, kwargs)
+
+
+def _first_accepted(cx: Context, function: Abstract, args: Args, kwargs: Kwargs) -> Abstract:
     reason, roll_back = None, cx.savepoint()
     for number, strategy in enumerate(_strategies(cx, function, args, kwargs)):
         try:
@@ -61,6 +73,7 @@ def call(
         raise Decline(reason)
     if isinstance(function, Const):
         reason = reason or library_calls.refusal(cx, function.value, args)
+    foreign_calls.check_unaware(cx, function.value if isinstance(function, Const) else None)
     return dynamic.call(cx, function, args, kwargs, reason)
 
 
@@ -108,6 +121,7 @@ def _for_constant(cx: Context, target: Any, args: Args, kwargs: Kwargs) -> Itera
     if role := registry.role_of(target):
         yield lambda: foreign_calls.call_typed(cx, target, role, args, kwargs)
     if is_sink(target):
+        foreign_calls.check_unaware(cx, target)
         yield lambda: boxing.foreign(cx, target, args, lattice.Boxed(), Role.DISCARDS, kwargs)
     elif foreign_calls.is_structural(target):
         yield lambda: foreign_calls.call_structural(cx, target, args, kwargs)
@@ -146,6 +160,8 @@ def _call_partial(cx: Context, partial: Struct, args: Args, kwargs: Kwargs) -> A
     function, first, keywords = cx.items(partial)
     keywords = cx.heap.content(keywords) if isinstance(keywords, Ref) else keywords
     if not (isinstance(first, Struct) and isinstance(keywords, Struct)):
+        raise Decline
+    if _PLACEHOLDER and any(class_of(arg) is type(_PLACEHOLDER) for arg in cx.items(first)):
         raise Decline
     return call(cx, function, [*first.items, *args], dict(zip(keywords.keys, keywords.items)) | kwargs)
 

@@ -62,7 +62,7 @@ from adjoint.specialize.core.values import (
     make_tuple,
 )
 from adjoint.specialize.heap import boxing, variables
-from adjoint.specialize.python import closures, dynamic, iteration, resuming
+from adjoint.specialize.python import closures, dynamic, iteration, resuming, warning_filters
 from adjoint.support.errors import UnsupportedError
 from adjoint.support.ownership import Owner
 from adjoint.support.position import Position
@@ -298,9 +298,15 @@ class Interpreter:
         known = boxing.constant(self.cx, classes)
         handled: Any = (known.value,) if known else (BaseException,)
 
+        # The classes of `except` clauses come as a tuple, and those of `finally` and `with` do not.
+        has_clauses = self.owner is not Owner.ADJOINT and isinstance(classes, Struct)
+        if has_clauses and self.owner is Owner.USER:
+            warning_filters.watch_handler(self.cx, tuple(_classes(handled)))
+
         def handle(error: Abstract) -> None:
             self.op_forget(Forget(variables=op.dead))
-            self.run(op.handler, error)
+            with self.cx.frames.setting(is_handling=self.cx.frames.is_handling or has_clauses):
+                self.run(op.handler, error)
 
         exceptions.intercept(self.cx, tuple(_classes(handled)), lambda: self.run(op.body), handle)
 

@@ -18,7 +18,7 @@ from adjoint.passes.structure.exits import remove_exits
 from adjoint.primitives import definitions as registry
 from adjoint.runtime.derivatives import modes as runtime_modes
 from adjoint.specialize import evaluator
-from adjoint.specialize.core import control, exceptions, unrolling
+from adjoint.specialize.core import control, exceptions, lookup, unrolling
 from adjoint.specialize.core.budget import Budget, Cause, Hopeless, Limits, Unrolling, Untyped
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.entry import Entry, item_path
@@ -26,6 +26,7 @@ from adjoint.specialize.core.facts import Facts
 from adjoint.specialize.core.signals import Decline, Restart
 from adjoint.specialize.core.values import Abstract, Const, Lazy, Path, Struct, Typed, as_typed, is_none, make_tuple
 from adjoint.specialize.heap import boxing
+from adjoint.specialize.python import warning_filters
 from adjoint.support.errors import AdjointError, UnsupportedError
 
 
@@ -166,6 +167,9 @@ def _attempt(
         return make_tuple(Const(failed), result.items[0] if failed else result)  # type: ignore[union-attr]
 
     def run() -> None:
+        if cx.budget.limits:
+            warning_filters.require_quiet_numpy(cx)
+            warning_filters.watch_handler(cx, (BaseException,) if catching else ())
         result = exceptions.capture(cx, lambda: cx.call(root, positional, keywords), catching)
         done = set(body.walk())
         if catching:
@@ -175,7 +179,13 @@ def _attempt(
             if op not in done and isinstance(op, Foreign):
                 op.role = Role.DISCARDS
 
-    control.run_path(cx, body, run)
+    with lookup.noting(entry.misses):
+        control.run_path(cx, body, run)
+    if not entry.are_separate():
+        problem = "the program changes a dictionary that it also reaches as the attributes of an object or a module"
+        raise Decline(UnsupportedError(problem, 'Pass backend="auto".'))
+    if cause := cx.protection.violation(Function("main", body)):
+        raise Decline(UnsupportedError(cause.problem, "Write to a copy.", cause.position))
     return body
 
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
+import sys
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from adjoint.library.python import versions
 from adjoint.primitives import intrinsics
 from adjoint.primitives.definitions import implements
 from adjoint.runtime.derivatives import residual
@@ -53,11 +55,13 @@ def from_keys(keys: Any, value: Any = None, /) -> dict[Any, Any]:
     return {key: value for key in keys}
 
 
-@implements(sum)
 def total(iterable: Any, /, start: Any = 0) -> Any:
     for item in iterable:
         start = start + item
     return start
+
+
+implements(sum)(versions.compensated_sum if sys.version_info >= (3, 12) else total)
 
 
 def _extreme(beats: Any, args: tuple[Any, ...], key: Any, default: Any) -> Any:
@@ -268,6 +272,8 @@ def advance(iterator: Any, default: Any = _MISSING) -> Any:
 
 @implements(divmod)
 def quotient_and_remainder(a: Any, b: Any) -> tuple[Any, Any]:
+    if not (intrinsics.is_typed(a) and intrinsics.is_typed(b)):
+        intrinsics.decline()
     return a // b, a % b
 
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from adjoint.ir.operations import Role
+from adjoint.library.python.versions import rounding_error
 from adjoint.primitives import intrinsics
-from adjoint.primitives.arithmetic import constant
 from adjoint.primitives.definitions import implements, typed_call
 
 
@@ -148,7 +148,7 @@ def fsum(seq: Any, /) -> float:
     for item in seq:
         old, term = total, _real(item)
         total = old + term
-        lost += float(constant((old - total) + term if abs(old) >= abs(term) else (term - total) + old))
+        lost += rounding_error(old, term, total)
     return total + lost if np.isfinite(total) else total
 
 
@@ -160,7 +160,11 @@ def prod(iterable: Any, /, *, start: Any = 1) -> Any:
 
 
 def _define_rounding(target: Any, ufunc: Any) -> None:
-    implements(target)(lambda x, /: int(x) if isinstance(x, (int, np.integer)) else int(ufunc(_real(x))))
+    @implements(target)
+    def definition(x: Any, /) -> int:
+        if not intrinsics.is_typed(x):
+            intrinsics.decline()
+        return int(x) if isinstance(x, (int, np.integer)) else int(ufunc(_real(x)))
 
 
 def _define_test(name: str) -> None:

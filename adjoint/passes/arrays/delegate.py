@@ -32,6 +32,7 @@ from adjoint.ir.rewrite import rewrite_program, substitute_program
 from adjoint.ir.types import INT, OBJECT, Array, Scalar, Stack
 from adjoint.primitives.registry import PRIMITIVES
 from adjoint.runtime.arrays import operations as arrays
+from adjoint.runtime.checks import LARGE_INTEGER
 from adjoint.runtime.derivatives import dynamic
 from adjoint.runtime.objects.syntax import make_tuple
 
@@ -55,7 +56,7 @@ def _quietly(function: Any, *args: Any, **options: Any) -> Any:
 
 def _exact_power(base: int, exponent: int) -> int:
     if abs(base) > 1 and (exponent > 63 or not -(2**63) <= base**exponent < 2**63):
-        raise OverflowError("an integer outgrew 64 bits; pass backend='python' for integers of any size")
+        raise OverflowError(LARGE_INTEGER)
     return int(base**exponent)
 
 

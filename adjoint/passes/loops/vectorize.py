@@ -97,11 +97,16 @@ def is_plain(loop: Loop, *more: type[Op]) -> bool:
     return plain(loop.body)
 
 
-def vectorize(before: Builder, loop: Loop, descending: bool, setting: Setting) -> VectorLoop | None:
-    """The vector form of a normalized loop, which stays as it is. `before` emits what the tests need."""
+def vectorize(
+    before: Builder, loop: Loop, descending: bool, setting: Setting, ordered: Collection[int]
+) -> VectorLoop | None:
+    """The vector form of a normalized loop, which stays as it is. `before` emits what the tests need.
+
+    The carried values at the places `ordered` are added up in the loop's own order.
+    """
     preheader = Builder(Block(), loop.position)
     try:
-        vector_loop = _Vectorizer(preheader, clone_op(loop, {}), descending, setting).build()
+        vector_loop = _Vectorizer(preheader, clone_op(loop, {}), descending, setting, ordered).build()
     except NotVectorizable:
         return None
     before.block.ops += preheader.block.ops
@@ -173,9 +178,12 @@ def _dense_axis(array: Value) -> int | None:
 class _Vectorizer:
     """Making one prepares and analyzes a loop, which it changes. `build` then emits the vector loop's body."""
 
-    def __init__(self, before: Builder, loop: Loop, descending: bool, setting: Setting) -> None:
+    def __init__(
+        self, before: Builder, loop: Loop, descending: bool, setting: Setting, ordered: Collection[int]
+    ) -> None:
         body, aliases = loop.body, setting.aliases
         self.before, self.loop, self.setting = before, loop, setting
+        self.ordered = {loop.params[k] for k in ordered}
         lanes = _count_lanes(loop, setting)
         aliases.include(body)
         _drop_error_messages(body)
@@ -205,7 +213,11 @@ class _Vectorizer:
         self.forms.inner.update(definitions(loop.body))
         setting.aliases.include(loop.body)
         self.graph = Dependences(loop, self.forms, setting.aliases, lanes, private, setting.self_overlapping)
-        self.reductions = reductions(loop.body)
+        self.reductions = {
+            param: name
+            for param, name in reductions(loop.body).items()
+            if param not in self.ordered or name not in ("add", "multiply")
+        }
         self.carried = {param: end for param, end in zip(loop.params, loop.updated) if param not in self.reductions}
         self.groups = list(self.graph.schedule(self.carried))
 

@@ -21,6 +21,7 @@ from adjoint.ir.operations import Access, Alloc, Dim, If, Loop, Map, NewStack, R
 from adjoint.ir.rewrite import rewrite
 from adjoint.passes.loops import costs
 from adjoint.passes.loops.affine import MOST_TRIPS, AffineForms
+from adjoint.passes.loops.decisions import deciding_values
 from adjoint.passes.loops.hoisting import fails_only_by_error, hoist_checks, normalized, reserve_tape
 from adjoint.passes.loops.vectorize import Setting, VectorLoop, is_plain, vectorize
 
@@ -32,7 +33,7 @@ LONG = 80
 
 
 def version_loops(entry: Function, setting: Setting) -> None:
-    versioner = _Versioner(setting)
+    versioner = _Versioner(setting, deciding_values(entry))
     for function in entry.reachable():
         versioner.visit(function.body)
 
@@ -49,9 +50,9 @@ def _walks_an_array(loop: Loop) -> bool:
 
 
 class _Versioner(Builder):
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, setting: Setting, deciding: set[Value]) -> None:
         super().__init__()
-        self.setting = setting
+        self.setting, self.deciding = setting, deciding
         # For each value, the depth of the innermost loop with which it changes.
         self.depths: dict[Value, int] = {}
         self.stays_scalar: set[Op] = set()
@@ -71,11 +72,17 @@ class _Versioner(Builder):
                 self.visit(inner, depth + isinstance(op, Loop))
             self.keep(op)
 
+    def vector_form(self, copy: Loop, loop: Loop) -> VectorLoop | None:
+        """Of the normalized copy of a loop. One that was fused from array operations has no order to keep."""
+        results = () if loop.fused else enumerate(loop.results)
+        ordered = [k for k, result in results if result in self.deciding and result.dtype.kind == "f"]
+        return vectorize(self, copy, _is_descending(loop), self.setting, ordered)
+
     def vectorize_outer(self, loop: Loop, depth: int) -> None:
         """Emit a vector loop if that pays, and have the loop itself start where that one stops."""
         with self.inside(Block()) as prelude:
             copy = normalized(self, loop)
-            vectors = vectorize(self, copy, _is_descending(loop), self.setting)
+            vectors = self.vector_form(copy, loop)
         if vectors is None or vectors.cost > OUTER_GAIN * costs.of(copy.body):
             return
         with self.inside(prelude):
@@ -112,7 +119,7 @@ class _Versioner(Builder):
         with self.inside(Block()) as unchecked:
             reserves = reserve_tape(self, fast)
             fast.bounded |= _walks_an_array(fast)
-            vectors = None if loop in self.stays_scalar else vectorize(self, fast, _is_descending(loop), self.setting)
+            vectors = None if loop in self.stays_scalar else self.vector_form(fast, loop)
             if vectors and vectors.cost <= GAIN * costs.of(fast.body):
                 unchecked.yields = self.with_remainder(fast, vectors, self.aligns_at_end(loop))
             else:

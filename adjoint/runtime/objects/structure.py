@@ -6,7 +6,7 @@ import collections
 import dataclasses
 import functools
 import types
-from collections.abc import Callable
+import weakref
 from typing import Any
 
 import numpy as np
@@ -57,7 +57,15 @@ def _is_record_class(cls: type) -> bool:
     return cls is not object and written_in_python and plain and not hasattr(cls, "__del__")
 
 
-is_record_class: Callable[[type], bool] = functools.lru_cache(maxsize=1024)(_is_record_class)
+# By identity. An entry goes with its class, so that it keeps alive nothing that the class holds.
+_record_classes: dict[int, tuple[bool, Any]] = {}
+
+
+def is_record_class(cls: type) -> bool:
+    if (known := _record_classes.get(id(cls))) is None:
+        watcher = weakref.ref(cls, functools.partial(_record_classes.pop, id(cls)))
+        known = _record_classes[id(cls)] = _is_record_class(cls), watcher
+    return known[0]
 
 
 def collection_base(cls: type | None) -> Any:

@@ -17,6 +17,7 @@ from adjoint.specialize.core.budget import Budget
 from adjoint.specialize.core.entry import Entry
 from adjoint.specialize.core.facts import Facts
 from adjoint.specialize.core.frames import Edge, Frame, Frames
+from adjoint.specialize.core.protection import Protection
 from adjoint.specialize.core.scopes import Scoped
 from adjoint.specialize.core.signals import Decline
 from adjoint.specialize.core.state import Heap
@@ -63,6 +64,9 @@ class Context(Builder, Scoped, abc.ABC):
         self.unbounded = unbounded
         # What each loop carries, by its site. It saves inner loops from finding that out on each pass of outer ones.
         self.loops: dict[int, dict[Slot, lattice.ValueType]] = {}
+        self.protection = Protection()
+        # The arrays that the program has made, and that have the strides which NumPy would give them.
+        self.laid_out_exactly: set[Value] = set()
         self._path, self._count = 0, 0
 
     @abc.abstractmethod

@@ -22,10 +22,10 @@ from adjoint.primitives.definitions import alias_of, is_known
 from adjoint.primitives.registry import USER_RULES
 from adjoint.runtime.arrays.operations import has_odd_strides
 from adjoint.runtime.objects.guards import Guards
-from adjoint.runtime.objects.structure import CELLS, fields, is_record_class
+from adjoint.runtime.objects.structure import CELLS, GlobalCell, fields, is_record_class
 from adjoint.specialize.core import lattice
 from adjoint.specialize.core.facts import Facts
-from adjoint.specialize.core.lookup import defines, find_member
+from adjoint.specialize.core.lookup import Misses, defines, find_member
 from adjoint.specialize.core.values import (
     UNBOUND,
     Abstract,
@@ -122,6 +122,7 @@ class Entry:
         self.exposed = False
         # The back end that made a tape among the parameters, which only that one can read.
         self.backend: str | None = None
+        self.misses: Misses = {}
         self._lines: list[str] = []
         self._tests: set[str] = set()
         self._names: dict[Path, str] = {}
@@ -224,11 +225,17 @@ class Entry:
             return self._array(path, thing)
         if cls in (list, dict, *CELLS) or is_record_class(cls):
             return self._mutable(path, thing)
-        if isinstance(thing, tuple):
+        if isinstance(thing, tuple) and not self._has_attributes(path, thing):
             short = len(thing) <= LONGEST
             self.guard(f"len({{}}) == {len(thing)}" if short else f"len({{}}) > {LONGEST}", path)
             return self.open(path, thing) if short else Dynamic(self.boxed(path, thing), cls)
         return self._composite(path, thing)
+
+    def _has_attributes(self, path: Path, thing: Any) -> bool:
+        if not type(thing).__dictoffset__:
+            return False
+        self.guard(f"bool({{}}.__dict__) is {bool(vars(thing))}", path)
+        return bool(vars(thing))
 
     def _array(self, path: Path, array: Any) -> Abstract:
         mask = _CONTIGUOUS | _ALIGNED | _WRITEABLE
@@ -340,7 +347,39 @@ class Entry:
             path = next((part for part in path[1:] if isinstance(part, tuple)), None)
         return path not in (("args",), ("kwargs",), ("function",))
 
+    def are_separate(self) -> bool:
+        """Whether no dictionary that may change is reached in two ways: as itself, as an object's `__dict__`, or
+        as a module's globals. Each way has contents of its own here. The answer is guarded."""
+        ways: list[tuple[Path | Fixed, Any, bool]] = []
+        for ref, (path, thing) in self.origins.items():
+            may_change = ref in self.written or ref.site in self.facts.heap
+            if ref.cls is dict:
+                ways.append((path, thing, may_change))
+            elif ref.cls not in CELLS and ref.cls.__dictoffset__:
+                ways.append((("{}.__dict__", path), vars(thing), may_change))
+        assigned = [thing.namespace for ref, (_, thing) in self.origins.items() if ref.cls is GlobalCell]
+        namespaces = {Fixed(thing): False for thing in (fixed.thing for fixed in self._fixed) if type(thing) is dict}
+        namespaces |= {Fixed(thing): True for thing in assigned if type(thing) is dict}
+        if not ways:
+            return True
+        ways += [(fixed, fixed.thing, may_change) for fixed, may_change in namespaces.items()]
+        changing, others = ([way for way in ways if way[2] is wanted] for wanted in (True, False))
+        if not changing:
+            return True
+        identities = {id(thing) for _, thing, _ in changing}
+        answer = len(identities) == len(changing) and identities.isdisjoint(id(thing) for _, thing, _ in others)
+        ours, theirs = ("".join(f"id({self._text(path)}), " for path, _, _ in group) for group in (changing, others))
+        self.guard("{}", f"(len({{{ours}}}.difference(({theirs}))) == {len(changing)}) is {answer}")
+        return answer
+
     def guards(self) -> Guards:
+        for cls, names in self.misses.items():
+            if owner_of(cls) is Owner.USER:
+                self.guard(
+                    "{}.__dict__.keys().isdisjoint({})", Fixed(cls), repr(tuple(sorted(names - vars(cls).keys())))
+                )
+                if cls.__bases__ != (object,):
+                    self.guard("{}.__bases__ == {}", Fixed(cls), Fixed(cls.__bases__))
         for ref in self.written:
             for other, (path, _) in self.origins.items():
                 if other != ref and other.cls is ref.cls:

@@ -16,7 +16,7 @@ from adjoint.ir.types import BOOL, OBJECT
 from adjoint.primitives.registry import partials_of, unknown
 from adjoint.runtime import checks
 from adjoint.specialize.core import control
-from adjoint.specialize.core.budget import Cause
+from adjoint.specialize.core.budget import Abandon, Cause
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.frames import Catcher
 from adjoint.specialize.core.signals import Unreachable
@@ -106,6 +106,22 @@ def fail_like(cx: Context, error: BaseException) -> NoReturn:
         fail(cx, type(error), error.problem, error.advice)
     cls = next(cls for cls in type(error).__mro__ if not cls.__name__.startswith(("_", "UFunc")))
     fail(cx, cls, *(error.args if cls is type(error) else [str(error)]))
+
+
+def disclaim(cx: Context, problem: str, advice: str = "") -> NoReturn:
+    """Typed code would differ from CPython here. Generic code takes the program; if it must not, this line is refused.
+
+    A package's function that is on trial is left until it runs instead, which may find nothing active in it.
+    """
+    if cx.budget.on_trial:
+        raise Abandon
+    fail_like(cx, UnsupportedError(problem, advice))
+
+
+def prefer_generic(cx: Context, problem: str) -> None:
+    """The same for a difference that seldom shows, and that a program which must be typed lives with."""
+    if cx.budget.limits:
+        disclaim(cx, problem)
 
 
 def fail_if(cx: Context, condition: Value, cls: type[BaseException], *args: Any) -> None:

@@ -80,6 +80,13 @@ class Frames(Scoped):
     edges: list[Edge] = field(default_factory=list)
     # The recursive functions whose bodies are being compiled.
     recursions: list[Recursion] = field(default_factory=list)
+    # Whether this point is in an `except` clause of the program's.
+    is_handling: bool = False
+
+    @property
+    def reader(self) -> Owner:
+        """Whose code is being read."""
+        return self.running.owner if self.running else Owner.ADJOINT
 
     def is_imported(self, namespace: dict[str, Any]) -> bool:
         """Whether code is of another package than the function that is being differentiated.

@@ -186,6 +186,7 @@ def _setitem(cx: Context, owner: Abstract, key: Abstract, value: Abstract) -> Ab
             source = numeric.as_array_operand(cx, cx.invoke(int, source))
         stored = numeric.convert(cx, source, array.dtype)
         if single and stored.is_scalar:
+            cx.protection.note_write(array, cx.position)
             cx.store(array, operands, stored, checked=bool(operands))
         else:
             numeric.assign(cx, _view(cx, array, pattern, operands), stored)

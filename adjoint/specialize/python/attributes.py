@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.ir.operations import Role
+from adjoint.library.numpy.array_objects import Flags
 from adjoint.primitives import definitions as registry
 from adjoint.runtime.objects import structure
 from adjoint.runtime.objects.roles import moves_references
@@ -42,7 +43,7 @@ from adjoint.specialize.core.values import (
     class_of,
 )
 from adjoint.specialize.heap import boxing, variables
-from adjoint.specialize.python import array_shapes, folding, members
+from adjoint.specialize.python import array_shapes, folding, layout, members
 from adjoint.support.errors import UnsupportedError
 from adjoint.support.ownership import Owner, owner_of
 
@@ -85,6 +86,10 @@ def unwrapped(cx: Context, wrapper: Dynamic, name: str) -> Abstract:
 @intrinsic(getattr, splits=2)
 def get_attribute(cx: Context, owner: Abstract, key: Abstract, default: Abstract | None = None) -> Abstract:
     name, cls = boxing.static(cx, key), class_of(owner)
+    if isinstance(owner, Typed) and owner.value.is_array:
+        layout.check_attribute(cx, owner.value, name)
+    if name in ("__context__", "__traceback__") and cx.frames.reader is Owner.USER:
+        exceptions.prefer_generic(cx, f"the exceptions of typed code do not have CPython's `{name}`")
     if cls is None:
         raise Decline
 
@@ -312,7 +317,12 @@ def set_attribute(cx: Context, owner: Abstract, key: Abstract, value: Abstract) 
         return
     if isinstance(owner, Typed | Const) and cls and not cls.__dictoffset__ and not defines(cls, boxing.static(cx, key)):
         exceptions.fail(cx, AttributeError, f"{cls.__name__!r} object has no attribute {boxing.static(cx, key)!r}")
+    if cls is Flags:
+        return _set_flag(cx, owner, boxing.static(cx, key), value)
     if is_frozen(cls):
+        if "__dataclass_params__" not in vars(cls):
+            # A plain subclass may have attributes besides the frozen fields.
+            raise Decline
         exceptions.fail(cx, dataclasses.FrozenInstanceError, f"cannot assign to field {boxing.static(cx, key)!r}")
     if has_special(cls, "__setattr__"):
         members.call_special(cx, owner, "__setattr__", [key, value])
@@ -320,6 +330,15 @@ def set_attribute(cx: Context, owner: Abstract, key: Abstract, value: Abstract) 
         boxing.foreign(cx, setattr, [owner, key, value], None, Role.MOVES)
     else:
         object_setattr(cx, owner, key, value)
+
+
+def _set_flag(cx: Context, flags: Abstract, name: str, value: Abstract) -> None:
+    if name == "array":
+        members.set_field(cx, flags, name, value)
+    elif name == "writeable":
+        cx.invoke(np.ndarray.setflags, get_attribute(cx, flags, Const("array")), value)
+    else:
+        exceptions.disclaim(cx, f"typed code does not keep an array's flag `{name}`")
 
 
 @intrinsic(object.__setattr__, splits=2)

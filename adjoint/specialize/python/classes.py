@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import abc
 import inspect
 import types
 import typing
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from adjoint.ir.operations import Role
 from adjoint.runtime.objects import structure
@@ -18,6 +19,7 @@ from adjoint.specialize.core.signals import Decline
 from adjoint.specialize.core.values import KINDS, WEAK_CLASSES, Abstract, Args, Const, Kwargs, Number, Struct, class_of
 from adjoint.specialize.heap import boxing
 from adjoint.specialize.python import members
+from adjoint.support.ownership import Owner, owner_of
 
 
 @intrinsic(object.__init__)
@@ -53,12 +55,12 @@ def instantiate(cx: Context, cls: type, args: Args, kwargs: Kwargs) -> Abstract:
         made = boxing.foreign(cx, base.__new__, [Const(cls)], lattice.Boxed(cls), Role.MOVES)
         cx.invoke(members.member(cx, cls, "__init__"), made, *args, **kwargs)
         return made
-    if not structure.is_record_class(cls):
+    if not structure.is_record_class(cls) or defines(cls, "__del__") or cls is types.SimpleNamespace and args:
         raise Decline
     if cls is types.SimpleNamespace:
         return boxing.allocate(cx, Struct(cls, tuple(kwargs.values()), tuple(kwargs)))
     instance = boxing.allocate(cx, Struct(cls, (), ()))
-    if has_special(cls, "__init__"):
+    if find_member(cls, "__init__") is not object.__init__:
         members.call_special(cx, instance, "__init__", args, kwargs)
     elif args or kwargs:
         wrong()
@@ -76,9 +78,27 @@ def _made_by_new(cx: Context, cls: type, args: Args, kwargs: Kwargs) -> Abstract
     return control.split(cx, cx.call(Const(cls.__new__), [Const(cls), *args], kwargs), initialize)
 
 
+def _goes_by_class(cx: Context, cls: type | None, classes: Any) -> bool:
+    """Whether `isinstance` of any instance of `cls` is `issubclass` of it. Where that can change, it is guarded."""
+    if isinstance(classes, tuple | types.UnionType):
+        return all(_goes_by_class(cx, cls, one) for one in typing.get_args(classes) or classes)  # type: ignore[union-attr]
+    if not isinstance(classes, type):
+        return True
+    check = find_member(type(classes), "__instancecheck__")
+    if check is abc.ABCMeta.__instancecheck__:
+        if cls and Owner.USER in (owner_of(cls), owner_of(classes)) and not issubclass(cls, classes):
+            # `register` can make it a subclass later.
+            cx.entry.guard("not issubclass({}, {})", Fixed(cls), Fixed(classes))
+    elif check is not vars(type)["__instancecheck__"]:
+        return False
+    return cls is None or not isinstance(find_member(cls, "__class__"), property)
+
+
 @intrinsic(isinstance, numbers=True)
 def _isinstance(cx: Context, value: Abstract, classes: Abstract) -> Abstract:
     known = boxing.constant(cx, classes)
+    if known and not _goes_by_class(cx, class_of(value), known.value):
+        known = None
     if known and isinstance(value, Number):
         kinds = [KINDS[kind] for kind in value.kinds]
         answers = {issubclass(WEAK_CLASSES[t.dtype] if weak else t.dtype.type, known.value) for t, weak in kinds}

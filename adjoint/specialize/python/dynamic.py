@@ -6,6 +6,8 @@ import collections
 import types
 from typing import NoReturn
 
+import numpy as np
+
 from adjoint.ir.operations import DynamicCall, Loop, Role
 from adjoint.ir.types import BOOL, OBJECT
 from adjoint.primitives import definitions as registry
@@ -26,6 +28,7 @@ _NO_RULE = (
     "Give it one with adjoint.register_elementwise or adjoint.custom_vjp, "
     "or wrap the argument in adjoint.stop_gradient."
 )
+_TAKE_ALL = np.fromiter, collections.Counter, collections.OrderedDict, bytes, bytearray
 
 
 def _refuse(cx: Context, function: Abstract, reason: AdjointError | None) -> NoReturn:
@@ -96,6 +99,8 @@ def _drained(cx: Context, function: Abstract, args: Args) -> list[Abstract] | No
         arg = cx.force(arg)
         if not (isinstance(arg, Ref) and arg.cls in ITERATORS or is_eager and class_of(arg) is Resumable):
             return arg
+        if not is_eager and callee not in _TAKE_ALL:
+            exceptions.prefer_generic(cx, "typed code would run this iterator to its end before the call")
         items = _drain(cx, arg)
         return items if is_eager else boxing.foreign(cx, iter, [items], lattice.Boxed(), Role.MOVES)
 

@@ -17,6 +17,7 @@ from adjoint.runtime.objects import structure, syntax
 from adjoint.specialize.core import control, exceptions
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.entry import Fixed, is_constant_object
+from adjoint.specialize.core.lookup import TEXT_METHODS, has_own_operators
 from adjoint.specialize.core.signals import Decline
 from adjoint.specialize.core.values import Abstract, Args, Const, Kwargs, Ref, Typed, class_of, sample, scalar_type
 from adjoint.specialize.heap import boxing
@@ -36,6 +37,7 @@ _PURE = [
 # The answers of these depend on the types of their arguments alone.
 _TYPE_QUERIES = [np.result_type, np.ndim, np.isscalar, np.iscomplexobj, np.isrealobj, np.can_cast, np.iterable]
 _PURE_IDS, _QUERY_IDS = ({id(function) for function in group} for group in (_PURE, _TYPE_QUERIES))
+_FORMATTING = str, repr, format, str.format, syntax.format_value, operator.mod
 _IMMUTABLE = (str, bytes, int, float, complex, frozenset, np.dtype)
 
 
@@ -76,7 +78,7 @@ def _evaluate(cx: Context, function: Any, args: Args, kwargs: Kwargs, query: boo
     for arg in (*args, *kwargs.values()):
         arg = cx.force(arg)
         known = Const(sample(arg)) if query and isinstance(arg, Typed) else boxing.constant(cx, arg)
-        if known is None:
+        if known is None or _runs_user_code(function, known.value):
             raise Decline
         values.append(known.value)
     try:
@@ -90,6 +92,13 @@ def _evaluate(cx: Context, function: Any, args: Args, kwargs: Kwargs, query: boo
     if not is_value(result, fresh=function is sorted or function is str.split):
         raise Decline
     return boxing.lift(cx, result)
+
+
+def _runs_user_code(function: Any, argument: Any) -> bool:
+    """An enum's member, a named tuple or a class is constant, but what the user's methods make of it need not be."""
+    if function in (operator.is_, operator.is_not, type, callable):
+        return False
+    return has_own_operators(type(argument), TEXT_METHODS if function in _FORMATTING else ())
 
 
 def is_value(thing: Any, fresh: bool = False) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import types
 import warnings
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from adjoint.ir.operations import Role
 from adjoint.ir.types import DTYPES, Array
 from adjoint.runtime.objects.roles import moves_references
-from adjoint.specialize.core import control, lattice
+from adjoint.specialize.core import control, exceptions, lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.lookup import has_special
 from adjoint.specialize.core.signals import Decline
@@ -42,6 +43,13 @@ def takes_arrays(function: Any) -> bool:
     """Whether a function takes a list for the array that it makes. Those of `numpy.random` may shuffle it."""
     module = getattr(getattr(function, "__objclass__", function), "__module__", None) or ""
     return is_numerical(function) and module not in ("math", "cmath") and "random" not in module
+
+
+def check_unaware(cx: Context, function: Any) -> None:
+    """Python code that runs uncompiled in a handler may ask for the exception, of which CPython has not been told."""
+    is_compiled = isinstance(function, types.BuiltinFunctionType | types.MethodDescriptorType) or is_numerical(function)
+    if cx.frames.is_handling and not is_compiled:
+        exceptions.prefer_generic(cx, "typed code does not tell the functions in a handler which exception it handles")
 
 
 def is_structural(function: Any) -> bool:

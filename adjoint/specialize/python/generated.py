@@ -11,8 +11,9 @@ import numpy as np
 
 from adjoint.ir.operations import Role
 from adjoint.primitives import intrinsics as library
+from adjoint.runtime.objects.reachability import reachable
 from adjoint.runtime.objects.structure import is_record_class
-from adjoint.specialize.core import lattice
+from adjoint.specialize.core import exceptions, lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.entry import Fixed
 from adjoint.specialize.core.intrinsic_table import intrinsic
@@ -137,6 +138,12 @@ def _copy(cx: Context, value: Abstract) -> Abstract:
 @intrinsic(copy.deepcopy)
 def _deepcopy(cx: Context, value: Abstract) -> Abstract:
     return _copied(cx, value, {})
+
+
+@intrinsic(reachable, splits=0)
+def _reachable(cx: Context, roots: Abstract) -> Abstract:
+    """It walks real objects, of any class and to any depth."""
+    exceptions.disclaim(cx, "typed code cannot walk a structure as adjoint.make_zero does", "Call it beforehand.")
 
 
 @intrinsic(vars)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -15,9 +17,12 @@ from adjoint.runtime.objects import syntax
 from adjoint.specialize.core import exceptions, lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.intrinsic_table import intrinsic
+from adjoint.specialize.core.signals import Decline
 from adjoint.specialize.core.values import Abstract, Const, Dynamic, Ref, Struct, class_of, make_tuple, wrap
 from adjoint.specialize.heap import boxing
+from adjoint.specialize.python import warning_filters
 from adjoint.support import unwinding
+from adjoint.support.ownership import Owner
 
 
 def _is_inert(manager: Abstract) -> bool:
@@ -25,19 +30,14 @@ def _is_inert(manager: Abstract) -> bool:
     return class_of(manager) is np.errstate
 
 
-@intrinsic(np.errstate)
-def _errstate(cx: Context, **settings: Abstract) -> Abstract:
-    if any(boxing.static(cx, setting) not in ("ignore", "warn", None) for setting in settings.values()):
-        cx.unsupported(
-            "np.errstate can only ignore or warn in differentiated code", "Test the result with np.isfinite."
-        )
-    return Struct(np.errstate, ())
-
-
 @intrinsic(syntax.enter_context)
 def _enter(cx: Context, manager: Abstract) -> Abstract:
     if isinstance(manager, Struct) and _is_inert(manager):
         return Const(None)
+    if _is_inert(manager):
+        exceptions.prefer_generic(cx, "typed code cannot tell what an np.errstate from outside does")
+    if class_of(manager) is contextlib.suppress:
+        warning_filters.watch_handler(cx, (Exception,))
     entered = cx.call(cx.invoke(getattr, manager, Const("__enter__")), [])
     _note(cx, unwinding.note_entered, manager)
     return entered
@@ -68,6 +68,13 @@ def _exit(cx: Context, manager: Abstract, error: Abstract) -> Abstract:
 @intrinsic(syntax.handled_by)
 def _handled_by(cx: Context, manager: Abstract) -> Abstract:
     return make_tuple() if isinstance(manager, Struct) and _is_inert(manager) else Const(BaseException)
+
+
+@intrinsic(sys.exc_info, sys.exception, splits=0)
+def _current_exception(cx: Context) -> Abstract:
+    if cx.frames.is_handling or cx.frames.reader is Owner.USER:
+        exceptions.disclaim(cx, "typed code does not tell Python which exception it handles", "Write `except ... as`.")
+    raise Decline
 
 
 @intrinsic(unwinding.is_fatal)

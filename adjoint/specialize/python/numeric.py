@@ -19,6 +19,7 @@ from adjoint.primitives import definitions as registry
 from adjoint.runtime import checks
 from adjoint.specialize.core import control, exceptions
 from adjoint.specialize.core.context import Context
+from adjoint.specialize.core.lookup import has_own_operators
 from adjoint.specialize.core.signals import Decline
 from adjoint.specialize.core.values import (
     KIND_OF,
@@ -55,7 +56,7 @@ _DIVISIONS: dict[np.ufunc, tuple[str, str]] = {
 
 
 def as_operand(value: Abstract) -> Operand | None:
-    if isinstance(value, Const) and isinstance(value.value, enum.IntEnum):
+    if isinstance(value, Const) and isinstance(value.value, enum.IntEnum) and not has_own_operators(type(value.value)):
         value = Const(int(value.value))
     return value if isinstance(value, Number) else as_typed(value)
 
@@ -185,7 +186,7 @@ def _python_power(cx: Context, base: Value, exponent: Value) -> Abstract:
     def complex_power() -> Typed:
         if not cx.unbounded:
             advice = 'Pass backend="python", or write complex(x) ** y.'
-            exceptions.fail(cx, UnsupportedError, "a negative float to a fractional power is complex", advice)
+            exceptions.fail(cx, UnsupportedError, checks.COMPLEX_POWER, advice)
         return power(COMPLEX.dtype)
 
     if base.dtype.kind == "c":
@@ -292,4 +293,5 @@ def assign(cx: Context, target: Value, source: Value, write: type[ArrayWrite] = 
         source = first.value
     if source.is_array:
         probe(cx, checks.require_assignable, [target, source])
+    cx.protection.note_write(target, cx.position)
     cx.append(write([target, source], checked=source.is_array))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import io
 import operator
+import sys
 import types
 from typing import Any
 
@@ -14,7 +15,7 @@ from adjoint.ir.builder import scalar
 from adjoint.ir.nodes import Value
 from adjoint.ir.operations import Address, Role, is_map
 from adjoint.ir.types import BOOL, COMPLEX, FLOAT, INT
-from adjoint.library.python import sequences
+from adjoint.library.python import sequences, versions
 from adjoint.primitives import intrinsics as library
 from adjoint.runtime.derivatives.generators import capped_length
 from adjoint.runtime.objects import syntax
@@ -62,6 +63,10 @@ def _is_sequence(value: Abstract) -> bool:
 def _binary(name: str, ufunc: np.ufunc, reflected: str, cx: Context, left: Abstract, right: Abstract) -> Abstract:
     operands = [numeric.as_operand(value) for value in (left, right)]
     if operands[0] and operands[1] and name != "matmul":
+        if mixed := _mixed_mode(cx, name, left, right):
+            return mixed
+        if name == "pow" and isinstance(left, Typed) and is_array(left) and left.value.dtype == BOOL.dtype:
+            return _power_of_mask(cx, left, right)
         return numeric.elementwise(cx, ufunc, [operands[0], operands[1]], operator=True)
     if (is_array(left) or is_array(right)) and all(o or _is_sequence(v) for o, v in zip(operands, (left, right))):
         return numeric.call_ufunc(cx, ufunc, [left, right], {})
@@ -91,11 +96,33 @@ def _binary(name: str, ufunc: np.ufunc, reflected: str, cx: Context, left: Abstr
     return _first_implemented(cx, attempts, otherwise)
 
 
+def _mixed_mode(cx: Context, name: str, left: Abstract, right: Abstract) -> Abstract | None:
+    """Arithmetic between one of Python's complex numbers and one of its real ones, where CPython has rules for that."""
+    first, second = class_of(left), class_of(right)
+    if sys.version_info < (3, 14) or name not in ("add", "sub", "mul", "truediv") or complex not in (first, second):
+        return None
+    if None in (first, second):
+        return control.split_all(cx, [left, right], lambda *both: cx.invoke(getattr(operator, name), *both))
+    if first in (bool, int, float):
+        return cx.call_definition(versions.real_with_complex, [Const(name), left, right], {})
+    if second in (bool, int, float, np.float64):
+        return cx.call_definition(versions.complex_with_real, [Const(name), left, right], {})
+    return None
+
+
+def _power_of_mask(cx: Context, mask: Typed, exponent: Abstract) -> Abstract:
+    """NumPy takes `** 2` for `np.square`, which gives a mask the narrowest integers."""
+    known = boxing.constant(cx, exponent, demand=True)
+    if known and type(known.value) is int and known.value == 2:
+        return cx.invoke(np.square, mask)
+    return numeric.call_ufunc(cx, np.power, [mask, exponent], {})
+
+
 def _as_arrays(cx: Context, name: str, reflected: str, left: Abstract, right: Abstract) -> list[Abstract] | None:
     """An array and an object that leaves the operator to it, which takes the object for the array that it makes."""
     other, method = (right, reflected) if is_array(left) else (left, name)
     cls = class_of(other)
-    if cls is None or not is_record_class(cls) or hasattr(cls, "__array_ufunc__"):
+    if cls is None or not is_record_class(cls) or defines(cls, "__array_ufunc__") or hasattr(cls, "__array_ufunc__"):
         return None
     if defines(cls, f"__{method}__") and (other is left or _outranks_arrays(cls)):
         return None
@@ -109,7 +136,7 @@ def _as_arrays(cx: Context, name: str, reflected: str, left: Abstract, right: Ab
 def _outranks_arrays(cls: type | None) -> bool:
     """Whether an array leaves its operators to an instance of a class."""
     # NumPy asks the class itself for this one, metaclass included.
-    if hasattr(cls, "__array_ufunc__"):
+    if defines(cls, "__array_ufunc__") or hasattr(cls, "__array_ufunc__"):
         return cls.__array_ufunc__ is None  # type: ignore[union-attr]
     priority = find_member(cls, "__array_priority__")
     return isinstance(priority, int | float) and priority > 0

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
+import sys
 import types
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from adjoint.frontend.lower import lower
 from adjoint.frontend.resumable import AT, SOURCE, resumable_code
-from adjoint.ir.operations import Try
+from adjoint.frontend.scope import RESULT
+from adjoint.ir.nodes import Block, Constant
+from adjoint.ir.operations import Set, Try
 from adjoint.library.python import iterators
 from adjoint.runtime.derivatives.generators import Resumable
-from adjoint.specialize.core import control
+from adjoint.specialize.core import control, exceptions
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.entry import Definition, Fixed
 from adjoint.specialize.core.intrinsic_table import intrinsic
@@ -28,6 +32,8 @@ def resumable(cx: Context, cls: type, items: Sequence[Abstract], generator: Any,
     """An object in place of the virtual iterator with these contents."""
     if cls in _AS_GENERATORS:
         return cx.call_definition(_AS_GENERATORS[cls], items, {})
+    if sys.version_info >= (3, 13) and _may_return_when_closed(generator.body.thing):
+        exceptions.disclaim(cx, "typed code drops what a generator returns when it is closed", 'Pass backend="auto".')
     arguments, *outer = items
     assert isinstance(arguments, Struct)
     start = dict(zip((*generator.params, SOURCE), arguments.items)) | {AT: Const(0)}
@@ -43,6 +49,12 @@ def resumable(cx: Context, cls: type, items: Sequence[Abstract], generator: Any,
     if is_real:
         _make_real(cx, [made, *cells])
     return made
+
+
+def _may_return_when_closed(body: Block) -> bool:
+    results = [op.value for op in body.walk() if isinstance(op, Set) and op.variable == RESULT]
+    has_value = any(not isinstance(result, Constant) or result.value is not None for result in results)
+    return has_value and any(isinstance(op, Try) for op in body.walk())
 
 
 @contextlib.contextmanager
@@ -100,6 +112,17 @@ def _resume(cx: Context, generator: Abstract, sent: Abstract, error: Abstract) -
     if generator in cx.entry.origins:
         _make_real(cx, cx.items(step)[3:])
     return cx.call_source(step, [sent, error], {})
+
+
+@intrinsic(itertools.tee, splits=1)
+def _tee(cx: Context, iterable: Abstract, *count: Abstract) -> Abstract:
+    """What `tee` does with one of its own iterators differs between versions of CPython."""
+    if isinstance(iterable, Ref) and iterable.cls in (types.GeneratorType, Resumable):
+        content = cx.heap.content(iterable)
+        maker: Any = cx.force(content.items[0]) if iterable.cls is Resumable else content
+        if maker.keys.code.thing.co_qualname.startswith("tee.<locals>."):
+            exceptions.disclaim(cx, "typed code has no model of a `tee` of a `tee`", 'Pass backend="auto".')
+    raise Decline
 
 
 def _needs_resuming(cx: Context, generator: Abstract, *args: Abstract) -> Abstract:

@@ -1,0 +1,146 @@
+"""Keeps the program from seeing where typed code lays an array out, or lets it be written, otherwise than NumPy does.
+
+Machine code puts every result in C order, where NumPy follows the operands, and it has no read-only arrays.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from adjoint.analysis.aliases import is_contiguous, root_of
+from adjoint.ir.nodes import Value
+from adjoint.ir.operations import Broadcast, Diagonal, Map, Transpose, View
+from adjoint.specialize.core import exceptions
+from adjoint.specialize.core.context import Context
+from adjoint.specialize.core.values import NONE, Abstract, Args, Const, Kwargs, Typed, is_array
+from adjoint.specialize.heap import boxing
+from adjoint.support.ownership import Owner
+
+_ADVICE = 'Pass backend="auto".'
+_ATTRIBUTES = "flags", "strides", "base", "data", "ctypes", "__array_interface__"
+
+
+def _identities(*functions: Any) -> frozenset[int]:
+    return frozenset(map(id, functions))
+
+
+# These take an `order`, which may be that of the array's memory. The number is its place among the arguments.
+_ORDERED = {id(f): 1 for f in (np.ravel, np.ndarray.ravel, np.ndarray.flatten, np.ndarray.tobytes)}
+_ORDERED |= {id(np.reshape): 2, id(np.ndarray.reshape): 99}
+_INSPECTING = _identities(np.isfortran, np.nditer, np.lib.stride_tricks.as_strided)
+_RESHAPING = _identities(np.reshape, np.ndarray.reshape, np.ravel, np.ndarray.ravel, np.ascontiguousarray)
+_READ_ONLY = _identities(
+    np.broadcast_to, np.diagonal, np.ndarray.diagonal, np.linalg.diagonal, np.diag,
+    np.lib.stride_tricks.sliding_window_view,
+)  # fmt: skip
+# What these give is laid out as NumPy's is, if the array that they are given is.
+_EXACT = _identities(
+    np.empty, np.zeros, np.ones, np.full, np.empty_like, np.zeros_like, np.ones_like, np.full_like, np.array,
+    np.asarray, np.copy, np.eye, np.identity, np.outer,
+)  # fmt: skip
+_IN_C_ORDER = _identities(np.ndarray.copy, np.ascontiguousarray)
+_NOTED = _RESHAPING | _READ_ONLY | _EXACT | _IN_C_ORDER
+
+
+def _outside(cx: Context, array: Value) -> Value:
+    while array in cx.nesting.arguments:
+        array = cx.nesting.arguments[array]
+    return array
+
+
+def _is_exact(cx: Context, array: Value) -> bool:
+    """Whether an array surely has the strides that NumPy would give it."""
+    root = _outside(cx, root_of(array))
+    if isinstance(root.op, View) and root is not array:
+        return _is_exact(cx, root)
+    if root in cx.entry.paths or root in cx.laid_out_exactly:
+        return True
+    if isinstance(root.op, Map) and root.ndim > 1:
+        return is_contiguous(root, cx.contiguous()) and all(_is_exact(cx, arg) for arg in root.op.args if arg.ndim)
+    return root.op is not None and not root.op.blocks and not root.op.callees() and root.ndim <= 1
+
+
+def _may_be_permuted(cx: Context, array: Value) -> bool:
+    """Whether the axes of an array plainly need not lie in C order, were it NumPy's."""
+    seen, pending = set(), [array]
+    while pending:
+        if (value := _outside(cx, pending.pop())).ndim < 2 or value in seen:
+            continue
+        seen.add(value)
+        if isinstance(value.op, Transpose) or value in cx.entry.paths and value not in cx.contiguous():
+            return True
+        pending += value.op.args if isinstance(value.op, View | Map) else ()
+    return False
+
+
+def _is_read_only(cx: Context, array: Value) -> bool:
+    protected = {value for value, _, _ in cx.protection.protected}
+    while (array := _outside(cx, array)) not in protected and isinstance(array.op, View):
+        if isinstance(array.op, Broadcast | Diagonal):
+            return True
+        array = array.op.array
+    return array in protected
+
+
+def _require_exact(cx: Context, array: Value) -> None:
+    if not _is_exact(cx, array):
+        exceptions.disclaim(cx, "this depends on the order of an array in memory, which typed code may change", _ADVICE)
+
+
+def check_attribute(cx: Context, array: Value, name: str) -> None:
+    """NumPy and SciPy look at a layout only to choose how they get the same result."""
+    if name in _ATTRIBUTES and cx.frames.reader is Owner.USER:
+        _require_exact(cx, array)
+        is_own = _outside(cx, array) not in cx.entry.paths
+        if name == "base" and is_own or name != "strides" and _is_read_only(cx, array):
+            exceptions.disclaim(cx, f"typed code does not keep the `{name}` of this array as NumPy does", _ADVICE)
+
+
+def _first_array(cx: Context, args: Args) -> Value | None:
+    first = cx.force(args[0]) if args else NONE
+    return first.value if isinstance(first, Typed) and is_array(first) else None
+
+
+def check_call(cx: Context, target: Any, args: Args, kwargs: Kwargs) -> None:
+    """Look at a call of the program's own before it is compiled."""
+    key = id(target)
+    if not (key in _ORDERED or key in _INSPECTING or target is np.ndarray.setflags):
+        return
+    if (array := _first_array(cx, args)) is None:
+        return
+    if target is np.ndarray.setflags:
+        _set_writeable(cx, array, args[1] if len(args) > 1 else kwargs.get("write", NONE))
+    elif key in _INSPECTING:
+        _require_exact(cx, array)
+    elif array.ndim > 1:
+        place = _ORDERED[key]
+        order = boxing.constant(cx, args[place] if len(args) > place else kwargs.get("order", NONE))
+        if order is None or order.value not in (None, "C", "F"):
+            _require_exact(cx, array)
+
+
+def _set_writeable(cx: Context, array: Value, write: Abstract) -> None:
+    write = cx.force(write)
+    if isinstance(write, Const) and write.value is None:
+        return
+    if _outside(cx, array) in cx.entry.paths or not isinstance(write, Const):
+        exceptions.prefer_generic(cx, "typed code does not change the flags of an array from outside")
+    if not (isinstance(write, Const) and write.value):
+        cx.protection.protect(array, "this writes to an array that has been made read-only")
+
+
+def note_result(cx: Context, target: Any, args: Args, kwargs: Kwargs, result: Abstract) -> None:
+    """Look at what a call of the program's own has given."""
+    if (key := id(target)) not in _NOTED or not isinstance(result, Typed) or not is_array(result):
+        return
+    given, made = _first_array(cx, args), result.value
+    if key in _READ_ONLY and (target is not np.diag or made.ndim == 1):
+        cx.protection.protect(made, "this writes to a view that NumPy makes read-only")
+    if key in _RESHAPING and given is not None and not _is_exact(cx, given) and _may_be_permuted(cx, given):
+        for array in (root_of(given), made):
+            cx.protection.protect(array, "whether this write shows in a reshaped array depends on the order in memory")
+    is_plain_copy = key in _IN_C_ORDER and len(args) == 1 and not kwargs
+    if is_plain_copy or key in _EXACT and (given is None or _is_exact(cx, given)):
+        cx.laid_out_exactly.add(root_of(made))
