@@ -70,8 +70,6 @@ class Dispatcher:
             exit_abandoned(error)
             if not (self.limits and outgrows_its_type(error) and self._can_start_again(function, args, kwargs)):
                 raise
-            specialization = None
-        if specialization is None:
             return run_generic(function, args, kwargs, self.settings[0])
         if specialization.has_dynamic:
             after = specialization.fetch(function, args, kwargs)

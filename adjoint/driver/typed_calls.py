@@ -18,6 +18,7 @@ from adjoint.generic.core.refusals import here, is_generic, position_of, refuse
 from adjoint.generic.core.versions import enclosing_class
 from adjoint.generic.derivatives.typed_steps import TypedStep, can_run, mode_now
 from adjoint.primitives import intrinsics
+from adjoint.runtime.checks import outgrows_its_type
 from adjoint.runtime.derivatives.residual import run_sweep
 from adjoint.support.errors import AdjointError
 
@@ -104,13 +105,13 @@ class TypedTier:
             return False
         try:
             result = TypedStep(position_of(frame.f_code, frame.f_lasti), self._sweep).run(compiled, leaves)
-        except AdjointError:
-            # Such as an integer that outgrows 64 bits. Generic code does better, or says the same.
-            if compiled.is_pure():
+            if catching and result[0]:
+                raise result[1]
+        except (AdjointError, OverflowError) as error:
+            # Generic code does better, or says the same.
+            if compiled.is_pure() or outgrows_its_type(error) and compiled.can_start_again():
                 return None
             raise
-        if catching and result[0]:
-            raise result[1]
         frame.f_locals.update(zip(outlined.outputs, result[1] if catching else result))
         if sys.version_info < (3, 13):
             ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), 0)

@@ -184,7 +184,13 @@ def _attempt(
     if not entry.are_separate():
         problem = "the program changes a dictionary that it also reaches as the attributes of an object or a module"
         raise Decline(UnsupportedError(problem, 'Pass backend="auto".'))
-    if cause := cx.protection.violation(Function("main", body)):
+    main = Function("main", body)
+    if op := cx.protection.read_of_spent(main):
+        problem = "this reads an array that an earlier call was allowed to overwrite, so its contents are not defined"
+        raise UnsupportedError(
+            problem, "Use the result of that call, or leave out its `overwrite_` option.", op.position
+        )
+    if cause := cx.protection.violation(main):
         raise Decline(UnsupportedError(cause.problem, "Write to a copy.", cause.position))
     return body
 

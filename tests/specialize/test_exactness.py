@@ -11,7 +11,6 @@ import gc
 import itertools
 import logging
 import math
-import multiprocessing
 import sys
 import types
 import warnings
@@ -24,7 +23,7 @@ import adjoint as ad
 
 X = np.array([0.7, 1.3, 2.1])
 GRID = np.arange(6.0).reshape(2, 3)
-BUFFER = multiprocessing.RawArray("d", 3)
+BUFFER = bytearray(24)
 SETTINGS = types.ModuleType("settings")
 SETTINGS.rate = 1.0
 SETTINGS_BY_NAME = vars(SETTINGS)
@@ -388,6 +387,19 @@ def test_a_write_to_a_read_only_array_raises(view):
 
     with pytest.raises(ValueError, match="read-only"):
         ad.grad(f, backend="python")(X)
+
+
+def test_an_operand_that_may_have_been_overwritten_is_not_read():
+    def f(x, reads_operand):
+        right = 2.0 * x
+        middle = np.median(right, overwrite_input=True)
+        if not reads_operand:
+            right[:] = x
+        return middle * right[0]
+
+    np.testing.assert_allclose(ad.grad(f, backend="python")(X, False), [2.6, 1.4, 0.0])
+    with pytest.raises(ad.UnsupportedError, match="allowed to overwrite"):
+        ad.grad(f, backend="python")(X, True)
 
 
 def test_known_layouts_stay_native():

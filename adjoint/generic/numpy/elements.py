@@ -84,7 +84,7 @@ def _functions(names: str) -> list[Any]:
 
 moves(*_methods("flatten ravel reshape take repeat compress"))
 moves(*_functions("concatenate stack vstack hstack dstack column_stack block ravel reshape take repeat tile roll"))
-moves(*_functions("delete diag diagflat tril triu copy resize take_along_axis broadcast_to"))
+moves(*_functions("delete diag diagonal diagflat tril triu copy resize take_along_axis broadcast_to"))
 moves(np.append, data=(0, 1))
 moves(np.where, data=(1, 2))
 moves(np.choose, np.ndarray.choose, np.compress, np.extract, data=(1,))

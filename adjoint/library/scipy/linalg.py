@@ -104,9 +104,14 @@ def cholesky(a: Any, lower: bool = False, overwrite_a: bool = False, check_finit
     return np.linalg.cholesky(_square(a, check_finite), upper=not lower)
 
 
+# From 1.18, SciPy clears it.
+_KEEPS_OTHER_TRIANGLE = bool(scipy.linalg.cho_factor([[4.0, 1.0], [1.0, 3.0]])[0][1, 0])
+
+
 @implements(scipy.linalg.cho_factor)
 def cho_factor(a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Any, bool]:
-    return cholesky(a, lower, False, check_finite) + (np.triu(a, 1) if lower else np.tril(a, -1)), lower
+    factor = cholesky(a, lower, False, check_finite)
+    return factor + (np.triu(a, 1) if lower else np.tril(a, -1)) if _KEEPS_OTHER_TRIANGLE else factor, lower
 
 
 @implements(scipy.linalg.cho_solve)

@@ -7,11 +7,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from adjoint.ir.elementwise import Name
 from adjoint.ir.nodes import Function, Op, Value
 from adjoint.ir.operations import If, Loop, Map, Raise, is_map
 
 _STEPS = "floor", "ceil", "trunc", "rint", "floor_divide", "sign"
-_ORDERINGS = "less", "less_equal", "greater", "greater_equal"
+_ORDERINGS: tuple[Name, ...] = "less", "less_equal", "greater", "greater_equal"
 
 
 def deciding_values(entry: Function) -> set[Value]:

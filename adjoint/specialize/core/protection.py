@@ -1,11 +1,14 @@
-"""Finds writes to arrays that typed code must not write to, because NumPy would refuse or would write elsewhere."""
+"""Finds uses of arrays that would not do in typed code what they do in NumPy.
+
+They are writes that NumPy would refuse or make elsewhere, and reads of an operand that SciPy may have overwritten.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from adjoint.ir.nodes import Function, Value, next_serial
+from adjoint.ir.nodes import Block, Function, Op, Value, next_serial
 from adjoint.ir.operations import Exit, Labeled, View
 from adjoint.specialize.core.budget import Cause
 from adjoint.support.position import Position
@@ -18,6 +21,8 @@ class Protection:
     # Each with the serial from which it is protected, and why.
     protected: list[tuple[Value, int, str]] = field(default_factory=list)
     writes: list[tuple[Value, int, Position | None]] = field(default_factory=list)
+    # The operands that a call was allowed to overwrite, each with the last operation of that call.
+    spent: list[tuple[Value, Op]] = field(default_factory=list)
 
     def protect(self, array: Value, problem: str) -> None:
         self.protected.append((array, next_serial(), problem))
@@ -31,15 +36,41 @@ class Protection:
             return None
         successors = _successors(function)
         for array, since, problem in self.protected:
-            reached, pending = {array}, [array]
-            while pending:
-                new = successors[pending.pop()] - reached
-                reached |= new
-                pending += new
+            reached = _closure(array, successors)
             for target, serial, position in self.writes:
                 if serial >= since and target in reached:
                     return Cause(problem, position)
         return None
+
+    def read_of_spent(self, function: Function) -> Op | None:
+        """An operation that reads a spent operand before anything has written to it again."""
+        successors = _successors(function) if self.spent else {}
+        for array, last in self.spent:
+            reached = _closure(array, successors)
+            for op in next(filter(None, (_after(last, one.body) for one in function.reachable())), ()):
+                if reached.intersection(op.writes()):
+                    break
+                if reached.intersection(op.reads()) and not op.blocks and not isinstance(op, Exit):
+                    return op
+        return None
+
+
+def _after(last: Op, block: Block) -> list[Op] | None:
+    """The operations that follow one in a block, at any depth; None if it is not in there."""
+    for k, op in enumerate(block.ops):
+        found = [[]] if op is last else [rest for inner in op.blocks if (rest := _after(last, inner)) is not None]
+        if found:
+            return [*found[0], *Block([], block.ops[k + 1 :]).walk()]
+    return None
+
+
+def _closure(array: Value, successors: dict[Value, set[Value]]) -> set[Value]:
+    reached, pending = {array}, [array]
+    while pending:
+        new = successors[pending.pop()] - reached
+        reached |= new
+        pending += new
+    return reached
 
 
 def _successors(function: Function) -> dict[Value, set[Value]]:

@@ -26,7 +26,7 @@ def _parameters(function: Any) -> dict[str, inspect.Parameter]:
         return {}
 
 
-def _positional(function: Any) -> list[str]:
+def positional(function: Any) -> list[str]:
     return [name for name, parameter in _parameters(function).items() if parameter.kind in _POSITIONAL]
 
 
@@ -46,7 +46,7 @@ def _is_default(cx: Context, target: Any, name: str, value: Abstract) -> bool:
 
 def fit(cx: Context, target: Any, definition: Any, args: Args, kwargs: Kwargs) -> tuple[Sequence[Abstract], Kwargs]:
     """The same call, without arguments that only repeat a default, and with surplus positional ones by name."""
-    ours, theirs, known = _positional(definition), _positional(target), _parameters(definition)
+    ours, theirs, known = positional(definition), positional(target), _parameters(definition)
     kinds = {parameter.kind for parameter in known.values()}
     if inspect.Parameter.VAR_POSITIONAL not in kinds and len(args) <= len(theirs):
         count = next((k for k, arg in enumerate(args) if k >= len(ours) or _is_absent(cx, arg)), len(args))

@@ -12,10 +12,12 @@ import numpy as np
 from adjoint.analysis.aliases import is_contiguous, root_of
 from adjoint.ir.nodes import Value
 from adjoint.ir.operations import Broadcast, Diagonal, Map, Transpose, View
+from adjoint.primitives.definitions import definition_of
 from adjoint.specialize.core import exceptions
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.values import NONE, Abstract, Args, Const, Kwargs, Typed, is_array
 from adjoint.specialize.heap import boxing
+from adjoint.specialize.python import keywords
 from adjoint.support.ownership import Owner
 
 _ADVICE = 'Pass backend="auto".'
@@ -131,8 +133,28 @@ def _set_writeable(cx: Context, array: Value, write: Abstract) -> None:
         cx.protection.protect(array, "this writes to an array that has been made read-only")
 
 
+def _note_spent(cx: Context, target: Any, args: Args, kwargs: Kwargs) -> None:
+    """A definition leaves its operands alone, whatever it is allowed. LAPACK too, for a matrix in C order."""
+    if not (definition_of(target) and cx.block.ops):
+        return
+    given = dict(zip(keywords.positional(target), args)) | kwargs
+    for option, value in kwargs.items():
+        name = option.removeprefix("overwrite_").replace("input", "a")
+        if (
+            not option.startswith("overwrite_")
+            or name not in given
+            or (array := _first_array(cx, [given[name]])) is None
+        ):
+            continue
+        is_in_place = array.ndim == 1 or option == "overwrite_input" or _may_be_permuted(cx, array)
+        if is_in_place and ((allowed := boxing.constant(cx, value)) is None or allowed.value):
+            cx.protection.spent.append((array, cx.block.ops[-1]))
+
+
 def note_result(cx: Context, target: Any, args: Args, kwargs: Kwargs, result: Abstract) -> None:
     """Look at what a call of the program's own has given."""
+    if any(name.startswith("overwrite_") for name in kwargs) and cx.frames.reader is Owner.USER:
+        _note_spent(cx, target, args, kwargs)
     if (key := id(target)) not in _NOTED or not isinstance(result, Typed) or not is_array(result):
         return
     given, made = _first_array(cx, args), result.value
