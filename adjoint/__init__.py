@@ -13,6 +13,7 @@ from adjoint.api.custom import custom_jvp, custom_vjp, opaque, register_elementw
 from adjoint.api.derivatives import differentiable, grad, jvp, stop_gradient, value_and_grad, vjp
 from adjoint.api.implicit import implicit
 from adjoint.api.matrices import hessian, hvp, jacobian
+from adjoint.api.ways_out import by_differences, inactive, obstacles, substitute
 from adjoint.diagnostics.nonfinite import debug_nans
 from adjoint.driver import dispatch as _dispatch
 from adjoint.runtime.derivatives import dynamic as _dynamic
@@ -53,6 +54,7 @@ __all__ = [
     "UnsupportedError",
     "autodiff",
     "autodiff_thunk",
+    "by_differences",
     "checkpoint",
     "checkpointed",
     "check_grads",
@@ -66,16 +68,19 @@ __all__ = [
     "hessian",
     "hvp",
     "implicit",
+    "inactive",
     "is_active",
     "jacobian",
     "jvp",
     "make_zero",
+    "obstacles",
     "opaque",
     "prange",
     "register_elementwise",
     "registered_elementwise",
     "set_num_threads",
     "stop_gradient",
+    "substitute",
     "value_and_grad",
     "vjp",
 ]

@@ -11,6 +11,7 @@ import argparse
 import functools
 import inspect
 import math
+import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -18,10 +19,12 @@ import numpy as np
 
 import adjoint
 from adjoint.api.derivatives import Derivative, Differentiable
+from adjoint.api.ways_out import obstacles
 from adjoint.cli.errors import UsageError, describe
 from adjoint.cli.targets import add_target, load, positions_of
 from adjoint.diagnostics.examples import examples
 from adjoint.driver.dispatch import BACKENDS
+from adjoint.support.errors import UnsupportedError
 
 if TYPE_CHECKING:
     from adjoint.api.checks import Check
@@ -104,18 +107,32 @@ def _without_aux(function: Any) -> Any:
 
 
 def run(options: argparse.Namespace, out: TextIO) -> int:
-    from adjoint.api.checks import MODES, Check
+    from adjoint.api.checks import Check
 
     target = load(options.target)
     function = target.function if isinstance(target, Derivative) else target
     args = _arguments(function, options.at)
     if getattr(target.grad if isinstance(target, Differentiable) else target, "has_aux", False):
         function = _without_aux(function)
-    check = Check(function, args, positions_of(options.argnums, target, len(args)), options.rtol, options.backend)
+    positions = positions_of(options.argnums, target, len(args))
+    try:
+        return _check(Check(function, args, positions, options.rtol, options.backend), options.order, out)
+    except UnsupportedError:
+        *earlier, last = obstacles(function, *_arguments(function, options.at), argnums=positions) or [None]
+        for error in earlier:
+            print(f"UnsupportedError: {error}\n", file=sys.stderr)
+        if last is None:
+            raise
+        raise last from None
+
+
+def _check(check: Any, order: int, out: TextIO) -> int:
+    from adjoint.api.checks import MODES
+
     value = check.outputs.get("[0]")
     is_scalar = value is not None and not np.ndim(value) and not np.iscomplexobj(value)
     agrees = not is_scalar or _print_gradient(check, out)
-    modes = check.run(options.order, MODES)
+    modes = check.run(order, MODES)
     if not agrees:
         check.fail("has a gradient that disagrees with finite differences")
     print(f"OK: {' and '.join(modes)} mode agree{'s' * (len(modes) == 1)} with finite differences.", file=out)

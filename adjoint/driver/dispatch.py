@@ -17,6 +17,7 @@ from adjoint.runtime.checks import Retry, outgrows_its_type
 from adjoint.runtime.derivatives.modes import Mode
 from adjoint.runtime.derivatives.residual import run_sweep
 from adjoint.runtime.derivatives.shadows import Shadows
+from adjoint.runtime.derivatives.ways_out import detours
 from adjoint.runtime.objects.guards import Fetch, compiler_lock
 from adjoint.support.errors import UnsupportedError
 from adjoint.support.settings import settings
@@ -40,6 +41,8 @@ ENTRY_LIMITS = 1200, 200_000, 12
 class Dispatcher:
     def __init__(self, backend: str, modes: tuple[Mode, ...] | None, catching: bool, limits: Limits | None) -> None:
         self.settings, self.limits = (backend, modes, catching), limits
+        # Whether it serves calls of the user's own, rather than parts of a program.
+        self.is_entry = False
         self.known: list[Specialization | Generic] = []
         # Guards, and code that needs no more than those around it.
         self.shortcuts: list[tuple[Fetch, Callable[..., Any]]] = []
@@ -48,7 +51,7 @@ class Dispatcher:
 
     def call(self, function: Any, args: Args, kwargs: Kwargs, tables: tuple[Shadows, ...] = ()) -> Any:
         try:
-            if not debugging.get():
+            if not (debugging.get() or detours.get()):
                 for fetch, code in self.shortcuts:
                     if (leaves := fetch(function, args, kwargs)) is not None:
                         try:
@@ -97,6 +100,10 @@ class Dispatcher:
     def _lookup(self, function: Any, args: Args, kwargs: Kwargs) -> Found | None:
         if self.settings[0] == "generic":
             return Generic([], "it was asked for"), ()
+        if detours.get() and self.is_entry:
+            if self.settings[0] == "native":
+                raise UnsupportedError("substitutes need generic code", 'Leave out backend="native".')
+            return Generic([], "substitutes are in force"), ()
         for specialization in self.known:
             if (leaves := specialization.fetch(function, args, kwargs)) is not None:
                 return specialization, leaves
@@ -161,14 +168,16 @@ def dispatcher(
 
 def entry_dispatcher(key: Any, backend: str) -> Dispatcher:
     """The dispatcher for a call that the user makes. Only "native" never falls back on generic code."""
-    return dispatcher(key, backend, limits=None if backend == "native" else ENTRY_LIMITS)
+    found = dispatcher(key, backend, limits=None if backend == "native" else ENTRY_LIMITS)
+    found.is_entry = True
+    return found
 
 
 def run_generic(function: Any, args: Args, kwargs: Kwargs, backend: str) -> Any:
     from adjoint.driver import generic
     from adjoint.driver.typed_calls import TypedTier
 
-    return generic.run(function, args, kwargs, TypedTier(dispatcher, has_loops=backend == "auto"))
+    return generic.run(function, args, kwargs, TypedTier(dispatcher, has_loops=backend == "auto" and not detours.get()))
 
 
 def forget() -> None:

@@ -9,10 +9,11 @@ from adjoint.generic.core.calls import call
 from adjoint.generic.core.recording import Compiler, Recording, running, thread
 from adjoint.generic.core.tables import FAMILIES, PACKAGES
 from adjoint.generic.core.tables import kernels as kernels
-from adjoint.generic.derivatives import hot_loops, levels, rules
+from adjoint.generic.derivatives import hot_loops, levels, rules, ways_out
 from adjoint.generic.numpy import definitions, ufuncs
 from adjoint.generic.python import attributes, classes, containers, numbers, standard
 from adjoint.generic.solvers import implicit
+from adjoint.runtime.derivatives.ways_out import detours
 
 # Imported for what they register.
 _HANDLERS = partial_derivatives, containers, hot_loops, levels, rules, implicit
@@ -38,10 +39,14 @@ PACKAGES.update(
 )
 
 
-def run(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], compiler: Compiler | None = None) -> Any:
-    outer, thread.compiler = thread.compiler, compiler
+def run(
+    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], compiler: Compiler | None = None, check: Any = None
+) -> Any:
+    """With a `check`, it is called with each product of a sweep that is not finite, and its factors."""
+    outer = thread.compiler, thread.detour, thread.check
+    thread.compiler, thread.detour, thread.check = compiler, ways_out.detour if detours.get() else None, check
     try:
         with running(Recording()):
             return call(function, *args, **kwargs)
     finally:
-        thread.compiler = outer
+        thread.compiler, thread.detour, thread.check = outer

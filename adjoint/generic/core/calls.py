@@ -68,6 +68,15 @@ def callee(function: Any) -> Any:
         return function
     if (known := recording.callees.get(id(function))) is not None:
         return known
+    if thread.detour is None or type(function) is types.MethodType:
+        return _resolve(function)
+    found = recording.callees[id(function)] = thread.detour(function, _resolve(function))
+    recording.kept.append(function)
+    return found
+
+
+def _resolve(function: Any) -> Any:
+    recording = thread.recording
     if USER_RULES and (ruled := _registered(function)):
         return kernels.callee(ruled)
     cls = type(function)

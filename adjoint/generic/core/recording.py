@@ -75,7 +75,7 @@ class Recording:
         self.watched: dict[int, Any] = {}
         # By the identity of a callable, what generic code calls in its place. `kept` keeps the keys' objects alive.
         # The key 0 is there if a method or nested function might have a rule; see the native `callee` for others.
-        self.callees: dict[int, Any] = {0: True} if USER_RULES else {}
+        self.callees: dict[int, Any] = {0: True} if USER_RULES or thread.detour else {}
         self.kept: list[Any] = []
         self.numbers: dict[int, tuple[Any, int]] = {}
         self.state = State(0, 1, 0, 0, 0, _LEAST_ALLOWANCE, id(self), id(self.regions), id(self.callees))
@@ -84,6 +84,8 @@ class Recording:
         self.weight_slots = np.empty(0, np.int32)
         # Each step, after the number of edges that came before it.
         self.steps: list[tuple[int, Step]] = []
+        # Under `debug_nans`: the number of edges before each operation, and its position.
+        self.positions: list[tuple[int, Any]] | None = [] if thread.check else None
         self.step_bytes = 0
         self.limit: int | None = None
         # The first refusal, which ends the derivative even if the program swallows it.
@@ -111,6 +113,16 @@ class Recording:
         """Make room for `count` more edges, each with a new slot."""
         state = self.state
         needed = state.edge_count + count
+        if self.positions is None:
+            return self._enlarge(needed)
+        # With no capacity to be seen, every operation comes here.
+        self.positions.append((state.edge_count, kernels.here()))
+        if needed > len(self.edges):
+            self._enlarge(needed)
+        state.edge_capacity = 0
+
+    def _enlarge(self, needed: int) -> None:
+        state = self.state
         capacity = max(2 * needed, 4096)
         if capacity > 4096:
             capacity = min(capacity, self._room(needed * _BYTES_PER_EDGE) // _BYTES_PER_EDGE)
@@ -175,6 +187,10 @@ class Compiler(Protocol):
 class _Thread(threading.local):
     recording: Any = None
     compiler: Compiler | None = None
+    # Given a callable and what generic code would call for it, what to call instead.
+    detour: Callable[[Any, Any], Any] | None = None
+    # Under `debug_nans`: what raises if a product of a derivative and a slope is not finite.
+    check: Callable[[Any, Any, Any], None] | None = None
 
 
 # Its `recording` is None where generic code runs after its derivative has ended, and then only computes.

@@ -40,6 +40,7 @@ def position_of(code: types.CodeType, offset: int, caller: Position | None = Non
     return Position(code.co_filename, line, code.co_name, start or 0, end if last == line else None, caller)
 
 
+@kernel
 def here() -> Position | None:
     position = None
     for frame in reversed(list(itertools.islice(_frames(), _LONGEST_CHAIN))):
@@ -59,9 +60,11 @@ def refuse(problem: str, advice: str = "") -> NoReturn:
 
 
 def refuse_call(name: str) -> NoReturn:
+    short = name.rpartition(".")[2]
     refuse(
         f"{name} has no derivative, and an active value reaches it",
-        "Give it one with adjoint.register_elementwise or adjoint.custom_vjp.",
+        "Give it one with adjoint.register_elementwise or adjoint.custom_vjp, or call the derivative under\n"
+        f"`with adjoint.substitute({{{short}: adjoint.by_differences({short})}})`.",
     )
 
 

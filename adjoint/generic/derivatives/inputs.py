@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import types
 from collections.abc import Sized
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from adjoint.generic.core.refusals import fail, refuse
 from adjoint.generic.core.slots import Watch, attach, base_view, copy_of, is_array, slots_now, slots_of
 from adjoint.generic.core.tables import kernels
 from adjoint.generic.numpy.conversion import as_array, filled
-from adjoint.runtime.arrays.operations import detach, overlaps_itself
+from adjoint.runtime.arrays.operations import detach, overlap, overlaps_itself
 from adjoint.runtime.objects import structure
 from adjoint.runtime.objects.containers import Unpacked, container_of
 from adjoint.runtime.objects.copies import WRITTEN_TWICE, Copies
@@ -153,8 +152,27 @@ def _conformed(leaf: Leaf, given: Any, what: str) -> Any:
     if values.ndim != np.ndim(leaf.slots):
         _misfit(what, f"has {values.ndim} dimensions, and its value has {np.ndim(leaf.slots)}")
     if values.shape != np.shape(leaf.slots):
-        _misfit(what, "has another shape than its value")
+        _misfit(what, f"has another shape than its value: {values.shape} in place of {np.shape(leaf.slots)}")
     return values
+
+
+class _Array(NamedTuple):
+    """An array among the inputs, its copy over the same memory, and the slots and bytes that the copy begins with."""
+
+    original: Any
+    copy: Any
+    slots: Any
+    contents: bytes
+    watch: Watch
+
+    def has_other_slots(self) -> bool:
+        return not np.array_equal(slots_of(self.copy), self.slots)
+
+    def is_written_twice(self, others: list[_Array]) -> bool:
+        """Whether it has changed, and its memory is reached in another way too."""
+        near = (other for other in others if other is not self and other.watch.owner is self.watch.owner)
+        is_shared = self.watch.is_touched or any(overlap(self.original, other.original) for other in near)
+        return is_shared and (self.has_other_slots() or self.copy.tobytes() != self.contents)
 
 
 class Inputs:
@@ -165,7 +183,7 @@ class Inputs:
     """
 
     def __init__(self, inputs: Any, shared: bool) -> None:
-        self.shared, self.arrays = shared, list[tuple[Any, Any, Any, Watch]]()
+        self.shared, self.arrays = shared, list[_Array]()
         self.pairs: list[tuple[Any, Any]] = []
         # Each container, its copy, and the slots that the copy's arrays begin with.
         self.containers: list[tuple[Any, Any, list[Any]]] = []
@@ -178,7 +196,7 @@ class Inputs:
         self.originals = Copies(*[original for original, _ in self.pairs] * 2)
         self.skeleton = skeleton(self.private)
         for entry in self.arrays:
-            entry[3].is_touched = False
+            entry.watch.is_touched = False
 
     def _private(self, thing: Any) -> Any:
         private, seen = copy_replacing(thing, functools.partial(self._varied, {})), set()
@@ -209,16 +227,16 @@ class Inputs:
             copy = thing if self.shared else detach(thing)
         kernels.link(targets := kernels.new_slots(copy), sources, 1.0)
         if is_array(thing) and copy.base is not None and copy is not thing and thing.size:
-            self.arrays.append((thing, copy, targets, Watch(thing)))
+            self.arrays.append(_Array(thing, copy, targets, copy.tobytes(), Watch(thing)))
         return copy
 
     def write_back(self, others: Any, is_failing: bool) -> None:
         """Make the changes to the copies in the originals. `others` is all else that the function was given."""
         for *_, watch in self.arrays:
             watch.end()
-        written = [entry for entry in self.arrays if not np.array_equal(slots_of(entry[1]), entry[2])]
-        for original, copy, _, _ in written if depth() else ():
-            attach(original, slots_of(copy))
+        for entry in self.arrays if depth() > 1 else ():
+            if entry.has_other_slots():
+                attach(entry.original, slots_of(entry.copy))
         assigned = [entry[:2] for entry in self.containers if _is_changed(*entry)]
         changed = self.copies.changed() + [original for original, _ in assigned]
         is_seen_twice = not is_failing and self._is_seen_twice(changed, others)
@@ -227,10 +245,7 @@ class Inputs:
         self.copies.write_back(shared=False)
         if is_seen_twice:
             fail(ActivityError(*WRITTEN_TWICE))
-        pairs = ((a, b) for a, b in itertools.product(written, self.arrays) if a is not b and a[3].owner is b[3].owner)
-        if not is_failing and (
-            any(entry[3].is_touched for entry in written) or any(np.shares_memory(a[0], b[0]) for a, b in pairs)
-        ):
+        if not is_failing and any(entry.is_written_twice(self.arrays) for entry in self.arrays):
             fail(
                 ActivityError(
                     "an array that is differentiated overlaps another, and the function writes to one of them",

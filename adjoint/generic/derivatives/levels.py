@@ -16,13 +16,14 @@ import numpy as np
 from adjoint.generic.core.calls import call
 from adjoint.generic.core.looking import reaches_active
 from adjoint.generic.core.recording import Recording, at_depth, depth, running, thread
-from adjoint.generic.core.refusals import refuse
+from adjoint.generic.core.refusals import fail, refuse
 from adjoint.generic.core.tables import handles, kernels
 from adjoint.generic.derivatives.inputs import Inputs, derivatives_of, leaves_of, seed, skeleton
 from adjoint.generic.derivatives.sweeps import RecordedSweep, Sweep
 from adjoint.generic.numpy.intrinsics import constant_copy
 from adjoint.primitives import intrinsics
 from adjoint.runtime.objects.reachability import OutOfReach
+from adjoint.support.errors import AdjointError
 
 
 @dataclass(eq=False)
@@ -42,6 +43,8 @@ class Level(OutOfReach):
     outputs: Any = None
     # In forward mode, a sweep for each lane. They run when a rule needs a tangent, and at the end.
     lanes: list[Sweep] = field(default_factory=list)
+    # Why some tangents are not known. They are NaN, and this is raised if one reaches a result.
+    unknown: AdjointError | None = None
 
     def sweep(self, forward: bool, is_recorded: bool) -> Sweep:
         return (RecordedSweep if is_recorded else Sweep)(self.recording, self.number, *self.start, forward)
@@ -100,7 +103,10 @@ def push_forward(name: Any, function: Any, inputs: Any, tangents: tuple[Any, ...
         level, outputs, other = _record(recording, function, inputs, shared, tangents)
         for sweep in level.lanes:
             sweep.run(*level.end)
-        return outputs, other, tuple(derivatives_of(level.outputs, sweep) for sweep in level.lanes)
+        found = tuple(derivatives_of(level.outputs, sweep) for sweep in level.lanes)
+        if level.unknown and any(np.isnan(leaf).any() for leaf in leaves_of(found)):
+            fail(level.unknown)
+        return outputs, other, found
 
 
 def _pull(level: Level, cotangent: Any, what: str) -> Sweep:
@@ -125,16 +131,16 @@ def augment(name: Any, function: Any, inputs: Any, shared: bool = False) -> Any:
 
 
 @handles(intrinsics.resume)
-def resume(level: Any, cotangent: Any) -> Any:
+def resume(level: Any, cotangent: Any, what: str = "cotangent") -> Any:
     """The sweep of `augment`, which may run many times, and inside another derivative."""
     if not isinstance(level, Level):
         return thread.compiler and thread.compiler.resume(level, cotangent)
     if level.recording is thread.recording and depth():
-        return derivatives_of(level.inputs, _pull(level, cotangent, "cotangent"))
+        return derivatives_of(level.inputs, _pull(level, cotangent, what))
     is_varied = reaches_active([cotangent])
     given = skeleton(cotangent) if is_varied else None
     with running(Recording()):
-        result = derivatives_of(level.inputs, _pull(level, cotangent, "cotangent"))
+        result = derivatives_of(level.inputs, _pull(level, cotangent, what))
     if is_varied:
         for value in leaves_of(result):
             kernels.new_slots(value)
@@ -162,6 +168,8 @@ class _ResumedStep:
             seed(self.level.inputs, tangent, forward, "cotangent")
             forward.run(*self.level.end)
             found = derivatives_of(self.level.outputs, forward)
+        if self.level.unknown:
+            fail(self.level.unknown)
         seed(self.cotangent, found, sweep, "shadow")
 
 

@@ -5,6 +5,9 @@ Inside another derivative a sweep is itself recorded: each product of a weight a
 
 from __future__ import annotations
 
+import bisect
+import itertools
+import operator
 from typing import Any
 
 import numpy as np
@@ -12,6 +15,8 @@ import numpy as np
 from adjoint.generic.core.recording import Recording, at_depth, depth, thread
 from adjoint.generic.core.slots import attach, slots_of
 from adjoint.generic.core.tables import kernel, kernels
+from adjoint.runtime.arrays.operations import scale
+from adjoint.support.errors import AdjointError
 
 
 @kernel
@@ -60,7 +65,25 @@ class Sweep:
     def _follow(self, start: int, stop: int) -> None:
         if start < stop:
             self._cover_all_slots()
-            kernels.propagate(self.recording.edges[start:stop], self.derivatives, self.forward)
+            if self.recording.positions is None or thread.check is None:
+                return kernels.propagate(self.recording.edges[start:stop], self.derivatives, self.forward)  # type: ignore[no-any-return]
+            self._follow_checked(start, stop, self.recording.positions, thread.check)
+
+    def _follow_checked(self, start: int, stop: int, positions: list[tuple[int, Any]], check: Any) -> None:
+        first, last = (bisect.bisect_left(positions, edge, key=operator.itemgetter(0)) for edge in (start, stop))
+        pieces = list(itertools.pairwise([*positions[first:last], (stop, None)]))
+        for (low, position), (high, _) in pieces if self.forward else reversed(pieces):
+            edges = self.recording.edges[low:high]
+            kernels.propagate(edges, self.derivatives, self.forward)
+            self.derivatives[0] = 0.0
+            factors = self.derivatives[edges["source" if self.forward else "target"]], edges["weight"]
+            products = np.where(edges["source"], scale(*factors), 0)
+            try:
+                for k in np.flatnonzero(~np.isfinite(products))[:1]:
+                    check(products[k], *(factor[k] for factor in factors))
+            except AdjointError as error:
+                error.position = position
+                raise
 
     def run(self, stop: int, last_step: int) -> None:
         """Go over everything before the edge `stop` and the step `last_step`. Forwards, the next run goes on there."""

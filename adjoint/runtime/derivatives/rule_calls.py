@@ -50,7 +50,9 @@ def shows_active(x: Any) -> bool:
 
 def cells_of(function: Any, code: Any) -> tuple[Any, ...] | None:
     """What a function has captured, if it is a closure of `code`."""
-    if getattr(function, "__code__", None) is not code:
+    # Generic code makes closures of its own version of that code.
+    own = getattr(function, "__code__", None)
+    if own is None or (own.co_filename, own.co_qualname) != (code.co_filename, code.co_qualname):
         return None
     return tuple(cell.cell_contents for cell in function.__closure__)
 
