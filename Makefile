@@ -7,7 +7,7 @@ BIN = $(VENV)/bin
 INSTALL = install --quiet --disable-pip-version-check --no-compile
 PYTEST = -m pytest -q -n auto --dist worksteal
 
-.PHONY: demo test lint installed oldest golden fuzz bench clean
+.PHONY: demo test lint installed oldest golden fuzz suites bench clean
 
 demo: $(VENV)/.base
 	$(BIN)/python examples/fit_plate.py
@@ -36,6 +36,11 @@ golden: $(VENV)/.dev
 
 fuzz: $(VENV)/.dev
 	$(BIN)/python tests/fuzz/bulk.py $(FUZZ)
+
+# Other projects' tests, each run as generic code.
+suites: $(VENV)/.dev
+	$(BIN)/pip $(INSTALL) mpmath networkx toolz
+	$(BIN)/python tests/generic/published_suites.py
 
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/compare.py --peers $(PEERS)

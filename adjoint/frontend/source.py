@@ -57,8 +57,8 @@ def find_syntax(code: types.CodeType, namespace: dict[str, Any]) -> Any:
             )
             if node is not None:
                 return node
-    # From Python 3.13 on, the text of `python -c` stands under the name that `exec` gives to any string.
-    if found_text and code.co_filename != "<string>":
+    # Under a name that is no file's, Python may remember another text: that of `python -c`, or of the globals' module.
+    if found_text and not file.startswith("<") and code.co_name != "<module>":
         raise SourceError(
             f"the source of {code.co_qualname} no longer matches the function that is running",
             f"{code.co_filename} has changed since it was imported: reload the module or restart Python.",
@@ -137,7 +137,7 @@ def _definitions(text: str) -> dict[int, list[Any]]:
     """A text's functions, by first line."""
     found: dict[int, list[Any]] = {}
     for node in ast.walk(tree) if (tree := _compile(text, ast.PyCF_ONLY_AST)) else ():
-        if isinstance(node, ast.FunctionDef | ast.Lambda):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
             found.setdefault(first_line(node), []).append(node)
     return found
 

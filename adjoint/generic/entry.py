@@ -11,12 +11,12 @@ from adjoint.generic.core.tables import FAMILIES, PACKAGES
 from adjoint.generic.core.tables import kernels as kernels
 from adjoint.generic.derivatives import hot_loops, levels, rules, ways_out
 from adjoint.generic.numpy import definitions, ufuncs
-from adjoint.generic.python import attributes, classes, containers, numbers, standard
+from adjoint.generic.python import attributes, classes, containers, evaluation, memoized, numbers, standard, threads
 from adjoint.generic.solvers import implicit
 from adjoint.runtime.derivatives.ways_out import detours
 
 # Imported for what they register.
-_HANDLERS = partial_derivatives, containers, hot_loops, levels, rules, implicit
+_HANDLERS = partial_derivatives, containers, evaluation, hot_loops, levels, rules, threads, implicit
 
 FAMILIES += [
     attributes.for_built_in_hook,
@@ -26,10 +26,9 @@ FAMILIES += [
     standard.for_parser,
     standard.for_extremum,
     definitions.for_defined,
-    standard.for_memoized,
+    memoized.for_memoized,
     standard.for_moving,
     classes.for_constructor,
-    classes.for_dataclass_method,
 ]
 
 # The modules of `adjoint.generic.libraries` to load once the program has imported a package.

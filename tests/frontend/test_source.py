@@ -71,8 +71,14 @@ def test_edit_elsewhere_in_the_file_does_no_harm(tmp_path):
     assert ad.grad(module.f, backend="python")(1.0) == 2.0
 
 
-def test_function_without_source_is_refused_only_when_active():
+def test_function_without_source_is_decompiled():
     square = eval("lambda x: x * x")
+    assert ad.grad(lambda x: square(x), backend="python")(3.0) == 6.0
+
+
+def test_function_that_cannot_be_decompiled_is_refused_only_when_active():
+    exec("def square(x):\n try: return x * x\n except OSError: pass", namespace := {})
+    square = namespace["square"]
     assert ad.grad(lambda x: x * square(3.0), backend="python")(1.0) == 9.0
     with pytest.raises(ad.SourceError, match="file or a notebook"):
         ad.grad(lambda x: square(x), backend="python")(1.0)

@@ -12,6 +12,7 @@ import importlib
 import inspect
 import sys
 import types
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -29,6 +30,9 @@ Function = Callable[..., Any]
 MISSING: Any = object()
 DESCRIPTORS = types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType
 _BOUND_BUILTINS = types.BuiltinMethodType, types.MethodWrapperType
+_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+# The packages whose handlers are loaded.
+_handled: set[str] = set()
 _MRO, _VARS = vars(type)["__mro__"].__get__, vars(type)["__dict__"].__get__
 
 
@@ -38,6 +42,12 @@ def lookup(cls: type, name: str, default: Any = None) -> Any:
         if name in (members := _VARS(base)):
             return members[name]
     return default
+
+
+def referent(thing: Any) -> Any:
+    """What a weak proxy stands for. Anything else stands for itself."""
+    cls = type(thing)
+    return thing.__repr__.__self__ if cls is weakref.ProxyType or cls is weakref.CallableProxyType else thing
 
 
 def is_python(member: Any) -> bool:
@@ -111,7 +121,14 @@ def _load_handlers() -> None:
     for package in [package for package in PACKAGES if package in sys.modules]:
         for module in PACKAGES[package]:
             importlib.import_module(module)
+        _handled.add(package.partition(".")[0])
         PACKAGES.pop(package, None)
+
+
+def has_handlers(function: types.FunctionType) -> bool:
+    """Whether a function belongs to a package with handlers, which decide what of it runs as generic code."""
+    _load_handlers()
+    return str(function.__globals__.get("__name__")).partition(".")[0] in _handled
 
 
 def _descriptor_of(method: Any) -> Any:
@@ -119,13 +136,15 @@ def _descriptor_of(method: Any) -> Any:
     receiver, name = method.__self__, method.__name__
     if type(receiver) is types.ModuleType:
         return None
-    classes = (*(_MRO(receiver) if isinstance(receiver, type) else ()), *_MRO(type(receiver)))
-    members = (member for base in classes if isinstance(member := _VARS(base).get(name), DESCRIPTORS))
-    for member in members:
-        is_for_class = type(member) is types.ClassMethodDescriptorType
-        if is_for_class or isinstance(receiver, member.__objclass__):
-            return member
-    return None
+    if type(method) is types.MethodWrapperType:
+        return _VARS(method.__objclass__)[name]
+    for base in _MRO(type(receiver)):
+        # `super` may have passed over a member of the same name.
+        if type(member := _VARS(base).get(name)) is types.MethodDescriptorType:
+            if member.__objclass__ is base and member.__get__(receiver, base) == method:
+                return member
+    members = (_VARS(base).get(name) for base in (_MRO(receiver) if isinstance(receiver, type) else ()))
+    return next((member for member in members if type(member) is types.ClassMethodDescriptorType), None)
 
 
 def choose(function: Any) -> Any:
@@ -141,13 +160,18 @@ def from_source(function: Any) -> Any:
     """What to call for a function that has neither a handler nor a definition that fits."""
     if type(function) is not types.FunctionType:
         return opaque(function) if callable(function) else function
-    if owner_of(function) is not Owner.PACKAGE or function.__code__.co_flags & inspect.CO_GENERATOR:
+    if owner_of(function) is not Owner.PACKAGE or function.__code__.co_flags & _SUSPENDS:
         return rewritten(function)
     version = functools.cache(lambda: rewritten(function))
+    is_standard = function.__globals__["__name__"].partition(".")[0] in sys.stdlib_module_names
 
     def screened(*args: Any, **kwargs: Any) -> Any:
-        if is_inert((*args, *kwargs.values(), *(function.__closure__ or ()))):
+        if is_inert((*args, *kwargs.values(), *(function.__closure__ or ())), quickly=is_standard):
             return function(*args, **kwargs)
+        # The standard library's functions are short, so once one is rewritten, a look costs more than it saves.
+        callees = thread.recording.callees if is_standard and thread.recording else {}
+        if callees.get(id(function)) is screened:
+            callees[id(function)] = version()
         return version()(*args, **kwargs)
 
     return screened
@@ -157,7 +181,7 @@ def rewritten(function: types.FunctionType) -> Any:
     try:
         return function if is_generic(function.__code__) else generic_version(function)
     except SourceError as error:
-        return kernels.without_source(function, error)
+        return opaque(function, functools.partial(SourceError, error.problem, error.advice, error.position))
 
 
 def opaque(function: Any, reason: Callable[[], Any] | None = None) -> Function:
@@ -175,8 +199,9 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return kernels.callee(function)(*args, **kwargs)
 
 
-def forget_callees() -> None:
-    """A function or class has been changed."""
-    if recording := thread.recording:
+def forget_callees(changed: Any) -> None:
+    """The code or defaults of a function have been changed, or the members that a call of a class runs."""
+    recording = thread.recording
+    if recording and (isinstance(changed, type) or id(changed) in recording.callees):
         for key in [key for key in recording.callees if key > 0]:
             del recording.callees[key]

@@ -10,6 +10,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any
 
+# With two underscores at each end, a name is neither mangled nor taken for a member of an `Enum`.
+TEMPORARY = "__adjoint_"
 _LOAD, _STORE = ast.Load(), ast.Store()
 
 
@@ -29,17 +31,27 @@ class PatternRewriter(ABC):
     @abstractmethod
     def temporary(self) -> str: ...
 
-    def visit_Match(self, node: ast.Match) -> ast.stmt:
-        subject, cases = self.temporary(), []
+    def visit_Match(self, node: ast.Match) -> list[ast.stmt]:
+        subject, guards = self.temporary(), []
         for case in node.cases:
             # Names are bound only once the whole pattern has matched.
             captures: dict[str, str] = {}
             tests = list(self._tests(case.pattern, ast.Name(subject, _LOAD), captures))
             tests += [_binding(name, ast.Name(held, _LOAD)) for name, held in captures.items()]
-            tests += [self.test(case.guard)] if case.guard else []
-            guard = ast.copy_location(_all(tests), case.pattern)
-            cases.append(ast.match_case(ast.copy_location(ast.MatchAs(), case.pattern), guard, self.each(case.body)))
-        return ast.Match(ast.NamedExpr(ast.Name(subject, _STORE), self.visit(node.subject)), cases)
+            guards.append(_all(tests + ([self.test(case.guard)] if case.guard else [])))
+        # The temporaries must keep nothing alive, and not all of them have been bound.
+        bound = {n.target.id for guard in guards for n in ast.walk(guard) if isinstance(n, ast.NamedExpr)}
+        names = sorted(name for name in {subject, *bound} if name.startswith(TEMPORARY))
+
+        def made(guard: ast.expr | None, body: list[ast.stmt], at: ast.pattern) -> ast.match_case:
+            bind = ast.Assign([ast.Name(name, _STORE) for name in names], ast.Constant(None))
+            forget = ast.Delete([ast.Name(name, ast.Del()) for name in names])
+            parts: list[Any] = [part and ast.copy_location(part, at) for part in (ast.MatchAs(), guard, bind, forget)]
+            return ast.match_case(parts[0], parts[1], parts[2:] + self.each(body))
+
+        cases = [made(guard, case.body, case.pattern) for case, guard in zip(node.cases, guards)]
+        held = ast.NamedExpr(ast.Name(subject, _STORE), self.visit(node.subject))
+        return [ast.Match(held, [*cases, made(None, [], node.cases[-1].pattern)])]
 
     def _tests(self, pattern: ast.pattern, subject: ast.expr, captures: dict[str, str]) -> Iterator[ast.expr]:
         parts: list[ast.pattern]
@@ -55,7 +67,12 @@ class PatternRewriter(ABC):
                 return
             case ast.MatchSequence(parts):
                 star = next((k for k, part in enumerate(parts) if isinstance(part, ast.MatchStar)), None)
-                found = self.call("match_sequence", subject, ast.Constant(len(parts)), ast.Constant(star))
+                # As in CPython, a sequence is indexed, not iterated, where `*_` or nothing but `_` stands for its rest.
+                needed = tuple(k for k, part in enumerate(parts) if not _is_wildcard(part))
+                is_indexed = not needed or star is not None and star not in needed
+                shape: Any = len(parts), star, needed if is_indexed else None
+                found = self.call("match_sequence", subject, *map(ast.Constant, shape))
+                parts = [parts[k] for k in needed] if is_indexed else parts
             case ast.MatchMapping(keys, parts, rest):
                 found = self.call("match_mapping", subject, ast.Constant(rest is not None), *self.each(keys))
                 parts = parts + [ast.MatchAs(None, rest)] * (rest is not None)
@@ -73,6 +90,10 @@ class PatternRewriter(ABC):
         yield ast.NamedExpr(ast.Name(held, _STORE), found)
         for k, part in enumerate(parts, 1):
             yield from self._tests(part, ast.Subscript(ast.Name(held, _LOAD), ast.Constant(k), _LOAD), captures)
+
+
+def _is_wildcard(pattern: ast.pattern) -> bool:
+    return isinstance(pattern, ast.MatchAs | ast.MatchStar) and pattern.name is None
 
 
 def _binding(name: str, value: ast.expr) -> ast.expr:

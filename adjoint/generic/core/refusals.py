@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import importlib
 import itertools
 import linecache
 import sys
@@ -16,8 +17,21 @@ from adjoint.support.errors import AdjointError, UnsupportedError
 from adjoint.support.ownership import Owner, owner_of
 from adjoint.support.position import Position
 
+
+class _Mark:
+    """cloudpickle copies the constants of a function that generic code has defined, to a process without kernels."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _mark_with_kernels, ()
+
+
+def _mark_with_kernels() -> _Mark:
+    importlib.import_module("adjoint.generic.entry")
+    return GENERIC
+
+
 # The last constant of every generic code object.
-GENERIC = object()
+GENERIC = _Mark()
 _LONGEST_CHAIN = 40
 
 

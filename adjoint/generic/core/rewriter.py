@@ -14,7 +14,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from adjoint.generic.core.patterns import PatternRewriter
+from adjoint.generic.core.patterns import TEMPORARY, PatternRewriter
 
 OPERATORS = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod",
@@ -75,7 +75,7 @@ class Rewriter(PatternRewriter):
         return ast.copy_location(made, at) if at else made
 
     def temporary(self) -> str:
-        return f"_adjoint_{next(self.numbers)}_"
+        return f"{TEMPORARY}{next(self.numbers)}__"
 
     def mangled(self, name: str) -> ast.Constant:
         owner = self.class_name.lstrip("_")
@@ -123,10 +123,9 @@ class Rewriter(PatternRewriter):
         if all(isinstance(middle, ast.Name) or _is_literal(middle) for middle in node.comparators[:-1]):
             links = [self._comparison(*link) for link in zip(node.ops, operands, operands[1:])]
             return links[0] if len(links) == 1 else ast.BoolOp(ast.And(), links)
-        if not all(type(op) in OPERATORS for op in node.ops):
-            return ast.Compare(operands[0], node.ops, operands[1:])
-        first, *others = (self.call("Compared", operand) for operand in operands)
-        return ast.Compare(first, node.ops, list(others))
+        names = ["", *(OPERATORS.get(type(op), type(op).__name__) for op in node.ops)]
+        first, *others = (self.call("Compared", operand, ast.Constant(name)) for operand, name in zip(operands, names))
+        return ast.Compare(first, [ast.Lt() for _ in others], list(others))
 
     def visit_IfExp(self, node: Any) -> Any:
         return self.copy(node, test=self.test(node.test))
@@ -152,6 +151,10 @@ class Rewriter(PatternRewriter):
         return self.call("slice", *bounds)
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
+        if getattr(node.func, "id", "") == "type" and len(node.args) == 1 and type(node.args[0]) is not ast.Starred:
+            # Only to make a class does `type` need its handler.
+            is_own = ast.Compare(node.func, [ast.Is()], [self.reference("type")])
+            return self.copy(node, func=ast.IfExp(is_own, node.func, self.call("callee", node.func)))  # type: ignore[no-any-return]
         if not isinstance(node.func, ast.Attribute):
             return self.copy(node, func=self.call("callee", self.visit(node.func), at=node.func))  # type: ignore[no-any-return]
         method = self.call("method", self.visit(node.func.value), self.mangled(node.func.attr))
@@ -168,7 +171,8 @@ class Rewriter(PatternRewriter):
     def visit_Starred(self, node: Any) -> Any:
         return self.copy(node, value=self.call("iterate", self.visit(node.value)))
 
-    visit_YieldFrom = visit_Starred
+    def visit_YieldFrom(self, node: ast.YieldFrom) -> ast.expr:
+        return ast.YieldFrom(self.call("delegate", self.visit(node.value)))
 
     def visit_Await(self, node: ast.Await) -> ast.expr:
         return ast.Await(self.call("awaited", self.visit(node.value)))
@@ -227,7 +231,7 @@ class Rewriter(PatternRewriter):
     def _then_forget(self, statements: list[Any]) -> list[ast.stmt]:
         """Delete the temporaries of some statements, so that they keep nothing alive and `locals()` is the same."""
         targets = (target for step in statements for target in getattr(step, "targets", ()))
-        names = [n.id for t in targets for n in ast.walk(t) if isinstance(n, ast.Name) and n.id.startswith("_adjoint_")]
+        names = [n.id for t in targets for n in ast.walk(t) if isinstance(n, ast.Name) and n.id.startswith(TEMPORARY)]
         return statements + [ast.Delete([ast.Name(name, ast.Del()) for name in names])] * bool(names)
 
     def _bound_first(self, target: ast.expr, body: list[ast.stmt]) -> tuple[ast.expr, list[ast.stmt]]:
@@ -330,4 +334,5 @@ class Rewriter(PatternRewriter):
         outer, self.class_name = self.class_name, node.name
         body = self.each(node.body)
         self.class_name = outer
-        return self.copy(node, body=body, decorator_list=self._decorators(node))  # type: ignore[no-any-return]
+        keywords = [ast.keyword(None, ast.Call(self.reference("class_keywords"), [], self.each(node.keywords)))]
+        return self.copy(node, body=body, keywords=keywords, decorator_list=self._decorators(node))  # type: ignore[no-any-return]

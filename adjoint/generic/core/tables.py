@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import types
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
+
+from adjoint.generic.core import kernels as _kernels
 
 F = TypeVar("F")
 C = TypeVar("C", bound=Callable[..., Any])
 
 # Each kernel is written in Python. Where machine code loads, a quicker one takes its place and falls back on it.
-kernels: Any = types.SimpleNamespace()
+kernels: Any = _kernels
 # By the identity of a function, class or descriptor: that object, and what generic code calls in its place.
 HANDLERS: dict[int, tuple[Any, Any]] = {}
 # Each gets a callable that has no handler, and gives one or None. They serve whole families, such as the ufuncs.

@@ -17,6 +17,7 @@ from adjoint.generic.core.refusals import fail, refuse
 from adjoint.generic.core.slots import Watch, attach, base_view, copy_of, is_array, slots_now, slots_of
 from adjoint.generic.core.tables import kernels
 from adjoint.generic.numpy.conversion import as_array, filled
+from adjoint.generic.python.unseen import note_class
 from adjoint.runtime.arrays.operations import detach, overlap, overlaps_itself
 from adjoint.runtime.objects import structure
 from adjoint.runtime.objects.containers import Unpacked, container_of
@@ -205,6 +206,7 @@ class Inputs:
             if copy is not original and is_changeable and _parts(copy) is not None:
                 self.pairs += [(original, copy)] * (id(copy) not in seen)
                 seen.add(id(copy))
+            note_class(type(copy))
         return private
 
     def _varied(self, made: dict[int, Any], thing: Any, _: Any) -> Any:

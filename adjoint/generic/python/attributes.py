@@ -3,22 +3,17 @@
 from __future__ import annotations
 
 import operator
+import sys
 import types
-import weakref
 from typing import Any
 
-from adjoint.generic.core.calls import MISSING, call, described, forget_callees, is_python, lookup, special
+from adjoint.generic.core.calls import MISSING, call, described, forget_callees, is_python, lookup, referent, special
 from adjoint.generic.core.tables import HANDLERS, handles, handles_each, kernel, kernels, runs_as_is
-from adjoint.generic.python.classes import note_class
+from adjoint.generic.python.unseen import note_class
 from adjoint.support.ownership import is_written_in_python
 
 _FIELDS = types.GetSetDescriptorType, types.MemberDescriptorType
 _GET, _SET, _DELETE = object.__getattribute__, object.__setattr__, object.__delattr__
-
-
-def referent(thing: Any) -> Any:
-    """What a weak proxy stands for. Anything else stands for itself."""
-    return thing.__repr__.__self__ if type(thing) in weakref.ProxyTypes else thing
 
 
 def _is_data_descriptor(member: Any) -> bool:
@@ -30,6 +25,8 @@ def _runs_code(member: Any, hook: str) -> bool:
     cls = type(member)
     if cls in _FIELDS:
         return hook == "__get__" and id(member) in HANDLERS
+    if cls is classmethod and sys.version_info < (3, 13):
+        return hook == "__get__" and _runs_code(member.__func__, hook)
     return issubclass(cls, property) or is_written_in_python(cls) and is_python(lookup(cls, hook))
 
 
@@ -112,7 +109,7 @@ def _change(changer: Any, hook: str, thing: Any, name: str, *value: Any) -> None
         changer(thing, name, *value)
         is_call_changed = name in ("__code__", "__defaults__", "__kwdefaults__", "__new__", "__init__", "__call__")
         if is_call_changed and isinstance(thing, type | types.FunctionType):
-            forget_callees()
+            forget_callees(thing)
 
 
 # By the identity of an attribute of a built-in class that writes numbers, such as `ndarray.real`: what sets it.
@@ -134,6 +131,14 @@ def for_built_in_hook(function: Any) -> Any:
 @handles(property.__get__)
 def _get_property(member: Any, thing: Any, owner: Any = None) -> Any:
     return property.__get__(member, thing, owner) if thing is None or not member.fget else call(member.fget, thing)
+
+
+@handles(classmethod.__get__)
+def _get_from_class(member: Any, thing: Any, owner: Any = None) -> Any:
+    """Before Python 3.13, a class method may wrap a property."""
+    owner = type(thing) if owner is None else owner
+    is_chained = _runs_code(member, "__get__") and type(member) is classmethod
+    return described(member.__func__, owner, owner) if is_chained else classmethod.__get__(member, thing, owner)
 
 
 @handles(property.__set__)

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import gc
 import itertools
 import operator
 import types
 from collections.abc import Iterator
 from typing import Any
 
-from adjoint.generic.core.calls import MISSING, call, is_python, lookup, special
+from adjoint.generic.core.calls import MISSING, call, is_python, lookup, referent, special
 from adjoint.generic.core.looking import reaches_active
 from adjoint.generic.core.refusals import is_generic, refuse
 from adjoint.generic.core.tables import HANDLERS, handles, handles_each, kernel, kernels
-from adjoint.generic.python.attributes import referent
+from adjoint.generic.python.unseen import note_class
 from adjoint.support.errors import AdjointError
-from adjoint.support.ownership import is_written_in_python
+from adjoint.support.ownership import Owner, owner_of
 
 _SEQUENCE_FLAG, _MAPPING_FLAG, _MATCHES_ITSELF_FLAG = 1 << 5, 1 << 6, 1 << 22
 kernels.slice = slice
@@ -31,7 +32,12 @@ def _is_followed(thing: Any, name: str) -> bool:
 @kernel
 def get_item(thing: Any, key: Any) -> Any:
     thing = referent(thing)
-    return special(thing, "__getitem__")(key) if _is_followed(thing, "__getitem__") else thing[key]
+    if _is_followed(thing, "__getitem__"):
+        return special(thing, "__getitem__")(key)
+    if issubclass(type(thing), type) and not lookup(type(thing), "__getitem__"):
+        if type(hook := lookup(thing, "__class_getitem__")) is classmethod and owner_of(thing) is Owner.USER:
+            return call(hook.__get__(None, thing), key)
+    return thing[key]
 
 
 @kernel
@@ -63,6 +69,15 @@ def _default(table: Any, key: Any) -> Any:
         raise KeyError(key)
     kernels.set_item(value := call(table.default_factory), table, key)
     return value
+
+
+@handles_each(*(getattr(types.MappingProxyType, name) for name in "__getitem__ __iter__ get values items copy".split()))
+def _through_proxy(method: Any) -> Any:
+    def forward(proxy: Any, /, *args: Any) -> Any:
+        [table] = gc.get_referents(proxy)
+        return method(proxy, *args) if type(table) is dict else kernels.method(table, method.__name__)(*args)
+
+    return forward
 
 
 @handles(list.__setitem__)
@@ -136,10 +151,44 @@ def iterate(thing: Any) -> Any:
     return thing
 
 
-@handles_each(types.GeneratorType.__next__, types.GeneratorType.send, types.GeneratorType.throw)
+@kernel
+def delegate(thing: Any) -> Any:
+    """What `yield from` may be given in place of `thing`."""
+    if type(thing) is types.CoroutineType or type(thing) is types.GeneratorType and not _is_unseen(thing):
+        return thing
+    iterator = _iter(thing)
+    return (
+        _Delegate(iterator)
+        if _is_followed(iterator, "__next__") and kernels.iterate(iterator) is not iterator
+        else iterator
+    )
+
+
+class _Delegate:
+    """An iterator whose `__next__`, and whose `send`, `throw` and `close` if it has them, run as generic code."""
+
+    def __init__(self, iterator: Any) -> None:
+        self.iterator = iterator
+
+    def __iter__(self) -> _Delegate:
+        return self
+
+    def __next__(self) -> Any:
+        return _next(self.iterator)
+
+    def __getattr__(self, name: str) -> Any:
+        return kernels.method(self.iterator, name)
+
+
+_RESUMING = [getattr(cls, n) for cls in (types.GeneratorType, types.CoroutineType) for n in ("send", "throw", "close")]
+
+
+@handles_each(types.GeneratorType.__next__, *_RESUMING)
 def _resumer(resume: Any) -> Any:
+    code_of = operator.attrgetter("gi_code" if resume.__objclass__ is types.GeneratorType else "cr_code")
+
     def resume_checked(generator: Any, *given: Any) -> Any:
-        if not is_generic(generator.gi_code) and reaches_active([generator, *given]):
+        if not is_generic(code_of(generator)) and reaches_active([generator, *given]):
             refuse(
                 f"the generator {generator.__qualname__} began outside the derivative, and can reach an active value",
                 "Create it inside the function that is differentiated.",
@@ -151,6 +200,7 @@ def _resumer(resume: Any) -> Any:
 
 @handles(next)
 def _next(iterator: Any, default: Any = MISSING, /) -> Any:
+    iterator = referent(iterator)
     try:
         return special(iterator, "__next__")() if _is_followed(iterator, "__next__") else next(iterator)
     except StopIteration:
@@ -170,9 +220,10 @@ def _reversed(thing: Any, /) -> Any:
 
 @kernel
 def awaited(thing: Any) -> Any:
-    """What `await`, `async for` or `async with` is given. CPython calls its special methods as they are."""
-    if is_written_in_python(type(thing)) and reaches_active([thing]):
-        refuse(f"an asynchronous {type(thing).__name__} holds an active value, and cannot be differentiated")
+    """What `await`, `async for` or `async with` is given. CPython calls its special methods itself."""
+    note_class(type(thing))
+    if type(thing) is types.CoroutineType and not is_generic(thing.cr_code) and reaches_active([thing]):
+        refuse(f"the coroutine {thing.__qualname__} began outside the derivative, and can reach an active value")
     return thing
 
 
@@ -205,26 +256,34 @@ def managed(manager: Any) -> Any:
 
 
 @kernel
-def match_sequence(subject: Any, count: int, star: int | None) -> list[Any] | None:
-    if not type(subject).__flags__ & _SEQUENCE_FLAG or (
-        len(subject) != count if star is None else len(subject) < count - 1
-    ):
+def match_sequence(subject: Any, count: int, star: int | None, indices: tuple[int, ...] | None) -> list[Any] | None:
+    if not type(subject).__flags__ & _SEQUENCE_FLAG:
         return None
-    items = list(kernels.iterate(subject))
-    if star is not None:
+    if len(subject) != count if star is None else count > 1 and len(subject) < count - 1:
+        return None
+    if indices is not None:
+        return [True, *(kernels.get_item(subject, k if k < (star or 0) else len(subject) - count + k) for k in indices)]
+    items = list(itertools.islice(kernels.iterate(subject), count + 1 if star is None else None))
+    if star is not None and len(items) >= count - 1:
         end = len(items) - (count - star - 1)
         items[star:end] = [items[star:end]]
+    elif len(items) != count:
+        raise ValueError(f"{'too many' if len(items) > count else 'not enough'} values to unpack")
     return [True, *items]
 
 
 @kernel
 def match_mapping(subject: Any, has_rest: bool, *keys: Any) -> list[Any] | None:
-    if not type(subject).__flags__ & _MAPPING_FLAG:
+    if not type(subject).__flags__ & _MAPPING_FLAG or keys and len(subject) < len(keys):
         return None
-    values = [kernels.method(subject, "get")(key, MISSING) for key in keys]
-    if any(value is MISSING for value in values):
-        return None
-    return [True, *values, *([{k: v for k, v in dict(mapping(subject)).items() if k not in keys}] if has_rest else [])]
+    found = [True]
+    for k, key in enumerate(keys):
+        if key in keys[:k]:
+            raise ValueError(f"mapping pattern checks duplicate key ({key!r})")
+        if (value := kernels.method(subject, "get")(key, MISSING)) is MISSING:
+            return None
+        found.append(value)
+    return [*found, {k: v for k, v in dict(mapping(subject)).items() if k not in keys}] if has_rest else found
 
 
 @kernel
@@ -235,13 +294,19 @@ def match_class(subject: Any, cls: Any, count: int, *names: str) -> list[Any] | 
         return None
     itself = not hasattr(cls, "__match_args__") and bool(cls.__flags__ & _MATCHES_ITSELF_FLAG)
     positional = getattr(cls, "__match_args__", ())
-    if count > (most := len(positional) + itself):
+    if count and type(positional) is not tuple:
+        raise TypeError(f"{cls.__name__}.__match_args__ must be a tuple (got {type(positional).__name__})")
+    if count and count > (most := len(positional) + itself):
         raise TypeError(f"{cls.__name__}() accepts {most} positional sub-pattern{'s' * (most != 1)} ({count} given)")
-    try:
-        return [
-            True,
-            *[subject] * (itself and count),
-            *(kernels.attribute(subject, n) for n in positional[:count] + names),
-        ]
-    except AttributeError:
-        return None
+    found = [True, *[subject] * (itself and count)]
+    names = positional[:count] + names if count else names
+    for k, name in enumerate(names):
+        if type(name) is not str:
+            raise TypeError(f"__match_args__ elements must be strings (got {type(name).__name__})")
+        if name in names[:k]:
+            raise TypeError(f"{cls.__name__}() got multiple sub-patterns for attribute {name!r}")
+        try:
+            found.append(kernels.attribute(subject, name))
+        except AttributeError:
+            return None
+    return found

@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.generic.core.calls import call, is_python, lookup, opaque, special
+from adjoint.generic.core.calls import call, is_python, lookup, opaque, referent, special
 from adjoint.generic.core.looking import is_inert
 from adjoint.generic.core.partials import differentiate
-from adjoint.generic.core.slots import NUMBERS, attach, base_view, copy_of, is_array, slots_of
+from adjoint.generic.core.slots import NUMBERS, attach, base_view, copy_of, is_active, is_array, slots_of
 from adjoint.generic.core.tables import Elementwise, handles, handles_each, kernels, runs_as_is
 from adjoint.generic.python.text import imported
+from adjoint.generic.python.unseen import note_class
 from adjoint.primitives.definitions import definition_of
 from adjoint.primitives.registry import PARTIALS
 
@@ -25,6 +26,7 @@ _PRIMITIVES = {"pow": "power"} | {f"a{name}": f"arc{name}" for name in "sin cos 
 
 def _converted(cls: type, thing: Any) -> Any:
     """`float(thing)` or `complex(thing)`."""
+    thing = referent(thing)
     for hook in ("__complex__", "__float__")[cls is float :]:
         if is_python(member := lookup(type(thing), hook)):
             if not isinstance(thing := special(thing, hook)(), complex if hook == "__complex__" else float):
@@ -70,6 +72,26 @@ def _subclass_maker(new: Any) -> Any:
 @handles_each(float.__float__, complex.__complex__, np.ndarray.__float__, np.ndarray.__complex__)
 def _conversion_method(method: Any) -> Any:
     return lambda number: attach(method(number), None if (slots := slots_of(number)) is None else np.ravel(slots)[0])
+
+
+@handles_each(object.__reduce_ex__, object.__reduce__, float.__getnewargs__)
+def _reducer(reduce: Any) -> Any:
+    """`copy` rebuilds an instance of a subclass of `float` from a plain number that these make."""
+
+    def reduced(thing: Any, /, *protocol: Any) -> Any:
+        note_class(type(thing))
+        if isinstance(thing, complex) and is_active(thing):
+            return opaque(reduce)(thing, *protocol)
+        if reduce is object.__reduce_ex__ and is_python(lookup(type(thing), "__reduce__")):
+            return special(thing, "__reduce__")()
+        parts = reduce(thing, *protocol)
+        is_own = reduce is float.__getnewargs__
+        hook = lookup(type(thing), "__getnewargs_ex__") or lookup(type(thing), "__getnewargs__")
+        if is_own or hook is float.__getnewargs__:
+            attach((parts if is_own else parts[1])[-1], slots_of(thing))
+        return parts
+
+    return reduced
 
 
 @handles(round)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import collections
 import operator
+import weakref
 from typing import Any
 
 import numpy as np
 
-from adjoint.generic.core.calls import is_python, lookup, special
+from adjoint.generic.core.calls import MISSING, is_python, lookup, referent, special
+from adjoint.generic.core.looking import is_inert
 from adjoint.generic.core.partials import differentiate, linear
 from adjoint.generic.core.slots import attach, slots_of
 from adjoint.generic.core.tables import ELEMENTWISE, Elementwise, handles, handles_each, kernel, kernels
@@ -44,12 +46,14 @@ def _binary(name: str, sign: str, primitive: str, in_place: bool) -> Any:
         left, right = type(a), type(b)
         if left in _NUMBERS and right in _NUMBERS:
             return differentiate(plain(a, b), primitive, a, b)
+        if left in weakref.ProxyTypes or right in weakref.ProxyTypes:
+            return apply(referent(a), referent(b))
         steps = [(a, forward, b)]
         if right is not left:
             goes_first = left in right.__mro__ and lookup(right, reflected) is not lookup(left, reflected)
             steps.insert(0 if goes_first else 1, (b, reflected, a))
         steps = [(a, own, b)] * in_place + steps
-        steps = [step for step in steps if lookup(type(step[0]), step[1]) is not None][tried:]
+        steps = [step for step in steps if lookup(type(step[0]), step[1], MISSING) is not MISSING][tried:]
         steps.sort(key=lambda step: _is_sequence_method(lookup(type(step[0]), step[1])))
         for thing, method, other in steps:
             if (result := special(thing, method)(other)) is not NotImplemented:
@@ -66,7 +70,7 @@ def _unary(name: str, primitive: str) -> Any:
     plain = getattr(operator, name)
 
     def apply(a: Any, /) -> Any:
-        method = special(a, f"__{name}__")
+        method = special(referent(a), f"__{name}__")
         return method() if method else plain(a)
 
     return Elementwise(plain, primitive, apply, (f"__{name}__",))
@@ -122,18 +126,43 @@ for _cls in (float, complex):
 
 handles(abs)(ELEMENTWISE["abs"])
 handles(operator.concat)(_forwarding("add"))
-handles(pow)(lambda base, exp, mod=None: kernels.pow(base, exp) if mod is None else pow(base, exp, mod))
+handles(operator.iconcat)(_forwarding("iadd"))
+handles(operator.inv)(_forwarding("invert"))
+
+
+@handles(pow)
+def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
+    if mod is None:
+        return kernels.pow(base, exp)
+    if (
+        is_python(lookup(type(base), "__pow__"))
+        and (result := special(base, "__pow__")(exp, mod)) is not NotImplemented
+    ):
+        return result
+    return pow(base, exp, mod)
 
 
 @handles(divmod)
 def _divmod(a: Any, b: Any, /) -> Any:
-    for thing, method, other in ((a, "__divmod__", b), (b, "__rdivmod__", a)):
-        if is_python(lookup(type(thing), method)) and (result := special(thing, method)(other)) is not NotImplemented:
+    steps = [(a, "__divmod__", b), (b, "__rdivmod__", a)]
+    if not any(is_python(lookup(type(thing), method)) for thing, method, _ in steps):
+        result = divmod(a, b)
+        return result if is_inert((a, b)) else (kernels.floordiv(a, b), kernels.mod(a, b))
+    is_derived = type(b) is not type(a) and isinstance(b, type(a))
+    for thing, method, other in steps[:: -1 if is_derived else 1]:
+        if (bound := special(thing, method)) and (result := bound(other)) is not NotImplemented:
             return result
-    return kernels.floordiv(a, b), kernels.mod(a, b)
+    raise TypeError(f"unsupported operand type(s) for divmod(): {type(a).__name__!r} and {type(b).__name__!r}")
 
 
-handles(float.__divmod__)(lambda a, b: (a // b, differentiate(a % b, "remainder", a, b)))
+@handles_each(float.__divmod__, float.__rdivmod__)
+def _float_divmod(method: Any) -> Any:
+    def apply(*operands: Any) -> Any:
+        if (result := method(*operands)) is NotImplemented:
+            return result
+        return result[0], differentiate(result[1], "remainder", *operands[:: 1 if method is float.__divmod__ else -1])
+
+    return apply
 
 
 @handles_each(*(vars(cls)[part] for cls in (float, complex, np.generic) for part in ("real", "imag")))
@@ -152,14 +181,16 @@ def _conjugate(method: Any) -> Any:
 
 @kernel
 class Compared:
-    """An operand of a chain of comparisons, which CPython evaluates once and keeps between the links."""
+    """An operand of a chain of comparisons, with the name of the one before it. Each link of the chain is a `<`."""
 
-    def __init__(self, value: Any) -> None:
-        self.value = value
+    def __init__(self, value: Any, name: str) -> None:
+        self.value, self.name = value, name
 
-
-for _name in COMPARISONS:
-    setattr(Compared, f"__{_name}__", lambda a, b, name=_name: getattr(kernels, name)(a.value, b.value))
+    def __lt__(self, other: Compared) -> Any:
+        if other.name in COMPARISONS:
+            return getattr(kernels, other.name)(self.value, other.value)
+        found = self.value is other.value if other.name.startswith("Is") else kernels.is_in(self.value, other.value)
+        return found != ("Not" in other.name)
 
 
 @kernel
@@ -171,6 +202,8 @@ def truth(thing: Any) -> bool:
             result = special(thing, name)()
             if name == "__bool__" and type(result) is not bool:
                 raise TypeError(f"__bool__ should return bool, returned {type(result).__name__}")
+            if name == "__len__" and (result := operator.index(result)) < 0:
+                raise ValueError("__len__() should return >= 0")
             return bool(result)
     return bool(thing)
 

@@ -5,12 +5,16 @@ Most run as they are. Those that iterate an argument or call one get it in a for
 
 from __future__ import annotations
 
-import _thread
 import ast
 import bisect
 import collections
+import contextlib
+import contextvars
 import copy
+import decimal
+import fractions
 import functools
+import io
 import itertools
 import operator
 import pickle
@@ -23,21 +27,22 @@ import weakref
 from collections.abc import Iterable
 from typing import Any
 
-from adjoint.generic.core.calls import DESCRIPTORS, MISSING, call, from_source, opaque
-from adjoint.generic.core.looking import is_inert, reaches_active
-from adjoint.generic.core.recording import thread
-from adjoint.generic.core.slots import slots_of
+from adjoint.generic.core.calls import DESCRIPTORS, call, from_source, opaque, referent
+from adjoint.generic.core.looking import is_inert
+from adjoint.generic.core.slots import copy_of, is_active, is_array
 from adjoint.generic.core.tables import handles, handles_each, kernels, runs_as_is
-from adjoint.generic.python.text import imported
+from adjoint.generic.python.text import exported, imported
 from adjoint.runtime.objects.roles import is_sink
-from adjoint.support.ownership import is_written_in_python
+from adjoint.support.ownership import Owner, is_written_in_python, owner_of
 
 ALL = range(sys.maxsize)
 _HEAP_TYPE = 1 << 9
+_SORTING_KEY: Any = type(functools.cmp_to_key(operator.sub))
 # All their compiled functions, classes and methods run as they are, unless a row below says more.
 _MOVING_MODULES = frozenset(
     "builtins types collections _collections itertools _heapq _bisect weakref _weakref _abc functools _contextvars "
-    "_typing typing re _sre _string sys gc time _warnings _imp posix nt _io io _stat _signal atexit unicodedata".split()
+    "_typing typing re _sre _string sys gc time _warnings _imp posix nt _io io _stat _signal atexit "
+    "unicodedata _random".split()
 )
 # These turn numbers into other numbers, or into memory that no table knows.
 _COMPUTING_CLASSES = float, complex, memoryview, bytes, bytearray
@@ -60,13 +65,13 @@ def _module_of(function: Any) -> str | None:
 
 
 def for_moving(function: Any) -> Any:
-    if type(function) is weakref.ref or _module_of(function) in _MOVING_MODULES:
+    if type(function) in (weakref.ref, _SORTING_KEY) or _module_of(function) in _MOVING_MODULES:
         return function
     if type(function) in weakref.ProxyTypes:
-        return kernels.callee(function.__repr__.__self__)
+        return kernels.callee(referent(function))
     if type(function) in (staticmethod, types.GenericAlias):
         return kernels.callee(function.__func__ if type(function) is staticmethod else function.__origin__)
-    if isinstance(function, functools.partial):
+    if issubclass(type(function), functools.partial):
         return functools.partial(kernels.callee(function.func), *function.args, **function.keywords)
     if type(function) is types.FunctionType:
         module = function.__globals__.get("__name__")
@@ -77,10 +82,8 @@ def for_moving(function: Any) -> Any:
 
 # Their functions compute nothing, and some look at their caller's frame.
 _LOOKING_MODULES = "inspect", "warnings", "_py_warnings", "traceback", "importlib"
-runs_as_is(warnings.warn, collections.namedtuple, functools.wraps, functools.update_wrapper, functools.lru_cache)
-runs_as_is(operator.is_, operator.is_not, operator.length_hint, _thread.get_ident, _thread.allocate_lock, _thread.RLock)
-runs_as_is(*(member for cls in (_thread.LockType, _thread.RLock) for member in vars(cls).values() if callable(member)))
-runs_as_is(_thread._local, _thread._local.__new__)
+runs_as_is(warnings.warn, collections.namedtuple, functools.wraps, functools.update_wrapper)
+runs_as_is(operator.is_, operator.is_not, operator.length_hint, operator.countOf, operator.indexOf)
 
 
 def passes(*targets: Any, iterables: Iterable[int] = (), callbacks: Iterable[int | str] = ()) -> None:
@@ -102,6 +105,7 @@ def passes(*targets: Any, iterables: Iterable[int] = (), callbacks: Iterable[int
 
 
 _SET_METHODS = "update union intersection difference symmetric_difference issubset issuperset isdisjoint".split()
+_SET_METHODS += "intersection_update", "difference_update", "symmetric_difference_update"
 passes(list, tuple, set, frozenset, enumerate, collections.deque, iterables=[0])
 passes(itertools.cycle, itertools.islice, itertools.tee, itertools.pairwise, itertools.permutations, iterables=[0])
 passes(itertools.combinations, itertools.combinations_with_replacement, iterables=[0])
@@ -110,13 +114,14 @@ passes(zip, itertools.chain, itertools.product, itertools.zip_longest, itertools
 passes(list.extend, list.__init__, list.__iadd__, tuple.__new__, frozenset.__new__, set.__init__, iterables=[1])
 passes(*(getattr(collections.deque, name) for name in ("extend", "extendleft", "__init__", "__iadd__")), iterables=[1])
 passes(str.join, vars(dict)["fromkeys"], vars(collections.OrderedDict)["fromkeys"], iterables=[1])
-passes(*(getattr(set, name) for name in _SET_METHODS), iterables=ALL[1:])
+passes(*(vars(cls)[name] for cls in (set, frozenset) for name in _SET_METHODS if name in vars(cls)), iterables=ALL[1:])
 passes(map, filter, itertools.filterfalse, itertools.takewhile, itertools.dropwhile, callbacks=[0], iterables=ALL)
 passes(functools.reduce, callbacks=[0], iterables=[1])
 passes(sorted, itertools.groupby, iterables=[0], callbacks=[1, "key"])
-passes(list.sort, callbacks=["key"])
+passes(list.sort, bisect.bisect_left, bisect.bisect_right, callbacks=["key"])
 passes(functools.cmp_to_key, callbacks=[0, "mycmp"])
-passes(re.Pattern.sub, callbacks=[1, "repl"])
+passes(re.Pattern.sub, re.Pattern.subn, callbacks=[1, "repl"])
+passes(contextvars.Context.run, callbacks=[1])
 handles(operator.call)(call)
 handles(types.FunctionType.__call__, types.MethodType.__call__, types.BuiltinFunctionType.__call__)(call)
 handles(functools.partial.__call__)(lambda self, /, *args, **kwargs: for_moving(self)(*args, **kwargs))
@@ -144,7 +149,7 @@ def _inserter(insort: Any) -> Any:
     search = getattr(bisect, insort.__name__.replace("insort", "bisect"))
 
     def insert(items: Any, x: Any, lo: int = 0, hi: int | None = None, *, key: Any = None) -> None:
-        kernels.method(items, "insert")(search(items, call(key, x) if key else x, lo, hi, key=key), x)
+        kernels.method(items, "insert")(call(search, items, call(key, x) if key else x, lo, hi, key=key), x)
 
     return insert
 
@@ -173,12 +178,38 @@ def _fill_ordered(self: Any, /, *args: Any, **items: Any) -> None:
 handles(collections.defaultdict)(
     lambda factory=None, /, *args, **items: collections.defaultdict(factory, *map(_pairs, args), **items)
 )
+handles(collections.defaultdict.__init__)(
+    lambda self, /, *args, **items: collections.defaultdict.__init__(self, *args[:1], *map(_pairs, args[1:]), **items)
+)
 handles(vars(itertools.chain)["from_iterable"])(
     lambda cls, parts: cls.from_iterable(map(kernels.iterate, kernels.iterate(parts)))
 )
 handles(itertools.starmap)(
     lambda f, rows, /: itertools.starmap(kernels.callee(f), map(kernels.iterate, kernels.iterate(rows)))
 )
+
+
+@handles(collections._count_elements)  # type: ignore[attr-defined]
+def _count_elements(counts: Any, items: Any) -> None:
+    get = kernels.method(counts, "get")
+    for item in kernels.iterate(items):
+        kernels.set_item(kernels.add(get(item, 0), 1), counts, item)
+
+
+def _callback(function: Any) -> Any:
+    """The standard library's own callbacks only forget the object that has died."""
+    is_standard = type(function) is types.FunctionType and owner_of(function) is Owner.PACKAGE
+    return function if is_standard or function is None else kernels.callee(function)
+
+
+@handles_each(weakref.ref, weakref.proxy)
+def _weak_maker(make: Any) -> Any:
+    return lambda thing, callback=None, /: make(thing, _callback(callback))
+
+
+@handles(weakref.finalize)
+def _finalizer(thing: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return weakref.finalize(thing, _callback(function), *args, **kwargs)
 
 
 @handles(itertools.accumulate)
@@ -201,6 +232,36 @@ def _reader(function: Any) -> Any:
     return lambda *args, **kwargs: imported(guarded(*args, **kwargs))
 
 
+_STREAMS = io.BytesIO, io.FileIO, io.BufferedReader, io.BufferedWriter, io.BufferedRandom
+
+
+@handles_each(*(vars(cls)["write"] for cls in _STREAMS if "write" in vars(cls)))
+def _writer(write: Any) -> Any:
+    def written(stream: Any, data: Any, /) -> Any:
+        if is_array(data) and is_active(data):
+            exported(copy_of(data), data)
+        return write(stream, data)
+
+    return written
+
+
+handles_each(*(vars(cls)[n] for cls in _STREAMS for n in ("readinto", "readinto1") if n in vars(cls)))(opaque)
+
+
+@handles_each(decimal.Decimal, fractions.Fraction)
+def _exact_reader(cls: Any) -> Any:
+    """Arithmetic may change such a number before `float` gets it."""
+
+    def read(*args: Any, **kwargs: Any) -> Any:
+        number = opaque(cls)(*args, **kwargs)
+        if args and isinstance(args[0], str):
+            with contextlib.suppress(ValueError):
+                imported(float(args[0]))
+        return number
+
+    return read
+
+
 def for_parser(function: Any) -> Any:
     if function is not ast.literal_eval and getattr(function, "__module__", None) != "json":
         return None
@@ -211,31 +272,4 @@ def for_parser(function: Any) -> Any:
 @handles_each(copy.copy, copy.deepcopy)
 def _copier(function: Any) -> Any:
     inner = from_source(function)
-    return lambda thing, *memo: thing if type(thing) in (float, int, str) else inner(thing, *memo)
-
-
-def for_memoized(function: Any) -> Any:
-    """Under `lru_cache`, a call that may be active bypasses the real cache, for one that ends with the recording."""
-    if type(function) is not type(functools.cache(len)):
-        return None
-    results = thread.recording.notes.setdefault((for_memoized, function), {})
-
-    def memoized(*args: Any, **kwargs: Any) -> Any:
-        given = (*args, *kwargs.values())
-        key = args, tuple(kwargs.items()), tuple(map(type, given)), _slots_in(given)
-        if (result := results.get(key, MISSING)) is not MISSING:
-            return result
-        if not reaches_active((function.__wrapped__, *given)):
-            return function(*args, **kwargs)
-        result = results[key] = call(function.__wrapped__, *args, **kwargs)
-        return result
-
-    return memoized
-
-
-def _slots_in(things: Iterable[Any]) -> tuple[Any, ...]:
-    """Equal arguments may have different derivatives."""
-    return tuple(
-        _slots_in(thing) if type(thing) is tuple else slots_of(thing) or is_inert([thing]) or id(thing)
-        for thing in things
-    )
+    return lambda x, *args, **kwargs: x if type(x) in (float, int, str) else inner(x, *args, **kwargs)

@@ -6,25 +6,25 @@ digits that were made from active values, and a function that parses numbers is 
 
 from __future__ import annotations
 
-import ast
 import io
 import re
+import string
 import sys
 import types
 from typing import Any
 
 import numpy as np
 
-from adjoint.frontend.bytecode import nested_codes
-from adjoint.generic.core.calls import is_python, lookup, special
-from adjoint.generic.core.looking import is_inert, reaches_active
+from adjoint.generic.core.calls import call, is_python, lookup, special
+from adjoint.generic.core.looking import is_inert
 from adjoint.generic.core.recording import depth, thread
 from adjoint.generic.core.refusals import is_generic, refuse
 from adjoint.generic.core.tables import handles, handles_each, kernel
-from adjoint.generic.core.versions import compile_text
 from adjoint.runtime.objects.walking import walk
 
 _NUMBER = re.compile(r"^\W*\d+\W*$|(?:\d+\.\d*|\.\d+)(?:e[-+]?\d+)?|\d+e[-+]?\d+", re.IGNORECASE)
+# A field of `str.format` that reads an attribute or an item, which may run a property.
+_LOOKS_INSIDE = re.compile(r"\{[^{}:!]+[.\[]")
 
 
 def exported(made: Any, *sources: Any) -> Any:
@@ -35,6 +35,8 @@ def exported(made: Any, *sources: Any) -> Any:
 
 
 def _magnitudes(thing: Any) -> list[float]:
+    if isinstance(thing, bytes):
+        return _magnitudes(thing.decode("latin-1"))
     if isinstance(thing, str):
         return [float(re.sub(r"^\W*?(?=\.?\d)|\W*$", "", digits)) for digits in _NUMBER.findall(thing)]
     values = np.ravel(thing)
@@ -91,12 +93,26 @@ handles(str)(lambda *args, **kwargs: converted(*args, "s") if len(args) == 1 and
 
 
 @handles_each(
-    str.__mod__, str.format, str.format_map, np.array2string, np.array_str, np.array_repr,
+    str.__mod__, bytes.__mod__, np.array2string, np.array_str, np.array_repr,
     np.format_float_positional, np.format_float_scientific,
     *(vars(cls)[name] for cls in (float, complex, np.ndarray) for name in ("__repr__", "__format__")),
 )  # fmt: skip
 def _formatter(function: Any) -> Any:
     return lambda *args, **kwargs: exported(function(*args, **kwargs), *args, *kwargs.values())
+
+
+@handles(str.format)
+def _format(template: str, /, *args: Any, **kwargs: Any) -> Any:
+    if _LOOKS_INSIDE.search(template) and not is_inert((args, kwargs), quickly=True):
+        return call(string.Formatter().vformat, template, args, kwargs)
+    return exported(str.format(template, *args, **kwargs), args, kwargs)
+
+
+@handles(str.format_map)
+def _format_map(template: str, fields: Any, /) -> Any:
+    if is_inert([fields], quickly=True):
+        return str.format_map(template, fields)
+    return call(string.Formatter().vformat, template, (), fields)
 
 
 @handles(print)
@@ -105,41 +121,3 @@ def _print(*things: Any, **options: Any) -> None:
         print(*things, **options)
     else:
         print(*(converted(thing, "s") for thing in things), **options)
-
-
-# Text as code
-
-
-@handles(compile)
-def _compile(source: Any, filename: Any, mode: str, flags: int = 0, *args: Any, **kwargs: Any) -> Any:
-    code = compile(source, filename, mode, flags, *args, **kwargs)
-    if isinstance(code, types.CodeType):
-        tree = compile(source, filename, mode, flags | ast.PyCF_ONLY_AST, dont_inherit=True)
-        thread.recording.notes[compile, code] = tree, mode
-    return code
-
-
-@handles_each(eval, exec)
-def _evaluator(evaluate: Any) -> Any:
-    def run(source: Any, /, globals: Any = None, locals: Any = None, **options: Any) -> Any:
-        caller, mode = sys._getframe(1), evaluate.__name__
-        if globals is None:
-            globals, locals = caller.f_globals, caller.f_locals if locals is None else locals
-        if not isinstance(source, types.CodeType):
-            tree = ast.parse(
-                source.lstrip(" \t") if mode == "eval" and isinstance(source, str) else source, "<string>", mode
-            )
-            imported([node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)])
-            source = compile_text(tree, "<string>", mode, caller.f_code.co_flags)
-        elif known := thread.recording.notes.get((compile, source)):
-            source = compile_text(known[0], source.co_filename, known[1], source.co_flags)
-        elif not is_generic(source):
-            scope = {**globals, **(locals or {})}
-            if reaches_active(scope.get(name) for code in (source, *nested_codes(source)) for name in code.co_names):
-                refuse(
-                    "this code was compiled outside the derivative, so it has no source, and it names an active value",
-                    "Pass its text to eval or exec.",
-                )
-        return evaluate(source, globals, locals, **options)
-
-    return run

@@ -1,0 +1,74 @@
+"""Special methods that built-in code calls where no kernel can step in: `sorted` compares, a dict hashes its keys.
+
+Such a method may compute from an active value and keep the result, as through a `cached_property`. It therefore has
+its generic code put in place of its own, from when its class is first met until the derivative ends.
+"""
+
+from __future__ import annotations
+
+import threading
+import types
+from collections.abc import Iterable
+from typing import Any
+
+from adjoint.generic.core.calls import has_handlers, lookup, rewritten
+from adjoint.generic.core.recording import thread
+from adjoint.generic.core.tables import HANDLERS
+from adjoint.support.ownership import Owner, is_written_in_python, owner_of
+
+_NAMES = """
+    lt le gt ge eq ne hash bool len length_hint repr str format index int float fspath del array_finalize
+    getstate getnewargs getnewargs_ex reduce instancecheck subclasscheck await aiter anext aenter aexit
+"""
+_CALLED_UNSEEN = frozenset(f"__{name}__" for name in _NAMES.split())
+# The methods of `OrderedDict` call these on its subclasses, and `str.format_map` on any dict.
+_CALLED_ON_DICTS = _CALLED_UNSEEN | {"__getitem__", "__setitem__", "__delitem__", "__missing__"}
+# For each function whose code is replaced: the original, and how many recordings need it so.
+_replaced: dict[types.FunctionType, list[Any]] = {}
+_lock = threading.RLock()
+
+
+def note_class(cls: type) -> None:
+    """Instances of a class may now get active values."""
+    recording = thread.recording
+    if recording is None or -id(cls) in recording.callees:
+        return
+    recording.callees[-id(cls)] = cls
+    if is_written_in_python(cls):
+        put_in_place(cls, _CALLED_ON_DICTS if issubclass(cls, dict) else _CALLED_UNSEEN)
+
+
+def put_in_place(cls: type, names: Iterable[str]) -> None:
+    """Do so for those of these methods of a class that are the user's."""
+    for name in names:
+        function = lookup(cls, name)
+        function = function.__func__ if type(function) is classmethod else function
+        # The standard library's decorators, such as `recursive_repr`, call what they wrap as it is.
+        while type(function) is types.FunctionType and owner_of(function) is Owner.PACKAGE:
+            function = vars(function).get("__wrapped__")
+        if type(function) is types.FunctionType and owner_of(function) is Owner.USER and not has_handlers(function):
+            replace_code(function)
+
+
+def replace_code(function: types.FunctionType) -> None:
+    def restore() -> None:
+        with _lock:
+            _replaced[function][1] -= 1
+            if not _replaced[function][1]:
+                original, _, generic = _replaced.pop(function)
+                # The program may have given the function other code since.
+                function.__code__ = original if function.__code__ is generic else function.__code__
+
+    if id(function) in HANDLERS or thread.recording is None:
+        return
+    version = rewritten(function)
+    with _lock:
+        if function not in _replaced:
+            code = version.__code__
+            if version is function or version.__globals__ is not function.__globals__:
+                return
+            if code.co_freevars != function.__code__.co_freevars:
+                return
+            _replaced[function], function.__code__ = [function.__code__, 0, code], code
+        _replaced[function][1] += 1
+        thread.recording.cleanups.append(restore)
