@@ -242,8 +242,10 @@ def _call_gradient(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         if position in positions[:k]:
             raise ActivityError(f"argnums names argument {position} twice")
 
+    others = without(args, positions)
+
     def run(inputs: dict[int, Any]) -> Any:
-        result = function(*(inputs.get(k, arg) for k, arg in enumerate(args)), **kwargs)
+        result = function(*(inputs.get(k, arg) for k, arg in enumerate(others)), **kwargs)
         if self.has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise ActivityError("with has_aux, the function must return a pair (value, aux)")
         return real_scalar(result[0] if self.has_aux else result), result
@@ -256,6 +258,11 @@ def _call_gradient(self: Any, /, *args: Any, **kwargs: Any) -> Any:
     if self.with_value:
         return result, gradient
     return (gradient, result[1]) if self.has_aux else gradient
+
+
+def without(args: Any, positions: Any) -> tuple[Any, ...]:
+    """The arguments with None for the inputs of a derivative, whose function must reach only its own copies of them."""
+    return tuple(None if k in positions else arg for k, arg in enumerate(args))
 
 
 def as_float(value: Any) -> Any:
@@ -391,9 +398,10 @@ def _jvp(f: Any, args: Any, tangents: Any, *, backend: str = "auto") -> Any:
     if len(args) != len(tangents):
         raise ActivityError(f"there are {len(args)} arguments and {len(tangents)} tangents")
     inputs = {k: as_float(arg) for k, arg in enumerate(args) if tangents[k] is not None}
+    others = without(args, tuple(inputs))
 
     def run(given: dict[int, Any]) -> Any:
-        return f(*(given.get(k, arg) for k, arg in enumerate(args))), None
+        return f(*(given.get(k, arg) for k, arg in enumerate(others))), None
 
     value, _, (tangent,) = intrinsics.push_forward(f, run, inputs, ({k: tangents[k] for k in inputs},))
     return value, tangent

@@ -15,7 +15,7 @@ import numpy as np
 
 from adjoint.api.blocks import jacobian_blocks
 from adjoint.api.colouring import Pattern
-from adjoint.api.derivatives import Argnums, Derivative, Gradient, as_float, dispatcher_for, jvp, vjp
+from adjoint.api.derivatives import Argnums, Derivative, Gradient, as_float, dispatcher_for, jvp, vjp, without
 from adjoint.driver.tiers import Generic
 from adjoint.primitives import intrinsics
 from adjoint.primitives.definitions import implements
@@ -71,8 +71,10 @@ def _batched(
 
 
 def _pullback(function: Any, positions: Any, args: Any, kwargs: Any, backend: str) -> tuple[Any, Any]:
+    others = without(args, positions)
+
     def run(*inputs: Any) -> Any:
-        return _evaluate(function, *_replaced(args, dict(zip(intrinsics.static(positions), inputs))), **kwargs)
+        return _evaluate(function, *_replaced(others, dict(zip(intrinsics.static(positions), inputs))), **kwargs)
 
     return vjp(run, *(args[position] for position in positions), backend=backend)
 

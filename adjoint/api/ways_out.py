@@ -7,7 +7,7 @@ import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from adjoint.api.derivatives import Argnums, as_float, vjp
+from adjoint.api.derivatives import Argnums, as_float, vjp, without
 from adjoint.primitives import intrinsics
 from adjoint.primitives.definitions import implements, seal
 from adjoint.runtime.derivatives.ways_out import Detours, call_by_differences, call_inactive, detours
@@ -56,10 +56,11 @@ def obstacles(f: Function, *args: Any, argnums: Argnums = 0) -> list[Unsupported
         if not -len(args) <= position < len(args):
             raise ActivityError(f"argnums names argument {position}, but the call has {len(args)} positional arguments")
     positions = [position % len(args) for position in wanted]
+    others = without(args, positions)
 
     def run(*inputs: Any) -> None:
         given = dict(zip(positions, inputs))
-        f(*(given.get(k, arg) for k, arg in enumerate(args)))
+        f(*(given.get(k, arg) for k, arg in enumerate(others)))
 
     found: list[UnsupportedError] = []
     with _in_force((detours.get() or Detours())._replace(obstacles=found)):

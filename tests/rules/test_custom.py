@@ -13,6 +13,12 @@ from numpy.testing import assert_allclose
 
 import adjoint as ad
 
+
+@pytest.fixture(params=["python", "native", "generic"])
+def backend(request):
+    return request.param
+
+
 LIBM = ctypes.CDLL(ctypes.util.find_library("m"))
 LIBM.cbrt.restype, LIBM.cbrt.argtypes = ctypes.c_double, [ctypes.c_double]
 cbrt = ad.opaque(math.cbrt)

@@ -6,6 +6,12 @@ from numpy.testing import assert_allclose
 
 import adjoint as ad
 
+
+@pytest.fixture(params=["python", "native", "generic"])
+def backend(request):
+    return request.param
+
+
 X = np.array([0.7, 1.3, 0.4])
 
 

@@ -14,6 +14,12 @@ import adjoint as ad
 from adjoint.driver import dispatch
 from adjoint.primitives.registry import USER_RULES
 
+
+@pytest.fixture(params=["python", "native", "generic"])
+def backend(request):
+    return request.param
+
+
 X = np.array([0.5, 1.5, 2.0])
 
 

@@ -106,11 +106,14 @@ def _by_position(
     function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[tuple[Any, ...], Any, list[Any]]:
     """The arguments as rules get them, and the defaults among those."""
-    with contextlib.suppress(TypeError, ValueError):
-        bound = inspect.signature(function).bind(*args, **kwargs)
+    if not isinstance(function, types.FunctionType | types.MethodType):
+        return args, kwargs, []
+    with contextlib.suppress(TypeError):
+        bound = inspect.signature(function, follow_wrapped=False).bind(*args, **kwargs)
         given = set(bound.arguments)
         bound.apply_defaults()
-        return bound.args, bound.kwargs, [value for name, value in bound.arguments.items() if name not in given]
+        options = {name: value for name, value in bound.kwargs.items() if name in kwargs}
+        return bound.args, options, [value for name, value in bound.arguments.items() if name not in given]
     return args, kwargs, []
 
 
@@ -139,6 +142,7 @@ def _call_with_rules(function: Any, vjp: Any, jvp: Any, /, *args: Any, **kwargs:
         for sweep in level.lanes if jvp else ():
             found = call_outside(jvp, args, _with_integers(args, derivatives_of(step.arguments, sweep)), **kwargs)
             value, tangent = rule_calls.pair(found, f"the rule of {name} must return a pair (value, tangent)")
+            _require_shapes(name, value, tangent)
             step.tangents[sweep] = renewed(tangent)
         step.computed = skeleton(value)
     for array, before in arrays:
@@ -183,8 +187,17 @@ def _for_reverse(name: str, vjp: Any, jvp: Any, args: tuple[Any, ...], kwargs: d
         lambda tangents: rule_calls.pair(jvp(args, _with_integers(args, tangents), **kwargs), problem)[::-1],
         zeros,
     )
-    what = f"cotangent of the tangent that the rule of {name} gives"
-    return value, lambda cotangent: levels.resume(linear, cotangent, what)
+    _require_shapes(name, value, linear.outputs)
+    return value, lambda cotangent: levels.resume(linear, cotangent, f"tangent that the rule of {name} gives")
+
+
+def _require_shapes(name: str, value: Any, tangent: Any) -> None:
+    """`tangent` may be a skeleton."""
+    values, tangents = leaves_of(value), leaves_of(tangent)
+    for one, other in zip(values, tangents) if len(values) == len(tangents) else ():
+        shape = np.shape(other.slots if type(other) is Leaf else other)
+        if shape != np.shape(one):
+            fail(rule_calls.wrong_shape(f"tangent from the rule of {name}", len(shape), *shape, *np.shape(one)))
 
 
 @handles(rule_calls.call_opaque)

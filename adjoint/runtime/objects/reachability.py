@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dis
+import functools
 import gc
 import types
 import weakref
@@ -30,8 +32,8 @@ def reachable(roots: Iterable[Any]) -> Iterator[Any]:
         if isinstance(thing, types.FunctionType):
             pending += [thing.__closure__, thing.__defaults__, thing.__kwdefaults__, vars(thing)]
             if not _is_known(thing):
-                names = _names(thing.__code__)
-                named = [thing.__globals__[name] for name in names if name in thing.__globals__]
+                names, variables = _names(thing.__code__)
+                named = [thing.__globals__[name] for name in variables if name in thing.__globals__]
                 modules = [vars(module) for module in named if isinstance(module, types.ModuleType)]
                 pending += named + [module[name] for module in modules for name in names if name in module]
         elif isinstance(thing, type):
@@ -67,5 +69,11 @@ def _strong(thing: Any) -> Any:
         return None
 
 
-def _names(code: types.CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names(inner) for inner in code.co_consts if isinstance(inner, types.CodeType)))
+@functools.lru_cache(maxsize=4096)
+def _names(code: types.CodeType) -> tuple[frozenset[str], frozenset[str]]:
+    """All the names that a function and those in it mention, and those of them that are global variables."""
+    inner = [_names(constant) for constant in code.co_consts if isinstance(constant, types.CodeType)]
+    variables = {step.argval for step in dis.get_instructions(code) if step.opname.endswith(("_GLOBAL", "LOAD_NAME"))}
+    # Generic code has the names of attributes as constants.
+    names = {*code.co_names, *(constant for constant in code.co_consts if type(constant) is str)}
+    return frozenset(names.union(*(one for one, _ in inner))), frozenset(variables.union(*(one for _, one in inner)))
