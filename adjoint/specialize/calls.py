@@ -19,11 +19,13 @@ from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.entry import Fixed
 from adjoint.specialize.core.intrinsic_table import Intrinsic, accepts, intrinsics_of
 from adjoint.specialize.core.lookup import defines
+from adjoint.specialize.core.protocols import overrides_numpy
 from adjoint.specialize.core.signals import Decline
-from adjoint.specialize.core.values import Abstract, Args, Choice, Const, Dynamic, Kwargs, Ref, Struct, class_of
+from adjoint.specialize.core.values import Abstract, Args, Choice, Const, Dynamic, Kwargs, Lazy, Ref, Struct, class_of
 from adjoint.specialize.derivatives import registered
 from adjoint.specialize.heap import boxing
 from adjoint.specialize.python import (
+    approximations,
     classes,
     closures,
     dynamic,
@@ -50,6 +52,7 @@ def call(
     if isinstance(function, Choice):
         return control.split(cx, function, lambda one: call(cx, one, args, kwargs))
     if isinstance(function, Const) and cx.frames.reader is not Owner.ADJOINT:
+        approximations.check_call(cx, function.value, args)
         layout.check_call(cx, function.value, args, kwargs)
         result = _first_accepted(cx, function, args, kwargs)
         layout.note_result(cx, function.value, args, kwargs, result)
@@ -108,6 +111,8 @@ def _for_constant(cx: Context, target: Any, args: Args, kwargs: Kwargs) -> Itera
         yield lambda: list_arguments.call_numpy(cx, target, args, kwargs)
     if foreign_calls.is_numerical(target) and any(_is_unknown(cx, arg) for arg in (*args, *kwargs.values())):
         return
+    if type(target) is type(np.sum) and _is_overridden(cx, target, args):
+        return
     if isinstance(target, np.ufunc):
         yield lambda: numeric.call_ufunc(cx, target, args, kwargs)
     else:
@@ -131,6 +136,17 @@ def _for_constant(cx: Context, target: Any, args: Args, kwargs: Kwargs) -> Itera
         yield lambda: generated.call(cx, target, args, kwargs)
     elif isinstance(source := getattr(target, "_implementation", target), types.FunctionType):
         yield lambda: functions.call_source(cx, closures.closure_of(cx, source), args, kwargs)
+
+
+def _is_overridden(cx: Context, target: Any, args: Args) -> bool:
+    """Whether an argument of a function of NumPy's, or an item of one, is of a class that takes the call over."""
+    given = [cx.force(arg) for arg in args]
+    for holder in given[:1]:
+        is_list = isinstance(holder, Ref) and holder.cls is list and not cx.heap.is_packed(holder)
+        content = cx.heap.held(cx.heap.state, holder) if isinstance(holder, Ref) and is_list else holder
+        given += content.items if isinstance(content, Struct) else ()
+    classes = {type(value.sample) if isinstance(value, Lazy) else class_of(value) for value in given}
+    return any(overrides_numpy(cls, target.__name__) for cls in classes)
 
 
 def _is_unknown(cx: Context, value: Abstract, depth: int = 0) -> bool:

@@ -331,6 +331,152 @@ def test_hooks(f):
     assert_as_python(f)
 
 
+class Wrapped:
+    """A decorator that is a descriptor, and no function."""
+
+    def __init__(self, function):
+        functools.update_wrapper(self, function)
+
+    def __get__(self, instance, owner):
+        return functools.partial(self.__wrapped__, instance)
+
+
+class Doubling:
+    def __init__(self, value):
+        self.value = value
+
+    @Wrapped
+    def __setattr__(self, name, value):
+        object.__setattr__(self, name, 2 * value)
+
+    @Wrapped
+    def __mul__(self, other):
+        return self.value * other
+
+
+class Column:
+    def __init__(self, values):
+        self.values = values
+
+    def __array__(self, dtype=None, copy=None):
+        return self.values
+
+    def sum(self, **options):
+        return 5 * self.values[1]
+
+
+class Dispatching(Column):
+    def __array_function__(self, function, classes, args, kwargs):
+        return 3 * self.values[0]
+
+
+class Swapped(Point):
+    def __iter__(self):
+        return iter((self.y, self.x))
+
+
+class Halving(type):
+    def __setattr__(cls, name, value):
+        super().__setattr__(name, value / 2)
+
+
+class Constants(metaclass=Halving):
+    gain = 1.0
+
+
+def by_decorated_methods(x):
+    return Doubling(x[0]) * x[1]
+
+
+def by_a_wrapping_object(x):
+    return Wrapped(np.sin).__wrapped__(x[0])
+
+
+def by_a_method_that_numpy_calls(x):
+    return np.sum(Column(x))
+
+
+def by_array_function(x):
+    return np.mean(Dispatching(x))
+
+
+def by_a_tuples_own_iterator(x):
+    first, _ = Swapped(x[0], x[1])
+    return first
+
+
+def by_a_metaclass(x):
+    Constants.gain = x[0]
+    return Constants.gain * x[1]
+
+
+@each(
+    by_decorated_methods, by_a_wrapping_object, by_a_method_that_numpy_calls, by_array_function,
+    by_a_tuples_own_iterator, by_a_metaclass,
+)  # fmt: skip
+def test_protocols(f):
+    assert_as_python(f)
+
+
+def noting(x, seen):
+    try:
+        for item in x:
+            seen.append(item)
+            yield item
+    finally:
+        seen.append(2 * x[1])
+
+
+def dropped_generator(x):
+    seen = []
+    next(noting(x, seen))
+    return seen[-1]
+
+
+def lazy_cycle(x):
+    seen = []
+    items = itertools.cycle(seen.append(item) for item in x)
+    next(items)
+    return seen[-1]
+
+
+def empty_slice(x):
+    items = iter(x)
+    list(itertools.islice(items, 2, 0))
+    return next(items)
+
+
+def stale_group(x):
+    return x[len(list(list(itertools.groupby([1, 1, 2]))[0][1]))]
+
+
+def stopped_map(x):
+    return x[len(list(map(next, [iter([1]), iter([])])))]
+
+
+def initialized_again(x):
+    items = [x[0]]
+    items.__init__([x[1]])
+    return items[0]
+
+
+def identities(x):
+    first, second = [lambda: 1 for _ in range(2)]
+    return x[0] if first is second else x[1]
+
+
+def identity_of_a_view(x):
+    return x[0] if x[:] is x else x[1]
+
+
+@each(
+    dropped_generator, lazy_cycle, empty_slice, stale_group, stopped_map, initialized_again, identities,
+    identity_of_a_view,
+)  # fmt: skip
+def test_standard_library(f):
+    assert_as_python(f)
+
+
 # Layouts and flags.
 
 

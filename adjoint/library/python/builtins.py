@@ -28,10 +28,16 @@ def make_list(iterable: Any = ()) -> list[Any]:
     return items
 
 
-@implements(list.extend, list.__init__)
+@implements(list.extend)
 def extend(self: list[Any], iterable: Any = ()) -> None:
     for item in list(iterable) if iterable is self else iterable:
         list.append(self, item)
+
+
+@implements(list.__init__)
+def initialize_list(self: list[Any], iterable: Any = (), /) -> None:
+    list.clear(self)
+    extend(self, iterable)
 
 
 @implements(dict)
@@ -176,6 +182,7 @@ def method_caller(name: str, /, *args: Any, **kwargs: Any) -> Any:
 def window(iterable: Any, first: Any, /, *rest: Any) -> Iterator[Any]:
     start, stop, step = (first, *rest, None)[:3] if rest else (None, first, None)
     start, step, k = start or 0, step or 1, 0
+    stop = None if stop is None else max(start, stop)
     if stop is not None and stop <= 0:
         return
     for item in iterable:

@@ -26,6 +26,7 @@ from adjoint.runtime.objects.structure import CELLS, GlobalCell, fields, is_reco
 from adjoint.specialize.core import lattice
 from adjoint.specialize.core.facts import Facts
 from adjoint.specialize.core.lookup import Misses, defines, find_member
+from adjoint.specialize.core.protocols import is_modelled
 from adjoint.specialize.core.values import (
     UNBOUND,
     Abstract,
@@ -223,6 +224,8 @@ class Entry:
             return Typed(self.parameter(path, thing, known[0]), known[1])
         if cls is np.ndarray:
             return self._array(path, thing)
+        if not is_modelled(cls):
+            return Dynamic(self.boxed(path, thing))
         if cls in (list, dict, *CELLS) or is_record_class(cls):
             return self._mutable(path, thing)
         if isinstance(thing, tuple) and not self._has_attributes(path, thing):

@@ -28,6 +28,7 @@ from adjoint.specialize.core.lookup import (
     hides_instance_attribute,
     intercepts_writes,
 )
+from adjoint.specialize.core.protocols import intercepts_assignment
 from adjoint.specialize.core.signals import Decline
 from adjoint.specialize.core.values import (
     UNBOUND,
@@ -298,6 +299,8 @@ def _delattr(cx: Context, owner: Abstract, key: Abstract) -> None:
 def set_attribute(cx: Context, owner: Abstract, key: Abstract, value: Abstract) -> None:
     cls = class_of(owner)
     if isinstance(owner, Const) and isinstance(owner.value, types.ModuleType | type | types.FunctionType):
+        if intercepts_assignment(owner.value):
+            exceptions.disclaim(cx, "typed code does not follow the `__setattr__` of a metaclass or a module")
         return variables.write_attribute(cx, owner.value, boxing.static(cx, key), value)
     if isinstance(owner, Struct) and cls is types.FunctionType:
         if not isinstance(origin := owner.items[0], Lazy):

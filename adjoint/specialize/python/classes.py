@@ -15,6 +15,7 @@ from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.entry import Fixed
 from adjoint.specialize.core.intrinsic_table import intrinsic
 from adjoint.specialize.core.lookup import defines, find_member, has_special
+from adjoint.specialize.core.protocols import is_modelled
 from adjoint.specialize.core.signals import Decline
 from adjoint.specialize.core.values import KINDS, WEAK_CLASSES, Abstract, Args, Const, Kwargs, Number, Struct, class_of
 from adjoint.specialize.heap import boxing
@@ -31,6 +32,8 @@ def instantiate(cx: Context, cls: type, args: Args, kwargs: Kwargs) -> Abstract:
     def wrong() -> NoReturn:
         exceptions.fail(cx, TypeError, f"{cls.__name__}() got the wrong arguments")
 
+    if not is_modelled(cls):
+        raise Decline
     if (
         issubclass(cls, tuple)
         and defines(cls, "_fields")

@@ -18,6 +18,7 @@ from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.entry import Fixed
 from adjoint.specialize.core.intrinsic_table import intrinsic
 from adjoint.specialize.core.lookup import defines, has_special
+from adjoint.specialize.core.protocols import is_modelled
 from adjoint.specialize.core.signals import Decline
 from adjoint.specialize.core.values import (
     UNBOUND,
@@ -84,7 +85,7 @@ def _initialize(cx: Context, init: Any, args: Args, kwargs: Kwargs) -> Abstract:
 
 @intrinsic(object.__new__)
 def _new_record(cx: Context, cls: Abstract) -> Abstract:
-    if not is_record_class(known := boxing.static(cx, cls)):
+    if not is_record_class(known := boxing.static(cx, cls)) or not is_modelled(known):
         raise Decline
     return boxing.allocate(cx, Struct(known, (), ()))
 
@@ -92,6 +93,8 @@ def _new_record(cx: Context, cls: Abstract) -> Abstract:
 @intrinsic(tuple.__new__)
 def _new_tuple(cx: Context, cls: Abstract, iterable: Abstract) -> Abstract:
     known, items = boxing.static(cx, cls), cx.invoke(tuple, iterable)
+    if not is_modelled(known):
+        raise Decline
     if isinstance(items, Struct):
         return Struct(known, items.items)
     return boxing.foreign(cx, tuple.__new__, [cls, items], lattice.Boxed(known), Role.MOVES)

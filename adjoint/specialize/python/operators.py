@@ -13,7 +13,7 @@ import numpy as np
 
 from adjoint.ir.builder import scalar
 from adjoint.ir.nodes import Value
-from adjoint.ir.operations import Address, Role, is_map
+from adjoint.ir.operations import Address, Role, View, is_map
 from adjoint.ir.types import BOOL, COMPLEX, FLOAT, INT
 from adjoint.library.python import sequences, versions
 from adjoint.primitives import intrinsics as library
@@ -43,6 +43,7 @@ from adjoint.specialize.core.values import (
 )
 from adjoint.specialize.heap import boxing
 from adjoint.specialize.python import containers, dynamic, members, numeric
+from adjoint.support.ownership import Owner
 
 ARITHMETIC: dict[str, Any] = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "floordiv": np.floor_divide,
@@ -252,6 +253,8 @@ def _is_same(cx: Context, left: Abstract, right: Abstract) -> Abstract:
     if a and b:
         if a.value is b.value or a.value.type != b.value.type:
             return Const(a.value is b.value)
+        if any(isinstance(v.op, View) or v.is_scalar and v.dtype.kind in "fc" for v in (a.value, b.value)):
+            _doubt_identity(cx, "numbers and views")
         return Typed(
             cx.all([cx.map("equal", *pair) for pair in zip(_identity(cx, a.value), _identity(cx, b.value))]), True
         )
@@ -264,7 +267,14 @@ def _is_same_function(cx: Context, left: Struct, right: Struct) -> Abstract:
         return Const(False)
     if isinstance(left.items[0], Lazy) and isinstance(right.items[0], Lazy):
         return boxing.look(cx, operator.is_, [left, right])
-    return Const(left.items[3:] == right.items[3:])
+    if is_alike := left.items[3:] == right.items[3:]:
+        _doubt_identity(cx, "functions")
+    return Const(is_alike)
+
+
+def _doubt_identity(cx: Context, things: str) -> None:
+    if cx.frames.reader is Owner.USER:
+        exceptions.prefer_generic(cx, f"typed code takes {things} that are alike for one object")
 
 
 @intrinsic(id)
