@@ -40,6 +40,16 @@ def test_sharing_within_an_argument_does_not_depend_on_earlier_calls():
 )
 def test_unsupported_arguments_are_refused(argument):
     with pytest.raises(ad.UnsupportedError, match="with respect to"):
+        ad.grad(lambda thing: thing[0] ** 2, backend="native")(argument)
+
+
+def test_generic_code_takes_another_byte_order():
+    assert ad.grad(lambda x: x[0] ** 2)(np.full(1, 3.0, ">f8")).tolist() == [6.0]
+
+
+@pytest.mark.parametrize("argument", [array.array("d", [2.0]), np.ones(1, np.float16)])
+def test_generic_code_refuses_arguments_without_room_for_derivatives(argument):
+    with pytest.raises(ad.UnsupportedError, match="cannot be differentiated"):
         ad.grad(lambda thing: thing[0] ** 2)(argument)
 
 

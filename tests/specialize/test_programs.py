@@ -44,6 +44,10 @@ def programs_in(*modules):
 
 PROGRAMS = programs_in(control_programs, object_programs, container_programs, iterator_programs, protocol_programs)
 REFUSED = programs_in(refused_programs)
+# Only typed code refuses these.
+ONLY_GENERIC = """
+    cached_function_of_an_active_value class_statement evaluation number_subclass attribute_of_a_local_function
+""".split()
 
 
 def differences(function, x, y, h=1e-6):
@@ -88,6 +92,8 @@ def test_forward_through_dynamic_operations(name, capsys, monkeypatch):
 
 
 @pytest.mark.parametrize("name", REFUSED)
-def test_refused(name):
+def test_refused(name, capsys):
     with pytest.raises(ad.UnsupportedError, match=r"refused_programs\.py:\d+"):
-        ad.grad(REFUSED[name], (0, 1))(*POINTS[0])
+        ad.grad(REFUSED[name], (0, 1), backend="native" if name in ONLY_GENERIC else "auto")(*POINTS[0])
+    if name in ONLY_GENERIC:
+        check(REFUSED[name], ad.value_and_grad(REFUSED[name], (0, 1)), capsys)

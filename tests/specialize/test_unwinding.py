@@ -165,10 +165,10 @@ def test_refusal_by_a_transform(program, mode, backend):
     assert log == PROGRAMS[program]
 
 
-def test_refusal_at_compile_time(backend):
+def test_refusal_at_compile_time():
     def refused(x, log):
         try:
-            with LOCK:
+            with Logged(log, "a"):
 
                 class Local:
                     pass
@@ -180,8 +180,8 @@ def test_refusal_at_compile_time(backend):
 
     log = []
     with pytest.raises(ad.UnsupportedError, match="ClassDef") as caught:
-        ad.grad(refused, backend="auto" if backend == "native" else backend)(1.5, log)
-    assert log == ["finally"] and not LOCK.locked()
+        ad.grad(refused, backend="native")(1.5, log)
+    assert log == ["enter a", "abort a", "finally"]
     assert "class Local" in str(caught.value)
 
 
