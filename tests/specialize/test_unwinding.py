@@ -168,21 +168,18 @@ def test_refusal_by_a_transform(program, mode, backend):
 def test_refusal_at_compile_time():
     def refused(x, log):
         try:
-            with Logged(log, "a"):
-
-                class Local:
-                    pass
-
+            with Logged(log, "a"), np.errstate(all="raise"):
+                pass
         except Exception:
             return x
         finally:
             log.append("finally")
 
     log = []
-    with pytest.raises(ad.UnsupportedError, match="ClassDef") as caught:
+    with pytest.raises(ad.UnsupportedError, match="floating-point errors") as caught:
         ad.grad(refused, backend="native")(1.5, log)
     assert log == ["enter a", "abort a", "finally"]
-    assert "class Local" in str(caught.value)
+    assert "np.errstate(all" in str(caught.value)
 
 
 def test_position_is_that_of_the_refusal():

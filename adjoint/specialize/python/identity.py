@@ -1,0 +1,106 @@
+"""`is` and `id`, for values that are no objects in typed code."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import types
+
+from adjoint.ir.nodes import Value
+from adjoint.ir.operations import Address, Role, View
+from adjoint.ir.types import INT
+from adjoint.specialize.core import control, exceptions, lattice
+from adjoint.specialize.core.context import Context
+from adjoint.specialize.core.intrinsic_table import intrinsic
+from adjoint.specialize.core.values import (
+    Abstract,
+    Choice,
+    Const,
+    Dynamic,
+    Lazy,
+    Number,
+    Ref,
+    Struct,
+    Typed,
+    as_typed,
+    class_of,
+)
+from adjoint.specialize.heap import boxing
+from adjoint.support.ownership import Owner
+
+
+@intrinsic(operator.is_, splits=0)
+def is_same(cx: Context, left: Abstract, right: Abstract) -> Abstract:
+    left, right = cx.force(left), cx.force(right)
+    if isinstance(left, Choice) and isinstance(right, Const):
+        # A test of the tag alone, so that each arm of a branch on it knows what is left.
+        tags = [
+            tag for tag, option in left.options.items() if isinstance(option, Const) and option.value is right.value
+        ]
+        if len(tags) == 1 and not any(_may_be(option, right) for option in left.options.values()):
+            return Typed(cx.map("equal", left.tag, tags[0]), True)
+    return control.split_all(cx, [left, right], functools.partial(_are_one, cx))
+
+
+def _may_be(value: Abstract, known: Const) -> bool:
+    """Whether only the run can tell that a value is not a given object."""
+    if isinstance(value, Number):
+        return as_typed(known) is not None
+    return not isinstance(value, Const) and class_of(value) in (None, class_of(known))
+
+
+def _are_one(cx: Context, left: Abstract, right: Abstract) -> Abstract:
+    if isinstance(left, Const) and isinstance(right, Const):
+        return Const(left.value is right.value)
+    first, second = class_of(left), class_of(right)
+    if left is right or first and second and first is not second:
+        return Const(left is right)
+    if isinstance(left, Struct) and isinstance(right, Struct) and first is types.FunctionType:
+        return _are_one_function(cx, left, right)
+    if isinstance(left, Ref) and isinstance(right, Ref):
+        for ref in (left, right):
+            if ref in cx.heap.frozen and left != right:
+                cx.heap.escape(ref)
+        ours, theirs = (cx.heap.originals.get(ref, ref) for ref in (left, right))
+        if ours != theirs and ours in cx.entry.origins and theirs in cx.entry.origins:
+            cx.entry.guard("{} is not {}", cx.entry.origins[ours][0], cx.entry.origins[theirs][0])
+        return Const(ours == theirs)
+    a, b = as_typed(left), as_typed(right)
+    if a and b:
+        if a.value is b.value or a.value.type != b.value.type:
+            return Const(a.value is b.value)
+        if any(isinstance(v.op, View) or v.is_scalar and v.dtype.kind in "fc" for v in (a.value, b.value)):
+            _doubt_identity(cx, "numbers and views")
+        return Typed(
+            cx.all([cx.map("equal", *pair) for pair in zip(_identity(cx, a.value), _identity(cx, b.value))]), True
+        )
+    return boxing.look(cx, operator.is_, [left, right])
+
+
+def _are_one_function(cx: Context, left: Struct, right: Struct) -> Abstract:
+    """A function made here has no identity of its own, so its definition and its cells stand for one."""
+    if left.keys != right.keys:
+        return Const(False)
+    if isinstance(left.items[0], Lazy) and isinstance(right.items[0], Lazy):
+        return boxing.look(cx, operator.is_, [left, right])
+    if is_alike := left.items[3:] == right.items[3:]:
+        _doubt_identity(cx, "functions")
+    return Const(is_alike)
+
+
+def _doubt_identity(cx: Context, things: str) -> None:
+    if cx.frames.reader is Owner.USER:
+        exceptions.prefer_generic(cx, f"typed code takes {things} that are alike for one object")
+
+
+@intrinsic(id)
+def _id(cx: Context, value: Abstract) -> Abstract:
+    """The object has to be real, so that no other takes its address."""
+    return boxing.foreign(cx, id, [Dynamic(boxing.box(cx, value))], lattice.Leaf(INT, True), Role.DISCARDS)
+
+
+def _identity(cx: Context, value: Value) -> list[Value]:
+    if value.is_scalar:
+        return [value]
+    strides = [cx.stride(value, axis) for axis in range(value.ndim)]
+    return [cx.append(Address([value]), INT).result, *cx.shape(value), *strides]
