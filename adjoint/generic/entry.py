@@ -32,7 +32,10 @@ FAMILIES += [
 ]
 
 # The modules of `adjoint.generic.libraries` to load once the program has imported a package.
-_LIBRARIES: dict[str, str] = {}
+_LIBRARIES: dict[str, str] = {
+    "pandas": "pandas.calls pandas.elements pandas.groups pandas.windows",
+    "xarray": "xarray",
+}
 PACKAGES.update(
     {key: tuple(f"adjoint.generic.libraries.{n}" for n in names.split()) for key, names in _LIBRARIES.items()}
 )

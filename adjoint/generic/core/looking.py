@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import gc
+import inspect
 import types
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import date, timedelta
 from typing import Any
 
@@ -27,6 +28,10 @@ ATOMS = frozenset(
 _SIZED = tuple, list, dict, set
 SCALARS = frozenset([float, complex, np.float64, np.float32, np.complex128, np.complex64])
 _MOST_OBJECTS, _MOST_IN_A_QUICK_LOOK = 2000, 100
+# By name, the packages besides the known ones whose code may run as it is on constants. For one of its classes, each
+# gives what finds the parts of an instance that could be active, or None if that is all that the instance holds.
+SCREENED: dict[str, Callable[[type], Callable[[Any], Iterable[Any] | None] | None]] = {}
+_finders: dict[type, Any] = {}
 
 
 def is_inert(things: Iterable[Any], quickly: bool = False) -> bool:
@@ -58,7 +63,28 @@ def is_inert(things: Iterable[Any], quickly: bool = False) -> bool:
     return True
 
 
+def is_cython_function(thing: Any) -> bool:
+    return type(thing).__name__ in ("cython_function_or_method", "fused_cython_function")
+
+
+def is_screened(thing: Any) -> bool:
+    """Whether a function, class or module belongs to a package in `SCREENED`."""
+    namespace = thing.__globals__ if type(thing) is types.FunctionType else vars(thing)
+    name = thing.__module__ if isinstance(thing, type) else namespace.get("__name__")
+    return str(name).partition(".")[0] in SCREENED
+
+
 def _parts(thing: Any, cls: type) -> Iterable[Any] | None:
+    if cls in _finders:
+        return _finders[cls](thing)  # type: ignore[no-any-return]
+    if SCREENED and is_screened(cls) and not issubclass(cls, type):
+        _finders[cls] = SCREENED[cls.__module__.partition(".")[0]](cls) or gc.get_referents
+        return _parts(thing, cls)
+    if (issubclass(cls, type) or cls is types.FunctionType or cls is types.ModuleType) and is_screened(thing):
+        if cls is not types.FunctionType:
+            return ()
+        # A generator outlives the call that starts it.
+        return None if thing.__code__.co_flags & inspect.CO_GENERATOR else thing.__closure__ or ()
     if cls is dict:
         return [*thing, *thing.values()]
     if issubclass(cls, type):
@@ -69,7 +95,7 @@ def _parts(thing: Any, cls: type) -> Iterable[Any] | None:
         return thing.__closure__ or () if owner_of(thing) is Owner.PACKAGE else None
     if cls is types.GeneratorType or is_written_in_python(cls) and owner_of(cls) is not Owner.PACKAGE:
         return None
-    if cls is types.BuiltinFunctionType and type(thing.__self__) is types.ModuleType:
+    if cls is types.BuiltinFunctionType and type(thing.__self__) is types.ModuleType or is_cython_function(thing):
         return ()
     if is_active(thing) or cls in weakref.ProxyTypes:
         return None

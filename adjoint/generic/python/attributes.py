@@ -27,6 +27,9 @@ def _runs_code(member: Any, hook: str) -> bool:
         return hook == "__get__" and id(member) in HANDLERS
     if cls is classmethod and sys.version_info < (3, 13):
         return hook == "__get__" and _runs_code(member.__func__, hook)
+    # A compiled descriptor that calls Python has a handler for this hook. Native kernels ask `callee` for its getter.
+    if id(lookup(cls, hook)) in HANDLERS and not issubclass(cls, property):
+        return True
     return issubclass(cls, property) or is_written_in_python(cls) and is_python(lookup(cls, hook))
 
 

@@ -100,7 +100,9 @@ def runs_no_python(member: int) -> bool:
         return False
     if cls == c.MEMBER:
         return is_in_python(word[member + c.DESCRIPTOR_CLASS])
-    return not is_in_python(cls) or not c.PyType_GetSlot(cls, c.DESCR_GET) and not c.PyType_GetSlot(cls, c.DESCR_SET)
+    if c.PyType_GetSlot(cls, c.DESCR_SET):
+        return False
+    return not is_in_python(cls) or not c.PyType_GetSlot(cls, c.DESCR_GET)
 
 
 def read_attribute(context: int, state: int, args: int) -> int:
@@ -121,7 +123,7 @@ def read_attribute(context: int, state: int, args: int) -> int:
             return fall_back(context, args, 2, 0)
         result = call_with(chosen(context, state, getter), thing)
         c.Py_DecRef(getter)
-    elif class_of(member) == c.GETSET or class_of(member) == c.MEMBER:
+    elif not is_in_python(class_of(member)):
         handler = chosen(context, state, member)
         if handler == member:
             c.Py_DecRef(handler)

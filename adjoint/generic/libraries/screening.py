@@ -1,0 +1,55 @@
+"""Runs a large package's own code as it is wherever nothing active is in sight, which spares rewriting most of it."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import types
+from typing import Any
+
+from adjoint.generic.core.calls import rewritten
+from adjoint.generic.core.looking import is_inert
+from adjoint.generic.core.recording import thread
+from adjoint.support.ownership import Owner, owner_of
+
+# They give iterators that read an array later, when it may have become active.
+_LAZY = "__iter__", "itertuples"
+# After so many calls in a row with something active, a function is called without a look.
+_MOST_MISSES = 4
+
+
+def screened(function: types.FunctionType) -> Any:
+    """What to call for a function of a package in `SCREENED`."""
+    if function.__code__.co_flags & inspect.CO_GENERATOR or function.__name__ in _LAZY:
+        return rewritten(function)
+    cells, misses = function.__closure__ or (), 0
+    version: Any = None
+
+    def handler(*args: Any, **kwargs: Any) -> Any:
+        nonlocal misses, version
+        if misses < _MOST_MISSES:
+            if is_inert((*args, *kwargs.values(), *cells)):
+                misses = 0
+                return function(*args, **kwargs)
+            misses, version = misses + 1, version or rewritten(function)
+            if misses == _MOST_MISSES and thread.recording and thread.recording.callees.get(id(function)) is handler:
+                thread.recording.callees[id(function)] = version
+        return version(*args, **kwargs)
+
+    return handler
+
+
+def entry_point(package: str) -> str | None:
+    """The name of the function through which the program entered a package that is running now."""
+    frame: types.FrameType | None = sys._getframe(1)
+    name = None
+    while frame is not None:
+        code = frame.f_code
+        if str(frame.f_globals.get("__name__")).partition(".")[0] == package:
+            receiver = frame.f_locals.get("self") if code.co_varnames[:1] == ("self",) else None
+            if "<locals>" not in code.co_qualname:
+                name = code.co_name if receiver is None else f"{type(receiver).__name__}.{code.co_name}"
+        elif name and owner_of(frame.f_globals) is Owner.USER:
+            break
+        frame = frame.f_back
+    return name
