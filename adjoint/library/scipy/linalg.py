@@ -105,7 +105,7 @@ def cholesky(a: Any, lower: bool = False, overwrite_a: bool = False, check_finit
 
 
 # From 1.18, SciPy clears it.
-_KEEPS_OTHER_TRIANGLE = bool(scipy.linalg.cho_factor([[4.0, 1.0], [1.0, 3.0]])[0][1, 0])
+_KEEPS_OTHER_TRIANGLE = bool(scipy.linalg.cho_factor(np.eye(2) + 1)[0][1, 0])
 
 
 @implements(scipy.linalg.cho_factor)

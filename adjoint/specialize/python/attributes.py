@@ -325,7 +325,11 @@ def set_attribute(cx: Context, owner: Abstract, key: Abstract, value: Abstract) 
     if is_frozen(cls):
         if "__dataclass_params__" not in vars(cls):
             # A plain subclass may have attributes besides the frozen fields.
-            raise Decline
+            setters = [base for base in cls.__mro__[:-1] if "__setattr__" in vars(base)]  # type: ignore[union-attr]
+            if not all("__dataclass_params__" in vars(base) for base in setters):
+                raise Decline
+            if boxing.static(cx, key) not in find_member(cls, "__dataclass_fields__"):
+                return object_setattr(cx, owner, key, value)
         exceptions.fail(cx, dataclasses.FrozenInstanceError, f"cannot assign to field {boxing.static(cx, key)!r}")
     if has_special(cls, "__setattr__"):
         members.call_special(cx, owner, "__setattr__", [key, value])
