@@ -10,19 +10,21 @@ from adjoint.generic.core.recording import Compiler, Recording, running, thread
 from adjoint.generic.core.tables import FAMILIES, PACKAGES
 from adjoint.generic.core.tables import kernels as kernels
 from adjoint.generic.derivatives import hot_loops, levels, rules, ways_out
-from adjoint.generic.numpy import definitions, ufuncs
+from adjoint.generic.numpy import conversion, definitions, elements, memory, operators, ufuncs
 from adjoint.generic.python import attributes, classes, containers, evaluation, memoized, numbers, standard, threads
 from adjoint.generic.solvers import implicit
 from adjoint.runtime.derivatives.ways_out import detours
 
 # Imported for what they register.
 _HANDLERS = partial_derivatives, containers, evaluation, hot_loops, levels, rules, threads, implicit
+_ARRAY_HANDLERS = elements, memory, operators
 
 FAMILIES += [
     attributes.for_built_in_hook,
     attributes.for_getter_object,
     numbers.for_mathematics,
     ufuncs.for_ufunc,
+    conversion.for_array_maker,
     standard.for_parser,
     standard.for_extremum,
     definitions.for_defined,
@@ -35,6 +37,7 @@ FAMILIES += [
 _LIBRARIES: dict[str, str] = {
     "pandas": "pandas.calls pandas.elements pandas.groups pandas.windows",
     "xarray": "xarray",
+    "numpy.random": "draws",
 }
 PACKAGES.update(
     {key: tuple(f"adjoint.generic.libraries.{n}" for n in names.split()) for key, names in _LIBRARIES.items()}

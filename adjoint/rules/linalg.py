@@ -92,7 +92,7 @@ primitive(
 primitive(
     linalg.determinant_sign,
     (lambda d, a, sign, out: 1j * out * _paired(d, _inverse(a).mT).imag,),
-    (lambda d, a, sign, out: _spread(1j * (d * out.conj()).imag, flipped(_inverse(a))),),
+    (lambda d, a, sign, out: _spread((d * out.conj()).imag * 1j, flipped(_inverse(a))),),
 )
 
 

@@ -50,7 +50,7 @@ def rows(table):
     """Run a test on each line of a table. Machine code is slow to make, so by default only the first line gets it."""
     lines = [line.strip() for line in table.strip().splitlines()]
     native = lines if ALL_ROWS else lines[:1]
-    cases = [(line, "python") for line in lines] + [(line, "native") for line in native]
+    cases = [(line, tier) for line in lines for tier in ("python", "generic")] + [(line, "native") for line in native]
     return pytest.mark.parametrize(("row", "backend"), cases)
 
 
@@ -122,8 +122,8 @@ def check_mode(row, backend, mode, single=False, strided=False):
 
 
 def check(row, backend, forward=True):
-    """Both modes. Between them, the two back ends see each mode with each precision and each layout."""
-    native = backend == "native"
+    """Both modes. Between them, the back ends see each mode with each precision and each layout."""
+    native = backend != "python"
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         check_mode(row, backend, "reverse", single=not native, strided=native)
@@ -133,13 +133,21 @@ def check(row, backend, forward=True):
 
 def check_definition(row, backend):
     """A definition states no derivative, so by default one mode is enough."""
-    check(row, backend, forward=ALL_ROWS)
+    check(row, backend, forward=ALL_ROWS or backend == "generic")
 
 
 def check_second_order(row, backend):
     """Forward and reverse over reverse, for a row with one input and a real scalar result."""
     function, [name] = function_of(row)
     ad.check_grads(ad.grad(function, backend=backend), (INPUTS[name],), rtol=1e-6, backend=backend)
+
+
+def check_nested(row, backend):
+    """Second derivatives of any row, in every nesting of the modes."""
+    function, names = function_of(row)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        ad.check_grads(function, [_prepared(INPUTS[name]) for name in names], 2, rtol=1e-5, backend=backend)
 
 
 def check_raises(row, backend):

@@ -44,7 +44,7 @@ def differentiate(out: Any, primitive: Any, *operands: Any) -> Any:
     depth = thread.recording.state.depth
     with at_depth(depth - 1), np.errstate(all="ignore"):
         dtype = np.result_type(out, *(operand for operand in operands if is_inexact(operand)))
-        values = [_as_dtype(operand, dtype, primitive == "ldexp") for operand in operands]
+        values = [_as_operand(operand, dtype, rule) for operand, rule in zip(operands, rules)]
         # For the derivatives further out, the partials take a result that has its edges already.
         result = _as_dtype(differentiate(copy_of(out), primitive, *operands) if depth > 1 else out, dtype)
         weights = [kernels.callee(rule)(*values, result) for rule, _ in terms]
@@ -56,10 +56,17 @@ def differentiate(out: Any, primitive: Any, *operands: Any) -> Any:
     return out
 
 
-def _as_dtype(value: Any, dtype: Any, keeps_integers: bool = False) -> Any:
+def _as_operand(value: Any, dtype: Any, rule: Any) -> Any:
+    """An operand with no derivative, such as the order of a Bessel function, stays an integer or real."""
+    if rule is None and np.asarray(value).dtype.kind in "iu":
+        return np.asarray(value)[()]
+    return _as_dtype(value, np.finfo(dtype).dtype if rule is unknown and not np.iscomplexobj(value) else dtype)
+
+
+def _as_dtype(value: Any, dtype: Any) -> Any:
     """A NumPy scalar or plain array, whose arithmetic raises nothing, with the same slots."""
     value = base_view(value) if is_array(value) else value
-    if getattr(value, "dtype", None) == dtype or keeps_integers and not is_inexact(value):
+    if isinstance(value, np.ndarray | np.generic) and value.dtype == dtype:
         return value
     return attach(value.astype(dtype) if is_array(value) else dtype.type(value), slots_of(value))
 

@@ -3,7 +3,8 @@
 The slots of a buffer lie in a *region*: a second buffer of the same size, after a header with the first one's address.
 Every view therefore has its slots at the same place in the region, whichever code made it. Slots are handed out as
 floats (or complex numbers, for the two parts), so a function that only moves elements moves slots too if it is run on
-them, and whatever it fills with zeros or NaN is constant. Beside a float32, the region holds an int32.
+them, and whatever it fills with zeros or NaN is constant. Beside a float32, the region holds an int32. The slots of
+a structured array have its fields, each of them double.
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ from adjoint.runtime.arrays.operations import Detached, overlap
 HEADER = 16
 COMPLEX = complex, np.complexfloating
 NUMBERS = float, complex, np.inexact
-_DOUBLE, _SINGLE, _SINGLE_COMPLEX = np.dtype(float), np.dtype(np.float32), np.dtype(np.complex64)
+_DOUBLE = np.dtype(float)
 _WIDE = _DOUBLE, np.dtype(complex)
 # Python reads and writes these element by element, behind the back of any kernel.
 _SHARED_WITH_PYTHON = ctypes.Array, ctypes._Pointer, arrays.array
@@ -72,6 +73,8 @@ def _new_region(owner: Any) -> bytearray:
             f"active values are written to memory that belongs to a {type(owner).__name__}, where no kernel sees them",
             "Keep them in an array of NumPy's own.",
         )
+    if type(getattr(owner, "base", None)) is np.nditer:
+        refuse("active values are written to the buffer of a numpy.nditer", 'Leave out the flag "buffered".')
     low, high = byte_bounds(base_view(owner) if is_array(owner) else np.frombuffer(owner, np.uint8))
     region = bytearray(HEADER + high - low)
     region[:8] = low.to_bytes(8, "little")
@@ -127,8 +130,11 @@ def _window(array: Any, region: bytearray) -> Any:
     return np.ndarray(array.shape, array.dtype, region, offset, array.strides)
 
 
-def _has_slots(dtype: Any) -> bool:
-    return bool(dtype.kind in "fc" or dtype.names and not dtype.hasobject)
+def slot_dtype(dtype: Any) -> Any:
+    """The dtype of the slots of an array."""
+    if dtype.names:
+        return np.dtype([(name, slot_dtype(dtype[name].base), dtype[name].shape) for name in dtype.names])
+    return _WIDE[dtype.kind == "c"]
 
 
 @kernel
@@ -139,22 +145,32 @@ def array_slots(array: Any, create: bool = False) -> Any:
     """
     array = base_view(array)
     dtype = array.dtype
-    if not (dtype is _DOUBLE or _has_slots(dtype)) or (region := _region(array, create)) is None:
+    if not (dtype.kind in "fc" or dtype.names) or (region := _region(array, create)) is None:
         return None
+    if is_wide(array):
+        return _window(array, region)
+    slots = np.zeros_like(array, slot_dtype(dtype))
+    if slots.flags.fnc and not array.flags.fnc:
+        # The gaps make the order "A" mean what it means for the array.
+        slots = np.zeros((2, *array.shape), slots.dtype, "F")[0]
+    for name in dtype.names or ():
+        slots[name] = 0 if (field := kernels.array_slots(array[name])) is None else field
+    if not dtype.names:
+        for part, stored in zip((slots.real, slots.imag), _narrow_parts(array, region)):
+            part[...] = stored
+    return slots
+
+
+def _narrow_parts(array: Any, region: bytearray) -> list[Any]:
+    """The slots of an array of single precision as they are stored: of the real parts, then of any imaginary ones."""
+    if array.dtype.char not in "fF":
+        refuse(f"arrays of dtype {array.dtype} cannot be differentiated", "Use float32 or float64.")
     window = _window(array, region)
-    if dtype is _DOUBLE or is_wide(array):
-        return window
-    if dtype == _SINGLE:
-        return window.view(np.int32).astype(float)
-    if dtype == _SINGLE_COMPLEX:
-        slots = np.empty_like(window, complex)
-        slots.real, slots.imag = window.real.view(np.int32), window.imag.view(np.int32)
-        return slots
-    refuse(f"arrays of dtype {dtype} cannot be differentiated", "Use float32 or float64.")
+    return [part.view(np.int32) for part in ((window.real, window.imag) if array.dtype.kind == "c" else (window,))]
 
 
 def is_wide(array: Any) -> bool:
-    return bool(array.dtype.char in "dDV")
+    return bool(array.dtype.char in "dD")
 
 
 def slots_of(value: Any) -> Any:
@@ -174,7 +190,7 @@ def is_active(value: Any) -> bool:
 def attach(value: Any, slots: Any) -> Any:
     """Give a number that is a new object, or the elements of an array, these slots. None stands for constants."""
     if issubclass(type(value), np.ndarray):
-        _attach_to_array(base_view(value), slots)
+        kernels.attach_to_array(value, slots)
     elif slots is None or not isinstance(value, NUMBERS):
         pass
     elif isinstance(value, COMPLEX):
@@ -191,18 +207,48 @@ def _require_precision(number: Any) -> None:
         refuse(f"numbers of dtype {number.dtype} cannot be differentiated", "Use float32 or float64.")
 
 
-def _attach_to_array(array: Any, slots: Any) -> None:
-    if (own := kernels.array_slots(array, create=slots is not None)) is None:
+@kernel
+def attach_to_array(array: Any, slots: Any) -> None:
+    array = base_view(array)
+    for name in array.dtype.names or ():
+        attach(array[name], None if slots is None else slots[name])
+    if array.dtype.kind not in "fc" or (region := _region(array, create=slots is not None)) is None:
         return
+    own = _window(array, region) if is_wide(array) else np.empty(array.shape, slot_dtype(array.dtype))
     slots = 0 if slots is None else slots
-    own[...] = slots.real if own.dtype.kind == "f" else slots
-    if array.dtype.kind in "fc" and np.isnan(own.sum()):
-        own[np.isnan(own)] = 0
+    own[...] = np.real(slots) if own.dtype.kind == "f" else slots
+    own[np.isnan(own)] = 0
     if not is_wide(array):
-        window = _window(array, _region(array, True))  # type: ignore[arg-type]
-        window.real.view(np.int32)[...] = own.real
-        if array.dtype.kind == "c":
-            window.imag.view(np.int32)[...] = own.imag
+        for stored, part in zip(_narrow_parts(array, region), (own.real, own.imag)):
+            stored[...] = part
+
+
+def attach_to_new(made: Any, slots: Any) -> Any:
+    """Attach slots to a function's result, or to each of several, but for views and numbers that have theirs."""
+    if type(made) is list or isinstance(made, tuple):
+        # The results may be views of one new buffer, which has slots as soon as the first of them has.
+        for part, inner in [pair for pair in zip(made, slots) if slots_of(pair[0]) is None]:
+            _attach_reshaped(part, inner)
+    elif slots_of(made) is None:
+        _attach_reshaped(made, slots)
+    return made
+
+
+def _attach_reshaped(value: Any, slots: Any) -> None:
+    if type(value) is list or isinstance(value, tuple):
+        attach_to_new(value, slots)
+    elif type(slots) is not np.ndarray:
+        attach(value, slots)
+    elif is_array(value) or isinstance(value, np.void):
+        attach(plain := np.asarray(value), slots.reshape(plain.shape))
+    else:
+        attach(value, slots.flat[0])
+
+
+def forget_buffer(array: Any) -> None:
+    """An array that owns its memory is about to get other memory."""
+    if thread.recording and array.base is None:
+        thread.recording.regions.pop(id(array), None)
 
 
 @kernel

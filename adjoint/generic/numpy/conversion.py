@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import numpy as np
 
-from adjoint.generic.core.calls import is_python, lookup, special
+from adjoint.generic.core.calls import call, is_python, lookup, special
 from adjoint.generic.core.looking import ATOMS, SCALARS, is_inert
 from adjoint.generic.core.refusals import refuse
-from adjoint.generic.core.slots import NUMBERS, attach, base_view, is_active, is_array, slots_of
+from adjoint.generic.core.slots import NUMBERS, attach, base_view, is_array, slot_dtype, slots_of
 from adjoint.generic.core.tables import handles, handles_each, kernels
 from adjoint.generic.python.numbers import to_complex, to_float
 from adjoint.generic.python.text import exported, imported
 
-_PLAIN = ATOMS | SCALARS | {np.ndarray}
+PLAIN = ATOMS | SCALARS | {np.ndarray}
+_REAL = frozenset([float, int, np.float64, np.float32])
 
 
 def prepared(thing: Any, dtype: Any = None) -> Any:
     """What NumPy would take `thing` for, in a form that it converts without calling Python."""
     cls = type(thing)
-    if cls in _PLAIN or issubclass(cls, np.ndarray | np.generic | str | bytes | dict):
+    if cls in PLAIN or issubclass(cls, np.ndarray | np.generic | str | bytes | dict):
         return thing
     if cls is list or cls is tuple:
-        return thing if _PLAIN.issuperset(map(type, thing)) else cls([prepared(item, dtype) for item in thing])
+        return thing if PLAIN.issuperset(map(type, thing)) else cls([prepared(item, dtype) for item in thing])
     if cls is np.flatiter:
         return kernels.method(thing.base, "flatten")()
     if is_python(lookup(cls, "__array__")):
@@ -40,23 +42,27 @@ def prepared(thing: Any, dtype: Any = None) -> Any:
 def nested_slots(thing: Any) -> Any:
     """The slots of something `prepared`, nested in the same way, or None if all of it is constant."""
     if type(thing) is list or type(thing) is tuple:
+        if _REAL.issuperset(map(type, thing)):
+            found = type(thing)(map(float, map(kernels.find, thing)))
+            return found if any(found) else None
         found = [nested_slots(item) for item in thing]
         if all(slots is None for slots in found):
             return None
-        return [no_slots(item) if slots is None else slots for item, slots in zip(thing, found)]
-    if is_array(thing) and base_view(thing).dtype == object:
-        found = nested_slots([prepared(item, complex) for item in base_view(thing).flat])  # type: ignore[assignment]
-        return found and np.reshape(found, base_view(thing).shape)
+        return type(thing)(no_slots(item) if slots is None else slots for item, slots in zip(thing, found))
+    if is_array(thing) and (plain := base_view(thing)).dtype.kind == "O":
+        found = nested_slots([prepared(item, complex) for item in plain.flat])
+        return found and np.reshape(found, plain.shape)
     return slots_of(thing)
 
 
 def no_slots(thing: Any) -> Any:
     """What stands for a constant among slots."""
     if type(thing) is list or type(thing) is tuple:
-        return [no_slots(item) for item in thing]
+        return type(thing)(map(no_slots, thing))
     if type(thing) in SCALARS or thing is None:
         return 0.0
-    return np.zeros_like(base_view(thing), float) if is_array(thing) else np.zeros(np.shape(thing))
+    plain = np.asarray(thing)
+    return np.zeros_like(plain, slot_dtype(plain.dtype) if plain.dtype.names else float)
 
 
 def filled(made: Any, source: Any) -> Any:
@@ -69,23 +75,30 @@ def filled(made: Any, source: Any) -> Any:
         if is_array(plain) and plain.base is not None and kernels.array_slots(plain) is not None:
             return made
         if (slots := nested_slots(source)) is not None:
-            attach(plain, np.reshape(slots, plain.shape)[()])
-        elif isinstance(source, list | tuple | str | np.ndarray) and np.asarray(source).dtype.kind in "USO":
+            attach(plain, np.asarray(slots).reshape(plain.shape)[()])
+        elif _holds_text(source):
             imported(made)
     elif kind == "O":
-        _fill_objects(plain.reshape(plain.shape[plain.ndim - min(_depth(source), plain.ndim) :]), source)
+        _fill_objects(plain.reshape(plain.shape[plain.ndim - min(nesting(source), plain.ndim) :]), source)
     elif kind in "UST":
         exported(" ".join(map(str, np.ravel(plain).tolist())), source)
-    elif kind == "V" and not is_inert([source]):
-        if getattr(source, "dtype", None) != plain.dtype or plain.dtype.hasobject:
-            refuse("active values cannot be converted to a structured dtype", "Assign them to its fields one by one.")
-        attach(plain, slots_of(source))
+    elif kind == "V" and (slots := nested_slots(source)) is not None:
+        if not plain.dtype.names:
+            refuse("active values are converted to raw bytes, which loses their derivatives")
+        attach(np.asarray(plain), np.array(slots, slot_dtype(plain.dtype)).reshape(plain.shape))
     return made
 
 
-def _depth(source: Any) -> int:
+def _holds_text(source: Any) -> bool:
     if type(source) is list or type(source) is tuple:
-        return 1 + max(map(_depth, source), default=0)
+        return not _REAL.issuperset(map(type, source)) and any(map(_holds_text, source))
+    return base_view(source).dtype.kind in "USTO" if is_array(source) else isinstance(source, str | bytes)
+
+
+def nesting(source: Any) -> int:
+    """The most axes that NumPy could find in lists and arrays."""
+    if type(source) is list or type(source) is tuple:
+        return 1 + max(map(nesting, source), default=0)
     return base_view(source).ndim if is_array(source) else 0
 
 
@@ -103,19 +116,44 @@ def _fill_objects(objects: Any, source: Any) -> None:
             _fill_objects(objects[k, ...], item)
 
 
+def holds_objects(thing: Any) -> bool:
+    if type(thing) is list or type(thing) is tuple:
+        return not _REAL.issuperset(map(type, thing)) and any(map(holds_objects, thing))
+    return is_array(thing) and base_view(thing).dtype.kind == "O"
+
+
+def as_objects(thing: Any) -> Any:
+    """Turn active numbers and arrays into arrays of objects, so that NumPy has no new floats to make of them."""
+    if type(thing) is list or type(thing) is tuple:
+        if _REAL.issuperset(map(type, thing)) and nested_slots(thing):
+            return np.array(thing, object)
+        return type(thing)(as_objects(item) if type(item) not in SCALARS else item for item in thing)
+    if slots_of(thing) is None:
+        return thing
+    return filled(np.ndarray.astype(array := as_array(thing), object), array)
+
+
 def as_array(thing: Any) -> Any:
     """`np.asanyarray(thing)`."""
     return thing if is_array(thing) else filled(np.asanyarray(thing := prepared(thing)), thing)
 
 
-@handles_each(np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray)
-def _array_maker(make: Any) -> Any:
+_MAKERS = np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray
+
+
+def for_array_maker(make: Any) -> Any:
+    if not any(make is maker for maker in _MAKERS):
+        return None
+    name = "object" if make is np.array else "a"
+
     def handler(*args: Any, **kwargs: Any) -> Any:
-        source, *others = args or (kwargs.pop("object" if make is np.array else "a"),)
+        if not args and name not in kwargs:
+            return make(**kwargs)
+        source, *others = args or (kwargs.pop(name),)
         source = prepared(source, others[0] if others else kwargs.get("dtype"))
         return filled(make(source, *others, **kwargs), source)
 
-    return handler
+    return kernels.shortcut("from_numbers", handler, make, int(make in (np.asarray, np.asanyarray)))
 
 
 @handles_each(*(np.dtype(code).type for code in "efdgFDG"))
@@ -150,6 +188,11 @@ def _copier(method: Any) -> Any:
 @handles_each(np.ndarray.__deepcopy__, np.generic.__deepcopy__)
 def _deep_copier(method: Any) -> Any:
     def handler(self: Any, memo: Any) -> Any:
+        if holds_objects(self):
+            made = np.ndarray.copy(self, "K")
+            for index in np.ndindex(self.shape):
+                base_view(made)[index] = call(copy.deepcopy, base_view(self)[index], memo)
+            return made
         return filled(method(self, memo), self)
 
     return handler
@@ -170,39 +213,3 @@ def _attach_nested(made: Any, slots: Any) -> Any:
             _attach_nested(item, inner)
         return made
     return attach(made, slots)
-
-
-@handles_each(np.ndarray.tobytes, np.generic.tobytes, np.ndarray.tofile)
-def _writer(method: Any) -> Any:
-    def handler(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if is_active(self):
-            exported(np.array(self)[np.asarray(slots_of(self)) != 0], self)
-        return method(self, *args, **kwargs)
-
-    return handler
-
-
-@handles_each(np.frombuffer, np.fromfile, np.fromstring, np.load, np.loadtxt, np.genfromtxt)
-def _reader(function: Any) -> Any:
-    def handler(*args: Any, **kwargs: Any) -> Any:
-        made = function(*args, **kwargs)
-        if args and is_active(args[0]):
-            return _same_numbers(made, args[0])
-        return made if is_active(made) else imported(made)
-
-    return handler
-
-
-def _same_numbers(view: Any, array: Any) -> Any:
-    """A view with another dtype keeps its slots only if it holds the same floats, as that of a complex array does."""
-    given, made = np.asarray(array).dtype, base_view(view).dtype
-    same_floats = made.kind in "fc" and given.kind in "fc" and np.finfo(made) == np.finfo(given) and made.isnative
-    if made != given and not same_floats and is_active(array):
-        refuse(
-            f"active values of {given} are viewed as {made}, which loses their derivatives",
-            "Use the numbers themselves, or wrap them in adjoint.stop_gradient.",
-        )
-    return view
-
-
-handles(np.ndarray.view)(lambda self, *args, **kwargs: _same_numbers(np.ndarray.view(self, *args, **kwargs), self))

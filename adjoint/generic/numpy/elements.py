@@ -8,70 +8,79 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from adjoint.generic.core.calls import opaque
-from adjoint.generic.core.looking import is_inert
-from adjoint.generic.core.slots import attach, base_view, is_array, is_wide, slots_of
+from adjoint.generic.core.looking import SCALARS, is_inert
+from adjoint.generic.core.slots import attach, attach_to_new, base_view, is_array, is_wide, slots_of
 from adjoint.generic.core.tables import handles, handles_each, kernels, runs_as_is
-from adjoint.generic.numpy.conversion import as_array, filled, nested_slots, no_slots, prepared
-from adjoint.generic.numpy.definitions import has_overrides, without_handler
+from adjoint.generic.numpy.conversion import (
+    PLAIN,
+    as_array,
+    as_objects,
+    filled,
+    holds_objects,
+    nested_slots,
+    nesting,
+    no_slots,
+    prepared,
+)
+from adjoint.generic.numpy.definitions import has_overrides, looker, out_of, without_handler
 from adjoint.generic.python.attributes import SETTERS
 
-
-def moved(made: Any, slots: Any) -> Any:
-    """Give what a function has made the slots that it made from slots, unless it is a view."""
-    if type(made) is list or type(made) is tuple:
-        for part, inner in zip(made, slots):
-            moved(part, inner)
-    elif not is_array(made):
-        if slots_of(made) is None:
-            attach(made, slots[()] if is_array(slots) else slots)
-    elif (plain := base_view(made)).dtype.kind in "fcV" and kernels.array_slots(plain) is None:
-        attach(plain, np.reshape(slots, plain.shape))
-    return made
+# Gives what a function has made the slots that it made from slots, unless it is a view.
+moved = attach_to_new
+_ANY_NUMBER = range(64)
 
 
-def _holds_objects(thing: Any) -> bool:
-    if type(thing) is list or type(thing) is tuple:
-        return any(map(_holds_objects, thing))
-    return is_array(thing) and base_view(thing).dtype == object
-
-
-def _as_objects(thing: Any) -> Any:
-    if type(thing) is list or type(thing) is tuple:
-        return type(thing)(map(_as_objects, thing))
-    return filled(thing.astype(object), thing) if is_array(thing) and slots_of(thing) is not None else thing
-
-
-def moves(*targets: Any, data: Sequence[int] = (0,)) -> None:
+def moves(*targets: Any, data: Sequence[int] = (0,), joins: bool = False) -> None:
     """Declare functions whose result holds elements of the arguments `data`, and zeros, in places that the other
-    arguments decide."""
+    arguments decide. One that `joins` takes a sequence of arrays."""
+    for target in targets:
+        implementation = getattr(target, "_implementation", target)
+        is_compiled = not hasattr(implementation, "__code__")
+        general = without_handler(target)
+        handles(target)(_mover(target, data, joins, general, is_compiled))
+        if is_compiled and implementation is not target:
+            handles(implementation)(_mover(implementation, data, joins, None, True))
 
-    @handles_each(*targets)
-    def make(function: Any) -> Any:
-        is_compiled = not hasattr(getattr(function, "_implementation", function), "__code__")
 
-        def handler(*args: Any, **kwargs: Any) -> Any:
-            is_usual = len(args) > max(data) and kwargs.get("out") is None and is_inert(kwargs.values())
-            if not is_usual or has_overrides(args, subclasses=not is_compiled):
-                return without_handler(function)(*args, **kwargs)
-            given = [prepared(arg) if k in data else arg for k, arg in enumerate(args)]
-            if any(_holds_objects(given[k]) for k in data):
-                return function(*(_as_objects(arg) if k in data else arg for k, arg in enumerate(given)), **kwargs)
-            made = function(*given, **kwargs)
-            if any(made is arg for k, arg in enumerate(args) if k not in data):
-                return without_handler(function)(*args, **kwargs)
-            slots = {k: nested_slots(given[k]) for k in data}
-            if all(found is None for found in slots.values()):
-                return made
-            for k, found in slots.items():
-                given[k] = no_slots(given[k]) if found is None else found
-            if isinstance(args[0], np.generic) and 0 in data:
-                given[0] = np.asarray(given[0])[()]
-            kwargs.pop("dtype", None), kwargs.pop("casting", None)
-            return moved(made, function(*given, **kwargs))
+def _mover(function: Any, data: Sequence[int], joins: bool, general: Any, is_compiled: bool) -> Any:
+    """`general` serves the unusual calls. Without it, `function` is what they come down to."""
+    is_variadic = type(data) is range
+    least = data[0] + 1 if is_variadic else max(data) + 1
 
-        return handler
+    def handler(*args: Any, **kwargs: Any) -> Any:
+        given, places = list(args), range(data[0], len(args)) if is_variadic else data
+        is_plain = PLAIN.issuperset(map(type, args))
+        out = out_of(function, args, kwargs) if len(args) > 2 and not is_variadic else kwargs.get("out")
+        if len(args) < least or out is not None or kwargs and not is_inert(kwargs.values()):
+            return (general or opaque(function))(*args, **kwargs)
+        if not is_plain and general and has_overrides(args, subclasses=not is_compiled):
+            return general(*args, **kwargs)
+        if joins and is_array(args[0]) and holds_objects(args[0]):
+            given[0] = list(base_view(args[0]))
+        for k in () if is_plain else places:
+            given[k] = prepared(given[k])
+        made = function(*given, **kwargs)
+        first = made[0] if type(made) in (list, tuple) and made else made
+        if is_array(made) and base_view(made).base is not None and kernels.array_slots(made) is not None:
+            return made
+        if holds_objects(first) or not is_array(first) and any(holds_objects(given[k]) for k in places):
+            for k in places:
+                given[k] = [as_objects(x) for x in given[k]] if joins else as_objects(given[k])
+            return function(*given, **kwargs)
+        if is_array(first) and base_view(first).dtype.kind in "UST":
+            return filled(made, [given[k] for k in places])
+        slots = [nested_slots(given[k]) for k in places]
+        if all(found is None for found in slots):
+            return made
+        for k, found in zip(places, slots):
+            given[k] = no_slots(given[k]) if found is None else found
+        kwargs.pop("dtype", None), kwargs.pop("casting", None)
+        return moved(made, function(*given, **kwargs))
+
+    return handler
 
 
 def _methods(names: str, classes: Any = (np.ndarray,)) -> list[Any]:
@@ -83,11 +92,16 @@ def _functions(names: str) -> list[Any]:
 
 
 moves(*_methods("flatten ravel reshape take repeat compress"))
-moves(*_functions("concatenate stack vstack hstack dstack column_stack block ravel reshape take repeat tile roll"))
-moves(*_functions("delete diag diagonal diagflat tril triu copy resize take_along_axis broadcast_to"))
+moves(*_functions("concatenate stack vstack hstack dstack column_stack"), joins=True)
+moves(*_functions("block ravel reshape take repeat tile roll delete diag diagflat tril triu copy resize"))
+moves(*_functions("take_along_axis broadcast_to transpose moveaxis swapaxes expand_dims squeeze diagonal"))
+moves(*_functions("flip fliplr flipud rot90 split array_split hsplit vsplit dsplit"))
+moves(*_functions("atleast_1d atleast_2d atleast_3d broadcast_arrays meshgrid"), data=_ANY_NUMBER)
 moves(np.append, data=(0, 1))
 moves(np.where, data=(1, 2))
-moves(np.choose, np.ndarray.choose, np.compress, np.extract, data=(1,))
+moves(np.choose, np.compress, np.extract, data=(1,))
+moves(np.ndarray.choose, data=_ANY_NUMBER[1:])
+handles_each(*_functions("shape ndim size zeros_like ones_like iscomplexobj isrealobj nonzero flatnonzero"))(looker)
 _LOOKING = "__int__ __bool__ __hash__ __round__ is_integer"
 # These give views, or look at an array without computing from its numbers.
 runs_as_is(*_methods("transpose swapaxes squeeze diagonal setflags __len__ __bool__ __int__ __index__ __contains__"))
@@ -99,9 +113,9 @@ runs_as_is(*(getattr(cls, name) for cls in (np.float32, np.float64) for name in 
 runs_as_is(np.generic.all, np.generic.any)
 
 
-_AS_ARRAY = (
-    "reshape ravel flatten squeeze transpose repeat take sum prod mean max min clip conj conjugate round std var"
-)
+_AS_ARRAY = """reshape ravel flatten squeeze transpose repeat take compress view sum prod mean max min std var cumsum
+    cumprod clip conj conjugate round argmax argmin argsort nonzero"""
+handles(vars(np.generic)["flat"])(lambda number: as_array(number).flat)
 
 
 @handles_each(*_methods(_AS_ARRAY, (np.generic,)))
@@ -117,13 +131,25 @@ def _scalar_method(method: Any) -> Any:
 
 @handles(np.ndarray.__getitem__)
 def _element(array: Any, key: Any) -> Any:
-    key = _prepared_key(key)
-    made, slots = np.ndarray.__getitem__(array, key), kernels.array_slots(array)
-    if slots is None:
+    key, plain = _prepared_key(key), base_view(array)
+    made = np.ndarray.__getitem__(array, key)
+    if plain.dtype.kind not in "fcV":
         return made
-    if slots.dtype.names and not is_array(made) and np.ndim(slots[key]) == 0 and isinstance(made, np.void):
-        return made
-    return moved(made, slots[key])
+    if not is_wide(plain) and (view := _view(plain, key)) is not None:
+        # The slots of such an array are a copy, so only those that are needed are read.
+        return made if is_array(made) or plain.dtype.names else moved(made, kernels.array_slots(view))
+    slots = kernels.array_slots(plain)
+    return made if slots is None else moved(made, slots[key])
+
+
+def _view(array: Any, key: Any) -> Any:
+    """What a key picks, as a view even if it is one element, or None if it picks copies."""
+    if type(key) is str:
+        return array[key]
+    keys = key if type(key) is tuple else (key,)
+    if not all(type(k) in (int, slice) or isinstance(k, np.integer) or k is None or k is ... for k in keys):
+        return None
+    return array[keys if any(k is ... for k in keys) else (*keys, ...)]
 
 
 def _prepared_key(key: Any) -> Any:
@@ -135,9 +161,8 @@ def _prepared_key(key: Any) -> Any:
 
 @handles(*(vars(cls)["__getitem__"] for cls in (np.generic, np.float64, np.complex128) if "__getitem__" in vars(cls)))
 def _scalar_element(number: Any, key: Any) -> Any:
-    return (
-        moved(made, np.asarray(slots)[key]) if (made := number[key], slots := slots_of(number))[1] is not None else made
-    )
+    made, slots = number[key], slots_of(number)
+    return made if slots is None else moved(made, np.asarray(slots)[key])
 
 
 def written(array: Any, write: Any, value: Any) -> None:
@@ -145,33 +170,33 @@ def written(array: Any, write: Any, value: Any) -> None:
     plain = base_view(array)
     kind = plain.dtype.kind
     if kind == "O":
-        write(array, _as_objects(value) if is_array(value) else value)
+        write(array, as_objects(value))
         return
     value = prepared(value, plain.dtype)
     write(array, value)
-    if kind in "fc":
+    if kind in "UST":
+        filled(np.asarray(value, plain.dtype), value)
+    elif kind in "fc" or plain.dtype.names:
         source = nested_slots(value)
-        if (slots := kernels.array_slots(plain, create=source is not None)) is not None:
+        if (slots := kernels.array_slots(plain, source is not None)) is not None:
             source = no_slots(value) if source is None else source
             write(slots, np.real(source) if kind == "f" else source)
             if not is_wide(plain):
                 attach(plain, slots)
-    elif kind == "V" and not is_inert([value, array]):
-        source = np.asarray(value, plain.dtype)
-        source = slots_of(filled(source, value))
-        write(
-            kernels.array_slots(plain, True),
-            np.zeros(np.shape(value) if is_array(value) else (), plain.dtype) if source is None else source,
-        )
-    elif kind in "UST":
-        filled(np.asarray(value, plain.dtype), value)
 
 
 @handles(np.ndarray.__setitem__)
 def _set_elements(array: Any, key: Any, value: Any) -> None:
-    key = _prepared_key(key)
-    if base_view(array).dtype == object and not is_array(np.broadcast_to(0, array.shape)[key]):
+    key, plain = _prepared_key(key), base_view(array)
+    if plain.dtype.kind == "O":
+        picked = np.broadcast_to(0, plain.shape)[key]
+        if is_array(picked) and (is_array(value) or 1 < nesting(value) <= picked.ndim):
+            value = as_objects(value)
         np.ndarray.__setitem__(array, key, value)
+    elif plain.dtype.names and isinstance(key[0] if type(key) is list and key else key, str):
+        _set_elements(plain[key], ..., value)
+    elif not is_wide(plain) and type(value) in SCALARS and (view := _view(plain, key)) is not None:
+        written(view, lambda target, given: target.__setitem__(..., given), value)
     else:
         written(array, lambda target, given: np.ndarray.__setitem__(target, key, given), value)
 
@@ -181,26 +206,68 @@ def writes(*targets: Any, value: int, name: str) -> None:
 
     @handles_each(*targets)
     def make(function: Any) -> Any:
-        def handler(array: Any, /, *args: Any, **kwargs: Any) -> None:
-            if not is_array(array) or has_overrides((array, *args), subclasses=False):
-                return without_handler(function)(array, *args, **kwargs)  # type: ignore[no-any-return]
+        general = without_handler(function)
+
+        def handler(*given: Any, **kwargs: Any) -> Any:
+            array, *args = given or [kwargs.pop("arr", None)]
+            is_complete = name in kwargs or len(args) >= value
+            if not is_array(array) or not is_complete or has_overrides(given, subclasses=False):
+                return general(array, *args, **kwargs)
+            if function is np.ndarray.fill and holds_objects(array):
+                return function(array, *args)
 
             def write(target: Any, given: Any) -> None:
-                options = kwargs | {"casting": "unsafe"} if function is np.copyto and target is not array else kwargs
                 if name in kwargs:
-                    function(target, *args, **options | {name: given})
+                    function(target, *args, **kwargs | {name: given})
                 else:
-                    function(target, *args[: value - 1], given, *args[value:], **options)
+                    function(target, *args[: value - 1], given, *args[value:], **kwargs)
 
             written(array, write, kwargs[name] if name in kwargs else args[value - 1])
+            return None
 
         return handler
 
 
 writes(np.ndarray.fill, value=1, name="value")
-writes(np.copyto, value=1, name="src")
 writes(np.ndarray.put, np.putmask, value=2, name="values")
 writes(np.place, value=2, name="vals")
+
+
+@handles(np.copyto)
+def _copy_to(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> Any:
+    if not is_array(dst) or has_overrides((dst, src), subclasses=False):
+        return without_handler(np.copyto)(dst, src, casting, where)
+    if holds_objects(dst):
+        return np.copyto(dst, as_objects(src), casting, where)
+    written(dst, lambda target, given: np.copyto(target, given, casting if target is dst else "unsafe", where), src)
+    return None
+
+
+@handles(*filter(None, [vars(_multiarray_umath).get("_unique_hash")]))
+def _distinct(array: Any, /, **options: Any) -> Any:
+    """The distinct elements in no order, if NumPy can hash them. Of equal ones, the first gives the derivative."""
+    made, slots = _multiarray_umath._unique_hash(array, **options), slots_of(array)
+    if made is NotImplemented or slots is None:
+        return made
+    order = np.argsort(flat := np.ravel(array), kind="stable")
+    return attach(made, np.ravel(slots)[order[np.searchsorted(flat[order], made)]])
+
+
+@handles_each(np.ndarray.sort, np.ndarray.partition)
+def _sorter(method: Any) -> Any:
+    def handler(array: Any, /, *args: Any, **kwargs: Any) -> None:
+        plain = base_view(array)
+        if (slots := kernels.array_slots(plain)) is None:
+            return method(array, *args, **kwargs)  # type: ignore[no-any-return]
+        given = dict(zip(("kth", "axis", "kind", "order")[method is np.ndarray.sort :], args)) | kwargs
+        axis, order = given.get("axis", -1), given.get("order")
+        ranked = np.take_along_axis(slots, plain.argsort(axis, "stable", order), axis)
+        method(array, *args, **kwargs)
+        if method is np.ndarray.partition:
+            ranked = np.take_along_axis(ranked, plain.argsort(axis, "stable", order).argsort(axis), axis)
+        attach(plain, ranked)
+
+    return handler
 
 
 def _set_field(field: Any, array: Any, value: Any) -> None:
@@ -243,13 +310,10 @@ handles(np.void.__setitem__)(
 )
 
 
+handles(np.void.getfield)(lambda record, *args: _element(np.asarray(record).getfield(*args), ()))
+handles(np.void.setfield)(lambda record, value, *args: _set_elements(np.asarray(record).getfield(*args), ..., value))
+handles(np.ndarray.setfield)(lambda array, value, *args: _set_elements(array.getfield(*args), ..., value))
+
+
 def _field(record: Any, key: Any) -> Any:
     return record.dtype.names[key] if isinstance(key, int) else key
-
-
-@handles_each(*(vars(np.ndarray)[name] for name in ("data", "ctypes", "__array_struct__")))
-def _pointer(field: Any) -> Any:
-    def take_the_memory_of_an_array(array: Any) -> Any:
-        return field.__get__(array)
-
-    return opaque(take_the_memory_of_an_array)

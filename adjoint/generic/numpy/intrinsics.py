@@ -24,7 +24,7 @@ from adjoint.generic.core.slots import (
 from adjoint.generic.core.tables import handles, kernels
 from adjoint.generic.numpy.conversion import as_array, filled
 from adjoint.generic.numpy.definitions import Declined
-from adjoint.generic.numpy.products import total
+from adjoint.generic.numpy.reductions import total
 from adjoint.primitives import arithmetic, intrinsics
 from adjoint.primitives.registry import PRIMITIVES, ArrayFunction
 from adjoint.runtime.arrays import operations
@@ -47,7 +47,6 @@ handles(intrinsics.attribute_names)(
 )
 handles(intrinsics.allocate)(lambda shape, dtype, zero: np.zeros(shape, dtype))
 handles(intrinsics.copy)(lambda array: filled(array.copy(), array))
-handles(intrinsics.laid_out_like)(lambda fresh, model: fresh)
 handles(intrinsics.is_contiguous)(lambda array: array.flags.c_contiguous)
 handles(intrinsics.strides)(lambda array: tuple(step // array.itemsize for step in array.strides))
 handles(intrinsics.known_length)(lambda array, axis: array.shape[axis])
@@ -63,6 +62,14 @@ def _cast(value: Any, dtype: Any) -> Any:
     if is_array(value) or isinstance(value, np.generic):
         return value if value.dtype == dtype else filled(value.astype(dtype), value)
     return filled(np.asarray(value).astype(dtype)[()], value)
+
+
+@handles(intrinsics.laid_out_like)
+def _laid_out_like(fresh: Any, model: Any) -> Any:
+    if np.shape(model) != fresh.shape:
+        return fresh
+    kernels.set_item(fresh, made := np.empty_like(model, fresh.dtype, subok=False), ...)
+    return made
 
 
 def _scalar_or_array(array: Any) -> Any:
@@ -104,11 +111,7 @@ def _elementwise(name: Any, dtype: Any, *operands: Any) -> Any:
 @handles(intrinsics.reduce)
 def _reduce(name: str, array: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
     if name == "sum":
-        return (
-            total(array, axes, None, None, bool(keepdims))
-            if array.dtype != object
-            else call(np.add.reduce, array, axes)
-        )
+        return call(np.add.reduce, array, axes) if array.dtype == object else total(array, axes, bool(keepdims))
     result = getattr(np, name)(array, axes, keepdims=keepdims)
     if (slots := slots_of(array)) is not None:
         spread = getattr(np, name)(array, axes, keepdims=True)

@@ -1,45 +1,28 @@
-"""Sums and small matrix products of plain arrays, whose edges take one call to link."""
+"""Direct rules for products, differences, interpolation and the like."""
 
 from __future__ import annotations
 
+import math
+import string
 from typing import Any
 
 import numpy as np
+from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
-from adjoint.generic.core.tables import handles_each, kernels
+from adjoint.generic.core.calls import call
+from adjoint.generic.core.recording import depth
+from adjoint.generic.core.slots import attach, slots_of
+from adjoint.generic.core.tables import HANDLERS, handles, handles_each, kernels
+from adjoint.generic.numpy.conversion import as_array, filled
 from adjoint.generic.numpy.definitions import without_handler
+from adjoint.generic.numpy.direct import links, real_operand
 
-_ADD: Any = np.add.reduce
 # A product with more terms than this, and than its operands have elements, is kept as a step.
-_MOST_TERMS = 512
+_MOST_TERMS = 4096
 
 
 def _is_plain(array: Any) -> bool:
     return type(array) is np.ndarray and array.dtype.kind in "biufc"
-
-
-def total(
-    array: Any, /, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, **others: Any
-) -> Any:
-    """The sum, or None if these arguments need more care."""
-    if not _is_plain(array) or dtype is not None or out is not None or type(keepdims) is not bool:
-        return None
-    if any(value is not {"where": True}.get(name, np._NoValue) for name, value in others.items()):  # type: ignore[attr-defined]
-        return None
-    result = _ADD(array, axis, None, None, keepdims)
-    if (slots := kernels.array_slots(array)) is not None:
-        targets = kernels.new_slots(result)
-        kernels.link(np.expand_dims(targets, axis) if result.ndim and not keepdims else targets, slots, 1.0)
-    return result
-
-
-@handles_each(np.sum, np.ndarray.sum)
-def _sum(function: Any) -> Any:
-    def handler(*args: Any, **kwargs: Any) -> Any:
-        result = total(*args, **kwargs) if 0 < len(args) <= 5 else None
-        return without_handler(function)(*args, **kwargs) if result is None else result
-
-    return handler
 
 
 def matrix_product(function: Any, a: Any, b: Any) -> Any:
@@ -61,8 +44,146 @@ def matrix_product(function: Any, a: Any, b: Any) -> Any:
 
 @handles_each(np.dot, np.ndarray.dot)
 def _dot(function: Any) -> Any:
+    general = without_handler(function)
+
     def handler(*args: Any, **kwargs: Any) -> Any:
         result = matrix_product(function, *args) if len(args) == 2 and not kwargs else None
-        return without_handler(function)(*args, **kwargs) if result is None else result
+        return general(*args, **kwargs) if result is None else result
 
     return handler
+
+
+@links(np.outer, operands=2, curved=True)
+def _outer(result: Any, left: Any, right: Any, a: Any, b: Any) -> None:
+    targets = kernels.new_slots(result)
+    kernels.link(targets, None if left is None else np.reshape(left, (-1, 1)), np.ravel(b))
+    kernels.link(targets, None if right is None else np.ravel(right), np.reshape(a, (-1, 1)))
+
+
+_NEXT, _PREVIOUS = np.array([1, 2, 0]), np.array([2, 0, 1])
+
+
+@links(np.cross, operands=2, curved=True, covers=lambda a, b: np.shape(a)[-1:] == np.shape(b)[-1:] == (3,))
+def _cross(result: Any, left: Any, right: Any, a: Any, b: Any) -> None:
+    targets = kernels.new_slots(result)
+    for slots, other, sign in ((left, b, 1.0), (right, a, -1.0)):
+        if slots is not None:
+            kernels.link(targets, slots.take(_NEXT, -1), sign * other.take(_PREVIOUS, -1))
+            kernels.link(targets, slots.take(_PREVIOUS, -1), -sign * other.take(_NEXT, -1))
+
+
+@links(np.diff, covers=lambda a, n=1, axis=-1: n == 1)
+def _difference(result: Any, slots: Any, a: Any, n: int = 1, axis: int = -1) -> None:
+    targets, slots = kernels.new_slots(result).swapaxes(0, axis), slots.swapaxes(0, axis)
+    kernels.link(targets, slots[1:], 1.0)
+    kernels.link(targets, slots[:-1], -1.0)
+
+
+@links(np.clip, np.ndarray.clip, operands=3)
+def _clip(result: Any, _a: Any, _low: Any, _high: Any, a: Any, low: Any, high: Any) -> None:
+    attach(result, slots_of(clipped(a, low, high)))
+
+
+def clipped(a: Any, low: Any, high: Any) -> Any:
+    return kernels.callee(np.minimum)(kernels.callee(np.maximum)(a, low), high)
+
+
+@links(np.sort, covers=lambda a, axis=-1, **options: axis is not None)
+def _sort(result: Any, slots: Any, a: Any, axis: int = -1, *, kind: Any = None) -> None:
+    order = a.argsort(axis, "stable")
+    attach(result, slots[order] if a.ndim == 1 else np.take_along_axis(slots, order, axis))
+
+
+@links(np.bincount, operands=2)
+def _bincount(result: Any, _: Any, slots: Any, x: Any, weights: Any, minlength: int = 0) -> None:
+    kernels.link(kernels.new_slots(result)[x], slots, 1.0)
+
+
+_by_position = HANDLERS[id(np.bincount)][1]
+handles(np.bincount)(lambda x, /, weights=None, minlength=0: _by_position(x, weights, minlength))
+
+
+def _has_intervals(x: Any, xp: Any, fp: Any) -> bool:
+    """Whether the knots rise strictly, and every number is finite."""
+    return (
+        np.ndim(xp) == 1 and len(xp) > 1 and (xp[1:] > xp[:-1]).all() and all(np.isfinite(a).all() for a in (x, xp, fp))
+    )
+
+
+@links(np.interp, operands=3, curved=True, covers=_has_intervals)
+def _interpolation(result: Any, points: Any, knots: Any, values: Any, x: Any, xp: Any, fp: Any) -> None:
+    targets, xp, fp = kernels.new_slots(result), np.asarray(xp, float), np.asarray(fp, float)
+    inside = np.minimum(np.maximum(x, xp[0]), xp[-1])
+    low = xp[1:-1].searchsorted(inside, "right")
+    width = xp[low + 1] - xp[low]
+    share, slope = (inside - xp[low]) / width, (fp[low + 1] - fp[low]) / width * (inside == x)
+    kernels.link(targets, points, slope)
+    for slots, factor in ((values, 1.0), (knots, -slope)):
+        if slots is not None:
+            kernels.link(targets, slots[low], factor * (1 - share))
+            kernels.link(targets, slots[low + 1], factor * share)
+
+
+# `einsum`
+
+_by_definition = without_handler(np.einsum)
+
+
+def _spelt(labels: Any) -> str:
+    letters = string.ascii_uppercase + string.ascii_lowercase
+    if not all(label is ... or 0 <= label < len(letters) for label in labels):
+        raise ValueError(f"subscript is not within the valid range [0, {len(letters)})")
+    return "".join("..." if label is ... else letters[label] for label in labels)
+
+
+@handles(np.einsum)
+def _einsum(*args: Any, **options: Any) -> Any:
+    if len(args) > 1 and not isinstance(args[0], str | bytes):
+        output = "->" + _spelt(args[-1]) if len(args) % 2 else ""
+        args = ",".join(map(_spelt, args[1::2])) + output, *args[:-1:2]
+    if options.get("dtype") is not None:
+        args = args[0], *(filled(x.astype(options["dtype"]), x) for x in map(as_array, args[1:]))
+        del options["dtype"]
+    result = None if options or depth() > 1 or len(args) != 3 else _small_contraction(*args)
+    return _by_definition(*args, **options) if result is None else result
+
+
+def _small_contraction(subscripts: Any, a: Any, b: Any) -> Any:
+    """`einsum` of two real arrays with an explicit output and no repeated label, or None."""
+    if type(subscripts) is not str or real_operand(a) is not a or real_operand(b) is not b:
+        return None
+    terms = subscripts.replace(" ", "").replace("->", ",").split(",")
+    if "->" not in subscripts or len(terms) != 3 or "." in subscripts or any(len({*t}) < len(t) for t in terms):
+        return None
+    lengths = dict(zip(terms[0], np.shape(a))) | dict(zip(terms[1], np.shape(b)))
+    if math.prod(lengths.values()) > max(_MOST_TERMS, np.size(a) + np.size(b)):
+        return None
+
+    def spread(array: Any, term: str) -> Any:
+        """With an axis for each label, in one order."""
+        array = np.asarray(array).transpose([term.index(label) for label in lengths if label in term])
+        return array[(*(slice(None) if label in term else None for label in lengths), ...)]
+
+    result, left, right = np.einsum(subscripts, a, b), slots_of(a), slots_of(b)
+    if left is not None or right is not None:
+        targets = spread(kernels.new_slots(result), terms[2])
+        kernels.link(targets, None if left is None else spread(left, terms[0]), spread(b, terms[1]))
+        kernels.link(targets, None if right is None else spread(right, terms[1]), spread(a, terms[0]))
+    return result
+
+
+# The compiled functions to which NumPy's source comes down, where that runs for other classes of arrays.
+
+_MODES = {0: "valid", 1: "same", 2: "full"}
+_correlation = without_handler(np.correlate)
+
+
+@handles(_multiarray_umath.correlate2)
+def _correlate(a: Any, v: Any, mode: Any = 0) -> Any:
+    return _correlation(call(np.asarray, a), call(np.asarray, v), _MODES.get(mode, mode))
+
+
+@handles(_multiarray_umath.correlate)
+def _correlate_unconjugated(a: Any, v: Any, mode: Any = 0) -> Any:
+    """It swaps its operands if the second is the longer."""
+    return _correlate(a, call(np.conjugate, v), mode) if len(a) >= len(v) else _correlate_unconjugated(v, a, mode)

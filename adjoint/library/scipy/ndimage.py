@@ -30,7 +30,8 @@ def correlate1d(
     pad: Any = np.pad
     before = len(weights) // 2 + origin
     widths = ((before, len(weights) - 1 - before), *((0, 0),) * (rows.ndim - 1))
-    padded, result = pad(rows, widths, padding, constant_values=cval), np.zeros(rows.shape, rows.dtype)
+    padded = pad(rows, widths, padding, constant_values=cval) if padding == "constant" else pad(rows, widths, padding)
+    result = np.zeros(rows.shape, rows.dtype)
     for k in range(len(weights)):
         result += weights[k] * padded[k : k + len(rows)]
     return deliver(np.moveaxis(result, 0, axis), output)

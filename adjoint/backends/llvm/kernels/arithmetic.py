@@ -5,8 +5,10 @@ The real function gives each value, so bits, classes and errors are CPython's an
 
 from adjoint.backends.llvm.kernels import c_api as c
 from adjoint.backends.llvm.kernels.c_api import int32, local, real, word
-from adjoint.backends.llvm.kernels.objects import OWN, SET_ITEM, chosen, is_in_python
+from adjoint.backends.llvm.kernels.objects import chosen, is_in_python
 from adjoint.backends.llvm.kernels.tables import (
+    OWN,
+    SET_ITEM,
     UNKNOWN,
     active_state,
     add_edge,
@@ -96,7 +98,7 @@ def elementwise(context: int, args: int, count: int, keywords: int) -> int:
     first, second = kind_of(a), kind_of(b)
     if first > REALS or second > REALS:
         return overloaded(context, args, count, first, second)
-    if not state:
+    if not state or word[context + PARTIALS] == c.DISCRETE:
         return c.PyObject_Vectorcall(function, args, count, 0)
     i = slot_of(state, a) if first == REAL else slot_distance(state, a) if first == REALS else 0
     j = 0 if count == 1 else slot_of(state, b) if second == REAL else slot_distance(state, b) if second == REALS else 0
@@ -246,7 +248,7 @@ def link_axis(state: int, first: int, shape: int, cursors: int, axis: int, x: in
         elif first >= 0:
             i, j = int(real[x + to_i]) if to_i else 0, int(real[y + to_j]) if to_j else 0
             real[z + to_slot] = linked(state, first, i, j, real[x], real[y], real[z])
-        elif real[y] and real[z]:
+        elif real[y] > 0 and real[x] > 0 and real[z]:
             add_edge(state, int(real[x]), int(real[y]), real[z])
         x, y, z = x + word[steps], y + word[steps + 96], z + word[steps + 192]
 
@@ -273,9 +275,13 @@ def blank_shape(shape: int, rank: int) -> int:
 
 def link(context: int, args: int, count: int, keywords: int) -> int:
     state, rank, size, cursors = current(), 0, 1, local(288)
+    if count != 3 or keywords or not state or word[state + c.DEPTH] > 1:
+        return fall_back(context, args, count, keywords)
+    if word[args + 8] == c.NONE:
+        return new(c.NONE)
     for k in range(3):
         kind = kind_of(word[args + 8 * k])
-        if kind != REAL and kind != REALS or word[state + c.DEPTH] > 1:
+        if kind != REAL and kind != REALS:
             return fall_back(context, args, count, 0)
         rank = rank_of(word[args + 8 * k]) if rank_of(word[args + 8 * k]) > rank else rank
     shape = blank_shape(local(72), rank)
@@ -293,6 +299,8 @@ def link(context: int, args: int, count: int, keywords: int) -> int:
 
 def new_slots(context: int, args: int, count: int, keywords: int) -> int:
     state, value = current(), word[args]
+    if not state:
+        return fall_back(context, args, count, keywords)
     kind, first = kind_of(value), word[state + c.NEXT_SLOT]
     is_fresh = kind == REALS and not word[value + c.BASE] and int32[value + c.FLAGS] & c.CONTIGUOUS != 0
     size = size_of(value) if is_fresh and not slot_distance(state, value) else kind == REAL

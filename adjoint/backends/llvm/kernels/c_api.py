@@ -30,6 +30,7 @@ TYPE = _HEAD - 8
 FLOAT_VALUE = _HEAD
 SIZE = _HEAD
 TUPLE_ITEMS = tuple.__basicsize__
+LIST_ITEMS = _HEAD + 8
 BYTES_DATA = bytes.__basicsize__ - 1
 DESCRIPTOR_CLASS = _HEAD
 # Whether the first four bytes of an object are its count of references.
@@ -37,7 +38,9 @@ COUNTS_REFERENCES = int(not sysconfig.get_config_var("Py_GIL_DISABLED"))
 # NumPy's ABI.
 DATA, NDIM, SHAPE, STRIDES, BASE, DTYPE, FLAGS = range(_HEAD, _HEAD + 56, 8)
 DTYPE_KIND, DTYPE_CHAR, DTYPE_ORDER = _HEAD + 8, _HEAD + 9, _HEAD + 10
-CONTIGUOUS, WRITEABLE = 0x1, 0x400
+CONTIGUOUS, FORTRAN_CONTIGUOUS, WRITEABLE = 0x1, 0x2, 0x400
+# In the place of the number of a partial derivative: the result is a truth value.
+DISCRETE = -2
 # CPython's stable ABI.
 HEAP_TYPE, IMMUTABLE_TYPE = 1 << 9, 1 << 8
 DESCR_GET, DESCR_SET, GETATTRO, NEW, SETATTRO = 54, 55, 58, 65, 69
@@ -77,6 +80,8 @@ DATETIME = Address(datetime.datetime)
 TIMEDELTA = Address(datetime.timedelta)
 NOT_IMPLEMENTED = Address(NotImplemented)
 ATTRIBUTE_ERROR = Address(AttributeError)
+INDEX_ERROR = Address(IndexError)
+NO_SUCH_SLOT = Address("an edge names a slot that does not exist")
 OBJECT = Address(object)
 CLASS = Address(type)
 FLOAT = Address(float)
@@ -137,9 +142,6 @@ def PyThread_tss_set(key: int, value: int) -> CInt: ...
 def PyMem_RawCalloc(count: int, size: int) -> int: ...
 
 
-def PyMem_RawMalloc(size: int) -> int: ...
-
-
 def PyMem_RawFree(memory: int) -> None: ...
 
 
@@ -147,6 +149,9 @@ def PyErr_NoMemory() -> int: ...
 
 
 def PyErr_Occurred() -> int: ...
+
+
+def PyErr_SetObject(cls: int, value: int) -> None: ...
 
 
 def PyErr_Clear() -> None: ...

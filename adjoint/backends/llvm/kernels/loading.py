@@ -16,10 +16,10 @@ from adjoint.primitives.registry import PARTIALS
 from adjoint.support.fingerprint import key_for
 
 _REPLACED = (
-    "enter find bind forget_numbers address array_slots new_slots link propagate callee attribute set_attribute "
-    "get_item set_item iterate is_in truth tested"
+    "enter find bind forget_numbers address array_slots attach_to_array new_slots link propagate callee "
+    "attribute set_attribute get_item set_item iterate is_in truth tested"
 ).split()
-_EXPORTED = [*_REPLACED, "start", "method", "compare", "elementwise", "instantiate", "extremum"]
+_EXPORTED = [*_REPLACED, "start", "method", "compare", "elementwise", "from_numbers", "instantiate", "extremum"]
 # In the order of CPython's numbers for them.
 _COMPARISONS = "lt le eq ne gt ge".split()
 _FASTCALL_WITH_KEYWORDS = 0x82
@@ -81,7 +81,9 @@ class _Library:
             # `%` of a text may show an active number.
             takes_inert = int(bool(row.methods) and not is_unary and row.primitive != "remainder")
             out_of_place = self.accelerated(ELEMENTWISE[row.methods[1].strip("_")]) if len(row.methods) == 2 else 0
-            own = row.function, count, self.first_partials.get(name, -1), *methods, takes_inert, out_of_place
+            is_discrete = all(loop.endswith("->?") or "O" in loop for loop in getattr(row.function, "types", ["->d"]))
+            first = c_api.DISCRETE if is_discrete else self.first_partials.get(name, -1)
+            own = row.function, count, first, *methods, takes_inert, out_of_place
             self.rows[key] = self.builtin("elementwise", row.fallback, *own)
         return self.rows[key]
 

@@ -3,11 +3,18 @@
 from adjoint.backends.llvm.kernels import c_api as c
 from adjoint.backends.llvm.kernels.c_api import int32, local, real, word
 from adjoint.backends.llvm.kernels.tables import (
+    CALLEE,
     FALLBACK,
+    MISSING,
+    OWN,
     UNKNOWN,
     active_state,
+    adopt,
+    blank_region,
     bound,
     by_address,
+    can_adopt,
+    can_get_region,
     class_of,
     current,
     fall_back,
@@ -20,8 +27,6 @@ from adjoint.backends.llvm.kernels.tables import (
     window,
 )
 
-# After its fallback, each kernel's `self` has the Python versions of two others, `set_item`, then words of its own.
-CALLEE, MISSING, SET_ITEM, OWN = range(FALLBACK + 8, FALLBACK + 40, 8)
 MOST_ARGUMENTS = 15
 
 
@@ -150,9 +155,11 @@ def method(context: int, args: int, count: int, keywords: int) -> int:
         return c.PyObject_GetAttr(word[args], word[args + 8])
     if class_of(word[args]) == c.ARRAY:
         member = c._PyType_Lookup(c.ARRAY, word[args + 8])
-        handler = by_address(word[state + c.CALLEES], member) if member else 0
-        if handler and class_of(member) == c.METHOD_DESCRIPTOR:
-            return c.PyMethod_New(handler, word[args])
+        if member and class_of(member) == c.METHOD_DESCRIPTOR:
+            handler = chosen(context, state, member)
+            bound_handler = c.PyMethod_New(handler, word[args]) if handler else 0
+            c.Py_DecRef(handler)
+            return bound_handler
     found = read_attribute(context, state, args)
     result = chosen(context, state, found) if found else 0
     c.Py_DecRef(found)
@@ -224,6 +231,35 @@ def is_basic(key: int) -> bool:
     return True
 
 
+def is_advanced(key: int) -> bool:
+    """Whether a key has plain arrays of integers or truth values, among basic parts."""
+    if class_of(key) != c.TUPLE:
+        return class_of(key) == c.ARRAY and holds_integers(key)
+    count = 0
+    for index in range(word[key + c.SIZE]):
+        item = word[key + c.TUPLE_ITEMS + 8 * index]
+        if class_of(item) == c.TUPLE or not (is_advanced(item) or is_basic(item)):
+            return False
+        count += is_advanced(item)
+    return count > 0
+
+
+def gather(context: int, state: int, args: int, distance: int) -> int:
+    """The elements that an advanced key picks from an array of doubles, with their slots."""
+    made = c.PyObject_GetItem(word[args], word[args + 8])
+    if made and not can_adopt(state, made):
+        c.Py_DecRef(made)
+        return fall_back(context, args, 2, 0)
+    own = window(state, word[args], distance) if made else 0
+    slots = c.PyObject_GetItem(own, word[args + 8]) if own else 0
+    is_done = slots != 0 and adopt(state, made, slots)
+    c.Py_DecRef(own)
+    c.Py_DecRef(slots)
+    if not is_done:
+        c.Py_DecRef(made)
+    return made if is_done else 0
+
+
 def get_item(context: int, args: int, count: int, keywords: int) -> int:
     thing, key = word[args], word[args + 8]
     cls = class_of(thing)
@@ -244,6 +280,13 @@ def get_item(context: int, args: int, count: int, keywords: int) -> int:
         if distance != UNKNOWN and holds_doubles(thing):
             number = c.PyObject_GetItem(thing, key)
             return bound(state, number, int(real[place + distance])) if number else 0
+    elif cls == c.ARRAY and is_advanced(key):
+        state = active_state()
+        distance = slot_distance(state, thing) if state and not holds_integers(thing) else 0
+        if not distance:
+            return c.PyObject_GetItem(thing, key)
+        if distance != UNKNOWN and holds_doubles(thing):
+            return gather(context, state, args, distance)
     return fall_back(context, args, count, 0)
 
 
@@ -270,7 +313,8 @@ def set_item(context: int, args: int, count: int, keywords: int) -> int:
     cls, given, state = class_of(thing), class_of(value), active_state()
     is_plain = cls == c.DICT or cls == c.DEFAULT_DICT or cls == c.LIST and class_of(key) != c.SLICE or not current()
     is_array = given == c.ARRAY and holds_doubles(value)
-    if cls == c.ARRAY and (given == c.FLOAT or given == c.FLOAT64 or given == c.INT or is_array) and is_basic(key):
+    is_number = given == c.FLOAT or given == c.FLOAT64 or given == c.INT
+    if cls == c.ARRAY and (is_number or is_array) and (is_basic(key) or is_advanced(key)):
         is_plain = not state or holds_integers(thing)
         if not is_plain and holds_doubles(thing):
             source, distance = (
@@ -278,6 +322,10 @@ def set_item(context: int, args: int, count: int, keywords: int) -> int:
                 slot_distance(state, thing),
             )
             is_plain = not source and not distance
+            if source and not distance and can_get_region(thing):
+                distance = blank_region(state, thing)
+                if not distance:
+                    return 0
             if distance and distance != UNKNOWN and not (is_array and source == UNKNOWN):
                 return set_elements(state, args, source, distance)
     if not is_plain:

@@ -16,6 +16,8 @@ GOLDEN = -7046029254386353131
 UNKNOWN = 1
 # The start of each kernel's `self`: its Python version.
 FALLBACK = c.BYTES_DATA
+# After it come the Python versions of two others, `set_item`, then words of the kernel's own.
+CALLEE, MISSING, SET_ITEM, OWN = range(FALLBACK + 8, FALLBACK + 40, 8)
 
 
 def current() -> int:
@@ -150,6 +152,8 @@ def find(context: int, args: int, count: int, keywords: int) -> int:
 
 
 def bind(context: int, args: int, count: int, keywords: int) -> int:
+    if not current():
+        return fall_back(context, args, count, keywords)
     return new(c.NONE) if bind_number(current(), word[args], c.PyLong_AsLongLong(word[args + 8])) else 0
 
 
@@ -223,6 +227,25 @@ def new_region(state: int, array: int, size: int) -> int:
     return memory + c.HEADER - word[memory] if is_kept else 0
 
 
+def is_dense(array: int) -> bool:
+    return int32[array + c.FLAGS] & (c.CONTIGUOUS | c.FORTRAN_CONTIGUOUS) != 0
+
+
+def can_get_region(array: int) -> bool:
+    """Whether `blank_region` serves an array whose buffer has no slots."""
+    owner = owner_of(array)
+    return holds_doubles(owner) and is_dense(owner) and not word[owner + c.BASE] and size_of(owner) > 0
+
+
+def blank_region(state: int, array: int) -> int:
+    """Like `new_region`, for any view of the buffer, and with every element constant."""
+    owner = owner_of(array)
+    distance = new_region(state, owner, size_of(owner))
+    if distance:
+        c.memset(word[owner + c.DATA] + distance, 0, 8 * size_of(owner))
+    return distance
+
+
 def window(state: int, array: int, distance: int) -> int:
     """The slots of an array of doubles that has a region, as an array."""
     shape, strides, data = word[array + c.SHAPE], word[array + c.STRIDES], word[array + c.DATA] + distance
@@ -237,11 +260,74 @@ def array_slots(context: int, args: int, count: int, keywords: int) -> int:
     state, array = active_state(), word[args]
     if state and not keywords and class_of(array) == c.ARRAY and holds_doubles(array) and size_of(array):
         distance = slot_distance(state, array)
-        if distance and distance != UNKNOWN:
-            return window(state, array, distance)
         if not distance and (count == 1 or word[args + 8] == c.FALSE):
             return new(c.NONE)
+        if not distance and can_get_region(array):
+            distance = blank_region(state, array)
+            if not distance:
+                return 0
+        if distance and distance != UNKNOWN:
+            return window(state, array, distance)
+    elif not keywords and class_of(array) == c.ARRAY and holds_integers(array):
+        return new(c.NONE)
     return fall_back(context, args, count, keywords)
+
+
+def adopt(state: int, array: int, slots: int) -> bool:
+    """Give a dense array of doubles, whose region exists or can be made, slots that broadcast to it."""
+    distance = slot_distance(state, array)
+    distance = distance if distance else blank_region(state, array)
+    own = window(state, array, distance) if distance else 0
+    is_done = own != 0 and not c.PyObject_SetItem(own, c.ELLIPSIS, slots)
+    for k in range(size_of(array) if is_done else 0):
+        if not real[word[own + c.DATA] + 8 * k] > 0:
+            real[word[own + c.DATA] + 8 * k] = 0.0
+    c.Py_DecRef(own)
+    return is_done
+
+
+def can_adopt(state: int, array: int) -> bool:
+    if class_of(array) != c.ARRAY or not holds_doubles(array) or not is_dense(array) or not size_of(array):
+        return False
+    distance = slot_distance(state, array)
+    return distance != UNKNOWN if distance else can_get_region(array)
+
+
+def attach_to_array(context: int, args: int, count: int, keywords: int) -> int:
+    state, array, slots = active_state(), word[args], word[args + 8]
+    if state and class_of(slots) == c.ARRAY and holds_doubles(slots) and can_adopt(state, array):
+        return new(c.NONE) if adopt(state, array, slots) else 0
+    return fall_back(context, args, count, keywords)
+
+
+def from_numbers(context: int, args: int, count: int, keywords: int) -> int:
+    """Its own words are `np.array` or one of its kin, and whether that gives a plain array back as it is."""
+    state = active_state()
+    if count != 1 or keywords or not state:
+        return fall_back(context, args, count, keywords)
+    items, cls = word[args], class_of(word[args])
+    if cls == c.ARRAY and word[context + OWN + 8]:
+        return new(items)
+    if cls != c.LIST and cls != c.TUPLE:
+        return fall_back(context, args, count, keywords)
+    first, is_active = word[items + c.LIST_ITEMS] if cls == c.LIST else items + c.TUPLE_ITEMS, False
+    for k in range(word[items + c.SIZE]):
+        item = word[first + 8 * k]
+        if class_of(item) != c.FLOAT and class_of(item) != c.FLOAT64 and class_of(item) != c.INT:
+            return fall_back(context, args, count, keywords)
+        is_active = is_active or slot_of(state, item) != 0
+    made = c.PyObject_Vectorcall(word[context + OWN], args, 1, 0)
+    if not made or not is_active:
+        return made
+    distance = new_region(state, made, size_of(made)) if holds_doubles(made) else UNKNOWN
+    # Making a region may free objects, and so run code that changes a list.
+    if distance and distance != UNKNOWN and size_of(made) == word[items + c.SIZE]:
+        first = word[items + c.LIST_ITEMS] if cls == c.LIST else first
+        for k in range(size_of(made)):
+            real[word[made + c.DATA] + distance + 8 * k] = slot_of(state, word[first + 8 * k])
+        return made
+    c.Py_DecRef(made)
+    return fall_back(context, args, count, keywords) if distance else 0
 
 
 # Edges
@@ -260,10 +346,13 @@ def add_edge(state: int, target: int, source: int, weight: float) -> None:
 
 def propagate(context: int, args: int, count: int, keywords: int) -> int:
     edges, values, forward = word[word[args] + c.DATA], word[word[args + 8] + c.DATA], word[args + 16] == c.TRUE
-    size = size_of(word[args])
+    size, slots = size_of(word[args]), size_of(word[args + 8])
     for index in range(size):
         edge = edges + EDGE * (index if forward else size - 1 - index)
-        origin, weight = int32[edge + 4 * forward], real[edge + 8]
+        origin, end, weight = int32[edge + 4 * forward], int32[edge + 4 - 4 * forward], real[edge + 8]
+        if (origin | end) < 0 or origin >= slots or end >= slots:
+            c.PyErr_SetObject(c.INDEX_ERROR, c.NO_SUCH_SLOT)
+            return 0
         if origin and weight and real[values + 8 * origin]:
-            real[values + 8 * int32[edge + 4 - 4 * forward]] += weight * real[values + 8 * origin]
+            real[values + 8 * end] += weight * real[values + 8 * origin]
     return new(c.NONE)

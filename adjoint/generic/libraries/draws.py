@@ -1,0 +1,159 @@
+"""Random draws in the parameters of their shapes, and shuffles. `adjoint.library.numpy.random` has location and scale.
+
+The derivative is that of the program as it ran: the generator's bits stay as they are while the parameters move.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator, RandomState
+
+from adjoint.generic.core.calls import call
+from adjoint.generic.core.looking import is_inert
+from adjoint.generic.core.refusals import refuse
+from adjoint.generic.core.slots import base_view, is_array, slots_of
+from adjoint.generic.core.tables import handles_each, kernels
+from adjoint.generic.numpy.conversion import as_array
+from adjoint.generic.numpy.definitions import undifferentiated, with_slots_of, without_handler
+
+
+def _methods(name: str) -> list[Any]:
+    return [vars(cls)[name] for cls in (Generator, RandomState) if name in vars(cls)]
+
+
+def _require_above_one(shape: Any) -> None:
+    if (slots := slots_of(shape)) is not None and np.any((slots != 0) & (shape <= 1)):
+        refuse(
+            "a draw from a gamma distribution has no derivative in a shape of 1 or less",
+            "Draw with the shape + 1, and multiply by a uniform draw to the power of 1 / shape.",
+        )
+
+
+def _gamma(drawn: Any, at: Any, shape: Any) -> Any:
+    """By Marsaglia and Tsang's method, a draw is a cubic in a normal one, which this recovers."""
+    before, now = np.maximum(at, 1) - 1 / 3, np.where(at > 1, shape, 1) - 1 / 3
+    return now * (1 + (np.cbrt(drawn / before) - 1) * np.sqrt(before / now)) ** 3
+
+
+def _triangular(drawn: Any, low: Any, peak: Any, high: Any, left: Any, mode: Any, right: Any) -> Any:
+    rising = left + (drawn - low) * np.sqrt((mode - left) * (right - left) / ((peak - low) * (high - low)))
+    falling = right - (high - drawn) * np.sqrt((right - mode) * (right - left) / ((high - peak) * (high - low)))
+    return np.where(drawn < peak, rising, falling)
+
+
+# For each distribution: its parameters with their defaults, the value of its first one for which a gamma distribution
+# has the shape 1, and a draw as a function of the one that was made, the parameters that made it, and those again.
+_DISTRIBUTIONS: dict[str, tuple[dict[str, Any], float | None, Any]] = {
+    "rayleigh": ({"scale": 1.0}, None, lambda drawn, at, scale: drawn / at * scale),
+    "weibull": ({"a": None}, None, lambda drawn, at, a: drawn ** (at / a)),
+    "power": ({"a": None}, None, lambda drawn, at, a: drawn ** (at / a)),
+    "pareto": ({"a": None}, None, lambda drawn, at, a: np.expm1(np.log1p(drawn) * at / a)),
+    "triangular": ({"left": None, "mode": None, "right": None}, None, _triangular),
+    "standard_gamma": ({"shape": None}, 1.0, _gamma),
+    "chisquare": ({"df": None}, 2.0, lambda drawn, at, df: 2 * _gamma(drawn / 2, at / 2, df / 2)),
+}
+
+
+def _define(name: str, defaults: dict[str, Any], least: float | None, model: Any) -> None:
+    @handles_each(*_methods(name))
+    def make(method: Any) -> Any:
+        general = undifferentiated(method)
+
+        def handler(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if is_inert((args, kwargs)) or kwargs.get("out") is not None:
+                return general(self, *args, **kwargs)
+            drawn, given = method(self, *args, **kwargs), defaults | dict(zip(defaults, args)) | kwargs
+            parameters = [base_view(as_array(given[key])) for key in defaults]
+            if np.any(parameters[0] == 0) and len(parameters) == 1:
+                refuse(f"a draw by {name} has no derivative where its parameter is 0")
+            if least:
+                _require_above_one(call(np.divide, as_array(parameters[0]), least))
+            with np.errstate(all="ignore"):
+                computed = call(model, np.array(drawn), *map(np.array, parameters), *parameters)
+            return with_slots_of(drawn, computed)
+
+        return handler
+
+
+for _name, _row in _DISTRIBUTIONS.items():
+    _define(_name, *_row)
+
+
+def _shares(generator: Any, shapes: Any, size: Any) -> Any:
+    """Draws from gamma distributions along a last axis, each over their sum."""
+    drawn = generator.standard_gamma(shapes, (*size, shapes.shape[-1]))
+    return drawn / drawn.sum(-1, keepdims=True)
+
+
+def _replayed(method: Any, generator: Any, shapes: Any, *args: Any) -> tuple[Any, Any]:
+    """What NumPy draws, and the shares that the same bits give."""
+    is_legacy = isinstance(generator, RandomState)
+    state = generator.get_state(legacy=False) if is_legacy else generator.bit_generator.state
+    drawn = method(generator, *args)
+    generator.set_state(state) if is_legacy else setattr(generator.bit_generator, "state", state)
+    size = np.shape(drawn)[: -1 if method.__name__ == "dirichlet" else None]
+    return drawn, call(_shares, generator, shapes, size)
+
+
+@handles_each(*_methods("dirichlet"))
+def _dirichlet(method: Any) -> Any:
+    def handler(self: Any, /, alpha: Any, size: Any = None) -> Any:
+        if is_inert([alpha]):
+            return method(self, alpha, size)
+        return with_slots_of(*_replayed(method, self, as_array(alpha), alpha, size))
+
+    return handler
+
+
+@handles_each(*_methods("beta"))
+def _beta(method: Any) -> Any:
+    def handler(self: Any, /, a: Any, b: Any, size: Any = None) -> Any:
+        if is_inert([a, b]):
+            return method(self, a, b, size)
+        shapes = call(np.stack, call(np.broadcast_arrays, a, b), -1)
+        # With both shapes small, NumPy draws by another method.
+        if np.any(shapes.max(-1) <= 1):
+            refuse("a draw from a beta distribution has no derivative where both shapes are 1 or less")
+        drawn, shares = _replayed(method, self, shapes, a, b, size)
+        return with_slots_of(drawn, shares[..., 0])
+
+    return handler
+
+
+# These only move elements, to places that the shape alone decides.
+
+
+def _places(array: Any) -> Any:
+    return np.arange(array.size).reshape(array.shape)
+
+
+def _gathered(array: Any, places: Any) -> Any:
+    return kernels.get_item(call(np.ravel, array), places)
+
+
+@handles_each(*_methods("shuffle"))
+def _shuffler(method: Any) -> Any:
+    def handler(self: Any, /, x: Any, *args: Any, **kwargs: Any) -> Any:
+        if type(x) is list or is_inert([x]) or is_array(x) and x.dtype == object:
+            return method(self, x, *args, **kwargs)
+        if type(x) is not np.ndarray:
+            return without_handler(method)(self, x, *args, **kwargs)
+        method(self, places := _places(x), *args, **kwargs)
+        return kernels.set_item(_gathered(x, places), x, ...)
+
+    return handler
+
+
+@handles_each(*_methods("permutation"), *_methods("permuted"), *_methods("choice"))
+def _picker(method: Any) -> Any:
+    general = without_handler(method)
+
+    def handler(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if not args or is_inert(args[:1]) or not is_inert((args[1:], kwargs)) or kwargs.get("out") is not None:
+            return general(self, *args, **kwargs)
+        array = base_view(as_array(args[0]))
+        return _gathered(array, method(self, _places(array), *args[1:], **kwargs))
+
+    return handler
