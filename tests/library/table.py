@@ -7,16 +7,20 @@ writes, views and exceptions; derivatives go through `check_grads`, with shadows
 
 import ast
 import cmath
+import copy
 import functools
+import io
 import linecache
 import math
 import os
+import pickle
 import warnings
 
 import numpy as np
 import pytest
 import scipy.linalg
 import scipy.special
+from library.array_classes import CLASSES
 
 import adjoint as ad
 from adjoint.api.checks import Check
@@ -44,6 +48,7 @@ CONSTANTS = {
     "two": 2,
 }
 _MODULES = {"np": np, "math": math, "cmath": cmath, "special": scipy.special, "sla": scipy.linalg, "la": np.linalg}
+_MODULES |= {"io": io, "copy": copy, "pickle": pickle, "tricks": np.lib.stride_tricks, **CLASSES}
 
 
 def rows(table):
@@ -52,6 +57,10 @@ def rows(table):
     native = lines if ALL_ROWS else lines[:1]
     cases = [(line, tier) for line in lines for tier in ("python", "generic")] + [(line, "native") for line in native]
     return pytest.mark.parametrize(("row", "backend"), cases)
+
+
+def generic_rows(table):
+    return pytest.mark.parametrize("row", [line.strip() for line in table.strip().splitlines()])
 
 
 @functools.cache

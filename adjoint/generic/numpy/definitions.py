@@ -29,9 +29,9 @@ _ABSENT = np._NoValue  # type: ignore[attr-defined]
 _IRRELEVANT = "subok device optimize overwrite_input overwrite_a overwrite_b overwrite_x workers".split()
 _POSITIONAL = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD
 # The Python functions to which these methods of arrays come down, and which serve subclasses and objects.
-_FORWARDED = {name: getattr(_methods, f"_{name}") for name in "sum prod mean var std any all clip".split()} | {
-    "max": _methods._amax,
-    "min": _methods._amin,
+_FORWARDED = {name: vars(_methods)[f"_{name}"] for name in "sum prod mean var std any all clip".split()} | {
+    "max": vars(_methods)["_amax"],
+    "min": vars(_methods)["_amin"],
     "cumsum": lambda a, axis=None, *args, **kwargs: _running(np.add, a, axis, *args, **kwargs),
     "cumprod": lambda a, axis=None, *args, **kwargs: _running(np.multiply, a, axis, *args, **kwargs),
 }

@@ -164,7 +164,7 @@ _BUFFERED = (
 
 @handles(np.nditer)
 def _iterator(op: Any, *args: Any, **kwargs: Any) -> Any:
-    given = [x if x is None else as_array(x) for x in (op if type(op) in (list, tuple) else [op])]
+    given: Any = [x if x is None else as_array(x) for x in (op if type(op) in (list, tuple) else [op])]
     iterator = np.nditer(given if type(op) in (list, tuple) else given[0], *args, **kwargs)
     for array, used in zip(given, iterator.operands):
         if used is not array and (is_active(array) or used.flags.writebackifcopy and used.dtype.kind in "fcV"):
