@@ -99,7 +99,7 @@ def length_and_text_keep_a_number(x, y):
 
 def format_keeps_a_number(x, y):
     a, b = _Body(x), _Body(y)
-    "{0.energy} {0.mass:.2f}".format(a), "{b.energy}".format_map({"b": b})  # noqa: UP030, UP032
+    "{.energy} {:.{}f}".format(a, y, 2), "{b.energy}".format_map({"b": b})  # noqa: UP032
     return a.energy * b.energy
 
 

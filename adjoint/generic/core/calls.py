@@ -10,6 +10,7 @@ from __future__ import annotations
 import functools
 import importlib
 import inspect
+import itertools
 import sys
 import types
 import weakref
@@ -31,6 +32,8 @@ MISSING: Any = object()
 DESCRIPTORS = types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType
 _BOUND_BUILTINS = types.BuiltinMethodType, types.MethodWrapperType
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+# A standard function of so few bytes is rewritten after so many looks at its arguments.
+_SHORT_CODE, _MOST_LOOKS = 100, 16
 # The packages whose handlers are loaded.
 _handled: set[str] = set()
 _MRO, _VARS = vars(type)["__mro__"].__get__, vars(type)["__dict__"].__get__
@@ -52,7 +55,7 @@ def referent(thing: Any) -> Any:
 
 def is_python(member: Any) -> bool:
     """Whether a special method is anything but CPython's or an extension's own."""
-    return member is not None and not isinstance(member, DESCRIPTORS)
+    return member is not None and type(member) not in DESCRIPTORS
 
 
 def described(member: Any, instance: Any, owner: type) -> Any:
@@ -66,7 +69,7 @@ def special(thing: Any, name: str) -> Any:
     member = lookup(type(thing), name)
     if type(member) is types.FunctionType:
         return types.MethodType(kernels.callee(member), thing)
-    if isinstance(member, DESCRIPTORS[:2]):
+    if type(member) is types.WrapperDescriptorType or type(member) is types.MethodDescriptorType:
         return functools.partial(kernels.callee(member), thing)
     return None if member is None else kernels.callee(described(member, thing, type(thing)))
 
@@ -98,7 +101,7 @@ def _resolve(function: Any) -> Any:
     if id(function) not in HANDLERS:
         if cls in _BOUND_BUILTINS and (descriptor := _descriptor_of(function)):
             handler = kernels.callee(descriptor)
-            return function if handler is descriptor else functools.partial(handler, function.__self__)
+            return function if handler is descriptor else types.MethodType(handler, function.__self__)
         if not issubclass(cls, type) and is_written_in_python(cls) and is_python(lookup(cls, "__call__")):
             return special(function, "__call__")
     found = choose(function)
@@ -134,7 +137,7 @@ def has_handlers(function: types.FunctionType) -> bool:
 def _descriptor_of(method: Any) -> Any:
     """The member of a class from which a built-in method was bound, or None for a module's function."""
     receiver, name = method.__self__, method.__name__
-    if type(receiver) is types.ModuleType:
+    if type(receiver) is types.ModuleType or receiver is None:
         return None
     if type(method) is types.MethodWrapperType:
         return _VARS(method.__objclass__)[name]
@@ -164,11 +167,13 @@ def from_source(function: Any) -> Any:
         return rewritten(function)
     version = functools.cache(lambda: rewritten(function))
     is_standard = function.__globals__["__name__"].partition(".")[0] in sys.stdlib_module_names
+    is_short, looks = is_standard and len(function.__code__.co_code) <= _SHORT_CODE, itertools.count()
 
     def screened(*args: Any, **kwargs: Any) -> Any:
-        if is_inert((*args, *kwargs.values(), *(function.__closure__ or ())), quickly=is_standard):
+        is_worth_a_look = not is_short or next(looks) < _MOST_LOOKS
+        if is_worth_a_look and is_inert((*args, *kwargs.values(), *(function.__closure__ or ())), quickly=is_standard):
             return function(*args, **kwargs)
-        # The standard library's functions are short, so once one is rewritten, a look costs more than it saves.
+        # Once a function of the standard library is rewritten, a look costs more than it saves.
         callees = thread.recording.callees if is_standard and thread.recording else {}
         if callees.get(id(function)) is screened:
             callees[id(function)] = version()

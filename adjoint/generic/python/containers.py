@@ -20,6 +20,10 @@ from adjoint.support.errors import AdjointError
 from adjoint.support.ownership import Owner, owner_of
 
 _SEQUENCE_FLAG, _MAPPING_FLAG, _MATCHES_ITSELF_FLAG = 1 << 5, 1 << 6, 1 << 22
+# The commonest, which need no look at their class.
+_PLAIN_ITERATORS = frozenset(
+    [itertools.count, map, zip, *(type(iter(empty)) for empty in ([], (), {}, set(), range(0)))]
+)
 kernels.slice = slice
 
 
@@ -31,10 +35,12 @@ def _is_followed(thing: Any, name: str) -> bool:
 
 @kernel
 def get_item(thing: Any, key: Any) -> Any:
-    thing = referent(thing)
-    if _is_followed(thing, "__getitem__"):
+    member = lookup(type(thing := referent(thing)), "__getitem__")
+    if type(member) is types.FunctionType or id(member) in HANDLERS:
+        return kernels.callee(member)(thing, key)
+    if is_python(member):
         return special(thing, "__getitem__")(key)
-    if issubclass(type(thing), type) and not lookup(type(thing), "__getitem__"):
+    if issubclass(type(thing), type) and member is None:
         if type(hook := lookup(thing, "__class_getitem__")) is classmethod and owner_of(thing) is Owner.USER:
             return call(hook.__get__(None, thing), key)
     return thing[key]
@@ -103,7 +109,7 @@ handles(operator.contains)(lambda container, item, /: kernels.is_in(item, contai
 @kernel
 def mapping(thing: Any) -> Any:
     """What `**thing` may take in place of `thing`."""
-    if not _is_followed(thing, "__getitem__") or issubclass(type(thing), dict) and not _is_followed(thing, "__iter__"):
+    if type(thing) is dict or not _is_followed(thing, "__iter__" if issubclass(type(thing), dict) else "__getitem__"):
         return thing
     keys = call(getattr, thing, "keys", None)
     return thing if keys is None else {key: kernels.get_item(thing, key) for key in kernels.iterate(call(keys))}
@@ -116,13 +122,15 @@ def mapping(thing: Any) -> Any:
 def _iter(thing: Any, sentinel: Any = MISSING, /) -> Any:
     if sentinel is not MISSING:
         return iter(kernels.callee(thing), sentinel)
-    if _is_followed(thing := referent(thing), "__iter__"):
+    member = lookup(type(thing := referent(thing)), "__iter__", MISSING)
+    if member is MISSING:
+        return _by_index(thing, itertools.count()) if is_python(lookup(type(thing), "__getitem__")) else iter(thing)
+    if is_python(member) or id(member) in HANDLERS:
         iterator = special(thing, "__iter__")()
         if lookup(type(iterator), "__next__") is None:
             raise TypeError(f"iter() returned non-iterator of type {type(iterator).__name__!r}")
         return iterator
-    is_indexed = lookup(type(thing), "__iter__", MISSING) is MISSING and is_python(lookup(type(thing), "__getitem__"))
-    return _by_index(thing, itertools.count()) if is_indexed else iter(thing)
+    return iter(thing)
 
 
 def _by_index(thing: Any, indices: Any) -> Iterator[Any]:
@@ -143,8 +151,8 @@ def _is_unseen(iterator: Any) -> bool:
 @kernel
 def iterate(thing: Any) -> Any:
     """An iterable with the same items, that built-in code may iterate."""
-    thing = referent(thing)
-    if _is_followed(thing, "__iter__") or is_python(lookup(type(thing), "__getitem__")):
+    member = lookup(type(thing := referent(thing)), "__iter__")
+    if is_python(member) or id(member) in HANDLERS or is_python(lookup(type(thing), "__getitem__")):
         thing = _iter(thing)
     if _is_followed(thing, "__next__") and (type(thing) is not types.GeneratorType or _is_unseen(thing)):
         return map(kernels.callee(lookup(type(thing), "__next__")), itertools.repeat(thing))
@@ -200,8 +208,10 @@ def _resumer(resume: Any) -> Any:
 
 @handles(next)
 def _next(iterator: Any, default: Any = MISSING, /) -> Any:
-    iterator = referent(iterator)
     try:
+        if (cls := type(iterator)) in _PLAIN_ITERATORS or cls is types.GeneratorType and is_generic(iterator.gi_code):
+            return next(iterator)
+        iterator = referent(iterator)
         return special(iterator, "__next__")() if _is_followed(iterator, "__next__") else next(iterator)
     except StopIteration:
         if default is MISSING:

@@ -76,15 +76,18 @@ def _unary(name: str, primitive: str) -> Any:
     return Elementwise(plain, primitive, apply, (f"__{name}__",))
 
 
+def _dispatches(thing: Any) -> bool:
+    return is_python(lookup(type(thing), "__array_ufunc__"))
+
+
 def _comparison(name: str, sign: str, mirror: str) -> Any:
-    plain = getattr(operator, name)
+    plain, own, mirrored = getattr(operator, name), f"__{name}__", f"__{mirror}__"
 
     def compare(a: Any, b: Any, /) -> Any:
         left, right = type(a), type(b)
-        steps = [(a, f"__{name}__", b), (b, f"__{mirror}__", a)]
-        hooks = [lookup(type(thing), hook) for thing, method, _ in steps for hook in (method, "__array_ufunc__")]
-        if not any(map(is_python, hooks)):
+        if not (is_python(lookup(left, own)) or is_python(lookup(right, mirrored)) or _dispatches(a) or _dispatches(b)):
             return plain(a, b)
+        steps = [(a, own, b), (b, mirrored, a)]
         for thing, method, other in steps[:: -1 if right is not left and left in right.__mro__ else 1]:
             if (result := special(thing, method)(other)) is not NotImplemented:
                 return result

@@ -55,7 +55,7 @@ def _module_of(function: Any) -> str | None:
         if not isinstance(holder, type):
             return holder.__name__ if type(holder) is types.ModuleType else None
         cls = holder
-    if not isinstance(cls, type) or is_written_in_python(cls):
+    if not isinstance(cls, type) or cls is function and is_written_in_python(cls):
         return None
     # Extensions that name no module for a class count as "builtins", but CPython's own classes there are static.
     if cls.__module__ == "builtins" and cls.__flags__ & _HEAP_TYPE:
@@ -156,6 +156,8 @@ def _inserter(insort: Any) -> Any:
 
 def _pairs(source: Any) -> Any:
     """What `dict` may be given in place of `source`."""
+    if type(source) is dict:
+        return source
     return kernels.mapping(source) if hasattr(type(source), "keys") else map(kernels.iterate, kernels.iterate(source))
 
 

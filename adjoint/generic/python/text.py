@@ -6,25 +6,27 @@ digits that were made from active values, and a function that parses numbers is 
 
 from __future__ import annotations
 
+import _string
 import io
+import itertools
 import re
-import string
 import sys
 import types
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from adjoint.generic.core.calls import call, is_python, lookup, special
+from adjoint.generic.core.calls import is_python, lookup, special
 from adjoint.generic.core.looking import is_inert
 from adjoint.generic.core.recording import depth, thread
 from adjoint.generic.core.refusals import is_generic, refuse
-from adjoint.generic.core.tables import handles, handles_each, kernel
+from adjoint.generic.core.tables import handles, handles_each, kernel, kernels
 from adjoint.runtime.objects.walking import walk
 
 _NUMBER = re.compile(r"^\W*\d+\W*$|(?:\d+\.\d*|\.\d+)(?:e[-+]?\d+)?|\d+e[-+]?\d+", re.IGNORECASE)
 # A field of `str.format` that reads an attribute or an item, which may run a property.
-_LOOKS_INSIDE = re.compile(r"\{[^{}:!]+[.\[]")
+_LOOKS_INSIDE = re.compile(r"\{[^{}:!]*[.\[]")
 
 
 def exported(made: Any, *sources: Any) -> Any:
@@ -104,7 +106,7 @@ def _formatter(function: Any) -> Any:
 @handles(str.format)
 def _format(template: str, /, *args: Any, **kwargs: Any) -> Any:
     if _LOOKS_INSIDE.search(template) and not is_inert((args, kwargs), quickly=True):
-        return call(string.Formatter().vformat, template, args, kwargs)
+        return _filled(template, args, kwargs, itertools.count())
     return exported(str.format(template, *args, **kwargs), args, kwargs)
 
 
@@ -112,7 +114,22 @@ def _format(template: str, /, *args: Any, **kwargs: Any) -> Any:
 def _format_map(template: str, fields: Any, /) -> Any:
     if is_inert([fields], quickly=True):
         return str.format_map(template, fields)
-    return call(string.Formatter().vformat, template, (), fields)
+    return _filled(template, (), fields, itertools.count())
+
+
+def _filled(template: str, args: tuple[Any, ...], fields: Any, numbers: Iterator[int]) -> str:
+    parts = []
+    for text, path, spec, conversion in _string.formatter_parser(template):
+        parts.append(text)
+        if path is not None:
+            first, steps = _string.formatter_field_name_split(path)
+            first = next(numbers) if first == "" else first
+            thing = args[first] if type(first) is int else kernels.get_item(fields, first)
+            for is_attribute, key in steps:
+                thing = kernels.attribute(thing, key) if is_attribute else kernels.get_item(thing, key)
+            thing = converted(thing, conversion) if conversion else thing
+            parts.append(formatted(thing, _filled(spec, args, fields, numbers)))
+    return "".join(parts)
 
 
 @handles(print)

@@ -33,6 +33,8 @@ TUPLE_ITEMS = tuple.__basicsize__
 LIST_ITEMS = _HEAD + 8
 BYTES_DATA = bytes.__basicsize__ - 1
 DESCRIPTOR_CLASS = _HEAD
+# In a `super` object, the class whose order of bases it follows, or 0.
+SUPER_ORDER = _HEAD + 16
 # Whether the first four bytes of an object are its count of references.
 COUNTS_REFERENCES = int(not sysconfig.get_config_var("Py_GIL_DISABLED"))
 # NumPy's ABI.
@@ -96,6 +98,7 @@ RANGE = Address(range)
 SLICE = Address(slice)
 DEFAULT_DICT = Address(collections.defaultdict)
 PROPERTY = Address(property)
+SUPER = Address(super)
 FUNCTION = Address(types.FunctionType)
 METHOD = Address(types.MethodType)
 BUILTIN = Address(types.BuiltinFunctionType)
@@ -116,6 +119,8 @@ NAME_GETATTR = Address(sys.intern("__getattr__"))
 NAME_CODE = Address(sys.intern("__code__"))
 NAME_CO_CONSTS = Address(sys.intern("co_consts"))
 NAME_GI_CODE = Address(sys.intern("gi_code"))
+NAME_GET = Address(sys.intern("__get__"))
+NAME_MRO = Address(sys.intern("__mro__"))
 NAME_FGET = Address(sys.intern("fget"))
 NAME_GROW = Address(sys.intern("grow"))
 NAME_TIDY = Address(sys.intern("tidy"))
@@ -176,6 +181,9 @@ def PyObject_VectorcallMethod(name: int, args: int, count: int, keywords: int) -
 
 
 def PyObject_GetAttr(thing: int, name: int) -> int: ...
+
+
+def PyObject_GenericGetDict(thing: int, unused: int) -> int: ...
 
 
 def PyObject_GenericGetAttr(thing: int, name: int) -> int: ...

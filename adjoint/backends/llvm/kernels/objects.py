@@ -110,13 +110,52 @@ def runs_no_python(member: int) -> bool:
     return not is_in_python(cls) or not c.PyType_GetSlot(cls, c.DESCR_GET)
 
 
+def inherits_no_python(cls: int, name: int) -> bool:
+    """Whether that holds for the member of each base of a class, whichever `super` picks."""
+    order = c.PyObject_GetAttr(cls, c.NAME_MRO) if cls else 0
+    is_plain = order != 0 and class_of(order) == c.TUPLE
+    for k in range(word[order + c.SIZE] if is_plain else 0):
+        base = word[order + c.TUPLE_ITEMS + 8 * k]
+        is_plain = is_plain and c.PyType_IsSubtype(class_of(base), c.CLASS) != 0
+        is_plain = is_plain and runs_no_python(c._PyType_Lookup(base, name))
+    c.PyErr_Clear()
+    c.Py_DecRef(order)
+    return is_plain
+
+
+def through_descriptor(context: int, state: int, args: int, member: int) -> int:
+    """An attribute whose descriptor has a Python function as `__get__`. The instance's own entry may hide it."""
+    thing, given = word[args], local(24)
+    if not c.PyType_GetSlot(class_of(member), c.DESCR_SET):
+        entries = c.PyObject_GenericGetDict(thing, 0)
+        own = new(c.PyDict_GetItem(entries, word[args + 8])) if entries else 0
+        c.PyErr_Clear()
+        c.Py_DecRef(entries)
+        if own:
+            return own
+    word[given], word[given + 8], word[given + 16] = new(member), thing, class_of(thing)
+    getter = chosen(context, state, c._PyType_Lookup(class_of(member), c.NAME_GET))
+    result = c.PyObject_Vectorcall(getter, given, 3, 0) if getter else 0
+    c.Py_DecRef(getter)
+    c.Py_DecRef(member)
+    return result
+
+
+def is_function(thing: int) -> bool:
+    return thing != 0 and class_of(thing) == c.FUNCTION
+
+
 def read_attribute(context: int, state: int, args: int) -> int:
     thing, name = word[args], word[args + 8]
     cls = class_of(thing)
     is_plain = c.PyType_GetSlot(cls, c.GETATTRO) == c.PyType_GetSlot(c.OBJECT, c.GETATTRO)
     if not is_plain and cls != c.MODULE and c._PyType_Lookup(cls, c.NAME_GETATTRIBUTE) != c.PLAIN_GETTER:
-        if cls == c.CLASS and runs_no_python(c._PyType_Lookup(thing, name)):
+        if cls == c.SUPER and inherits_no_python(word[thing + c.SUPER_ORDER], name):
             return c.PyObject_GetAttr(thing, name)
+        if c.PyType_GetSlot(cls, c.GETATTRO) == c.PyType_GetSlot(c.CLASS, c.GETATTRO):
+            is_own = cls == c.CLASS or runs_no_python(c._PyType_Lookup(cls, name))
+            if is_own and c.PyType_IsSubtype(cls, c.CLASS) and runs_no_python(c._PyType_Lookup(thing, name)):
+                return c.PyObject_GetAttr(thing, name)
         return fall_back(context, args, 2, 0)
     member = c._PyType_Lookup(cls, name)
     if runs_no_python(member):
@@ -135,6 +174,8 @@ def read_attribute(context: int, state: int, args: int) -> int:
             result = c.PyObject_GenericGetAttr(thing, name)
         else:
             result = call_with(handler, thing)
+    elif is_function(c._PyType_Lookup(class_of(member), c.NAME_GET)):
+        result = through_descriptor(context, state, args, member)
     else:
         return fall_back(context, args, 2, 0)
     if result or is_plain or not c.PyErr_ExceptionMatches(c.ATTRIBUTE_ERROR):
@@ -148,9 +189,23 @@ def attribute(context: int, args: int, count: int, keywords: int) -> int:
     return read_attribute(context, state, args) if state else c.PyObject_GetAttr(word[args], word[args + 8])
 
 
+def handler_of_method(state: int, args: int) -> int:
+    """For an instance that has no attributes of its own: the method's handler if one is known, else 0."""
+    member = c._PyType_Lookup(class_of(word[args]), word[args + 8])
+    if not member or class_of(member) != c.METHOD_DESCRIPTOR:
+        return 0
+    if class_of(word[args]) == c.GENERATOR and has_generic_code(word[args], c.NAME_GI_CODE):
+        return member
+    return by_address(word[state + c.CALLEES], member)
+
+
 def method(context: int, args: int, count: int, keywords: int) -> int:
     """Its fallback is that of `attribute`."""
     state = current()
+    if state and (is_builtin(class_of(word[args])) or class_of(word[args]) == c.GENERATOR):
+        handler = handler_of_method(state, args)
+        if handler:
+            return c.PyMethod_New(handler, word[args])
     if not state:
         return c.PyObject_GetAttr(word[args], word[args + 8])
     if class_of(word[args]) == c.ARRAY:

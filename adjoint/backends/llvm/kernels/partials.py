@@ -13,11 +13,14 @@ from adjoint.rules import elementwise
 
 # The functions of the C library that a rule may call, with their numbers of arguments.
 _LIBRARY = dict.fromkeys("sqrt exp exp2 log sin cos tan sinh cosh rint floor fabs".split(), 1)
-_LIBRARY |= dict.fromkeys("pow hypot copysign".split(), 2)
+_LIBRARY |= dict.fromkeys("pow hypot copysign fmod".split(), 2)
 _HELPERS = """
 def sign(x: float) -> float: return float((x > 0) - (x < 0)) if x == x else x
 def scale(x: float, y: float) -> float: return x * y if x and y else 0.0
 def select(condition: int, x: float, y: float) -> float: return x if condition else y
+def floor_divide(x: float, y: float) -> float:
+    rest = fmod(x, y)
+    return rint((x - rest) / y) - float(rest != 0 and (rest < 0) != (y < 0))
 def power(x: float, y: float) -> float: return x if y == 1 else x * x if y == 2 else pow(x, y)
 """
 _KNOWN = {*_LIBRARY, "sign", "scale", "select"}
@@ -38,8 +41,9 @@ def _translated(node: ast.expr, names: dict[str, str]) -> ast.expr:
             return ast.Constant(math.pi)
         case ast.UnaryOp(ast.USub(), operand):
             return ast.UnaryOp(node.op, _translated(operand, names))
-        case ast.BinOp(left, ast.Pow(), right):
-            return _call("power", _translated(left, names), _translated(right, names))
+        case ast.BinOp(left, ast.Pow() | ast.FloorDiv(), right):
+            name = "power" if type(node.op) is ast.Pow else "floor_divide"
+            return _call(name, _translated(left, names), _translated(right, names))
         case ast.BinOp(left, ast.Add() | ast.Sub() | ast.Mult() | ast.Div(), right):
             return ast.BinOp(_translated(left, names), node.op, _translated(right, names))
         case ast.Compare(left, ops, [right]):
