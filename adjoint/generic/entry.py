@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from adjoint import rules as partial_derivatives
-from adjoint.generic.core.calls import call
+from adjoint.generic.core.calls import DeeperRecursion, call
 from adjoint.generic.core.recording import Compiler, Recording, running, thread
 from adjoint.generic.core.tables import FAMILIES, PACKAGES
 from adjoint.generic.core.tables import kernels as kernels
@@ -51,7 +51,7 @@ def run(
     outer = thread.compiler, thread.detour, thread.check
     thread.compiler, thread.detour, thread.check = compiler, ways_out.detour if detours.get() else None, check
     try:
-        with running(Recording()):
+        with DeeperRecursion(), running(Recording()):
             return call(function, *args, **kwargs)
     finally:
         thread.compiler, thread.detour, thread.check = outer

@@ -1,4 +1,6 @@
-"""Checks random programs in bulk. Each seed fixes a program, one check of it, and the back end.
+"""Checks random programs in bulk. Each seed fixes a program, one check of it, and the back ends.
+
+Every program runs as generic code, and a share of them as typed code too. Both are compared with CPython.
 
 Programs run in worker processes, so a crash or a hang costs one program and is reported like a wrong answer.
 """
@@ -24,11 +26,12 @@ from fuzz.nest_programs import NestWriter
 from fuzz.program_checks import CHECKS, Oracle, load
 from fuzz.random_programs import FAMILIES, write_program
 
+import adjoint as ad
 from adjoint.driver import pipeline
 
 # How often each check is drawn, against 1 for the others: those of second order cost several times as much.
 WEIGHTS = {"reverse": 12, "forward": 4, "pullback": 2, "shadows": 2, "one_input": 2, "unoptimized": 2}
-# Nests always run as machine code, at many lengths. Only their seed chooses their size, check and back end.
+# Nests run at many lengths, and their typed code is always machine code. Only their seed chooses their size and check.
 FAMILY_WEIGHTS = {**dict.fromkeys(FAMILIES, 5), "nests": 1}
 SECONDS = 120
 # A worker keeps all that it has compiled, so it is replaced after this many programs.
@@ -37,7 +40,7 @@ WORKER_LIFE = 250
 
 def allowed(backend, family):
     """Programs with objects may have dynamic operations, which "native" refuses."""
-    return "auto" if backend == "native" and family == "objects" else backend
+    return "auto" if backend == "native" and family in ("objects", "classes") else backend
 
 
 def failure(source, check, folder):
@@ -46,20 +49,37 @@ def failure(source, check, folder):
         program = load(source, folder)
     except SyntaxError:
         return None
+    return raised(check, program)
+
+
+def raised(function, *args):
     try:
-        check(program)
+        function(*args)
     except Exception as error:
         return error
     return None
 
 
-def against_complex_step(check, backend, program):
+def against_complex_step(check, backends, program):
     try:
         oracle = Oracle(program)
     except Exception:
         return
     if oracle.is_tame:
-        CHECKS[check](program, oracle, backend)
+        on_each(backends, lambda backend: CHECKS[check](program, oracle, backend))
+
+
+def nest_on_each(seed, backends, program):
+    on_each(backends, lambda backend: check_nest(program, seed, backend))
+
+
+def on_each(backends, check):
+    for backend in backends:
+        try:
+            check(backend)
+        except Exception as error:
+            error.add_note(f"with backend={backend!r}")
+            raise
 
 
 def split_header(source):
@@ -86,23 +106,33 @@ def shrunk(source, error, *how):
 def judge(seed, options, folder, pipe):
     rng = random.Random(seed)
     [family] = rng.choices(options.families, [FAMILY_WEIGHTS[name] for name in options.families])
+    is_typed = random.Random(f"typed {seed}").random() < options.typed
     if family == "nests":
-        pipe.send((seed, (family, mode_of(seed), "auto"), None))
-        source, check = NestWriter(random.Random(seed)).program(), functools.partial(check_nest, seed=seed)
+        backends = ("generic", "auto")[: 1 + is_typed]
+        pipe.send((seed, (family, mode_of(seed), *backends), None))
+        source = NestWriter(random.Random(seed)).program()
+        check = functools.partial(nest_on_each, seed, backends)
+        error = failure(source, check, folder)
     else:
         [name] = rng.choices(options.checks, [WEIGHTS.get(name, 1) for name in options.checks])
         # Machine code differs most from the Python back end in loops over long arrays.
         native = rng.random() < options.native * (2 if family == "loops" else 0.5) or options.native >= 1
-        backend = allowed("native" if native else "python", family)
-        pipe.send((seed, (family, name, backend), None))
-        while not Oracle(load(source := write_program(rng, family, options.size), folder)).is_tame:
+        backends = ("generic", allowed("native" if native else "python", family))[: 1 + is_typed]
+        pipe.send((seed, (family, name, *backends), None))
+        while not (
+            oracle := Oracle(program := load(source := write_program(rng, family, options.size), folder))
+        ).is_tame:
             pass
-        check = functools.partial(against_complex_step, name, backend)
-    error = failure(source, check, folder)
+        check = functools.partial(against_complex_step, name, backends)
+        error = raised(on_each, backends, lambda backend: CHECKS[name](program, oracle, backend))
     if error and options.shrink:
         signal.alarm(0)
         source = shrunk(source, error, check, folder)
-    return f"{type(error).__name__}: {str(error).strip()[:600]}\n{split_header(source)[1]}" if error else ""
+    if not error:
+        return ""
+    # The classes are random too.
+    shown = source[source.index("class ") :] if family == "classes" else split_header(source)[1]
+    return f"{type(error).__name__} {' '.join(getattr(error, '__notes__', ()))}: {str(error).strip()[:600]}\n{shown}"
 
 
 def work(seeds, options, folder, pipe):
@@ -151,7 +181,8 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=1000, help="how many programs")
     parser.add_argument("--size", type=int, default=1, help="1 for a few statements, 3 for a few dozen")
-    parser.add_argument("--native", type=float, default=0.12, help="about which share runs as machine code")
+    parser.add_argument("--typed", type=float, default=1.0, help="which share also runs as typed code; 0 for none")
+    parser.add_argument("--native", type=float, default=0.12, help="about which share of that is machine code")
     parser.add_argument("--families", nargs="+", default=list(FAMILY_WEIGHTS), choices=FAMILY_WEIGHTS)
     parser.add_argument("--checks", nargs="+", default=list(CHECKS), choices=CHECKS)
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
@@ -161,6 +192,8 @@ def main():
     options = parser.parse_args()
     options.deadline = time.monotonic() + 60 * options.minutes
     os.environ["ADJOINT_CACHE_LIMIT"] = "0"
+    # The workers inherit the kernels, which would otherwise be compiled in each.
+    ad.grad(lambda x: x * x, backend="generic")(1.0)
     counts, checked, failed = collections.Counter(), 0, 0
     with tempfile.TemporaryDirectory() as folder:
         for seed, what, report in outcomes(options, folder):

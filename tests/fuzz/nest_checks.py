@@ -20,12 +20,12 @@ def arranged(array, layout, dtype):
     return np.repeat(array, 2, -1)[..., ::2] if layout == "gaps" else np.array(array, order=layout)
 
 
-def differences(f, seed, mode):
+def differences(f, seed, mode, backend):
     """For each length that can be judged, what differs as text, or None."""
     choose, rng = random.Random(seed), np.random.default_rng(seed)
     dtype, layout = choose.choice(["f8", "f8", "f4"]), choose.choice(["C", "C", "C", "F", "reversed", "gaps"])
     close = 2e-3 if dtype == "f4" else 1e-9
-    gradient = ad.value_and_grad(f, (0, 1, 2))
+    gradient = ad.value_and_grad(f, (0, 1, 2), backend=backend)
     for n in LENGTHS:
         r = choose.choice([7, 8, 10, 11, 19])
         point = [rng.uniform(-1, 1, shape).astype(dtype).astype("f8") for shape in (n, (r, n))] + [0.75]
@@ -43,7 +43,8 @@ def differences(f, seed, mode):
                 return type(error)
 
         def forward(*args):
-            return ad.jvp(f, args, (*(arranged(d, layout, dtype) for d in along[:2]), along[2], None, None, None, None))
+            tangents = *(arranged(d, layout, dtype) for d in along[:2]), along[2], None, None, None, None
+            return ad.jvp(f, args, tangents, backend=backend)
 
         theirs, ours = arguments(), arguments()
         expected, found = outcome(f, theirs), outcome(gradient if mode == "reverse" else forward, ours)
@@ -75,9 +76,9 @@ def mode_of(seed):
     return "forward" if seed % 5 == 4 else "reverse"
 
 
-def check_nest(program, seed):
+def check_nest(program, seed, backend="auto"):
     """Give the number of lengths that were judged."""
-    found = list(differences(program, seed, mode_of(seed)))
+    found = list(differences(program, seed, mode_of(seed), backend))
     faults = list(filter(None, found))
     assert not faults, f"{len(faults)} lengths differ, first {faults[0]}"
     return len(found)

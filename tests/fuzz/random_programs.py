@@ -3,9 +3,10 @@
 import re
 
 import numpy as np
+from fuzz.class_programs import write_classes
 from fuzz.loop_programs import write_loops
 
-FAMILIES = "statements", "objects", "loops"
+FAMILIES = "statements", "objects", "loops", "classes"
 LENGTH = 4
 
 HEADER = """import numpy as np
@@ -56,8 +57,8 @@ def checked(k):
     return k * k
 
 
-def program(x, y, m, p, one, scratch, fixed, picks, n):
 """
+SIGNATURE = "def program(x, y, m, p, one, scratch, fixed, picks, n):\n"
 
 PROLOGUE = """\
 s = p * 0.5
@@ -280,7 +281,10 @@ def _needed(prologue, lines):
 
 def write_program(rng, family, size):
     """The source of a module with a function `program`, which has about `3 * size` statements."""
-    if family == "loops":
+    header = HEADER
+    if family == "classes":
+        shape, (header, prologue, lines) = (LENGTH, LENGTH), write_classes(rng, size)
+    elif family == "loops":
         length = rng.choice([8, 9, 14, 23, 37])
         shape, (prologue, lines) = (length - 3, length), write_loops(rng, size)
     else:
@@ -293,4 +297,4 @@ def write_program(rng, family, size):
     # Sizes that are known at compile time take other ways through the compiler.
     prologue = f"n = {shape[1]}\n" * (rng.random() < 0.3) + prologue
     body = "\n".join(_needed(prologue, lines))
-    return f"{HEADER}{body}\n\n\nprogram.shape, program.strided = {shape}, {rng.random() < 0.3}\n"
+    return f"{header}{SIGNATURE}{body}\n\n\nprogram.shape, program.strided = {shape}, {rng.random() < 0.3}\n"

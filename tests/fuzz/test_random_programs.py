@@ -31,11 +31,21 @@ def test_random_programs(check, family, backend, tmp_path):
     run()
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+def test_random_programs_as_generic_code(family, tmp_path):
+    rng = random.Random(family)
+    for check in CHECKS.values():
+        while not (oracle := Oracle(program := load(write_program(rng, family, size=1), tmp_path))).is_tame:
+            pass
+        check(program, oracle, "generic")
+
+
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("number", [1, 2, 3, 4])
 def test_random_loop_nests(number, tmp_path):
     program = load(NestWriter(random.Random(number)).program(), tmp_path)
     assert check_nest(program, number) > len(LENGTHS) // 2
+    assert number > 1 or check_nest(program, number, "generic") > len(LENGTHS) // 2
 
 
 def test_shrinking_keeps_the_lines_that_a_failure_needs(tmp_path):

@@ -200,7 +200,8 @@ def test_a_function_made_by_generic_code_goes_to_another_process():
 
 
 def test_a_function_from_the_command_line():
-    script = "import adjoint\ndef f(x):\n for k in range(3): x = x * x if k else x + 1\n return x\nprint(adjoint.grad(f)(1.0))"
+    script = "import adjoint\ndef f(x):\n for k in range(3): x = x * x if k else x + 1\n return x\n"
+    script += "print(adjoint.grad(f)(1.0))"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == "32.0\n", done.stderr
 
@@ -213,8 +214,13 @@ class Chain:
     def total(self):
         return self.x + (self.rest.total if self.rest else 0.0)
 
+
+class Countdown:
+    def __init__(self, x):
+        self.x = x
+
     def __getitem__(self, k):
-        return self.rest[k - 1] * 1.0 if k else self.x
+        return self[k - 1] * 1.0 if k else self.x
 
 
 def descend(x, depth):
@@ -226,7 +232,7 @@ def test_recursion_goes_as_deep_as_in_cpython():
 
     def program(x):
         chain = Chain(x, room // 2)
-        return chain.total + chain[room // 2] + descend(x, room)
+        return chain.total + Countdown(x)[room] + descend(x, room)
 
     assert ad.value_and_grad(program, backend="generic")(1.5) == (program(1.5), room // 2 + 5)
 

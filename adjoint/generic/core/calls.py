@@ -12,6 +12,7 @@ import importlib
 import inspect
 import itertools
 import sys
+import threading
 import types
 import weakref
 from collections.abc import Callable
@@ -34,6 +35,7 @@ _BOUND_BUILTINS = types.BuiltinMethodType, types.MethodWrapperType
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 # A standard function of so few bytes is rewritten after so many looks at its arguments.
 _SHORT_CODE, _MOST_LOOKS = 100, 16
+_MORE_FRAMES = 3000
 # The packages whose handlers are loaded.
 _handled: set[str] = set()
 _MRO, _VARS = vars(type)["__mro__"].__get__, vars(type)["__dict__"].__get__
@@ -202,6 +204,28 @@ def opaque(function: Any, reason: Callable[[], Any] | None = None) -> Function:
 
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return kernels.callee(function)(*args, **kwargs)
+
+
+class DeeperRecursion:
+    """A block in which calls may nest deeper, since a kernel's frames stand between a method and its caller."""
+
+    _lock, _blocks, _outer = threading.Lock(), 0, 0
+
+    def __enter__(self) -> None:
+        cls = DeeperRecursion
+        with cls._lock:
+            if not cls._blocks:
+                cls._outer = sys.getrecursionlimit()
+                sys.setrecursionlimit(min(cls._outer + _MORE_FRAMES, 2**31 - 1))
+            cls._blocks += 1
+
+    def __exit__(self, *exception: object) -> None:
+        cls = DeeperRecursion
+        with cls._lock:
+            cls._blocks -= 1
+            # The program may have set a limit of its own.
+            if not cls._blocks and sys.getrecursionlimit() == cls._outer + _MORE_FRAMES:
+                sys.setrecursionlimit(cls._outer)
 
 
 def forget_callees(changed: Any) -> None:

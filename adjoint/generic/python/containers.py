@@ -22,7 +22,7 @@ from adjoint.support.ownership import Owner, owner_of
 _SEQUENCE_FLAG, _MAPPING_FLAG, _MATCHES_ITSELF_FLAG = 1 << 5, 1 << 6, 1 << 22
 # The commonest, which need no look at their class.
 _PLAIN_ITERATORS = frozenset(
-    [itertools.count, map, zip, *(type(iter(empty)) for empty in ([], (), {}, set(), range(0)))]
+    [itertools.count, map, zip, *(type(iter(empty)) for empty in ([0], (0,), {0: 0}, {0}, range(1)))]
 )
 kernels.slice = slice
 
