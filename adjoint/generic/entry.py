@@ -7,6 +7,7 @@ from typing import Any
 from adjoint import rules as partial_derivatives
 from adjoint.generic.core.calls import DeeperRecursion, call
 from adjoint.generic.core.recording import Compiler, Recording, running, thread
+from adjoint.generic.core.refusals import position_in
 from adjoint.generic.core.tables import FAMILIES, PACKAGES
 from adjoint.generic.core.tables import kernels as kernels
 from adjoint.generic.derivatives import hot_loops, levels, rules, ways_out
@@ -14,6 +15,7 @@ from adjoint.generic.numpy import conversion, definitions, elements, memory, ope
 from adjoint.generic.python import attributes, classes, containers, evaluation, memoized, numbers, standard, threads
 from adjoint.generic.solvers import implicit
 from adjoint.runtime.derivatives.ways_out import detours
+from adjoint.support.errors import AdjointError
 
 # Imported for what they register.
 _HANDLERS = partial_derivatives, containers, evaluation, hot_loops, levels, rules, threads, implicit
@@ -53,5 +55,8 @@ def run(
     try:
         with DeeperRecursion(), running(Recording()):
             return call(function, *args, **kwargs)
+    except AdjointError as error:
+        error.position = error.position or position_in(error.__traceback__)
+        raise
     finally:
         thread.compiler, thread.detour, thread.check = outer

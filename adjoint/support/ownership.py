@@ -43,6 +43,11 @@ def owner_of(thing: Owned) -> Owner:
     return _owner_of_globals(thing if isinstance(thing, dict) else vars(thing))
 
 
+def package_of(namespace: dict[str, Any]) -> str:
+    """The top-level package of a module; empty for a script, or a module that is in no package."""
+    return str(getattr(namespace.get("__spec__"), "parent", "")).partition(".")[0]
+
+
 def is_written_in_python(cls: type) -> bool:
     return cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE
 

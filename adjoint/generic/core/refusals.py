@@ -62,6 +62,17 @@ def here() -> Position | None:
     return position
 
 
+def position_in(traceback: types.TracebackType | None) -> Position | None:
+    """The user's lines that an exception has come through."""
+    position = None
+    while traceback is not None:
+        frame = traceback.tb_frame
+        if is_generic(frame.f_code) and owner_of(frame.f_globals) is not Owner.ADJOINT:
+            position = position_of(frame.f_code, traceback.tb_lasti, position)
+        traceback = traceback.tb_next
+    return position
+
+
 def fail(error: AdjointError) -> NoReturn:
     error.position = error.position or here()
     if recording := thread.recording:

@@ -19,7 +19,7 @@ from adjoint.generic.core.calls import call
 from adjoint.generic.core.looking import reaches_active
 from adjoint.generic.core.partials import is_inexact
 from adjoint.generic.core.recording import Sweep, at_depth, depth, thread
-from adjoint.generic.core.refusals import fail, here, refuse_call
+from adjoint.generic.core.refusals import fail, here, refuse
 from adjoint.generic.core.slots import attach, copy_of, is_active, is_array, slots_of
 from adjoint.generic.core.tables import handles, kernels
 from adjoint.generic.derivatives import levels
@@ -203,7 +203,12 @@ def _require_shapes(name: str, value: Any, tangent: Any) -> None:
 @handles(rule_calls.call_opaque)
 def _call_opaque(name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if reaches_active((function, *args, *kwargs.values())):
-        refuse_call(name)
+        short = name.rpartition(".")[2]
+        refuse(
+            f"{name} cannot be differentiated for an active value that reaches it",
+            "If the value is in a global or in an object that cannot be taken apart, pass it in another way. Otherwise "
+            f"give {short} a rule, or substitute adjoint.by_differences({short}) for it.",
+        )
     return function(*args, **kwargs)
 
 

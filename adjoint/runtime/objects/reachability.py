@@ -5,6 +5,8 @@ from __future__ import annotations
 import dis
 import functools
 import gc
+import inspect
+import sys
 import types
 import weakref
 from collections.abc import Iterable, Iterator
@@ -13,7 +15,10 @@ from typing import Any
 import numpy as np
 
 from adjoint.runtime.objects import structure
-from adjoint.support.ownership import Owner, owner_of
+from adjoint.support.ownership import Owner, owner_of, package_of
+
+_STEPS_INTO_PACKAGES = 2
+_LOAD_GLOBAL = dis.opmap["LOAD_GLOBAL"]
 
 
 class OutOfReach:
@@ -21,32 +26,46 @@ class OutOfReach:
 
 
 def reachable(roots: Iterable[Any]) -> Iterator[Any]:
-    """Everything that code could get at from these objects, through the globals that their functions name too."""
-    pending, seen = list(roots), {}
-    while pending:
-        thing = _strong(pending.pop())
-        if id(thing) in seen or isinstance(thing, types.ModuleType | OutOfReach):
-            continue
-        seen[id(thing)] = thing
-        yield thing
-        if isinstance(thing, types.FunctionType):
-            pending += [thing.__closure__, thing.__defaults__, thing.__kwdefaults__, vars(thing)]
-            if not _is_known(thing):
-                names, variables = _names(thing.__code__)
-                named = [thing.__globals__[name] for name in variables if name in thing.__globals__]
-                modules = [vars(module) for module in named if isinstance(module, types.ModuleType)]
-                pending += named + [module[name] for module in modules for name in names if name in module]
-        elif isinstance(thing, type):
-            members = [*vars(thing).values(), *thing.__bases__] if structure.is_record_class(thing) else []
-            pending += [
-                member for member in members if not _is_known(member.fget if type(member) is property else member)
-            ]
-        elif isinstance(thing, np.ndarray):
-            pending += thing.flat if thing.dtype == object else []
-        elif not isinstance(thing, str | int | float) and not is_remote(thing):
-            pending += gc.get_referents(thing)
-            # From Python 3.13, the collector finds the values of an instance's `__dict__` only through the instance.
-            pending += thing.values() if type(thing) is dict else ()
+    """Everything that code could get at from these objects, through the globals that their functions name too.
+
+    The code of other packages than that of the first function is followed for two steps only, from a class to its
+    methods and from a function to its globals. Further on lies half of the process.
+    """
+    pending, seen, home = list(roots)[::-1], {}, None
+    for _ in range(1 + _STEPS_INTO_PACKAGES):
+        abroad: list[Any] = []
+        while pending:
+            thing = _strong(pending.pop())
+            if id(thing) in seen or isinstance(thing, types.ModuleType | OutOfReach):
+                continue
+            seen[id(thing)] = thing
+            yield thing
+            if isinstance(thing, types.FunctionType):
+                pending += [thing.__closure__, thing.__defaults__, thing.__kwdefaults__, vars(thing)]
+                if not _is_known(thing):
+                    package = package_of(thing.__globals__)
+                    home = package if home is None else home
+                    (pending if package in ("", home) else abroad).extend(_named_by(thing))
+            elif isinstance(thing, type):
+                members = [*vars(thing).values(), *thing.__bases__] if structure.is_record_class(thing) else []
+                package = package_of(getattr(sys.modules.get(thing.__module__), "__dict__", {})) if members else ""
+                (pending if package in ("", home) else abroad).extend(
+                    member for member in members if not _is_known(member.fget if type(member) is property else member)
+                )
+            elif isinstance(thing, np.ndarray):
+                pending += thing.flat if thing.dtype == object else []
+            elif not isinstance(thing, str | int | float) and not is_remote(thing):
+                pending += gc.get_referents(thing)
+                # From Python 3.13, the collector finds the values of an instance's `__dict__` only through it.
+                pending += thing.values() if type(thing) is dict else ()
+        pending = abroad
+
+
+def _named_by(function: types.FunctionType) -> list[Any]:
+    names, variables = _names(function.__code__)
+    named = [function.__globals__[name] for name in variables if name in function.__globals__]
+    modules = [vars(module) for module in named if isinstance(module, types.ModuleType)]
+    return named + [module[name] for module in modules for name in names if name in module]
 
 
 def _is_known(function: Any) -> bool:
@@ -73,7 +92,11 @@ def _strong(thing: Any) -> Any:
 def _names(code: types.CodeType) -> tuple[frozenset[str], frozenset[str]]:
     """All the names that a function and those in it mention, and those of them that are global variables."""
     inner = [_names(constant) for constant in code.co_consts if isinstance(constant, types.CodeType)]
-    variables = {step.argval for step in dis.get_instructions(code) if step.opname.endswith(("_GLOBAL", "LOAD_NAME"))}
+    variables = set(code.co_names)
+    # With few enough names an instruction's operand is one byte, whose lowest bit is a flag.
+    if len(variables) < 128 and code.co_flags & inspect.CO_OPTIMIZED:
+        steps = zip(code.co_code[::2], code.co_code[1::2])
+        variables = {code.co_names[operand >> 1] for step, operand in steps if step == _LOAD_GLOBAL}
     # Generic code has the names of attributes as constants.
     names = {*code.co_names, *(constant for constant in code.co_consts if type(constant) is str)}
     return frozenset(names.union(*(one for one, _ in inner))), frozenset(variables.union(*(one for _, one in inner)))

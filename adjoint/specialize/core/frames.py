@@ -12,7 +12,7 @@ from adjoint.ir.nodes import Block, Function
 from adjoint.specialize.core import lattice
 from adjoint.specialize.core.scopes import Scoped
 from adjoint.specialize.core.values import Abstract, State
-from adjoint.support.ownership import Owner, owner_of
+from adjoint.support.ownership import Owner, owner_of, package_of
 
 
 @dataclass(slots=True, eq=False)
@@ -31,11 +31,6 @@ class Frame:
 
     def __post_init__(self) -> None:
         self.owner = owner_of(self.namespace)
-
-
-def _package_of(namespace: dict[str, Any]) -> str:
-    """The top-level package of a module; empty for a script, or a module that is in no package."""
-    return str(getattr(namespace.get("__spec__"), "parent", "")).partition(".")[0]
 
 
 @dataclass(slots=True, eq=False)
@@ -97,4 +92,4 @@ class Frames(Scoped):
         if (owner := owner_of(namespace)) is not Owner.USER:
             return owner is Owner.PACKAGE
         home = next((frame.namespace for frame in self.stack if frame.owner is Owner.USER), namespace)
-        return _package_of(namespace) not in ("", _package_of(home))
+        return package_of(namespace) not in ("", package_of(home))
