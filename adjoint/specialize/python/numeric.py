@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 import itertools
+import sys
 from collections.abc import Sequence
 from operator import getitem
 from typing import Any
@@ -53,6 +54,8 @@ _DIVISIONS: dict[np.ufunc, tuple[str, str]] = {
     np.floor_divide: ("integer division or modulo by zero", "float floor division by zero"),
     np.remainder: ("integer modulo by zero", "float modulo"),
 }
+if sys.version_info >= (3, 14):
+    _DIVISIONS = dict.fromkeys(_DIVISIONS, ("division by zero", "division by zero"))
 
 
 def as_operand(value: Abstract) -> Operand | None:
