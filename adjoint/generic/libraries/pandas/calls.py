@@ -10,6 +10,7 @@ import types
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
+import numpy as np
 import pandas as pd
 from pandas._libs import internals, lib, properties
 
@@ -51,18 +52,19 @@ def _nothing(thing: Any) -> Iterable[Any]:
 
 
 def _array_parts(array: Any) -> Iterable[Any]:
-    is_text = array.dtype == object and lib.infer_dtype(array, skipna=False) == "string"
-    return () if is_text else (array,)
+    kind = array.dtype.kind
+    is_text = kind == "O" and type(array) is np.ndarray and lib.infer_dtype(array, skipna=False) == "string"
+    return () if is_text or kind in "iubmM" else (array,)
 
 
 def _index_parts(index: Any) -> Iterable[Any]:
-    if isinstance(index, pd.MultiIndex):
-        return tuple(index.levels)
-    return () if index.dtype.kind in "iubmM" else _array_parts(index._data)
+    """It may be half built."""
+    held = vars(index)
+    return _array_parts(held["_data"]) if "_data" in held else held.get("_levels", ())
 
 
 def _manager_parts(manager: Any) -> Iterable[Any]:
-    return [part for block in manager.blocks for part in _array_parts(block.values)] + manager.axes
+    return [part for block in manager.blocks or () for part in _array_parts(block.values)] + [manager.axes]
 
 
 def _finder(cls: type) -> Callable[[Any], Iterable[Any]] | None:
@@ -73,7 +75,7 @@ def _finder(cls: type) -> Callable[[Any], Iterable[Any]] | None:
     if issubclass(cls, pd.Index):
         return _index_parts
     if issubclass(cls, pd.CategoricalDtype):
-        return lambda dtype: (dtype.categories,)
+        return lambda dtype: (vars(dtype).get("_categories"),)
     return _nothing if issubclass(cls, _WITHOUT_FLOATS) or cls.__module__.startswith("pandas._libs.tslibs") else None
 
 

@@ -32,7 +32,7 @@ def _grouped(values: Any, labels: Any, count: int, mask: Any) -> tuple[Segments,
 
 def _aggregate(formula: Any, _: None, out: Any, counts: Any, values: Any, labels: Any, **options: Any) -> None:
     segments, x = _grouped(values, labels, len(out), options.get("mask"))
-    adopt(out, call(formula, segments, x, options), x, missing=options.get("result_mask"))
+    adopt(out, call(formula, segments, x, options), x, constant=options.get("result_mask"))
 
 
 def _spread(segments: Segments, x: Any, options: dict[str, Any]) -> Any:

@@ -59,10 +59,10 @@ def _sums(rows: Any, terms: Any, count: int) -> Any:
 handles(_sums)(_sums)
 
 
-def adopt(out: Any, computed: Any, *inputs: Any, missing: Any = None) -> None:
+def adopt(out: Any, computed: Any, *inputs: Any, constant: Any = None) -> None:
     """Give pandas's result the slots of a formula's. If the two disagree, pandas means something else."""
     slots, computed = slots_or_zeros(computed).reshape(np.shape(out)), np.reshape(computed, np.shape(out))
-    is_defined = ~np.isnan(out) & ~np.isnan(computed) & (True if missing is None else ~missing.astype(bool))
+    is_defined = ~np.isnan(out) & ~np.isnan(computed) & (True if constant is None else ~constant.astype(bool))
     size = max(np.abs(x).max(initial=0, where=np.isfinite(x)) for x in (np.asarray(out), *inputs))
     tolerance = 10 * np.finfo(np.result_type(out)).eps ** 0.5 * size + 1e-9
     if np.any(np.abs(out - computed) > tolerance, where=is_defined):

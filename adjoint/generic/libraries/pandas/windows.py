@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.generic.core.calls import call
+from adjoint.generic.core.recording import depth
 from adjoint.generic.core.slots import attach, is_active, is_array, slots_of
 from adjoint.generic.core.tables import handles_each
 from adjoint.generic.libraries.pandas import segments as formulas
@@ -60,7 +61,9 @@ follows(_WINDOWS, "roll_kurt")(functools.partial(_moment, formulas.kurtosis))
 
 @follows(_WINDOWS, "roll_cov")
 def _covariance(out: Any, x: Any, y: Any, start: Any, end: Any, minp: int, ddof: int = 1) -> None:
-    adopt(out, call(formulas.covariance, _for_sums(start, end, x, y), x, y, ddof), x, y)
+    # A variance of 0 is a minimum. The infinite slope of its root must not reach sums that other windows share.
+    is_flat = out == 0 if x is y and depth() == 1 else None
+    adopt(out, call(formulas.covariance, _for_sums(start, end, x, y), x, y, ddof), x, y, constant=is_flat)
 
 
 follows(_WINDOWS, "roll_var")(lambda out, x, *args, **kwargs: _covariance(out, x, x, *args, **kwargs))
