@@ -8,18 +8,29 @@ from typing import Any
 import numpy as np
 
 from adjoint.runtime.derivatives.shadows import map_leaves
+from adjoint.runtime.objects import structure
+from adjoint.runtime.objects.containers import container_of
+from adjoint.runtime.objects.walking import DESCEND, copy_replacing
 from adjoint.support.errors import ActivityError
+
+
+def _without_labels(thing: Any) -> Any:
+    def replace(part: Any, _: Any) -> Any:
+        container = container_of(type(part))
+        return container.plain(part) if container else DESCEND
+
+    return copy_replacing(thing, replace, structure.parts, keep_sharing=False)
 
 
 def _leaves(thing: Any) -> list[Any]:
     found: list[Any] = []
-    map_leaves(thing, found.append)
+    map_leaves(_without_labels(thing), found.append)
     return found
 
 
 def _like(thing: Any, leaves: list[Any]) -> Any:
     rest = iter(leaves)
-    return map_leaves(thing, lambda _: next(rest))
+    return map_leaves(_without_labels(thing), lambda _: next(rest))
 
 
 def _without_integers(value: Any) -> Any:

@@ -282,6 +282,9 @@ def real_scalar(value: Any) -> float:
             return float(value)
     elif isinstance(value, (int, float, np.integer, np.floating, np.bool_)):
         return float(value)
+    elif hasattr(value, "coords") and getattr(value, "shape", None) == ():
+        # The reductions of xarray give labelled arrays of rank 0.
+        return real_scalar(value.values)
     raise ActivityError(
         f"a gradient needs a function that returns a real scalar, and this one returns {type(value).__name__}",
         "Sum the result, or use adjoint.vjp with a cotangent.",

@@ -11,6 +11,7 @@ import numpy as np
 from adjoint.runtime.arrays.operations import address, overlap, overlaps_itself
 from adjoint.runtime.derivatives.shadows import is_leaf
 from adjoint.runtime.objects import structure
+from adjoint.runtime.objects.containers import container_of
 from adjoint.runtime.objects.walking import IMMUTABLE, variables, walk
 from adjoint.support.errors import ActivityError
 
@@ -163,6 +164,6 @@ def write(shadow: Any, found: Any, seen: set[int] | None = None) -> Any:
     written = {key: write(parts.get(key), other, seen) for key, other in others.items()}
     if isinstance(shadow, tuple):
         return structure.build(type(shadow), None, *written.values())
-    if not isinstance(shadow, IMMUTABLE):
+    if not isinstance(shadow, IMMUTABLE) and not container_of(type(shadow)):
         structure.refill(shadow, structure.build(type(shadow), tuple(written), *written.values()))
     return shadow

@@ -2,6 +2,7 @@
 
 import io
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -75,10 +76,10 @@ PROGRAMS = {
     "eval": evaluated,
     "printing": printed,
     "reductions over blocks": lambda x: floats(x).assign(flow=x).agg(["sum", "std", "skew", "kurt"]),
-    "gaps": lambda x: gappy(x).ffill() * gappy(x).fillna(x[0], limit=1) * gappy(x).interpolate() + floats(x).diff().load,
+    "gaps": lambda x: gappy(x).ffill() * gappy(x).fillna(x[0], limit=1) * gappy(x).interpolate() + series(x).diff(),
     "nullable": lambda x: (gappy(x).astype("Float64") ** 2).fillna(x[0]).astype(float),
     "merge": lambda x: frame(x).merge(pd.DataFrame({"site": ["b"], "price": x[:1]}), how="left")[["flow", "price"]],
-    "unstack": lambda x: COUNTS.set_axis(pd.MultiIndex.from_arrays([[0, 0, 1, 2], [0, 1, 0, 1]])).unstack(1, x[0]),
+    "unstack": lambda x: pd.Series(X[:3], [[0, 0, 1], [0, 1, 0]]).unstack(1, x[0]),
     "apply": lambda x: frame(x).apply(lambda row: row["count"] * row["load"], axis=1) + series(x).map(math.sin),
     "map of text": lambda x: frame(X)["site"].map(lambda site: x[0] if site == "a" else x[1]),
     "active labels": lambda x: series(x).unique() * series(x).nlargest(3).sum(),
@@ -160,9 +161,14 @@ def test_a_gradient_has_the_labels_of_its_argument():
     pd.testing.assert_series_equal(found, pd.Series({"a": 7.0, "b": 2.0}, name="rate"))
 
 
+def test_a_series_in_a_record_is_not_left_to_typed_code_as_a_constant():
+    found = ad.grad(lambda given: np.sum(given.rates.values) * given.k)(SimpleNamespace(rates=series(X), k=2.0))
+    assert found.rates.tolist() == [2.0] * 8
+
+
 def test_a_dataset_as_the_argument():
     data = xr.Dataset({"heat": cube(X), "scale": ("depth", [2.0, 3.0])})
-    found = ad.grad(lambda given: float((given["heat"] * given["scale"]).sum()))(data)
+    found = ad.grad(lambda given: (given["heat"] * given["scale"]).sum())(data)
     xr.testing.assert_allclose(found["scale"], cube(X).sum("lat"))
     xr.testing.assert_allclose(found["heat"], data["scale"].broadcast_like(data["heat"]))
 
@@ -183,6 +189,11 @@ def test_shadows_and_checks():
     ad.autodiff(ad.Reverse, cost, ad.Active, ad.Duplicated(table, shadow))
     assert shadow["load"].to_numpy() == pytest.approx(2 * np.arange(8) * X[::-1] ** 2)
     ad.check_grads(lambda s: s.cumsum() * s, (series(X),), order=2)
+
+
+def test_a_jacobian_is_a_plain_array():
+    assert ad.jacobian(lambda s: s**2)(series(X)) == pytest.approx(np.diag(2 * X))
+    assert ad.jacobian(frame)(X)[:, 1] == pytest.approx(np.diag(2 * X)[::-1])
 
 
 def test_stop_gradient():

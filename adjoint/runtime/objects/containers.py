@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
-from collections.abc import Callable
+import weakref
 from typing import Any
 
 # By a package's name, the module whose `container_for(cls)` describes its classes. It imports the package.
@@ -32,6 +32,10 @@ class Container:
         found = container_of(type(seed))
         return found.arrays(seed) if found else dict.fromkeys(self.arrays(model), seed)
 
+    def plain(self, thing: Any) -> Any:
+        """Its numbers without labels, in a form that `aligned` accepts, for the rows or columns of a Jacobian."""
+        return next(iter(self.arrays(thing).values()), None)
+
     def private(self, thing: Any) -> Any:
         """What a differentiated function gets in place of a `rebuilt` input. It runs as generic code, and may copy."""
         return thing
@@ -53,7 +57,14 @@ def _container_of(cls: type) -> Container | None:
     return None
 
 
-container_of: Callable[[type], Container | None] = functools.lru_cache(maxsize=1024)(_container_of)
+# By identity. An entry goes with its class, so that it keeps alive nothing that the class holds.
+_known: dict[int, tuple[Container | None, Any]] = {}
+
+
+def container_of(cls: type) -> Container | None:
+    if (known := _known.get(id(cls))) is None:
+        known = _known[id(cls)] = _container_of(cls), weakref.ref(cls, functools.partial(_known.pop, id(cls)))
+    return known[0]
 
 
 class Unpacked:

@@ -66,9 +66,15 @@ class _Table(Container):
             if seed.ndim != model.ndim or not all(a.equals(b) for a, b in zip(seed.axes, model.axes)):
                 raise ValueError("has other labels than its value")
             return {k: _numbers(column) for k, column in enumerate(_columns(seed))}
-        if np.shape(seed) != model.shape:
-            raise ValueError("has another shape than its value")
-        return {0: seed} if model.ndim == 1 else dict(enumerate(np.asarray(seed).T))
+        if model.ndim == 1:
+            return {0: seed}
+        if np.shape(seed) != (len(model), len(positions := self.arrays(model))):
+            raise ValueError("has another shape than the columns of floats in its value")
+        return dict(zip(positions, np.asarray(seed).T))
+
+    def plain(self, thing: Any) -> Any:
+        arrays = list(self.arrays(thing).values())
+        return np.column_stack(arrays) if arrays and thing.ndim == 2 else super().plain(thing)
 
     def private(self, thing: Any) -> Any:
         """Writes must not reach the memory of the original, which other tables share until one is written to."""

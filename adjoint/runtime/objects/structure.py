@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.runtime.objects.containers import container_of
 from adjoint.support.ownership import Owner, is_written_in_python, owner_of
 
 
@@ -50,6 +51,8 @@ def _is_record_class(cls: type) -> bool:
     """Whether all the state of an instance is in its attributes."""
     if cls in (types.SimpleNamespace, GlobalCell):
         return cls is not GlobalCell
+    if container_of(cls):
+        return False
     written_in_python = all(map(is_written_in_python, cls.__mro__[:-1]))
     # A class of the standard library, NumPy, SciPy or adjoint that defines `__new__` is left whole.
     is_own_new = isinstance(cls.__new__, types.FunctionType) and owner_of(cls.__new__) is Owner.USER

@@ -48,11 +48,16 @@ class _Labelled(Container):
         is_labelled = container_for(type(seed)) is not None
         if not is_labelled and not isinstance(model, xr.Dataset):
             return {"data": seed}
+        if type(seed) is dict and seed.keys() <= model.keys():
+            return seed
         ours, theirs = _variables(model), _variables(seed) if is_labelled else {}
         fits = theirs and all(name in ours and set(v.dims) == set(ours[name].dims) for name, v in theirs.items())
         if not fits or not _has_same_labels(model, seed):
             raise ValueError("has other labels than its value")
         return {name: v.data.transpose(v.get_axis_num(ours[name].dims)) for name, v in theirs.items()}
+
+    def plain(self, thing: Any) -> Any:
+        return self.arrays(thing) if isinstance(thing, xr.Dataset) else super().plain(thing)
 
     def differs(self, original: Any, private: Any) -> bool:
         return not original.equals(private)
