@@ -20,7 +20,7 @@ class Activity:
         forward: dict[Value, list[Value]] = defaultdict(list)
         backward: dict[Value, list[Value]] = defaultdict(list)
         for op in function.walk():
-            for source, target in self._dependences(op):
+            for source, target in self.dependences(op):
                 if not isinstance(source, Constant) and differentiable(source.type) and differentiable(target.type):
                     forward[aliases.of(source)].append(aliases.of(target))
                     backward[aliases.of(target)].append(aliases.of(source))
@@ -29,7 +29,7 @@ class Activity:
         self._certain = self._find_certain(function, inputs)
         self._useful = closure(map(aliases.of, [*outputs, aliases.world]), backward)
 
-    def _dependences(self, op: Op) -> Iterator[tuple[Value, Value]]:
+    def dependences(self, op: Op) -> Iterator[tuple[Value, Value]]:
         """The pairs (source, target) between which an operation may carry a derivative."""
         match op:
             case Map():
@@ -56,7 +56,7 @@ class Activity:
         """The allocations that get varied values from this function itself, not only from the world."""
         found = set(inputs)
         for op in function.walk():
-            for source, target in self._dependences(op):
+            for source, target in self.dependences(op):
                 if target.is_array and not isinstance(op, Box | Unbox) and self.is_varied(source):
                     found.add(root_of(target))
         merged = any(value.op is None or value.op.blocks for value in found if value.is_array and value not in inputs)

@@ -122,9 +122,9 @@ def _check_activity(mode: Mode, activity: Any, is_batch: bool) -> None:
         raise ActivityError("the result is BatchDuplicated exactly when the arguments are")
 
 
-def _autodiff_forward(call: _Call, activity: Any, backend: str) -> tuple[Any, ...]:
+def _autodiff_forward(call: _Call, activity: Any, backend: str, check_branches: bool = True) -> tuple[Any, ...]:
     operands = call.function, call.constant, call.duplicated, call.lanes, call.shared
-    value, lanes = dispatcher_for(_forward, call.function, backend)(_forward, operands, {})
+    value, lanes = dispatcher_for(_forward, call.function, backend, check_branches)(_forward, operands, {})
     for lane, (_, after) in zip(call.lanes, lanes):
         shadows.write(lane, after)
     return _forward_result(activity, value, lanes, call.is_batch)
@@ -135,7 +135,7 @@ def _forward_result(activity: Any, value: Any, lanes: Any, is_batch: bool) -> tu
     return () if activity is Const else (tangent,) if activity is DuplicatedNoNeed else (value, tangent)
 
 
-def autodiff(mode: Mode, f: Any, *arguments: Any, backend: str = "auto") -> Any:
+def autodiff(mode: Mode, f: Any, *arguments: Any, backend: str = "auto", check_branches: bool = True) -> Any:
     """Differentiate one call of `f`. `arguments` are an optional return activity, then the annotated arguments."""
     if not isinstance(mode, Mode):
         raise TypeError(f"the mode must be adjoint.Forward, Reverse or ReverseWithPrimal, not {mode!r}")
@@ -145,19 +145,21 @@ def autodiff(mode: Mode, f: Any, *arguments: Any, backend: str = "auto") -> Any:
     call = _Call((f, *arguments), mode is Mode.Forward)
     _check_activity(mode, activity, call.is_batch)
     if mode is Mode.Forward:
-        return _autodiff_forward(call, activity, backend)
+        return _autodiff_forward(call, activity, backend, check_branches)
     operands = call.function, call.constant, call.active, call.duplicated, activity, call.lanes, call.shared
     try:
-        value, lanes = dispatcher_for(_reverse, call.function, backend)(_reverse, operands, {})
+        value, lanes = dispatcher_for(_reverse, call.function, backend, check_branches)(_reverse, operands, {})
     except OneLaneOnly:
         # The primal still runs once; its sweep runs for each lane.
-        value, residual = dispatcher_for(_augment, call.function, backend)(_augment, (*operands[:5], call.shared), {})
+        value, residual = dispatcher_for(_augment, call.function, backend, check_branches)(
+            _augment, (*operands[:5], call.shared), {}
+        )
         lanes = [Pullback(residual)((1.0, lane)) for lane in call.lanes]
     return (call.finish(lanes), value) if mode is Mode.ReverseWithPrimal else (call.finish(lanes),)
 
 
 @implements(autodiff)
-def _nested_autodiff(mode: Mode, f: Any, *arguments: Any, backend: str = "auto") -> Any:
+def _nested_autodiff(mode: Mode, f: Any, *arguments: Any, backend: str = "auto", check_branches: bool = True) -> Any:
     activity = None
     if arguments and isinstance(arguments[0], type) and any([arguments[0] is known for known in _ACTIVITIES]):
         activity, arguments = arguments[0], arguments[1:]
@@ -184,12 +186,12 @@ class Tape:
 
 
 def autodiff_thunk(
-    f: Any, return_activity: type = Active, *, backend: str = "auto"
+    f: Any, return_activity: type = Active, *, backend: str = "auto", check_branches: bool = True
 ) -> tuple[Callable[..., Any], Callable[..., Any]]:
     """Split mode: `augmented(*annotated)` gives `(tape, value, shadow)`, and `reverse(tape, seed)` the derivatives."""
     if not any(return_activity is activity for activity in _ACTIVITIES):
         raise ActivityError(f"the return activity must be Active, Const or Duplicated, not {return_activity!r}")
-    dispatch = dispatcher_for(_augment, f.value if isinstance(f, _ACTIVITIES) else f, backend)
+    dispatch = dispatcher_for(_augment, f.value if isinstance(f, _ACTIVITIES) else f, backend, check_branches)
 
     def augmented(*arguments: Any) -> tuple[Tape, Any, Any]:
         call = _Call((f, *arguments), forward=False)

@@ -17,6 +17,7 @@ from adjoint.primitives import intrinsics
 from adjoint.runtime.derivatives.rule_calls import ReverseOnlyError
 from adjoint.support.errors import ActivityError, GradientMismatch
 from adjoint.support.position import Position
+from adjoint.support.suspicion import one_call
 
 MODES = "forward", "reverse"
 # With more leaves than this, each argument is varied as a whole.
@@ -34,6 +35,7 @@ def check_grads(
     modes: Collection[str] = MODES,
     rtol: float | None = None,
     backend: str = "auto",
+    check_branches: bool = True,
 ) -> None:
     """Raise `GradientMismatch` unless the derivatives of `f` at `args`, up to `order`, agree with finite differences.
 
@@ -46,7 +48,13 @@ def check_grads(
         raise ValueError(f"order must be a positive integer, not {order!r}")
     if not modes or not set(modes) <= set(MODES):
         raise ValueError(f"modes must hold 'forward', 'reverse' or both, not {modes!r}")
-    Check(f, tuple(args), argnums, rtol, backend).run(order, modes)
+    with one_call(check_branches) as suspicions:
+        try:
+            Check(f, tuple(args), argnums, rtol, backend).run(order, modes)
+        except GradientMismatch as mismatch:
+            for warning in suspicions:
+                mismatch.add_note(warning.describe())
+            raise
 
 
 def _observed(function: Any, arrays: tuple[bool, ...], /, *inputs: Any) -> Any:

@@ -24,6 +24,7 @@ from adjoint.primitives import intrinsics
 from adjoint.primitives.definitions import implements
 from adjoint.runtime.derivatives.residual import Residual
 from adjoint.support.errors import ActivityError, UnsupportedError
+from adjoint.support.suspicion import one_call
 
 if TYPE_CHECKING:
     from adjoint.api.cfunc import EntryPoint
@@ -35,12 +36,12 @@ Argnums = int | tuple[int, ...]
 P = ParamSpec("P")
 
 
-def dispatcher_for(what: Any, function: Any, backend: str) -> Dispatcher:
+def dispatcher_for(what: Any, function: Any, backend: str, check_branches: bool = True) -> Dispatcher:
     if not callable(function):
         raise TypeError(f"only a callable can be differentiated, not {type(function).__name__!r}")
     if backend not in BACKENDS:
         raise ValueError(f"backend must be 'auto', 'python', 'native' or 'generic', not {backend!r}")
-    return entry_dispatcher((what, key_of(function)), backend)
+    return entry_dispatcher((what, key_of(function)), backend, check_branches)
 
 
 class Derivative:
@@ -48,17 +49,18 @@ class Derivative:
 
     function: Any
     backend: str
+    check_branches = True
 
-    def __init__(self, function: Callable[..., Any], backend: str) -> None:
-        self._dispatch = dispatcher_for(type(self), function, backend)
+    def __init__(self, function: Callable[..., Any], backend: str, check_branches: bool = True) -> None:
+        self._dispatch = dispatcher_for(type(self), function, backend, check_branches)
         functools.update_wrapper(self, function, updated=())
         follow_autoreload(Derivative)
-        self.function, self.backend = function, backend
+        self.function, self.backend, self.check_branches = function, backend, bool(check_branches)
 
     @functools.cached_property
     def _dispatch(self) -> Dispatcher:
         """For a derivative that compiled code made, which has only its public attributes."""
-        return dispatcher_for(type(self), self.function, self.backend)
+        return dispatcher_for(type(self), self.function, self.backend, self.check_branches)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._dispatch.call(self, args, kwargs)
@@ -69,7 +71,7 @@ class Derivative:
 
     def _settings(self) -> tuple[Any, ...]:
         """The constructor's arguments after the function."""
-        return (self.backend,)
+        return self.backend, self.check_branches
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         """On a method, `argnums` counts from the first argument after `self`."""
@@ -102,17 +104,18 @@ class Derivative:
         return self._dispatch.find(self, args, kwargs)
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Report | TierReport:
-        """For each source line: what is active, what goes on the tape, and what runs it. The function is not called.
+        """For each source line: what is active, what goes on the tape, and what runs it.
 
         For generic code it gives each function's tier and share of the time. Showing that report runs the derivative
-        once, on copies of the arguments.
+        once, on copies of the arguments. Typed code runs only if it has no effects, to see whether it warns.
         """
         specialization, leaves = self._find(args, kwargs)
         if isinstance(specialization, GenericCode):
             from adjoint.diagnostics.tier_report import TierReport
 
             return TierReport(self._title(), specialization.problem, specialization.position, self, args, kwargs)
-        report = specialization.explain(leaves)
+        with one_call(self.check_branches):
+            report = specialization.explain(leaves)
         report.program.name = self._title()
         return report
 
@@ -185,12 +188,18 @@ def _rebuild(cls: type[Derivative], function: Any, depth: int, settings: tuple[A
 
 class Gradient(Derivative, Generic[P]):
     def __init__(
-        self, function: Callable[..., Any], argnums: Argnums, has_aux: bool, with_value: bool, backend: str
+        self,
+        function: Callable[..., Any],
+        argnums: Argnums,
+        has_aux: bool,
+        with_value: bool,
+        backend: str,
+        check_branches: bool = True,
     ) -> None:
         positions = tuple(argnums) if isinstance(argnums, tuple | list) else (argnums,)
         if not all(isinstance(position, int | np.integer) and not isinstance(position, bool) for position in positions):
             raise TypeError(f"argnums must be an integer or a tuple of integers, not {argnums!r}")
-        super().__init__(function, backend)
+        super().__init__(function, backend, check_branches)
         self.argnums = tuple(map(int, positions)) if isinstance(argnums, tuple | list) else int(argnums)
         self.has_aux, self.with_value = bool(has_aux), with_value
 
@@ -221,11 +230,13 @@ class Gradient(Derivative, Generic[P]):
         return "_value_and_grad" if self.with_value else "_grad"
 
     def _settings(self) -> tuple[Any, ...]:
-        return self.argnums, self.has_aux, self.with_value, self.backend
+        return self.argnums, self.has_aux, self.with_value, self.backend, self.check_branches
 
 
 @implements(Gradient.__init__)
-def _init_gradient(self: Any, function: Any, argnums: Any, has_aux: bool, with_value: bool, backend: str) -> None:
+def _init_gradient(
+    self: Any, function: Any, argnums: Any, has_aux: bool, with_value: bool, backend: str, check_branches: bool = True
+) -> None:
     self.function, self.backend = function, backend
     self.argnums, self.has_aux, self.with_value = argnums, has_aux, with_value
 
@@ -291,16 +302,28 @@ def real_scalar(value: Any) -> float:
     )
 
 
-def grad(f: Callable[P, Any], argnums: Argnums = 0, *, has_aux: bool = False, backend: str = "auto") -> Gradient[P]:
+def grad(
+    f: Callable[P, Any],
+    argnums: Argnums = 0,
+    *,
+    has_aux: bool = False,
+    backend: str = "auto",
+    check_branches: bool = True,
+) -> Gradient[P]:
     """The gradient of `f` for the arguments `argnums`. With `has_aux`, `f` returns `(value, aux)`."""
-    return Gradient(f, argnums, has_aux, False, backend)
+    return Gradient(f, argnums, has_aux, False, backend, check_branches)
 
 
 def value_and_grad(
-    f: Callable[P, Any], argnums: Argnums = 0, *, has_aux: bool = False, backend: str = "auto"
+    f: Callable[P, Any],
+    argnums: Argnums = 0,
+    *,
+    has_aux: bool = False,
+    backend: str = "auto",
+    check_branches: bool = True,
 ) -> Gradient[P]:
     """Like `grad`, but the function that it makes returns `(value, gradient)`."""
-    return Gradient(f, argnums, has_aux, True, backend)
+    return Gradient(f, argnums, has_aux, True, backend, check_branches)
 
 
 class Differentiable(Derivative, Generic[P]):
@@ -309,23 +332,27 @@ class Differentiable(Derivative, Generic[P]):
     grad: Gradient[P]
     value_and_grad: Gradient[P]
 
-    def __init__(self, function: Callable[..., Any], argnums: Argnums, has_aux: bool, backend: str) -> None:
-        super().__init__(function, backend)
-        self.grad = Gradient(function, argnums, has_aux, False, backend)
-        self.value_and_grad = Gradient(function, argnums, has_aux, True, backend)
+    def __init__(
+        self, function: Callable[..., Any], argnums: Argnums, has_aux: bool, backend: str, check_branches: bool = True
+    ) -> None:
+        super().__init__(function, backend, check_branches)
+        self.grad = Gradient(function, argnums, has_aux, False, backend, check_branches)
+        self.value_and_grad = Gradient(function, argnums, has_aux, True, backend, check_branches)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Any:
         return self._dispatch.call(self, args, kwargs)
 
     def _settings(self) -> tuple[Any, ...]:
-        return self.grad.argnums, self.grad.has_aux, self.backend
+        return self.grad.argnums, self.grad.has_aux, self.backend, self.check_branches
 
 
 @implements(Differentiable.__init__)
-def _init_differentiable(self: Any, function: Any, argnums: Any, has_aux: bool, backend: str) -> None:
+def _init_differentiable(
+    self: Any, function: Any, argnums: Any, has_aux: bool, backend: str, check_branches: bool = True
+) -> None:
     self.function, self.backend = function, backend
-    self.grad = Gradient(function, argnums, has_aux, False, backend)
-    self.value_and_grad = Gradient(function, argnums, has_aux, True, backend)
+    self.grad = Gradient(function, argnums, has_aux, False, backend, check_branches)
+    self.value_and_grad = Gradient(function, argnums, has_aux, True, backend, check_branches)
 
 
 @implements(Differentiable.__call__)
@@ -335,23 +362,35 @@ def _call_differentiable(self: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 @overload
 def differentiable(
-    f: Callable[P, Any], argnums: Argnums = 0, *, has_aux: bool = False, backend: str = "auto"
+    f: Callable[P, Any],
+    argnums: Argnums = 0,
+    *,
+    has_aux: bool = False,
+    backend: str = "auto",
+    check_branches: bool = True,
 ) -> Differentiable[P]: ...
 
 
 @overload
 def differentiable(
-    f: None = None, argnums: Argnums = 0, *, has_aux: bool = False, backend: str = "auto"
+    f: None = None, argnums: Argnums = 0, *, has_aux: bool = False, backend: str = "auto", check_branches: bool = True
 ) -> Callable[[Callable[P, Any]], Differentiable[P]]: ...
 
 
 def differentiable(
-    f: Callable[..., Any] | None = None, argnums: Argnums = 0, *, has_aux: bool = False, backend: str = "auto"
+    f: Callable[..., Any] | None = None,
+    argnums: Argnums = 0,
+    *,
+    has_aux: bool = False,
+    backend: str = "auto",
+    check_branches: bool = True,
 ) -> Any:
     """Compile `f`, and give it `f.grad` and `f.value_and_grad`. A decorator, with or without arguments."""
     if f is None:
-        return functools.partial(differentiable, argnums=argnums, has_aux=has_aux, backend=backend)
-    return Differentiable(f, argnums, has_aux, backend)
+        return functools.partial(
+            differentiable, argnums=argnums, has_aux=has_aux, backend=backend, check_branches=check_branches
+        )
+    return Differentiable(f, argnums, has_aux, backend, check_branches)
 
 
 class Pullback:
@@ -377,27 +416,29 @@ def resume(residual: Any, cotangent: Any) -> Any:
     return intrinsics.resume(residual, cotangent)
 
 
-def vjp(f: Callable[..., Any], *args: Any, backend: str = "auto") -> tuple[Any, Pullback]:
+def vjp(f: Callable[..., Any], *args: Any, backend: str = "auto", check_branches: bool = True) -> tuple[Any, Pullback]:
     """`f(*args)` and its pullback, which later writes to `args` or to the value do not affect."""
-    return dispatcher_for(vjp, f, backend)(vjp, (f, *args), {})
+    return dispatcher_for(vjp, f, backend, check_branches)(vjp, (f, *args), {})
 
 
 @implements(vjp)
-def _vjp(f: Any, *args: Any, backend: str = "auto") -> Any:
+def _vjp(f: Any, *args: Any, backend: str = "auto", check_branches: bool = True) -> Any:
     # Integers stay as they are, and get None: with no `argnums`, they may well be sizes or indices.
     value, _, residual = intrinsics.augment(f, lambda given: (f(*given), None), args)
     return value, Pullback(residual)
 
 
-def jvp(f: Callable[..., Any], args: Any, tangents: Any, *, backend: str = "auto") -> tuple[Any, Any]:
+def jvp(
+    f: Callable[..., Any], args: Any, tangents: Any, *, backend: str = "auto", check_branches: bool = True
+) -> tuple[Any, Any]:
     """`f(*args)` and its derivative along `tangents`. A tangent of None marks an argument as Const."""
     if not isinstance(args, tuple | list) or not isinstance(tangents, tuple | list):
         raise TypeError("jvp takes a tuple of arguments and a tuple of tangents, even for one argument")
-    return dispatcher_for(jvp, f, backend)(jvp, (f, tuple(args), tuple(tangents)), {})
+    return dispatcher_for(jvp, f, backend, check_branches)(jvp, (f, tuple(args), tuple(tangents)), {})
 
 
 @implements(jvp)
-def _jvp(f: Any, args: Any, tangents: Any, *, backend: str = "auto") -> Any:
+def _jvp(f: Any, args: Any, tangents: Any, *, backend: str = "auto", check_branches: bool = True) -> Any:
     if len(args) != len(tangents):
         raise ActivityError(f"there are {len(args)} arguments and {len(tangents)} tangents")
     inputs = {k: as_float(arg) for k, arg in enumerate(args) if tangents[k] is not None}

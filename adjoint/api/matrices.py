@@ -20,6 +20,7 @@ from adjoint.driver.tiers import Generic
 from adjoint.primitives import intrinsics
 from adjoint.primitives.definitions import implements
 from adjoint.support.errors import ActivityError, UnsupportedError
+from adjoint.support.suspicion import one_call
 
 # How many colours share one run of the function.
 WIDTH = 8
@@ -70,13 +71,15 @@ def _batched(
                 out[start + k] = np.ravel(found)
 
 
-def _pullback(function: Any, positions: Any, args: Any, kwargs: Any, backend: str) -> tuple[Any, Any]:
+def _pullback(
+    function: Any, positions: Any, args: Any, kwargs: Any, backend: str, check_branches: bool = True
+) -> tuple[Any, Any]:
     others = without(args, positions)
 
     def run(*inputs: Any) -> Any:
         return _evaluate(function, *_replaced(others, dict(zip(intrinsics.static(positions), inputs))), **kwargs)
 
-    return vjp(run, *(args[position] for position in positions), backend=backend)
+    return vjp(run, *(args[position] for position in positions), backend=backend, check_branches=check_branches)
 
 
 def _rows(pullback: Any, k: int, colours: Any, out: Any) -> None:
@@ -86,12 +89,20 @@ def _rows(pullback: Any, k: int, colours: Any, out: Any) -> None:
 
 
 class Jacobian(Derivative):
-    def __init__(self, function: Callable[..., Any], argnums: Argnums, mode: str, sparsity: Any, backend: str) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        argnums: Argnums,
+        mode: str,
+        sparsity: Any,
+        backend: str,
+        check_branches: bool = True,
+    ) -> None:
         if mode not in ("auto", "forward", "reverse"):
             raise ValueError(f"mode must be 'auto', 'forward' or 'reverse', not {mode!r}")
         if sparsity is not None and isinstance(argnums, tuple | list):
             raise ValueError("a sparsity pattern goes with one argument, not with a tuple of argnums")
-        super().__init__(function, backend)
+        super().__init__(function, backend, check_branches)
         self.argnums, self.mode, self.sparsity = argnums, mode, sparsity
         self._pattern = None if sparsity is None else Pattern(sparsity)
 
@@ -100,25 +111,34 @@ class Jacobian(Derivative):
         return self.function if self.sparsity is None else functools.partial(_as_vector, self.function)
 
     def _settings(self) -> tuple[Any, ...]:
-        return self.argnums, self.mode, self.sparsity, self.backend
+        return self.argnums, self.mode, self.sparsity, self.backend, self.check_branches
 
     def _suffix(self) -> str:
         return "_jacobian"
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        with one_call(self.check_branches):
+            return self._matrices(args, kwargs)
+
+    def _matrices(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         positions, args = _inputs(self.argnums, args)
-        plain, operands = dispatcher_for(_evaluate, self._evaluated, self.backend), (self._evaluated, *args)
+        plain, operands = (
+            dispatcher_for(_evaluate, self._evaluated, self.backend, self.check_branches),
+            (self._evaluated, *args),
+        )
         specialization, leaves = plain.find(_evaluate, operands, kwargs)
         value, pullback = None, None
         if not isinstance(specialization, Generic) and specialization.is_pure():
             value = specialization.run(leaves, ())
         else:
-            value, pullback = _pullback(self._evaluated, positions, args, kwargs, self.backend)
+            value, pullback = _pullback(self._evaluated, positions, args, kwargs, self.backend, self.check_branches)
         inputs = tuple(args[position] for position in positions)
         if self._pattern:
             _require_real((value, *inputs), "a sparse Jacobian")
         if not all(map(_is_real, (value, *inputs))):
-            pullback = pullback or _pullback(self._evaluated, positions, args, kwargs, self.backend)[1]
+            pullback = (
+                pullback or _pullback(self._evaluated, positions, args, kwargs, self.backend, self.check_branches)[1]
+            )
             return jacobian_blocks(value, inputs if isinstance(self.argnums, tuple | list) else inputs[0], pullback)
         matrices = []
         for k, position in enumerate(positions):
@@ -128,7 +148,10 @@ class Jacobian(Derivative):
             forward = pullback is None and self._prefers_forward(x, value)
             colours, out = self._plan(forward, x, value)
             if pullback is None and not self._run_batches(position, forward, colours, out, args, kwargs):
-                pullback, forward = _pullback(self._evaluated, positions, args, kwargs, self.backend)[1], False
+                pullback, forward = (
+                    _pullback(self._evaluated, positions, args, kwargs, self.backend, self.check_branches)[1],
+                    False,
+                )
                 colours, out = self._plan(forward, x, value)
             if pullback is not None:
                 _rows(pullback, k, colours, out)
@@ -155,7 +178,7 @@ class Jacobian(Derivative):
         width = next(width for width in (1, WIDTH // 2, WIDTH) if len(out) <= width or width == WIDTH)
         operands = self._evaluated, position, forward, width, colours, out, *args
         try:
-            dispatcher_for(_batched, self._evaluated, self.backend)(_batched, operands, kwargs)
+            dispatcher_for(_batched, self._evaluated, self.backend, self.check_branches)(_batched, operands, kwargs)
         except UnsupportedError:
             # If it is more than the batching that fails, the pullback says so.
             return False
@@ -172,7 +195,9 @@ def _inputs(argnums: Argnums, args: tuple[Any, ...]) -> tuple[tuple[int, ...], t
 
 
 @implements(Jacobian.__init__)
-def _init_jacobian(self: Any, function: Any, argnums: Any, mode: str, sparsity: Any, backend: str) -> None:
+def _init_jacobian(
+    self: Any, function: Any, argnums: Any, mode: str, sparsity: Any, backend: str, check_branches: bool = True
+) -> None:
     self.function, self.argnums, self.mode, self.sparsity, self.backend = function, argnums, mode, sparsity, backend
 
 
@@ -183,7 +208,7 @@ def _call_jacobian(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         raise UnsupportedError("a sparse Jacobian cannot be differentiated again", "Leave `sparsity` out.")
     argnums = intrinsics.static(self.argnums)
     positions, args = _inputs(argnums, args)
-    value, pullback = _pullback(self.function, positions, args, kwargs, self.backend)
+    value, pullback = _pullback(self.function, positions, args, kwargs, self.backend, self.check_branches)
     _require_real((value, *(args[position] for position in positions)), "a Jacobian inside another derivative")
     matrices = []
     for k, position in enumerate(positions):
@@ -194,18 +219,38 @@ def _call_jacobian(self: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def jacobian(
-    f: Callable[..., Any], argnums: Argnums = 0, *, mode: str = "auto", sparsity: Any = None, backend: str = "auto"
+    f: Callable[..., Any],
+    argnums: Argnums = 0,
+    *,
+    mode: str = "auto",
+    sparsity: Any = None,
+    backend: str = "auto",
+    check_branches: bool = True,
 ) -> Jacobian:
     """The Jacobian of `f`, with the shape `output.shape + input.shape`.
 
     With a `sparsity` pattern, which must cover every entry that can be non-zero, it is a SciPy sparse array.
     """
-    return Jacobian(f, argnums, mode, sparsity, backend)
+    return Jacobian(f, argnums, mode, sparsity, backend, check_branches)
 
 
-def hessian(f: Callable[..., Any], argnums: Argnums = 0, *, sparsity: Any = None, backend: str = "auto") -> Jacobian:
+def hessian(
+    f: Callable[..., Any],
+    argnums: Argnums = 0,
+    *,
+    sparsity: Any = None,
+    backend: str = "auto",
+    check_branches: bool = True,
+) -> Jacobian:
     """The Hessian of `f` with the shape `input.shape * 2`; for a tuple of `argnums`, a tuple of tuples of blocks."""
-    return Jacobian(Gradient(f, argnums, False, False, backend), argnums, "forward", sparsity, backend)
+    return Jacobian(
+        Gradient(f, argnums, False, False, backend, check_branches),
+        argnums,
+        "forward",
+        sparsity,
+        backend,
+        check_branches,
+    )
 
 
 class HessianProduct(Derivative):
@@ -228,16 +273,16 @@ class HessianProduct(Derivative):
 
 
 @implements(Derivative.__init__)
-def _init_derivative(self: Any, function: Any, backend: str) -> None:
+def _init_derivative(self: Any, function: Any, backend: str, check_branches: bool = True) -> None:
     self.function, self.backend = function, backend
 
 
 @implements(HessianProduct.__call__)
 def _call_product(self: Any, x: Any, v: Any, /, *args: Any, **kwargs: Any) -> Any:
-    gradient: Any = Gradient(self.function, 0, False, False, self.backend)
+    gradient: Any = Gradient(self.function, 0, False, False, self.backend, self.check_branches)
     return jvp(lambda point: gradient(point, *args, **kwargs), (x,), (v,))[1]
 
 
-def hvp(f: Callable[..., Any], *, backend: str = "auto") -> HessianProduct:
+def hvp(f: Callable[..., Any], *, backend: str = "auto", check_branches: bool = True) -> HessianProduct:
     """`h(x, v, *args)`: the Hessian of `f` at `x` times `v`, as SciPy's `hessp`."""
-    return HessianProduct(f, backend)
+    return HessianProduct(f, backend, check_branches)

@@ -25,6 +25,7 @@ from adjoint.cli.targets import add_target, load, positions_of
 from adjoint.diagnostics.examples import examples
 from adjoint.driver.dispatch import BACKENDS
 from adjoint.support.errors import UnsupportedError
+from adjoint.support.suspicion import showing
 
 if TYPE_CHECKING:
     from adjoint.api.checks import Check
@@ -116,7 +117,8 @@ def run(options: argparse.Namespace, out: TextIO) -> int:
         function = _without_aux(function)
     positions = positions_of(options.argnums, target, len(args))
     try:
-        return _check(Check(function, args, positions, options.rtol, options.backend), options.order, out)
+        with showing(lambda text: print(text, file=out)):
+            return _check(Check(function, args, positions, options.rtol, options.backend), options.order, out)
     except UnsupportedError:
         *earlier, last = obstacles(function, *_arguments(function, options.at), argnums=positions) or [None]
         for error in earlier:

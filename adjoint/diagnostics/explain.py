@@ -15,9 +15,12 @@ from adjoint.ir.types import OBJECT
 from adjoint.support.errors import AdjointError
 from adjoint.support.naming import public_name
 from adjoint.support.position import Position
+from adjoint.transform.branch_check.sites import find_sites
 
 
-def explain(primal: Function, differentiated: Function, backend: str, measure: Callable[[], Times]) -> Report:
+def explain(
+    primal: Function, differentiated: Function, backend: str, measure: Callable[[], Times], is_checked: bool
+) -> Report:
     """Report on a program, given as it is before and after its derivatives are expanded."""
     lines: dict[tuple[str, int], Line] = {}
 
@@ -47,6 +50,9 @@ def explain(primal: Function, differentiated: Function, backend: str, measure: C
             line_of(op)
             for name, activity in activities(shown):
                 line_of(op, name).activities[name] = activity
+    for op, site in find_sites(function, is_first_order=True).items() if is_checked else ():
+        if any(map(active.is_varied, site.operands)):
+            line_of(op).notes[f"checked: `{site.decision.text}`, in case a tiny change of the input flips it"] = None
     dynamic = None
     for block in differentiated.blocks():
         for op in block.ops:

@@ -43,6 +43,8 @@ class Report:
     program: Function
     # Compiles the program unless that has been done, so it is called only when the times are wanted.
     measure: Callable[[], Times]
+    # Gives the warnings of a call with these arguments. It runs the program, so it too is called only for the text.
+    warnings: Callable[[], list[str]] = list
 
     def compile_time(self) -> str:
         times = self.measure()
@@ -57,7 +59,7 @@ class Report:
         for line in self.lines:
             rows.append(f"{line.position.place}  {line.position.text}")
             rows += [f"    {remark}" for remark in line.remarks()]
-        return "\n".join([*rows, self.compile_time()])
+        return "\n".join([*rows, *self.warnings(), self.compile_time()])
 
     __repr__ = __str__
 

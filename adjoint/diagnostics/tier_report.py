@@ -14,6 +14,7 @@ from typing import Any
 
 from adjoint.support.ownership import Owner, owner_of
 from adjoint.support.position import Position
+from adjoint.support.suspicion import showing
 
 _MOST_ROWS = 15
 _SWEEP = "(the sweep, and adjoint itself)", "", ""
@@ -65,10 +66,12 @@ class TierReport:
     @functools.cached_property
     def _rows(self) -> list[str]:
         clock, outer, rows = _Clock(), sys.getprofile(), []
+        warned: list[str] = []
         try:
             args, kwargs = copy.deepcopy((self.args, self.kwargs))
-            sys.setprofile(clock)
-            self.derivative(*args, **kwargs)
+            with showing(warned.append):
+                sys.setprofile(clock)
+                self.derivative(*args, **kwargs)
         except Exception as error:
             rows.append(f"the run ended early, in {type(error).__name__}: {error}")
         finally:
@@ -77,7 +80,7 @@ class TierReport:
         total = sum(clock.seconds.values()) or 1.0
         for (name, place, tier), seconds in sorted(clock.seconds.items(), key=lambda row: -row[1])[:_MOST_ROWS]:
             rows.append(f"{seconds / total:5.0%}  {tier:8} {name}  {place}".rstrip())
-        return rows + [f"compile time, apart from that: {1000 * compiling:.0f} ms"] * bool(compiling)
+        return rows + [f"compile time, apart from that: {1000 * compiling:.0f} ms"] * bool(compiling) + warned
 
     def __str__(self) -> str:
         head = [f"{self.title} runs as generic code, because {self.problem}"]

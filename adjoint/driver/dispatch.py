@@ -21,6 +21,7 @@ from adjoint.runtime.derivatives.ways_out import detours
 from adjoint.runtime.objects.guards import Fetch, compiler_lock
 from adjoint.support.errors import UnsupportedError
 from adjoint.support.settings import settings
+from adjoint.support.suspicion import is_checked, one_call
 from adjoint.support.unwinding import exit_abandoned
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ class Dispatcher:
         self.settings, self.limits = (backend, modes, catching), limits
         # Whether it serves calls of the user's own, rather than parts of a program.
         self.is_entry = False
+        self.checks_branches = True
         self.known: list[Specialization | Generic] = []
         # Guards, and code that needs no more than those around it.
         self.shortcuts: list[tuple[Fetch, Callable[..., Any]]] = []
@@ -60,20 +62,23 @@ class Dispatcher:
                             pass
                         specialization, leaves = self.find(function, args, kwargs)
                         assert not isinstance(specialization, Generic)
-                        return specialization.run(leaves, tables, careful=True)
-            if (found := self._lookup(function, args, kwargs) or self._first_call(function, args, kwargs)) is None:
-                return self.call(function, args, kwargs)
-            specialization, leaves = found
-            if isinstance(specialization, Generic):
-                return run_generic(function, args, kwargs, self.settings[0])
-            if specialization.is_direct and not debugging.get():
-                self._add_shortcut(specialization.fetch, specialization.code(leaves).run)
-            result = specialization.run(leaves, tables)
+                        with one_call(self.checks_branches):
+                            return specialization.run(leaves, tables, careful=True)
+            with one_call(self.checks_branches):
+                if (found := self._lookup(function, args, kwargs) or self._first_call(function, args, kwargs)) is None:
+                    return self.call(function, args, kwargs)
+                specialization, leaves = found
+                if isinstance(specialization, Generic):
+                    return run_generic(function, args, kwargs, self.settings[0])
+                if specialization.is_direct and self._is_usual():
+                    self._add_shortcut(specialization.fetch, specialization.code(leaves).run, specialization.is_pure())
+                result = specialization.run(leaves, tables)
         except BaseException as error:
             exit_abandoned(error)
             if not (self.limits and outgrows_its_type(error) and self._can_start_again(function, args, kwargs)):
                 raise
-            return run_generic(function, args, kwargs, self.settings[0])
+            with one_call(self.checks_branches):
+                return run_generic(function, args, kwargs, self.settings[0])
         if specialization.has_dynamic:
             after = specialization.fetch(function, args, kwargs)
             if after is None and specialization.has_copies:
@@ -87,6 +92,10 @@ class Dispatcher:
         return result
 
     __call__ = call
+
+    def _is_usual(self) -> bool:
+        """Whether the code that a call needs now is that for which shortcuts are kept."""
+        return not debugging.get() and is_checked() == self.checks_branches
 
     def _can_start_again(self, function: Any, args: Args, kwargs: Kwargs) -> bool:
         """Code that has come from the disk cache is specialized now, to tell."""
@@ -133,7 +142,7 @@ class Dispatcher:
     def _first_call(self, function: Any, args: Args, kwargs: Kwargs) -> Found | None:
         """Like `find`, unless the disk has a shortcut for the call, which is then added."""
         backend, modes, _ = self.settings
-        if backend == "python" or modes is not None or debugging.get() or settings.verify:
+        if backend == "python" or modes is not None or not self._is_usual() or settings.verify:
             return self._specialize(function, args, kwargs)
         from adjoint.driver.shortcuts import StoredShortcut
 
@@ -150,9 +159,14 @@ class Dispatcher:
             stored.save(specialization, leaves)
         return specialization, leaves
 
-    def _add_shortcut(self, fetch: Fetch, code: Callable[..., Any]) -> None:
-        """In a new list, since other threads may be looking through the old one."""
-        self.shortcuts = [(fetch, code), *self.shortcuts[: MOST_KEPT - 1]]
+    def _add_shortcut(self, fetch: Fetch, code: Callable[..., Any], is_pure: bool) -> None:
+        """In a new list, since other threads may be looking through the old one. Only code with effects can warn."""
+
+        def warning_once(*leaves: Any) -> Any:
+            with one_call(self.checks_branches):
+                return code(*leaves)
+
+        self.shortcuts = [(fetch, code if is_pure else warning_once), *self.shortcuts[: MOST_KEPT - 1]]
 
 
 _dispatchers: dict[Any, Dispatcher] = {}
@@ -166,10 +180,10 @@ def dispatcher(
     return _dispatchers.get(key) or _dispatchers.setdefault(key, Dispatcher(backend, modes, catching, limits))
 
 
-def entry_dispatcher(key: Any, backend: str) -> Dispatcher:
+def entry_dispatcher(key: Any, backend: str, check_branches: bool = True) -> Dispatcher:
     """The dispatcher for a call that the user makes. Only "native" never falls back on generic code."""
-    found = dispatcher(key, backend, limits=None if backend == "native" else ENTRY_LIMITS)
-    found.is_entry = True
+    found = dispatcher((key, bool(check_branches)), backend, limits=None if backend == "native" else ENTRY_LIMITS)
+    found.is_entry, found.checks_branches = True, bool(check_branches)
     return found
 
 

@@ -34,6 +34,9 @@ class Options(NamedTuple):
     careful: bool = False
     # The short axes of the arguments, for which the code is made.
     lengths: Lengths = ()
+    # Whether branches are checked for ties, and whether a first, quicker variant may leave those to `Retry`.
+    checks_branches: bool = False
+    screens_branches: bool = False
 
 
 @dataclass(slots=True)

@@ -85,22 +85,24 @@ def flatten(function: Function) -> None:
 def differentiating() -> Series:
     """Expands the derivatives in a function, then applies those of the unit's `levels`."""
     from adjoint.transform.batch import outline_batches
+    from adjoint.transform.branch_check import Checking
     from adjoint.transform.checkpoint import remove_checkpoints
     from adjoint.transform.custom_rules.preparation import drop_rules
     from adjoint.transform.derive import Tools, differentiate_dynamic, expand_derivatives
 
-    def tools() -> Tools:
-        return Tools(apply_rule, flatten, settings.restore)
+    def tools(unit: Unit) -> Tools:
+        checking = Checking.SCREEN if unit.options.screens_branches else Checking.REPORT
+        return Tools(apply_rule, flatten, settings.restore, checking if unit.options.checks_branches else Checking.OFF)
 
     def apply_levels(unit: Unit) -> None:
         for k, (mode, table, varied) in enumerate(unit.levels):
             inline_calls(unit.function)
-            differentiate_dynamic(unit.function, mode, table, varied, unit.groups, tools(), len(unit.levels) - k)
+            differentiate_dynamic(unit.function, mode, table, varied, unit.groups, tools(unit), len(unit.levels) - k)
 
     return Series(
         [
             _plain(outline_batches),
-            Pass("expand_derivatives", lambda unit: expand_derivatives(unit.function, unit.groups, tools())),
+            Pass("expand_derivatives", lambda unit: expand_derivatives(unit.function, unit.groups, tools(unit))),
             Pass("differentiate_dynamic", apply_levels, when=lambda unit: bool(unit.levels)),
             _plain(drop_rules),
             _plain(remove_checkpoints),

@@ -13,6 +13,7 @@ from adjoint.driver.tiers import Generic
 from adjoint.runtime.objects.guards import Fetch, Guards
 from adjoint.support.position import Position
 from adjoint.support.settings import settings
+from adjoint.support.suspicion import is_checked
 
 if TYPE_CHECKING:
     from adjoint.driver.specialization import Specialization
@@ -27,9 +28,9 @@ class StoredShortcut:
 
     def __init__(self, backend: str, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._call = function, args, kwargs
-        self._slot = Slot(Call, (jit.host(), astuple(settings), backend, function), (args, kwargs))
+        self._slot = Slot(Call, (jit.host(), astuple(settings), backend, is_checked(), function), (args, kwargs))
 
-    def load(self) -> tuple[Fetch, Callable[..., Any]] | Generic | None:
+    def load(self) -> tuple[Fetch, Callable[..., Any], bool] | Generic | None:
         if (image := self._slot.load()) is None:
             return None
         code, objects = image
@@ -38,8 +39,8 @@ class StoredShortcut:
                 [Guards(*guards) for guards in objects["guards"]], objects["problem"], _position(objects["places"])
             )
             return None if generic.fetch(*self._call) is None else generic
-        fetch = Guards(*objects.pop("guards")).fetcher()
-        return None if fetch(*self._call) is None else (fetch, jit.link(code, objects))
+        fetch, is_pure = Guards(*objects.pop("guards")).fetcher(), objects.pop("is_pure")
+        return None if fetch(*self._call) is None else (fetch, jit.link(code, objects), is_pure)
 
     def save(self, specialization: Specialization | Generic, leaves: tuple[Any, ...]) -> None:
         """A program with dynamic operations depends on more than its call shows: on all that those might change."""
@@ -52,4 +53,6 @@ class StoredShortcut:
         if not specialization.is_direct or specialization.has_dynamic:
             return
         if image := specialization.code(leaves).image:
-            self._slot.save((image[0], image[1] | {"guards": tuple(specialization.guards)}))
+            self._slot.save(
+                (image[0], image[1] | {"guards": tuple(specialization.guards), "is_pure": specialization.is_pure()})
+            )

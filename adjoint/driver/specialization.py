@@ -6,7 +6,7 @@ import dataclasses
 import gc
 import itertools
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from adjoint.analysis.aliases import Aliases
@@ -29,6 +29,7 @@ from adjoint.runtime.objects.structure import CELLS
 from adjoint.specialize.core.budget import Cause, Limits, Untyped
 from adjoint.specialize.program import deep_recursion, specialize
 from adjoint.support.errors import UnsupportedError
+from adjoint.support.suspicion import is_checked, showing
 
 if TYPE_CHECKING:
     from adjoint.diagnostics.report import Report
@@ -171,7 +172,7 @@ class Specialization:
         varied = (
             tuple(tuple(k for k in self.numeric if table.is_varied(leaves[k])) for table in tables) if tables else ()
         )
-        key = overlaps, varied, debugging.get(), careful
+        key = overlaps, varied, debugging.get(), careful, is_checked()
         code = self.variants.get(key)
         if code is None:
             with compiling():
@@ -196,7 +197,8 @@ class Specialization:
 
     def _options(self, careful: bool = False) -> Options:
         dynamic = self.modes is not None
-        return Options(self.backend, self.all_overlap, dynamic, debugging.get(), careful, self.lengths)
+        checks = is_checked(), not (careful or dynamic or self.has_copies) and self.is_pure()
+        return Options(self.backend, self.all_overlap, dynamic, debugging.get(), careful, self.lengths, *checks)
 
     def run_passes(self, leaves: tuple[Any, ...], log: Log) -> str:
         """Run the passes of the variant for `leaves`, with no code emitted. Give the name of its back end."""
@@ -212,7 +214,7 @@ class Specialization:
 
         def measure() -> dict[str, float]:
             """A variant that this process has not compiled is compiled now, without the disk cache."""
-            key = overlaps, (), options.debug_nans, False
+            key = overlaps, (), options.debug_nans, False, options.checks_branches
             with compiling():
                 if key not in self.variants or (log := self.variants[key].log) is None:
                     unit = self._variant(overlaps, (), options)
@@ -220,4 +222,16 @@ class Specialization:
             return self.log.stages | log.stages
 
         function, _ = self.build(overlaps)
-        return explain(self.function, function, pipeline.choose_backend(function, options), measure)
+        backend = pipeline.choose_backend(function, options)
+        report = explain(self.function, function, backend, measure, options.checks_branches)
+        is_checked = any(note.startswith("checked:") for line in report.lines for note in line.notes)
+        if is_checked and self.is_pure():
+            report.warnings = lambda: self._warnings(leaves)
+        return report
+
+    def _warnings(self, leaves: tuple[Any, ...]) -> list[str]:
+        """An error is left for a real call to show."""
+        texts: list[str] = []
+        with suppress(Exception), showing(texts.append):
+            self.run(leaves, ())
+        return texts

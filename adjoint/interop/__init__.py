@@ -11,7 +11,7 @@ from adjoint.support.extras import require
 __all__ = ["to_jax", "to_torch"]
 
 
-def to_torch(f: Callable[..., Any], *, backend: str = "auto") -> Callable[..., Any]:
+def to_torch(f: Callable[..., Any], *, backend: str = "auto", check_branches: bool = True) -> Callable[..., Any]:
     """`f` as a function of tensors, with derivatives of any order in both of PyTorch's modes.
 
     `f` gets a NumPy copy of each tensor, also inside tuples, lists and dicts, and other arguments as they are.
@@ -19,10 +19,12 @@ def to_torch(f: Callable[..., Any], *, backend: str = "auto") -> Callable[..., A
     require("torch", extra="torch")
     from adjoint.interop.torch_bridge import apply
 
-    return _wrap(f, functools.partial(apply, f, backend))
+    return _wrap(f, functools.partial(apply, f, backend, check_branches))
 
 
-def to_jax(f: Callable[..., Any], *, result: Any = None, backend: str = "auto") -> Callable[..., Any]:
+def to_jax(
+    f: Callable[..., Any], *, result: Any = None, backend: str = "auto", check_branches: bool = True
+) -> Callable[..., Any]:
     """`f` as a function of JAX arrays, for `jit`, `vmap`, and derivatives of any order in both modes.
 
     Like any JAX function, `f` must be pure; it may write to its arguments, which are copies. JAX needs the result's
@@ -32,7 +34,7 @@ def to_jax(f: Callable[..., Any], *, result: Any = None, backend: str = "auto") 
     require("jax", extra="jax")
     from adjoint.interop.jax_bridge import apply
 
-    return _wrap(f, functools.partial(apply, f, backend, result))
+    return _wrap(f, functools.partial(apply, f, backend, check_branches, result))
 
 
 def _wrap(f: Callable[..., Any], apply: Callable[..., Any]) -> Callable[..., Any]:

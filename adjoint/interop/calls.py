@@ -98,8 +98,9 @@ def as_argument(array: Any) -> Any:
 class Call:
     """A function with a template of its arguments. The arrays that it gets are copies, so it may write to them."""
 
-    def __init__(self, function: Callable[..., Any], template: Any, backend: str) -> None:
+    def __init__(self, function: Callable[..., Any], template: Any, backend: str, check_branches: bool = True) -> None:
         self.function, self.template, self.backend = function, template, backend
+        self.check_branches = check_branches
 
     def __call__(self, fixed: Leaves, varied: Leaves) -> Any:
         copies = {
@@ -110,15 +111,17 @@ class Call:
         return _map(lambda leaf: float(leaf) if type(leaf) is int else leaf, self.function(*args, **kwargs))
 
     def evaluate(self, leaves: Sequence[Any]) -> Any:
-        return _compiled(self.backend)(self, keyed(leaves), {})
+        return _compiled(self.backend, self.check_branches)(self, keyed(leaves), {})
 
     def vjp(self, fixed: Leaves, varied: Leaves) -> tuple[Any, Any]:
-        return ad.vjp(lambda given: self(fixed, given), varied, backend=self.backend)
+        return ad.vjp(
+            lambda given: self(fixed, given), varied, backend=self.backend, check_branches=self.check_branches
+        )
 
 
 @functools.cache
-def _compiled(backend: str) -> Callable[..., Any]:
-    return ad.differentiable(Call.__call__, backend=backend)
+def _compiled(backend: str, check_branches: bool = True) -> Callable[..., Any]:
+    return ad.differentiable(Call.__call__, backend=backend, check_branches=check_branches)
 
 
 def pull_back(call: Call, fixed: Leaves, varied: Leaves, cotangent: Any) -> tuple[Any, Leaves]:
@@ -128,7 +131,7 @@ def pull_back(call: Call, fixed: Leaves, varied: Leaves, cotangent: Any) -> tupl
         value = call(fixed, given)
         return _inner(value, cotangent), value
 
-    gradient, value = ad.grad(weighted, has_aux=True, backend=call.backend)(varied)
+    gradient, value = ad.grad(weighted, has_aux=True, backend=call.backend, check_branches=call.check_branches)(varied)
     return value, gradient
 
 
@@ -143,7 +146,13 @@ def _inner(value: Any, cotangent: Any) -> Any:
 
 
 def push_forward(call: Call, fixed: Leaves, varied: Leaves, tangents: Leaves) -> tuple[Any, Any]:
-    return ad.jvp(lambda given: call(fixed, given), (varied,), (tangents,), backend=call.backend)
+    return ad.jvp(
+        lambda given: call(fixed, given),
+        (varied,),
+        (tangents,),
+        backend=call.backend,
+        check_branches=call.check_branches,
+    )
 
 
 def require_repeatable(first: Sequence[Any], second: Sequence[Any]) -> None:

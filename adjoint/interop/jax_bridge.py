@@ -39,10 +39,12 @@ class _Operation:
         return getattr(self.call.function, "__name__", "function")
 
 
-def apply(function: Any, backend: str, result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def apply(
+    function: Any, backend: str, check_branches: bool, result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
     template, arrays = split((args, kwargs), jax.Array | np.ndarray)
     calls.split_arguments(args, kwargs, jax.Array)
-    call, arrays = Call(function, template, backend), [jnp.asarray(array) for array in arrays]
+    call, arrays = Call(function, template, backend, check_branches), [jnp.asarray(array) for array in arrays]
     if result is None:
         result = _trial(call, arrays)
         if not any(isinstance(array, jax.core.Tracer) for array in arrays):
@@ -92,7 +94,7 @@ def _is_inexact(like: Any) -> bool:
 
 def _derivative(call: Call, function: Callable[..., Any], args: tuple[Any, ...], like: Any) -> Any:
     template, arrays = split(((call, *args), {}), jax.Array)
-    return _bind(Call(function, template, call.backend), arrays, like)
+    return _bind(Call(function, template, call.backend, call.check_branches), arrays, like)
 
 
 def _tangent(call: Call, fixed: Any, varied: Any, tangents: Any) -> Any:

@@ -25,9 +25,11 @@ class _Run:
     pullback: Any = None
 
 
-def apply(function: Callable[..., Any], backend: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def apply(
+    function: Callable[..., Any], backend: str, check_branches: bool, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
     template, tensors = calls.split_arguments(args, kwargs, torch.Tensor)
-    call = Call(function, template, backend)
+    call = Call(function, template, backend, check_branches)
     varied = tuple(k for k, tensor in enumerate(tensors) if tensor.requires_grad and torch.is_grad_enabled())
     return _start(_Run(call.evaluate, call, varied), tensors)
 
@@ -67,7 +69,8 @@ def _again(ctx: Any, derivative: Callable[..., Any], varied: Sequence[int], dire
     """Apply `pull_back` or `push_forward` as an operation that can be differentiated in turn."""
     run, saved = ctx.run, ctx.saved_tensors
     inputs, outputs = saved[: ctx.count], saved[ctx.count :]
-    value, found = apply(derivative, run.call.backend, (run.call, *partition(inputs, varied), direction), {})
+    settings = run.call.backend, run.call.check_branches
+    value, found = apply(derivative, *settings, (run.call, *partition(inputs, varied), direction), {})
     for first, second in zip(outputs, pick(run.result, value)):
         _Repeatable.apply(first.detach(), second.detach())
     return found

@@ -6,7 +6,7 @@ import contextlib
 import sys
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
@@ -26,6 +26,10 @@ class SuspectDerivativeWarning(UserWarning):
     def __str__(self) -> str:
         parts = self.problem, self.position.describe() if self.position else "", self.advice
         return "\n".join(part for part in parts if part)
+
+    def describe(self) -> str:
+        """For a report, in which nothing else names the class."""
+        return f"SuspectDerivativeWarning: {self}"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.problem, self.advice, self.position)
@@ -59,28 +63,39 @@ def suspect(problem: str, advice: str = "", position: Position | None = None) ->
         _call.found.append(warning)
 
 
-@contextlib.contextmanager
-def one_call(is_checked: bool = True) -> Iterator[list[SuspectDerivativeWarning]]:
+class one_call:
     """A block that gives one warning at its end, if it ends well. One inside another leaves that to the outer one."""
-    outer, was_checked = _call.found, _call.is_checked
-    found = _call.found = [] if outer is None else outer
-    _call.is_checked = was_checked and is_checked
-    try:
-        yield found
-    finally:
-        _call.found, _call.is_checked = outer, was_checked
-    if found and outer is None:
-        _issue(found[0])
+
+    def __init__(self, is_checked: bool = True) -> None:
+        self.is_checked = is_checked
+
+    def __enter__(self) -> list[SuspectDerivativeWarning]:
+        outer, was_checked = self.outer = _call.found, _call.is_checked
+        self.found = _call.found = [] if outer is None else outer
+        _call.is_checked = was_checked and self.is_checked
+        return self.found
+
+    def __exit__(self, failure: object, *others: object) -> None:
+        _call.found, _call.is_checked = self.outer
+        if self.found and _call.found is None and failure is None:
+            _issue(self.found[0])
 
 
 def _issue(warning: SuspectDerivativeWarning) -> None:
     """Python's filters get the line that called the derivative."""
     level = 1
     frame: FrameType | None = sys._getframe()
-    while frame and frame.f_back and _is_plumbing(frame):
+    while frame and frame.f_back and owner_of(frame.f_globals) is Owner.ADJOINT:
         level, frame = level + 1, frame.f_back
     warnings.warn(warning, stacklevel=level)
 
 
-def _is_plumbing(frame: FrameType) -> bool:
-    return frame.f_globals is vars(contextlib) or owner_of(frame.f_globals) is Owner.ADJOINT
+@contextlib.contextmanager
+def showing(show: Callable[[str], object]) -> Iterator[None]:
+    """A block whose warning goes to `show` as text, however the block ends, and not to Python's filters."""
+    with one_call() as found:
+        try:
+            yield
+        finally:
+            while found:
+                show(found.pop().describe())

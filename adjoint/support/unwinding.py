@@ -46,15 +46,15 @@ def is_caught(error: BaseException, classes: tuple[type, ...]) -> bool:
 def locate_if_fatal(error: BaseException, fields: tuple[Any, ...] | None) -> None:
     """A fatal error is located where it arises, and not by the statements that pass it on."""
     if is_fatal(error):
-        locate(error, _position(fields))
+        locate(error, position_from(fields))
 
 
-def _position(fields: tuple[Any, ...] | None) -> Position | None:
+def position_from(fields: tuple[Any, ...] | None) -> Position | None:
     """Generated source spells a position as its fields."""
     if fields is None:
         return None
     file, line, function, start, end, caller = fields
-    return Position(file, line, function, start, end, _position(caller))
+    return Position(file, line, function, start, end, position_from(caller))
 
 
 class _Entered(threading.local):

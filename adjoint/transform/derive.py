@@ -20,6 +20,7 @@ from adjoint.runtime.derivatives import modes
 from adjoint.runtime.derivatives.residual import Residual, Sweep
 from adjoint.runtime.derivatives.shadows import Shadows
 from adjoint.transform.batch import expand_batch
+from adjoint.transform.branch_check import Checking, check_branches
 from adjoint.transform.checkpoint import checkpoint_loops
 from adjoint.transform.custom_rules.preparation import apply_rules, reveal_rules
 from adjoint.transform.forward import forward_lanes
@@ -40,6 +41,7 @@ class Tools:
     prepare: Callable[[Function], None]
     # Whether a sweep may undo the primal's writes, rather than keep a copy of all that it reads.
     restore: bool = True
+    checking: Checking = Checking.OFF
 
 
 def expand_derivatives(entry: Function, groups: Sequence[Sequence[Value]], tools: Tools) -> None:
@@ -121,6 +123,7 @@ def _pose(
         return Activity(function, Aliases(function, (), exposed), inputs, outputs())
 
     apply_rules(function, request.level, request.mode, analyze, tools.prepare)
+    check_branches(function, analyze, inputs, tools.checking, tools.apply_rule, is_first_order=request.level == 1)
     resolve_reshapes(function, Aliases(function, (), exposed), contiguous)
     if request.mode is not Mode.FORWARD and parallel_loops(function):
         copy_shared_starts(function, Aliases(function, (), exposed), contiguous)
@@ -216,6 +219,10 @@ def differentiate_dynamic(
         return Activity(function, aliases, [*varied, aliases.world], [*function.body.yields, *changed])
 
     apply_rules(function, level, mode, analyze, tools.prepare)
+    # Zeros in an array that is varied as a whole are most often constants.
+    check_branches(
+        function, analyze, varied, tools.checking, tools.apply_rule, is_first_order=level == 1, moves_zeros=False
+    )
     resolve_reshapes(function, Aliases(function, (), exposed), ())
     active = analyze()
     answer_questions(function, active)

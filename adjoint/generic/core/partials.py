@@ -10,6 +10,7 @@ from adjoint.generic.core.recording import at_depth, thread
 from adjoint.generic.core.refusals import refuse
 from adjoint.generic.core.slots import NUMBERS, attach, base_view, copy_of, is_array, slots_of
 from adjoint.generic.core.tables import kernels
+from adjoint.generic.core.ties import note_bends
 from adjoint.primitives.registry import PARTIALS, unknown
 from adjoint.support.naming import public_name
 
@@ -53,6 +54,7 @@ def differentiate(out: Any, primitive: Any, *operands: Any) -> Any:
     targets = kernels.new_slots(base_view(out) if is_array(out) else out)
     for weight, (_, source) in zip(weights, terms):
         kernels.link(targets, source, weight)
+    note_bends(primitive, targets, operands, sources)
     return out
 
 

@@ -16,6 +16,7 @@ from adjoint.generic.core.tables import kernel, kernels
 from adjoint.primitives.registry import USER_RULES
 from adjoint.runtime.checks import tape_limit, tape_overflow
 from adjoint.support.errors import AdjointError
+from adjoint.support.suspicion import is_checked
 
 # The derivative of `target` gains `weight` times that of `source`. Slot 0 stands for every constant.
 EDGE = np.dtype([("target", np.int32), ("source", np.int32), ("weight", np.float64)])
@@ -41,6 +42,7 @@ class State(ctypes.Structure):
             "recording",  # this and the next two are addresses of Python objects
             "regions",
             "callees",
+            "keys",  # the address of `Recording.keys`, or 0 if ties go unnoted
             "table",  # the rest describe the native table of numbers
             "table_bits",
             "table_count",
@@ -78,7 +80,11 @@ class Recording:
         self.callees: dict[int, Any] = {0: True} if USER_RULES or thread.detour else {}
         self.kept: list[Any] = []
         self.numbers: dict[int, tuple[Any, int]] = {}
+        # See `adjoint.generic.core.ties`. By its identity: a key that is made from active values, and its slot.
+        self.ties: list[Any] = []
+        self.keys: dict[int, tuple[Any, float]] = {}
         self.state = State(0, 1, 0, 0, 0, _LEAST_ALLOWANCE, id(self), id(self.regions), id(self.callees))
+        self.state.keys = id(self.keys) if is_checked() else 0
         self.edges = np.empty(0, EDGE)
         # Under several derivatives a weight is itself active. A negative slot stands for minus its value.
         self.weight_slots = np.empty(0, np.int32)
@@ -167,7 +173,7 @@ class Recording:
         while self.cleanups:
             self.cleanups.pop()()
         kernels.forget_numbers()
-        for table in (self.regions, self.watched, self.callees, self.kept, self.notes):
+        for table in (self.regions, self.watched, self.callees, self.kept, self.notes, self.ties, self.keys):
             table.clear()
 
 

@@ -16,6 +16,8 @@ kernels: Any = _kernels
 HANDLERS: dict[int, tuple[Any, Any]] = {}
 # Each gets a callable that has no handler, and gives one or None. They serve whole families, such as the ufuncs.
 FAMILIES: list[Callable[[Any], Any]] = []
+# By the identity of a function that decides something: what wraps its handler, to note ties.
+OBSERVERS: dict[int, Callable[[Any], Any]] = {}
 # The modules that hold handlers for a package. They are loaded once the program has imported it.
 PACKAGES: dict[str, tuple[str, ...]] = {}
 

@@ -186,6 +186,8 @@ class Inputs:
     def __init__(self, inputs: Any, shared: bool) -> None:
         self.shared, self.arrays = shared, list[_Array]()
         self.pairs: list[tuple[Any, Any]] = []
+        # The slots of each number and array, and its copy.
+        self.varied: list[tuple[Any, Any]] = []
         # Each container, its copy, and the slots that the copy's arrays begin with.
         self.containers: list[tuple[Any, Any, list[Any]]] = []
         if type(inputs) in (tuple, list, dict):
@@ -228,6 +230,7 @@ class Inputs:
         else:
             copy = thing if self.shared else detach(thing)
         kernels.link(targets := kernels.new_slots(copy), sources, 1.0)
+        self.varied.append((targets, copy))
         if is_array(thing) and copy.base is not None and copy is not thing and thing.size:
             self.arrays.append(_Array(thing, copy, targets, copy.tobytes(), Watch(thing)))
         return copy

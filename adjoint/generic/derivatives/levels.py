@@ -18,6 +18,7 @@ from adjoint.generic.core.looking import reaches_active
 from adjoint.generic.core.recording import Recording, at_depth, depth, running, thread
 from adjoint.generic.core.refusals import fail, refuse
 from adjoint.generic.core.tables import handles, kernels
+from adjoint.generic.derivatives.flips import check_ties
 from adjoint.generic.derivatives.inputs import Inputs, derivatives_of, leaves_of, seed, skeleton
 from adjoint.generic.derivatives.sweeps import RecordedSweep, Sweep
 from adjoint.generic.numpy.intrinsics import constant_copy
@@ -74,6 +75,7 @@ def _record(
     """Run `function(inputs)`, which gives outputs and something else."""
     state, notes = recording.state, recording.notes
     level = Level(recording, state.depth + 1, shared, state.next_slot)
+    first_tie = len(recording.ties)
     hidden, notes[Level, level.number] = notes.get((Level, level.number)), level
     try:
         with at_depth(level.number):
@@ -94,6 +96,8 @@ def _record(
         notes[Level, level.number] = hidden
     if recording.refusal:
         raise recording.refusal
+    if ties := recording.ties[first_tie:]:
+        check_ties(level, private.varied, ties)
     return level, outputs, other
 
 

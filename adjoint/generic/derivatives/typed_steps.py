@@ -96,12 +96,12 @@ class TypedStep:
         return result
 
     def push(self, sweep: Sweep) -> None:
-        if self.tangents is None:
-            if any(sweep.read(slots) is not None for _, slots in self.inputs):
+        if self.tangents is None or sweep not in self.tangents:
+            if self.tangents or any(sweep.read(slots) is not None for _, slots in self.inputs):
                 refuse("a compiled loop cannot be differentiated again", 'Make the pullback with backend="generic".')
             return
         # Written arrays may overlap, and then have the same slots and tangents where they do.
-        for (_, slots), tangent in zip(self.outputs, self.tangents.get(sweep, ())):
+        for (_, slots), tangent in zip(self.outputs, self.tangents[sweep]):
             known = sweep.read(slots)
             sweep.add(slots, tangent if known is None else np.where(known == 0, tangent, 0))
 

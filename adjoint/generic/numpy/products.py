@@ -13,6 +13,7 @@ from adjoint.generic.core.calls import call
 from adjoint.generic.core.recording import depth
 from adjoint.generic.core.slots import attach, slots_of
 from adjoint.generic.core.tables import HANDLERS, handles, handles_each, kernels
+from adjoint.generic.core.ties import note_bends
 from adjoint.generic.numpy.conversion import as_array, filled
 from adjoint.generic.numpy.definitions import without_handler
 from adjoint.generic.numpy.direct import links, real_operand
@@ -39,6 +40,8 @@ def matrix_product(function: Any, a: Any, b: Any) -> Any:
     targets, along_a = (targets[..., None, :], (..., None)) if b.ndim == 2 else (targets[..., None], (...,))
     kernels.link(targets, None if left is None else left[along_a], b)
     kernels.link(targets, right, a[along_a])
+    if a.ndim == b.ndim == 1:
+        note_bends("matmul", targets, (a, b), (left, right))
     return result
 
 

@@ -15,6 +15,7 @@ from adjoint.generic.core.calls import MISSING, call, is_python, lookup, referen
 from adjoint.generic.core.looking import reaches_active
 from adjoint.generic.core.refusals import is_generic, refuse
 from adjoint.generic.core.tables import HANDLERS, handles, handles_each, kernel, kernels
+from adjoint.generic.core.ties import note_lookup
 from adjoint.generic.python.unseen import note_class
 from adjoint.support.errors import AdjointError
 from adjoint.support.ownership import Owner, owner_of
@@ -36,6 +37,8 @@ def _is_followed(thing: Any, name: str) -> bool:
 @kernel
 def get_item(thing: Any, key: Any) -> Any:
     member = lookup(type(thing := referent(thing)), "__getitem__")
+    if issubclass(type(thing), dict):
+        note_lookup(thing, key)
     if type(member) is types.FunctionType or id(member) in HANDLERS:
         return kernels.callee(member)(thing, key)
     if is_python(member):
@@ -97,6 +100,7 @@ def is_in(item: Any, container: Any) -> bool:
     member = lookup(type(container), "__contains__")
     if is_python(member):
         return kernels.truth(special(container, "__contains__")(item))  # type: ignore[no-any-return]
+    note_lookup(container, item)
     return item in (container if member else kernels.iterate(container))
 
 

@@ -14,6 +14,7 @@ from adjoint.generic.core.looking import is_inert
 from adjoint.generic.core.partials import differentiate, linear
 from adjoint.generic.core.slots import attach, slots_of
 from adjoint.generic.core.tables import ELEMENTWISE, Elementwise, handles, handles_each, kernel, kernels
+from adjoint.generic.core.ties import note_comparison, note_truth
 
 # For each operator: its sign, and the primitive that it applies to numbers.
 BINARY = {
@@ -86,7 +87,8 @@ def _comparison(name: str, sign: str, mirror: str) -> Any:
     def compare(a: Any, b: Any, /) -> Any:
         left, right = type(a), type(b)
         if not (is_python(lookup(left, own)) or is_python(lookup(right, mirrored)) or _dispatches(a) or _dispatches(b)):
-            return plain(a, b)
+            note_comparison(a, b, outcome := plain(a, b))
+            return outcome
         steps = [(a, own, b), (b, mirrored, a)]
         for thing, method, other in steps[:: -1 if right is not left and left in right.__mro__ else 1]:
             if (result := special(thing, method)(other)) is not NotImplemented:
@@ -208,6 +210,7 @@ def truth(thing: Any) -> bool:
             if name == "__len__" and (result := operator.index(result)) < 0:
                 raise ValueError("__len__() should return >= 0")
             return bool(result)
+    note_truth(thing)
     return bool(thing)
 
 
@@ -223,6 +226,7 @@ class _Tested:
 
 @kernel
 def tested(thing: Any) -> Any:
+    note_truth(thing)
     return _Tested(thing) if any(is_python(lookup(type(thing), name)) for name in ("__bool__", "__len__")) else thing
 
 

@@ -27,6 +27,7 @@ from adjoint.backends.llvm.kernels.tables import (
     slot_of,
     window,
 )
+from adjoint.backends.llvm.kernels.ties import bent, fabs
 
 # The kernel's own words: the real function; how many operands it takes; the number of its first partial derivative, or
 # -1 if those are not native; the special methods that it tries, or 0; whether it runs as it is on inert operands; and
@@ -74,6 +75,9 @@ def value_of(number: int) -> float:
 
 def linked(state: int, first: int, i: int, j: int, x: float, y: float, out: float) -> int:
     """The slot of a result whose operands have the slots `i` and `j`. There is room for two edges."""
+    slot = bent(state, first, i, j, x, y) if fabs(x) <= 1e-7 else 0
+    if slot:
+        return slot
     a, b = partial(first, x, y, out) if i else 0.0, partial(first + 1, x, y, out) if j else 0.0
     if not b and (a == 1.0 or not a):
         return i if a else 0

@@ -17,9 +17,19 @@ from adjoint.support.fingerprint import key_for
 
 _REPLACED = (
     "enter find bind forget_numbers address array_slots attach_to_array new_slots link propagate callee "
-    "attribute set_attribute get_item set_item iterate is_in truth tested"
+    "attribute set_attribute get_item set_item iterate is_in truth tested displace"
 ).split()
-_EXPORTED = [*_REPLACED, "start", "method", "compare", "elementwise", "from_numbers", "instantiate", "extremum"]
+_EXPORTED = [
+    *_REPLACED,
+    "start",
+    "method",
+    "compare",
+    "elementwise",
+    "from_numbers",
+    "instantiate",
+    "extremum",
+    "look_up",
+]
 # In the order of CPython's numbers for them.
 _COMPARISONS = "lt le eq ne gt ge".split()
 _FASTCALL_WITH_KEYWORDS = 0x82

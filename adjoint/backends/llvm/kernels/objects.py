@@ -26,6 +26,7 @@ from adjoint.backends.llvm.kernels.tables import (
     slot_of,
     window,
 )
+from adjoint.backends.llvm.kernels.ties import is_active_key, may_be_tied, may_be_zero
 
 MOST_ARGUMENTS = 15
 
@@ -256,6 +257,12 @@ def extremum(context: int, args: int, count: int, keywords: int) -> int:
     return c.PyObject_Vectorcall(word[context + (OWN if is_plain else FALLBACK)], args, count, keywords)
 
 
+def look_up(context: int, args: int, count: int, keywords: int) -> int:
+    """Its own word is a method of dicts that takes a key."""
+    is_plain = count < 2 or not is_active_key(word[args + 8])
+    return c.PyObject_Vectorcall(word[context + (OWN if is_plain else FALLBACK)], args, count, keywords)
+
+
 def element(array: int, key: int) -> int:
     """The address of the element that a key of integers, which is known to be valid, picks; else 0."""
     keys, count, place = local(8), 1, word[array + c.DATA]
@@ -318,6 +325,8 @@ def gather(context: int, state: int, args: int, distance: int) -> int:
 def get_item(context: int, args: int, count: int, keywords: int) -> int:
     thing, key = word[args], word[args + 8]
     cls = class_of(thing)
+    if (cls == c.DICT or cls == c.DEFAULT_DICT) and is_active_key(key):
+        return fall_back(context, args, count, 0)
     if is_builtin(cls) and cls != c.FLOAT64 or not current():
         return c.PyObject_GetItem(thing, key)
     if cls == c.DEFAULT_DICT:
@@ -412,13 +421,15 @@ def is_in(context: int, args: int, count: int, keywords: int) -> int:
     if not is_builtin(class_of(word[args + 8])) and class_of(word[args + 8]) != c.DEFAULT_DICT:
         return fall_back(context, args, count, 0)
     found = c.PySequence_Contains(word[args + 8], word[args])
+    if found > 0 and is_active_key(word[args]) and not is_in_python(class_of(word[args])):
+        return fall_back(context, args, count, 0)
     return 0 if found < 0 else c.PyBool_FromLong(found)
 
 
 def truth(context: int, args: int, count: int, keywords: int) -> int:
     if word[args] == c.TRUE or word[args] == c.FALSE:
         return new(word[args])
-    if is_in_python(class_of(word[args])):
+    if is_in_python(class_of(word[args])) or may_be_zero(word[args]):
         return fall_back(context, args, count, 0)
     found = c.PyObject_IsTrue(word[args])
     return 0 if found < 0 else c.PyBool_FromLong(found)
@@ -426,11 +437,14 @@ def truth(context: int, args: int, count: int, keywords: int) -> int:
 
 def tested(context: int, args: int, count: int, keywords: int) -> int:
     """It serves as `untested` too."""
-    return fall_back(context, args, count, 0) if is_in_python(class_of(word[args])) else new(word[args])
+    is_plain = not is_in_python(class_of(word[args])) and not may_be_zero(word[args])
+    return new(word[args]) if is_plain else fall_back(context, args, count, 0)
 
 
 def compare(context: int, args: int, count: int, keywords: int) -> int:
     """Its own word is CPython's number for the comparison."""
     if count != 2 or keywords or is_in_python(class_of(word[args])) or is_in_python(class_of(word[args + 8])):
         return fall_back(context, args, count, keywords)
+    if may_be_tied(word[args], word[args + 8], word[context + OWN] >> 1 == 1):
+        return fall_back(context, args, count, 0)
     return c.PyObject_RichCompare(word[args], word[args + 8], word[context + OWN])

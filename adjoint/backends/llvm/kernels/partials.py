@@ -24,6 +24,8 @@ def floor_divide(x: float, y: float) -> float:
 def power(x: float, y: float) -> float: return x if y == 1 else x * x if y == 2 else pow(x, y)
 """
 _KNOWN = {*_LIBRARY, "sign", "scale", "select"}
+# The tests that `ties.py` needs, and the primitives for which each holds.
+_KINDS = {"is_product": "multiply", "is_power": "power", "is_square": "square", "is_size": "absolute fabs hypot"}
 
 
 def _call(name: str, *args: ast.expr) -> ast.expr:
@@ -83,4 +85,8 @@ def write_partials() -> tuple[str, dict[Any, int]]:
             continue
         numbers[primitive if isinstance(primitive, str) else f"math.{primitive.__name__}"] = first = 2 * len(numbers)
         lines += [f"    if number == {first + k}: return {text}" for k, text in enumerate(found)]
-    return "\n".join([*lines, "    return 0.0"]), numbers
+    lines.append("    return 0.0")
+    for name, members in _KINDS.items():
+        tests = " or ".join(f"first == {numbers.get(member, -1)}" for member in members.split())
+        lines.append(f"def {name}(first: int) -> bool: return {tests}")
+    return "\n".join(lines), numbers

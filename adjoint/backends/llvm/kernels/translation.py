@@ -6,11 +6,11 @@ import ast
 import inspect
 from typing import Any
 
-from adjoint.backends.llvm.kernels import arithmetic, c_api, objects, tables
+from adjoint.backends.llvm.kernels import arithmetic, c_api, objects, tables, ties
 from adjoint.backends.llvm.kernels.low_level import Module
 from adjoint.backends.llvm.kernels.partials import write_partials
 
-_MODULES = c_api, tables, objects, arithmetic
+_MODULES = c_api, tables, ties, objects, arithmetic
 
 
 class _Unqualified(ast.NodeTransformer):

@@ -1,0 +1,123 @@
+# mypy: disable-error-code="empty-body"
+"""The quick tests by which kernels leave a possible tie to `adjoint.generic.core.ties`, and the sweep that probes ties.
+
+See `tables.py` for how these are written.
+"""
+
+from adjoint.backends.llvm.kernels import c_api as c
+from adjoint.backends.llvm.kernels.c_api import int32, real, word
+from adjoint.backends.llvm.kernels.tables import (
+    EDGE,
+    active_state,
+    add_edge,
+    by_address,
+    class_of,
+    holds_integers,
+    new,
+    size_of,
+    slot_distance,
+    slot_of,
+)
+
+MOST_NESTING = 4
+
+
+# `partials.py` writes the bodies of these. The last four take the number of a function's first partial derivative.
+def fabs(x: float) -> float: ...
+def sqrt(x: float) -> float: ...
+def is_product(first: int) -> bool: ...
+def is_power(first: int) -> bool: ...
+def is_square(first: int) -> bool: ...
+def is_size(first: int) -> bool: ...
+
+
+def watching_state() -> int:
+    state = active_state()
+    return state if state and word[state + c.KEYS] else 0
+
+
+def is_double(thing: int) -> bool:
+    return class_of(thing) == c.FLOAT or class_of(thing) == c.FLOAT64
+
+
+def may_be_active(state: int, thing: int, nesting: int) -> bool:
+    """Whether something is an active number or array, or a key that is made from one."""
+    cls = class_of(thing)
+    if cls == c.STR or cls == c.INT or cls == c.BYTES:
+        return word[word[state + c.KEYS] + c.SIZE] != 0 and by_address(word[state + c.KEYS], thing) != 0
+    if cls == c.ARRAY:
+        return not holds_integers(thing) and slot_distance(state, thing) != 0
+    if cls != c.TUPLE and cls != c.LIST:
+        return slot_of(state, thing) != 0
+    items = thing + c.TUPLE_ITEMS if cls == c.TUPLE else word[thing + c.LIST_ITEMS]
+    for index in range(word[thing + c.SIZE] if nesting else 0):
+        if may_be_active(state, word[items + 8 * index], nesting - 1):
+            return True
+    return False
+
+
+def is_active_key(key: int) -> bool:
+    state = watching_state()
+    return state != 0 and may_be_active(state, key, MOST_NESTING)
+
+
+def is_near(a: int, x: float, b: int, y: float) -> bool:
+    """`a` and `b` are the objects whose values are `x` and `y`."""
+    gap, near = fabs(x - y), 1e-7 * (fabs(x) + fabs(y) + 1.0)
+    state = watching_state() if gap <= near or gap <= 1e-3 else 0
+    if not state:
+        return False
+    if slot_of(state, a) and (gap <= near or fabs(x) <= 1e-10):
+        return True
+    return slot_of(state, b) != 0 and (gap <= near or fabs(y) <= 1e-10)
+
+
+def as_double(number: int) -> float:
+    value = real[number + c.FLOAT_VALUE] if is_double(number) else c.PyLong_AsDouble(number)
+    if value == -1.0:
+        c.PyErr_Clear()
+    return value
+
+
+def may_be_tied(a: int, b: int, is_equality: bool) -> bool:
+    if is_double(a) and (is_double(b) or class_of(b) == c.INT) or is_double(b) and class_of(a) == c.INT:
+        return is_near(a, as_double(a), b, as_double(b))
+    cls = class_of(a)
+    if not is_equality and (cls == c.TUPLE or cls == c.LIST or cls == c.INT and class_of(b) == cls):
+        return False
+    return is_active_key(a) or is_active_key(b)
+
+
+def may_be_zero(thing: int) -> bool:
+    if is_double(thing):
+        return is_near(thing, real[thing + c.FLOAT_VALUE], thing, 0.0) and fabs(real[thing + c.FLOAT_VALUE]) <= 1e-7
+    cls = class_of(thing)
+    return cls != c.TUPLE and cls != c.LIST and cls != c.INT and cls != c.STR and is_active_key(thing)
+
+
+def bent(state: int, first: int, i: int, j: int, x: float, y: float) -> int:
+    """The slot of a square or a size whose operand vanishes, with its mark; else 0. There is room for two edges."""
+    squares = is_square(first) or is_product(first) and i == j and x == y or is_power(first) and y == 2.0 and not j
+    if not word[state + c.KEYS] or not (squares and i or is_size(first) and not x and not y and i + j):
+        return 0
+    slot = word[state + c.NEXT_SLOT]
+    word[state + c.NEXT_SLOT] = slot + 1
+    add_edge(state, 0, i, slot if squares else -slot)
+    if squares and x:
+        add_edge(state, slot, i, 2.0 * x)
+    elif not squares and j:
+        add_edge(state, 0, j, -slot)
+    return slot
+
+
+def displace(context: int, args: int, count: int, keywords: int) -> int:
+    edges, values = word[word[args] + c.DATA], word[word[args + 8] + c.DATA]
+    for index in range(size_of(word[args])):
+        edge = edges + EDGE * index
+        target, weight, change = int32[edge], real[edge + 8], real[values + 8 * int32[edge + 4]]
+        if int32[edge + 4] and weight and change:
+            if not target:
+                real[values + 8 * int(fabs(weight))] += change * change if weight > 0 else fabs(change)
+            else:
+                real[values + 8 * target] += sqrt(fabs(change)) if fabs(weight) > 1.7e308 else weight * change
+    return new(c.NONE)

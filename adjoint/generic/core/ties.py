@@ -1,0 +1,240 @@
+"""Notes the decisions of generic code that hang on active values which are equal, or nearly so.
+
+Noting is cheap and errs on the side of too many. `adjoint.generic.derivatives.flips` sorts them out after the run.
+The native kernels make a quicker test first, and come here only if that passes.
+"""
+
+from __future__ import annotations
+
+import sys
+import types
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adjoint.generic.core.recording import thread
+from adjoint.generic.core.refusals import here, is_generic, position_of
+from adjoint.generic.core.slots import NUMBERS, base_view, is_array, slots_of
+from adjoint.generic.core.tables import kernels
+from adjoint.support import flips
+from adjoint.support.decisions import Decision, decision_at, expression_at
+from adjoint.support.ownership import Owner, owner_of
+from adjoint.support.position import Position
+
+# Numbers are nearly tied if they differ by this share of their size, or of 1.
+NEAR = 1e-7
+# So is a residual below the first of these with a tolerance below the second.
+RESIDUAL, TOLERANCE = 1e-10, 1e-3
+# The square of a smaller number changes more by its curvature than by its slope.
+VANISHING = 1e-7
+MOST_TIES = 50_000
+_OPERANDS = int, np.integer, *NUMBERS
+
+
+class Site(NamedTuple):
+    kind: str
+    decision: Decision
+    position: Position | None
+
+
+class Tie(NamedTuple):
+    """Real numbers that were compared, and their slots; or arrays of those, with one axis."""
+
+    site: Site
+    a: Any
+    b: Any
+    a_slots: Any
+    b_slots: Any
+    # How many steps had been recorded.
+    steps: int
+
+
+def is_watching() -> bool:
+    recording = thread.recording
+    return bool(recording and recording.state.depth and recording.state.keys)
+
+
+def site_here(kind: str, is_truth_test: bool = False) -> Site | None:
+    """The expression that generic code is evaluating, unless that is our own or decides nothing."""
+    frame: types.FrameType | None = sys._getframe(1)
+    while frame is not None and not is_generic(frame.f_code):
+        frame = frame.f_back
+    if frame is None:
+        return None
+    notes, key = thread.recording.notes, (Site, kind, id(frame.f_code), frame.f_lasti)
+    if key not in notes:
+        decision, position = None, position_of(frame.f_code, frame.f_lasti)
+        if owner_of(frame.f_globals) is Owner.ADJOINT:
+            pass
+        elif kind in (flips.BRANCH, flips.CLOSENESS):
+            decision = decision_at(position, is_truth_test)
+        elif (text := expression_at(position)) is not None:
+            decision = Decision(text)
+        notes[key] = decision and Site(kind, decision, here()), frame.f_code
+    return notes[key][0]  # type: ignore[no-any-return]
+
+
+def add_tie(site: Site, a: Any, b: Any, a_slots: Any, b_slots: Any, where: Any = True) -> None:
+    """Note numbers or arrays, which broadcast. Slots of None stand for constants."""
+    recording = thread.recording
+    given = a, b, 0.0 if a_slots is None else a_slots, 0.0 if b_slots is None else b_slots
+    if where is True and all(isinstance(part, float | int) for part in given):
+        recording.ties += [Tie(site, *given, len(recording.steps))] * (given[2] != given[3])
+    else:
+        *columns, where = np.broadcast_arrays(*given, where)
+        for pick in (np.real, np.imag)[: 1 + any(map(np.iscomplexobj, columns))]:
+            if (chosen := where & (pick(columns[2]) != pick(columns[3]))).any():
+                a, b, a_slots, b_slots = (pick(column)[chosen] for column in columns)
+                recording.ties.append(Tie(site, a, b, a_slots, b_slots, len(recording.steps)))
+    if len(recording.ties) >= MOST_TIES:
+        recording.state.keys = 0
+
+
+def as_numbers(thing: Any) -> Any:
+    """A number, a plain array of numbers, or None."""
+    if is_array(thing):
+        return base_view(thing) if base_view(thing).dtype.kind in "biufc" else None
+    return thing if isinstance(thing, _OPERANDS) and (not isinstance(thing, int) or abs(thing) < 2**63) else None
+
+
+def _is_near(a: Any, b: Any, a_slots: Any, b_slots: Any) -> Any:
+    gap, first, second = abs(a - b), abs(a), abs(b)
+    is_residual = (a_slots is not None) & (first <= RESIDUAL) | (b_slots is not None) & (second <= RESIDUAL)
+    return (gap <= NEAR * (first + second + 1.0)) | is_residual & (gap <= TOLERANCE)
+
+
+def note_comparison(a: Any, b: Any, outcome: Any, is_truth_test: bool = False) -> None:
+    if not is_watching():
+        return
+    if (x := as_numbers(a)) is None or (y := as_numbers(b)) is None or type(a) is type(b) is int:
+        if type(outcome) is bool and type(a) is type(b) and _holds_active(a, b):
+            note_equal(flips.BRANCH, a, b)
+        return
+    slots = slots_of(x), slots_of(y)
+    if slots[0] is None and slots[1] is None:
+        return
+    if type(x) in (float, int) and type(y) in (float, int):
+        if _is_near(x, y, *slots) and (site := site_here(flips.BRANCH, is_truth_test)):
+            add_tie(site, x, y, *slots)
+    elif (site := site_here(flips.BRANCH, is_truth_test)) and (site.decision.quantifier or np.size(outcome) == 1):
+        with np.errstate(all="ignore"):
+            note_elements(site, x, y, _is_near(x, y, *slots), outcome)
+
+
+def note_elements(site: Site, a: Any, b: Any, is_tied: Any, outcomes: Any) -> None:
+    """Under `any` or `all`, tied elements decide nothing if one of the others settles the matter."""
+    if np.any(is_tied) and np.all(is_tied | (np.asarray(outcomes) == (site.decision.quantifier != "any"))):
+        add_tie(site, a, b, slots_of(a), slots_of(b), is_tied)
+
+
+def note_truth(thing: Any) -> None:
+    if isinstance(thing, NUMBERS) or is_array(thing):
+        note_comparison(thing, 0.0, True, is_truth_test=True)
+
+
+# Keys
+
+
+def derive_key(key: Any, *sources: Any) -> None:
+    """Remember that some bytes, a text or a hash would be another for any change of these numbers, arrays or keys."""
+    recording = thread.recording
+    is_shared = type(key) is int and -6 < key < 257
+    found = [(value, slots) for source in sources for value, slots in _leaves(source) if slots is not None]
+    if not found or is_shared:
+        return
+    target = float(recording.reserve_slots(1))
+    for k, (value, slots) in enumerate(found):
+        sizes = np.where(np.isfinite(value) & (value != 0), np.abs(value), 1.0)
+        kernels.link(target, slots, flips.direction(np.arange(sizes.size).reshape(sizes.shape) + 17.5 * k) / sizes)
+    recording.keys[id(key)] = key, target
+
+
+def _leaves(thing: Any, depth: int = 4) -> Iterator[tuple[Any, Any]]:
+    """The value and the slots of each part of a key."""
+    if isinstance(thing, tuple | list) and depth:
+        for item in thing:
+            yield from _leaves(item, depth - 1)
+    elif derived := thread.recording.keys.get(id(thing)):
+        yield 1.0, derived[1]
+    else:
+        yield (0.0, None) if (numbers := as_numbers(thing)) is None else (numbers, slots_of(numbers))
+
+
+def _holds_active(*things: Any) -> bool:
+    return any(slots is not None for thing in things for _, slots in _leaves(thing))
+
+
+def note_equal(kind: str, a: Any, b: Any) -> None:
+    """Note two keys or sequences if they are equal, which a change to any number in them would end."""
+    first, second = list(_leaves(a)), list(_leaves(b))
+    if len(first) != len(second) or any(is_array(value) for value, _ in first + second):
+        return
+    is_derived = any(id(thing) in thread.recording.keys for thing in (a, b))
+    pairs = [(x, y, i, j) for (x, i), (y, j) in zip(first, second) if i is not None or j is not None]
+    if (a == b if is_derived or kind == flips.BRANCH and _is_plain(a) and _is_plain(b) else kind == flips.KEY) and (
+        site := site_here(kind)
+    ):
+        for x, y, i, j in pairs:
+            add_tie(site, value := y if i is None else x, value, i, j)
+
+
+def _is_plain(thing: Any) -> bool:
+    """Whether comparing it again runs none of the program's code."""
+    if isinstance(thing, tuple | list):
+        return type(thing).__eq__ in (tuple.__eq__, list.__eq__) and all(map(_is_plain, thing))
+    return thing is None or type(thing) in (str, bytes, bool, int, float, complex) or isinstance(thing, np.number)
+
+
+class _Finder:
+    """Passes for a key, to see the equal key that a container holds."""
+
+    __array_ufunc__ = None
+
+    def __init__(self, key: Any) -> None:
+        self.key, self.found = key, key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __eq__(self, other: Any) -> bool:
+        if is_equal := _is_plain(other) and bool(self.key == other):
+            self.found = other
+        return is_equal
+
+
+def note_lookup(container: Any, key: Any) -> None:
+    """Note a key that a built-in container holds already, with other derivatives."""
+    for cls in (dict, set, frozenset, tuple, list):
+        if issubclass(type(container), cls) and is_watching() and _is_plain(key) and _holds_active(key):
+            is_hashed = cls not in (tuple, list)
+            if type(key) is list and is_hashed or not is_hashed and not _is_plain(container):
+                return
+            if cls.__contains__(container, finder := _Finder(key)) and finder.found is not key:
+                note_equal(flips.KEY if cls is dict else flips.BRANCH, key, finder.found)
+
+
+# Bends
+
+
+def note_bends(primitive: Any, targets: Any, operands: Any, sources: Any) -> None:
+    """Mark where a square or an absolute value is taken of zero, so that its change is not lost with its slope.
+
+    A mark is an edge into slot 0, which sweeps ignore. Its weight is the true target, negated for an absolute value.
+    """
+    if primitive in ("multiply", "matmul"):
+        is_bend = sources[0] is not None and np.shape(sources[0]) == np.shape(sources[1]) and sources[0] == sources[1]
+    elif primitive == "power":
+        is_bend = np.ndim(operands[1]) == 0 and operands[1] == 2
+    else:
+        is_bend = primitive in ("square", "absolute", "fabs", "hypot")
+    if is_bend is False or not is_watching():
+        return
+    is_square = primitive in ("multiply", "matmul", "power", "square")
+    for operand, slots in list(zip(operands, sources))[: 1 + (primitive == "hypot")]:
+        if slots is not None and not np.iscomplexobj(targets):
+            size = np.abs(as_numbers(operand) if primitive != "hypot" else np.hypot(*map(as_numbers, operands)))
+            if np.any(chosen := is_bend & (size <= VANISHING * is_square)):
+                weights = np.where(chosen, targets if is_square else -targets, 0.0)
+                for part in (np.real(slots), np.imag(slots))[: 1 + np.iscomplexobj(slots)]:
+                    kernels.link(0.0, np.where(chosen, part, 0.0), weights)

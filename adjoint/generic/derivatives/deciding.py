@@ -1,0 +1,115 @@
+"""Notes ties at the functions that decide something from active values: closeness, rounding, hashes and lookups."""
+
+from __future__ import annotations
+
+import _hashlib
+import cmath
+import collections
+import hashlib
+import math
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from adjoint.generic.core import ties
+from adjoint.generic.core.slots import slots_of
+from adjoint.generic.core.tables import OBSERVERS, kernels
+from adjoint.generic.numpy.conversion import as_array
+from adjoint.support import flips
+
+
+def observes(*targets: Any) -> Callable[[Any], None]:
+    """After each call of a target, give the decorated function the result and the arguments."""
+
+    def register(observer: Any) -> None:
+        def observed(handler: Any) -> Any:
+            def call(*args: Any, **kwargs: Any) -> Any:
+                result = handler(*args, **kwargs)
+                if args and ties.is_watching():
+                    observer(result, *args, **kwargs)
+                return result
+
+            return call
+
+        OBSERVERS.update(dict.fromkeys(map(id, targets), observed))
+
+    return register
+
+
+def _numbers(thing: Any) -> Any:
+    is_flat = type(thing) in (list, tuple) and all(isinstance(item, int | float) for item in thing)
+    return ties.as_numbers(as_array(thing) if is_flat else thing)
+
+
+def _note_agreement(kind: str, is_whole: bool, result: Any, a: Any, b: Any) -> None:
+    if (a := _numbers(a)) is None or (b := _numbers(b)) is None or slots_of(a) is None and slots_of(b) is None:
+        return
+    if (not is_whole or result) and (site := ties.site_here(kind)):
+        if site.decision.quantifier or np.size(result) == 1:
+            with np.errstate(all="ignore"):
+                ties.note_elements(site, a, b, flips.agrees(a, b), result)
+
+
+@observes(math.isclose, cmath.isclose, np.allclose)
+def _all_close(result: Any, a: Any, b: Any = None, *others: Any, **options: Any) -> None:
+    _note_agreement(flips.CLOSENESS, True, result, a, b)
+
+
+@observes(np.isclose)
+def _close(result: Any, a: Any, b: Any = None, *others: Any, **options: Any) -> None:
+    _note_agreement(flips.CLOSENESS, False, result, a, b)
+
+
+@observes(np.array_equal, np.array_equiv)
+def _equal(result: Any, a: Any, b: Any = None, *others: Any, **options: Any) -> None:
+    _note_agreement(flips.BRANCH, True, result, a, b)
+
+
+@observes(np.any, np.all, np.ndarray.any, np.ndarray.all)
+def _quantified(result: Any, array: Any, *others: Any, **options: Any) -> None:
+    if (numbers := ties.as_numbers(array)) is not None and slots_of(numbers) is not None and not np.ndim(result):
+        ties.note_comparison(numbers, 0.0, numbers != 0)
+
+
+@observes(round, np.round, np.around, np.ndarray.round, np.generic.round)
+def _rounded(result: Any, number: Any, digits: Any = None, *others: Any, **options: Any) -> None:
+    digits = options.get("ndigits", options.get("decimals", digits))
+    if isinstance(digits, int | np.integer) and digits >= flips.FEWEST_TIDY_DIGITS:
+        if (slots := slots_of(_numbers(number))) is not None and (site := ties.site_here(flips.ROUNDING)):
+            ties.add_tie(site, 0.0, 0.5 * 10.0 ** -int(digits), slots, None)
+
+
+_HASHES = [getattr(hashlib, name) for name in sorted(hashlib.algorithms_guaranteed)]
+_HASHERS = _hashlib.HASH, hashlib.blake2b, hashlib.blake2s
+
+
+@observes(hash, repr, str, float.hex, np.ndarray.tobytes, np.generic.tobytes, bytes.hex, str.encode)
+def _encoded(result: Any, source: Any, *others: Any, **options: Any) -> None:
+    if result is not source:
+        ties.derive_key(result, source)
+
+
+@observes(
+    zlib.crc32, zlib.adler32, *_HASHES, *(vars(cls)[name] for cls in _HASHERS for name in ("digest", "hexdigest"))
+)
+def _digested(result: Any, source: Any, *others: Any, **options: Any) -> None:
+    ties.derive_key(result, source)
+
+
+@observes(*(cls.update for cls in _HASHERS))
+def _updated(result: Any, hasher: Any, source: Any) -> None:
+    ties.derive_key(hasher, hasher, source)
+
+
+def _looks_up(handler: Any) -> Any:
+    def look_up(*args: Any, **kwargs: Any) -> Any:
+        if len(args) > 1:
+            ties.note_lookup(*args[:2])
+        return handler(*args, **kwargs)
+
+    return kernels.shortcut("look_up", look_up, handler)
+
+
+OBSERVERS.update(dict.fromkeys(map(id, (dict.get, dict.setdefault, collections.OrderedDict.setdefault)), _looks_up))

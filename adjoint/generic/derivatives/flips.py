@@ -1,0 +1,165 @@
+"""After a run of generic code, finds out whether a tiny change of the input would flip one of its tied decisions.
+
+One forward sweep moves the inputs by a step in a fixed direction. Where some step of the recording has no forward
+rule, a reverse sweep from the ties does instead.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol
+
+import numpy as np
+
+from adjoint.generic.core.recording import Recording, running
+from adjoint.generic.core.tables import kernel, kernels
+from adjoint.generic.core.ties import Tie
+from adjoint.generic.derivatives.inputs import leaves_of
+from adjoint.generic.derivatives.sweeps import Sweep
+from adjoint.support import flips
+from adjoint.support.errors import AdjointError
+from adjoint.support.suspicion import one_call
+
+
+class Run(Protocol):
+    """One derivative's part of a recording."""
+
+    recording: Recording
+    number: int
+    start: tuple[int, int]
+    end: tuple[int, int]
+    outputs: Any
+    lanes: list[Sweep]
+    unknown: AdjointError | None
+
+
+@kernel
+def displace(edges: Any, changes: Any) -> None:
+    """Like `propagate` forwards, but it follows the marks of `note_bends`. An infinite slope is that of a root."""
+    values = memoryview(changes).cast("B").cast("d")
+    for target, source, weight in edges.tolist():
+        if source and weight and (change := values[source]):
+            if not target:
+                values[int(abs(weight))] += change * change if weight > 0 else abs(change)
+            else:
+                values[target] += math.sqrt(abs(change)) if math.isinf(weight) else weight * change
+
+
+class _Probe(Sweep):
+    """A forward sweep. It leaves out the squares of those slots for which `ignored` holds."""
+
+    ignored: Any = None
+
+    def _follow(self, start: int, stop: int) -> None:
+        edges = self.recording.edges[start:stop]
+        if self.ignored is not None:
+            edges = edges[(edges["target"] != 0) | (edges["weight"] < 0) | ~self.ignored[edges["source"]]]
+        kernels.displace(edges, self.derivatives)
+
+
+class _ReverseProbe(Sweep):
+    """A reverse sweep, for which the absolute value of zero has slope 1."""
+
+    def _follow(self, start: int, stop: int) -> None:
+        edges = self.recording.edges[start:stop].copy()
+        marks = np.flatnonzero((edges["target"] == 0) & (edges["weight"] < 0))
+        edges["target"][marks], edges["weight"][marks] = -edges["weight"][marks], 1.0
+        self._cover_all_slots()
+        kernels.propagate(edges, self.derivatives, False)
+
+
+def check_ties(run: Run, inputs: list[tuple[Any, Any]], ties: list[Tie]) -> None:
+    """`inputs` has the slots and the value of each number and array."""
+    # The rules that these sweeps run leave no trace: no slots, no refusal and no warning.
+    with one_call(is_checked=False), running(Recording()), np.errstate(all="ignore"):
+        search = _Search(run, inputs, ties)
+        unknown, found = run.unknown, search.first_suspect()
+        run.unknown = unknown
+    if found is not None:
+        kind, decision, position = ties[search.owners[found]].site
+        flips.report(kind, decision.text, position)
+
+
+class _Search:
+    """Its arrays have a row for each pair of tied numbers."""
+
+    def __init__(self, run: Run, inputs: list[tuple[Any, Any]], ties: list[Tie]) -> None:
+        self.run, self.moves = run, list(_moves(inputs))
+        are_numbers = [isinstance(tie.a, float | int) for tie in ties]
+        counts = [1 if is_number else len(tie.a) for tie, is_number in zip(ties, are_numbers)]
+        gather: Any = np.array if all(are_numbers) else np.hstack
+        a, b, self.a_slots, self.b_slots = (gather([tie[k] for tie in ties]).astype(float) for k in range(1, 5))
+        self.owners = np.repeat(np.arange(len(ties)), counts)
+        self.steps = np.repeat([tie.steps for tie in ties], counts)
+        is_closeness = np.repeat([tie.site.kind == flips.CLOSENESS for tie in ties], counts)
+        is_far = np.repeat([tie.site.decision.ends_loop or tie.site.kind == flips.ROUNDING for tie in ties], counts)
+        near, far = (flips.least_change(a, b, abs(a) + abs(b), k, flips.STEP, flips.EPSILON) for k in (False, True))
+        self.least = np.where(is_closeness, flips.least_parting(b, flips.STEP), np.where(is_far, far, near))
+
+    def _sweep(self, cls: Callable[..., Any], forward: bool) -> Any:
+        return cls(self.run.recording, self.run.number, *self.run.start, forward)
+
+    def first_suspect(self) -> int | None:
+        flipped, reached = self._forwards(None)
+        with contextlib.suppress(AdjointError):
+            if flipped.any() and self.run.number == 1 and not self.run.lanes and self._has_squares():
+                flipped = self._forwards(self._useful())[0]
+            if not flipped.any() and not reached.all() and not self.run.lanes:
+                return self._backwards(np.flatnonzero(~reached))
+        return int(np.argmax(flipped)) if flipped.any() else None
+
+    def _forwards(self, ignored: Any) -> tuple[Any, Any]:
+        """Which rows are suspect, and which depend on no step without a forward rule, which raises or gives NaN."""
+        probe, steps = self._sweep(_Probe, True), self.run.recording.steps
+        probe.ignored = ignored
+        for slots, move in self.moves:
+            probe.add(slots, move)
+        with contextlib.suppress(AdjointError):
+            for count in range(probe.first_step, int(self.steps.max()) + 1):
+                probe.run(steps[count][0] if count < self.run.end[1] else self.run.end[0], count)
+        changes, reached = probe.derivatives, self.steps <= probe.first_step
+        changes[0] = 0.0
+        change = changes[self.a_slots.astype(np.intp)] - changes[self.b_slots.astype(np.intp)]
+        reached &= ~np.isnan(change)
+        return reached & (abs(change) > self.least), reached
+
+    def _has_squares(self) -> bool:
+        edges = self.run.recording.edges[self.run.start[0] : self.run.end[0]]
+        return bool(np.any((edges["target"] == 0) & (edges["weight"] > 0)))
+
+    def _useful(self) -> Any:
+        """The slots in which the result has a slope. If their squares vanish, the program has gone over to a series."""
+        sweep = self._sweep(Sweep, False)
+        for leaf in leaves_of(self.run.outputs):
+            sweep.add(leaf.slots, flips.direction(np.real(leaf.slots)))
+        sweep.run(*self.run.end)
+        return sweep.derivatives != 0
+
+    def _change(self, rows: Any) -> float:
+        """How far a step moves a mixture of these ties, in each of which it takes 1 to be suspect."""
+        sweep, weights = self._sweep(_ReverseProbe, False), flips.direction(rows) / self.least[rows]
+        sweep.add(self.a_slots[rows], weights)
+        sweep.add(self.b_slots[rows], -weights)
+        sweep.run(*self.run.end)
+        slopes = ((sweep.read(slots), move) for slots, move in self.moves)
+        return float(abs(sum(np.sum(np.conj(slope) * move).real for slope, move in slopes if slope is not None)))
+
+    def _backwards(self, rows: Any) -> int | None:
+        """One sweep clears all the ties. Only if it does not, more find the culprit by halving."""
+        change = self._change(rows)
+        while change > 0.5 and len(rows) > 1:
+            change, rows = max(((self._change(half), half) for half in np.array_split(rows, 2)), key=lambda x: x[0])
+        return int(rows[0]) if change > flips.direction(rows[0]) and len(rows) == 1 else None
+
+
+def _moves(inputs: list[tuple[Any, Any]]) -> Iterator[tuple[Any, Any]]:
+    """The slots of each input, and how far a step moves it."""
+    count = 0
+    for slots, value in inputs:
+        size = np.where(np.isfinite(value) & (value != 0), np.abs(value), 1.0).astype(float)
+        numbers = count + np.arange(size.size).reshape(size.shape)
+        share = flips.direction(numbers) + (1j * flips.direction(numbers + 0.5) if np.iscomplexobj(slots) else 0)
+        yield slots, flips.STEP * size * share
+        count += size.size

@@ -1,0 +1,165 @@
+"""Tells from a program's source which tests decide the steps that it takes.
+
+These do not: a test that only guards an error or a message, one that is used as a number or a mask, and a hand-written
+`max`, `min` or `abs`, which has its stated slope at the kink like the real one.
+"""
+
+from __future__ import annotations
+
+import ast
+import functools
+import linecache
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from adjoint.support.position import Position
+
+_QUANTIFIERS = "any", "all"
+_CLOSENESS = "isclose", "allclose", "array_equal", "array_equiv"
+_TAKE_MASKS = "where", "select", "piecewise", "int", "float", "sum", "count_nonzero", "astype"
+_REPORTS = "print", "warn", "warning", "info", "debug", "error", "write", "format"
+_ORDERINGS = ast.Lt, ast.LtE, ast.Gt, ast.GtE
+
+
+class Decision(NamedTuple):
+    text: str
+    # "any" or "all", if that makes one truth value of an array of them.
+    quantifier: str | None = None
+    ends_loop: bool = False
+    is_comparison: bool = False
+
+
+def decision_at(position: Position, is_truth_test: bool = False) -> Decision | None:
+    """The decision that a comparison or a call at this position makes, or else the truth of any expression there."""
+    source = _source_of(position.file)
+    if source is None or not position.text:
+        return Decision("")
+    for node in source.expressions_at(position):
+        is_test = isinstance(node, ast.Compare) or _name_of(node) in _QUANTIFIERS + _CLOSENESS
+        if is_test or is_truth_test and source.is_tested(node):
+            return source.decision(node)
+    return None
+
+
+def expression_at(position: Position) -> str | None:
+    """The source of an expression, which is empty if that cannot be found. None if it is only part of a message."""
+    source = _source_of(position.file)
+    for node in source.expressions_at(position) if source else ():
+        around = source.ancestors(node) if source else ()
+        is_shown = any(isinstance(outer, ast.JoinedStr | ast.Raise) or _name_of(outer) in _REPORTS for outer in around)
+        return None if is_shown else ast.unparse(node)
+    return ""
+
+
+def _name_of(node: ast.AST) -> str | None:
+    """The last name of the function that a node calls."""
+    return getattr(node.func, "attr", getattr(node.func, "id", None)) if isinstance(node, ast.Call) else None
+
+
+def _source_of(file: str) -> _Source | None:
+    return _parse("".join(linecache.getlines(file)))
+
+
+@functools.lru_cache(maxsize=16)
+def _parse(text: str) -> _Source | None:
+    try:
+        return _Source(ast.parse(text))
+    except (SyntaxError, ValueError):
+        return None
+
+
+class _Source:
+    def __init__(self, tree: ast.AST) -> None:
+        self.parents: dict[ast.AST, ast.AST] = {}
+        self.starts: dict[tuple[int, int], list[ast.expr]] = {}
+        for node in ast.walk(tree):
+            self.parents.update(dict.fromkeys(ast.iter_child_nodes(node), node))
+            if isinstance(node, ast.expr):
+                self.starts.setdefault((node.lineno, node.col_offset), []).append(node)
+
+    def expressions_at(self, position: Position) -> list[ast.expr]:
+        return [
+            node
+            for node in self.starts.get((position.line, position.start), ())
+            if position.end == (node.end_col_offset if node.end_lineno == node.lineno else None)
+        ]
+
+    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+        while node in self.parents:
+            yield (node := self.parents[node])
+
+    def is_tested(self, node: ast.AST) -> bool:
+        parent = self.parents[node]
+        is_negated = isinstance(getattr(parent, "op", None), ast.Not)
+        is_condition = getattr(parent, "test", None) is node or node in getattr(parent, "ifs", ())
+        return is_condition or is_negated or isinstance(parent, ast.BoolOp) or _name_of(parent) == "bool"
+
+    def decision(self, node: ast.expr) -> Decision | None:
+        whole: ast.AST = node
+        quantifier = _name_of(node) if _name_of(node) in _QUANTIFIERS else None
+        for outer in self.ancestors(node):
+            if _name_of(outer) in _QUANTIFIERS:
+                quantifier = quantifier or _name_of(outer)
+            elif not _only_combines(outer):
+                break
+            whole = outer
+        user = self.parents[whole]
+        if isinstance(user, ast.Assert | ast.BinOp | ast.Subscript | ast.AugAssign | ast.FormattedValue):
+            return None
+        if _name_of(user) in _TAKE_MASKS + _REPORTS:
+            return None
+        is_condition = getattr(user, "test", None) is whole
+        if is_condition and isinstance(user, ast.If) and _only_reports(user):
+            return None
+        if is_condition and whole is node and _selects(node, user, self._after(user)):
+            return None
+        ends_loop = is_condition and self._ends_loop(user)
+        return Decision(ast.unparse(node), quantifier, ends_loop, isinstance(node, ast.Compare))
+
+    def _after(self, statement: ast.AST) -> list[ast.stmt]:
+        for block in vars(self.parents[statement]).values():
+            if isinstance(block, list) and statement in block:
+                return block[block.index(statement) + 1 :]
+        return []
+
+    def _ends_loop(self, user: ast.AST) -> bool:
+        leaves = isinstance(user, ast.If) and isinstance(user.body[-1], ast.Break | ast.Return)
+        return isinstance(user, ast.While) or leaves and isinstance(self.parents[user], ast.For | ast.While)
+
+
+def _only_combines(node: ast.AST) -> bool:
+    """Whether a node makes a truth value of other truth values."""
+    is_logic = isinstance(getattr(node, "op", None), ast.boolop | ast.Not | ast.Invert | ast.BitAnd | ast.BitOr)
+    is_method = isinstance(node, ast.Attribute) and node.attr in _QUANTIFIERS
+    return is_logic and isinstance(node, ast.expr) or is_method or isinstance(node, ast.GeneratorExp)
+
+
+def _only_reports(branch: ast.If) -> bool:
+    if any(arm and isinstance(arm[-1], ast.Raise) for arm in (branch.body, branch.orelse)):
+        return True
+    return all(isinstance(step, ast.Expr) and _name_of(step.value) in _REPORTS for step in branch.body + branch.orelse)
+
+
+def _spelling(node: Any) -> str:
+    is_number = isinstance(node, ast.Constant) and type(node.value) in (int, float)
+    return ast.unparse(node).removesuffix(".0" if is_number else "") if node else ""
+
+
+def _selects(test: ast.expr, branch: Any, following: list[ast.stmt]) -> bool:
+    """Whether a branch only picks the larger or smaller of what it compares, or takes a sign away."""
+    if not isinstance(test, ast.Compare) or len(test.ops) > 1 or not isinstance(test.ops[0], _ORDERINGS):
+        return False
+    left, right = _spelling(test.left), _spelling(test.comparators[0])
+    pairs = [{left, right}] + [{one, f"-{one}"} for one, other in ((left, right), (right, left)) if other == "0"]
+    if isinstance(branch, ast.IfExp):
+        return {_spelling(branch.body), _spelling(branch.orelse)} in pairs
+    if not isinstance(branch, ast.If):
+        return False
+    match branch.body, branch.orelse:
+        case [ast.Assign([target], value)], [] | [ast.If()]:
+            return {_spelling(target), _spelling(value)} in pairs
+        case [ast.Assign([target], value)], [ast.Assign([same], other)]:
+            return _spelling(target) == _spelling(same) and {_spelling(value), _spelling(other)} in pairs
+        case [ast.Return(value)], others if isinstance(last := next(iter(others or following), None), ast.Return):
+            return {_spelling(value), _spelling(last.value)} in pairs
+    return False

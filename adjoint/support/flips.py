@@ -1,0 +1,85 @@
+"""Says when a tiny change of the input would flip a decision, and words the warning. Both tiers use these criteria.
+
+Each tier moves the input by `STEP` of its size in one fixed direction, and finds how much that moves what is compared.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from adjoint.support.position import Position
+from adjoint.support.suspicion import suspect
+from adjoint.support.unwinding import position_from
+
+STEP = 1e-6
+# A decision is suspect if a change of the input by this share would flip it.
+REACH = 1e-9
+EPSILON = 2.0**-52
+
+BRANCH, KEY, ROUNDING = "branch", "key", "rounding"
+# A branch on a test such as `isclose`.
+CLOSENESS = "closeness"
+# Rounding to fewer digits is taken to be meant as a step function.
+FEWEST_TIDY_DIGITS = 4
+_PROBLEMS = {
+    BRANCH: "a tiny change of the input would change the outcome of {}",
+    KEY: "a tiny change of the input would make {} miss the key that it has found",
+    ROUNDING: "{} has slope 0, but its result follows a tiny change of the input",
+}
+_CURES = {
+    BRANCH: "If these steps solve an equation, use adjoint.implicit(residual)(function). If they are a shortcut or "
+    "recall an earlier result, start from another point, or use a function that does without.",
+    KEY: "A result that is recalled has no derivative for this input. Empty the cache, or use a function without one.",
+    ROUNDING: "Use a function that does not round; or round adjoint.stop_gradient(x), if a slope of 0 is meant.",
+}
+
+
+def direction(count: Any) -> Any:
+    """The share of a step by which the element with this number moves. No sum of a few such shares equals another."""
+    turns = count * 0.7548776662466927 + 0.3
+    mixed = (turns - np.floor(turns)) ** 2 * 997.0
+    return 0.5 + (mixed - np.floor(mixed))
+
+
+def least_change(a: Any, b: Any, size: Any, ends_loop: bool, step: float, epsilon: float) -> Any:
+    """Comparing `a` with `b` is suspect if a step changes their difference by more than this.
+
+    `size` is that of the numbers that they were computed from: a far smaller change is rounding, or what is left of an
+    iteration that has converged. A loop that ends with a residual far below its tolerance gets a longer reach.
+    """
+    gap = np.abs(a - b)
+    needed = gap * (step / REACH)
+    if ends_loop:
+        is_far_below = np.minimum(np.abs(a), np.abs(b)) <= 1e-3 * gap
+        needed = np.where(is_far_below, np.minimum(needed, np.maximum(gap, REACH) * (step / STEP)), needed)
+    return needed + np.where(size == 0, 150.0, 500.0 * size) * epsilon
+
+
+def agrees(a: Any, b: Any) -> Any:
+    """Whether two numbers are far closer than any test for closeness asks."""
+    return np.abs(a - b) <= REACH * np.abs(b) + 1e-14
+
+
+def least_parting(b: Any, step: float) -> Any:
+    """Like `least_change`, for a test for closeness of a number that agrees with `b`."""
+    return 1e-3 * step * np.where(np.abs(b) < 1e-14, 1.0, np.abs(b))
+
+
+def report(kind: str, text: str, position: Position | None) -> None:
+    kind = BRANCH if kind == CLOSENESS else kind
+    name = position.function if position and position.function.isidentifier() else "function"
+    suspect(
+        _PROBLEMS[kind].format(f"`{text}`" if text else "this")
+        + ", so the result may have another slope than the steps",
+        f"{_CURES[kind]}\nadjoint.substitute({{{name}: replacement}}) needs no edit of {name}. "
+        "If the slope is right, pass check_branches=False.",
+        position,
+    )
+
+
+def report_site(sites: tuple[tuple[str, str, Any], ...], number: int) -> None:
+    """For typed code, which numbers its decisions from the last."""
+    kind, text, fields = sites[-number]
+    report(kind, text, position_from(fields))

@@ -1,0 +1,150 @@
+"""Adds to a function that is about to be differentiated a check of the decisions that it makes on varied values.
+
+    c = greater a, b                c = greater a, b
+                            =>      found = found or |(a' - a) - (b' - b)| > least_change(a, b)
+                                    ...
+                                    if found: report
+
+The primed values are *twins*: the same steps, taken from inputs that are moved a little (`twins.py`). A program that
+may run twice begins with less. It only tests whether `a` is near `b`, and raises `Retry` for the variant that reports.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+
+from adjoint.analysis.activity import Activity
+from adjoint.ir.builder import FALSE, Builder, integer, scalar
+from adjoint.ir.nodes import Constant, Function, Op, Value
+from adjoint.ir.operations import Raise, Role
+from adjoint.runtime.checks import Retry
+from adjoint.support import flips
+from adjoint.transform.branch_check.sites import CLOSENESS, Site, find_sites
+from adjoint.transform.branch_check.twins import Twinner, plan_twins
+from adjoint.transform.problem import RuleCompiler
+
+# The quick test passes for numbers that differ by this share of their size, or of 1.
+_NEAR = 1e-8
+# Single precision needs a longer step to show anything.
+_SINGLE_STEP = 1e-3
+
+
+class Checking(enum.Enum):
+    OFF = "there is no check"
+    SCREEN = "a decision that may be suspect raises `Retry`"
+    REPORT = "a suspect decision gives the warning"
+
+
+def check_branches(
+    function: Function,
+    analyze: Callable[[], Activity],
+    inputs: Collection[Value],
+    checking: Checking,
+    apply_rule: RuleCompiler,
+    *,
+    is_first_order: bool,
+    moves_zeros: bool = True,
+) -> None:
+    """Zeros among the inputs stay where they are unless `moves_zeros`."""
+    sites = {} if checking is Checking.OFF else find_sites(function, is_first_order)
+    if not sites:
+        return
+    active = analyze()
+    sites = {op: site for op, site in sites.items() if any(map(active.is_varied, site.operands))}
+    operands = [value for site in sites.values() for value in site.operands]
+    needed, lost = plan_twins(function, active, operands)
+    sites = {op: site for op, site in sites.items() if not any(map(lost, site.operands))}
+    if not sites:
+        return
+    # A loop that converges, or lands on its end, ends near a tie in every call.
+    is_quick = checking is Checking.SCREEN and all(s.is_rarely_tied for s in sites.values())
+    is_single = any(value.dtype in (np.float32, np.complex64) for value in inputs if value.is_scalar or value.is_array)
+    step = _SINGLE_STEP if is_single else flips.STEP
+    numbers = {op: len(sites) - k for k, op in enumerate(sites)}
+
+    def after(builder: Builder, op: Op, found: Value) -> Value:
+        site = sites[op]
+        trips = _test(builder, apply_rule, site, None if is_quick else list(map(twinner.twin, site.operands)), step)
+        if checking is Checking.SCREEN:
+            return builder.map("bitwise_or", found, trips)
+        return builder.map("maximum", found, builder.map("where", trips, integer(numbers[op]), integer(0)))
+
+    def moved(builder: Builder, value: Value, number: int) -> Value:
+        return apply_rule(builder, _moved, value, scalar(number * 1000.37, float), step, moves_zeros)  # type: ignore[no-any-return]
+
+    twinner = Twinner(function, active.aliases, (lambda value: False) if is_quick else needed, sites.keys(), after)
+    found = twinner.run(inputs, moved, FALSE if checking is Checking.SCREEN else integer(0))
+    builder = Builder(function.body)
+    if checking is Checking.SCREEN:
+        builder.branch(found, lambda: builder.append(Raise([Constant(Retry)])).results)
+        return
+    table = Constant(tuple((s.kind, s.decision.text, dataclasses.astuple(s.position)) for s in sites.values()))
+    builder.branch(
+        builder.map("greater", found, 0), lambda: builder.foreign(flips.report_site, [table, found], [], Role.DISCARDS)
+    )
+
+
+def _test(builder: Builder, apply_rule: RuleCompiler, site: Site, twins: list[Value] | None, step: float) -> Value:
+    """Whether a decision is suspect. Without `twins`, whether it may be."""
+    a, b, *others = site.operands
+    epsilon = float(np.finfo(a.dtype if a.dtype.kind == "f" else b.dtype).eps)
+
+    def tied() -> Any:
+        if twins is None:
+            return apply_rule(builder, _is_near, a, b)
+        if site.kind == flips.ROUNDING:
+            return apply_rule(builder, _follows, a, b, twins[0])
+        if site.kind == CLOSENESS:
+            return apply_rule(builder, _parts, a, b, *twins[:2], step)
+        terms = tuple(others) or (a, b)
+        return apply_rule(builder, _flips, a, b, *twins[:2], terms, site.decision.ends_loop, step, epsilon)
+
+    def anywhere(found: Any) -> Value:
+        return apply_rule(builder, _any, found) if found.is_array else found  # type: ignore[no-any-return]
+
+    if site.outcome is None:
+        return anywhere(tied())
+    if site.outcome.is_array:
+        return apply_rule(builder, _decides, tied(), site.outcome, site.is_neutral)  # type: ignore[no-any-return]
+    # The operands of a test for closeness need not have one shape unless it holds.
+    return builder.branch(site.outcome, lambda: [anywhere(tied())], lambda: [FALSE])[0]
+
+
+# These are compiled.
+
+
+def _moved(x: Any, first: Any, step: float, moves_zeros: bool) -> Any:
+    count = first + np.arange(x.size).reshape(x.shape) if x.ndim else first
+    size = np.abs(x) + (x == 0) if moves_zeros else np.abs(x)
+    return (x + step * size * flips.direction(count)).astype(x.dtype)
+
+
+def _is_near(a: Any, b: Any) -> Any:
+    return np.abs(a - b) <= _NEAR * np.abs(b) + _NEAR
+
+
+def _flips(a: Any, b: Any, new_a: Any, new_b: Any, terms: Any, ends_loop: bool, step: float, epsilon: float) -> Any:
+    least = flips.least_change(a, b, np.abs(terms[0]) + np.abs(terms[1]), ends_loop, step, epsilon)
+    return np.abs((new_a - a) - (new_b - b)) > least
+
+
+def _parts(a: Any, b: Any, new_a: Any, new_b: Any, step: float) -> Any:
+    return flips.agrees(a, b) & (np.abs((new_a - a) - (new_b - b)) > flips.least_parting(b, step))
+
+
+def _follows(scaled: Any, factor: Any, new: Any) -> Any:
+    return (factor >= 10.0**flips.FEWEST_TIDY_DIGITS) & (np.abs(new - scaled) > 0.5)
+
+
+def _any(found: Any) -> Any:
+    return np.any(found)
+
+
+def _decides(tied: Any, outcomes: Any, neutral: bool) -> Any:
+    """Under `any` or `all`, tied elements decide nothing if one of the others settles the matter."""
+    return np.any(tied) & np.all(tied | (outcomes == neutral))

@@ -1,0 +1,149 @@
+"""Finds the operations that decide something from floating-point values, on the user's own lines."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from adjoint.ir.builder import scalar
+from adjoint.ir.elementwise import Name
+from adjoint.ir.nodes import Constant, Effect, Function, Op, Value
+from adjoint.ir.operations import Box, Foreign, If, Load, Map, Primitive, Raise, Reduce, View, is_map
+from adjoint.ir.rewrite import operands
+from adjoint.support import flips
+from adjoint.support.decisions import Decision, decision_at, expression_at
+from adjoint.support.flips import CLOSENESS as CLOSENESS
+from adjoint.support.position import Position
+
+_COMPARISONS: tuple[Name, ...] = "less", "less_equal", "greater", "greater_equal", "equal", "not_equal"
+_CLOSENESS = math.isclose, np.isclose, np.allclose, np.array_equal, np.array_equiv
+# A sum of squares is compared with nothing larger to tell whether it vanishes.
+_VANISHING = 1e-6
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    kind: str
+    decision: Decision
+    position: Position
+    # What is compared, then perhaps two terms of which it is the difference. Of rounding: a product and its factor.
+    operands: list[Value]
+    # For a test for closeness and for arrays: the result, and which value of an element leaves it to the others.
+    outcome: Value | None = None
+    is_neutral: bool = True
+
+    @property
+    def is_rarely_tied(self) -> bool:
+        return self.kind != flips.ROUNDING and not self.decision.ends_loop
+
+
+def find_sites(function: Function, is_first_order: bool) -> dict[Op, Site]:
+    branches: dict[Value, list[If]] = defaultdict(list)
+    candidates = []
+    for op in function.walk():
+        if isinstance(op, If):
+            negation = op.condition.op
+            branches[negation.args[0] if is_map(negation, "invert") else op.condition].append(op)
+        elif op.position and _may_decide(op):
+            candidates.append(op)
+    sites = {}
+    for op in candidates:
+        users = branches[op.result]
+        if users and all(map(_raises, users)) or not (site := _site_of(op)):
+            continue
+        if not (is_first_order and isinstance(op, Map) and users and all(_takes_series(op, user) for user in users)):
+            sites[op] = site
+    return sites
+
+
+def _may_decide(op: Op) -> bool:
+    if isinstance(op, Foreign):
+        are_real = all((arg.is_scalar or arg.is_array) and arg.dtype.kind in "fi" for arg in _compared(op))
+        return any(op.known_function is f for f in _CLOSENESS) and len(op.arguments) > len(op.keywords) + 1 and are_real
+    is_test = is_map(op, *_COMPARISONS, "rint") or is_map(op, "cast") and op.result.dtype == bool
+    return is_test and op.args[0].dtype.kind == "f"
+
+
+def _compared(call: Foreign) -> list[Value]:
+    return [arg.op.value if isinstance(arg.op, Box) else _typed(arg) for arg in call.arguments[:2]]
+
+
+def _typed(value: Value) -> Value:
+    is_number = isinstance(value, Constant) and type(value.value) in (int, float) and abs(value.value) < 1e300
+    return scalar(value.value, float) if isinstance(value, Constant) and is_number else value
+
+
+def _raises(branch: If) -> bool:
+    return any(isinstance(op, Raise) for arm in branch.blocks for op in arm.ops)
+
+
+def _site_of(op: Op) -> Site | None:
+    position = op.position
+    assert position is not None
+    if is_map(op, "rint"):
+        product = op.args[0].op
+        if not is_map(product, "multiply") or not (factor := product.args[1]).is_scalar:
+            return None
+        is_coarse = isinstance(factor, Constant) and factor.value < 10.0**flips.FEWEST_TIDY_DIGITS
+        text = None if is_coarse else expression_at(position)
+        return Site(flips.ROUNDING, Decision(text), position, [op.args[0], factor]) if text else None
+    decision = decision_at(position, is_truth_test=is_map(op, "cast"))
+    if not decision or not decision.text or op.result.is_array and not decision.quantifier:
+        return None
+    is_neutral = decision.quantifier != "any"
+    if isinstance(op, Foreign):
+        is_typed = op.result.is_scalar or op.result.is_array
+        return Site(CLOSENESS, decision, position, _compared(op), op.result, is_neutral) if is_typed else None
+    a, b = op.args if len(op.args) == 2 else (op.args[0], scalar(0.0, op.args[0].dtype))
+    a, b = (b, a) if isinstance(a, Constant) else (a, b)
+    if op.result.is_scalar:
+        return Site(flips.BRANCH, decision, position, [a, b, *_terms(a)] if isinstance(b, Constant) else [a, b])
+    # The library's `all` counts the elements that are zero.
+    is_inverted = is_map(op, "equal") and not decision.is_comparison
+    return Site(flips.BRANCH, decision, position, [a, b], op.result, is_neutral != is_inverted)
+
+
+def _terms(value: Value) -> list[Value]:
+    """The numbers whose rounding a difference inherits."""
+    op = value.op
+    if is_map(op, "absolute", "fabs", "negative"):
+        return _terms(op.args[0])
+    return list(op.args) if is_map(op, "subtract", "add") and op.args[0].dtype == value.dtype else []
+
+
+def _squared(value: Value) -> Iterator[Value | None]:
+    """The numbers and arrays whose squares a value, or its square, is the sum of. None for any other term."""
+    op = value.op
+    if is_map(op, "sqrt", "add", "cast") or isinstance(op, Reduce) and op.name == "sum":
+        for arg in op.args:
+            yield from () if isinstance(arg, Constant) and not arg.value else _squared(arg)
+    elif is_map(op, "multiply") or isinstance(op, Primitive) and op.name == "matmul":
+        yield op.args[0] if op.args[0] is op.args[1] else None
+    else:
+        yield op.args[0] if is_map(op, "square") or is_map(op, "power") and op.exponent == 2 else None
+
+
+def _takes_series(test: Map, branch: If) -> bool:
+    """Whether a branch on a sum of squares still uses each term where they vanish, as a series does."""
+    place = int(isinstance(test.args[0], Constant))
+    terms, others = list(_squared(test.args[place])), test.args[:place] + test.args[place + 1 :]
+    if None in terms or not all(isinstance(other, Constant) and abs(other.value) < _VANISHING for other in others):
+        return False
+    holds_at_zero = test.name == "equal" or test.name.startswith("greater" if place else "less")
+    arm = branch.blocks[holds_at_zero != (branch.condition is test.result)]
+    used: set[Value | None] = set()
+    loaded: set[Value | None] = set()
+    pending = [*arm.yields, *(op.args[-1] for op in arm.walk() if op.effect is Effect.WRITE)]
+    for value in pending:
+        if value not in used and value is not test.args[place]:
+            used.add(value)
+            if isinstance(value.op, Load):
+                loaded.add(value.op.array)
+            elif value.op and not isinstance(value.op, View):
+                pending += operands(value.op)
+    wholes = {term: term.op.array for term in terms if term and isinstance(term.op, Load)}
+    return all(term in used or term in loaded or term in wholes and wholes[term] in used for term in terms)

@@ -1,0 +1,258 @@
+"""`SuspectDerivativeWarning`: programs whose steps have another slope than their result, and sound ones."""
+
+import hashlib
+import math
+import warnings
+
+import numpy as np
+import pytest
+
+import adjoint as ad
+
+MATRIX = np.array([[2.0, -1.0, 0.0], [-1.0, 2.0, -1.0], [0.0, -1.0, 2.0]])
+
+
+def bisection(x):
+    low, high = 0.0, 1.0 + x[0]
+    for _ in range(50):
+        middle = 0.5 * (low + high)
+        low, high = (low, middle) if middle * middle > x[0] else (middle, high)
+    return low
+
+
+def newton(x):
+    root = 2.0
+    while abs(root * root - x[0]) > 1e-8:
+        root -= (root * root - x[0]) / (2.0 * root)
+    return root
+
+
+def newton_to_the_last_bit(x):
+    root = 2.0
+    for _ in range(20):
+        residual = root * root - x[0]
+        if residual == 0.0:
+            break
+        root -= residual / (2.0 * root)
+    return root
+
+
+def conjugate_gradients(load):
+    u, residual, way = np.zeros(3), load, load
+    while np.linalg.norm(residual) > 1e-12:
+        length = (residual @ residual) / (way @ MATRIX @ way)
+        u, following = u + length * way, residual - length * (MATRIX @ way)
+        way, residual = following + (following @ following) / (residual @ residual) * way, following
+    return u[0]
+
+
+def sparse_dot(x):
+    total = 0.0
+    for i in range(len(x)):
+        if x[i]:
+            total += (i + 1) * x[i]
+    return total
+
+
+def no_rotation(x):
+    angle = math.sqrt(x[0] ** 2 + x[1] * x[1])
+    if angle == 0.0:
+        return x[2]
+    return x[2] * math.cos(angle) + x[0] * math.sin(angle) / angle
+
+
+def small_rotation(x):
+    square = x[0] ** 2 + x[1] * x[1]
+    if square == 0.0:
+        return x[2] + x[0] + x[1]
+    angle = math.sqrt(square)
+    return x[2] * math.cos(angle) + (x[0] + x[1]) * math.sin(angle) / angle
+
+
+def all_zero(x):
+    return 0.0 if np.all(x == 0.0) else np.sum(np.sin(x))
+
+
+def none_set(x):
+    return np.sum(np.sin(x)) if x.any() else 0.0
+
+
+def same_as_before(x):
+    return 3.0 if np.allclose(x, np.ones(3)) else np.sum(x)
+
+
+def close_to_one(x):
+    return 1.0 if math.isclose(x[0], 1.0) else x[0] * x[0]
+
+
+def tidy(x):
+    return np.round(x[0], 12) * x[1]
+
+
+def staircase(x):
+    return np.round(x[0], 1) * x[1]
+
+
+def written_scratch(x):
+    y = np.zeros(3)
+    y[:2] = x[:2]
+    y[1] -= y[0]
+    return 0.0 if y[1] == 0.0 else y[1]
+
+
+def power(base, n):
+    return 0.0 if base == 0.0 else base if n == 1 else base + power(base, n - 1)
+
+
+def recursive(x):
+    return power(x[0], int(x[1]))
+
+
+def landing(x):
+    t = total = 0.0
+    while t < x[1]:
+        step = min(0.1 * x[0], x[1] - t)
+        t, total = t + step, total + step * t
+    return total
+
+
+def reservoirs(x):
+    levels, spilt = np.zeros(2), 0.0
+    for day in range(12):
+        for k in range(2):
+            if levels[k] > 0.0:
+                spilt += x[k] * levels[k]
+            levels[k] = max(levels[k] + x[2] * math.sin(day + k + 0.5), 0.0)
+    return spilt
+
+
+def kinks(x):
+    a, b = x[0], x[1]
+    if a < 0:
+        raise ValueError("negative")
+    assert b >= 0.0
+    if a < 0.0:
+        a = 0.0
+    size = b if b > 0 else -b
+    return a + size + max(a, b) + abs(a) + (a > 0) * b + np.sum(np.where(x > 0, x, 0.0)) + np.sum(np.clip(x, 0, 1))
+
+
+SUSPECT = [
+    (bisection, [0.7], "middle * middle > x[0]"),
+    (newton, [4.0], "abs(root * root - x[0]) > 1e-08"),
+    (newton_to_the_last_bit, [4.0], "residual == 0.0"),
+    (conjugate_gradients, [1.0, 1.0, 1.0], "np.linalg.norm(residual) > 1e-12"),
+    (conjugate_gradients, [0.3, 0.7, 0.3], "np.linalg.norm(residual) > 1e-12"),
+    (sparse_dot, [1.0, 0.0], "`x[i]`"),
+    (no_rotation, [0.0, 0.0, 1.0], "angle == 0.0"),
+    (all_zero, [0.0, 0.0], "x == 0.0"),
+    (none_set, [0.0, 0.0], "x.any()"),
+    (same_as_before, [1.0, 1.0, 1.0], "np.allclose"),
+    (close_to_one, [1.0], "math.isclose"),
+    (tidy, [1.3, 0.7], "np.round(x[0], 12)"),
+    (written_scratch, [2.0, 2.0], "y[1] == 0.0"),
+    (recursive, [0.0, 3.5], "base == 0.0"),
+]
+SOUND = [
+    *((f, [a]) for f in (newton, newton_to_the_last_bit) for a in (0.3, 2.3, 6.25, 9.0, 1e4)),
+    (conjugate_gradients, [1.0, 0.3, 2.0]),
+    (sparse_dot, [1.0, 2.0]),
+    (small_rotation, [0.0, 0.0, 1.0]),
+    (all_zero, [0.0, 1.0]),
+    (none_set, [0.0, 1.0]),
+    (same_as_before, [1.0, 1.0, 2.0]),
+    (staircase, [1.33, 0.7]),
+    (written_scratch, [2.0, 3.0]),
+    (landing, [1.3, 0.7]),
+    (reservoirs, [0.1, 0.2, 1.3]),
+]
+
+
+def warnings_of(function, *args, **options):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        result = function(*args, **options)
+    return result, [str(one.message) for one in caught if one.category is ad.SuspectDerivativeWarning]
+
+
+def differences(f, x):
+    return np.array([(f(x + step) - f(x - step)) / 2e-5 for step in 1e-5 * np.eye(len(x))])
+
+
+def name(value):
+    return getattr(value, "__name__", "")
+
+
+@pytest.mark.parametrize("backend", ["generic", "python", "native"])
+@pytest.mark.parametrize(("f", "start", "text"), SUSPECT, ids=name)
+def test_a_wrong_slope_comes_with_one_warning(f, start, text, backend):
+    gradient, [message] = warnings_of(ad.grad(f, backend=backend), np.array(start))
+    assert text in message.splitlines()[0] and "test_suspect.py:" in message and "substitute" in message
+    assert f is same_as_before or gradient != pytest.approx(differences(f, np.array(start)), abs=1e-3)
+
+
+@pytest.mark.parametrize("backend", ["generic", "python", "native"])
+@pytest.mark.parametrize(("f", "start"), SOUND, ids=name)
+def test_a_sound_program_is_quiet(f, start, backend):
+    gradient, messages = warnings_of(ad.grad(f, backend=backend), np.array(start))
+    assert not messages
+    assert gradient == pytest.approx(differences(f, np.array(start)), rel=1e-3, abs=1e-6)
+
+
+@pytest.mark.parametrize("backend", ["generic", "python", "native"])
+def test_kinks_and_guards_are_quiet(backend):
+    assert not warnings_of(ad.grad(kinks, backend=backend), np.zeros(2))[1]
+
+
+KEYS = {
+    "number": lambda x: float(x[0]),
+    "tuple": lambda x: ("a", *x),
+    "bytes": lambda x: x.tobytes(),
+    "hash": lambda x: hash(x.tobytes()),
+    "digest": lambda x: hashlib.sha1(x.tobytes()).hexdigest(),
+    "text": lambda x: (repr(float(x[0])), 1),
+}
+
+
+def by_subscript(cache, key, x):
+    if key not in cache:
+        cache[key] = np.sin(x[0])
+    return cache[key]
+
+
+def by_get(cache, key, x):
+    if (found := cache.get(key)) is None:
+        found = cache[key] = np.sin(x[0])
+    return found
+
+
+def by_last(cache, key, x):
+    if cache.get("key") != key:
+        cache.update(key=key, value=np.sin(x[0]))
+    return cache["value"]
+
+
+@pytest.mark.parametrize("recall", [by_subscript, by_get, by_last])
+@pytest.mark.parametrize("key", KEYS.values(), ids=KEYS)
+def test_a_result_of_an_earlier_call_is_suspect_and_one_of_this_call_is_not(key, recall):
+    cache, x = {}, np.array([0.7, 1.3])
+    gradient = ad.grad(lambda x: recall(cache, key(x), x) + recall(cache, key(2 * x / 2), x), backend="generic")
+    first, messages = warnings_of(gradient, x)
+    assert first == pytest.approx([2 * math.cos(0.7), 0.0]) and not messages
+    assert len(warnings_of(gradient, x)[1]) == 1
+
+
+@ad.custom_vjp(lambda x: (x * x, x), lambda x, d_y: (2 * x * d_y,))
+def square(x):
+    return x * x
+
+
+def test_ties_after_a_reverse_rule_are_judged_by_a_reverse_sweep():
+    def root(a):
+        y = 2.0
+        while abs(square(y) - a) > 1e-12:
+            y -= (square(y) - a) / (2 * y)
+        return y
+
+    gradient = ad.grad(lambda a, b: root(a + 1.0) + root(square(b)), (0, 1), backend="generic")
+    assert [len(warnings_of(gradient, 2.0, b)[1]) for b in (3.0, 2.0)] == [0, 1]
