@@ -238,3 +238,10 @@ def note_bends(primitive: Any, targets: Any, operands: Any, sources: Any) -> Non
                 weights = np.where(chosen, targets if is_square else -targets, 0.0)
                 for part in (np.real(slots), np.imag(slots))[: 1 + np.iscomplexobj(slots)]:
                     kernels.link(0.0, np.where(chosen, part, 0.0), weights)
+
+
+def note_vanishing_norms(norms: Any, slots: Any, shape: tuple[int, ...]) -> None:
+    """Like `note_bends`, for norms that broadcast against their elements in `shape`. A half in the weight says so."""
+    if is_watching() and not np.all(norms):
+        vanishes, targets = np.reshape(norms, shape) == 0, np.reshape(slots_of(norms), shape)
+        kernels.link(0.0, np.where(vanishes, slots, 0.0), -0.5 - targets)

@@ -47,6 +47,14 @@ def displace(edges: Any, changes: Any) -> None:
                 values[target] += math.sqrt(abs(change)) if math.isinf(weight) else weight * change
 
 
+def _marks_squares(edges: Any) -> Any:
+    """Which edges mark a term of a sum of squares, or of a norm."""
+    found = edges["target"] == 0
+    weights = edges["weight"][found]
+    found[found] = (weights > 0) | (weights % 1 != 0)
+    return found
+
+
 class _Probe(Sweep):
     """A forward sweep. It leaves out the squares of those slots for which `ignored` holds."""
 
@@ -55,7 +63,7 @@ class _Probe(Sweep):
     def _follow(self, start: int, stop: int) -> None:
         edges = self.recording.edges[start:stop]
         if self.ignored is not None:
-            edges = edges[(edges["target"] != 0) | (edges["weight"] < 0) | ~self.ignored[edges["source"]]]
+            edges = edges[~(_marks_squares(edges) & self.ignored[edges["source"]])]
         kernels.displace(edges, self.derivatives)
 
 
@@ -127,7 +135,7 @@ class _Search:
 
     def _has_squares(self) -> bool:
         edges = self.run.recording.edges[self.run.start[0] : self.run.end[0]]
-        return bool(np.any((edges["target"] == 0) & (edges["weight"] > 0)))
+        return bool(_marks_squares(edges).any())
 
     def _useful(self) -> Any:
         """The slots in which the result has a slope. If their squares vanish, the program has gone over to a series."""

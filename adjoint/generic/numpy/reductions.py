@@ -9,6 +9,7 @@ import numpy as np
 from adjoint.generic.core.partials import is_inexact
 from adjoint.generic.core.slots import is_wide, slots_now, unused_slots
 from adjoint.generic.core.tables import kernels
+from adjoint.generic.core.ties import note_vanishing_norms
 from adjoint.generic.numpy.direct import links
 
 _ADD: Any = np.add.reduce
@@ -87,7 +88,8 @@ def _is_euclidean(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = Fal
 
 @links(np.linalg.norm, curved=True, covers=_is_euclidean)
 def _norm(result: Any, slots: Any, x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> None:
-    _link_reduced(result, slots, x, axis, _over(x, _spread(result, x, axis)))
+    _link_reduced(result, slots, x, axis, _over(x, spread := _spread(result, x, axis)))
+    note_vanishing_norms(result, slots, np.shape(spread))
 
 
 def _lanes(array: Any, axis: Any) -> Any:
