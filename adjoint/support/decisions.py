@@ -27,6 +27,8 @@ class Decision(NamedTuple):
     quantifier: str | None = None
     ends_loop: bool = False
     is_comparison: bool = False
+    # The function divides by what is tested, or by something that it computes from that.
+    guards_division: bool = False
 
 
 def decision_at(position: Position, is_truth_test: bool = False) -> Decision | None:
@@ -72,6 +74,7 @@ class _Source:
     def __init__(self, tree: ast.AST) -> None:
         self.parents: dict[ast.AST, ast.AST] = {}
         self.starts: dict[tuple[int, int], list[ast.expr]] = {}
+        self.flows: dict[ast.AST, list[tuple[set[str], str]]] = {}
         for node in ast.walk(tree):
             self.parents.update(dict.fromkeys(ast.iter_child_nodes(node), node))
             if isinstance(node, ast.expr):
@@ -114,7 +117,18 @@ class _Source:
         if is_condition and whole is node and _selects(node, user, self._after(user)):
             return None
         ends_loop = is_condition and self._ends_loop(user)
-        return Decision(ast.unparse(node), quantifier, ends_loop, isinstance(node, ast.Compare))
+        return Decision(ast.unparse(node), quantifier, ends_loop, isinstance(node, ast.Compare), self._divides(node))
+
+    def _divides(self, test: ast.expr) -> bool:
+        scope = next((outer for outer in self.ancestors(test) if isinstance(outer, ast.FunctionDef | ast.Lambda)), test)
+        operands = [test.left, *test.comparators] if isinstance(test, ast.Compare) else [test]
+        tested = {ast.unparse(operand) for operand in operands if not isinstance(operand, ast.Constant)}
+        if scope not in self.flows:
+            self.flows[scope] = list(_flows(scope))
+        for parts, name in self.flows[scope]:
+            if not tested.isdisjoint(parts):
+                tested.add(name)
+        return "/" in tested
 
     def _after(self, statement: ast.AST) -> list[ast.stmt]:
         for block in vars(self.parents[statement]).values():
@@ -125,6 +139,21 @@ class _Source:
     def _ends_loop(self, user: ast.AST) -> bool:
         leaves = isinstance(user, ast.If) and isinstance(user.body[-1], ast.Break | ast.Return)
         return isinstance(user, ast.While) or leaves and isinstance(self.parents[user], ast.For | ast.While)
+
+
+def _flows(scope: ast.AST) -> Iterator[tuple[set[str], str]]:
+    """The variables and calls in each value that is assigned, with its target; then those in each divisor, with "/"."""
+
+    def parts(value: ast.AST) -> set[str]:
+        kinds = ast.Name, ast.Attribute, ast.Subscript, ast.Call
+        return {ast.unparse(part) for part in ast.walk(value) if isinstance(part, kinds)}
+
+    nodes: list[Any] = list(ast.walk(scope))
+    for node in sorted((node for node in nodes if isinstance(node, ast.Assign)), key=lambda node: node.lineno):
+        yield parts(node.value), ast.unparse(node.targets[0])
+    for node in nodes:
+        if isinstance(getattr(node, "op", None), ast.Div):
+            yield parts(node.right if isinstance(node, ast.BinOp) else node.value), "/"
 
 
 def _only_combines(node: ast.AST) -> bool:

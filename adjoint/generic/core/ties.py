@@ -235,13 +235,19 @@ def note_bends(primitive: Any, targets: Any, operands: Any, sources: Any) -> Non
         if slots is not None and not np.iscomplexobj(targets):
             size = np.abs(as_numbers(operand) if primitive != "hypot" else np.hypot(*map(as_numbers, operands)))
             if np.any(chosen := is_bend & (size <= VANISHING * is_square)):
-                weights = np.where(chosen, targets if is_square else -targets, 0.0)
                 for part in (np.real(slots), np.imag(slots))[: 1 + np.iscomplexobj(slots)]:
-                    kernels.link(0.0, np.where(chosen, part, 0.0), weights)
+                    _mark(chosen, part, targets if is_square else -targets)
 
 
 def note_vanishing_norms(norms: Any, slots: Any, shape: tuple[int, ...]) -> None:
     """Like `note_bends`, for norms that broadcast against their elements in `shape`. A half in the weight says so."""
     if is_watching() and not np.all(norms):
         vanishes, targets = np.reshape(norms, shape) == 0, np.reshape(slots_of(norms), shape)
-        kernels.link(0.0, np.where(vanishes, slots, 0.0), -0.5 - targets)
+        _mark(vanishes, slots, -0.5 - targets)
+
+
+def _mark(chosen: Any, sources: Any, weights: Any) -> None:
+    chosen, sources, weights = np.broadcast_arrays(chosen & (sources > 0), sources, weights)
+    span = thread.recording.reserve_edges(int(chosen.sum()))
+    edges = thread.recording.edges[span]
+    edges["target"], edges["source"], edges["weight"] = 0, sources[chosen], weights[chosen]

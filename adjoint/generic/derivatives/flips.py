@@ -101,6 +101,7 @@ class _Search:
         a, b, self.a_slots, self.b_slots = (gather([tie[k] for tie in ties]).astype(float) for k in range(1, 5))
         self.owners = np.repeat(np.arange(len(ties)), counts)
         self.steps = np.repeat([tie.steps for tie in ties], counts)
+        self.guards = np.repeat([tie.site.decision.guards_division for tie in ties], counts)
         is_closeness = np.repeat([tie.site.kind == flips.CLOSENESS for tie in ties], counts)
         is_far = np.repeat([tie.site.decision.ends_loop or tie.site.kind == flips.ROUNDING for tie in ties], counts)
         near, far = (flips.least_change(a, b, abs(a) + abs(b), k, flips.STEP, flips.EPSILON) for k in (False, True))
@@ -112,8 +113,8 @@ class _Search:
     def first_suspect(self) -> int | None:
         flipped, reached = self._forwards(None)
         with contextlib.suppress(AdjointError):
-            if flipped.any() and self.run.number == 1 and not self.run.lanes and self._has_squares():
-                flipped = self._forwards(self._useful())[0]
+            if (flipped & self.guards).any() and self.run.number == 1 and self._has_squares():
+                flipped = np.where(self.guards, self._forwards(self._useful())[0], flipped)
             if not flipped.any() and not reached.all() and not self.run.lanes:
                 return self._backwards(np.flatnonzero(~reached))
         return int(np.argmax(flipped)) if flipped.any() else None
@@ -138,7 +139,7 @@ class _Search:
         return bool(_marks_squares(edges).any())
 
     def _useful(self) -> Any:
-        """The slots in which the result has a slope. If their squares vanish, the program has gone over to a series."""
+        """The slots in which the result has a slope. A guard against dividing by their squares has taken a series."""
         sweep = self._sweep(Sweep, False)
         for leaf in leaves_of(self.run.outputs):
             sweep.add(leaf.slots, flips.direction(np.real(leaf.slots)))

@@ -106,6 +106,8 @@ class TypedStep:
             sweep.add(slots, tangent if known is None else np.where(known == 0, tangent, 0))
 
     def pull(self, sweep: Sweep) -> None:
+        if self.tangents is not None:
+            refuse("a loop that is compiled for forward mode has no reverse sweep")
         cotangents = [sweep.read(slots) for _, slots in self.outputs]
         if all(cotangent is None for cotangent in cotangents):
             return

@@ -55,7 +55,8 @@ def find_sites(function: Function, is_first_order: bool) -> dict[Op, Site]:
         users = branches[op.result]
         if users and all(map(_raises, users)) or not (site := _site_of(op)):
             continue
-        if not (is_first_order and isinstance(op, Map) and users and all(_takes_series(op, user) for user in users)):
+        may_be_series = is_first_order and site.decision.guards_division and users
+        if not (may_be_series and isinstance(op, Map) and all(_takes_series(op, user) for user in users)):
             sites[op] = site
     return sites
 
