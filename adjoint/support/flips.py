@@ -51,6 +51,8 @@ def least_change(a: Any, b: Any, size: Any, ends_loop: bool, step: float, epsilo
     """
     gap = np.abs(a - b)
     needed = gap * (step / REACH)
+    # A square of zero changes by the square of a step, which is a common tolerance.
+    needed = np.where(a * b == 0, np.where(gap <= 2.0 * STEP**2, np.minimum(needed, 0.1 * step**2), needed), needed)
     if ends_loop:
         is_far_below = np.minimum(np.abs(a), np.abs(b)) <= 1e-3 * gap
         needed = np.where(is_far_below, np.minimum(needed, np.maximum(gap, REACH) * (step / STEP)), needed)

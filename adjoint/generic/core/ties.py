@@ -28,6 +28,8 @@ NEAR = 1e-7
 RESIDUAL, TOLERANCE = 1e-10, 1e-3
 # The square of a smaller number changes more by its curvature than by its slope.
 VANISHING = 1e-7
+# A norm this small is what rounding has left of zero.
+_ROUNDING = 1e-13
 MOST_TIES = 50_000
 _OPERANDS = int, np.integer, *NUMBERS
 
@@ -241,8 +243,8 @@ def note_bends(primitive: Any, targets: Any, operands: Any, sources: Any) -> Non
 
 def note_vanishing_norms(norms: Any, slots: Any, shape: tuple[int, ...]) -> None:
     """Like `note_bends`, for norms that broadcast against their elements in `shape`. A half in the weight says so."""
-    if is_watching() and not np.all(norms):
-        vanishes, targets = np.reshape(norms, shape) == 0, np.reshape(slots_of(norms), shape)
+    if is_watching() and np.any(norms <= _ROUNDING):
+        vanishes, targets = np.reshape(norms, shape) <= _ROUNDING, np.reshape(slots_of(norms), shape)
         _mark(vanishes, slots, -0.5 - targets)
 
 
