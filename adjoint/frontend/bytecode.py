@@ -22,8 +22,17 @@ def nested_codes(code: types.CodeType) -> Iterator[types.CodeType]:
             yield from nested_codes(constant)
 
 
+def identical(running: types.CodeType, compiled: types.CodeType) -> bool:
+    return running == compiled and _constants(running) == _constants(compiled)
+
+
+def _constants(code: types.CodeType) -> list[str]:
+    codes = code, *nested_codes(code)
+    return [repr(value) for inner in codes for value in inner.co_consts if not isinstance(value, types.CodeType)]
+
+
 def same_code(running: types.CodeType, compiled: types.CodeType) -> bool:
-    if running == compiled and repr(running.co_consts) == repr(compiled.co_consts):
+    if identical(running, compiled):
         return True
     # pytest rewrites `assert` statements, so the lines that hold one cannot be compared.
     codes = [running, *nested_codes(running)]

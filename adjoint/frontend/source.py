@@ -15,7 +15,7 @@ from typing import Any
 
 import gast
 
-from adjoint.frontend.bytecode import nested_codes, same_but_for_lines, same_code
+from adjoint.frontend.bytecode import identical, nested_codes, same_but_for_lines, same_code
 from adjoint.frontend.cells import TIMED_FILES, timed_cells
 from adjoint.support.errors import SourceError
 from adjoint.support.fingerprint import is_own_and_unchanged
@@ -51,10 +51,11 @@ def find_syntax(code: types.CodeType, namespace: dict[str, Any]) -> Any:
     found_text, file = False, code.co_filename
     for lines in _texts(file, namespace):
         found_text = True
+        node = _parse_alone(code, lines)
+        if node and (is_own_and_unchanged(file) or _compiles_alone(node, code, namespace)):
+            return node
         if is_own_and_unchanged(file) or _compiles_to("".join(lines), code):
-            node = _parse_alone(code, lines) or definition_of(
-                code, _definitions("".join(lines)).get(code.co_firstlineno, [])
-            )
+            node = node or definition_of(code, _definitions("".join(lines)).get(code.co_firstlineno, []))
             if node is not None:
                 return node
     # Under a name that is no file's, Python may remember another text: that of `python -c`, or of the globals' module.
@@ -109,7 +110,7 @@ def _texts(file: str, namespace: dict[str, Any]) -> Iterator[list[str]]:
         yield current
 
 
-def _compile(text: str, flags: int, file: str = "<source>") -> Any:
+def _compile(text: str | ast.Module, flags: int, file: str = "<source>") -> Any:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -125,6 +126,22 @@ def _codes(text: str, flags: int) -> dict[tuple[str, int], list[types.CodeType]]
     for code in nested_codes(top) if (top := _compile(text, flags)) else ():
         found.setdefault((code.co_name, code.co_firstlineno), []).append(code)
     return found
+
+
+def _compiles_alone(node: Any, code: types.CodeType, namespace: dict[str, Any]) -> bool:
+    """Whether a function or method gives this very code without the rest of its file, which may be long."""
+    *classes, _ = code.co_qualname.split(".")
+    if not all(map(str.isidentifier, classes)):
+        return False
+    # CPython compiles a call of an attribute of an imported name in another way.
+    names = {name for inner in (code, *nested_codes(code)) for name in inner.co_names}
+    imports = [f"import {name}" for name in names if type(namespace.get(name)) is types.ModuleType]
+    tree = _compile("\n".join([*imports, f"class {classes[-1] if classes else '_'}: pass"]), ast.PyCF_ONLY_AST)
+    if tree is None:
+        return False
+    (tree.body[-1] if classes else tree).body[-1] = node
+    top = _compile(tree, code.co_flags & _FUTURES)
+    return bool(top) and any(identical(code, candidate) for candidate in nested_codes(top))
 
 
 def _compiles_to(text: str, code: types.CodeType) -> bool:
