@@ -1,7 +1,7 @@
 """Gives a syntax tree for a code object that has no source, such as one that `exec` has made.
 
 Each place on the stack becomes a variable, each instruction a statement, and each jump a trip round a loop that picks
-the next block. Code with `try`, `with`, `match`, `class`, `await` or `yield from` is not covered.
+the next block. Code with `with`, `except*`, `match`, `class`, `await` or `yield from` is not covered.
 
     return f(x) * 2         s1 = f; s2 = x; s0 = s1(s2); s1 = 2; s0 = s0 * s1; return s0
 """
@@ -19,11 +19,12 @@ from typing import Any
 
 # Instructions change their meaning between versions, so a newer one is not guessed at.
 _NEWEST_PYTHON = 3, 14
-# A place on the stack holds a value, the gap beside a callable, or a variable that a comprehension has put aside.
-_VALUE, _NULL, _SAVED = range(3)
+# A place on the stack holds a value, the gap beside a callable, a variable that a comprehension has put aside, or the
+# exception that is being handled.
+_VALUE, _NULL, _SAVED, _HANDLED = range(4)
 _IGNORED = "RESUME NOP PRECALL EXTENDED_ARG COPY_FREE_VARS MAKE_CELL NOT_TAKEN END_FOR".split()
-# A handler made of these alone only tidies up for a generator or a comprehension, and raises again.
-_TIDYING = "SWAP", "POP_TOP", "STORE_FAST", "CALL_INTRINSIC_1", "EXTENDED_ARG"
+_NEVER_RAISING = "SWAP COPY POP_TOP POP_EXCEPT PUSH_EXC_INFO STORE_FAST LOAD_CONST JUMP_FORWARD JUMP_BACKWARD".split()
+_LAST_IN_A_BLOCK = "RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE", "JUMP_FORWARD", "JUMP_BACKWARD"
 _CONSTANT_CLASSES = types.NoneType, types.EllipsisType, bool, int, float, complex, str, bytes
 # For each instruction: how many operands it takes, and its result.
 _EXPRESSIONS = {
@@ -38,6 +39,7 @@ _EXPRESSIONS = {
 _STATEMENTS = {
     "POP_TOP": (1, "del {}"), "POP_ITER": (1, "del {}"), "RETURN_VALUE": (1, "return {}"),
     "STORE_SUBSCR": (3, "{1}[{2}] = {0}"), "DELETE_SUBSCR": (2, "del {}[{}]"), "STORE_SLICE": (4, "{1}[{2}:{3}] = {0}"),
+    "POP_EXCEPT": (1, "del {}"), "RERAISE": (1, "raise {}"),
     "STORE_NAME": (1, "__names__[{name!r}] = {}"), "DELETE_NAME": (0, "del __names__[{name!r}]"),
 }  # fmt: skip
 # These change a container that lies further down the stack.
@@ -96,6 +98,10 @@ class _Function:
         self.instructions = list(dis.get_instructions(code))
         self.index_at = {instruction.offset: k for k, instruction in enumerate(self.instructions)}
         self.targets = {i.argval for i in self.instructions if i.opcode in dis.hasjrel}
+        # A generator's own handler only turns `StopIteration` into an error, which the new generator does too.
+        entries = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
+        self.handlers = [e for e in entries if self.instructions[self.index_at[e.target]].opname != "CALL_INTRINSIC_1"]
+        self.targets |= {entry.target for entry in self.handlers}
         # By the offset of each block that is reached: the stack on entry to it, and its lines.
         self.stacks: dict[int, list[int]] = {0: []}
         self.blocks: dict[int, list[tuple[str, int]]] = {}
@@ -129,10 +135,6 @@ class _Function:
             raise NotDecompiled("`async`")
         if "locals" in self.code.co_names:
             raise NotDecompiled("`locals`")
-        for entry in dis.Bytecode(self.code).exception_entries:  # type: ignore[attr-defined]
-            handler = (i.opname for i in self.instructions[self.index_at[entry.target] :] if i.opname not in _TIDYING)
-            if next(handler) != "RERAISE":
-                raise NotDecompiled("`try`, `with` or `yield from`")
 
     def _signature(self) -> tuple[str, list[str]]:
         code = self.code
@@ -152,14 +154,28 @@ class _Function:
             if instruction.offset in self.targets and instruction.offset != start:
                 return self.emit(self.jump(instruction.offset))
             self.line = instruction.positions and instruction.positions.lineno or self.line
+            before, count = list(self.stack), len(self.lines)
             self._translate(instruction)
-            name = instruction.opname
-            if (
-                name in ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS")
-                or name.startswith("JUMP")
-                and "IF" not in name
-            ):
+            if len(self.lines) > count and instruction.opname not in _NEVER_RAISING:
+                self._protect(instruction, before, count)
+            if instruction.opname.startswith(_LAST_IN_A_BLOCK):
                 return None
+
+    def _protect(self, instruction: Any, stack: list[int], start: int) -> None:
+        """Put the lines of an instruction, from `start` on, under its handler and the exception being handled."""
+
+        def under(*heads: str) -> None:
+            self.lines[start:] = [(head, self.line) for head in heads] + [(f" {t}", at) for t, at in self.lines[start:]]
+
+        if _HANDLED in stack and instruction.opname.startswith(("CALL", "RAISE")):
+            under(f"try: raise __stack_{len(stack) - 1 - stack[::-1].index(_HANDLED)}__", "except:")
+        for entry in self.handlers:
+            if entry.start <= instruction.offset < entry.end:
+                after, self.stack = self.stack, stack[: entry.depth]
+                places = " = ".join(self.new() for _ in range(1 + entry.lasti))
+                under("try:")
+                self.emit(f"except BaseException as __error__: {places} = __error__; {self.jump(entry.target)}")
+                self.stack = after
 
     def emit(self, text: str) -> None:
         self.lines.append((text, self.line))
@@ -275,6 +291,13 @@ class _Function:
                 self.push(f" {value} ".join(self.pop(2)))
             case "IS_OP" | "CONTAINS_OP":
                 self.push(((" is ", " is not ") if name == "IS_OP" else (" in ", " not in "))[number].join(self.pop(2)))
+            case "PUSH_EXC_INFO":
+                self.stack[-1] = _HANDLED
+                self.push(self.place())
+            case "CHECK_EXC_MATCH":
+                self.emit(f"try: raise {self.place(2)}")
+                self.emit(f"except {self.place()}: {self.place()} = True")
+                self.emit(f"except: {self.place()} = False")
             case "COPY":
                 self.push(self.place(number))
             case "SWAP" if _NULL not in (self.stack[-1], self.stack[-number]):

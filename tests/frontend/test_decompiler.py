@@ -43,6 +43,27 @@ CASES = {
         add(1); add(1, 1, 1, d=0, z=0)
         return x, add.__name__, add.__doc__, (lambda k=x: k + x)()""",
     "globals": "def f(x):\n global g\n g = x\n import os.path\n from math import pi\n return g * pi, os.sep",
+    "handlers": """def f(x):
+        import sys
+        seen = []
+        for k in range(5):
+            try:
+                try:
+                    seen.append([6 // (x - k), {0: 1, 1: 2, 3: 4}[k]])
+                    if k == 1: continue
+                except (ZeroDivisionError, OSError) as error:
+                    seen.append(sys.exc_info()[1] is error)
+                    if x == 1: raise
+                    if x == 2: raise ValueError(k)
+                    if x == 3: return seen
+                else:
+                    seen.append(sys.exc_info()[0])
+                finally:
+                    seen.append(k)
+            except Exception as error:
+                seen.append((error, error.__context__))
+                if k == 4 and x: raise
+        return seen""",
     "errors": "def f(x):\n assert x, 'zero'\n if x == 1: raise KeyError(x) from None\n if x == 2: y = 1\n return y",
 }
 
@@ -77,7 +98,7 @@ def test_code_of_exec():
     assert names == {"b": 11}
 
 
-@pytest.mark.parametrize("body", ["try: x()\n except OSError: pass", "with x: pass", "class A: pass", "yield from x"])
+@pytest.mark.parametrize("body", ["try: x()\n except* OSError: pass", "with x: pass", "class A: pass", "yield from x"])
 def test_what_is_not_covered(body):
     with pytest.raises(NotDecompiled):
         decompile(defined(f"def f(x):\n {body}").__code__)

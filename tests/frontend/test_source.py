@@ -77,7 +77,7 @@ def test_function_without_source_is_decompiled():
 
 
 def test_function_that_cannot_be_decompiled_is_refused_only_when_active():
-    exec("def square(x):\n try: return x * x\n except OSError: pass", namespace := {})
+    exec("def square(x):\n match x:\n  case float(): return x * x", namespace := {})
     square = namespace["square"]
     assert ad.grad(lambda x: x * square(3.0), backend="python")(1.0) == 9.0
     with pytest.raises(ad.SourceError, match="file or a notebook"):

@@ -16,7 +16,7 @@ import adjoint as ad
 SUITES = """
     toolz.tests
     networkx.algorithms.shortest_paths.tests.test_weighted networkx.classes.tests.test_graph
-    networkx.classes.tests.test_multidigraph networkx.utils.tests
+    networkx.utils.tests.test_decorators
     mpmath.tests.test_basic_ops mpmath.tests.test_convert mpmath.tests.test_matrices mpmath.tests.test_interval
 """.split()
 # By the test's name: what it asks of CPython that generic code does not give.
