@@ -19,8 +19,6 @@ SUITES = """
     networkx.utils.tests.test_decorators
     mpmath.tests.test_basic_ops mpmath.tests.test_convert mpmath.tests.test_matrices mpmath.tests.test_interval
 """.split()
-# By the test's name: what it asks of CPython that generic code does not give.
-KNOWN = {}
 
 
 def as_generic_code(test):
@@ -54,7 +52,7 @@ class Plugin:
             self.is_generic = False
             fails_anyway = any(report.failed for report in runtestprotocol(item, log=False, nextitem=nextitem))
             self.is_generic = True
-            outcome = "fail anyway" if fails_anyway else "known" if item.name in KNOWN else "differ"
+            outcome = "fail anyway" if fails_anyway else "differ"
             if outcome == "differ":
                 self.differences.append(f"{item.nodeid}\n{str(failures[0].longrepr)[-600:]}\n")
         self.counts[item.module.__name__.partition(".")[0]][outcome] += 1
