@@ -40,6 +40,9 @@ _LIBRARIES: dict[str, str] = {
     "pandas": "pandas.calls pandas.casts pandas.elements pandas.groups pandas.windows",
     "xarray": "xarray",
     "numpy.random": "draws",
+    "scipy.integrate": "integrate_ode integrate_quad",
+    "scipy.optimize": "optimize_roots optimize_minima",
+    "scipy.optimize.elementwise": "optimize_elementwise",
 }
 PACKAGES.update(
     {key: tuple(f"adjoint.generic.libraries.{n}" for n in names.split()) for key, names in _LIBRARIES.items()}

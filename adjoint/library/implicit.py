@@ -68,6 +68,16 @@ def follow_each(residual: Any, x: Any, order: int, problem: str = "root") -> Any
     return x
 
 
+def bracketed_root(solver: Any, f: Any, a: Any, b: Any, args: Any, keywords: Any, options: Any) -> Any:
+    """What `solver(f, a, b, args, **options)` finds, where `f(x, *args, **keywords)` is zero."""
+    x = intrinsics.run_as_is(0.0, float, intrinsics.run_as_is(None, solver, f, a, b, args, **options))
+
+    def residual(x: float) -> Any:
+        return like(0.0, intrinsics.call_again(lambda: f(x, *args, **keywords)))
+
+    return follow_each(residual, x, intrinsics.derivative_order(residual(x)))
+
+
 def follow_system(residual: Any, x: Any, order: int, problem: str = "root") -> Any:
     """The vector `x`, where `residual(x)` is zero."""
     if order:

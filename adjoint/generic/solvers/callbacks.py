@@ -10,10 +10,11 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
+import itertools
 import operator
 import sys
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from adjoint.generic.core.slots import attach, base_view, copy_of, is_active, is
 from adjoint.generic.core.tables import kernels
 from adjoint.generic.solvers.vectors import unknown_slots
 from adjoint.runtime.objects import structure
+from adjoint.runtime.objects.walking import DESCEND, contents, copy_replacing
 from adjoint.support.ownership import Owner, is_written_in_python, owner_of
 
 # A longer array is taken for data, or for work space that each call fills again.
@@ -218,6 +220,32 @@ class Callbacks:
         self.rewind()
         return kernels.callee(function)(*args)
 
+    @contextlib.contextmanager
+    def nudged(self, function: Any) -> Iterator[Any]:
+        """A block for plain calls of a copy of the function, which sees each active value changed a little."""
+        counter = itertools.count(1)
+
+        def nudge(part: Any, _: Any) -> Any:
+            if not is_inexact(part):
+                return DESCEND if reaches_active([part]) else part
+            if (slots := slots_of(part)) is None:
+                return part
+            shares = np.where(slots, 1e-7 * np.cos(slots.real + next(counter)), 0)[()]
+            moved = part + shares * np.where(part == 0, 1, part)[()]
+            return moved if is_array(part) else type(part)(moved)
+
+        self.rewind()
+        states = [(place, place.read()) for place in self.places if place.names is not None]
+        copy, *others = copy_replacing([function, *(state for _, state in states)], nudge, contents)
+        try:
+            for (place, _), state in zip(states, others):
+                place.write(state)
+            with at_depth(0):
+                yield copy
+        finally:
+            for place, state in states:
+                place.write(state)
+
     def settle(self, last_call: Callable[[], Any]) -> None:
         """If the solver has changed anything, make the call at the solution that gives it derivatives."""
         if self.changed:
@@ -268,7 +296,7 @@ class Callbacks:
 
     def _with_slots(self, left: Any, repeated: Any) -> Any:
         if self.unknown is None:
-            self.unknown = unknown_slots(0j, "what a solver's function has stored outside itself")
+            self.unknown = unknown_slots(["what a solver's function has stored outside itself"])[0] * (1 + 1j)
         slots = self.unknown
         if is_inexact(repeated) and np.shape(repeated) == np.shape(left):
             found = slots_now(repeated)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -30,11 +31,17 @@ class Segment:
         state, x = recording.state, x.copy()
         self.level, self.first_slot, self.start = depth(), state.next_slot, (state.edge_count, len(recording.steps))
         self.inputs = kernels.new_slots(x).astype(np.intp)
-        self.value = function(x)
+        # A compiled loop would serve one mode too.
+        compiler, thread.compiler = thread.compiler, None
+        try:
+            self.value = function(x)
+        finally:
+            thread.compiler = compiler
         self.outputs, self.end = _indices(self.value), (state.edge_count, len(recording.steps))
         self.slots = slice(self.first_slot, state.next_slot)
         self.steps = [step for _, step in recording.steps[self.start[1] :]]
-        self.sweeps: dict[bool, Sweep] = {}
+        # A rule of the user's serves one derivative, and that derivative's mode alone.
+        self.goes_forward = not any(getattr(step, "level", None) == self.level for step in self.steps)
 
     @property
     def edges(self) -> Any:
@@ -47,39 +54,70 @@ class Segment:
 
     def apply(self, vector: Any, forward: bool) -> Any:
         """The product of the Jacobian, or backwards of its transpose, with a vector."""
-        if forward not in self.sweeps:
-            self.sweeps[forward] = Sweep(self.recording, self.level, *self.start, forward)
-        derivatives = (sweep := self.sweeps[forward]).derivatives
-        derivatives[self.slots] = 0.0
-        if forward:
-            derivatives[self.inputs] = vector
-        else:
-            np.add.at(derivatives, self.outputs, vector)
-        self.run(sweep)
-        return sweep.derivatives[self.outputs if forward else self.inputs]
+        seeded, read = (self.inputs, self.outputs) if forward else (self.outputs, self.inputs)
+        return self.swept(seeded, vector, read, forward)
 
-    def run(self, sweep: Sweep) -> None:
-        if self.steps:
-            sweep.start, sweep.first_step = self.start
+    def swept(self, seeded: Any, seeds: Any, read: Any, forward: bool, sweep: Sweep | None = None) -> Any:
+        """The derivatives of some slots, given those of others. `sweep` is the one that the steps are to see."""
+        if not self.steps:
+            derivatives = _scratch(self.slots.stop, forward)
+        else:
+            sweep = sweep or Sweep(self.recording, self.level, *self.start, forward)
+            derivatives = sweep.derivatives
+        if forward:
+            derivatives[seeded] = seeds
+        else:
+            derivatives[self.slots] = 0.0
+            np.add.at(derivatives, seeded, seeds)
+        if sweep and self.steps:
             with at_depth(0):
                 sweep.run(*self.end)
+            derivatives = sweep.derivatives
         else:
-            kernels.propagate(self.edges, sweep.derivatives, sweep.forward)
-        sweep.derivatives[0] = 0.0
+            kernels.propagate(self.edges, derivatives, forward)
+        derivatives[0] = 0.0
+        found = derivatives[read]
+        if forward:
+            derivatives[self.slots], derivatives[seeded] = 0.0, 0.0
+        return found
+
+
+def _scratch(size: int, forward: bool) -> Any:
+    """Room for a sweep's derivatives, so that a short segment of a long recording is cheap. Forwards, it holds zeros."""
+    notes = thread.recording.notes
+    if len(found := notes.get((_scratch, forward), ())) < size:
+        found = notes[_scratch, forward] = np.zeros(2 * size)
+    return found
+
+
+def _called(function: Any, *args: Any) -> Any:
+    return function(*args)
+
+
+runs_as_is(_called)
+
+
+def unrewritten(handler: Any) -> Any:
+    """The same function, which generic code calls as it is."""
+    return functools.partial(_called, handler)
+
+
+def gradient(function: Callable[[Any], Any], x: Any) -> Any:
+    """That of a handler from a vector to a float. The derivatives that are being taken see it being computed."""
+    return levels.pull_back("", unrewritten(lambda given: (function(given[0]), None)), (x,), (1.0,))[2][0][0]
 
 
 class Linearization:
-    """`value` is `function(x)` with `x` constant, and `segment` has the Jacobian in `x`."""
+    """`value` is `function(x)` with `x` constant, as `recorded`. `segment` has the Jacobian in `x`."""
 
     def __init__(self, function: VectorFunction, x: Any) -> None:
-        self.segment = segment = Segment(function, x)
+        self.segment = self.recorded = segment = Segment(function, x)
         self.value, self.size = segment.value, len(x)
         self.is_varied = bool(segment.steps or len(segment.outer_slots()))
-        # A step with a level, such as a rule of the user's, serves one derivative and that derivative's mode alone.
-        self.goes_forward = not any(hasattr(step, "level") for step in segment.steps)
+        self.goes_forward = segment.goes_forward
         if not self.goes_forward:
             with running(Recording()):
-                levels.augment("", lambda _: _keep_segment(self, function, x), ())
+                self.segment = levels.augment("", unrewritten(lambda _: (None, Segment(function, x))), ())[1]
 
     def dense(self, blocks: int = 1) -> Any:
         """The Jacobian's square blocks, if the function maps so many equal parts of its argument each by itself."""
@@ -92,9 +130,3 @@ class Linearization:
         return found.transpose((1, 2, 0) if self.goes_forward else (1, 0, 2))
 
 
-def _keep_segment(linearization: Linearization, function: VectorFunction, x: Any) -> tuple[None, None]:
-    linearization.segment = Segment(function, x)
-    return None, None
-
-
-runs_as_is(_keep_segment)

@@ -10,12 +10,12 @@ import numpy as np
 from adjoint.generic.core.partials import is_inexact
 from adjoint.generic.core.recording import Sweep, thread
 from adjoint.generic.core.refusals import here
-from adjoint.generic.core.slots import attach, base_view, is_array, slots_of, unused_slots
-from adjoint.generic.core.tables import kernels
+from adjoint.generic.core.slots import attach, base_view, copy_of, is_array, slots_of, unused_slots
 from adjoint.generic.derivatives.inputs import leaves_of
 from adjoint.generic.numpy.conversion import as_array
 from adjoint.runtime.objects.walking import DESCEND, copy_replacing
 from adjoint.support.errors import UnsupportedError
+from adjoint.support.position import Position
 
 
 def _reals(values: Any, is_complex: bool) -> Any:
@@ -70,34 +70,47 @@ def unflattened(model: Any, vector: Any) -> Any:
     return copy_replacing(model, fill)
 
 
+def with_derivatives(value: Any, computed: Any) -> Any:
+    """A copy of a solver's number or array, with the slots of a nearly equal one that generic code has computed."""
+    vector = as_vector(value).copy()
+    return shaped_like(value, attach(vector, slots_of(as_vector(computed, np.iscomplexobj(value)))))
+
+
 @dataclass(slots=True)
 class _UnknownStep:
     slots: Any
-    error: UnsupportedError
+    names: list[str]
+    position: Position | None
 
     def pull(self, sweep: Sweep) -> None:
-        if sweep.read(self.slots) is not None:
-            raise self.error
+        if (found := sweep.read(self.slots)) is not None:
+            raise UnsupportedError(
+                f"{self.names[np.flatnonzero(found)[0]]} has no derivative, and the result depends on it",
+                "Compute it from the solution, which has one.",
+                self.position,
+            )
 
     def push(self, sweep: Sweep) -> None:
         sweep.add(self.slots, np.nan)
 
 
-def unknown_slots(model: Any, what: str) -> Any:
-    """Slots for a value whose derivative is not known. If the result depends on it, reverse mode refuses and forward
-    mode gives NaN."""
-    slots = unused_slots(np.shape(model), np.iscomplexobj(model))
-    error = UnsupportedError(
-        f"{what} has no derivative, and the result depends on it",
-        "Compute it from the solution, which has one.",
-        here(),
-    )
-    thread.recording.add_step(_UnknownStep(slots, error))
-    return slots[()]
+def unknown_slots(names: list[str]) -> Any:
+    """A slot for each of some values whose derivatives are not known. If the result depends on one, reverse mode
+    refuses and forward mode gives NaN."""
+    slots = unused_slots((len(names),))
+    thread.recording.add_step(_UnknownStep(slots, names, here()))
+    return slots
 
 
-def with_unknown_derivative(value: Any, what: str) -> Any:
-    """A copy of a structure, whose floats have `unknown_slots`."""
-    vector = flattened(value)
-    kernels.link(kernels.new_slots(vector), unknown_slots(0.0, what), 1.0)
-    return unflattened(value, vector)
+def with_unknown_derivatives(values: dict[str, Any]) -> list[Any]:
+    """Copies of structures, by their names for errors, whose floats have `unknown_slots`."""
+
+    def marked(part: Any, slot: float) -> Any:
+        if not is_inexact(part):
+            return DESCEND
+        return attach(copy_of(part), slot * (1 + 1j) if np.iscomplexobj(part) else slot)
+
+    return [
+        copy_replacing(value, lambda part, _, slot=slot: marked(part, slot))  # type: ignore[misc]
+        for value, slot in zip(values.values(), unknown_slots(list(values)))
+    ]

@@ -6,7 +6,7 @@ from typing import Any
 
 from fluids import numerics
 
-from adjoint.library.implicit import follow_each, like
+from adjoint.library.implicit import bracketed_root
 from adjoint.primitives import intrinsics
 from adjoint.primitives.definitions import implements, seal
 
@@ -16,12 +16,7 @@ def _define(solver: Any) -> None:
     def bracketing(f: Any, a: Any, b: Any, args: Any = (), **options: Any) -> Any:
         if "full_output" in options or options.get("q"):
             intrinsics.decline()
-        x = intrinsics.run_as_is(0.0, float, intrinsics.run_as_is(None, solver, f, a, b, args, **options))
-
-        def residual(x: float) -> Any:
-            return like(0.0, intrinsics.call_again(lambda: f(x, *args, **options.get("kwargs", {}))))
-
-        return follow_each(residual, x, intrinsics.derivative_order(residual(x)))
+        return bracketed_root(solver, f, a, b, args, options.get("kwargs", {}), options)
 
 
 for _solver in (numerics.bisect, numerics.ridder, numerics.brenth):

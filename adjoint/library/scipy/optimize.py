@@ -11,7 +11,7 @@ from adjoint.library.implicit import as_tuple, follow_each, follow_system, gradi
 from adjoint.primitives import intrinsics
 from adjoint.primitives.arithmetic import variation
 from adjoint.primitives.definitions import implements, seal
-from adjoint.runtime.arrays.solvers import CLOSE, Solution, solve
+from adjoint.runtime.arrays.solvers import CLOSE, JUMP, Solution, solve
 from adjoint.runtime.derivatives.rule_calls import shows_active
 from adjoint.support.errors import UnsupportedError
 
@@ -61,10 +61,7 @@ def _refuse_jump(residual: Any, x: Any, a: Any, b: Any) -> None:
     value = residual(x)
     if not intrinsics.derivative_order(value) and shows_active(residual):
         if abs(value) > CLOSE * max(abs(residual(like(x, a))), abs(residual(like(x, b)))):
-            raise UnsupportedError(
-                "the function jumps where it changes sign, so that place has no derivative as a root",
-                "Solve for a continuous function, such as the difference of the two sides of the comparison.",
-            )
+            raise UnsupportedError(*JUMP)
 
 
 def _define_bracketing(solver: Any) -> None:

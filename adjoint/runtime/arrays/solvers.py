@@ -12,6 +12,11 @@ from adjoint.support.errors import UnsupportedError
 
 # A point counts as a solution if Newton's method would move it by less than this, relative to 1 + |x|.
 CLOSE = 1e-3
+NO_ROOT = "a solver stopped at a point that is no regular solution, so its derivative is NaN"
+JUMP = (
+    "the function jumps where it changes sign, so that place has no derivative as a root",
+    "Solve for a continuous function, such as the difference of the two sides of the comparison.",
+)
 NO_MINIMUM = (
     "this minimum has no derivative: it is at a kink or not isolated, or the solver stopped short of it",
     "Make the function smooth there, or tighten the tolerance.",
@@ -67,8 +72,7 @@ def _if_solved(gain: Any, step: Any, x: Any, problem: str) -> Any:
             raise UnsupportedError(*NO_MINIMUM)
         if problem == "equation":
             raise UnsupportedError(*(unsolved if np.all(np.isfinite(gain)) else singular)("the solver"))
-        message = "a solver stopped at a point that is no regular solution, so its derivative is NaN"
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        warnings.warn(NO_ROOT, RuntimeWarning, stacklevel=2)
     return np.where(solved, gain, np.nan)
 
 
