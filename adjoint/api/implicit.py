@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from adjoint.library.implicit import follow_each, like
+from adjoint.library.implicit import GENERIC_ONLY, follow_each, like
 from adjoint.primitives import intrinsics
 from adjoint.primitives.definitions import implements, seal
 from adjoint.runtime.arrays.solvers import solve_implicitly
@@ -35,7 +35,7 @@ def implicit(residual: Function) -> Callable[[Function], Function]:
     return decorate
 
 
-seal('Use backend="auto", under which generic code solves for arrays and structures.', solve_implicitly)
+seal(GENERIC_ONLY, solve_implicitly)
 
 
 @implements(solve_implicitly)

@@ -20,6 +20,8 @@ from adjoint.runtime.derivatives.questions import derivative_order
 
 typed_call(Role.DISCARDS, derivative_order, newton_factor, newton_matrix)
 
+GENERIC_ONLY = 'Only generic code differentiates this call. Use backend="auto".'
+
 
 def like(model: Any, value: Any) -> Any:
     """A value with the class, dtype and shape of another. The callback that gave it may be dynamic."""

@@ -176,7 +176,8 @@ def _options_while_stepping(is_lsoda: bool, y: Any, method: Any, given: dict[str
 @handles(integrate.ode.integrate)
 def _integrate(self: Any, t: Any, step: bool = False, relax: bool = False) -> Any:
     integrator, t0, y0 = self._integrator, self.t, call(np.array, self._y)
-    callbacks = Callbacks(self.f, self.f_params, self.jac, self.jac_params, getattr(integrator, "solout", None), t0, t, y0)
+    given = [vars(self).get(name) for name in ("f", "jac", "f_params", "jac_params", "cf", "cjac", "tmp_derivative")]
+    callbacks = Callbacks(given, getattr(integrator, "solout", None), t0, t, y0, solver=self)
     found = callbacks.run(integrate.ode.integrate, self, t, step, relax)
     with callbacks:
         if callbacks.is_active:
@@ -206,7 +207,7 @@ def _mark_slope(solver: Any) -> None:
 @handles_each(*{cls.__init__ for cls in (integrate.RK45, integrate.DOP853, integrate.Radau, integrate.BDF, integrate.LSODA)})
 def _constructor(original: Any) -> Any:
     def initialize(self: Any, *args: Any, **kwargs: Any) -> None:
-        callbacks = Callbacks(args, kwargs)
+        callbacks = Callbacks(args, kwargs, solver=self)
         callbacks.run(original, self, *args, **kwargs)
         with callbacks:
             if callbacks.is_active:
@@ -220,7 +221,7 @@ def _constructor(original: Any) -> Any:
 @handles(integrate.OdeSolver.step)
 def _step(self: Any) -> Any:
     t0, y0 = self.t, call(np.array, self.y)
-    callbacks = Callbacks(self._fun, t0, y0, self.t_bound)
+    callbacks = Callbacks(self._fun, t0, y0, self.t_bound, solver=self)
     message = callbacks.run(integrate.OdeSolver.step, self)
     with callbacks:
         if callbacks.is_active and self.status != "failed" and self.n:
@@ -235,7 +236,7 @@ def _step(self: Any) -> Any:
 @handles(integrate.OdeSolver.dense_output)
 def _dense_output(self: Any) -> Any:
     _, sensitivity = thread.recording.notes.get((Sensitivity, id(self)), (None, None))
-    callbacks = Callbacks(self._fun)
+    callbacks = Callbacks(self._fun, solver=self)
     interpolant = callbacks.run(integrate.OdeSolver.dense_output, self)
     with callbacks:
         if sensitivity and sensitivity.t == self.t and sensitivity.trajectory.panels:

@@ -130,6 +130,14 @@ def _global(callbacks: Callbacks, result: Any, given: Any) -> Any:
     return _finish(callbacks, result, _bound(given.func, given.args or ()), constraints)
 
 
+@finishes(optimize.brute)
+def _brute(callbacks: Callbacks, result: Any, given: Any) -> Any:
+    f, args = given.func, given.args
+    if given.finish is None:
+        refuse("the best point of a grid has no derivative as a minimum", "Leave `finish` as it is.")
+    return _finish(callbacks, result, lambda x: f(np.ravel(x), *args), [])
+
+
 @finishes(optimize.basinhopping)
 def _basinhopping(callbacks: Callbacks, result: Any, given: Any) -> Any:
     local = given.minimizer_kwargs or {}

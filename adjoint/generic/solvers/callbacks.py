@@ -101,9 +101,9 @@ def _names(code: types.CodeType) -> frozenset[str]:
 class _Search:
     """Finds the places that some functions can reach. An attribute counts once any code that was found names it."""
 
-    def __init__(self, roots: Iterable[Any]) -> None:
+    def __init__(self, roots: Iterable[Any], solver: Any) -> None:
         self.places: list[_Place] = []
-        self.seen: dict[int, Any] = {}
+        self.seen: dict[int, Any] = {id(solver): solver}
         self.names: set[str] = set()
         self.is_active = False
         self.pending = list(roots)
@@ -190,8 +190,9 @@ class _Silence:
 class Callbacks:
     """The functions and arguments that one call of a solver is given. Further calls belong in a `with` block."""
 
-    def __init__(self, *given: Any) -> None:
-        search = _Search(given if depth() else ())
+    def __init__(self, *given: Any, solver: Any = None) -> None:
+        """If the `solver` is an object, its own state is left to it."""
+        search = _Search(given if depth() else (), solver)
         self.places, self.known = search.places, search.seen
         self.is_active = search.is_active or reaches_active(given)
         # The places that the solver has changed, each with the state that it left.

@@ -8,6 +8,7 @@ are never evaluated, so the integrand may be singular there.
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from adjoint.generic.solvers.breaks import find_jump
 from adjoint.generic.solvers.callbacks import Callbacks
 from adjoint.generic.solvers.linearization import Segment
 from adjoint.generic.solvers.probes import probed
-from adjoint.generic.solvers.vectors import as_vector, joined
+from adjoint.generic.solvers.vectors import as_vector, gathered, joined, split
 
 _TOLERANCE = 1e-9
 _DEGREE, _DIRECTIONS = 20, 7
@@ -67,15 +68,15 @@ class Quadrature:
         self.panels = 0
 
     def _value(self, t: Any, low: Any, high: Any) -> Any:
-        """Next to a limit, an integrand may overflow or divide by zero where SciPy did not look. That counts as zero."""
+        """Values and slots. Next to a limit, where SciPy did not look, an overflow or a division by zero counts as 0."""
         try:
             if low < t < high or low == high:
-                value = as_vector(self.callbacks.again(self.integrand, t), self.is_complex)
-                if np.isfinite(value.sum()):
+                value = split(self.callbacks.again(self.integrand, t), self.is_complex)
+                if math.isfinite(value[0].sum()):
                     return value
         except ArithmeticError:
             pass
-        return np.zeros(self.size)
+        return np.zeros(self.size), None
 
     def _panel(self, start: float, end: float, low: Any, high: Any, is_straight: bool) -> tuple[Any, Any, Any, Any]:
         """The panel's share of the integral, its times and values, and whether each of the magnitudes is resolved."""
@@ -84,9 +85,9 @@ class Quadrature:
 
         def terms(_: Any) -> Any:
             times, slopes = call(_mapped, start + (end - start) * nodes, low, high, is_straight)
-            values = joined([self._value(t, low, high) for t in kernels.method(times, "tolist")()])
+            values = gathered([self._value(t, low, high) for t in kernels.method(times, "tolist")()])
             kept.extend([times, values.reshape(len(nodes), -1)])
-            return kernels.multiply(kept[1], slopes[:, None]).ravel()
+            return call(np.multiply, kept[1], slopes[:, None]).ravel()
 
         segment = Segment(terms, np.zeros(0))
         every = np.concatenate([segment.value.reshape(1, len(nodes), -1), probed(segment, _DIRECTIONS, len(nodes))])
@@ -129,11 +130,11 @@ class Quadrature:
 
     def _fixed_jump(self, times: Any, values: Any, low: Any, high: Any) -> tuple[float, float] | None:
         with at_depth(0):
-            jump = find_jump(lambda t: self._value(t, low, high), times, values)
+            jump = find_jump(lambda t: self._value(t, low, high)[0], times, values)
             if jump is None:
                 return None
             *ends, element = jump
-            size = abs(np.subtract(*(self._value(t, low, high)[element] for t in ends)))
+            size = abs(np.subtract(*(self._value(t, low, high)[0][element] for t in ends)))
         if size * abs(times[-1] - times[0]) <= 1e-3 * _TOLERANCE * self.magnitudes[0]:
             return None
         with self.callbacks.nudged(self.integrand) as integrand:

@@ -8,6 +8,7 @@ their derivatives in every mode and order. A panel is accepted if it resolves bo
 from __future__ import annotations
 
 import bisect
+import operator
 import warnings
 from dataclasses import dataclass, field
 from typing import Any
@@ -27,10 +28,13 @@ from adjoint.generic.solvers.inverses import LargeInverse
 from adjoint.generic.solvers.linearization import Linearization, unrewritten
 from adjoint.generic.solvers.probes import probed, probes_of
 from adjoint.generic.solvers.trajectories import Trajectory, collocation
-from adjoint.generic.solvers.vectors import as_vector, joined
+from adjoint.generic.solvers.vectors import gathered, joined, split
 from adjoint.support.errors import UnsupportedError
 
-_LOOSEST, _TIGHTEST = 1e-5, 1e-10
+# The tolerance bounds the last coefficient of a panel's polynomial. The error is far smaller, above all at its end.
+_MARGIN, _LOOSEST, _TIGHTEST = 100, 1e-5, 1e-8
+# The plain solutions have this share of the tolerance, so that their noise does not narrow the panels.
+_NOISE = 0.003
 # Up to so many unknowns, a panel has the most nodes; and up to so many, its equations are a dense matrix.
 _SMALL, _DENSE = 8, 32
 # A defect in the slope at a panel's start counts for this share of the panel.
@@ -75,9 +79,9 @@ class Sensitivity:
         stages = 12 if self.size <= _SMALL else 8 if self.size <= _DENSE else 6
         self.rule, self.trajectory = collocation(stages), Trajectory(stages)
         rtol = max(float(np.min(equation.rtol)), 1e-14)
-        self.tolerance = max(min(rtol, _LOOSEST) * (0.01 if is_fine else 1.0), _TIGHTEST)
+        self.tolerance = min(max(_MARGIN * rtol, _TIGHTEST), _LOOSEST) * (0.05 if is_fine else 1.0)
         atol = np.repeat(equation.atol, 1 + equation.is_complex) if np.size(equation.atol) > 1 else equation.atol
-        self.atol = np.maximum(np.multiply(atol, min(self.tolerance / rtol, 1.0)), 1e-100)
+        self.atol = np.maximum(np.multiply(atol, min(self.tolerance / rtol, _MARGIN)), 1e-100)
         self.probes = probes_of(self.y, 7 if self.size <= _DENSE else 2)
         self.peaks, self.steepest = np.zeros(len(self.probes)), np.zeros(len(self.probes) + 1)
         # The width of the next panel, and the times ahead at which one must end, each with the next one's start.
@@ -101,7 +105,7 @@ class Sensitivity:
         """The state at a time that differs from `start` in its derivatives alone."""
         if not (is_active(start) or is_active(end)):
             return y
-        time = kernels.subtract(end, start)
+        time = call(operator.sub, end, start)
         return call(_picard, unrewritten(self.slopes), collocation(depth()), start, y, time, depth())
 
     def plain(self, t: float, y: Any, function: Any = None) -> Any:
@@ -113,10 +117,14 @@ class Sensitivity:
         return found if len(found) == self.size else np.broadcast_to(found, self.size)
 
     def slopes(self, t: Any, y: Any) -> Any:
+        return gathered(self._split_slopes(t, y))
+
+    def _split_slopes(self, t: Any, y: Any) -> list[tuple[Any, Any]]:
+        """One slope may stand for all."""
         is_complex = self.equation.is_complex
         found = self.callbacks.again(self.equation.function, t, y.view(complex) if is_complex else y)
-        found = as_vector(found, is_complex)
-        return found if len(found) == self.size else joined([found] * (self.size // len(found)))
+        found = split(found, is_complex)
+        return [found] * (self.size // len(found[0]))
 
     def advance(self, end: float) -> None:
         """Add panels up to this time."""
@@ -161,7 +169,7 @@ class Sensitivity:
     def _solved(self, times: Any) -> Any:
         """The solution at these times, far more exact than a panel has to be; or None."""
         equation, y = self.equation, self.y.copy()
-        options = {"rtol": max(0.02 * self.tolerance, 1e-12), "atol": 0.02 * self.atol, **equation.options}
+        options = {"rtol": _NOISE * self.tolerance, "atol": _NOISE * self.atol, **equation.options}
         self.callbacks.rewind()
         with at_depth(0):
             try:
@@ -197,7 +205,8 @@ class Sensitivity:
         mixing, start = width * rule.integral, slots_of(self.y)
 
         def all_slopes(nodes: Any) -> Any:
-            return joined([self.slopes(t, y) for t, y in zip(times.tolist(), nodes.reshape(count, -1))])
+            points = zip(times.tolist(), nodes.reshape(count, -1))
+            return gathered([pair for point in points for pair in self._split_slopes(*point)])
 
         def residual(nodes: Any, slopes: Any = None) -> Any:
             """Only its derivatives count."""

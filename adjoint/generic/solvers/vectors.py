@@ -11,26 +11,47 @@ from adjoint.generic.core.partials import is_inexact
 from adjoint.generic.core.recording import Sweep, thread
 from adjoint.generic.core.refusals import here
 from adjoint.generic.core.slots import attach, base_view, copy_of, is_array, slots_of, unused_slots
+from adjoint.generic.core.tables import kernels
 from adjoint.generic.derivatives.inputs import leaves_of
 from adjoint.generic.numpy.conversion import as_array
 from adjoint.runtime.objects.walking import DESCEND, copy_replacing
 from adjoint.support.errors import UnsupportedError
 from adjoint.support.position import Position
 
+_REALS = frozenset([float, np.float64, int])
+
 
 def _reals(values: Any, is_complex: bool) -> Any:
     return np.array(values, complex if is_complex else float, order="C").reshape(-1).view(float)
 
 
-def as_vector(thing: Any, is_complex: bool | None = None) -> Any:
-    """What `np.ravel` accepts, as a new float64 vector. A complex element gives its two parts."""
+def split(thing: Any, is_complex: bool | None = None) -> tuple[Any, Any]:
+    """The values of `as_vector(thing)`, and its slots or None. Neither is active, which makes this the cheaper."""
+    cls = type(thing)
+    if not is_complex and cls is not np.ndarray:
+        items = thing if cls is list or cls is tuple else (thing,)
+        if _REALS.issuperset(map(type, items)):
+            return np.array(items, float), np.array(list(map(kernels.find, items)), float)
     array = base_view(thing if is_array(thing) else as_array(thing))
     if array.dtype == object:
         array = as_array(array.tolist())
     is_complex = array.dtype.kind == "c" if is_complex is None else is_complex
     slots = slots_of(array)
-    vector = _reals(array, is_complex)
-    return vector if slots is None else attach(vector, _reals(slots, is_complex))
+    return _reals(array, is_complex), None if slots is None else _reals(slots, is_complex)
+
+
+def gathered(pairs: list[tuple[Any, Any]]) -> Any:
+    """One vector from several pairs of values and slots."""
+    whole = np.concatenate([np.zeros(0), *(values for values, _ in pairs)])
+    if all(slots is None for _, slots in pairs):
+        return whole
+    return attach(whole, np.concatenate([np.zeros(len(values)) if slots is None else slots for values, slots in pairs]))
+
+
+def as_vector(thing: Any, is_complex: bool | None = None) -> Any:
+    """What `np.ravel` accepts, as a new float64 vector. A complex element gives its two parts."""
+    values, slots = split(thing, is_complex)
+    return values if slots is None else attach(values, slots)
 
 
 def shaped_like(model: Any, vector: Any) -> Any:
@@ -45,15 +66,12 @@ def shaped_like(model: Any, vector: Any) -> Any:
 
 def joined(vectors: list[Any]) -> Any:
     """`np.concatenate`, which keeps slots."""
-    whole, slots = np.concatenate([np.zeros(0), *vectors]), [slots_of(vector) for vector in vectors]
-    if all(part is None for part in slots):
-        return whole
-    return attach(whole, np.concatenate([np.zeros(len(v)) if s is None else s for v, s in zip(vectors, slots)]))
+    return gathered([(vector, slots_of(vector)) for vector in vectors])
 
 
 def flattened(structure: Any) -> Any:
     """All the floats of a structure."""
-    return joined([as_vector(leaf) for leaf in leaves_of(structure)])
+    return gathered([split(leaf) for leaf in leaves_of(structure)])
 
 
 def unflattened(model: Any, vector: Any) -> Any:
@@ -106,6 +124,9 @@ def with_unknown_derivatives(values: dict[str, Any]) -> list[Any]:
     """Copies of structures, by their names for errors, whose floats have `unknown_slots`."""
 
     def marked(part: Any, slot: float) -> Any:
+        if type(part).__module__.startswith("scipy.") and not isinstance(part, dict) and hasattr(part, "__dict__"):
+            vars(part).update({name: marked(item, slot) for name, item in vars(part).items() if is_inexact(item)})
+            return part
         if not is_inexact(part):
             return DESCEND
         return attach(copy_of(part), slot * (1 + 1j) if np.iscomplexobj(part) else slot)

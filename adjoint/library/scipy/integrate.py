@@ -12,23 +12,18 @@ from typing import Any
 
 import numpy as np
 from scipy import integrate
-from scipy.integrate._ivp.ivp import OdeResult
 
-from adjoint.library.implicit import as_tuple, like
+from adjoint.library.implicit import GENERIC_ONLY, as_tuple, like
 from adjoint.primitives import intrinsics
 from adjoint.primitives.arithmetic import variation
-from adjoint.primitives.definitions import implements, seal, when_active
-from adjoint.runtime.arrays.solvers import Solution
+from adjoint.primitives.definitions import implements, seal
 from adjoint.runtime.derivatives.rule_calls import shows_active
 from adjoint.support.errors import UnsupportedError
 
-seal(
-    "Use scipy.integrate.quad or dblquad without `weight` and `full_output`, or a fixed rule such as fixed_quad.",
-    *(integrate.quad, integrate.dblquad, integrate.tplquad, integrate.nquad, integrate.quad_vec),
-)
-
-seal("Use adjoint.diffeq.odeint.", integrate.odeint, integrate.solve_bvp)
-when_active("Use adjoint.diffeq.odeint.", OdeResult)(lambda **fields: Solution(None, **fields))
+seal(GENERIC_ONLY, integrate.quad, integrate.dblquad, integrate.tplquad, integrate.nquad, integrate.quad_vec)
+seal(GENERIC_ONLY, integrate.odeint, integrate.solve_ivp, integrate.solve_bvp)
+seal(GENERIC_ONLY, integrate.ode.integrate, integrate.OdeSolver.step, integrate.OdeSolver.dense_output)
+seal(GENERIC_ONLY, integrate.OdeSolution.__call__, integrate.DenseOutput.__call__)
 
 # The mesh follows the integrand, not its derivative, and so is made far finer than the value needs.
 _TOLERANCE = 1e-13

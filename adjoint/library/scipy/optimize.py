@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from adjoint.library.implicit import as_tuple, follow_each, follow_system, gradient_of, like, slope_of
+from adjoint.library.implicit import GENERIC_ONLY, as_tuple, follow_each, follow_system, gradient_of, like, slope_of
 from adjoint.primitives import intrinsics
 from adjoint.primitives.arithmetic import variation
 from adjoint.primitives.definitions import implements, seal
@@ -21,12 +21,7 @@ _ITERATIVE = """newton root_scalar fsolve root fixed_point minimize minimize_sca
     nnls linprog brute basinhopping differential_evolution dual_annealing shgo direct newton_krylov anderson broyden1
     broyden2 fmin_powell diagbroyden excitingmixing linearmixing"""
 
-seal(
-    "The steps of an iteration do not have the derivative of its result. Solve the equations that define the result "
-    "with scipy.optimize.root or brentq, or wrap the arguments in adjoint.stop_gradient.",
-    *_BRACKETING,
-    *(getattr(optimize, name) for name in _ITERATIVE.split()),
-)
+seal(GENERIC_ONLY, *_BRACKETING, *(getattr(optimize, name) for name in _ITERATIVE.split()))
 
 
 def solved(solver: Any, model: Any, /, *args: Any, **options: Any) -> tuple[Any, Any]:
