@@ -90,10 +90,18 @@ def remembers(p):
 
 
 @pytest.mark.parametrize(
+    ("function", "slope", "message"),
+    [(remembers, 3.25, "brentq"), (lambda p: optimize.golden(lambda x: (x - p) ** 2), 1.0, "golden")],
+)
+def test_what_typed_code_leaves_to_generic_code(function, slope, message):
+    assert ad.grad(function, backend="python")(4.0) == pytest.approx(slope)
+    with pytest.raises(ad.UnsupportedError, match=message):
+        ad.grad(function, backend="native")(4.0)
+
+
+@pytest.mark.parametrize(
     ("function", "message"),
     [
-        (remembers, "changes a variable"),
-        (lambda p: optimize.golden(lambda x: (x - p) ** 2), "golden has no derivative"),
         (lambda p: optimize.minimize(lambda x: (x[0] - p) ** 2, [1.0]).hess_inv[0, 0], "hess_inv"),
         (lambda p: integrate.quad(lambda t: float(t < p) * p, 0, 3)[0], "jumps"),
     ],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from typing import Any
 
@@ -25,7 +26,7 @@ _ODEINT_TOLERANCE = 1.49012e-8
 _MOST_FOR_LSODA = 150
 # Before this version, all integrations by LSODA share their state.
 _IS_LSODA_SHARED = np.lib.NumpyVersion(scipy.__version__) < "1.17.0"
-# While a derivative is taken, an interpolant has its trajectory under this name, where a search for active values looks.
+# While a derivative is taken, an interpolant has its trajectory under this name, and so counts as active.
 _TRAJECTORY = "_adjoint_trajectory"
 
 
@@ -39,7 +40,9 @@ def _float(t: Any) -> Any:
     return shaped_like(0.0, as_vector(t))
 
 
-def _solved(callbacks: Callbacks, equation: Equation, t0: Any, y0: Any, end: Any, is_fine: bool, key: Any = None) -> Any:
+def _solved(
+    callbacks: Callbacks, equation: Equation, t0: Any, y0: Any, end: Any, is_fine: bool, key: Any = None
+) -> Any:
     """The sensitivity up to the time `end`. A solver that is stepped by hand is the `key` of its earlier one."""
     t0, notes = _float(t0), thread.recording.notes
     sensitivity = Sensitivity(callbacks, equation, t0, as_vector(y0, equation.is_complex), is_fine)
@@ -58,7 +61,9 @@ def _states(sensitivity: Sensitivity, times: Any, found: Any) -> Any:
     vector = as_vector(found, sensitivity.equation.is_complex).copy()
     apart = np.abs(rows.ravel() - vector).reshape(rows.shape) - 100 * np.max(sensitivity.equation.atol)
     if np.max(apart, initial=0) > 0.1 * np.max(np.abs(rows), initial=0):
-        message = "SciPy's solution is far from a more exact one, which the derivative belongs to; tighten the tolerances"
+        message = (
+            "SciPy's solution is far from a more exact one, which the derivative belongs to; tighten the tolerances"
+        )
         warnings.warn(message, RuntimeWarning, stacklevel=2)
     return shaped_like(np.asarray(found), attach(vector, slots_of(rows.ravel())))
 
@@ -68,9 +73,9 @@ def _settle(sensitivity: Sensitivity, t: Any, y: Any) -> None:
 
 
 def _keep(trajectory: Trajectory, *interpolants: Any) -> None:
-    for interpolant in interpolants:
-        vars(interpolant)[_TRAJECTORY] = trajectory
-    thread.recording.cleanups.append(lambda: [vars(one).pop(_TRAJECTORY, None) for one in interpolants] and None)
+    for attributes in map(vars, interpolants):
+        attributes[_TRAJECTORY] = trajectory
+        thread.recording.cleanups.append(functools.partial(attributes.pop, _TRAJECTORY, None))
 
 
 @finishes(integrate.odeint)
@@ -112,7 +117,11 @@ def _event(sensitivity: Sensitivity, condition: Any, t: Any, y: Any) -> tuple[An
 
 @finishes(integrate.solve_ivp)
 def _solve_ivp(callbacks: Callbacks, result: Any, given: Any) -> Any:
-    options, args, (t0, end) = dict(given.options), tuple(() if given.args is None else given.args), call(list, given.t_span)
+    options, args, (t0, end) = (
+        dict(given.options),
+        tuple(() if given.args is None else given.args),
+        call(list, given.t_span),
+    )
     if not np.size(given.y0):
         return result
     if callable(options.get("jac")):
@@ -120,7 +129,9 @@ def _solve_ivp(callbacks: Callbacks, result: Any, given: Any) -> Any:
     equation = Equation(
         _with_arguments(given.fun, args, given.vectorized),
         np.iscomplexobj(given.y0),
-        *(options.get(name, default) for name, default in (("rtol", 1e-3), ("atol", 1e-6), ("max_step", np.inf))),
+        options.get("rtol", 1e-3),
+        options.get("atol", 1e-6),
+        options.get("max_step", np.inf),
         _options(given.method, given.y0, options),
     )
     # The times that the solver has chosen are constants.
@@ -128,7 +139,9 @@ def _solve_ivp(callbacks: Callbacks, result: Any, given: Any) -> Any:
     happened = np.concatenate([[], *(result.t_events or ())])
     reached = np.concatenate([[t0], times, happened, [end] * (result.status == 0), getattr(result.sol, "ts", ())])
     last = reached.max() if end > t0 else reached.min()
-    sensitivity = _solved(callbacks, equation, t0, given.y0, last, given.dense_output or is_active(times) or len(happened) > 0)
+    sensitivity = _solved(
+        callbacks, equation, t0, given.y0, last, given.dense_output or is_active(times) or len(happened) > 0
+    )
     final = as_vector(end if result.status == 0 else float(last))
     events = [given.events] if callable(given.events) else given.events or ()
     for k, condition in enumerate(events):
@@ -194,7 +207,11 @@ def _integrate(self: Any, t: Any, step: bool = False, relax: bool = False) -> An
 
 def _equation_of(solver: Any) -> Equation:
     settings = solver._lsoda_solver._integrator if isinstance(solver, integrate.LSODA) else solver
-    accuracy = getattr(settings, "rtol", 1e-6), getattr(settings, "atol", 1e-9), getattr(settings, "max_step", 0) or np.inf
+    accuracy = (
+        getattr(settings, "rtol", 1e-6),
+        getattr(settings, "atol", 1e-9),
+        getattr(settings, "max_step", 0) or np.inf,
+    )
     options = _options_while_stepping(settings is not solver, solver.y, type(solver), {})
     return Equation(_with_arguments(solver._fun, (), solver.vectorized), np.iscomplexobj(solver.y), *accuracy, options)
 
@@ -204,7 +221,9 @@ def _mark_slope(solver: Any) -> None:
         (solver.f,) = with_unknown_derivatives({"`f` of a solver": solver.f})
 
 
-@handles_each(*{cls.__init__ for cls in (integrate.RK45, integrate.DOP853, integrate.Radau, integrate.BDF, integrate.LSODA)})
+@handles_each(
+    *{cls.__init__ for cls in (integrate.RK45, integrate.DOP853, integrate.Radau, integrate.BDF, integrate.LSODA)}
+)
 def _constructor(original: Any) -> Any:
     def initialize(self: Any, *args: Any, **kwargs: Any) -> None:
         callbacks = Callbacks(args, kwargs, solver=self)

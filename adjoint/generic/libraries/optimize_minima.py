@@ -15,7 +15,7 @@ from adjoint.generic.solvers.entries import as_tuple, completed, finishes
 from adjoint.generic.solvers.minima import Constraint, minimum_of
 
 # Of the squared residual.
-_LOSSES = {
+_LOSSES: dict[str, Any] = {
     "linear": lambda z: z,
     "soft_l1": lambda z: 2 * np.sqrt(1 + z),
     "huber": lambda z: np.where(z <= 1, z, 2 * np.sqrt(np.maximum(z, 1)) - 1),
@@ -184,7 +184,7 @@ def _leastsq(callbacks: Callbacks, result: Any, given: Any) -> Any:
 def _curve_fit(callbacks: Callbacks, result: Any, given: Any) -> Any:
     f, points, sigma, data = given.f, given.xdata, given.sigma, call(np.asarray, given.ydata, float)
     points = call(np.asarray, points, float) if isinstance(points, list | tuple | np.ndarray) else points
-    sigma = 1.0 if sigma is None else call(np.asarray, sigma, float)
+    sigma = call(np.asarray, 1.0 if sigma is None else sigma, float)
     if given.nan_policy == "omit":
         kept = ~(np.isnan(data) | np.isnan(points).reshape(-1, len(data)).any(0))
         points, data = call(lambda: (points[..., kept], data[kept]))

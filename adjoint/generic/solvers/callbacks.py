@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import ctypes
 import functools
 import itertools
 import operator
@@ -22,7 +23,7 @@ import numpy as np
 from adjoint.generic.core.calls import MISSING
 from adjoint.generic.core.looking import ATOMS, SCALARS, reaches_active
 from adjoint.generic.core.partials import is_inexact
-from adjoint.generic.core.recording import at_depth, depth
+from adjoint.generic.core.recording import depth, thread
 from adjoint.generic.core.slots import attach, base_view, copy_of, is_active, is_array, slots_now, slots_of
 from adjoint.generic.core.tables import kernels
 from adjoint.generic.solvers.vectors import unknown_slots
@@ -179,6 +180,18 @@ class _Search:
         return *holder.__bases__, *implicit
 
 
+class Unrecorded:
+    """A block outside every derivative. Generic code in it only computes, and calls other functions as they are."""
+
+    def __enter__(self) -> None:
+        self.recording, thread.recording = thread.recording, None
+        kernels.enter(0)
+
+    def __exit__(self, *exception: object) -> None:
+        thread.recording = self.recording
+        kernels.enter(ctypes.addressof(self.recording.state) if self.recording else 0)
+
+
 class _Silence:
     def write(self, text: str) -> int:
         return len(text)
@@ -204,7 +217,7 @@ class Callbacks:
 
     def run(self, solver: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Call the solver as it is."""
-        with at_depth(0):
+        with Unrecorded():
             result = solver(*args, **kwargs)
         self.changed = [(place, place.read()) for place in self.places if place.has_changed()]
         for place, _ in self.changed:
@@ -241,7 +254,7 @@ class Callbacks:
         try:
             for (place, _), state in zip(states, others):
                 place.write(state)
-            with at_depth(0):
+            with Unrecorded():
                 yield copy
         finally:
             for place, state in states:

@@ -57,7 +57,9 @@ def completed(result: Any, computed: dict[Any, Any], exempt: tuple[Any, ...] = (
         for key, item in items.items()
         if key not in computed and key not in exempt and not isinstance(item, int | str | None)
     }
-    names = (f"`{key}` of a solver's result" if type(key) is str else f"item {key} of a solver's result" for key in others)
+    names = (
+        f"`{key}` of a solver's result" if type(key) is str else f"item {key} of a solver's result" for key in others
+    )
     if others:
         items.update(zip(others, with_unknown_derivatives(dict(zip(names, others.values())))))
     items.update({key: with_derivatives(items[key], value) for key, value in computed.items() if key in items})

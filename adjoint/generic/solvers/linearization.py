@@ -41,7 +41,7 @@ class Segment:
         self.slots = slice(self.first_slot, state.next_slot)
         self.steps = [step for _, step in recording.steps[self.start[1] :]]
         # A rule of the user's serves one derivative, and that derivative's mode alone.
-        self.goes_forward = not any(getattr(step, "level", None) == self.level for step in self.steps)
+        self.goes_forward = not any(getattr(step, "level", None) is levels.innermost() for step in self.steps)
 
     @property
     def edges(self) -> Any:
@@ -83,7 +83,7 @@ class Segment:
 
 
 def _scratch(size: int, forward: bool) -> Any:
-    """Room for a sweep's derivatives, so that a short segment of a long recording is cheap. Forwards, it holds zeros."""
+    """Room for a sweep, so that a short segment of a long recording is cheap. Forwards, it holds zeros."""
     notes = thread.recording.notes
     if len(found := notes.get((_scratch, forward), ())) < size:
         found = notes[_scratch, forward] = np.zeros(2 * size)
@@ -128,5 +128,3 @@ class Linearization:
             found[k] = self.segment.apply(direction.ravel(), self.goes_forward).reshape(blocks, size)
             direction[:, k] = 0.0
         return found.transpose((1, 2, 0) if self.goes_forward else (1, 0, 2))
-
-

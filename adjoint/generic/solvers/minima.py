@@ -32,7 +32,7 @@ def _lagrangian(objective: Any, margins: Any, rows: Any, multipliers: Any, x: An
 
 def _independent(normals: Any, rows: Any) -> list[int]:
     """Those of the rows, in order, whose normals are no combinations of earlier ones."""
-    basis, kept = np.empty((0, normals.shape[1])), []
+    basis, kept = np.empty((0, normals.shape[1])), list[int]()
     for row in rows:
         rest = normals[row] - (basis @ normals[row]) @ basis
         if (length := np.linalg.norm(rest)) > 1e-8 * np.linalg.norm(normals[row]):
@@ -84,7 +84,7 @@ class _Problem:
         rows = np.flatnonzero(np.isfinite(margins) & ~self.is_repeated)
         normals = np.zeros((len(rows), len(x)))
         for normal, row in zip(normals, rows):
-            normal[:] = linearization.segment.apply(np.eye(1, len(margins), row)[0], forward=False)
+            normal[:] = linearization.segment.apply(np.eye(1, len(margins), int(row))[0], forward=False)
         is_near = (margins[rows] <= CLOSE * np.abs(normals) @ (1 + np.abs(x))) | self.is_equation[rows]
         rows, normals = rows[is_near], normals[is_near]
         if not len(rows):
@@ -93,14 +93,18 @@ class _Problem:
         shares = nnls(np.vstack([normals, -normals[is_equation]]).T, slope, maxiter=50 * len(rows) + 50)[0]
         multipliers = shares[: len(rows)]
         multipliers[is_equation] -= shares[len(rows) :]
-        chosen = _independent(normals, [*np.flatnonzero(is_equation), *np.flatnonzero(~is_equation & (multipliers > 0))])
+        chosen = _independent(
+            normals, [*np.flatnonzero(is_equation), *np.flatnonzero(~is_equation & (multipliers > 0))]
+        )
         if not is_equation.all():
             curvature = Linearization(self.conditions(rows), np.append(x, multipliers)).dense()[0][: len(x), : len(x)]
             chosen = _corrected(chosen, curvature, slope, normals, margins[rows], is_equation)
         return rows[chosen], np.linalg.lstsq(normals[chosen].T, slope)[0]
 
 
-def _corrected(chosen: list[int], curvature: Any, slope: Any, normals: Any, margins: Any, is_equation: Any) -> list[int]:
+def _corrected(
+    chosen: list[int], curvature: Any, slope: Any, normals: Any, margins: Any, is_equation: Any
+) -> list[int]:
     """A solver may stop short of a limit that binds, or next to one that does not. The quadratic model tells which."""
     size = len(slope)
     for _ in range(2 * len(margins)):

@@ -48,14 +48,14 @@ def probed(segment: Segment, count: int, parts: int) -> Any:
     if segment.goes_forward:
         outer = segment.outer_slots()
         directions = outer % count
-        for direction in range(count) if segment.steps else np.flatnonzero(np.bincount(directions)):
+        for direction in range(count) if segment.steps else np.flatnonzero(np.bincount(directions)).tolist():
             moved, sweep = outer[directions == direction], _Probe(segment, direction, count) if segment.steps else None
             found[direction] = segment.swept(moved, _shares(moved), segment.outputs, True, sweep)
     elif lanes := innermost().lanes:
-        for row, sweep in zip(found, lanes):
-            sweep.catch_up()
+        for row, lane in zip(found, lanes):
+            lane.catch_up()
             with at_depth(0):
-                tangents = sweep.read(segment.outputs.astype(float))
+                tangents = lane.read(segment.outputs.astype(float))
             row[:] = 0.0 if tangents is None else tangents
     else:
         # Reverse sweeps give one combination of each call's tangents, which stands for all of them.

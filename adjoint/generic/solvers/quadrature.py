@@ -15,12 +15,12 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from adjoint.generic.core.calls import call
-from adjoint.generic.core.recording import at_depth, depth
+from adjoint.generic.core.recording import depth
 from adjoint.generic.core.refusals import refuse
 from adjoint.generic.core.slots import slots_of
 from adjoint.generic.core.tables import kernels
 from adjoint.generic.solvers.breaks import find_jump
-from adjoint.generic.solvers.callbacks import Callbacks
+from adjoint.generic.solvers.callbacks import Callbacks, Unrecorded
 from adjoint.generic.solvers.linearization import Segment
 from adjoint.generic.solvers.probes import probed
 from adjoint.generic.solvers.vectors import as_vector, gathered, joined, split
@@ -68,7 +68,7 @@ class Quadrature:
         self.panels = 0
 
     def _value(self, t: Any, low: Any, high: Any) -> Any:
-        """Values and slots. Next to a limit, where SciPy did not look, an overflow or a division by zero counts as 0."""
+        """Values and slots. Next to a limit, where SciPy did not look, an arithmetic error counts as zero."""
         try:
             if low < t < high or low == high:
                 value = split(self.callbacks.again(self.integrand, t), self.is_complex)
@@ -129,7 +129,7 @@ class Quadrature:
         return call(np.sum, joined(parts).reshape(len(parts), -1), 0)
 
     def _fixed_jump(self, times: Any, values: Any, low: Any, high: Any) -> tuple[float, float] | None:
-        with at_depth(0):
+        with Unrecorded():
             jump = find_jump(lambda t: self._value(t, low, high)[0], times, values)
             if jump is None:
                 return None

@@ -17,12 +17,12 @@ import numpy as np
 from scipy import integrate
 
 from adjoint.generic.core.calls import call
-from adjoint.generic.core.recording import at_depth, depth
+from adjoint.generic.core.recording import depth
 from adjoint.generic.core.refusals import refuse
 from adjoint.generic.core.slots import copy_of, is_active, slots_of
 from adjoint.generic.core.tables import kernels
 from adjoint.generic.solvers.breaks import find_jump, find_kink
-from adjoint.generic.solvers.callbacks import Callbacks
+from adjoint.generic.solvers.callbacks import Callbacks, Unrecorded
 from adjoint.generic.solvers.implicit import newton_steps
 from adjoint.generic.solvers.inverses import LargeInverse
 from adjoint.generic.solvers.linearization import Linearization, unrewritten
@@ -79,7 +79,7 @@ class Sensitivity:
         stages = 12 if self.size <= _SMALL else 8 if self.size <= _DENSE else 6
         self.rule, self.trajectory = collocation(stages), Trajectory(stages)
         rtol = max(float(np.min(equation.rtol)), 1e-14)
-        self.tolerance = min(max(_MARGIN * rtol, _TIGHTEST), _LOOSEST) * (0.05 if is_fine else 1.0)
+        self.tolerance = min(max(_MARGIN * rtol, _TIGHTEST), _LOOSEST) * (0.05 ** min(depth(), 2) if is_fine else 1.0)
         atol = np.repeat(equation.atol, 1 + equation.is_complex) if np.size(equation.atol) > 1 else equation.atol
         self.atol = np.maximum(np.multiply(atol, min(self.tolerance / rtol, _MARGIN)), 1e-100)
         self.probes = probes_of(self.y, 7 if self.size <= _DENSE else 2)
@@ -169,13 +169,15 @@ class Sensitivity:
     def _solved(self, times: Any) -> Any:
         """The solution at these times, far more exact than a panel has to be; or None."""
         equation, y = self.equation, self.y.copy()
-        options = {"rtol": _NOISE * self.tolerance, "atol": _NOISE * self.atol, **equation.options}
+        options = {"rtol": max(_NOISE * self.tolerance, 1e-12), "atol": _NOISE * self.atol, **equation.options}
         self.callbacks.rewind()
-        with at_depth(0):
+        with Unrecorded():
             try:
                 if "method" in options:
                     span = times[[0, -1]]
-                    values = integrate.solve_ivp(self.plain, span, y, t_eval=times, max_step=equation.max_step, **options)
+                    values = integrate.solve_ivp(
+                        self.plain, span, y, t_eval=times, max_step=equation.max_step, **options
+                    )
                     values = np.ascontiguousarray(np.transpose(values.y))
                 else:
                     options |= {"tcrit": times[-1:], "hmax": equation.max_step if equation.max_step < np.inf else 0.0}
@@ -219,7 +221,10 @@ class Sensitivity:
             return found
 
         linearization = Linearization(all_slopes, nodes := values.flatten())
-        slopes, forcing = linearization.value.reshape(count, -1), probed(linearization.recorded, len(self.probes), count)
+        slopes, forcing = (
+            linearization.value.reshape(count, -1),
+            probed(linearization.recorded, len(self.probes), count),
+        )
         inverse, solve, multiply = self._operators(linearization, mixing)
         probes = solve(self.probes[:, None] + mixing @ forcing)
         sizes = np.abs(probes).max(1)
@@ -287,7 +292,7 @@ class Sensitivity:
             k = min(max(bisect.bisect(sign * times, sign * t), 1), len(times) - 1)
             return values[k - 1] + (t - times[k - 1]) / (times[k] - times[k - 1]) * (values[k] - values[k - 1])
 
-        with at_depth(0):
+        with Unrecorded():
             slopes = np.array([self.plain(t, y.copy()) for t, y in zip(times.tolist(), values)])
             jump = find_jump(lambda t: self.plain(t, state(t)), times, slopes)
             try:
@@ -300,7 +305,7 @@ class Sensitivity:
         if jump is None:
             return False
         *ends, element = jump
-        with at_depth(0):
+        with Unrecorded():
             size = abs(np.subtract(*(self.plain(t, state(t))[element] for t in ends)))
         near = state(ends[0]) + 1e-7 * (np.abs(values).max(0)) * np.cos(np.arange(self.size))
         with self.callbacks.nudged(self.equation.function) as function:
@@ -311,8 +316,8 @@ class Sensitivity:
         is_inside = 1e-9 < (ends[0] - self.start) / self.span < 1 - 1e-9
         if is_inside and size * abs(self.span) > 1e-4 * np.abs(values[:, element]).max():
             refuse(
-                f"the right-hand side jumps near t = {ends[0]:.6g}, at a time that depends on the state or on an active "
-                "value, which the sensitivity equation does not allow for",
+                f"the right-hand side jumps near t = {ends[0]:.6g}, at a time that depends on the state or on an "
+                "active value, which the sensitivity equation does not allow for",
                 _SPLIT,
             )
         return False

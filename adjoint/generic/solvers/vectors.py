@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from adjoint.generic.core.partials import is_inexact
-from adjoint.generic.core.recording import Sweep, thread
+from adjoint.generic.core.recording import Sweep, depth, thread
 from adjoint.generic.core.refusals import here
 from adjoint.generic.core.slots import attach, base_view, copy_of, is_array, slots_of, unused_slots
 from adjoint.generic.core.tables import kernels
 from adjoint.generic.derivatives.inputs import leaves_of
+from adjoint.generic.derivatives.levels import Level
 from adjoint.generic.numpy.conversion import as_array
 from adjoint.runtime.objects.walking import DESCEND, copy_replacing
 from adjoint.support.errors import UnsupportedError
@@ -99,24 +100,28 @@ class _UnknownStep:
     slots: Any
     names: list[str]
     position: Position | None
+    # The derivatives in forward mode, which refuse if a tangent of their result is NaN.
+    forward: list[Level]
+
+    def _error(self, what: str) -> UnsupportedError:
+        problem = f"{what} has no derivative, and the result depends on it"
+        return UnsupportedError(problem, "Compute it from the solution, which has one.", self.position)
 
     def pull(self, sweep: Sweep) -> None:
         if (found := sweep.read(self.slots)) is not None:
-            raise UnsupportedError(
-                f"{self.names[np.flatnonzero(found)[0]]} has no derivative, and the result depends on it",
-                "Compute it from the solution, which has one.",
-                self.position,
-            )
+            raise self._error(self.names[np.flatnonzero(found)[0]])
 
     def push(self, sweep: Sweep) -> None:
+        for level in self.forward:
+            level.unknown = level.unknown or self._error(" or ".join(self.names))
         sweep.add(self.slots, np.nan)
 
 
 def unknown_slots(names: list[str]) -> Any:
-    """A slot for each of some values whose derivatives are not known. If the result depends on one, reverse mode
-    refuses and forward mode gives NaN."""
+    """A slot for each of some values whose derivatives are not known. It is an error if the result depends on one."""
     slots = unused_slots((len(names),))
-    thread.recording.add_step(_UnknownStep(slots, names, here()))
+    levels = [thread.recording.notes.get((Level, number + 1)) for number in range(depth())]
+    thread.recording.add_step(_UnknownStep(slots, names, here(), [level for level in levels if level and level.lanes]))
     return slots
 
 
