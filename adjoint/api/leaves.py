@@ -12,6 +12,7 @@ import numpy as np
 from adjoint.runtime.arrays.operations import mirrored_copy
 from adjoint.runtime.derivatives.shadows import is_leaf
 from adjoint.runtime.objects import structure
+from adjoint.runtime.objects.containers import container_of
 from adjoint.runtime.objects.walking import DESCEND, Place, copy_replacing, variables, walk
 
 # What Python would write after the structure to get a part of it, such as `[0].weights`.
@@ -29,7 +30,7 @@ def _path(place: Place | None) -> Path:
 
 def leaves_of(thing: Any) -> dict[Path, Any]:
     """Every float or complex number or array. An object that occurs twice counts where it occurs first."""
-    return {_path(place): part for part, place in walk(thing) if is_leaf(part)}
+    return {_path(place): part for part, place in walk(thing) if is_leaf(part) and not container_of(type(part))}
 
 
 def derivative_like(thing: Any, leaves: Mapping[Path, Any]) -> Any:

@@ -193,6 +193,9 @@ def test_functions(row):
     la.norm([x, y]), la.norm(x), np.sum(v, 0), np.sum(a=m), one.sum(0), np.mean(v, keepdims=True)
     np.cumsum(m), t.cumsum(1), np.cumprod(t, -1), np.cumprod(m), m.prod(), t.prod(1), np.prod(m, 0, keepdims=True)
     np.prod(v * mask), np.prod(v, 0), np.cumprod(v * mask), np.prod(m, keepdims=True), np.prod([x, y])
+    u @ u, u @ m, m @ v, m @ n, n.T.dot(m.T), np.dot(v, n), np.matmul(a, a), col @ one, m @ np.ones(4), j[:3] @ m
+    la.inv(a), la.solve(a, u), la.solve(a, m), la.solve(np.eye(3) + 1, u), la.det(a), la.det(a * 0), la.det([[x]])
+    np.clip(v, None, y), v.clip(x, None), np.clip(v, None, None), z[i] * v, np.exp(z) * x, np.concatenate([z, v])
     np.outer(m, v), np.outer(x, i), np.cross(u, a), np.cross([1, 2, 3], u), np.diff(m, axis=0), np.diff(one)
     np.diff([x, y, 1]), np.clip(v, y, w), np.clip(x, 0, 1), np.clip(i, y, 1 + x), np.sort(t, 1)
     np.bincount(j, weights=v), np.bincount(j, [x, y, 1, 2], minlength=5)
@@ -217,8 +220,13 @@ def test_direct_rules(row):
     np.matrix([[x, y]]).T.A1, (np.matrix(m).T * x).mean(1).A, np.bmat([[a, b]]).A, np.matrix(m)[0, 1]
     np.matrix(m).max(), np.multiply(np.matrix(m), m).A, np.matrix(m).std(0).A
     np.convolve(np.poly1d(u), v), np.convolve(np.ma.array(long), v, "same")
+    np.correlate(np.ma.array(u), v, "full"), np.interp(np.ma.array(v), [0, 1], u[:2]), np.unique_values(z).sum()
     q = np.ma.array(v, mask=~mask, copy=True); q[0] = x; q += w; q *= q; q[2] = np.ma.masked; q.sort(); q.filled(0)
     q = np.ma.array(v, mask=~mask); q[0], q.cumsum().filled(0), q.var(), np.clip(q, 0, 1).filled(0)
+    q = np.matrix(a); q @ q, np.dot(q, q), np.sin(q), q.cumsum(0), np.sort(q), la.inv(q), np.concatenate([q, q])
+    q = np.matrix(a); q.clip(0, 1), np.diff(q), q.round(), q.trace(), np.kron(q, q), la.solve(q, q), q.ravel()
+    q = np.matrix(a); np.einsum("ij->ji", q), la.eigh(q)[1], q.prod(0), np.inner(q, q), np.add.accumulate(q)
+    q = Field(v, "m"); r = np.sin(q) * w; r, r.unit == "m", q[1:].unit == "m", q.sum(), np.cumsum(q), np.dot(m, q)
     q = Scaled(v, x); r = np.add(q, q); r.values * r.factor, np.sum(q), np.concatenate([q, q]).values, (w * q).values
     q = v.view(Logged); np.exp(q), q * x, np.add.reduce(q), np.concatenate([q, q]), np.mean(q), np.linalg.norm(q)
     q = v.view(Doubled); np.exp(q), q + w, np.multiply(w, q)

@@ -70,7 +70,8 @@ def _as_dtype(value: Any, dtype: Any) -> Any:
     value = base_view(value) if is_array(value) else value
     if isinstance(value, np.ndarray | np.generic) and value.dtype == dtype:
         return value
-    return attach(value.astype(dtype) if is_array(value) else dtype.type(value), slots_of(value))
+    converted, slots = value.astype(dtype) if is_array(value) else dtype.type(value), slots_of(value)
+    return converted if slots is None else attach(converted, slots)
 
 
 def linear(out: Any, primitive: str, *operands: Any) -> Any:

@@ -278,7 +278,7 @@ def unused_slots(shape: tuple[int, ...], is_complex: bool = False) -> Any:
 
 
 def _is_complex(value: Any) -> bool:
-    return bool(value.dtype.kind == "c" if type(value) is np.ndarray else isinstance(value, COMPLEX))
+    return bool(value.dtype.kind == "c" if isinstance(value, np.ndarray) else isinstance(value, COMPLEX))
 
 
 @kernel
@@ -291,22 +291,25 @@ def link(targets: Any, sources: Any, weights: Any) -> None:
     if sources is None:
         return
     varying = slots_of(weights) if thread.recording.state.depth > 1 else None
+    weights = np.asarray(weights, complex if _is_complex(weights) else float)
     wide_target, wide_source = _is_complex(targets), _is_complex(sources)
     if not (wide_target or wide_source or _is_complex(weights)):
-        _append(targets, sources, weights, varying)
+        kernels.link_reals(targets, sources, weights, varying)
         return
     has_imaginary = _is_complex(weights)
     real, imaginary = (None, None) if varying is None else (varying.real, varying.imag)
-    _append(targets.real, sources.real, np.real(weights), real)
+    kernels.link_reals(targets.real, sources.real, np.real(weights), real)
     if wide_source and has_imaginary:
-        _append(targets.real, sources.imag, -weights.imag, None if imaginary is None else -imaginary)
+        kernels.link_reals(targets.real, sources.imag, -weights.imag, None if imaginary is None else -imaginary)
     if wide_target and has_imaginary:
-        _append(targets.imag, sources.real, weights.imag, imaginary)
+        kernels.link_reals(targets.imag, sources.real, weights.imag, imaginary)
     if wide_target and wide_source:
-        _append(targets.imag, sources.imag, np.real(weights), real)
+        kernels.link_reals(targets.imag, sources.imag, np.real(weights), real)
 
 
-def _append(targets: Any, sources: Any, weights: Any, varying: Any) -> None:
+@kernel
+def link_reals(targets: Any, sources: Any, weights: Any, varying: Any) -> None:
+    """`varying` holds the slots of the weights, or is None."""
     recording, together = thread.recording, np.broadcast(targets, sources, weights)
     span = recording.reserve_edges(together.size)
     edges = recording.edges[span].reshape(together.shape)

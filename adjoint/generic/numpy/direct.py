@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.generic.core.looking import is_inert
+from adjoint.generic.core.looking import ATOMS, is_inert
 from adjoint.generic.core.recording import depth
 from adjoint.generic.core.slots import slots_of
 from adjoint.generic.core.tables import handles_each
@@ -48,12 +48,13 @@ def links(*targets: Any, operands: int = 1, curved: bool = False, covers: Rule |
 
             def handler(*args: Any, **kwargs: Any) -> Any:
                 fits = operands <= len(args) <= most and names.issuperset(kwargs) and not (curved and depth() > 1)
-                if not fits or (kwargs or len(args) > operands) and not is_inert((*args[operands:], *kwargs.values())):
+                options = (*args[operands:], *kwargs.values())
+                if not fits or options and not ATOMS.issuperset(map(type, options)) and not is_inert(options):
                     return general(*args, **kwargs)
                 given, slots, is_constant = list(args), [], True
                 for k in range(operands):
                     given[k] = operand = real_operand(args[k])
-                    if operand is None:
+                    if operand is None and args[k] is not None:
                         return general(*args, **kwargs)
                     slots.append(found := slots_of(operand))
                     is_constant = is_constant and found is None

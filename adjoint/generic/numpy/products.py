@@ -11,15 +11,15 @@ from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from adjoint.generic.core.calls import call
 from adjoint.generic.core.recording import depth
-from adjoint.generic.core.slots import attach, slots_of
-from adjoint.generic.core.tables import HANDLERS, handles, handles_each, kernels
+from adjoint.generic.core.slots import attach, base_view, slots_of, unused_slots
+from adjoint.generic.core.tables import HANDLERS, Elementwise, handles, handles_each, kernels
 from adjoint.generic.core.ties import note_bends
 from adjoint.generic.numpy.conversion import as_array, filled
-from adjoint.generic.numpy.definitions import without_handler
+from adjoint.generic.numpy.definitions import with_slots_of, without_handler
 from adjoint.generic.numpy.direct import links, real_operand
 
 # A product with more terms than this, and than its operands have elements, is kept as a step.
-_MOST_TERMS = 4096
+MOST_TERMS = 4096
 
 
 def _is_plain(array: Any) -> bool:
@@ -30,7 +30,7 @@ def matrix_product(function: Any, a: Any, b: Any) -> Any:
     """The product of vectors and matrices, or None if it is large or these arguments need more care."""
     if not (_is_plain(a) and _is_plain(b) and 0 < a.ndim <= 2 and 0 < b.ndim <= 2):
         return None
-    if a.size * (b.shape[1] if b.ndim == 2 else 1) > max(_MOST_TERMS, a.size + b.size):
+    if a.size * (b.shape[1] if b.ndim == 2 else 1) > max(MOST_TERMS, a.size + b.size):
         return None
     result, left, right = function(a, b), kernels.array_slots(a), kernels.array_slots(b)
     if left is None and right is None:
@@ -53,7 +53,7 @@ def _dot(function: Any) -> Any:
         result = matrix_product(function, *args) if len(args) == 2 and not kwargs else None
         return general(*args, **kwargs) if result is None else result
 
-    return handler
+    return Elementwise(function, "matmul", handler)
 
 
 @links(np.outer, operands=2, curved=True)
@@ -88,7 +88,8 @@ def _clip(result: Any, _a: Any, _low: Any, _high: Any, a: Any, low: Any, high: A
 
 
 def clipped(a: Any, low: Any, high: Any) -> Any:
-    return kernels.callee(np.minimum)(kernels.callee(np.maximum)(a, low), high)
+    raised = a if low is None else kernels.callee(np.maximum)(a, low)
+    return raised if high is None else kernels.callee(np.minimum)(raised, high)
 
 
 @links(np.sort, covers=lambda a, axis=-1, **options: axis is not None)
@@ -127,6 +128,37 @@ def _interpolation(result: Any, points: Any, knots: Any, values: Any, x: Any, xp
             kernels.link(targets, slots[low + 1], factor * share)
 
 
+# Small real matrices. A larger one is kept as a step.
+
+
+def _is_small(a: Any, b: Any = ()) -> bool:
+    return np.ndim(a) == 2 and 0 < len(a) <= 12 and np.ndim(b) <= 2 and np.size(b) <= 144
+
+
+def _link_solution(result: Any, left: Any, right: Any, inverse: Any) -> None:
+    """`a @ result = b`, where `left` and `right` are the slots of `a` and `b`."""
+    columns = result.reshape(len(inverse), -1)
+    residuals = unused_slots(columns.shape)
+    kernels.link(residuals, None if right is None else right.reshape(columns.shape), 1.0)
+    kernels.link(residuals[:, None], None if left is None else left[..., None], -columns)
+    kernels.link(kernels.new_slots(result).reshape(len(inverse), 1, -1), residuals, inverse[..., None])
+
+
+@links(np.linalg.inv, curved=True, covers=_is_small)
+def _inverse(result: Any, slots: Any, a: Any) -> None:
+    _link_solution(result, slots, None, result)
+
+
+@links(np.linalg.solve, operands=2, curved=True, covers=lambda a, b: _is_small(a, b) and np.size(b))
+def _solution(result: Any, left: Any, right: Any, a: Any, b: Any) -> None:
+    _link_solution(result, left, right, np.linalg.inv(np.asarray(a, float)))
+
+
+@links(np.linalg.det, curved=True, covers=lambda a: _is_small(a) and 1e-30 < abs(np.linalg.det(a)) < 1e30)
+def _determinant(result: Any, slots: Any, a: Any) -> None:
+    kernels.link(kernels.new_slots(result), slots, result * np.linalg.inv(a).T)
+
+
 # `einsum`
 
 _by_definition = without_handler(np.einsum)
@@ -159,7 +191,7 @@ def _small_contraction(subscripts: Any, a: Any, b: Any) -> Any:
     if "->" not in subscripts or len(terms) != 3 or "." in subscripts or any(len({*t}) < len(t) for t in terms):
         return None
     lengths = dict(zip(terms[0], np.shape(a))) | dict(zip(terms[1], np.shape(b)))
-    if math.prod(lengths.values()) > max(_MOST_TERMS, np.size(a) + np.size(b)):
+    if math.prod(lengths.values()) > max(MOST_TERMS, np.size(a) + np.size(b)):
         return None
 
     def spread(array: Any, term: str) -> Any:
@@ -181,12 +213,14 @@ _MODES = {0: "valid", 1: "same", 2: "full"}
 _correlation = without_handler(np.correlate)
 
 
-@handles(_multiarray_umath.correlate2)
-def _correlate(a: Any, v: Any, mode: Any = 0) -> Any:
-    return _correlation(call(np.asarray, a), call(np.asarray, v), _MODES.get(mode, mode))
+@handles_each(_multiarray_umath.correlate, _multiarray_umath.correlate2)
+def _correlator(function: Any) -> Any:
+    def handler(a: Any, v: Any, mode: Any = 0) -> Any:
+        a, v = as_array(a), as_array(v)
+        value, a, v = function(a, v, mode), base_view(a), base_view(v)
+        if function is _multiarray_umath.correlate:
+            # This one conjugates nothing, and takes the longer operand first.
+            a, v = (a, call(np.conjugate, v)) if len(a) >= len(v) else (v, call(np.conjugate, a))
+        return with_slots_of(value, _correlation(a, v, _MODES.get(mode, mode)))
 
-
-@handles(_multiarray_umath.correlate)
-def _correlate_unconjugated(a: Any, v: Any, mode: Any = 0) -> Any:
-    """It swaps its operands if the second is the longer."""
-    return _correlate(a, call(np.conjugate, v), mode) if len(a) >= len(v) else _correlate_unconjugated(v, a, mode)
+    return handler

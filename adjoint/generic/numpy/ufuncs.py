@@ -139,6 +139,9 @@ def _on_plain(ufunc: Any, method: str, operands: list[Any], options: dict[str, A
         return outs[0]
     if holds_objects(inputs):
         operands = [filled(x.astype(dtype), x) if holds_objects(x) else x for x in operands]
+    if method == "__call__" and len(options) == len(outs) == 1 and _fits_exactly(ufunc, operands, outs[0]):
+        kernels.set_item(kernels.callee(ufunc)(*operands), outs[0], ...)
+        return outs[0]
     if is_inert((*operands, *options.values())):
         return getattr(ufunc, method)(*operands, **options)
     if method == "at":
@@ -158,6 +161,21 @@ def _on_plain(ufunc: Any, method: str, operands: list[Any], options: dict[str, A
     where = options.get("where", True) if is_call else True
     results = tuple(_delivered(*one, where) for one in zip(values, computed, outs or (None,) * ufunc.nout))
     return results if ufunc.nout > 1 else results[0]
+
+
+@functools.cache
+def _keeps_doubles(ufunc: Any) -> bool:
+    return "d" * ufunc.nin + "->d" in ufunc.types
+
+
+def _fits_exactly(ufunc: Any, operands: list[Any], out: Any) -> bool:
+    """Whether an elementwise result of real operands can be assigned to `out`, with no cast or shape to check."""
+    if ufunc.signature or type(out) is not np.ndarray or out.dtype.char != "d" or len(operands) != ufunc.nin:
+        return False
+    return all(
+        type(x) in (float, np.float64) or type(x) is np.ndarray and x.dtype.char == "d" and x.shape == out.shape
+        for x in operands
+    ) and _keeps_doubles(ufunc)
 
 
 def _delivered(value: Any, computed: Any, out: Any, where: Any) -> Any:
@@ -221,6 +239,7 @@ def for_ufunc(function: Any) -> Any:
         return None
     handler = functools.partial(apply, function, "__call__")
     is_simple = function.nout == 1 and function.nin <= 2 and not function.signature and not is_from_python(function)
+    is_simple |= function is np.matmul
     return Elementwise(function, primitive_of(function), handler) if is_simple else handler
 
 

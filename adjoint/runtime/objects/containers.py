@@ -7,6 +7,8 @@ import importlib
 import weakref
 from typing import Any
 
+import numpy as np
+
 # By a package's name, the module whose `container_for(cls)` describes its classes. It imports the package.
 _MODULES = {"pandas": "pandas_containers", "xarray": "xarray_containers"}
 
@@ -54,6 +56,8 @@ def _container_of(cls: type) -> Container | None:
             return _UnpackedContainer()
         if name := _MODULES.get(str(base.__module__).partition(".")[0]):
             return importlib.import_module(f"{__package__}.{name}").container_for(cls)  # type: ignore[no-any-return]
+    if issubclass(cls, np.ndarray) and cls is not np.ndarray:
+        return importlib.import_module(f"{__package__}.array_containers").container_for(cls)  # type: ignore[no-any-return]
     return None
 
 

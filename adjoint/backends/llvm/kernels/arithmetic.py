@@ -13,6 +13,7 @@ from adjoint.backends.llvm.kernels.tables import (
     active_state,
     add_edge,
     bind_number,
+    blank_region,
     bound,
     class_of,
     current,
@@ -108,6 +109,9 @@ def elementwise(context: int, args: int, count: int, keywords: int) -> int:
     j = 0 if count == 1 else slot_of(state, b) if second == REAL else slot_distance(state, b) if second == REALS else 0
     if not i and not j:
         return c.PyObject_Vectorcall(function, args, count, 0)
+    is_product = word[context + PARTIALS] == c.PRODUCT and first == REALS and second == REALS
+    if is_product and word[state + c.DEPTH] == 1 and not word[context + OUT_OF_PLACE]:
+        return matrix_product(context, state, args, i, j)
     if word[state + c.DEPTH] > 1 or word[context + PARTIALS] < 0:
         return fall_back(context, args, count, 0)
     if first > REAL or second > REAL:
@@ -239,6 +243,52 @@ def on_arrays(context: int, state: int, args: int, count: int, i: int, j: int) -
     return out
 
 
+def length_along(array: int, axis: int) -> int:
+    return word[word[array + c.SHAPE] + 8 * axis]
+
+
+def step_along(array: int, axis: int) -> int:
+    return word[word[array + c.STRIDES] + 8 * axis]
+
+
+def link_row(state: int, slot: int, count: int, x: int, x_step: int, distance: int, y: int, y_step: int) -> None:
+    """Link a dot product to the elements from `x` on, whose slots lie at a distance, with weights from `y` on."""
+    for k in range(count if distance else 0):
+        if real[x + k * x_step + distance] and real[y + k * y_step]:
+            add_edge(state, slot, int(real[x + k * x_step + distance]), real[y + k * y_step])
+
+
+def matrix_product(context: int, state: int, args: int, i: int, j: int) -> int:
+    """Of small vectors and matrices. A vector is a row on the left, and a column on the right."""
+    a, b = word[args], word[args + 8]
+    if i == UNKNOWN or j == UNKNOWN or not rank_of(a) or not rank_of(b) or rank_of(a) > 2 or rank_of(b) > 2:
+        return fall_back(context, args, 2, 0)
+    has_rows, has_columns = rank_of(a) - 1, rank_of(b) - 1
+    rows, columns = length_along(a, 0) if has_rows else 1, length_along(b, 1) if has_columns else 1
+    terms = size_of(a) * columns
+    if not terms or terms > c.MOST_TERMS and terms > size_of(a) + size_of(b):
+        return fall_back(context, args, 2, 0)
+    out = c.PyObject_Vectorcall(word[context + COMPUTE], args, 2, 0)
+    if out and rank_of(out) and (word[out + c.BASE] or not int32[out + c.FLAGS] & c.CONTIGUOUS):
+        c.Py_DecRef(out)
+        return fall_back(context, args, 2, 0)
+    distance = blank_region(state, out) if out and rank_of(out) else 1
+    if not out or not distance or not make_room(state, 2 * terms):
+        c.Py_DecRef(out)
+        return 0
+    first, inner = word[state + c.NEXT_SLOT], length_along(b, 0)
+    along_a, along_b = step_along(a, has_rows), step_along(b, 0)
+    word[state + c.NEXT_SLOT] = first + rows * columns
+    for k in range(rows * columns):
+        x = word[a + c.DATA] + k // columns * step_along(a, 0)
+        y = word[b + c.DATA] + (k - k // columns * columns) * step_along(b, has_columns)
+        link_row(state, first + k, inner, x, along_a, i, y, along_b)
+        link_row(state, first + k, inner, y, along_b, j, x, along_a)
+        if rank_of(out):
+            real[word[out + c.DATA] + distance + 8 * k] = first + k
+    return out if rank_of(out) else bound(state, out, first)
+
+
 def link_axis(state: int, first: int, shape: int, cursors: int, axis: int, x: int, y: int, z: int) -> None:
     """Link the elements along an axis and those after it, which begin at the addresses `x`, `y` and `z`.
 
@@ -278,8 +328,9 @@ def blank_shape(shape: int, rank: int) -> int:
 
 
 def link(context: int, args: int, count: int, keywords: int) -> int:
+    """It serves as `link_reals` too, whose fourth argument is None under one derivative."""
     state, rank, size, cursors = current(), 0, 1, local(288)
-    if count != 3 or keywords or not state or word[state + c.DEPTH] > 1:
+    if count < 3 or keywords or not state or word[state + c.DEPTH] > 1:
         return fall_back(context, args, count, keywords)
     if word[args + 8] == c.NONE:
         return new(c.NONE)

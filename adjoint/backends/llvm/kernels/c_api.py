@@ -16,6 +16,7 @@ from adjoint.generic.core.recording import MOST_SLOTS as MOST_SLOTS
 from adjoint.generic.core.recording import State
 from adjoint.generic.core.refusals import GENERIC as GENERIC_MARK
 from adjoint.generic.core.slots import HEADER as HEADER
+from adjoint.generic.numpy.products import MOST_TERMS as MOST_TERMS
 
 # C's `int`, where a plain `int` is 64 bits wide.
 CInt = int
@@ -42,8 +43,8 @@ COUNTS_REFERENCES = int(not sysconfig.get_config_var("Py_GIL_DISABLED"))
 DATA, NDIM, SHAPE, STRIDES, BASE, DTYPE, FLAGS = range(_HEAD, _HEAD + 56, 8)
 DTYPE_KIND, DTYPE_CHAR, DTYPE_ORDER = _HEAD + 8, _HEAD + 9, _HEAD + 10
 CONTIGUOUS, FORTRAN_CONTIGUOUS, WRITEABLE = 0x1, 0x2, 0x400
-# In the place of the number of a partial derivative: the result is a truth value.
-DISCRETE = -2
+# In the place of the number of a partial derivative: the result is a truth value, or a product of matrices.
+DISCRETE, PRODUCT = -2, -3
 # CPython's stable ABI.
 HEAP_TYPE, IMMUTABLE_TYPE = 1 << 9, 1 << 8
 DESCR_GET, DESCR_SET, GETATTRO, NEW, SETATTRO = 54, 55, 58, 65, 69

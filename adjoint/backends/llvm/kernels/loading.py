@@ -79,23 +79,27 @@ class _Library:
         key = id(row.function), row.methods
         if key not in self.rows:
             is_unary = row.primitive in ("negative", "positive", "invert", "absolute")
-            count = (
-                1 if is_unary else 2 if row.methods else getattr(row.function, "nin", 0) or len(PARTIALS[row.primitive])
-            )
-            name = (
-                row.primitive
-                if isinstance(row.primitive, str)
-                else f"{getattr(row.primitive, '__module__', '')}.{row.primitive.__name__}"
-            )
+            count = 1 if is_unary else 2 if row.methods or row.primitive == "matmul" else _arity(row)
             methods = (*map(sys.intern, row.methods), 0, 0)[:2]
             # `%` of a text may show an active number.
             takes_inert = int(bool(row.methods) and not is_unary and row.primitive != "remainder")
             out_of_place = self.accelerated(ELEMENTWISE[row.methods[1].strip("_")]) if len(row.methods) == 2 else 0
-            is_discrete = all(loop.endswith("->?") or "O" in loop for loop in getattr(row.function, "types", ["->d"]))
-            first = c_api.DISCRETE if is_discrete else self.first_partials.get(name, -1)
-            own = row.function, count, first, *methods, takes_inert, out_of_place
+            own = row.function, count, self._first_partial(row), *methods, takes_inert, out_of_place
             self.rows[key] = self.builtin("elementwise", row.fallback, *own)
         return self.rows[key]
+
+    def _first_partial(self, row: Elementwise) -> int:
+        if row.primitive == "matmul":
+            return c_api.PRODUCT
+        if all(loop.endswith("->?") or "O" in loop for loop in getattr(row.function, "types", ["->d"])):
+            return c_api.DISCRETE
+        name = row.primitive
+        name = name if isinstance(name, str) else f"{getattr(name, '__module__', '')}.{name.__name__}"
+        return self.first_partials.get(name, -1)
+
+
+def _arity(row: Elementwise) -> int:
+    return getattr(row.function, "nin", 0) or len(PARTIALS[row.primitive])
 
 
 class _Kept(tuple[Any, ...]):
@@ -112,5 +116,6 @@ def load() -> None:
     native |= {name: library.builtin("compare", python[name], k) for k, name in enumerate(_COMPARISONS)}
     native |= {name: library.accelerated(row) for name, row in ELEMENTWISE.items()}
     native["method"] = library.builtin("method", python["attribute"])
+    native["link_reals"] = library.builtin("link", python["link_reals"])
     native["untested"] = library.builtin("tested", python["untested"])
     vars(kernels).update(native, accelerated=library.accelerated, shortcut=library.builtin)

@@ -24,6 +24,7 @@ from adjoint.backends.llvm.kernels.tables import (
     put_by_address,
     slot_distance,
     slot_of,
+    width_of,
     window,
 )
 from adjoint.backends.llvm.kernels.ties import is_active_key, may_be_tied, may_be_zero
@@ -349,7 +350,7 @@ def get_item(context: int, args: int, count: int, keywords: int) -> int:
         distance = slot_distance(state, thing) if state and not holds_integers(thing) else 0
         if not distance:
             return c.PyObject_GetItem(thing, key)
-        if distance != UNKNOWN and holds_doubles(thing):
+        if distance != UNKNOWN and width_of(thing):
             return gather(context, state, args, distance)
     return fall_back(context, args, count, 0)
 

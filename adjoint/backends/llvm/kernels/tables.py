@@ -178,6 +178,13 @@ def holds_doubles(array: int) -> bool:
     return byte[dtype + c.DTYPE_CHAR] == 100 and byte[dtype + c.DTYPE_ORDER] == 61  # "d" and "="
 
 
+def width_of(array: int) -> int:
+    """How many doubles an element is: 1, 2 if it is complex, or 0 for any other dtype."""
+    dtype = word[array + c.DTYPE]
+    is_complex = byte[dtype + c.DTYPE_CHAR] == 68 and byte[dtype + c.DTYPE_ORDER] == 61  # "D" and "="
+    return 2 if is_complex else holds_doubles(array)
+
+
 def holds_integers(array: int) -> bool:
     kind = byte[word[array + c.DTYPE] + c.DTYPE_KIND]
     return kind == 105 or kind == 117 or kind == 98  # "i", "u" and "b"
@@ -234,22 +241,24 @@ def is_dense(array: int) -> bool:
 def can_get_region(array: int) -> bool:
     """Whether `blank_region` serves an array whose buffer has no slots."""
     owner = owner_of(array)
-    return holds_doubles(owner) and is_dense(owner) and not word[owner + c.BASE] and size_of(owner) > 0
+    return width_of(owner) > 0 and is_dense(owner) and not word[owner + c.BASE] and size_of(owner) > 0
 
 
 def blank_region(state: int, array: int) -> int:
     """Like `new_region`, for any view of the buffer, and with every element constant."""
     owner = owner_of(array)
-    distance = new_region(state, owner, size_of(owner))
+    size = width_of(owner) * size_of(owner)
+    distance = new_region(state, owner, size)
     if distance:
-        c.memset(word[owner + c.DATA] + distance, 0, 8 * size_of(owner))
+        c.memset(word[owner + c.DATA] + distance, 0, 8 * size)
     return distance
 
 
 def window(state: int, array: int, distance: int) -> int:
-    """The slots of an array of doubles that has a region, as an array."""
+    """The slots of an array of real or complex doubles that has a region, as an array."""
     shape, strides, data = word[array + c.SHAPE], word[array + c.STRIDES], word[array + c.DATA] + distance
-    slots = c.PyArray_NewFromDescr(c.ARRAY, new(c.DOUBLE), int32[array + c.NDIM], shape, strides, data, c.WRITEABLE, 0)
+    dtype = new(word[array + c.DTYPE])
+    slots = c.PyArray_NewFromDescr(c.ARRAY, dtype, int32[array + c.NDIM], shape, strides, data, c.WRITEABLE, 0)
     if slots:
         region = word[by_address(word[state + c.REGIONS], owner_of(array)) + c.TUPLE_ITEMS + 8]
         c.PyArray_SetBaseObject(slots, new(region))
@@ -258,7 +267,7 @@ def window(state: int, array: int, distance: int) -> int:
 
 def array_slots(context: int, args: int, count: int, keywords: int) -> int:
     state, array = active_state(), word[args]
-    if state and not keywords and class_of(array) == c.ARRAY and holds_doubles(array) and size_of(array):
+    if state and not keywords and class_of(array) == c.ARRAY and width_of(array) and size_of(array):
         distance = slot_distance(state, array)
         if not distance and (count == 1 or word[args + 8] == c.FALSE):
             return new(c.NONE)
@@ -279,7 +288,7 @@ def adopt(state: int, array: int, slots: int) -> bool:
     distance = distance if distance else blank_region(state, array)
     own = window(state, array, distance) if distance else 0
     is_done = own != 0 and not c.PyObject_SetItem(own, c.ELLIPSIS, slots)
-    for k in range(size_of(array) if is_done else 0):
+    for k in range(width_of(array) * size_of(array) if is_done else 0):
         if not real[word[own + c.DATA] + 8 * k] > 0:
             real[word[own + c.DATA] + 8 * k] = 0.0
     c.Py_DecRef(own)
@@ -287,7 +296,7 @@ def adopt(state: int, array: int, slots: int) -> bool:
 
 
 def can_adopt(state: int, array: int) -> bool:
-    if class_of(array) != c.ARRAY or not holds_doubles(array) or not is_dense(array) or not size_of(array):
+    if class_of(array) != c.ARRAY or not width_of(array) or not is_dense(array) or not size_of(array):
         return False
     distance = slot_distance(state, array)
     return distance != UNKNOWN if distance else can_get_region(array)
@@ -295,7 +304,8 @@ def can_adopt(state: int, array: int) -> bool:
 
 def attach_to_array(context: int, args: int, count: int, keywords: int) -> int:
     state, array, slots = active_state(), word[args], word[args + 8]
-    if state and class_of(slots) == c.ARRAY and holds_doubles(slots) and can_adopt(state, array):
+    width = width_of(slots) if class_of(slots) == c.ARRAY else 0
+    if state and width and can_adopt(state, array) and width <= width_of(array):
         return new(c.NONE) if adopt(state, array, slots) else 0
     return fall_back(context, args, count, keywords)
 
