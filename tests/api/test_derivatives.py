@@ -155,7 +155,7 @@ def test_overlapping_arguments_that_are_written_are_refused(backend, argnums):
         (lambda: ad.grad(line, (0, -1))(1.0), ad.ActivityError, "twice"),
         (lambda: ad.grad(line)("1"), ad.ActivityError, "str"),
         (lambda: ad.grad(line)(np.ones(2)), ad.ActivityError, "real scalar"),
-        (lambda: ad.grad(np.sum)(np.ma.ones(2)), ad.UnsupportedError, "MaskedArray"),
+        (lambda: ad.grad(np.sum, backend="native")(np.ma.ones(2)), ad.UnsupportedError, "MaskedArray"),
         (lambda: ad.vjp(lambda x: {"a": x}, 1.0)[1]({"b": 1.0}), ad.ActivityError, "structure"),
         (lambda: ad.grad(line)(1j), ad.ActivityError, "real scalar"),
         (lambda: ad.grad(lambda x: None)(1.0), ad.ActivityError, "real scalar"),

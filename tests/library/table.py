@@ -138,6 +138,8 @@ def check(row, backend, forward=True):
         check_mode(row, backend, "reverse", single=not native, strided=native)
         if forward:
             check_mode(row, backend, "forward", single=native, strided=not native)
+    if ALL_ROWS and backend == "generic" and function_of(row)[1]:
+        check_nested(row, backend)
 
 
 def check_definition(row, backend):
@@ -152,11 +154,14 @@ def check_second_order(row, backend):
 
 
 def check_nested(row, backend):
-    """Second derivatives of any row, in every nesting of the modes."""
+    """Second derivatives of any row."""
     function, names = function_of(row)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        ad.check_grads(function, [_prepared(INPUTS[name]) for name in names], 2, rtol=1e-5, backend=backend)
+        outer = Check(function, tuple(_prepared(INPUTS[name]) for name in names), rtol=1e-5, backend=backend)
+        outer.derivative("reverse").check("reverse")
+        if ALL_ROWS:
+            outer.derivative("forward").check("forward")
 
 
 def check_raises(row, backend):

@@ -59,17 +59,17 @@ def test_guards_for_pandas_and_warnings(backend):
 MASKED = np.ma.masked_array([1.0, 2.0], [True, False])
 
 
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 @pytest.mark.parametrize(
-    ("function", "name"),
+    ("function", "expected"),
     [
-        (lambda x: np.sum(x * MASKED), "MaskedArray"),
-        (lambda x: np.ma.masked_less(x, 0).mean(), "masked_less"),
-        (lambda x: (np.matrix(x) * np.matrix(x).T)[0, 0], "numpy.matrix"),
+        (lambda x: np.sum(x * MASKED), [0, 2]),
+        (lambda x: np.ma.masked_less(x, 0).mean(), [0.5, 0.5]),
+        (lambda x: (np.matrix(x) * np.matrix(x).T)[0, 0], [2, 2]),
     ],
 )
-def test_other_arrays_are_refused_by_name(function, name):
-    with pytest.raises(ad.UnsupportedError, match=name):
-        ad.grad(function)(np.ones(2))
+def test_other_classes_of_arrays(function, expected):
+    assert ad.grad(function)(np.ones(2)).tolist() == expected
 
 
 def test_pandas_may_hold_constants_only():
