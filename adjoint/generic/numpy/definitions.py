@@ -212,6 +212,9 @@ class _Defined:
                 return call(_FORWARDED[function.__name__], *args, **kwargs)
             if not self.is_compiled and not self.is_wrapper:
                 return self.source(*args, **kwargs)
+        if self.is_pure:
+            # NumPy would move the elements without their slots.
+            _, args, kwargs = _replaced(function, args, kwargs, "overwrite_input", False)
         if self.is_pure and is_array(out_of(function, args, kwargs)):
             return self.into(args, kwargs)
         if self.definition:
@@ -229,7 +232,6 @@ class _Defined:
             args = tuple(map(prepared, args))
         if not self.is_pure or self.is_wrapper and not has_subclass or not _are_numbers((*args, *kwargs.values())):
             return by_definition(self.function, self.definition, args, kwargs)
-        _, args, kwargs = _replaced(self.function, args, kwargs, "overwrite_input", False)
         value = self.implementation(*args, **kwargs)
         if not _lacks_slots(value):
             return value

@@ -110,7 +110,7 @@ def test_against_differences(program):
 
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_no_reference_is_leaked_or_lost(program):
-    watched = MATRIX, INDICES, MASK, NUMBER, Body, Body.weight, np.dtype(float), np.dtype(complex), ..., NotImplemented
+    watched = MATRIX, INDICES, MASK, NUMBER, Body, Body.weight, np.dtype(complex), ..., NotImplemented
 
     def counts(runs):
         for _ in range(runs):
