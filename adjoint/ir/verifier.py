@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import numbers
+import operator
 import types
 import typing
 from collections.abc import Callable, Sequence
@@ -78,26 +79,32 @@ def _is_valid_untyped(op: Op) -> bool:
     return isinstance(op, Untyped | Labeled | Exit | Raise) and op.is_well_typed()
 
 
-_annotations = functools.cache(typing.get_type_hints)
-
-
 def _verify_attributes(op: Op) -> None:
-    cls: type = type(op)
+    tests = _tests_of(type(op))  # type: ignore[arg-type]
     for name, value in op.attributes().items():
-        if not _has_type(value, _annotations(cls)[name]):
+        if not tests[name](value):
             raise InvalidIR(f"{op} has a value of the wrong type for `{name}`")
 
 
-def _has_type(value: Any, annotation: Any) -> bool:
+@functools.cache
+def _tests_of(cls: type) -> dict[str, Callable[[Any], bool]]:
+    return {name: _test_of(annotation) for name, annotation in typing.get_type_hints(cls).items()}
+
+
+def _test_of(annotation: Any) -> Callable[[Any], bool]:
+    """What tells whether a value has a type."""
     origin, parts = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is None:
-        return annotation is Any or isinstance(value, numbers.Integral if annotation is int else annotation)
+        cls = object if annotation is Any else (int, numbers.Integral) if annotation is int else annotation
+        return lambda value: isinstance(value, cls)
     if origin is typing.Literal:
-        return value in parts
-    if origin in (typing.Union, types.UnionType):
-        return any(_has_type(value, part) for part in parts)
-    if not isinstance(value, origin):
-        return False
+        return parts.__contains__
     if origin is frozenset or origin is tuple and parts[-1] is ...:
-        return all(_has_type(item, parts[0]) for item in value)
-    return origin is not tuple or len(value) == len(parts) and all(map(_has_type, value, parts))
+        test = _test_of(parts[0])
+        return lambda value: isinstance(value, origin) and all(map(test, value))
+    if origin not in (typing.Union, types.UnionType, tuple):
+        return lambda value: isinstance(value, origin)
+    tests = [_test_of(part) for part in parts]
+    if origin is tuple:
+        return lambda value: isinstance(value, tuple) and len(value) == len(tests) and all(map(operator.call, tests, value))
+    return lambda value: any(test(value) for test in tests)
