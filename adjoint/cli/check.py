@@ -120,12 +120,12 @@ def run(options: argparse.Namespace, out: TextIO) -> int:
         with showing(lambda text: print(text, file=out)):
             return _check(Check(function, args, positions, options.rtol, options.backend), options.order, out)
     except UnsupportedError:
-        *earlier, last = obstacles(function, *_arguments(function, options.at), argnums=positions) or [None]
-        for error in earlier:
-            print(f"UnsupportedError: {error}\n", file=sys.stderr)
-        if last is None:
+        found = obstacles(function, *_arguments(function, options.at), argnums=positions)
+        if len(found) < 2:
             raise
-        raise last from None
+        for error in found[:-1]:
+            print(f"UnsupportedError: {error}\n", file=sys.stderr)
+        raise found[-1] from None
 
 
 def _check(check: Any, order: int, out: TextIO) -> int:

@@ -106,5 +106,7 @@ def _test_of(annotation: Any) -> Callable[[Any], bool]:
         return lambda value: isinstance(value, origin)
     tests = [_test_of(part) for part in parts]
     if origin is tuple:
-        return lambda value: isinstance(value, tuple) and len(value) == len(tests) and all(map(operator.call, tests, value))
+        return lambda value: (
+            isinstance(value, tuple) and len(value) == len(tests) and all(map(operator.call, tests, value))
+        )
     return lambda value: any(test(value) for test in tests)

@@ -287,7 +287,7 @@ class _Fuser(NestBuilder):
             return self.scatter(target, value, shape, adds=True, contract=contract)
 
         def size(lengths: list[Value], factor: int) -> Value:
-            return functools.reduce(functools.partial(self.map, "multiply"), lengths, integer(factor))
+            return functools.reduce(functools.partial(self.map, "multiply"), [integer(factor), *lengths])
 
         def add(target: Value, value: Value, shape: list[Value], dtype: Any) -> list[Value]:
             terms = self.expression(value, shape)
