@@ -488,6 +488,20 @@ def functions_are_changed(x, y):
     return first + f() * f.rate * len(inspect.signature(f).parameters) + hash(f) * 0
 
 
+def iteration_by_index(x, y):
+    class Doubled:
+        def __getitem__(self, k):
+            return 2 * items[k]
+
+        def __len__(self):
+            return len(items)
+
+    items = [x, y]
+    total = math.prod(iterator := iter(Doubled()))
+    items.append(x * y)
+    return total + sum(iterator) + next(reversed(Doubled()))
+
+
 def type_is_shadowed(x, y):
     type = _Body(x).__mul__
     return type(y)

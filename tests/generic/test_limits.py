@@ -185,6 +185,26 @@ def test_special_methods_get_their_own_code_back():
     assert Sized.__len__.__code__ is code
 
 
+def test_a_descriptor_may_be_deleted_while_it_is_looked_up():
+    class Key:
+        def __hash__(self):
+            return hash("rate")
+
+        def __eq__(self, other):
+            Model.rate = None
+            return False
+
+    class Rate:
+        def __get__(self, thing, owner):
+            return 3.0
+
+    class Model:
+        rate = Rate()
+
+    vars(model := Model())[Key()] = 0
+    assert slope(lambda x: x * model.rate) == 3.0
+
+
 def test_a_function_made_by_generic_code_goes_to_another_process():
     made = []
 

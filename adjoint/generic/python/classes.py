@@ -7,7 +7,7 @@ import sys
 import types
 from typing import Any
 
-from adjoint.generic.core.calls import call, described, is_python, lookup, special
+from adjoint.generic.core.calls import MISSING, call, described, is_python, lookup, special
 from adjoint.generic.core.looking import is_inert
 from adjoint.generic.core.refusals import is_generic
 from adjoint.generic.core.tables import handles, kernel, kernels
@@ -52,7 +52,7 @@ def _require_none(result: Any) -> None:
 
 
 @kernel
-def class_keywords(metaclass: Any = type, **keywords: Any) -> dict[str, Any]:
+def class_keywords(metaclass: Any = MISSING, **keywords: Any) -> dict[str, Any]:
     return {"metaclass": _Metaclass(metaclass), **keywords}
 
 
@@ -63,6 +63,8 @@ class _Metaclass:
         self.meta = meta
 
     def __prepare__(self, name: str, bases: tuple[Any, ...], /, **keywords: Any) -> Any:
+        if self.meta is MISSING:
+            self.meta = type(bases[0]) if bases else type
         if isinstance(self.meta, type):
             # The most derived one. Where there is none, `type.__new__` says so.
             for other in map(type, bases):

@@ -8,7 +8,6 @@ import gc
 import itertools
 import operator
 import types
-from collections.abc import Iterator
 from typing import Any
 
 from adjoint.generic.core.calls import MISSING, call, is_python, lookup, referent, special
@@ -128,7 +127,7 @@ def _iter(thing: Any, sentinel: Any = MISSING, /) -> Any:
         return iter(kernels.callee(thing), sentinel)
     member = lookup(type(thing := referent(thing)), "__iter__", MISSING)
     if member is MISSING:
-        return _by_index(thing, itertools.count()) if is_python(lookup(type(thing), "__getitem__")) else iter(thing)
+        return iter(_Indexed(thing) if is_python(lookup(type(thing), "__getitem__")) else thing)
     if is_python(member) or id(member) in HANDLERS:
         iterator = special(thing, "__iter__")()
         if lookup(type(iterator), "__next__") is None:
@@ -137,14 +136,17 @@ def _iter(thing: Any, sentinel: Any = MISSING, /) -> Any:
     return iter(thing)
 
 
-def _by_index(thing: Any, indices: Any) -> Iterator[Any]:
-    def item(index: int) -> Any:
-        try:
-            return kernels.get_item(thing, index)
-        except IndexError:
-            raise StopIteration from None
+class _Indexed:
+    """A sequence for CPython's own iterators, whose items come from generic code."""
 
-    return map(item, indices)
+    def __init__(self, thing: Any) -> None:
+        self.thing = thing
+
+    def __getitem__(self, index: int) -> Any:
+        return kernels.get_item(self.thing, index)
+
+    def __len__(self) -> int:
+        return len(self.thing)
 
 
 def _is_unseen(iterator: Any) -> bool:
@@ -228,7 +230,7 @@ def _reversed(thing: Any, /) -> Any:
     if is_python(lookup(type(thing), "__reversed__")):
         return special(thing, "__reversed__")()
     if lookup(type(thing), "__reversed__", MISSING) is MISSING and _is_followed(thing, "__getitem__"):
-        return _by_index(thing, range(len(thing) - 1, -1, -1))
+        return reversed(_Indexed(thing))
     return reversed(thing)
 
 

@@ -127,18 +127,20 @@ def inherits_no_python(cls: int, name: int) -> bool:
 
 def through_descriptor(context: int, state: int, args: int, member: int) -> int:
     """An attribute whose descriptor has a Python function as `__get__`. The instance's own entry may hide it."""
-    thing, given = word[args], local(24)
+    thing, given, result = word[args], local(24), 0
+    # Looking into the instance's dict may run code that takes the descriptor from its class.
+    function = new(c._PyType_Lookup(class_of(new(member)), c.NAME_GET))
     if not c.PyType_GetSlot(class_of(member), c.DESCR_SET):
         entries = c.PyObject_GenericGetDict(thing, 0)
-        own = new(c.PyDict_GetItem(entries, word[args + 8])) if entries else 0
+        result = new(c.PyDict_GetItem(entries, word[args + 8])) if entries else 0
         c.PyErr_Clear()
         c.Py_DecRef(entries)
-        if own:
-            return own
-    word[given], word[given + 8], word[given + 16] = new(member), thing, class_of(thing)
-    getter = chosen(context, state, c._PyType_Lookup(class_of(member), c.NAME_GET))
-    result = c.PyObject_Vectorcall(getter, given, 3, 0) if getter else 0
-    c.Py_DecRef(getter)
+    if not result:
+        getter = chosen(context, state, function)
+        word[given], word[given + 8], word[given + 16] = member, thing, class_of(thing)
+        result = c.PyObject_Vectorcall(getter, given, 3, 0) if getter else 0
+        c.Py_DecRef(getter)
+    c.Py_DecRef(function)
     c.Py_DecRef(member)
     return result
 
