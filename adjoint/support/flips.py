@@ -50,13 +50,17 @@ def least_change(a: Any, b: Any, size: Any, ends_loop: bool, step: float, epsilo
     iteration that has converged. A loop that ends with a residual far below its tolerance gets a longer reach.
     """
     gap = np.abs(a - b)
-    needed = gap * (step / REACH)
     # A square of zero changes by the square of a step, which is a common tolerance.
-    needed = np.where(a * b == 0, np.where(gap <= 2.0 * STEP**2, np.minimum(needed, 0.1 * step**2), needed), needed)
+    needed = _lowered(gap * (step / REACH), 0.1 * step**2, (a * b == 0) & (gap <= 2.0 * STEP**2))
     if ends_loop:
         is_far_below = np.minimum(np.abs(a), np.abs(b)) <= 1e-3 * gap
-        needed = np.where(is_far_below, np.minimum(needed, np.maximum(gap, REACH) * (step / STEP)), needed)
-    return needed + np.where(size == 0, 150.0, 500.0 * size) * epsilon
+        needed = _lowered(needed, np.maximum(gap, REACH) * (step / STEP), is_far_below)
+    return needed + (500.0 * size + 150.0 * (size == 0)) * epsilon
+
+
+def _lowered(value: Any, limit: Any, condition: Any) -> Any:
+    """For numbers `np.where` would make an array, which keeps a loop from being vectorized."""
+    return np.minimum(value, limit + 1e30 * (1.0 - condition))
 
 
 def agrees(a: Any, b: Any) -> Any:
@@ -66,7 +70,7 @@ def agrees(a: Any, b: Any) -> Any:
 
 def least_parting(b: Any, step: float) -> Any:
     """Like `least_change`, for a test for closeness of a number that agrees with `b`."""
-    return 1e-3 * step * np.where(np.abs(b) < 1e-14, 1.0, np.abs(b))
+    return 1e-3 * step * (np.abs(b) + (np.abs(b) < 1e-14))
 
 
 def report(kind: str, text: str, position: Position | None) -> None:

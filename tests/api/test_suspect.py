@@ -1,5 +1,6 @@
 """`SuspectDerivativeWarning`: programs whose steps have another slope than their result, and sound ones."""
 
+import copy
 import hashlib
 import math
 import warnings
@@ -8,6 +9,11 @@ import numpy as np
 import pytest
 
 import adjoint as ad
+from adjoint.driver.pass_manager import Log
+from adjoint.ir.operations import Loop
+from adjoint.ir.rewrite import definitions
+from adjoint.ir.types import Vector
+from adjoint.support.suspicion import one_call
 
 MATRIX = np.array([[2.0, -1.0, 0.0], [-1.0, 2.0, -1.0], [0.0, -1.0, 2.0]])
 
@@ -183,7 +189,7 @@ def name(value):
     return getattr(value, "__name__", "")
 
 
-@pytest.mark.parametrize("backend", ["generic", "python", "native"])
+@pytest.mark.parametrize("backend", ["generic", "python"])
 @pytest.mark.parametrize(("f", "start", "text"), SUSPECT, ids=name)
 def test_a_wrong_slope_comes_with_one_warning(f, start, text, backend):
     gradient, [message] = warnings_of(ad.grad(f, backend=backend), np.array(start))
@@ -191,7 +197,7 @@ def test_a_wrong_slope_comes_with_one_warning(f, start, text, backend):
     assert f is same_as_before or gradient != pytest.approx(differences(f, np.array(start)), abs=1e-3)
 
 
-@pytest.mark.parametrize("backend", ["generic", "python", "native"])
+@pytest.mark.parametrize("backend", ["generic", "python"])
 @pytest.mark.parametrize(("f", "start"), SOUND, ids=name)
 def test_a_sound_program_is_quiet(f, start, backend):
     gradient, messages = warnings_of(ad.grad(f, backend=backend), np.array(start))
@@ -199,9 +205,18 @@ def test_a_sound_program_is_quiet(f, start, backend):
     assert gradient == pytest.approx(differences(f, np.array(start)), rel=1e-3, abs=1e-6)
 
 
-@pytest.mark.parametrize("backend", ["generic", "python", "native"])
+@pytest.mark.parametrize("backend", ["generic", "python"])
 def test_kinks_and_guards_are_quiet(backend):
     assert not warnings_of(ad.grad(kinks, backend=backend), np.zeros(2))[1]
+
+
+@pytest.mark.parametrize(
+    ("f", "suspect", "sound"),
+    [(newton, [4.0], [2.3]), (written_scratch, [2.0, 2.0], [2.0, 3.0]), (recursive, [0, 3.5], [1, 3.5])],
+)
+def test_machine_code(f, suspect, sound):
+    gradient = ad.grad(f, backend="native")
+    assert [len(warnings_of(gradient, np.array(x))[1]) for x in (sound, suspect, sound, suspect)] == [0, 1, 0, 1]
 
 
 KEYS = {
@@ -256,3 +271,96 @@ def test_ties_after_a_reverse_rule_are_judged_by_a_reverse_sweep():
 
     gradient = ad.grad(lambda a, b: root(a + 1.0) + root(square(b)), (0, 1), backend="generic")
     assert [len(warnings_of(gradient, 2.0, b)[1]) for b in (3.0, 2.0)] == [0, 1]
+
+
+def vectorized_loops(derivative, *args):
+    specialization, leaves = derivative._find(args, {})
+    seen = []
+    with one_call(derivative.check_branches):
+        specialization.run_passes(leaves, Log(after=lambda name, function: seen.append(function)))
+    return sum(
+        any(isinstance(v.type, Vector) for v in definitions(op.body)) for op in seen[-1].walk() if isinstance(op, Loop)
+    )
+
+
+def huber(x):
+    total = 0.0
+    for i in range(len(x)):
+        total += 2 * x[i] - 1 if x[i] > 1.0 else x[i] * x[i]
+    return total
+
+
+def huber_in_place(x, y):
+    for i in range(len(x)):
+        y[i] = 2 * x[i] - 1 if x[i] > 1.0 else x[i] * x[i]
+    return np.sum(y)
+
+
+@pytest.mark.parametrize("f", [huber, huber_in_place])
+def test_the_check_keeps_loops_vectorized(f):
+    args = [np.ones(99) for _ in range(f.__code__.co_argcount)]
+    unchecked, checked = (vectorized_loops(ad.grad(f, check_branches=on), *args) for on in (False, True))
+    assert checked >= unchecked + (f is huber_in_place) and unchecked
+
+
+def test_a_loop_that_lands_on_its_end_runs_once_unless_it_does_so_by_chance():
+    gradient = ad.grad(landing, backend="python")
+    assert not warnings_of(gradient, np.array([1.3, 0.7]))[1]
+    assert len(gradient._find((np.ones(2),), {})[0].variants) == 1
+    assert "t < x[1]" in warnings_of(gradient, np.array([2.5, 1.0]))[1][0]
+
+
+MODES = {
+    "jvp": lambda f, x, **options: ad.jvp(f, (x,), (np.ones(2),), **options),
+    "vjp": lambda f, x, **options: ad.vjp(f, x, **options)[1](1.0),
+    "jacobian": lambda f, x, **options: ad.jacobian(f, **options)(np.zeros(20)),
+    "hessian": lambda f, x, **options: ad.hessian(f, **options)(x),
+    "hvp": lambda f, x, **options: ad.hvp(f, **options)(x, x),
+    "autodiff": lambda f, x, **options: ad.autodiff(ad.Reverse, f, ad.Duplicated(x, np.zeros(2)), **options),
+    "thunk": lambda f, x, **options: ad.autodiff_thunk(f, **options)[0](ad.Duplicated(x, np.zeros(2))),
+    "method": lambda f, x, **options: ad.differentiable(**options)(f).value_and_grad(x),
+    "pickled": lambda f, x, **options: copy.deepcopy(ad.grad(f, **options))(x),
+    "in a loop": lambda f, x, **options: ad.differentiable(
+        lambda: [print(end="") or ad.grad(f)(x) for _ in x], **options
+    )(),
+}
+
+
+@pytest.mark.parametrize("backend", ["generic", "python"])
+@pytest.mark.parametrize("mode", MODES.values(), ids=MODES)
+def test_every_mode_warns_once_a_call_unless_told_not_to(mode, backend):
+    for on in (True, False, True):
+        _, messages = warnings_of(mode, sparse_dot, np.array([1.0, 0.0]), backend=backend, check_branches=on)
+        assert len(messages) == on
+
+
+@pytest.mark.parametrize("backend", ["generic", "python"])
+def test_a_series_at_zero_is_suspect_for_curvature(backend):
+    assert warnings_of(ad.hessian(small_rotation, backend=backend), np.array([0.0, 0.0, 1.0]))[1]
+
+
+@pytest.mark.parametrize("backend", ["generic", "python"])
+def test_single_precision(backend):
+    gradient = ad.grad(sparse_dot, backend=backend)
+    assert [len(warnings_of(gradient, np.float32([1, last]))[1]) for last in (0, 1)] == [1, 0]
+
+
+def test_a_hot_loop_under_generic_code_is_checked():
+    def total(x):
+        kept, y = {float(x[1]): None}, 0.0
+        for i in range(len(x)):
+            y += 0.0 if x[i] == 5.0 else math.sin(x[i])
+        return y * len(kept)
+
+    x = np.linspace(0.1, 1.0, 300_000)
+    assert not warnings_of(ad.grad(total), x)[1]
+    x[-1] = 5.0
+    assert warnings_of(ad.grad(total), x)[1]
+
+
+@pytest.mark.parametrize("backend", ["generic", "python"])
+def test_explain_and_check_grads_show_the_warning(backend):
+    report, messages = warnings_of(lambda: str(ad.grad(bisection, backend=backend).explain(np.array([0.7]))))
+    assert "SuspectDerivativeWarning" in report and "`middle * middle > x[0]`" in report and not messages
+    with pytest.raises(ad.GradientMismatch, match="SuspectDerivativeWarning"):
+        ad.check_grads(bisection, (np.array([0.7]),), backend=backend)

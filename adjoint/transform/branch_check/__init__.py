@@ -21,15 +21,17 @@ import numpy as np
 from adjoint.analysis.activity import Activity
 from adjoint.ir.builder import FALSE, Builder, integer, scalar
 from adjoint.ir.nodes import Constant, Function, Op, Value
-from adjoint.ir.operations import Raise, Role
+from adjoint.ir.operations import Load, Loop, Raise, Role, is_map
 from adjoint.runtime.checks import Retry
 from adjoint.support import flips
 from adjoint.transform.branch_check.sites import CLOSENESS, Site, find_sites
-from adjoint.transform.branch_check.twins import Twinner, plan_twins
+from adjoint.transform.branch_check.twins import Twinner, plan_sums, plan_twins
 from adjoint.transform.problem import RuleCompiler
 
 # The quick test passes for numbers that differ by this share of their size, or of 1.
 _NEAR = 1e-8
+# Twins are not looked at unless the originals are this near.
+_FAIRLY_NEAR = 1e-4
 # Single precision needs a longer step to show anything.
 _SINGLE_STEP = 1e-3
 
@@ -61,15 +63,20 @@ def check_branches(
     sites = {op: site for op, site in sites.items() if not any(map(lost, site.operands))}
     if not sites:
         return
-    # A loop that converges, or lands on its end, ends near a tie in every call.
-    is_quick = checking is Checking.SCREEN and all(s.is_rarely_tied for s in sites.values())
+    twinned, sources = set(sites), set[Value]()
+    if checking is Checking.SCREEN and (landings := _landings(function, active, sites)) is not None:
+        twinned = landings
+        sums, sources = plan_sums(function, active, [value for op in landings for value in sites[op].operands])
+        needed = sums.__contains__
     is_single = any(value.dtype in (np.float32, np.complex64) for value in inputs if value.is_scalar or value.is_array)
     step = _SINGLE_STEP if is_single else flips.STEP
     numbers = {op: len(sites) - k for k, op in enumerate(sites)}
 
     def after(builder: Builder, op: Op, found: Value) -> Value:
         site = sites[op]
-        trips = _test(builder, apply_rule, site, None if is_quick else list(map(twinner.twin, site.operands)), step)
+        trips = _test(
+            builder, apply_rule, site, list(map(twinner.twin, site.operands)) if op in twinned else None, step
+        )
         if checking is Checking.SCREEN:
             return builder.map("bitwise_or", found, trips)
         return builder.map("maximum", found, builder.map("where", trips, integer(numbers[op]), integer(0)))
@@ -77,8 +84,12 @@ def check_branches(
     def moved(builder: Builder, value: Value, number: int) -> Value:
         return apply_rule(builder, _moved, value, scalar(number * 1000.37, float), step, moves_zeros)  # type: ignore[no-any-return]
 
-    twinner = Twinner(function, active.aliases, (lambda value: False) if is_quick else needed, sites.keys(), after)
-    found = twinner.run(inputs, moved, FALSE if checking is Checking.SCREEN else integer(0))
+    twinner = Twinner(function, active.aliases, needed, sites.keys(), after)
+    found = twinner.run(
+        [*inputs, *sorted(sources, key=lambda value: value.serial)],
+        moved,
+        FALSE if checking is Checking.SCREEN else integer(0),
+    )
     builder = Builder(function.body)
     if checking is Checking.SCREEN:
         builder.branch(found, lambda: builder.append(Raise([Constant(Retry)])).results)
@@ -89,6 +100,24 @@ def check_branches(
     )
 
 
+def _landings(function: Function, active: Activity, sites: dict[Op, Site]) -> set[Op] | None:
+    """The tests that end a loop when a running total reaches a bound. None if other decisions need twins too.
+
+    A loop that converges, or whose last step is cut to land on its end, is near a tie in every call. For the second
+    kind, twins of the sums alone show that the tie holds for any input.
+    """
+    steady = {*function.params, *(op.result for op in function.body.ops if isinstance(op, Load))}
+    for loop in (op for op in function.walk() if isinstance(op, Loop)):
+        for param, end in zip(loop.params, loop.updated):
+            steady.update((param, end) if is_map(end.op, "add", "subtract") and param in end.op.args else ())
+    found = {op for op, site in sites.items() if not site.is_rarely_tied}
+    for op in found:
+        is_ordering = is_map(op, "less", "less_equal", "greater", "greater_equal") and op.result.is_scalar
+        if not is_ordering or not all(value in steady or not active.is_varied(value) for value in op.args):
+            return None
+    return found
+
+
 def _test(builder: Builder, apply_rule: RuleCompiler, site: Site, twins: list[Value] | None, step: float) -> Value:
     """Whether a decision is suspect. Without `twins`, whether it may be."""
     a, b, *others = site.operands
@@ -96,7 +125,7 @@ def _test(builder: Builder, apply_rule: RuleCompiler, site: Site, twins: list[Va
 
     def tied() -> Any:
         if twins is None:
-            return apply_rule(builder, _is_near, a, b)
+            return apply_rule(builder, _is_near, a, b, _NEAR)
         if site.kind == flips.ROUNDING:
             return apply_rule(builder, _follows, a, b, twins[0])
         if site.kind == CLOSENESS:
@@ -107,6 +136,8 @@ def _test(builder: Builder, apply_rule: RuleCompiler, site: Site, twins: list[Va
     def anywhere(found: Any) -> Value:
         return apply_rule(builder, _any, found) if found.is_array else found  # type: ignore[no-any-return]
 
+    if site.outcome is None and twins and site.kind == flips.BRANCH:
+        return builder.branch(apply_rule(builder, _is_near, a, b, _FAIRLY_NEAR), lambda: [tied()], lambda: [FALSE])[0]
     if site.outcome is None:
         return anywhere(tied())
     if site.outcome.is_array:
@@ -124,8 +155,8 @@ def _moved(x: Any, first: Any, step: float, moves_zeros: bool) -> Any:
     return (x + step * size * flips.direction(count)).astype(x.dtype)
 
 
-def _is_near(a: Any, b: Any) -> Any:
-    return np.abs(a - b) <= _NEAR * np.abs(b) + _NEAR
+def _is_near(a: Any, b: Any, share: float) -> Any:
+    return np.abs(a - b) <= share * np.abs(b) + share
 
 
 def _flips(a: Any, b: Any, new_a: Any, new_b: Any, terms: Any, ends_loop: bool, step: float, epsilon: float) -> Any:

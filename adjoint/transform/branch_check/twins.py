@@ -31,6 +31,7 @@ from adjoint.ir.operations import (
     NewStack,
     Primitive,
     Unbox,
+    is_map,
 )
 from adjoint.ir.rewrite import rewrite, within
 from adjoint.ir.types import OBJECT
@@ -89,6 +90,17 @@ def plan_twins(function: Function, active: Activity, wanted: Iterable[Value]) ->
     return (lambda value: value.type != OBJECT and aliases.of(value) in needed), lambda value: aliases.of(value) in lost
 
 
+def plan_sums(function: Function, active: Activity, wanted: Iterable[Value]) -> tuple[set[Value], set[Value]]:
+    """The numbers of which those `wanted` are sums or choices; and those of them that are to be moved like inputs."""
+    backward: dict[Value, list[Value]] = defaultdict(list)
+    for op in function.walk():
+        if isinstance(op, If | Loop | Call) or is_map(op, "add", "subtract", "negative", "minimum", "maximum", "where"):
+            for source, target in active.dependences(op):
+                backward[target] += [source] * (source.is_scalar and active.is_varied(source))
+    needed = closure(filter(active.is_varied, wanted), backward)
+    return needed, {value for value in needed if value.op and value not in backward}
+
+
 class Twinner:
     """It also passes an extra value through the function, which `after` updates at each operation `watched`."""
 
@@ -140,7 +152,8 @@ class Twinner:
         if not self.is_needed(value):
             return
         new = self.moved(builder, value, self.numbers[value]) if value in self.numbers else value
-        if value.is_array and (new is not value or self.aliases.is_written(value)):
+        is_reshaped = new is not value and self.aliases.of(value) in self.aliases.reshaped
+        if value.is_array and (is_reshaped or self.aliases.is_written(value)):
             # With the original's strides, a reshape is a view of the twin wherever it is one of that.
             self.twins[value] = builder.copy(value, keeps_strides=True)
             builder.append(Assign([self.twins[value], new]))
@@ -153,8 +166,9 @@ class Twinner:
             builder.position = None
             if isinstance(op, If | Loop | Call):
                 extra = self._region(op, extra)
-            elif isinstance(op, Unbox):
-                self._enter(builder, op.result)
+            elif isinstance(op, Unbox) or any(result in self.numbers for result in op.results):
+                for result in op.results:
+                    self._enter(builder, result)
             elif any(map(self.is_needed, (*op.results, *op.writes()))):
                 again = builder.repeat(op, list(map(self.twin, op.args)), "moved_")
                 self.twins.update(zip(op.results, again.results))
