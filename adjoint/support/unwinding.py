@@ -34,11 +34,6 @@ def make_catchable(error: BaseException) -> BaseException:
     return error
 
 
-def is_located(error: BaseException) -> bool:
-    """Whether an error is fatal, and says already where it arose."""
-    return is_fatal(error) and getattr(error, "position", True) is not None
-
-
 def is_caught(error: BaseException, classes: tuple[type, ...]) -> bool:
     return isinstance(error, classes) and not is_fatal(error)
 

@@ -318,9 +318,10 @@ class Rewriter(PatternRewriter):
     visit_AsyncWith = visit_With
 
     def visit_Try(self, node: ast.Try) -> ast.stmt:
-        """No handler of the program's sees a refusal."""
+        """No handler of the program's sees a refusal, and no `finally` clause ends one by a jump or an exception."""
         passes_on = [ast.ExceptHandler(self.call("refusals"), None, [ast.Raise(None, None)])] * bool(node.handlers)
-        return self.copy(node, handlers=passes_on + self.each(node.handlers))  # type: ignore[no-any-return]
+        made = ast.copy_location(self.copy(node, handlers=passes_on + self.each(node.handlers)), node)
+        return ast.Try([made], [], [], [ast.Expr(self.call("keep_refusing"))]) if node.finalbody else made
 
     def _decorators(self, node: Any) -> list[ast.expr]:
         return [self.call("callee", self.visit(decorator), at=decorator) for decorator in node.decorator_list]

@@ -7,11 +7,13 @@ import contextlib
 import gc
 import itertools
 import operator
+import sys
 import types
 from typing import Any
 
 from adjoint.generic.core.calls import MISSING, call, is_python, lookup, referent, special
 from adjoint.generic.core.looking import reaches_active
+from adjoint.generic.core.recording import thread
 from adjoint.generic.core.refusals import is_generic, refuse
 from adjoint.generic.core.tables import HANDLERS, handles, handles_each, kernel, kernels
 from adjoint.generic.core.ties import note_lookup
@@ -248,7 +250,15 @@ def awaited(thing: Any) -> Any:
 
 @kernel
 def refusals() -> Any:
-    return AdjointError
+    """A manager that is given a refusal may throw it into a generator, whose handlers are its way to clean up."""
+    return () if thread.recording and thread.recording.notes.get(_Managed) else AdjointError
+
+
+@kernel
+def keep_refusing() -> None:
+    if (recording := thread.recording) and recording.refusal and not recording.notes.get(_Managed):
+        if not isinstance(sys.exception(), AdjointError | GeneratorExit):
+            raise recording.refusal
 
 
 class _Managed(contextlib.AbstractContextManager[Any]):
@@ -259,7 +269,15 @@ class _Managed(contextlib.AbstractContextManager[Any]):
         return self.enter()
 
     def __exit__(self, *exception: Any) -> Any:
-        return self.exit(*exception) and not isinstance(exception[1], AdjointError)
+        if not isinstance(exception[1], AdjointError) or not thread.recording:
+            return self.exit(*exception)
+        notes = thread.recording.notes
+        outer, notes[_Managed] = notes.get(_Managed), True
+        try:
+            self.exit(*exception)
+        finally:
+            notes[_Managed] = outer
+        return False
 
 
 @kernel

@@ -10,7 +10,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from adjoint.ir.nodes import Constant, Op, Value, is_constant
+from adjoint.ir.nodes import Constant, Op, Value
 from adjoint.ir.operations import Map, Raise, Role
 from adjoint.ir.types import BOOL, OBJECT
 from adjoint.primitives.registry import partials_of, unknown
@@ -56,6 +56,12 @@ def throw(cx: Context, error: Dynamic) -> NoReturn:
     raise Unreachable
 
 
+def _is_made_here(cx: Context, error: Dynamic) -> bool:
+    """Whether this is a statement such as `raise Error(...)`, rather than one that passes an exception on."""
+    made = error.value.op
+    return bool(made and made.position and cx.position and error.cls and made.position.place == cx.position.place)
+
+
 def rethrow(cx: Context, error: Abstract) -> NoReturn:
     """Raise an exception that the program holds. A fatal one keeps the position that it has."""
 
@@ -67,10 +73,9 @@ def rethrow(cx: Context, error: Abstract) -> NoReturn:
         assert isinstance(one, Dynamic)
         if catcher := catcher_of(cx, one.cls):
             control.leave(cx, catcher, one)
-        is_located = fatal = is_fatal(cx, one)
-        if not is_constant(fatal, False):
-            [is_located] = cx.foreign(unwinding.is_located, [one.value], [BOOL], Role.DISCARDS)
-        control.branch(cx, is_located, lambda: unlocated(one), lambda: throw(cx, one))
+        if _is_made_here(cx, one):
+            throw(cx, one)
+        control.branch(cx, is_fatal(cx, one), lambda: unlocated(one), lambda: throw(cx, one))
 
     control.split(cx, error, pass_on)
     raise Unreachable
