@@ -8,6 +8,8 @@ import struct
 import sys
 from typing import Any
 
+import llvmlite.binding as llvm
+
 from adjoint.backends.llvm import jit
 from adjoint.backends.llvm.kernels import c_api
 from adjoint.cache import store
@@ -41,6 +43,17 @@ _slot_of_class = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_i
 )
 
 
+def _simplified(text: str) -> Any:
+    """The kernels mostly call CPython, so the full optimizer would double the first call's wait for little gain."""
+    module, passes = jit.parse(text), llvm.create_new_module_pass_manager()
+    passes.add_always_inliner_pass()
+    passes.add_global_dead_code_eliminate_pass()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.run(module, llvm.create_pass_builder(jit.machine(1), llvm.create_pipeline_tuning_options(speed_level=1)))
+    return module
+
+
 def _object_code() -> tuple[bytes, dict[str, int]]:
     key = key_for("kernels", *jit.host(), str(object.__basicsize__))
     if key and (stored := store.read(key)):
@@ -48,7 +61,7 @@ def _object_code() -> tuple[bytes, dict[str, int]]:
     from adjoint.backends.llvm.kernels.translation import translate
 
     text, first_partials = translate(_EXPORTED)
-    found = bytes(jit.machine(1).emit_object(jit.optimized(text))), first_partials
+    found = bytes(jit.machine(1).emit_object(_simplified(text))), first_partials
     if key:
         store.write(key, marshal.dumps(found))
     return found

@@ -26,6 +26,8 @@ _COMPARISONS = {
     ast.Eq: ("eq", "oeq"), ast.NotEq: ("ne", "une"), ast.Lt: ("slt", "olt"), ast.LtE: ("sle", "ole"),
     ast.Gt: ("sgt", "ogt"), ast.GtE: ("sge", "oge"),
 }  # fmt: skip
+# In instructions. Inlining longer functions costs more at the first call than it saves.
+_LONGEST_INLINED = 24
 
 
 class Untranslatable(Exception):
@@ -79,7 +81,8 @@ class _Function:
         for value, arg in zip(parameters, self.node.args.args):
             self.assign(arg.arg, self.widened(value))
         self.run(self.node.body)
-        head = f"define {linkage} {self.result} @{self.node.name}({', '.join(map(str, parameters))}) nounwind {{"
+        traits = "nounwind alwaysinline" if len(self.body) <= _LONGEST_INLINED else "nounwind"
+        head = f"define {linkage} {self.result} @{self.node.name}({', '.join(map(str, parameters))}) {traits} {{"
         return [head, *self.frame, *self.body, "ret void" if self.result == "void" else "unreachable", "}"]
 
     def emit(self, type: str, instruction: str) -> _Value:
