@@ -61,7 +61,7 @@ RANKS = {part: rank for rank, line in enumerate(LAYERS.splitlines()) for part in
 # These use nothing that a user could not.
 CLIENTS, PUBLIC = (
     {"diffeq", "distributed", "interop"},
-    {"__init__", "support.extras", "support.ownership", "support.suspicion"},
+    {"__init__", "support.extras", "support.ownership", "support.suspicion", "runtime.derivatives.probes"},
 )
 # IPython looks for its hook in the top module.
 ALLOWED = {("__init__", "notebook")}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
@@ -28,6 +29,13 @@ class Activity:
         self._varied = closure(map(aliases.of, inputs), forward)
         self._certain = self._find_certain(function, inputs)
         self._useful = closure(map(aliases.of, [*outputs, aliases.world]), backward)
+        self._backward = backward
+
+    def toward(self, outputs: Iterable[Value]) -> Activity:
+        """The same inputs' activity for these outputs alone."""
+        other = copy.copy(self)
+        other._useful = closure(map(self.aliases.of, outputs), self._backward)
+        return other
 
     def dependences(self, op: Op) -> Iterator[tuple[Value, Value]]:
         """The pairs (source, target) between which an operation may carry a derivative."""

@@ -13,6 +13,7 @@ from typing import Any
 from adjoint.api import shadows
 from adjoint.api.annotations import Active, BatchDuplicated, Const, Duplicated, DuplicatedNoNeed, Mode, make_zero
 from adjoint.api.derivatives import Pullback, as_float, dispatcher_for, real_scalar
+from adjoint.api.limits import warns_at_repeats
 from adjoint.api.nested import NestedCall
 from adjoint.primitives import intrinsics
 from adjoint.primitives.definitions import implements
@@ -135,6 +136,7 @@ def _forward_result(activity: Any, value: Any, lanes: Any, is_batch: bool) -> tu
     return () if activity is Const else (tangent,) if activity is DuplicatedNoNeed else (value, tangent)
 
 
+@warns_at_repeats
 def autodiff(mode: Mode, f: Any, *arguments: Any, backend: str = "auto", check_branches: bool = True) -> Any:
     """Differentiate one call of `f`. `arguments` are an optional return activity, then the annotated arguments."""
     if not isinstance(mode, Mode):
@@ -193,6 +195,7 @@ def autodiff_thunk(
         raise ActivityError(f"the return activity must be Active, Const or Duplicated, not {return_activity!r}")
     dispatch = dispatcher_for(_augment, f.value if isinstance(f, _ACTIVITIES) else f, backend, check_branches)
 
+    @warns_at_repeats
     def augmented(*arguments: Any) -> tuple[Tape, Any, Any]:
         call = _Call((f, *arguments), forward=False)
         operands = call.function, call.constant, call.active, call.duplicated, return_activity, call.shared

@@ -16,12 +16,14 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, overload
 import numpy as np
 
 from adjoint.api import pickling
+from adjoint.api.limits import Reruns, innermost, jvp_at_limit, vjp_at_limit
 from adjoint.api.reloading import follow_autoreload
 from adjoint.driver.dispatch import BACKENDS, Dispatcher, Found, dispatcher, entry_dispatcher, key_of
 from adjoint.driver.tiers import Generic as GenericCode
 from adjoint.ir.nodes import Function
 from adjoint.primitives import intrinsics
 from adjoint.primitives.definitions import implements
+from adjoint.runtime.arrays.repeated import repeats
 from adjoint.runtime.derivatives.residual import Residual
 from adjoint.support.errors import ActivityError, UnsupportedError
 from adjoint.support.suspicion import one_call
@@ -210,8 +212,15 @@ class Gradient(Derivative, Generic[P]):
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Any:
         if len(args) < self._needed:
-            return self._dispatch.call(self, *self._by_position(args, kwargs))
-        return self._dispatch.call(self, args, kwargs)
+            args, kwargs = self._by_position(args, kwargs)  # type: ignore[assignment]
+        count, result = repeats.count, self._dispatch.call(self, args, kwargs)
+        return result if repeats.count == count else self._at_limit(result, count, args, kwargs)
+
+    def _at_limit(self, result: Any, count: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        reruns = Reruns(lambda: self._dispatch.call(self, args, kwargs), (innermost(self), args, kwargs), count)
+        if self.with_value or self.has_aux:
+            return reruns.with_limit(result, int(self.with_value))
+        return reruns.limit(result)
 
     def _by_position(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The same call, with arguments that came by keyword or by default where `argnums` can count them."""
@@ -416,6 +425,7 @@ def resume(residual: Any, cotangent: Any) -> Any:
     return intrinsics.resume(residual, cotangent)
 
 
+@vjp_at_limit
 def vjp(f: Callable[..., Any], *args: Any, backend: str = "auto", check_branches: bool = True) -> tuple[Any, Pullback]:
     """`f(*args)` and its pullback, which later writes to `args` or to the value do not affect."""
     return dispatcher_for(vjp, f, backend, check_branches)(vjp, (f, *args), {})
@@ -428,6 +438,7 @@ def _vjp(f: Any, *args: Any, backend: str = "auto", check_branches: bool = True)
     return value, Pullback(residual)
 
 
+@jvp_at_limit
 def jvp(
     f: Callable[..., Any], args: Any, tangents: Any, *, backend: str = "auto", check_branches: bool = True
 ) -> tuple[Any, Any]:

@@ -16,6 +16,7 @@ import numpy as np
 from adjoint.api.blocks import jacobian_blocks
 from adjoint.api.colouring import Pattern
 from adjoint.api.derivatives import Argnums, Derivative, Gradient, as_float, dispatcher_for, jvp, vjp, without
+from adjoint.api.limits import at_limit
 from adjoint.driver.tiers import Generic
 from adjoint.primitives import intrinsics
 from adjoint.primitives.definitions import implements
@@ -116,6 +117,7 @@ class Jacobian(Derivative):
     def _suffix(self) -> str:
         return "_jacobian"
 
+    @at_limit
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         with one_call(self.check_branches):
             return self._matrices(args, kwargs)
@@ -266,6 +268,7 @@ class HessianProduct(Derivative):
     def _suffix(self) -> str:
         return "_hvp"
 
+    @at_limit
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if len(args) < 2:
             raise TypeError("a Hessian-vector product takes a point, a vector, then the function's other arguments")

@@ -3,8 +3,9 @@
 They are ordinary Python, which adjoint differentiates and compiles together with the user's functions.
 """
 
+from adjoint.diffeq.events import Ending, solve_until
 from adjoint.diffeq.model import SolverError
 from adjoint.diffeq.ode import odeint
 from adjoint.diffeq.sde import sdeint
 
-__all__ = ["SolverError", "odeint", "sdeint"]
+__all__ = ["Ending", "SolverError", "odeint", "sdeint", "solve_until"]

@@ -14,12 +14,21 @@ import numpy as np
 import adjoint as ad
 from adjoint.diffeq.model import Model
 from adjoint.diffeq.steps import taped
+from adjoint.diffeq.switches import Watch
+from adjoint.runtime.derivatives.probes import count_switches
 
 # By what share of the state's size the way back may miss the start of an interval without a warning.
 ASTRAY = 0.2
 _UNRELIABLE = (
     'solving backwards missed the state at t = {:.6g}, so the gradient is unreliable; use adjoint="checkpoint"'
 )
+
+
+def loop_for(adjoint: str) -> Any:
+    """What marks the loop over the steps, where that is differentiated."""
+    if adjoint not in ("direct", "checkpoint", "backsolve"):
+        raise ValueError(f"adjoint must be 'direct', 'checkpoint' or 'backsolve', not {adjoint!r}")
+    return taped if adjoint == "direct" else ad.checkpointed
 
 
 def solve(solver: Any, model: Model, y0: Any, ts: Any, adjoint: str) -> Any:
@@ -31,10 +40,8 @@ def solve(solver: Any, model: Model, y0: Any, ts: Any, adjoint: str) -> Any:
                 'Use adjoint="checkpoint", or wrap ts in adjoint.stop_gradient.',
             )
         ys = _backsolved(model, y0, ts, solver=solver, timed=timed)
-    elif adjoint == "checkpoint" or adjoint == "direct":
-        ys, _ = solver.solve(model, y0, ts, ad.checkpointed if adjoint == "checkpoint" else taped)
     else:
-        raise ValueError(f"adjoint must be 'direct', 'checkpoint' or 'backsolve', not {adjoint!r}")
+        ys, _ = solver.solve(model, y0, ts, loop_for(adjoint))
     return ys if len(model.shape) == 1 else ys.reshape((len(ts), *model.shape))
 
 
@@ -45,8 +52,19 @@ def _seed(value: Any, cotangent: Any) -> float:
 
 
 def _pull_back(function: Any, model: Model, state: Any, d_model: Any, d_result: Any) -> Any:
-    """The cotangents of the arguments of `function(model, state)`; that of the model is added to `d_model`."""
-    return ad.grad(lambda m, s: _seed((m, function(m, s)), (d_model, d_result)), (0, 1))(model, state)
+    """The cotangents of the arguments of `function(model, state)`, and whether it compares anything active.
+
+    That of the model is added to `d_model`.
+    """
+
+    def seeded(model: Model, state: Any) -> Any:
+        switches = count_switches()
+        result = function(model, state)
+        may_jump = count_switches(result[0]) > switches
+        return _seed((model, result), (d_model, d_result)), may_jump
+
+    cotangents, may_jump = ad.grad(seeded, (0, 1), has_aux=True)(model, state)
+    return *cotangents, may_jump
 
 
 def _forward(model: Model, y0: Any, ts: Any, *, solver: Any, timed: bool) -> Any:
@@ -63,13 +81,18 @@ def _reverse(saved: Any, d_ys: Any) -> Any:
     solver, timed, model, ts, ys, state = saved
     method = solver.method
     d_model, d_state = ad.grad(lambda model, state: 0.0, (0, 1))(model, state)
+    still, watch = d_model, Watch(float(ts[-1]), ys[-1], float(ts[0]))
     for k in range(len(ts) - 1, 0, -1):
         state, d_state = (ys[k].copy(), *state[1:]), (d_state[0] + d_ys[k], *d_state[1:])
-        for number, t, h, before in solver.retrace(model, ts, k, state):
-            d_model, d_state = _pull_back(lambda m, s: method.step(m, number, t, h, s), model, before, d_model, d_state)
+        for number, t, h, before in solver.retrace(model, ts, k, state, still):
+            d_model, d_state, may_jump = _pull_back(
+                lambda m, s: method.step(m, number, t, h, s), model, before, d_model, d_state
+            )
+            if may_jump and model.diffusion is None:
+                watch.check(model, t + h, state[0], t, before[0])
             state = before
         _warn_if_astray(state[0], ys[k - 1], ys[k], float(ts[k - 1]))
-    d_model, d_y0 = _pull_back(lambda m, y: method.start(m, float(ts[0]), y), model, ys[0].copy(), d_model, d_state)
+    d_model, d_y0, _ = _pull_back(lambda m, y: method.start(m, float(ts[0]), y), model, ys[0].copy(), d_model, d_state)
     d_ts = np.zeros(len(ts))
     if timed:
         for k in range(len(ts)):

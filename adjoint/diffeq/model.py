@@ -26,10 +26,13 @@ class Model(NamedTuple):
     args: tuple[Any, ...]
     shape: tuple[int, ...]
 
+    def shaped(self, y: Any) -> Any:
+        """A flat state as the user has it."""
+        return y.reshape(self.shape) if len(self.shape) > 1 else y if self.shape else y[0]
+
     def call(self, function: Any, t: float, y: Any) -> Any:
         """The result is new memory in the dtype of the state, even if the function fills one buffer each time."""
-        state = y.reshape(self.shape) if len(self.shape) > 1 else y if self.shape else y[0]
-        result = np.asarray(function(t, state, *self.args))
+        result = np.asarray(function(t, self.shaped(y), *self.args))
         if result.dtype.kind not in ("biufc" if y.dtype.kind == "c" else "biuf"):
             raise TypeError(f"the state has dtype {y.dtype}, and a function returns {result.dtype} for it")
         return result.astype(y.dtype, order="C")
@@ -52,6 +55,14 @@ def _flat(name: str, result: Any, shape: tuple[int, ...], t: float) -> Any:
     return result if result.ndim == 1 else result.ravel()
 
 
+def _require_sorted(times: Any) -> None:
+    for k in range(len(times)):
+        if not math.isfinite(times[k]):
+            raise ValueError(f"ts must be finite, but ts[{k}] is {times[k]}")
+        if k and (times[k] < times[k - 1] if times[-1] >= times[0] else times[k] > times[k - 1]):
+            raise ValueError(f"ts must be sorted, but ts[{k}] = {times[k]:.6g} follows {times[k - 1]:.6g}")
+
+
 def prepare(drift: Any, diffusion: Any, y0: Any, ts: Any, args: Any) -> tuple[Model, Any, Any]:
     """The model, the flat initial state and the times."""
     if not isinstance(args, tuple | list):
@@ -61,14 +72,14 @@ def prepare(drift: Any, diffusion: Any, y0: Any, ts: Any, args: Any) -> tuple[Mo
         raise TypeError("y0 must be a number or an array of numbers")
     if times.ndim != 1 or len(times) == 0:
         raise ValueError("ts must be a sequence of times, of which the first is that of y0")
-    for k in range(len(times)):
-        if not math.isfinite(times[k]):
-            raise ValueError(f"ts must be finite, but ts[{k}] is {times[k]}")
-        if k and (times[k] < times[k - 1] if times[-1] >= times[0] else times[k] > times[k - 1]):
-            raise ValueError(f"ts must be sorted, but ts[{k}] = {times[k]:.6g} follows {times[k - 1]:.6g}")
+    _require_sorted(ad.stop_gradient(times))
     flat = y.astype(y.dtype if y.dtype.kind in "fc" else np.float64, order="C").ravel()
     require_finite(flat, times[0], "Check y0.")
     return Model(drift, diffusion, tuple(args), y.shape), flat, times
+
+
+def is_same(t: float, other: float) -> bool:
+    return bool(ad.stop_gradient(t - other) == 0)
 
 
 def positive(name: str, value: Any) -> float:

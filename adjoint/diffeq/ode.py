@@ -7,7 +7,7 @@ from typing import Any
 
 from adjoint.diffeq import tables
 from adjoint.diffeq.adjoints import solve
-from adjoint.diffeq.model import prepare
+from adjoint.diffeq.model import Model, prepare
 from adjoint.diffeq.runge_kutta import Explicit, Rosenbrock
 from adjoint.diffeq.steps import Adaptive, Fixed
 
@@ -19,6 +19,16 @@ def _table(method: str) -> tables.Table:
         if name == method:
             return table
     raise ValueError(f"method must be 'euler', 'rk4', 'dopri5' or 'rosenbrock', not {method!r}")
+
+
+def make_solver(model: Model, ts: Any, method: str, dt: Any, rtol: Any, atol: Any, max_steps: int) -> Any:
+    table = _table(method)
+    scheme = Rosenbrock(table) if table.gamma else Explicit(table)
+    if table.error:
+        return Adaptive(scheme, model.shape, dt, rtol, atol, max_steps)
+    if dt is None:
+        raise ValueError(f"the method {method!r} takes fixed steps, so it needs dt")
+    return Fixed(scheme, ts, dt)
 
 
 def odeint(
@@ -39,11 +49,5 @@ def odeint(
     `max_steps` steps by `rtol` and `atol`, starting with `dt` if it is given. `adjoint` says how reverse mode gets the
     states back: `"direct"` keeps them all, `"checkpoint"` a few, and `"backsolve"`, which is approximate, none.
     """
-    table = _table(method)
     model, y, times = prepare(f, None, y0, ts, args)
-    scheme = Rosenbrock(table) if table.gamma else Explicit(table)
-    if table.error:
-        return solve(Adaptive(scheme, model.shape, dt, rtol, atol, max_steps), model, y, times, adjoint)
-    if dt is None:
-        raise ValueError(f"the method {method!r} takes fixed steps, so it needs dt")
-    return solve(Fixed(scheme, times, dt), model, y, times, adjoint)
+    return solve(make_solver(model, times, method, dt, rtol, atol, max_steps), model, y, times, adjoint)

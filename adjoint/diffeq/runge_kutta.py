@@ -46,6 +46,15 @@ class Explicit:
             stages[i] = h * model.slope(t + float(self.nodes[i]) * h, combine(y, self.points[i, :i], stages))
         return stages
 
+    def outcome(self, y: Any, stages: Any) -> tuple[Any, Any]:
+        """The state after a step, and the estimate of its error."""
+        new, miss = y.copy(), np.zeros_like(y)
+        for j in range(len(stages)):
+            stage, weight, error = stages[j], float(self.weights[j]), float(self.error[j])
+            new += weight * stage
+            miss += error * stage
+        return new, miss
+
     def interpolate(self, y: Any, stages: Any, s: float) -> Any:
         """The state at the fraction `s` of a step."""
         total = y.copy()

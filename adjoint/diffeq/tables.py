@@ -26,13 +26,14 @@ class Table(NamedTuple):
     timing: Row = ()
 
 
-EULER = Table(order=1, nodes=(0.0,), points=((),), weights=(1.0,))
+EULER = Table(order=1, nodes=(0.0,), points=((),), weights=(1.0,), dense=((), (), ()))
 
 RK4 = Table(
     order=4,
     nodes=(0.0, 0.5, 0.5, 1.0),
     points=((), (0.5,), (0.0, 0.5), (0.0, 0.0, 1.0)),
     weights=(1 / 6, 1 / 3, 1 / 3, 1 / 6),
+    dense=((5 / 6, -1 / 3, -1 / 3, -1 / 6), (-2 / 3, 2 / 3, 2 / 3, -2 / 3), ()),
 )
 
 # Dormand and Prince (1980), with the interpolant of order 4 by Shampine (1986).

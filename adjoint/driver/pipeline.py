@@ -89,6 +89,7 @@ def differentiating() -> Series:
     from adjoint.transform.checkpoint import remove_checkpoints
     from adjoint.transform.custom_rules.preparation import drop_rules
     from adjoint.transform.derive import Tools, differentiate_dynamic, expand_derivatives
+    from adjoint.transform.probes import drop_probes
 
     def tools(unit: Unit) -> Tools:
         checking = Checking.SCREEN if unit.options.screens_branches else Checking.REPORT
@@ -105,6 +106,7 @@ def differentiating() -> Series:
             Pass("expand_derivatives", lambda unit: expand_derivatives(unit.function, unit.groups, tools(unit))),
             Pass("differentiate_dynamic", apply_levels, when=lambda unit: bool(unit.levels)),
             _plain(drop_rules),
+            _plain(drop_probes),
             _plain(remove_checkpoints),
             OPTIMIZE,
             replace(_plain(check_products), when=lambda unit: unit.options.debug_nans),

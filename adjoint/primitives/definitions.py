@@ -32,6 +32,8 @@ class Record:
     seal: str | None = None
     # What the compiler sees wherever a program mentions it.
     alias: Any = None
+    # Whether its definition may give another shape or dtype than it does, to keep a slope.
+    widens: bool = False
 
 
 _BLANK = Record()
@@ -46,9 +48,10 @@ _MODULES = {
     "numpy": [
         "numpy.creation", "numpy.reshaping", "numpy.rearranging", "numpy.indexing", "numpy.elementwise",
         "numpy.reductions", "numpy.statistics", "numpy.sampled", "numpy.products", "numpy.einsum", "numpy.linalg",
-        "numpy.functional", "numpy.opaque", "numpy.ordering", "numpy.array_objects",
+        "numpy.functional", "numpy.opaque", "numpy.ordering", "numpy.array_objects", "numpy.shortcuts",
     ],
     "numba": ["packages.jitted"],
+    "numpy.polynomial": ["numpy.series"],
     "numpy.fft": ["numpy.fourier"],
     "numpy.random": ["numpy.random"],
     "scipy.linalg": ["scipy.linalg"],
@@ -135,6 +138,16 @@ def typed_call(role: Role, *targets: Any) -> None:
     arguments' types. They are called as they are, from native code too."""
     for target in targets:
         _record(target).role = role
+
+
+def widens(*targets: Any) -> None:
+    """Declare functions whose definitions keep parts of the result that they drop, where those have derivatives."""
+    for target in targets:
+        _record(target).widens = True
+
+
+def is_widening(function: Any) -> bool:
+    return _stated(function).widens
 
 
 def alias(thing: Any, other: Any) -> None:

@@ -14,6 +14,8 @@ from adjoint.ir.nodes import Block, Constant, Function, Op, Value
 from adjoint.ir.operations import Call, Derive, Detach, Mode, Role, Unbox
 from adjoint.ir.rewrite import free_values, substitute, substitute_program
 from adjoint.ir.types import OBJECT, differentiable
+from adjoint.passes.scalar.dead import remove_dead
+from adjoint.passes.scalar.simplify import simplify
 from adjoint.passes.structure.closures import close_functions
 from adjoint.runtime.checks import require_disjoint
 from adjoint.runtime.derivatives import modes
@@ -24,12 +26,14 @@ from adjoint.transform.branch_check import Checking, check_branches
 from adjoint.transform.checkpoint import checkpoint_loops
 from adjoint.transform.custom_rules.preparation import apply_rules, reveal_rules
 from adjoint.transform.forward import forward_lanes
+from adjoint.transform.probes import answer_probes, drop_probes, has_probes
 from adjoint.transform.problem import Problem, RuleCompiler
 from adjoint.transform.questions import answer_questions
 from adjoint.transform.reshapes import resolve_reshapes
 from adjoint.transform.reverse.parallel import copy_shared_starts, parallel_loops
 from adjoint.transform.reverse.sweep import draft_sweep
 from adjoint.transform.reverse.tape import attach_tape
+from adjoint.transform.squares import smooth_squares
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,7 +131,7 @@ def _pose(
     resolve_reshapes(function, Aliases(function, (), exposed), contiguous)
     if request.mode is not Mode.FORWARD and parallel_loops(function):
         copy_shared_starts(function, Aliases(function, (), exposed), contiguous)
-    active = analyze()
+    active = _prepared(function, inputs, analyze, contiguous, tools, request.level)
     aliases = active.aliases
     for k, param in enumerate(inputs):
         if param.is_array and aliases.of(param) in aliases.boxed and not request.shared:
@@ -140,6 +144,32 @@ def _pose(
     problem = Problem(function, request.mode, inputs, outputs(), aliases, active, table, contiguous, tools.apply_rule)
     problem.shared, problem.level = request.shared, request.level
     return problem
+
+
+def _prepared(
+    function: Function,
+    inputs: list[Value],
+    analyze: Callable[[], Activity],
+    known: Collection[Value],
+    tools: Tools,
+    level: int,
+) -> Activity:
+    """Smooth the squares of roots and answer the probes, and give the activity after that."""
+    active = analyze()
+    if smooth_squares(function, active, is_first_order=level == 1):
+        remove_dead(function)
+        active = analyze()
+    if not has_probes(function):
+        return active
+    no_table = Constant(None)
+    answer_probes(
+        Problem(function, Mode.FORWARD, inputs, [], active.aliases, active, no_table, known, tools.apply_rule)
+    )
+    if level == 1:
+        drop_probes(function)
+    simplify(function)
+    remove_dead(function)
+    return analyze()
 
 
 def _annotation(value: Value, active: Activity) -> str:
@@ -224,7 +254,7 @@ def differentiate_dynamic(
         function, analyze, varied, tools.checking, tools.apply_rule, is_first_order=level == 1, moves_zeros=False
     )
     resolve_reshapes(function, Aliases(function, (), exposed), ())
-    active = analyze()
+    active = _prepared(function, [], analyze, (), tools, level)
     answer_questions(function, active)
     problem = Problem(function, mode, [], [], active.aliases, active, table, (), tools.apply_rule, True, level=level)
     if mode is Mode.FORWARD:

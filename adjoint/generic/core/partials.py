@@ -9,6 +9,7 @@ import numpy as np
 from adjoint.generic.core.recording import at_depth, thread
 from adjoint.generic.core.refusals import refuse
 from adjoint.generic.core.slots import NUMBERS, attach, base_view, copy_of, is_array, slots_of
+from adjoint.generic.core.squares import follow_squares
 from adjoint.generic.core.tables import kernels
 from adjoint.generic.core.ties import note_bends
 from adjoint.primitives.registry import PARTIALS, unknown
@@ -55,7 +56,7 @@ def differentiate(out: Any, primitive: Any, *operands: Any) -> Any:
     for weight, (_, source) in zip(weights, terms):
         kernels.link(targets, source, weight)
     note_bends(primitive, targets, operands, sources)
-    return out
+    return follow_squares(out, primitive, operands, sources, targets)
 
 
 def _as_operand(value: Any, dtype: Any, rule: Any) -> Any:

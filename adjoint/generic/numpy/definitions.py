@@ -181,7 +181,7 @@ class _Defined:
         self.is_compiled = not hasattr(self.implementation, "__code__") or function is np.einsum
         module = function.__module__ if type(function) is _DISPATCHER else None
         self.is_numpy = self.is_method or module is not None
-        self.is_pure = self.is_numpy and function not in _WRITERS
+        self.is_pure = self.is_numpy and function not in _WRITERS and not definitions.is_widening(function)
         # These only wrap the result of one compiled call, which their definitions make too.
         self.is_wrapper = module in ("numpy.linalg", "numpy.fft") and not function.__name__.endswith("norm")
 

@@ -21,9 +21,18 @@ from adjoint.rules import linalg as rules
 from adjoint.rules.linalg import like_first
 from adjoint.rules.linear import conjugate_transpose
 from adjoint.runtime.arrays.linalg import complete_basis, eigen_factors, general_factors, sign_and_log, singular_factors
+from adjoint.runtime.arrays.repeated import split_eigenpairs, split_singular_factors
+from adjoint.runtime.derivatives.questions import derivative_order
 from adjoint.support.errors import UnsupportedError
 
 typed_call(Role.COMPUTES, complete_basis, eigen_factors, general_factors, sign_and_log, singular_factors)
+typed_call(Role.COMPUTES, split_eigenpairs, split_singular_factors)
+typed_call(Role.DISCARDS, derivative_order)
+
+
+def eigen_operands(a: Any, factors: tuple[Any, Any], has_vectors: bool) -> tuple[Any, Any, Any]:
+    """What the primitives for the eigenvalues and eigenvectors of `a` take."""
+    return a, *split_eigenpairs(*factors, intrinsics.derivative_order(a), has_vectors)
 
 
 def matrices(a: Any, square: bool = True) -> Any:
@@ -85,19 +94,19 @@ def cholesky(a: Any, /, *, upper: bool = False) -> Any:
     return conjugate_transpose(factor).copy() if upper else factor
 
 
-def _eigen_factors(a: Any, triangle: str) -> tuple[Any, Any, Any]:
+def _eigen_factors(a: Any, triangle: str, has_vectors: bool) -> tuple[Any, Any, Any]:
     if triangle.upper() not in ("L", "U"):
         raise ValueError("UPLO argument must be 'L' or 'U'")
     a = hermitian(a, triangle.upper() == "L")
-    return a, *eigen_factors(constant(a), triangle.upper() == "L")
+    return eigen_operands(a, eigen_factors(constant(a), triangle.upper() == "L"), has_vectors)
 
 
-implements(np.linalg.eigvalsh)(lambda a, UPLO="L": rules.eigenvalues(*_eigen_factors(a, UPLO)))
+implements(np.linalg.eigvalsh)(lambda a, UPLO="L": rules.eigenvalues(*_eigen_factors(a, UPLO, False)))
 
 
 @implements(np.linalg.eigh)
 def eigh(a: Any, UPLO: str = "L") -> Any:
-    factors = _eigen_factors(a, UPLO)
+    factors = _eigen_factors(a, UPLO, True)
     return EighResult(rules.eigenvalues(*factors), eigenvectors(factors, UPLO.upper() == "L"))
 
 
@@ -116,12 +125,14 @@ def eigenvectors(factors: tuple[Any, Any, Any], lower: bool) -> Any:
 
 
 def general_eigenvalues(a: Any) -> Any:
-    return eigen.general_eigenvalues(np.asarray(a, np.result_type(a, 1j)), *general_factors(constant(a)))
+    return eigen.general_eigenvalues(
+        *eigen_operands(np.asarray(a, np.result_type(a, 1j)), general_factors(constant(a)), False)
+    )
 
 
 def general_eigenpairs(a: Any) -> tuple[Any, Any]:
     """Both as complex. LAPACK gives each vector the length 1, and makes its largest element real."""
-    factors = np.asarray(a, np.result_type(a, 1j)), *general_factors(constant(a))
+    factors = eigen_operands(np.asarray(a, np.result_type(a, 1j)), general_factors(constant(a)), True)
     vectors = eigen.general_eigenvectors(*factors)
     largest = np.take_along_axis(vectors, np.argmax(np.abs(vectors) * (vectors.imag == 0), -2)[..., None, :], -2)
     vectors = vectors * _phase_keeping_real(largest) / (1 + variation(_vector_norm(vectors, 2, -2, True)))
@@ -151,7 +162,8 @@ def eig(a: Any) -> Any:
 @implements(np.linalg.svd)
 def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     a = matrices(a, square=False)
-    factors = a, *singular_factors(constant(a), compute_uv and full_matrices)
+    u, s, v = singular_factors(constant(a), compute_uv and full_matrices)
+    factors = a, *split_singular_factors(u, s, v, intrinsics.derivative_order(a), compute_uv)
     values = rules.singular_values(*factors)
     if not compute_uv:
         return values

@@ -9,7 +9,7 @@ import scipy.linalg
 
 from adjoint.ir.operations import Role
 from adjoint.library.numpy.elementwise import inexact
-from adjoint.library.numpy.linalg import general_eigenpairs, general_eigenvalues, hermitian
+from adjoint.library.numpy.linalg import eigen_operands, general_eigenpairs, general_eigenvalues, hermitian
 from adjoint.primitives import intrinsics
 from adjoint.primitives.arithmetic import constant
 from adjoint.primitives.definitions import implements, typed_call
@@ -158,7 +158,7 @@ def eigh(a: Any, b: Any = None, *, lower: bool = True, eigvals_only: bool = Fals
     a = hermitian(_square(a, check_finite), lower)
     if b is not None:
         return _generalized(a, hermitian(_square(b, check_finite), lower), lower, eigvals_only)
-    factors = a, *hermitian_factors(constant(a), lower)
+    factors = eigen_operands(a, hermitian_factors(constant(a), lower), not eigvals_only)
     if eigvals_only:
         return eigenvalues(*factors)
     if a.dtype.kind == "c":

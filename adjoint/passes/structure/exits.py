@@ -14,21 +14,26 @@ from __future__ import annotations
 from adjoint.ir.builder import FALSE, TRUE
 from adjoint.ir.nodes import Block, Function, Op, Value, placeholder
 from adjoint.ir.operations import Exit, If, Labeled, Loop, Raise
-from adjoint.ir.rewrite import resolve, rewrite, substitute, within
+from adjoint.ir.rewrite import resolve, rewrite, substitute, substitute_program, within
 from adjoint.ir.types import BOOL
 
 
 def remove_all_exits(entry: Function) -> None:
+    # Functions are not closed yet, so one may use the results of a label in another.
+    replaced: dict[Value, Value] = {}
     for function in entry.reachable():
-        remove_exits(function.body)
+        replaced |= remove_exits(function.body)
+    substitute_program(entry, replaced)
 
 
-def remove_exits(body: Block) -> None:
+def remove_exits(body: Block) -> dict[Value, Value]:
+    """Give the values that have been replaced."""
     replaced: dict[Value, Value] = {}
     _flatten(body, replaced)
     substitute(body, replaced)
     for op in body.walk():
         op.diverges = False
+    return replaced
 
 
 def _flatten(block: Block, replaced: dict[Value, Value]) -> None:

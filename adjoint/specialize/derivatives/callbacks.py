@@ -13,7 +13,7 @@ from adjoint.ir.types import INT
 from adjoint.primitives import intrinsics as library
 from adjoint.runtime.arrays import solvers
 from adjoint.runtime.checks import attempt
-from adjoint.runtime.derivatives import questions
+from adjoint.runtime.derivatives import probes, questions
 from adjoint.runtime.objects import structure
 from adjoint.runtime.objects.roles import is_sink
 from adjoint.specialize.core import lattice
@@ -50,6 +50,19 @@ def _derivative_order(cx: Context, *values: Abstract) -> Abstract:
         raise Decline
     operands = [Constant(0), *(one.value for one in typed if one)]
     return Typed(cx.foreign(questions.derivative_order, operands, [INT], Role.DISCARDS)[0], True)
+
+
+@intrinsic(probes.probe)
+def _probe(cx: Context, array: Abstract) -> Abstract:
+    if not (typed := as_typed(array)):
+        raise Decline
+    return Typed(cx.foreign(probes.probe, [typed.value], [typed.value.type], Role.DISCARDS, pure=True)[0], False)
+
+
+@intrinsic(probes.count_switches)
+def _count_switches(cx: Context, *results: Abstract) -> Abstract:
+    operands = [typed.value for typed in map(as_typed, results) if typed]
+    return Typed(cx.foreign(probes.count_switches, operands, [INT], Role.DISCARDS)[0], True)
 
 
 def _python_call(op: Foreign) -> tuple[Any, Sequence[Value]]:
