@@ -16,13 +16,11 @@ from adjoint.ir.builder import integer, scalar
 from adjoint.ir.nodes import Function, Op, Value
 from adjoint.ir.operations import Assign, Box, DynamicCall, Foreign, Map, Role, Unbox
 from adjoint.ir.rewrite import rewrite_program, substitute_program
-from adjoint.runtime.derivatives.probes import count_switches, irregular, probe
+from adjoint.runtime.derivatives.probes import JUMPING, count_switches, irregular, probe
 from adjoint.transform.forward import Forward
 from adjoint.transform.problem import Problem
 from adjoint.transform.refusals import callee_of
 
-# The functions that jump, besides those that give no float.
-_JUMPING = "sign copysign heaviside floor ceil trunc rint floor_divide remainder fmod arctan2".split()
 _SURELY_FINITE = "isnan", "isinf", "isfinite"
 
 
@@ -78,12 +76,11 @@ def _is_switch(op: Op, active: Activity) -> bool:
     if not any(map(active.is_varied, op.args)) or _asks(op, probe, count_switches):
         return False
     if isinstance(op, Map):
-        return op.name in _JUMPING or op.result.dtype.kind not in "fc" and op.name not in _SURELY_FINITE
+        return op.name in JUMPING or op.result.dtype.kind not in "fc" and op.name not in _SURELY_FINITE
     return isinstance(op, Foreign) and op.role is Role.DISCARDS and any(v.is_array or v.is_scalar for v in op.results)
 
 
 def _has_effects(op: Op) -> bool:
-    """Making an exception does not count, since that ends the solve."""
     return may_have_effects(op) and not _asks(op, probe, count_switches)
 
 

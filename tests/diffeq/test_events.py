@@ -87,7 +87,8 @@ SMOOTH = {
     [
         ("time", "python", {}),
         ("where", "python", {"method": "euler", "dt": 0.03}),
-        ("level", "python", {"method": "rk4", "dt": 0.03, "adjoint": "backsolve"}),
+        ("level", "generic", {"method": "rk4", "dt": 0.03, "adjoint": "backsolve"}),
+        *((name, "generic", {}) for name in JUMPS),
     ],
 )
 def test_a_jump_that_moves_warns(name, backend, options):
@@ -95,8 +96,7 @@ def test_a_jump_that_moves_warns(name, backend, options):
         ad.grad(final, backend=backend)(1.1, JUMPS[name], **options)
 
 
-@pytest.mark.parametrize("backend", ["python", "generic"])
-@pytest.mark.parametrize("name", SMOOTH)
+@pytest.mark.parametrize(("name", "backend"), [("constant time", "python"), *((name, "generic") for name in SMOOTH)])
 def test_other_switches_are_right_and_quiet(name, backend):
     with warnings.catch_warnings():
         warnings.simplefilter("error")

@@ -37,6 +37,7 @@ def test_curvature(name, backend):
     assert_allclose(ad.hvp(f, backend=backend)(np.zeros(2), np.array([1.0, 3.0])), np.dot(expected, [1, 3]))
 
 
+@BOTH
 def test_slope(backend):
     assert ad.grad(lambda x: (3 * math.sqrt(x)) ** 2, backend=backend)(0.0) == 9
     assert ad.grad(lambda x: np.sum(np.sqrt(x) ** 2), backend=backend)(np.array([0.0, 4.0])).tolist() == [1, 1]

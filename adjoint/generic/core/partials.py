@@ -11,8 +11,9 @@ from adjoint.generic.core.refusals import refuse
 from adjoint.generic.core.slots import NUMBERS, attach, base_view, copy_of, is_array, slots_of
 from adjoint.generic.core.squares import follow_squares
 from adjoint.generic.core.tables import kernels
-from adjoint.generic.core.ties import note_bends
+from adjoint.generic.core.ties import count_switch, note_bends
 from adjoint.primitives.registry import PARTIALS, unknown
+from adjoint.runtime.derivatives.probes import JUMPING
 from adjoint.support.naming import public_name
 
 # Linear over the reals, and not over the complex numbers.
@@ -30,6 +31,8 @@ def differentiate(out: Any, primitive: Any, *operands: Any) -> Any:
         return out
     if any(out is operand for operand in operands):
         return out
+    if primitive in JUMPING:
+        count_switch(*operands)
     rules = PARTIALS[primitive]
     for k, (rule, source) in enumerate(zip(rules, sources)):
         if rule is unknown and source is not None and np.count_nonzero(source):

@@ -43,6 +43,8 @@ class State(ctypes.Structure):
             "regions",
             "callees",
             "keys",  # the address of `Recording.keys`, or 0 if ties go unnoted
+            "switches",  # grows when an active value is compared or rounded, once it is not 0
+            "has_roots",  # whether an active root has been zero; see `adjoint.generic.core.squares`
             "table",  # the rest describe the native table of numbers
             "table_bits",
             "table_count",

@@ -13,6 +13,7 @@ import numpy as np
 from adjoint.generic.core.recording import thread
 from adjoint.generic.core.slots import attach, base_view, copy_of, is_array, slots_of
 from adjoint.generic.core.tables import kernels
+from adjoint.runtime.derivatives.probes import probe
 
 _MODULI = "absolute", "fabs", "hypot"
 _SCALING = "multiply", "divide", "negative", "positive"
@@ -47,6 +48,10 @@ def _radicand(primitive: str, operands: list[Any]) -> Any:
     return total
 
 
+def _slopes(value: Any, slots: Any) -> Any:
+    return kernels.callee(probe)(attach(np.array(value, float), slots))
+
+
 def follow_squares(out: Any, primitive: Any, operands: tuple[Any, ...], sources: list[Any], targets: Any) -> Any:
     """Give `out`, which has just been linked to its operands, with better slots where it is such a square."""
     if primitive not in _CONCERNED or np.iscomplexobj(out):
@@ -56,6 +61,9 @@ def follow_squares(out: Any, primitive: Any, operands: tuple[Any, ...], sources:
     is_root = primitive in (*_MODULI, "sqrt") or exponent == 0.5
     if is_root:
         places = np.equal(base_view(out) if is_array(out) else out, 0)
+        if thread.recording.state.depth == 1 and np.any(places):
+            # Most often there is a sum of squares under it, which has no slope to keep.
+            places = primitive not in _MODULI and places & (_slopes(operands[0], sources[0]) != 0)
     elif (known := notes.get(_Multiple)) and (primitive != "power" or exponent == 2):
         places = np.zeros(shape, bool)
         for operand, slots in zip(operands, sources):
@@ -65,7 +73,8 @@ def follow_squares(out: Any, primitive: Any, operands: tuple[Any, ...], sources:
     for at in map(tuple, np.argwhere(places)):
         found = [None if slots is None else np.broadcast_to(slots, shape)[at].item() for slots in sources]
         target = np.asarray(targets)[at].item()
-        if is_root and any(found) and (primitive not in _MODULI or thread.recording.state.depth > 1):
+        if is_root and any(found):
+            thread.recording.state.has_roots = 1
             radicand = _radicand(primitive, [_element(operand, shape, at) for operand in operands])
             notes.setdefault(_Multiple, {})[target] = _Multiple((primitive in _MODULI, *found), radicand, 1.0)
         elif not is_root and any(multiples := [known.get(slot) for slot in found]):  # type: ignore[union-attr]

@@ -15,7 +15,7 @@ import numpy as np
 
 from adjoint.generic.core.recording import thread
 from adjoint.generic.core.refusals import here, is_generic, position_of
-from adjoint.generic.core.slots import NUMBERS, base_view, is_array, slots_of
+from adjoint.generic.core.slots import NUMBERS, base_view, is_active, is_array, slots_of
 from adjoint.generic.core.tables import kernels
 from adjoint.support import flips
 from adjoint.support.decisions import Decision, decision_at, expression_at
@@ -106,9 +106,16 @@ def _is_near(a: Any, b: Any, a_slots: Any, b_slots: Any) -> Any:
     return (gap <= NEAR * (first + second + 1.0)) | is_residual & (gap <= TOLERANCE)
 
 
+def count_switch(*operands: Any) -> None:
+    """For `adjoint.runtime.derivatives.probes.count_switches`."""
+    if (state := thread.recording.state).switches and any(map(is_active, operands)):
+        state.switches += 1
+
+
 def note_comparison(a: Any, b: Any, outcome: Any, is_truth_test: bool = False) -> None:
     if not is_watching():
         return
+    count_switch(a, b)
     if (x := as_numbers(a)) is None or (y := as_numbers(b)) is None or type(a) is type(b) is int:
         if type(outcome) is bool and type(a) is type(b) and _holds_active(a, b):
             note_equal(flips.BRANCH, a, b)

@@ -75,3 +75,12 @@ def _probe(array: Any) -> Any:
     state = recording.state
     recording.notes[key] = level, _Probe(recording, (state.edge_count, len(recording.steps)), state.next_slot)
     return np.full(array.shape, np.nan, array.dtype)
+
+
+@handles(probes.count_switches)
+def _count_switches(*results: Any) -> int:
+    if not depth():
+        return 0
+    state = thread.recording.state
+    state.switches = state.switches or 1
+    return int(state.switches)

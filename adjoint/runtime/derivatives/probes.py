@@ -12,6 +12,8 @@ import numpy as np
 
 # Its multiples are spread evenly modulo 1, and no two are close.
 _GOLDEN = 0.6180339887498949
+# The elementwise functions of floats that count as switches, besides the comparisons.
+JUMPING = "sign copysign heaviside floor ceil trunc rint floor_divide remainder fmod arctan2".split()
 
 
 def irregular(counts: Any) -> Any:

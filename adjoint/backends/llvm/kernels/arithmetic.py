@@ -28,7 +28,7 @@ from adjoint.backends.llvm.kernels.tables import (
     slot_of,
     window,
 )
-from adjoint.backends.llvm.kernels.ties import bent, fabs
+from adjoint.backends.llvm.kernels.ties import bent, count_switch, fabs, follows_roots, has_zero, is_jumping
 
 # The kernel's own words: the real function; how many operands it takes; the number of its first partial derivative, or
 # -1 if those are not native; the special methods that it tries, or 0; whether it runs as it is on inert operands; and
@@ -103,6 +103,13 @@ def elementwise(context: int, args: int, count: int, keywords: int) -> int:
     first, second = kind_of(a), kind_of(b)
     if first > REALS or second > REALS:
         return overloaded(context, args, count, first, second)
+    if state and word[state + c.SWITCHES]:
+        if (
+            word[context + PARTIALS] == c.DISCRETE
+            or word[context + PARTIALS] >= 0
+            and is_jumping(word[context + PARTIALS])
+        ):
+            count_switch(a, b)
     if not state or word[context + PARTIALS] == c.DISCRETE:
         return c.PyObject_Vectorcall(function, args, count, 0)
     i = slot_of(state, a) if first == REAL else slot_distance(state, a) if first == REALS else 0
@@ -127,7 +134,7 @@ def elementwise(context: int, args: int, count: int, keywords: int) -> int:
     out = c.PyObject_Vectorcall(function, args, count, 0)
     if not out or out == a or out == b:
         return out
-    if kind_of(out) != REAL:
+    if kind_of(out) != REAL or not value_of(out) and follows_roots(state, word[context + PARTIALS], b):
         c.Py_DecRef(out)
         return fall_back(context, args, count, 0)
     if not make_room(state, 2):
@@ -210,7 +217,8 @@ def on_arrays(context: int, state: int, args: int, count: int, i: int, j: int) -
     # With references of our own, NumPy does not write the result over an operand.
     a, b = as_doubles(word[args]), as_doubles(word[args + 8 * count - 8])
     out = c.PyObject_Vectorcall(word[context + COMPUTE], args, count, 0) if a and b else 0
-    if out and (kind_of(out) != REALS or word[out + c.BASE] or out == a):
+    is_odd = out != 0 and (kind_of(out) != REALS or word[out + c.BASE] != 0 or out == a)
+    if is_odd or out and follows_roots(state, word[context + PARTIALS], b) and has_zero(out):
         c.Py_DecRef(out)
         out = fall_back(context, args, count, 0)
     elif out and size_of(out):

@@ -27,7 +27,7 @@ from adjoint.backends.llvm.kernels.tables import (
     width_of,
     window,
 )
-from adjoint.backends.llvm.kernels.ties import is_active_key, may_be_tied, may_be_zero
+from adjoint.backends.llvm.kernels.ties import count_switch, is_active_key, may_be_tied, may_be_zero
 
 MOST_ARGUMENTS = 15
 
@@ -448,6 +448,7 @@ def compare(context: int, args: int, count: int, keywords: int) -> int:
     """Its own word is CPython's number for the comparison."""
     if count != 2 or keywords or is_in_python(class_of(word[args])) or is_in_python(class_of(word[args + 8])):
         return fall_back(context, args, count, keywords)
+    count_switch(word[args], word[args + 8])
     if may_be_tied(word[args], word[args + 8], word[context + OWN] >> 1 == 1):
         return fall_back(context, args, count, 0)
     return c.PyObject_RichCompare(word[args], word[args + 8], word[context + OWN])

@@ -10,6 +10,7 @@ from adjoint.backends.llvm.kernels.low_level import Untranslatable
 from adjoint.frontend.source import find_syntax
 from adjoint.primitives.registry import PARTIALS
 from adjoint.rules import elementwise
+from adjoint.runtime.derivatives.probes import JUMPING
 
 # The functions of the C library that a rule may call, with their numbers of arguments.
 _LIBRARY = dict.fromkeys("sqrt exp exp2 log sin cos tan sinh cosh rint floor fabs".split(), 1)
@@ -26,6 +27,7 @@ def power(x: float, y: float) -> float: return x if y == 1 else x * x if y == 2 
 _KNOWN = {*_LIBRARY, "sign", "scale", "select"}
 # The tests that `ties.py` needs, and the primitives for which each holds.
 _KINDS = {"is_product": "multiply", "is_power": "power", "is_square": "square", "is_size": "absolute fabs hypot"}
+_KINDS |= {"is_root": "sqrt", "is_scaling": "multiply divide negative square power", "is_jumping": " ".join(JUMPING)}
 
 
 def _call(name: str, *args: ast.expr) -> ast.expr:

@@ -22,13 +22,16 @@ from adjoint.backends.llvm.kernels.tables import (
 MOST_NESTING = 4
 
 
-# `partials.py` writes the bodies of these. The last four take the number of a function's first partial derivative.
+# `partials.py` writes the bodies of these. The tests take the number of a function's first partial derivative.
 def fabs(x: float) -> float: ...
 def sqrt(x: float) -> float: ...
 def is_product(first: int) -> bool: ...
 def is_power(first: int) -> bool: ...
 def is_square(first: int) -> bool: ...
 def is_size(first: int) -> bool: ...
+def is_root(first: int) -> bool: ...
+def is_scaling(first: int) -> bool: ...
+def is_jumping(first: int) -> bool: ...
 
 
 def watching_state() -> int:
@@ -59,6 +62,25 @@ def may_be_active(state: int, thing: int, nesting: int) -> bool:
 def is_active_key(key: int) -> bool:
     state = watching_state()
     return state != 0 and may_be_active(state, key, MOST_NESTING)
+
+
+def count_switch(a: int, b: int) -> None:
+    state = watching_state()
+    if state and word[state + c.SWITCHES] and (may_be_active(state, a, 0) or may_be_active(state, b, 0)):
+        word[state + c.SWITCHES] = word[state + c.SWITCHES] + 1
+
+
+def follows_roots(state: int, first: int, exponent: int) -> bool:
+    """Whether a result of zero is for `adjoint.generic.core.squares` to look at."""
+    is_half = is_power(first) and is_double(exponent) and real[exponent + c.FLOAT_VALUE] == 0.5
+    return is_half or is_root(first) or word[state + c.HAS_ROOTS] != 0 and is_scaling(first)
+
+
+def has_zero(fresh: int) -> bool:
+    for index in range(size_of(fresh)):
+        if not real[word[fresh + c.DATA] + 8 * index]:
+            return True
+    return False
 
 
 def is_near(a: int, x: float, b: int, y: float) -> bool:
