@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import inspect
 import sys
+import traceback
 import types
+from collections.abc import Iterator
 from typing import Any
 
 from adjoint.generic.core.calls import rewritten
@@ -39,17 +41,21 @@ def screened(function: types.FunctionType) -> Any:
     return handler
 
 
+def callers() -> Iterator[types.FrameType]:
+    """The running frames that are not our own, innermost first."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    return (frame for frame in frames if owner_of(frame.f_globals) is not Owner.ADJOINT)
+
+
 def entry_point(package: str) -> str | None:
     """The name of the function through which the program entered a package that is running now."""
-    frame: types.FrameType | None = sys._getframe(1)
     name = None
-    while frame is not None:
+    for frame in callers():
         code = frame.f_code
-        if str(frame.f_globals.get("__name__")).partition(".")[0] == package:
-            receiver = frame.f_locals.get("self") if code.co_varnames[:1] == ("self",) else None
-            if "<locals>" not in code.co_qualname:
-                name = code.co_name if receiver is None else f"{type(receiver).__name__}.{code.co_name}"
-        elif name and owner_of(frame.f_globals) is Owner.USER:
-            break
-        frame = frame.f_back
+        if str(frame.f_globals.get("__name__")).partition(".")[0] != package:
+            if name and owner_of(frame.f_globals) is Owner.USER:
+                break
+        elif "<locals>" not in code.co_qualname:
+            receiver = frame.f_locals.get("self")
+            name = code.co_name if receiver is None else f"{type(receiver).__name__}.{code.co_name}"
     return name

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import importlib
 import itertools
-import sys
-import traceback
 import types
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
@@ -18,10 +16,9 @@ from adjoint.generic.core.calls import DESCRIPTORS, call, opaque, rewritten
 from adjoint.generic.core.looking import SCREENED, is_cython_function, is_inert
 from adjoint.generic.core.refusals import fail
 from adjoint.generic.core.tables import FAMILIES, handles, handles_each, kernels, runs_as_is
-from adjoint.generic.libraries.screening import entry_point, screened
+from adjoint.generic.libraries.screening import callers, entry_point, screened
 from adjoint.generic.python.text import imported
 from adjoint.support.errors import UnsupportedError
-from adjoint.support.ownership import Owner, owner_of
 
 
 def members(path: str, names: str) -> list[Any]:
@@ -60,7 +57,7 @@ def _array_parts(array: Any) -> Iterable[Any]:
 def _index_parts(index: Any) -> Iterable[Any]:
     """It may be half built."""
     held = vars(index)
-    return _array_parts(held["_data"]) if "_data" in held else held.get("_levels", ())
+    return _array_parts(held["_data"]) if "_data" in held else tuple(held.get("_levels", ()))
 
 
 def _manager_parts(manager: Any) -> Iterable[Any]:
@@ -183,12 +180,7 @@ def _evaluator(function: Any) -> Any:
 
     def evaluate(*args: Any, **options: Any) -> Any:
         if options.get("local_dict") is None or options.get("global_dict") is None:
-            frames = (
-                frame
-                for frame, _ in traceback.walk_stack(sys._getframe())
-                if owner_of(frame.f_globals) is not Owner.ADJOINT
-            )
-            frame = next(itertools.islice(frames, options.pop("level", 0), None))
+            frame = next(itertools.islice(callers(), options.pop("level", 0), None))
             scopes = {"local_dict": dict(frame.f_locals), "global_dict": frame.f_globals}
             options |= {name: scope for name, scope in scopes.items() if options.get(name) is None}
         return rewritten(function)(*args, **options | {"engine": "python"})

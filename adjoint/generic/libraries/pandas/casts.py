@@ -9,13 +9,14 @@ import pandas as pd
 from pandas._libs import lib
 from pandas.errors import LossySetitemError
 
-from adjoint.generic.core.calls import rewritten
+from adjoint.generic.core.calls import call, rewritten
 from adjoint.generic.core.looking import is_inert
 from adjoint.generic.core.refusals import refuse
 from adjoint.generic.core.slots import is_active
 from adjoint.generic.core.tables import handles, handles_each, runs_as_is
 from adjoint.generic.libraries.pandas.calls import members
 from adjoint.generic.libraries.pandas.elements import follows
+from adjoint.generic.libraries.screening import callers
 from adjoint.generic.numpy.conversion import filled
 from adjoint.generic.python.text import exported, imported
 
@@ -102,13 +103,27 @@ def _dtype_chooser(function: Any) -> Any:
 handles(*members("_libs.lib", "has_only_ints_or_nan"))(lambda x: not is_active(x) and lib.has_only_ints_or_nan(x))
 
 
-@handles_each(*members("core.dtypes.cast", "find_result_type"))
-def _result_type_finder(function: Any) -> Any:
-    def find(dtype: Any, value: Any) -> Any:
-        found = function(dtype, value)
-        return np.dtype(float) if found.kind in "iu" and not is_inert([value]) else found
+_NARROWING = "pandas.core.array_algos.take", "pandas.core.dtypes.cast"
 
-    return find
+
+@handles_each(float.is_integer, np.float32.is_integer, np.float64.is_integer)
+def _whole_tester(method: Any) -> Any:
+    return lambda x: method(x) and not (is_active(x) and next(callers()).f_globals.get("__name__") in _NARROWING)
+
+
+@handles(pd.RangeIndex.insert)
+def _insert_in_range(index: Any, loc: int, item: Any) -> Any:
+    return index.insert(loc, item) if is_inert([item]) else call(pd.Index.insert, index, loc, item)
+
+
+@handles_each(*members("core.indexes.range:RangeIndex", "_arith_method"))
+def _range_operator(function: Any) -> Any:
+    def apply(index: Any, other: Any, operator: Any) -> Any:
+        if is_inert([other]):
+            return function(index, other, operator)
+        return call(pd.Index._arith_method, index, other, operator)
+
+    return apply
 
 
 @handles_each(*members("core.arrays.timedeltas:TimedeltaArray", "__mul__ __truediv__ __floordiv__"))
