@@ -87,6 +87,7 @@ PROGRAMS = {
     "whole fill values": lambda x: series(X).reindex(DAYS.shift(2), fill_value=whole(x)),
     "whole labels": lambda x: (pd.RangeIndex(3) * whole(x)).append(pd.RangeIndex(2).insert(2, whole(x))),
     "active levels": lambda x: pd.MultiIndex.from_arrays([x, x * x]).get_level_values(1),
+    "compare": lambda x: series(x).compare(series(x * x), align_axis=0),
     "group statistics": lambda x: groups(x).agg("sum mean sem prod max median first last skew kurt".split()),
     "group quantiles": lambda x: groups(x).quantile([0.3, 0.8]),
     "running in groups": lambda x: groups(x).cumsum() * groups(x).cumprod() + groups(x).cummax(),

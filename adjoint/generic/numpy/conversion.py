@@ -78,7 +78,7 @@ def filled(made: Any, source: Any) -> Any:
             attach(plain, np.asarray(slots).reshape(plain.shape)[()])
         elif _holds_text(source):
             imported(made)
-    elif kind == "O":
+    elif kind == "O" and (is_array(source) or not is_inert([source])):
         _fill_objects(plain.reshape(plain.shape[plain.ndim - min(nesting(source), plain.ndim) :]), source)
     elif kind in "UST":
         exported(" ".join(map(str, np.ravel(plain).tolist())), source)
