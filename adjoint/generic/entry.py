@@ -43,6 +43,18 @@ _LIBRARIES: dict[str, str] = {
     "scipy.integrate": "integrate_ode integrate_quad",
     "scipy.optimize": "optimize_roots optimize_minima",
     "scipy.optimize.elementwise": "optimize_elementwise",
+    "scipy.linalg": "scipy.factorizations scipy.matrix_equations scipy.lapack",
+    "scipy.fft": "scipy.transforms",
+    "scipy.fftpack": "scipy.fftpack",
+    "scipy.interpolate": "scipy.piecewise scipy.splines scipy.multivariate",
+    "scipy.ndimage": "scipy.ndimage",
+    "scipy.signal": "scipy.signal",
+    "scipy.spatial": "scipy.spatial",
+    "scipy.special": "scipy.special scipy.distributions",
+    "scipy.stats": "scipy.stats",
+    "scipy.sparse": "scipy.sparse",
+    "scipy.sparse.csgraph": "scipy.graphs",
+    "scipy.sparse.linalg": "scipy.sparse_solvers",
 }
 PACKAGES.update(
     {key: tuple(f"adjoint.generic.libraries.{n}" for n in names.split()) for key, names in _LIBRARIES.items()}

@@ -31,12 +31,20 @@ def prepared(thing: Any, dtype: Any = None) -> Any:
     if is_python(lookup(cls, "__array__")):
         return special(thing, "__array__")(*(() if dtype is None else (np.dtype(dtype),)))
     if not hasattr(cls, "__array__") and not hasattr(cls, "__array_interface__") and not issubclass(cls, NUMBERS):
-        if lookup(cls, "__getitem__") and lookup(cls, "__len__") and not is_inert([thing]):
+        if lookup(cls, "__getitem__") and lookup(cls, "__len__") and _has_length(thing) and not is_inert([thing]):
             return [prepared(item, dtype) for item in kernels.iterate(thing)]
         kind = "O" if dtype is None else np.dtype(dtype).kind
         if kind in "fc" and any(is_python(lookup(cls, hook)) for hook in ("__float__", "__complex__")):
             return to_float(thing) if kind == "f" else to_complex(thing)
     return thing
+
+
+def _has_length(thing: Any) -> bool:
+    """NumPy takes an object whose `len` raises, as that of a sparse matrix does, for one element."""
+    try:
+        return kernels.callee(len)(thing) is not None
+    except TypeError:
+        return False
 
 
 def nested_slots(thing: Any) -> Any:

@@ -12,7 +12,11 @@ from adjoint.library.numpy.elementwise import inexact, operand
 from adjoint.primitives import intrinsics
 from adjoint.primitives.arithmetic import constant, scale, select
 from adjoint.primitives.definitions import implements
+from adjoint.rules import higher_functions
 from adjoint.rules import special as rules
+
+# Imported for what it registers.
+_RULES = higher_functions
 
 implements(special.lambertw)(lambda z, k=0, tol=1e-8: _ufuncs._lambertw(z, np.asarray(k, int), tol))
 

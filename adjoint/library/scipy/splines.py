@@ -1,4 +1,4 @@
-"""B-splines: `BSpline`, `splev`, `bisplev` and `make_interp_spline`, by the recurrence of Cox and de Boor."""
+"""B-splines: `BSpline`, `splev` and `bisplev` at one point after another, by the recurrence of Cox and de Boor."""
 
 from __future__ import annotations
 
@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import interpolate
 
-from adjoint.library.numpy.elementwise import inexact
 from adjoint.primitives import intrinsics
-from adjoint.primitives.definitions import implements, when_active
+from adjoint.primitives.definitions import implements
 
 
 def _basis(t: Any, k: int, x: Any, nu: int) -> tuple[int, Any]:
@@ -70,20 +69,3 @@ def bisplev(x: Any, y: Any, tck: Any) -> Any:
     row, across = _basis(tx, kx, min(max(np.float64(x), tx[kx]), tx[-kx - 1]), 0)
     column, down = _basis(ty, ky, min(max(np.float64(y), ty[ky]), ty[-ky - 1]), 0)
     return np.sum(across[:, None] * table[row : row + kx + 1, column : column + ky + 1] * down)
-
-
-@when_active("Use an odd degree with the default knots, or CubicSpline.", interpolate.make_interp_spline)
-def make_interp_spline(x: Any, y: Any, k: int = 3, *, check_finite: bool = True) -> Any:
-    """With the not-a-knot condition, as one dense system."""
-    x, y, degree = np.asarray(x, float), inexact(y), intrinsics.static(k)
-    if degree % 2 == 0 or y.ndim > 2:
-        intrinsics.decline()
-    if x.shape != y.shape[:1] or len(x) <= degree or np.any(x[1:] <= x[:-1]):
-        raise ValueError("x must be increasing, longer than the degree, and as long as y")
-    skipped = (degree + 1) // 2
-    t = np.concatenate((np.full(degree + 1, x[0]), x[skipped : len(x) - skipped], np.full(degree + 1, x[-1])))
-    system = np.zeros((len(x), len(x)))
-    for n in range(len(x)):
-        first, values = _basis(t, degree, x[n], 0)
-        system[n, first : first + degree + 1] = values
-    return interpolate.BSpline.construct_fast(t, np.linalg.solve(system, y), degree)

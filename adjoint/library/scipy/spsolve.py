@@ -1,4 +1,4 @@
-"""`scipy.sparse.linalg`."""
+"""`scipy.sparse.linalg` for typed code, which has `spsolve` alone."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ import numpy as np
 from scipy.sparse import linalg
 
 from adjoint.library.numpy.elementwise import inexact
-from adjoint.library.scipy.sparse import from_dense
+from adjoint.library.scipy.sparse import readable
 from adjoint.primitives import intrinsics
 from adjoint.primitives.arithmetic import scale
 from adjoint.primitives.definitions import implements, seal
 from adjoint.primitives.registry import primitive
-from adjoint.runtime.arrays.sparse import is_sparse, solve_triplets, triplets_of
+from adjoint.runtime.arrays.sparse import is_sparse, solve_triplets
 
 
 def _solve(values: Any, b: Any, rows: Any, columns: Any) -> Any:
@@ -46,7 +46,7 @@ primitive(
 def spsolve(A: Any, b: Any, permc_spec: Any = None, use_umfpack: bool = True) -> Any:
     if is_sparse(b):
         intrinsics.decline()
-    matrix, b = triplets_of(A) if is_sparse(A) else from_dense(np.asarray(A), False), inexact(b)
+    matrix, b = readable(A), inexact(b)
     if matrix.shape[0] != matrix.shape[1] or matrix.shape[0] != len(b):
         raise ValueError("spsolve needs a square matrix, with a row for each of the right-hand side")
     dtype = np.result_type(matrix.values, b)
@@ -56,7 +56,7 @@ def spsolve(A: Any, b: Any, permc_spec: Any = None, use_umfpack: bool = True) ->
 
 
 seal(
-    "Use scipy.sparse.linalg.spsolve, or wrap the arguments in adjoint.stop_gradient.",
+    "Use the default backend, which runs it as generic code.",
     *(getattr(linalg, name) for name in "spsolve cg cgs bicg bicgstab gmres lgmres minres qmr lsqr lsmr".split()),
     *(linalg.splu, linalg.factorized, linalg.eigs, linalg.eigsh, linalg.svds, linalg.lobpcg),
 )
