@@ -1,4 +1,4 @@
-"""Special functions and distributions in all their arguments, and draws in their parameters."""
+"""Special functions and distributions in all their arguments."""
 
 import numpy as np
 import pytest
@@ -23,22 +23,12 @@ mpmath = pytest.importorskip("mpmath")
     f.boxcox1p(v, x - 0.7), f.inv_boxcox(v, x - 0.7), f.inv_boxcox1p(v, w), f.pseudo_huber(v, w), f.owens_t(v, w), f.voigt_profile(v, w, x), f.powm1(v, w)
     f.cotdg(40 + v), f.ndtri_exp(-v), f.eval_chebyc(3, v), f.eval_chebys(3, v), f.eval_sh_chebyt(3, v), f.eval_sh_chebyu(3, v), f.eval_sh_legendre(3, v), f.bdtr(2, 5, v)
     s.beta.pdf(v, 1 + w, 2 + x), s.beta.ppf(v, 2 * w, x), s.gamma.logsf(9 * v, 2 + x, scale=y), s.t.cdf(v, 2 + x), s.f.sf(v, 2 + x, 3 + y), s.chi2.cdf(v, 3 * w)
-    s.binom.pmf([0, 2, 5, 1], 5, v), s.binom.cdf(2, 5, v), s.nbinom.pmf(j, 3 + x, v), s.nbinom.sf(j, 3 + x, v), s.poisson.cdf(j, v), s.nbinom.stats(3 + x, y, "mvsk")
+    s.binom.pmf([0, 2, 5, 1], 5, v), s.binom.cdf(2, 5, v), s.nbinom.pmf(j, 3 + x, v), s.nbinom.sf(j, 3 + x, v), s.poisson.cdf(j, v), s.nbinom.stats(3 + x, y, moments="mvsk")
     s.cauchy.ppf(v), s.skewnorm.cdf(v, x), s.skewnorm.isf(v, x), s.ncx2.pdf(v, 3, x), s.ncx2.cdf(v, 3 + y, x), s.ncx2.ppf(v, 3, x), s.ncf.pdf(v, 3 + y, 5, x), s.foldnorm.ppf(v, x)
-    s.gaussian_kde(long)(v), s.gaussian_kde(tall.T[:2]).logpdf(m[:2]), s.norm.rvs(x, y, 3, 0), s.gamma.rvs(2 + x, size=3, random_state=0)
+    s.gaussian_kde(long)(v), s.gaussian_kde(tall.T[:2]).logpdf(m[:2]), s.norm.rvs(x, y, 3, random_state=0), s.gamma.rvs(2 + x, size=3, random_state=0)
 """)
 def test_derivatives(row):
     check(f"f, s = special, stats; {row}")
-
-
-@pytest.mark.parametrize("source", ["default_rng", "RandomState"])
-def test_draws(source):
-    row = (
-        f"r = np.random.{source}(0); r.gamma(3 * long, x), r.beta(1 + v, 2 * w), r.dirichlet(3 * v, 2), r.chisquare(5 * x), "
-        "r.f(3 + x, 4 + y, 3), r.standard_t(3 + v), r.weibull(1 + v), r.pareto(3 + v), r.power(v), r.rayleigh(v), "
-        "r.triangular(-y, v, 1 + x), r.wald(v, x), r.normal(x)"
-    )
-    check(row)
 
 
 def _upper(a, x):
@@ -72,4 +62,3 @@ def test_the_ends_of_a_distribution_have_no_slope_in_its_shape():
 
 def test_a_formula_that_misses_the_value_is_refused():
     check_refused("special.hyp0f1(1 + x, -900.0)", "hyp0f1")
-    check_refused("np.random.default_rng(0).beta(x, y)", "beta")

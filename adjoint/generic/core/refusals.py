@@ -84,7 +84,19 @@ def refuse(problem: str, advice: str = "") -> NoReturn:
     fail(UnsupportedError(problem, advice))
 
 
+def called_as(name: str) -> str:
+    """The name of the function of SciPy that the program has called, if what runs now is a part of that."""
+    for frame in _frames():
+        module, inner = str(frame.f_globals.get("__name__")), frame.f_code.co_qualname
+        if not module.startswith("scipy."):
+            break
+        if "<" not in inner and not module.startswith("scipy._lib"):
+            name = f"{module.partition('._')[0]}.{inner.removesuffix('.__init__')}"
+    return name
+
+
 def refuse_call(name: str) -> NoReturn:
+    name = called_as(name)
     short = name.rpartition(".")[2]
     refuse(
         f"{name} has no derivative, and an active value reaches it",

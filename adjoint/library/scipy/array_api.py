@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -29,3 +30,7 @@ def promote(*args: Any, broadcast: bool = False, force_floating: bool = False, x
 
 if hasattr(_array_api, "xp_promote"):
     implements(_array_api.xp_promote)(promote)
+
+# This one would call NumPy's compiled solver past `np.linalg.solve`.
+if _compatible := sys.modules.get("scipy._lib.array_api_compat.numpy.linalg"):
+    implements(_compatible.solve)(lambda x1, x2, /: np.linalg.solve(x1, x2))

@@ -53,4 +53,5 @@ for _search in named(csgraph, "shortest_path dijkstra bellman_ford johnson floyd
 @modelled(csgraph.minimum_spanning_tree)
 def _spanning_tree(found: Any, csgraph: Any, overwrite: bool = False) -> Any:
     require(not overwrite)
-    return {"data": _lengths(csgraph, *found.tocoo().coords, fixed(found.data), False)}
+    starts, ends = found.tocoo().coords
+    return {"data": _lengths(csgraph, starts, ends, fixed(found.data), False)}

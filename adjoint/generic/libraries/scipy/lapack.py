@@ -8,10 +8,14 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import blas, lapack
 
+from adjoint.generic.core.tables import runs_as_is
 from adjoint.generic.libraries.scipy.matrix_equations import banded_solution
 from adjoint.generic.libraries.scipy.mechanisms import named, undefined
 from adjoint.generic.libraries.scipy.models import modelled
 from adjoint.library.numpy.linalg import hermitian
+
+
+runs_as_is(linalg.get_blas_funcs, linalg.get_lapack_funcs)
 
 
 def _routine(name: str) -> Any:

@@ -15,7 +15,7 @@ from adjoint.generic.core.calls import call
 from adjoint.generic.core.looking import reaches_active
 from adjoint.generic.core.partials import is_inexact
 from adjoint.generic.core.recording import Sweep, at_depth, depth, thread
-from adjoint.generic.core.refusals import fail, here, refuse
+from adjoint.generic.core.refusals import called_as, fail, here, refuse
 from adjoint.generic.core.slots import copy_of, is_active, slots_now, slots_of
 from adjoint.generic.core.tables import kernels, runs_as_is
 from adjoint.generic.numpy.definitions import Declined
@@ -93,7 +93,7 @@ def conceals(holder: Any) -> None:
 
 
 def refuse_arguments(function: Any) -> NoReturn:
-    refuse(f"{public_name(function)} has no derivative with these arguments", ADVICE)
+    refuse(f"{called_as(public_name(function))} has no derivative with these arguments", ADVICE)
 
 
 # Linear maps

@@ -10,9 +10,14 @@ from scipy.interpolate import _rgi
 
 from adjoint.generic.libraries.scipy.mechanisms import fixed, plainly, probed, require, undefined, varies
 from adjoint.generic.libraries.scipy.models import initializing, modelled
+from adjoint.generic.core.tables import runs_as_is
 from adjoint.generic.libraries.scipy.stencils import tensor_product
 
 _Base = interpolate.LinearNDInterpolator.__mro__[1]
+
+
+# Binding a compiled method computes nothing.
+runs_as_is(type(_Base.__call__).__get__)
 
 
 def _coordinates(points: Any) -> Any:

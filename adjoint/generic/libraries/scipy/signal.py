@@ -98,7 +98,7 @@ def _planar_model(is_correlation: bool) -> Any:
 modelled(signal.convolve2d)(_planar_model(False))
 modelled(signal.correlate2d)(_planar_model(True))
 modelled(signal.medfilt2d)(lambda found, input, kernel_size=3: ndimage.median_filter(input, kernel_size, mode="constant"))
-modelled(peaks._peak_prominences)(lambda found, x, at, reach: (x[at] - np.maximum(x[found[1]], x[found[2]]),))
+modelled(peaks._peak_prominences)(lambda found, x, at, wlen: (x[at] - np.maximum(x[found[1]], x[found[2]]),))
 
 
 @modelled(peaks._peak_widths)

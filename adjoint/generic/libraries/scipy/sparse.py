@@ -59,7 +59,7 @@ def _add_terms(total: Any, places: Any, *terms: tuple[Any, Any]) -> None:
     is_touched = np.zeros(len(total), bool)
     is_touched[places] = True
     old, slots = slots_of(total), np.array(_slots(total))
-    slots[is_touched] = unused_slots((np.count_nonzero(is_touched),), total.dtype.kind == "c")
+    slots[is_touched] = unused_slots((int(np.count_nonzero(is_touched)),), total.dtype.kind == "c")
     if old is not None:
         kernels.link(slots[is_touched], old[is_touched], 1.0)
     for sources, weights in terms:

@@ -287,7 +287,7 @@ def _eigen_model(solver: Any) -> Any:
     def model(found: Any, A: Any, k: int = 6, M: Any = None, *args: Any, **options: Any) -> Any:
         is_hermitian = solver is linalg.eigsh
         if type(found) is tuple:
-            return _eigenpairs(explicit(A), M, *found, is_hermitian)
+            return _eigenpairs(explicit(A), M, found[0], found[1], is_hermitian)
         values, vectors = plainly(solver, A, k, M, *args[:6], **options | {"return_eigenvectors": True})
         return _eigenpairs(explicit(A), M, values, vectors, is_hermitian)[0][matching(found, values)]
 
@@ -301,7 +301,7 @@ for _solver in (linalg.eigs, linalg.eigsh):
 @modelled(linalg.lobpcg)
 def _block_eigenpairs(found: Any, A: Any, X: Any, B: Any = None, M: Any = None, Y: Any = None, *args: Any, **_: Any) -> Any:
     require(Y is None and len(found) == 2 and not any(callable(x) and not hasattr(x, "shape") for x in (A, B)))
-    return _eigenpairs(explicit(A), B, *found, True)
+    return _eigenpairs(explicit(A), B, found[0], found[1], True)
 
 
 @modelled(linalg.svds)

@@ -140,7 +140,7 @@ def _insert_each(height: int, width: int, rows: Any, data: Any, i: Any, j: Any, 
 def _get_each(height: int, width: int, rows: Any, data: Any, new_rows: Any, new_data: Any, i: Any, j: Any) -> None:
     for place in np.ndindex(i.shape):
         found = _csparsetools.lil_get1(height, width, rows, data, i[place], j[place])
-        _insert(*i.shape, new_rows, new_data, *place, found)
+        _insert(len(i), i.shape[1], new_rows, new_data, place[0], place[1], found)
 
 
 @handles(_csparsetools.lil_flatten_to_array)

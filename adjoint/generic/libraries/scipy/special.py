@@ -32,9 +32,10 @@ def by_formula(names: str) -> Any:
         def make(ufunc: Any) -> Any:
             def handler(*args: Any, **kwargs: Any) -> Any:
                 rules = PARTIALS.get(ufunc, [unknown] * ufunc.nin)
-                is_plain = not kwargs and len(args) == ufunc.nin and not has_overrides(args, subclasses=False)
+                has_options = any(option is not None for option in (*args[ufunc.nin :], *kwargs.values()))
+                is_plain = not has_options and not has_overrides(args, subclasses=False)
                 if is_plain and varies(*[arg for arg, rule in zip(args, rules) if rule is unknown]):
-                    return by_model(ufunc, spread, args, {}, exact=True)
+                    return by_model(ufunc, spread, args[: ufunc.nin], {}, exact=True)
                 return apply(ufunc, "__call__", *args, **kwargs)
 
             return handler
@@ -209,7 +210,11 @@ def _system(name: str, slopes: Any) -> None:
     def model(found: Any, *args: Any) -> Any:
         require(not varies(args[:-1]))
         function = getattr(special, name)
-        return [sloped(part, (args[-1], lambda k=k: slopes(*args, *function(*args))[k])) for k, part in enumerate(found)]
+
+        def result(k: int) -> Any:
+            return sloped(found[k], (args[-1], lambda: slopes(*args, *function(*args))[k]))
+
+        return [result(k) for k in range(len(found))]
 
 
 def _scaled_airy(x: Any, a: Any, da: Any, b: Any, db: Any) -> Any:

@@ -82,19 +82,20 @@ def _zeros(found: Any, t: Any, c: Any, mest: Any = None) -> Any:
     return (_filled(found[0], roots(places, lambda at: _evaluated(t, c, 3, at), _evaluated(t, c, 3, places, 1))),)
 
 
-def _surface(tx: Any, ty: Any, c: Any, kx: int, ky: int, dx: int, dy: int, x: Any, y: Any, is_grid: bool) -> Any:
+def _surface(is_grid: bool, *args: Any) -> Any:
     """Outside the knots, FITPACK takes the value at the nearest edge."""
+    tx, ty, c, kx, ky, dx, dy, x, y = args
     tx, ty = _vector(tx), _vector(ty)
     table = _vector(c)[: (len(tx) - kx - 1) * (len(ty) - ky - 1)].reshape(-1, len(ty) - ky - 1)
     lines = [basis(t, k, _inside(t, k, _vector(at)), nu) for t, k, at, nu in ((tx, kx, x, dx), (ty, ky, y, dy))]
     return tensor_product(tensor_product(table, lines[:1]).T, lines[1:]).T if is_grid else tensor_product(table, lines)
 
 
-modelled(fitpack.bispev)(lambda found, *args: (_surface(*args[:5], 0, 0, *args[5:], True),))
-modelled(fitpack.bispeu)(lambda found, *args: (_surface(*args[:5], 0, 0, *args[5:], False),))
-modelled(fitpack.parder)(lambda found, *args: (_surface(*args, True),))
-modelled(fitpack.pardeu)(lambda found, *args: (_surface(*args, False),))
-modelled(interpolate.bisplev)(lambda found, x, y, tck, dx=0, dy=0: _surface(*tck, dx, dy, x, y, True))
+modelled(fitpack.bispev)(lambda found, *args: (_surface(True, *args[:5], 0, 0, *args[5:]),))
+modelled(fitpack.bispeu)(lambda found, *args: (_surface(False, *args[:5], 0, 0, *args[5:]),))
+modelled(fitpack.parder)(lambda found, *args: (_surface(True, *args),))
+modelled(fitpack.pardeu)(lambda found, *args: (_surface(False, *args),))
+modelled(interpolate.bisplev)(lambda found, x, y, tck, dx=0, dy=0: _surface(True, *tck, dx, dy, x, y))
 
 
 @modelled(fitpack.dblint)
@@ -170,7 +171,7 @@ def _fitted(t: Any, k: int, x: Any, y: Any, w: Any, c: Any = None, s: Any = None
     return c, np.sum((design @ c - y) ** 2)
 
 
-def _curves(t: Any, c: Any, k: int, x: Any, y: Any, w: Any, s: Any, is_periodic: bool = False) -> tuple[Any, Any]:
+def _curves(t: Any, c: Any, k: int, x: Any, y: Any, w: Any, s: Any, is_periodic: int = False) -> tuple[Any, Any]:
     count = len(t) - k - 1
     if is_periodic or count == len(x) and not s:
         y = np.concatenate((y[:-1], y[:1])) if is_periodic else y
