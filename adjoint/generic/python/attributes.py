@@ -92,7 +92,7 @@ def set_attribute(value: Any, thing: Any, name: str) -> None:
     thing = referent(thing)
     note_class(type(thing))
     setter = lookup(type(thing), "__setattr__")
-    special(thing, "__setattr__")(name, value) if is_python(setter) else _change(setter, "__set__", thing, name, value)
+    special(thing, "__setattr__")(name, value) if is_python(setter) else _change(setattr, "__set__", thing, name, value)
 
 
 @kernel

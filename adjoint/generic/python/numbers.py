@@ -159,8 +159,8 @@ def for_mathematics(function: Any) -> Any:
     def apply(*args: Any, **kwargs: Any) -> Any:
         if definition:
             args = tuple(list(kernels.iterate(arg)) for arg in args)
-            if name in ("prod", "sumprod") and not is_inert((args, kwargs)):
-                return call(definition, *args, **kwargs)
+            if name in ("prod", "sumprod"):
+                return function(*args, **kwargs) if is_inert((args, kwargs)) else call(definition, *args, **kwargs)
             args = tuple([_operand(item, cls) for item in arg] for arg in args)
         else:
             args = tuple(_operand(arg, cls) for arg in args)
