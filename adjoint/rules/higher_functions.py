@@ -124,7 +124,7 @@ _private(
     "_nbinom_pmf",
     None,
     lambda k, n, p, out: out * (special.psi(n + k) - special.psi(n) + np.log(p)),
-    lambda k, n, p, out: n / p * (out - select(k > 0, _ufuncs._nbinom_pmf(k - 1, n + 1, p) / p, 0.0)),
+    lambda k, n, p, out: n / p * (out - select(k > 0, _ufuncs._nbinom_pmf(k - 1, n + 1, p), 0.0)),
 )
 
 

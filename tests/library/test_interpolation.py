@@ -8,6 +8,7 @@ SETUP = "ip = interpolate; at = sites + long / 20"
 
 @each("""
     s = ip.CubicSpline(at, long - 0.5); s(v), s(v, 2), s.integrate(y, x), s.antiderivative(2)(v), s.roots(), s.solve(y / 9)
+    ip.CubicSpline(sites, long).c, ip.CubicSpline(at, data, bc_type="natural")(v)
     ip.PchipInterpolator(at, long)(v), ip.Akima1DInterpolator(at, long)(v), ip.BPoly(m, at[::2])(v, 1), ip.interp1d(at, long, "cubic")(v)
     s = ip.make_interp_spline(at, long * c); s(v), s.derivative()(v), ip.make_interp_spline(at, long, 2).integrate(y, x)
     ip.make_interp_spline(at, long, bc_type=([(1, x)], "natural"))(v), ip.make_interp_spline(at[:4], m, 1, axis=1)(v)

@@ -62,7 +62,7 @@ def test_zeros_without_a_slope_are_dropped():
     spla.spsolve(q, long), spla.spsolve(q.tocsc(), np.outer(long, u)), spla.spsolve(chain, long * c), spla.inv(q.tocsc())
     lu = spla.splu((q * c).tocsc()); lu.solve(long), lu.solve(data, "T"), lu.solve(long, "H"), lu.U, lu.L
     spla.factorized(chain.tocsc())(long), spla.LinearOperator((9, 9), spla.splu(q.tocsc()).solve) @ data
-    spla.spsolve_triangular(q, long), spla.spsolve_triangular(q, long, False, unit_diagonal=True)
+    spla.spsolve_triangular(sparse.tril(q), long), spla.spsolve_triangular(sparse.triu(q), long, False, unit_diagonal=True)
     spla.cg(q + q.T, long, rtol=1e-13)[0], spla.gmres(q, data, rtol=1e-13)[0], spla.bicgstab(q, long, rtol=1e-13)[0]
     spla.minres(q + q.T, data * (x - 0.7), rtol=1e-13)[0], spla.cg(q + q.T, long, maxiter=2)[0]
     spla.gmres(spla.LinearOperator((9, 9), lambda p: chain @ p + long * p), data, rtol=1e-13)[0]

@@ -14,7 +14,6 @@ from adjoint.generic.libraries.scipy.mechanisms import named, undefined
 from adjoint.generic.libraries.scipy.models import modelled
 from adjoint.library.numpy.linalg import hermitian
 
-
 runs_as_is(linalg.get_blas_funcs, linalg.get_lapack_funcs)
 
 

@@ -19,7 +19,7 @@ from adjoint.generic.core.partials import is_inexact
 from adjoint.generic.core.recording import depth
 from adjoint.generic.core.slots import attach, base_view, is_array, slots_of
 from adjoint.generic.core.tables import handles_each
-from adjoint.generic.libraries.scipy.mechanisms import plainly, refuse_arguments, require
+from adjoint.generic.libraries.scipy.mechanisms import plainly, refuse_arguments, require, undefined
 from adjoint.generic.numpy.definitions import Declined, by_definition
 from adjoint.generic.numpy.elements import written
 from adjoint.primitives.definitions import definition_of
@@ -74,6 +74,7 @@ _signature = functools.cache(inspect.signature)
 def by_model(target: Any, model: Any, args: Any, kwargs: Any, overwrites: bool = False, exact: bool = False) -> Any:
     """Call `target`, and give its result the slots of `model(result, *args, **kwargs)`."""
     originals: dict[int, tuple[Any, Any]] = {}
+    overwrites = overwrites or "overwrite" in str(getattr(getattr(target, "__code__", None), "co_varnames", ""))
 
     def protected(arg: Any) -> Any:
         if not is_array(arg) or not is_inexact(arg) or not overwrites and slots_of(arg) is None:
@@ -81,15 +82,6 @@ def by_model(target: Any, model: Any, args: Any, kwargs: Any, overwrites: bool =
         copy = arg.copy("K")
         originals[id(copy)] = copy, arg
         return copy
-
-    def restored(part: Any) -> Any:
-        """A function that has written its result to an argument has done so to a copy."""
-        if id(part) not in originals:
-            return part
-        original = originals[id(part)][1]
-        if original.flags.writeable and (slots_of(part) is not None or not np.array_equal(part, original, True)):
-            written(base_view(original), lambda array, value: np.copyto(array, value, "unsafe"), part)
-        return original
 
     result = plainly(target, *map(protected, args), **{name: protected(arg) for name, arg in kwargs.items()})
     try:
@@ -101,13 +93,26 @@ def by_model(target: Any, model: Any, args: Any, kwargs: Any, overwrites: bool =
             adopt(result, call(model, result, *args, **kwargs), None if exact else _scale_of(*args, *kwargs.values()))
     except Declined:
         refuse_arguments(target)
-    return tuple(map(restored, result)) if type(result) is tuple else restored(result)
+    for copy, original in originals.values():
+        _write_back(copy, original)
+    if type(result) is tuple:
+        return tuple(originals.get(id(part), (None, part))[1] for part in result)
+    return originals.get(id(result), (None, result))[1]
+
+
+def _write_back(copy: Any, original: Any) -> None:
+    """What a function has written to the copy of an argument is a result if it has slots, and else scratch work."""
+    is_result = slots_of(copy) is not None
+    places = np.full(copy.shape, True) if is_result else (copy != original) & (copy == copy)
+    if original.flags.writeable and places.any():
+        value = copy if is_result else undefined(copy, "an argument that SciPy was allowed to overwrite")
+        written(base_view(original), lambda array, given: np.copyto(array, given, "unsafe", places), value)
 
 
 def modelled(*targets: Any, overwrites: bool = False, second: bool = False) -> Callable[[F], F]:
     """The decorated model gets the result of a call that is active, and then the arguments.
 
-    `overwrites` says that the function may write to an array that the model reads. With `second`, the library's
+    `overwrites` says that a compiled function may write to its arguments. With `second`, the library's
     definition is tried first.
     """
 

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import interpolate, spatial
 from scipy.interpolate import _rgi
 
+from adjoint.generic.core.tables import runs_as_is
 from adjoint.generic.libraries.scipy.mechanisms import fixed, plainly, probed, require, undefined, varies
 from adjoint.generic.libraries.scipy.models import initializing, modelled
-from adjoint.generic.core.tables import runs_as_is
 from adjoint.generic.libraries.scipy.stencils import tensor_product
 
 _Base = interpolate.LinearNDInterpolator.__mro__[1]

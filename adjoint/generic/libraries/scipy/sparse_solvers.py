@@ -119,7 +119,7 @@ def _direct_solution(x: Any, A: Any, b: Any, permc_spec: Any = None, use_umfpack
 def _triangular_solution(
     x: Any, A: Any, b: Any, lower: bool = True, overwrite_A: Any = 0, overwrite_b: Any = 0, unit_diagonal: bool = False
 ) -> Any:
-    require(not overwrite_A)
+    require(not overwrite_A and not (sparse.triu(A, 1) if lower else sparse.tril(A, -1)).count_nonzero())
     part = sparse.tril(A, -int(unit_diagonal)) if lower else sparse.triu(A, int(unit_diagonal))
     return _direct_solution(x, part + sparse.eye_array(len(x)) if unit_diagonal else part, b)
 
