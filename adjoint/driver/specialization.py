@@ -30,6 +30,7 @@ from adjoint.specialize.core.budget import Cause, Limits, Untyped
 from adjoint.specialize.program import deep_recursion, specialize
 from adjoint.support.errors import UnsupportedError
 from adjoint.support.suspicion import is_checked, showing
+from adjoint.transform.refusals import may_lack_derivative, missing_derivatives
 
 if TYPE_CHECKING:
     from adjoint.diagnostics.report import Report
@@ -103,10 +104,17 @@ class Specialization:
         self.has_dynamic = aliases.has_dynamic
         self.written = written
         self.writes_cells = any(ref.cls in CELLS for ref in entry.written)
-        if limits and self.has_dynamic and (cause := self._active_cause(program.causes)):
+        if limits and (cause := self.has_dynamic and self._active_cause(program.causes) or self._missing_derivative()):
             untyped = Untyped(cause)
             untyped.guards.append(self.guards)
             raise untyped
+
+    def _missing_derivative(self) -> Cause | None:
+        """Generic code has derivatives that typed code lacks, such as that of a Bessel function in its order."""
+        with suppress(UnsupportedError):
+            for problem, op in missing_derivatives(self.build(())[0]) if may_lack_derivative(self.function) else ():
+                return Cause(problem, op.position)
+        return None
 
     def _active_cause(self, causes: list[Cause]) -> Cause | None:
         """The cause of the first dynamic call that an active value may reach."""

@@ -18,7 +18,12 @@ def _private(name: str, *partials: Any) -> None:
 
 flat(special.round)
 elementwise(special.cotdg, lambda x, out: -np.pi / 180 * (1 + out * out))
-elementwise(special.radian, lambda d, m, s, out: np.pi / 180, lambda d, m, s, out: np.pi / 10800, lambda d, m, s, out: np.pi / 648000)
+elementwise(
+    special.radian,
+    lambda d, m, s, out: np.pi / 180,
+    lambda d, m, s, out: np.pi / 10800,
+    lambda d, m, s, out: np.pi / 648000,
+)
 elementwise(special.powm1, lambda x, y, out: scale(y, x ** (y - 1)), lambda x, y, out: special.xlogy(out + 1, x))
 elementwise(special.ndtri_exp, lambda y, out: math.sqrt(math.pi / 2) * special.erfcx(-out / math.sqrt(2)))
 _private("_cospi", lambda x, out: -np.pi * _ufuncs._sinpi(x))
@@ -44,16 +49,32 @@ elementwise(
 
 elementwise(special.kn, None, lambda n, x, out: -0.5 * (special.kv(n - 1, x) + special.kv(n + 1, x)))
 elementwise(special.yn, None, lambda n, x, out: 0.5 * (special.yv(n - 1, x) - special.yv(n + 1, x)))
-elementwise(special.hankel1e, unknown, lambda v, z, out: 0.5 * (special.hankel1e(v - 1, z) - special.hankel1e(v + 1, z)) - 1j * out)
-elementwise(special.hankel2e, unknown, lambda v, z, out: 0.5 * (special.hankel2e(v - 1, z) - special.hankel2e(v + 1, z)) + 1j * out)
+elementwise(
+    special.hankel1e,
+    unknown,
+    lambda v, z, out: 0.5 * (special.hankel1e(v - 1, z) - special.hankel1e(v + 1, z)) - 1j * out,
+)
+elementwise(
+    special.hankel2e,
+    unknown,
+    lambda v, z, out: 0.5 * (special.hankel2e(v - 1, z) - special.hankel2e(v + 1, z)) + 1j * out,
+)
 
 
 def _struve_term(v: Any, x: Any) -> Any:
     return (0.5 * x) ** v * special.rgamma(v + 1.5) / math.sqrt(math.pi)
 
 
-elementwise(special.struve, unknown, lambda v, x, out: 0.5 * (special.struve(v - 1, x) - special.struve(v + 1, x) + _struve_term(v, x)))
-elementwise(special.modstruve, unknown, lambda v, x, out: 0.5 * (special.modstruve(v - 1, x) + special.modstruve(v + 1, x) + _struve_term(v, x)))
+elementwise(
+    special.struve,
+    unknown,
+    lambda v, x, out: 0.5 * (special.struve(v - 1, x) - special.struve(v + 1, x) + _struve_term(v, x)),
+)
+elementwise(
+    special.modstruve,
+    unknown,
+    lambda v, x, out: 0.5 * (special.modstruve(v - 1, x) + special.modstruve(v + 1, x) + _struve_term(v, x)),
+)
 elementwise(special.itstruve0, lambda x, out: special.struve(0.0, x))
 elementwise(special.itmodstruve0, lambda x, out: special.modstruve(0.0, x))
 
@@ -76,7 +97,9 @@ elementwise(special.wright_bessel, unknown, unknown, lambda a, b, x, out: specia
 elementwise(
     special.eval_jacobi,
     *[unknown] * 3,
-    lambda n, a, b, x, out: scale(select(n == 0, 0.0, 0.5 * (n + a + b + 1)), special.eval_jacobi(n - 1, a + 1, b + 1, x)),
+    lambda n, a, b, x, out: scale(
+        select(n == 0, 0.0, 0.5 * (n + a + b + 1)), special.eval_jacobi(n - 1, a + 1, b + 1, x)
+    ),
 )
 elementwise(special.eval_chebyc, unknown, lambda n, x, out: n * special.eval_chebyu(n - 1, 0.5 * x))
 elementwise(special.eval_chebys, unknown, lambda n, x, out: special.eval_gegenbauer(n - 1, 2.0, 0.5 * x))
@@ -147,5 +170,15 @@ _private(
     unknown,
     lambda x, df, nc, out: 0.5 * (_noncentral(x, df + 2, nc) - out),
 )
-elementwise(special.chndtr, lambda x, df, nc, out: _noncentral(x, df, nc), unknown, lambda x, df, nc, out: -_noncentral(x, df + 2, nc))
-_private("_ncx2_sf", lambda x, df, nc, out: -_noncentral(x, df, nc), unknown, lambda x, df, nc, out: _noncentral(x, df + 2, nc))
+elementwise(
+    special.chndtr,
+    lambda x, df, nc, out: _noncentral(x, df, nc),
+    unknown,
+    lambda x, df, nc, out: -_noncentral(x, df + 2, nc),
+)
+_private(
+    "_ncx2_sf",
+    lambda x, df, nc, out: -_noncentral(x, df, nc),
+    unknown,
+    lambda x, df, nc, out: _noncentral(x, df + 2, nc),
+)

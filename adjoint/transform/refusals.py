@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from adjoint.analysis.activity import Activity
 from adjoint.ir.builder import Builder
 from adjoint.ir.nodes import Constant, Function, Op, Value
 from adjoint.ir.operations import Box, Effect, Foreign, Map, Raise, Role
-from adjoint.ir.types import OBJECT
+from adjoint.ir.types import OBJECT, differentiable
 from adjoint.primitives.registry import partials_of, unknown
 from adjoint.runtime.checks import attempt
 from adjoint.support.errors import AdjointError, UnsupportedError
@@ -52,6 +52,22 @@ def refuse(builder: Builder, pad: Foreign | None, error: Callable[..., AdjointEr
         builder.append(Raise([Constant(error), *map(Constant, texts)]))
     elif not isinstance(callee_of(pad), Refusal):
         pad.args[callee_place(pad)] = Constant(Refusal(error, *texts))
+
+
+def may_lack_derivative(function: Function) -> bool:
+    """Whether a number that could be active meets an operation that has no derivative in it."""
+    operands = (arg for op in function.walk() if isinstance(op, Map | Foreign) for arg in _without_derivative(op))
+    return any(not isinstance(arg, Constant) and arg.type != OBJECT and differentiable(arg.type) for arg in operands)
+
+
+def missing_derivatives(function: Function) -> Iterator[tuple[str, Op]]:
+    """In a differentiated function: what each refusal of `refuse_if_opaque` says, and where it is raised."""
+    for op in function.walk():
+        texts = [arg.value for arg in op.args[1:] if isinstance(arg, Constant)] if isinstance(op, Raise) else []
+        if isinstance(op, Foreign) and isinstance(refusal := callee_of(op), Refusal):
+            texts = list(refusal.texts)
+        if len(texts) == 2 and texts[1] is _ADVICE:
+            yield texts[0], op
 
 
 def rule_landing_pads(function: Function) -> dict[Op, Foreign]:

@@ -23,7 +23,9 @@ ORIGIN = np.zeros(2)
 
 
 def each(table):
-    return pytest.mark.parametrize("row", [line.strip() for line in table.strip().splitlines()])
+    """Run a test on each line of a table. A line that is indented further continues the one before."""
+    lines = table.strip().replace("\n" + " " * 8, " ").splitlines()
+    return pytest.mark.parametrize("row", [line.strip() for line in lines])
 
 
 def total(result):

@@ -17,9 +17,11 @@ from library.differences import check, check_refused, each
     sla.eig_banded(m), sla.eigvals_banded(m, lower=True), sla.svd(a, lapack_driver="gesvd")
     sla.pinvh(s), sla.pinv(m, rtol=1e-9), sla.lstsq(tall, long[:5], lapack_driver="gelsy")[0], sla.orth(n)
     q = np.array([w, 3 + v]); sla.solveh_banded(q, v), sla.cho_solve_banded((sla.cholesky_banded(q), False), v)
-    sla.solve_banded((0, 2), m + 1, z), sla.solveh_banded(m + [[3], [0], [0]], n, lower=True), sla.solve_toeplitz((v, w), z)
+    sla.solve_banded((0, 2), m + 1, z), sla.solveh_banded(m + [[3], [0], [0]], n, lower=True),
+        sla.solve_toeplitz((v, w), z)
     q = v.copy(); sla.solve_banded((1, 1), 3 + grid * 1.0 + np.eye(3, 4), q, True, True); q
-    k = sla.blas; k.dgemm(x, a, b, y, s, trans_a=1), k.dgemv(x, m, v), k.ddot(v, w), k.dnrm2(v), k.dsyrk(x, m), k.dger(x, u, v)
+    k = sla.blas; k.dgemm(x, a, b, y, s, trans_a=1), k.dgemv(x, m, v), k.ddot(v, w), k.dnrm2(v), k.dsyrk(x, m),
+        k.dger(x, u, v)
     q = np.ones(4); sla.blas.daxpy(v, q, a=x); sla.blas.dscal(y, q); q, sla.blas.dtrsm(x, g, b, side=1)
     k = sla.lapack; k.dgtsv(u, 3 + v, u, w)[3], k.dptsv(3 + v, u, w)[2], k.dgesv(g, u), k.dposv(s, u), k.dtrtrs(g, u)
     k = sla.lapack; q = k.dpotrf(s)[0]; k.dpotrs(q, u), k.dpotri(q), k.dtrtri(q), k.dgetrs(*k.dgetrf(g)[:2], u)

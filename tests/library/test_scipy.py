@@ -5,7 +5,7 @@ import sys
 
 import pytest
 from library import table
-from library.table import check_mode, check_refused, check_second_order, rows
+from library.table import check_mode, check_second_order, rows
 from scipy import fft, interpolate, ndimage, signal, sparse, stats
 from scipy.sparse import linalg
 from scipy.spatial import distance
@@ -38,10 +38,15 @@ def test_second_order_of_a_sparse_solve():
 
 
 @pytest.mark.parametrize(
-    "row", ["q = sparse.lil_array((3, 3)); q[0, 0] = x; q @ u", "spla.cg(sparse.eye_array(3), u)[0]"]
+    "row",
+    [
+        "q = sparse.lil_array((3, 3)); q[0, 0] = x; q @ u",
+        "spla.cg(sparse.eye_array(3), u)[0]",
+        "special.gammainc(x, v), special.jv(v, y), stats.cauchy.ppf(v)",
+    ],
 )
-def test_refusals(row):
-    check_refused(row, "python")
+def test_what_typed_code_lacks_goes_to_generic_code(row):
+    check_mode(row, "python", "reverse")
 
 
 def test_scipy_is_imported_only_by_the_program(tmp_path):

@@ -23,7 +23,8 @@ def test_every_format(format, row):
 @pytest.mark.parametrize("format", ["csr", "csc", "lil", "dok"])
 @each("""
     q[1, 2], q[0, 0], q[1:, ::2], q[[2, 0]], q[:, [0, 3, 1]], q[[0, 1], [1, 1]], q[np.ix_([0, 2], [0, 1])], q[::-1]
-    q[0, 3] = y - 0.4; q[1, 1] += y; q[2, :] = v - v[0]; q[[0, 1], [2, 0]] = u[:2]; q[1, 2] = 0; q.setdiag(u - u[1], 1); q
+    q[0, 3] = y - 0.4; q[1, 1] += y; q[2, :] = v - v[0]; q[[0, 1], [2, 0]] = u[:2]; q[1, 2] = 0;
+        q.setdiag(u - u[1], 1); q
 """)
 def test_indexing(format, row):
     check(f"q = sparse.{format}_matrix({HOLED}); {row}", second=False)
@@ -59,16 +60,19 @@ def test_zeros_without_a_slope_are_dropped():
 
 
 @each("""
-    spla.spsolve(q, long), spla.spsolve(q.tocsc(), np.outer(long, u)), spla.spsolve(chain, long * c), spla.inv(q.tocsc())
+    spla.spsolve(q, long), spla.spsolve(q.tocsc(), np.outer(long, u)), spla.spsolve(chain, long * c),
+        spla.inv(q.tocsc())
     lu = spla.splu((q * c).tocsc()); lu.solve(long), lu.solve(data, "T"), lu.solve(long, "H"), lu.U, lu.L
     spla.factorized(chain.tocsc())(long), spla.LinearOperator((9, 9), spla.splu(q.tocsc()).solve) @ data
-    spla.spsolve_triangular(sparse.tril(q), long), spla.spsolve_triangular(sparse.triu(q), long, False, unit_diagonal=True)
+    spla.spsolve_triangular(sparse.tril(q), long),
+        spla.spsolve_triangular(sparse.triu(q), long, False, unit_diagonal=True)
     spla.cg(q + q.T, long, rtol=1e-13)[0], spla.gmres(q, data, rtol=1e-13)[0], spla.bicgstab(q, long, rtol=1e-13)[0]
     spla.minres(q + q.T, data * (x - 0.7), rtol=1e-13)[0], spla.cg(q + q.T, long, maxiter=2)[0]
     spla.gmres(spla.LinearOperator((9, 9), lambda p: chain @ p + long * p), data, rtol=1e-13)[0]
     spla.lsqr(q[:, :5], long, atol=0, btol=0)[:4:3], spla.lsmr(q[:5], long[:5], atol=0, btol=0, maxiter=99)[0]
     spla.lsqr(q, long, x, 0, 0, iter_lim=99)[0]
-    s, p = spla.eigsh(q + q.T, 2, v0=data); s, p * p, spla.eigsh(q + q.T, 2, sigma=0, return_eigenvectors=False, v0=data)
+    s, p = spla.eigsh(q + q.T, 2, v0=data); s, p * p,
+        spla.eigsh(q + q.T, 2, sigma=0, return_eigenvectors=False, v0=data)
     s, p = spla.eigsh(q + q.T, 2, sparse.diags_array(1 + long), v0=data); s, p * p
     s, p = spla.eigs(q, 1, v0=data); s, abs(p) ** 2
     left, s, right = spla.svds(q[:7], 2, v0=data[:7]); left * s @ right
@@ -79,8 +83,8 @@ def test_solvers(row):
 
 
 def test_a_large_operator_is_never_formed():
-    row = "g = np.cos(np.arange(300)); spla.cg(spla.LinearOperator((300, 300), lambda p: p * (2 + x * g)), g * y, rtol=1e-13)[0]"
-    check(row, second=False)
+    operator = "spla.LinearOperator((300, 300), lambda p: p * (2 + x * g))"
+    check(f"g = np.cos(np.arange(300)); spla.cg({operator}, g * y, rtol=1e-13)[0]", second=False)
 
 
 def test_a_by_product_is_refused_only_if_it_is_used():

@@ -52,6 +52,9 @@ def _finish(frame: types.FrameType, items: Any, work: int) -> bool:
     recording = thread.recording
     if work < _WORK_TO_CALL or not recording or recording.state.depth != 1 or not thread.compiler:
         return False
+    # The loops of handlers call functions that look after slots, which typed code has none of.
+    if str(frame.f_globals.get("__name__")).startswith("adjoint.generic."):
+        return False
     site = _finish, id(frame.f_code), frame.f_lasti
     if (total := recording.notes.get(site, 0)) == _NEVER:
         return False

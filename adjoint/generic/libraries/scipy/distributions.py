@@ -57,7 +57,9 @@ def _beta_density(a: Any, b: Any, x: Any) -> Any:
 def _incomplete(suffix: str, sign: int) -> None:
     gamma, beta = getattr(special, f"gammainc{suffix}"), getattr(special, f"betainc{suffix}")
     by_formula(gamma.__name__)(
-        lambda found, a, x: sloped(found, (a, lambda: sign * _gamma_shape(a, x)), (x, lambda: sign * _gamma_density(a, x)))
+        lambda found, a, x: sloped(
+            found, (a, lambda: sign * _gamma_shape(a, x)), (x, lambda: sign * _gamma_density(a, x))
+        )
     )
     by_formula(beta.__name__)(
         lambda found, a, b, x: sloped(
@@ -91,7 +93,9 @@ def _student_shape(df: Any, t: Any) -> Any:
 by_formula("stdtr")(
     lambda found, df, t: sloped(found, (df, lambda: _student_shape(df, t)), (t, lambda: _student_density(df, t)))
 )
-by_formula("stdtrit")(lambda found, df, p: roots(found, lambda t: special.stdtr(df, t) - p, _student_density(df, found)))
+by_formula("stdtrit")(
+    lambda found, df, p: roots(found, lambda t: special.stdtr(df, t) - p, _student_density(df, found))
+)
 
 
 def _snedecor_quantile(m: Any, n: Any, p: Any) -> Any:
@@ -113,7 +117,10 @@ def _mixed(term: Any, nc: Any) -> Any:
     require(mean < 2000)
     counts, rate = np.arange(int(mean + 12 * np.sqrt(mean)) + 30.0), nc[..., None] / 2
     early = np.minimum(counts, 3)
-    return np.sum(rate**early * np.exp(special.xlogy(counts - early, rate) - rate - special.gammaln(counts + 1)) * term(counts), -1)
+    return np.sum(
+        rate**early * np.exp(special.xlogy(counts - early, rate) - rate - special.gammaln(counts + 1)) * term(counts),
+        -1,
+    )
 
 
 def _noncentral(function: Any, x: Any, df: Any, nc: Any) -> Any:
@@ -162,5 +169,9 @@ for _names, _formula in _FORMULAS.items():
 
 by_formula("chndtrix")(_noncentral_quantile)
 by_formula("_ncx2_isf")(lambda found, p, df, nc: _noncentral_quantile(found, 1 - p, df, nc))
-by_formula("_skewnorm_ppf")(lambda found, p, loc, scale, a: loc + scale * _skew_quantile(fixed((found - loc) / scale), p, a))
-by_formula("_skewnorm_isf")(lambda found, p, loc, scale, a: loc - scale * _skew_quantile(fixed((loc - found) / scale), p, -a))
+by_formula("_skewnorm_ppf")(
+    lambda found, p, loc, scale, a: loc + scale * _skew_quantile(fixed((found - loc) / scale), p, a)
+)
+by_formula("_skewnorm_isf")(
+    lambda found, p, loc, scale, a: loc - scale * _skew_quantile(fixed((loc - found) / scale), p, -a)
+)

@@ -56,8 +56,15 @@ def _ldl(found: Any, A: Any, lower: bool = True, *options: Any, **others: Any) -
 
 @modelled(*single("qr"))
 def _qr(
-    found: Any, a: Any, overwrite_a: Any = 0, lwork: Any = None, mode: str = "full", pivoting: bool = False, *_: Any, **others: Any
-) -> Any:  # fmt: skip
+    found: Any,
+    a: Any,
+    overwrite_a: Any = 0,
+    lwork: Any = None,
+    mode: str = "full",
+    pivoting: bool = False,
+    *_: Any,
+    **others: Any,
+) -> Any:
     require(mode != "raw")
     q, r = np.linalg.qr(np.asarray(a)[:, found[-1]] if pivoting else a, "reduced" if mode == "economic" else "complete")
     return (r,) if mode == "r" else (q, r)
@@ -123,14 +130,18 @@ def _spectrum(found: Any, a: Any, b: Any = None) -> Any:
     back = None if b is None else np.linalg.inv(np.linalg.cholesky(b)).conj().T
     a, wanted = a if back is None else back.conj().T @ a @ back, found[0] if type(found) is tuple else found
     values, vectors = np.linalg.eigh(a) if type(found) is tuple else (np.linalg.eigvalsh(a), None)
-    gaps = [np.max(np.abs(fixed(values)[k : k + len(wanted)] - wanted), initial=0) for k in range(len(a) - len(wanted) + 1)]
+    gaps = [
+        np.max(np.abs(fixed(values)[k : k + len(wanted)] - wanted), initial=0) for k in range(len(a) - len(wanted) + 1)
+    ]
     chosen = np.argmin(gaps) + np.arange(len(wanted))
     if vectors is None:
         return values[chosen]
     # Within a repeated eigenvalue, two routines choose different vectors.
     vectors = vectors[:, chosen] if back is None else back @ vectors[:, chosen]
     vectors = _signed(vectors, found[1], "eigh")
-    return values[chosen], vectors if np.allclose(fixed(vectors), found[1], atol=1e-7) else undefined(found[1], "a repeated eigenvalue's own vector")
+    return values[chosen], vectors if np.allclose(fixed(vectors), found[1], atol=1e-7) else undefined(
+        found[1], "a repeated eigenvalue's own vector"
+    )
 
 
 @modelled(*single("eigh"))
@@ -169,7 +180,9 @@ def _pinv(found: Any, a: Any, *, return_rank: bool = False, **limits: Any) -> An
 
 
 @modelled(*single("pinvh"))
-def _pinvh(found: Any, a: Any, atol: Any = None, rtol: Any = None, lower: bool = True, return_rank: bool = False, **_: Any) -> Any:
+def _pinvh(
+    found: Any, a: Any, atol: Any = None, rtol: Any = None, lower: bool = True, return_rank: bool = False, **_: Any
+) -> Any:
     return _pinv(found, hermitian(a, lower), return_rank=return_rank, atol=atol, rtol=rtol)
 
 

@@ -23,7 +23,11 @@ def _lengths(graph: Any, starts: Any, ends: Any, known: Any, is_directed: bool) 
         return known
     graph = sparse.csr_array(graph) if sparse.issparse(graph) else np.asarray(graph)
     ahead, back = graph[starts, ends], graph[ends, starts]
-    return ahead if is_directed else np.where(np.abs(ahead - known) <= np.nan_to_num(np.abs(back - known), nan=np.inf), ahead, back)
+    return (
+        ahead
+        if is_directed
+        else np.where(np.abs(ahead - known) <= np.nan_to_num(np.abs(back - known), nan=np.inf), ahead, back)
+    )
 
 
 def _path_model(search: Any) -> Any:

@@ -50,15 +50,29 @@ _routine("scal")(lambda found, a, x: a * np.asarray(x))
 _routine("axpy")(lambda found, x, y, n=None, a=1.0: _plus(np.asarray(y), a, x))
 _routine("ger")(lambda found, alpha, x, y, *, a=None, **overwrite: _plus(alpha * np.outer(x, y), 1.0, a))
 _routine("gemv")(
-    lambda found, alpha, a, x, beta=0.0, y=None, *, trans=0, overwrite_y=0: _plus(alpha * (_turned(a, trans) @ x), beta, y)
+    lambda found, alpha, a, x, beta=0.0, y=None, *, trans=0, overwrite_y=0: _plus(
+        alpha * (_turned(a, trans) @ x), beta, y
+    )
 )
 _routine("symv")(
-    lambda found, alpha, a, x, beta=0.0, y=None, *, lower=0, overwrite_y=0: _plus(alpha * (hermitian(a, lower) @ x), beta, y)
+    lambda found, alpha, a, x, beta=0.0, y=None, *, lower=0, overwrite_y=0: _plus(
+        alpha * (hermitian(a, lower) @ x), beta, y
+    )
 )
 
 
 @_routine("gemm")
-def _gemm(found: Any, alpha: Any, a: Any, b: Any, beta: Any = 0.0, c: Any = None, trans_a: int = 0, trans_b: int = 0, overwrite_c: int = 0) -> Any:  # fmt: skip
+def _gemm(
+    found: Any,
+    alpha: Any,
+    a: Any,
+    b: Any,
+    beta: Any = 0.0,
+    c: Any = None,
+    trans_a: int = 0,
+    trans_b: int = 0,
+    overwrite_c: int = 0,
+) -> Any:
     a, b = (np.reshape(x, (len(x), -1)) for x in (a, b))
     return _plus(alpha * (_turned(a, trans_a) @ _turned(b, trans_b)), beta, c)
 
@@ -69,7 +83,17 @@ def _syrk(found: Any, alpha: Any, a: Any, *, trans: int = 0, lower: int = 0) -> 
 
 
 @_routine("trsm")
-def _trsm(found: Any, alpha: Any, a: Any, b: Any, side: int = 0, lower: int = 0, trans_a: int = 0, diag: int = 0, overwrite_b: int = 0) -> Any:  # fmt: skip
+def _trsm(
+    found: Any,
+    alpha: Any,
+    a: Any,
+    b: Any,
+    side: int = 0,
+    lower: int = 0,
+    trans_a: int = 0,
+    diag: int = 0,
+    overwrite_b: int = 0,
+) -> Any:
     a = _turned(_triangle(a, lower, diag), trans_a)
     return alpha * (np.linalg.solve(a.T, np.transpose(b)).T if side else np.linalg.solve(a, b))
 
@@ -86,7 +110,9 @@ def _gtsv(found: Any, dl: Any, d: Any, du: Any, b: Any, *options: Any, **overwri
 
 @_routine("ptsv")
 def _ptsv(found: Any, d: Any, e: Any, b: Any, *options: Any, **overwrite: Any) -> Any:
-    return *_unused(*found[:2]), banded_solution(found[2], np.array([np.append(0, np.conj(e)), d, np.append(e, 0)]), 1, b)
+    return *_unused(*found[:2]), banded_solution(
+        found[2], np.array([np.append(0, np.conj(e)), d, np.append(e, 0)]), 1, b
+    )
 
 
 @_routine("potrf")

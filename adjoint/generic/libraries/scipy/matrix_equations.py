@@ -181,7 +181,9 @@ def _lower_bands(ab: Any, lower: bool) -> Any:
 
 
 @modelled(*single("solveh_banded"))
-def _hermitian_bands(x: Any, ab: Any, b: Any, overwrite_ab: Any = 0, overwrite_b: Any = 0, lower: bool = False, *_: Any, **others: Any) -> Any:
+def _hermitian_bands(
+    x: Any, ab: Any, b: Any, overwrite_ab: Any = 0, overwrite_b: Any = 0, lower: bool = False, *_: Any, **others: Any
+) -> Any:
     bands = _lower_bands(ab, lower)
     return banded_solution(x, np.concatenate((_mirrored(bands, 0)[:-1], bands[:1].real, bands[1:])), len(bands) - 1, b)
 

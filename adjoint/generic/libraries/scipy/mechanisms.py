@@ -199,5 +199,3 @@ def undefined(value: Any, what: str) -> Any:
     value, error = copy_of(value), UnsupportedError(f"{what} has no derivative", ADVICE, here())
     thread.recording.add_step(_UndefinedStep(error, np.asarray(kernels.new_slots(value))))
     return value
-
-

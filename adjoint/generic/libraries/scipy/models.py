@@ -198,7 +198,12 @@ def initializing(*classes: type) -> Callable[[F], F]:
                 if not depth() or is_inert((*args, *kwargs.values())):
                     init(self, *args, **kwargs)
                 else:
-                    by_model(functools.update_wrapper(functools.partial(made, self), type(self), updated=()), model, args, kwargs)
+                    by_model(
+                        functools.update_wrapper(functools.partial(made, self), type(self), updated=()),
+                        model,
+                        args,
+                        kwargs,
+                    )
 
             return handler
 

@@ -45,10 +45,14 @@ filling(routines.uniform_filter1d, at=3)(lambda x, size, *rest: _correlate_line(
 
 
 @filling(routines.generic_filter, at=3)
-def _by_function(x: Any, function: Any, footprint: Any, output: Any, mode: int, cval: Any, origins: Any, args: Any, kwargs: Any) -> Any:  # fmt: skip
+def _by_function(
+    x: Any, function: Any, footprint: Any, output: Any, mode: int, cval: Any, origins: Any, args: Any, kwargs: Any
+) -> Any:
     wide = _around(x, footprint.shape, mode, cval, origins)
     places = np.lib.stride_tricks.sliding_window_view(np.arange(wide.size).reshape(wide.shape), footprint.shape)
-    return np.array([function(window, *args, **kwargs) for window in wide.ravel()[places[..., footprint].reshape(x.size, -1)]])
+    return np.array(
+        [function(window, *args, **kwargs) for window in wide.ravel()[places[..., footprint].reshape(x.size, -1)]]
+    )
 
 
 def _rank_model(routine: Any) -> Any:
@@ -132,7 +136,9 @@ def _transform(x: Any, mapping: Any, coordinates: Any, matrix: Any, shift: Any, 
 
 
 @filling(routines.zoom_shift, at=3)
-def _zoom(x: Any, zooms: Any, shifts: Any, output: Any, order: int, mode: int, cval: Any, margin: int, is_grid: bool) -> Any:
+def _zoom(
+    x: Any, zooms: Any, shifts: Any, output: Any, order: int, mode: int, cval: Any, margin: int, is_grid: bool
+) -> Any:
     at = np.indices(output.shape).reshape(output.ndim, -1) + (0.0 if shifts is None else shifts[:, None])
     if zooms is not None:
         at = (at + 0.5) * zooms[:, None] - 0.5 if is_grid else at * zooms[:, None]

@@ -67,7 +67,9 @@ def _resampler(h: Any, up: int, down: int, count: int) -> tuple[Any, Any]:
 
 
 @modelled(signal.upfirdn)
-def _upfirdn(found: Any, h: Any, x: Any, up: int = 1, down: int = 1, axis: int = -1, mode: str = "constant", cval: Any = 0) -> Any:  # fmt: skip
+def _upfirdn(
+    found: Any, h: Any, x: Any, up: int = 1, down: int = 1, axis: int = -1, mode: str = "constant", cval: Any = 0
+) -> Any:
     h, x = np.asarray(h), np.moveaxis(np.asarray(x), axis, 0)
     require(not varies(cval) and (mode == "constant" or not varies(h)))
     if mode != "constant":
@@ -97,7 +99,9 @@ def _planar_model(is_correlation: bool) -> Any:
 
 modelled(signal.convolve2d)(_planar_model(False))
 modelled(signal.correlate2d)(_planar_model(True))
-modelled(signal.medfilt2d)(lambda found, input, kernel_size=3: ndimage.median_filter(input, kernel_size, mode="constant"))
+modelled(signal.medfilt2d)(
+    lambda found, input, kernel_size=3: ndimage.median_filter(input, kernel_size, mode="constant")
+)
 modelled(peaks._peak_prominences)(lambda found, x, at, wlen: (x[at] - np.maximum(x[found[1]], x[found[2]]),))
 
 
@@ -108,5 +112,7 @@ def _widths(found: Any, x: Any, at: Any, share: Any, prominences: Any, *bases: A
     for side in found[2:]:
         cell = np.minimum(side.astype(int), len(x) - 2)
         is_between = side != np.round(side)
-        sides.append(np.where(is_between, cell + (height - x[cell]) / np.where(is_between, x[cell + 1] - x[cell], 1), side))
+        sides.append(
+            np.where(is_between, cell + (height - x[cell]) / np.where(is_between, x[cell + 1] - x[cell], 1), side)
+        )
     return sides[1] - sides[0], height, *sides

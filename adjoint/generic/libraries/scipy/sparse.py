@@ -288,7 +288,9 @@ instead(*[method for name, method in vars(_dia._dia_base).items() if name == "_m
 # These look at shapes, indices and dtypes only.
 runs_as_is(sparse.issparse, sparse.isspmatrix, *named(_index, "_validate_indices"))
 runs_as_is(*named(tools, "csr_ne_csr csr_lt_csr csr_gt_csr csr_le_csr csr_ge_csr"))
-runs_as_is(*named(_sputils, "upcast upcast_char upcast_scalar getdtype isshape isintlike isscalarlike isdense check_shape"))
+runs_as_is(
+    *named(_sputils, "upcast upcast_char upcast_scalar getdtype isshape isintlike isscalarlike isdense check_shape")
+)
 runs_as_is(*named(_base._spbase, "__init__ _get_index_dtype get_shape __repr__"))
 for _cls in {base for cls in TYPED_ONLY if isinstance(cls, type) for base in cls.__mro__}:
     for _name in "shape ndim nnz dtype format _shape_as_2d has_canonical_format has_sorted_indices row col".split():
@@ -332,5 +334,9 @@ def _from_arrays(init: Any) -> Any:
 
 
 # What the library states about these is for typed code.
-handles_each(*(method for method in TYPED_ONLY if not isinstance(method, type) and id(method) not in HANDLERS))(from_source)
-handles_each(*(cls for cls in TYPED_ONLY if isinstance(cls, type)))(lambda cls: lambda *args, **kwargs: call(type.__call__, cls, *args, **kwargs))
+handles_each(*(method for method in TYPED_ONLY if not isinstance(method, type) and id(method) not in HANDLERS))(
+    from_source
+)
+handles_each(*(cls for cls in TYPED_ONLY if isinstance(cls, type)))(
+    lambda cls: lambda *args, **kwargs: call(type.__call__, cls, *args, **kwargs)
+)

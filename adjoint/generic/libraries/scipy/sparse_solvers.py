@@ -109,7 +109,10 @@ def _spsolve(A: Any, b: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _direct_solution(x: Any, A: Any, b: Any, permc_spec: Any = None, use_umfpack: bool = True) -> Any:
-    A, b = A if sparse.issparse(A) else explicit(A), (b.toarray() if sparse.issparse(b) else np.asarray(b)).reshape(x.shape)
+    A, b = (
+        A if sparse.issparse(A) else explicit(A),
+        (b.toarray() if sparse.issparse(b) else np.asarray(b)).reshape(x.shape),
+    )
     if np.isnan(x).all():
         return undefined(x, "the solution of a singular system")
     return solved(x, lambda y: A @ y - b, *inverses(frozen(A)))
@@ -299,7 +302,9 @@ for _solver in (linalg.eigs, linalg.eigsh):
 
 
 @modelled(linalg.lobpcg)
-def _block_eigenpairs(found: Any, A: Any, X: Any, B: Any = None, M: Any = None, Y: Any = None, *args: Any, **_: Any) -> Any:
+def _block_eigenpairs(
+    found: Any, A: Any, X: Any, B: Any = None, M: Any = None, Y: Any = None, *args: Any, **_: Any
+) -> Any:
     require(Y is None and len(found) == 2 and not any(callable(x) and not hasattr(x, "shape") for x in (A, B)))
     return _eigenpairs(explicit(A), B, found[0], found[1], True)
 
@@ -311,7 +316,9 @@ def _singular_triples(found: Any, A: Any, *args: Any, **options: Any) -> Any:
     require(is_whole or type(found) is not tuple)
     u, s, vh = found if is_whole else plainly(linalg.svds, A, *args[:6], **options | {"return_singular_vectors": True})
     A = explicit(A)
-    values, vectors = _eigenpairs(sparse.block_array([[None, A], [A.conj().T, None]], format="csc"), None, s, np.vstack((u, vh.conj().T)), True)
+    values, vectors = _eigenpairs(
+        sparse.block_array([[None, A], [A.conj().T, None]], format="csc"), None, s, np.vstack((u, vh.conj().T)), True
+    )
     return (vectors[: len(u)], values, vectors[len(u) :].conj().T) if is_whole else values[matching(found, s)]
 
 
@@ -335,8 +342,15 @@ def _advanced(A: Any, B: Any, time: Any) -> Any:
 
 @modelled(linalg.expm_multiply)
 def _exponential_action(
-    found: Any, A: Any, B: Any, start: Any = None, stop: Any = None, num: Any = None, endpoint: Any = None, traceA: Any = None
-) -> Any:  # fmt: skip
+    found: Any,
+    A: Any,
+    B: Any,
+    start: Any = None,
+    stop: Any = None,
+    num: Any = None,
+    endpoint: Any = None,
+    traceA: Any = None,
+) -> Any:
     require(not sparse.issparse(B))
     A, states = explicit(A), [np.asarray(B)]
     if start is None and stop is None:

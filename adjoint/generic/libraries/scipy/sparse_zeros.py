@@ -70,7 +70,9 @@ def _from_dense(init: Any) -> Any:
         dense = np.asarray(as_array(arg1))
         init(self, dense, shape, *args, **kwargs)
         if slots_of(dense) is not None:
-            source(self, call(_entries, dense if dense.ndim == self.ndim else np.atleast_2d(dense)), self.shape, self.dtype)
+            source(
+                self, call(_entries, dense if dense.ndim == self.ndim else np.atleast_2d(dense)), self.shape, self.dtype
+            )
             self.has_canonical_format = True
 
     return handler

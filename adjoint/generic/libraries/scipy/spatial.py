@@ -29,7 +29,15 @@ def _new_tree(*args: Any, **kwargs: Any) -> Any:
 
 
 @initializing(_Tree)
-def _tree(self: Any, data: Any, leafsize: Any = 0, compact_nodes: Any = 0, copy_data: Any = 0, balanced_tree: Any = 0, boxsize: Any = None) -> Any:  # fmt: skip
+def _tree(
+    self: Any,
+    data: Any,
+    leafsize: Any = 0,
+    compact_nodes: Any = 0,
+    copy_data: Any = 0,
+    balanced_tree: Any = 0,
+    boxsize: Any = None,
+) -> Any:
     data, box = np.asarray(data), None if boxsize is None else boxsize * np.ones(self.m)
     return {"data": data, "maxes": np.max(data, 0), "mins": np.min(data, 0), "boxsize": box}
 
@@ -116,7 +124,9 @@ def _diagram(self: Any, points: Any, *options: Any, **others: Any) -> Any:
     return _bounded(points) | {"vertices": corners[:, 0] + offsets}
 
 
-def _measured(u: Any, v: Any, everything: Any, metric: Any, p: Any = 2.0, w: Any = None, V: Any = None, VI: Any = None) -> Any:
+def _measured(
+    u: Any, v: Any, everything: Any, metric: Any, p: Any = 2.0, w: Any = None, V: Any = None, VI: Any = None
+) -> Any:
     """The distances between rows, which broadcast."""
     gaps, w = u - v, np.ones(u.shape[-1]) if w is None else np.asarray(w)
     if metric == "seuclidean":

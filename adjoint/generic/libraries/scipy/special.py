@@ -106,7 +106,9 @@ def _jacobi(found: Any, n: Any, a: Any, b: Any, x: Any) -> Any:
 
 by_formula("eval_genlaguerre")(lambda found, n, a, x: special.binom(n + a, n) * special.hyp1f1(-n, a + 1, x))
 by_formula("eval_gegenbauer")(
-    lambda found, n, a, x: special.poch(2 * a, n) / special.poch(a + 0.5, n) * special.eval_jacobi(n, a - 0.5, a - 0.5, x)
+    lambda found, n, a, x: (
+        special.poch(2 * a, n) / special.poch(a + 0.5, n) * special.eval_jacobi(n, a - 0.5, a - 0.5, x)
+    )
 )
 by_formula("eval_legendre")(lambda found, n, x: special.hyp2f1(-n, n + 1, 1.0, (1 - x) / 2))
 
@@ -302,7 +304,9 @@ def _harmonic(found: Any, n: Any, m: Any, theta: Any, phi: Any) -> Any:
         return size * np.exp(-1j * step * phi) * special.sph_harm_y(n, m + step, theta, phi)
 
     return sloped(
-        found, (theta, lambda: (neighbour(1) - neighbour(-1)) / 2), (phi, lambda: 1j * m * special.sph_harm_y(n, m, theta, phi))
+        found,
+        (theta, lambda: (neighbour(1) - neighbour(-1)) / 2),
+        (phi, lambda: 1j * m * special.sph_harm_y(n, m, theta, phi)),
     )
 
 

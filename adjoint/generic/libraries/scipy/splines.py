@@ -50,11 +50,15 @@ def _integrals(t: Any, k: int, a: Any, b: Any) -> Any:
 # Evaluation
 
 modelled(*named(_dierckx, "evaluate_spline"))(lambda found, t, c, k, x, nu, extrapolate: _evaluated(t, c, k, x, nu))
-modelled(*named(_dierckx, "data_matrix"))(lambda found, x, t, k, w, extrapolate=False: (basis(t, k, x)[1] * w[:, None],))
+modelled(*named(_dierckx, "data_matrix"))(
+    lambda found, x, t, k, w, extrapolate=False: (basis(t, k, x)[1] * w[:, None],)
+)
 
 
 @modelled(*named(_dierckx, "evaluate_ndbspline"))
-def _in_any_dimension(found: Any, x: Any, t: Any, lengths: Any, k: Any, nu: Any, extrapolate: Any, c: Any, *_: Any) -> Any:
+def _in_any_dimension(
+    found: Any, x: Any, t: Any, lengths: Any, k: Any, nu: Any, extrapolate: Any, c: Any, *_: Any
+) -> Any:
     lines = [basis(t[axis, : lengths[axis]], int(k[axis]), x[:, axis], nu[axis]) for axis in range(len(t))]
     return tensor_product(c.reshape(*(lengths - k - 1), -1), lines)
 
@@ -135,7 +139,9 @@ def _interpolating(t: Any, k: int, x: Any, y: Any, ends: Any = ((), ())) -> Any:
         values += [0 * ones] * (k - 1)
     else:
         for at, given in zip((x[:1], x[-1:]), ends):
-            for nu, value in {"natural": [(2, 0.0)], "clamped": [(1, 0.0)]}.get(given, ()) if type(given) is str else given or ():
+            for nu, value in (
+                {"natural": [(2, 0.0)], "clamped": [(1, 0.0)]}.get(given, ()) if type(given) is str else given or ()
+            ):
                 rows.append(_design(t, k, at, nu))
                 values.append(np.asarray(value) * ones)
     require(sum(row.shape[0] for row in rows) == len(t) - k - 1)
@@ -252,13 +258,17 @@ def _interpolant(
 
 
 @modelled(interpolate.make_lsq_spline)
-def _least_squares(found: Any, x: Any, y: Any, t: Any, k: int = 3, w: Any = None, axis: int = 0, *_: Any, **others: Any) -> Any:
+def _least_squares(
+    found: Any, x: Any, y: Any, t: Any, k: int = 3, w: Any = None, axis: int = 0, *_: Any, **others: Any
+) -> Any:
     y = np.moveaxis(np.asarray(y), axis, 0)
     return {"t": _vector(t), "c": _fitted(_vector(t), k, _vector(x), y.reshape(len(y), -1), w)[0]}
 
 
 @modelled(*named(interpolate, "make_splrep"))
-def _smoothed(found: Any, x: Any, y: Any, *, w: Any = None, k: int = 3, s: Any = 0, t: Any = None, **others: Any) -> Any:
+def _smoothed(
+    found: Any, x: Any, y: Any, *, w: Any = None, k: int = 3, s: Any = 0, t: Any = None, **others: Any
+) -> Any:
     require(not varies(others))
     knots = _following(fixed(found.t), _vector(x)) if t is None else _vector(t)
     c = _curves(knots, fixed(found.c)[:, None], k, _vector(x), _vector(y)[:, None], w, s)[0]

@@ -26,7 +26,9 @@ def basis(t: Any, k: int, x: Any, nu: int = 0) -> tuple[Any, Any]:
 def tensor_product(table: Any, lines: Any) -> Any:
     """For each point, a weighted sum over the table's first axes. A line is one axis's places and weights."""
     count = len(lines)
-    picked = table[tuple(np.expand_dims(line[0], [1 + j for j in range(count) if j != k]) for k, line in enumerate(lines))]
+    picked = table[
+        tuple(np.expand_dims(line[0], [1 + j for j in range(count) if j != k]) for k, line in enumerate(lines))
+    ]
     for _, weights in lines:
         picked = np.sum(picked * weights.reshape(weights.shape + (1,) * (picked.ndim - 2)), 1)
     return picked

@@ -21,7 +21,9 @@ _BACK_ENDS = _basic_backend, _realtransforms_backend, _fftlog_backend
 def _dispatch(public: Any, own: Any) -> None:
     """SciPy's own back end stands in for the compiled dispatcher."""
     handles(public)(
-        lambda *args, **kwargs: (public if is_inert((*args, *kwargs.values())) else kernels.callee(own))(*args, **kwargs)
+        lambda *args, **kwargs: (public if is_inert((*args, *kwargs.values())) else kernels.callee(own))(
+            *args, **kwargs
+        )
     )
 
 
@@ -41,7 +43,9 @@ def _transform(*targets: Any, out: int) -> Any:
                 if is_inert((x, *args)):
                     return routine(x, *args)
                 target, options = args[out - 1], (*args[: out - 1], None, *args[out:])
-                result = mapped(x, lambda d: routine(d, *options), functools.partial(transposed, routine, x.shape, options))
+                result = mapped(
+                    x, lambda d: routine(d, *options), functools.partial(transposed, routine, x.shape, options)
+                )
                 if target is None:
                     return result
                 call(np.copyto, target, result)
