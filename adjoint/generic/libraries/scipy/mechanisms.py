@@ -1,4 +1,4 @@
-"""What models are written with, besides NumPy: linear maps with stated transposes, equations, and partial derivatives."""
+"""What models are written with, besides NumPy: linear maps and their transposes, equations, and partials."""
 
 from __future__ import annotations
 
@@ -130,7 +130,7 @@ def mapped(x: Any, apply: Map, adjoint: Map) -> Any:
 
 @as_is
 def probed(x: Any, apply: Map) -> Any:
-    """Like `mapped`, for a map with real coefficients and no known transpose: a reverse sweep tries each unit vector."""
+    """Like `mapped`, for a map with real coefficients and no known transpose: reverse mode tries each unit vector."""
     shape = x.shape
 
     def adjoint(cotangent: Any) -> Any:

@@ -201,7 +201,7 @@ def _to_dense(routine: Any, *args: Any) -> None:
 
 
 def _placed(name: str, *args: Any) -> tuple[Any, Any, Any, Any, int]:
-    """From the arguments of a product: the matrix's data; each entry's place there, row and column; how many vectors."""
+    """From a product's arguments: the matrix's data; each entry's place there, row and column; how many vectors."""
     if name.startswith("coo"):
         *sizes, rows, columns, data = args
         return data, np.arange(sizes[0]), rows, columns, sizes[1] if sizes[1:] else 1

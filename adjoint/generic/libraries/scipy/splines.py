@@ -1,4 +1,4 @@
-"""B-splines, in SciPy's own routines and FITPACK's. A fit keeps its choice of knots; those at data sites move with them."""
+"""B-splines, SciPy's own and FITPACK's. A fit keeps its choice of knots; those at data sites move with them."""
 
 from __future__ import annotations
 
