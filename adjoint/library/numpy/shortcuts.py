@@ -78,8 +78,8 @@ def _coefficients(p: Any) -> Any:
 @implements(np.real_if_close)
 def real_if_close(a: Any, tol: Any = 100) -> Any:
     a = np.asarray(a)
-    result = _real_if_close(a, tol)
-    return result if result.dtype == a.dtype else _real_unless_turning(np.atleast_1d(a)).reshape(a.shape)
+    is_kept = a.dtype.kind != "c" or _real_if_close(constant(a), tol).dtype == a.dtype
+    return a if is_kept else _real_unless_turning(np.atleast_1d(a)).reshape(a.shape)
 
 
 @implements(np.roots)
@@ -91,29 +91,43 @@ def roots(p: Any) -> Any:
 @implements(np.poly)
 def poly(seq_of_zeros: Any) -> Any:
     zeros = np.atleast_1d(seq_of_zeros)
-    result = _poly(zeros)
-    if zeros.dtype.kind != "c" or np.iscomplexobj(result) or not len(zeros):
-        return result
+    if zeros.dtype.kind != "c" or not len(zeros):
+        return _poly(zeros)
+    is_real = not np.iscomplexobj(_poly(constant(zeros)))
     product = np.ones(1, zeros.dtype)
     for zero in zeros if zeros.ndim == 1 else np.linalg.eigvals(zeros):
         product = np.convolve(product, np.array([1, -zero], zeros.dtype))
-    return _real_unless_turning(product)
+    return _real_unless_turning(product) if is_real else product
 
 
 @implements(np.poly1d.__init__)
-def _keep_leading_zeros(self: Any, c_or_r: Any, r: bool = False, variable: Any = None) -> None:
-    _init_poly1d(self, c_or_r, r, variable)
-    if not r and not isinstance(c_or_r, np.poly1d) and len(given := np.atleast_1d(c_or_r)):
+def _keep_leading_zeros(self: Any, c_or_r: Any, r: bool = False, variable: Any = None) -> Any:
+    if isinstance(c_or_r, np.poly1d):
+        return _init_poly1d(self, c_or_r, r, variable)
+    given = np.atleast_1d(np.poly(c_or_r) if r else c_or_r)
+    _init_poly1d(self, np.ones(given.shape, given.dtype), False, variable)
+    if len(given):
         self._coeffs = given[len(given) - significant(given[::-1]) :]
+
+
+def _long_division(top: Any, bottom: Any) -> tuple[Any, Any]:
+    """The remainder has one coefficient fewer than the divisor, whatever their values."""
+    rest, count = top.astype(np.result_type(top, bottom)), max(len(top) - len(bottom) + 1, 0)
+    quotient = np.zeros(max(count, 1), rest.dtype)
+    for k in range(count):
+        quotient[k] = rest[k] / bottom[0]
+        rest[k : k + len(bottom)] -= quotient[k] * bottom
+    return quotient, rest[min(count, len(rest) - 1) :]
 
 
 @implements(np.polydiv)
 def polydiv(u: Any, v: Any) -> Any:
     top, bottom = _coefficients(u), _coefficients(v)
     bottom = without_zeros(bottom[::-1])[::-1] if isinstance(v, np.poly1d) else bottom
-    quotient, rest = _polydiv(top, bottom)
-    if len(rest) < len(bottom) - 1 and intrinsics.derivative_order(top, bottom):
-        rest = np.polysub(top, np.convolve(quotient, bottom))[-min(len(bottom) - 1, len(top)) :]
+    if intrinsics.derivative_order(top, bottom):
+        quotient, rest = _long_division(top + 0.0, bottom + 0.0)
+    else:
+        quotient, rest = _polydiv(top, bottom)
     if isinstance(u, np.poly1d) or isinstance(v, np.poly1d):
         return np.poly1d(quotient), np.poly1d(rest)
     return quotient, rest

@@ -1,6 +1,6 @@
 """`scipy.spatial.transform.Rotation`: the compiler reads SciPy's Python version of each of its Cython functions.
 
-Two of those take shortcuts at exact values, and get their derivatives from the general case.
+Some of those take shortcuts at exact values, and get their derivatives from the general case.
 """
 
 from __future__ import annotations
@@ -40,14 +40,21 @@ def from_matrix(matrix: Any, *args: Any, **kwargs: Any) -> Any:
     if (args[0] if args else kwargs.get("assume_valid")) or not intrinsics.derivative_order(matrix):
         return _SOURCES["from_matrix"](matrix, *args, **kwargs)
     quaternions = _SOURCES["from_matrix"](constant(matrix))
-    return _moving_like(quaternions, _SOURCES["from_matrix"](_nearest_rotation(matrix)))
+    return _moving_like(quaternions, _of_orthogonal(_nearest_rotation(matrix)))
 
 
 def power(quat: Any, n: Any) -> Any:
-    quaternions = _SOURCES["pow"](quat, n)
     if not intrinsics.derivative_order(n):
-        return quaternions
-    return _moving_like(constant(quaternions), _BACKEND.from_rotvec(n * _BACKEND.as_rotvec(quat)))
+        return _SOURCES["pow"](quat, n)
+    quaternions = _SOURCES["pow"](constant(quat), constant(n))
+    return _moving_like(quaternions, _BACKEND.from_rotvec(n * _BACKEND.as_rotvec(quat)))
+
+
+def _of_orthogonal(matrix: Any) -> Any:
+    """An older SciPy cannot be told to leave out its test."""
+    if hasattr(_BACKEND, "_from_matrix_orthogonal"):
+        return _BACKEND._from_matrix_orthogonal(matrix)
+    return _SOURCES["from_matrix"](matrix)
 
 
 _OURS: dict[str, Any] = {"from_matrix": from_matrix, "pow": power}
@@ -60,3 +67,8 @@ for _name, _python in vars(_BACKEND).items():
             implements(_python)(_OURS[_name])
         if _compiled := getattr(_rotation.cython_backend, _name, None):
             when_active("Write the rotation with matrices.", _compiled)(_OURS.get(_name, _python))
+
+if hasattr(_BACKEND, "_quat_canonical"):
+    # Its comparisons choose only a sign.
+    _canonical = source_of(_BACKEND._quat_canonical)
+    implements(_BACKEND._quat_canonical)(lambda quat: _moving_like(_canonical(constant(quat)), quat))

@@ -63,7 +63,7 @@ def _moves(values: Any, order: int, has_vectors: bool, zero_repeats: bool) -> An
             if is_zero := size <= noise[at][0] * count:
                 size = np.min(sizes[at], initial=sizes[at].max() or 1.0, where=sizes[at] > size)
             # A sum over the values alone is often not defined below zero, and its slope needs no limit.
-            if count + (is_zero and zero_repeats) < 2 or is_zero and order == 1 and not has_vectors:
+            if count + (is_zero and zero_repeats) < 2 or is_zero and order == 1 and not has_vectors and sizes[at].any():
                 continue
             moves = np.zeros(values.shape) if moves is None else moves
             if not repeats.split:
