@@ -37,7 +37,7 @@ FAMILIES += [
 
 # The modules of `adjoint.generic.libraries` to load once the program has imported a package.
 _LIBRARIES: dict[str, str] = {
-    "pandas": "pandas.calls pandas.casts pandas.elements pandas.groups pandas.windows",
+    "pandas": "pandas.calls pandas.casts pandas.elements pandas.exponential pandas.groups pandas.windows",
     "xarray": "xarray",
     "numpy.random": "draws",
     "scipy.integrate": "integrate_ode integrate_quad",

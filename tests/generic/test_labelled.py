@@ -89,6 +89,7 @@ PROGRAMS = {
     "active levels": lambda x: pd.MultiIndex.from_arrays([x, x * x]).get_level_values(1),
     "compare": lambda x: series(x).compare(series(x * x), align_axis=0),
     "group statistics": lambda x: groups(x).agg("sum mean sem prod max median first last skew kurt".split()),
+    "resample": lambda x: series(x).resample("3D").sum(),
     "group quantiles": lambda x: groups(x).quantile([0.3, 0.8]),
     "running in groups": lambda x: groups(x).cumsum() * groups(x).cumprod() + groups(x).cummax(),
     "rolling": lambda x: gappy(x).rolling(5, 2).agg("sum mean std min median skew kurt".split()),

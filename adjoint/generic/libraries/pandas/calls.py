@@ -15,6 +15,7 @@ from pandas._libs import internals, lib, properties
 from adjoint.generic.core.calls import DESCRIPTORS, call, opaque, rewritten
 from adjoint.generic.core.looking import SCREENED, is_cython_function, is_inert
 from adjoint.generic.core.refusals import fail
+from adjoint.generic.core.slots import is_active
 from adjoint.generic.core.tables import FAMILIES, handles, handles_each, kernels, runs_as_is
 from adjoint.generic.libraries.screening import callers, entry_point, screened
 from adjoint.generic.python.text import imported
@@ -60,11 +61,14 @@ def _index_parts(index: Any) -> Iterable[Any]:
     return _array_parts(held["_data"]) if "_data" in held else tuple(held.get("_levels", ()))
 
 
-def _manager_parts(manager: Any) -> Iterable[Any]:
+def _manager_parts(manager: Any) -> Iterable[Any] | None:
+    """Floats come first, since columns of objects take long to look through."""
+    if any(is_active(block.values) for block in manager.blocks or ()):
+        return None
     return [part for block in manager.blocks or () for part in _array_parts(block.values)] + [manager.axes]
 
 
-def _finder(cls: type) -> Callable[[Any], Iterable[Any]] | None:
+def _finder(cls: type) -> Callable[[Any], Iterable[Any] | None] | None:
     if issubclass(cls, internals.BlockManager):
         return _manager_parts
     if issubclass(cls, internals.Block):

@@ -9,9 +9,9 @@ import numpy as np
 
 from adjoint.generic.core.calls import call
 from adjoint.generic.core.slots import attach, is_active
-from adjoint.generic.core.tables import kernels
+from adjoint.generic.core.tables import handles_each, kernels
 from adjoint.generic.libraries.pandas import segments as formulas
-from adjoint.generic.libraries.pandas.calls import refuse_leaf
+from adjoint.generic.libraries.pandas.calls import members, refuse_leaf
 from adjoint.generic.libraries.pandas.elements import follows, slots_or_zeros
 from adjoint.generic.libraries.pandas.segments import Segments, adopt
 
@@ -96,6 +96,12 @@ follows(_GROUPBY, "group_last")(functools.partial(_end, True))
 def _open_high_low_close(_: None, out: Any, counts: Any, values: Any, labels: Any, **options: Any) -> None:
     for k, derive in enumerate([functools.partial(_end, False), _extremum, _extremum, functools.partial(_end, True)]):
         derive(None, out[:, k : k + 1], counts, values, labels, **options)
+
+
+@handles_each(*members("core.groupby.ops:BaseGrouper", "_reduceat_aggregate"))
+def _shortcut(function: Any) -> Any:
+    """None sends pandas on to the functions above, whose derivatives need no loop over the groups."""
+    return lambda self, values, *args: None if is_active(values) else function(self, values, *args)
 
 
 # Running statistics

@@ -1,4 +1,4 @@
-"""The compiled statistics of `rolling`, `expanding` and `ewm`."""
+"""The compiled statistics of `rolling` and `expanding`."""
 
 from __future__ import annotations
 
@@ -126,77 +126,3 @@ def _weighted_total(segments: Segments, x: Any, weights: Any, is_mean: bool) -> 
 
 follows(_WINDOWS, "roll_weighted_sum")(functools.partial(_weighted, False))
 follows(_WINDOWS, "roll_weighted_mean")(functools.partial(_weighted, True))
-
-
-# Exponential weights. `com`, which pandas derives from `alpha`, `span` or `halflife`, may be active too.
-
-
-def _shares(is_present: list[bool], com: float, adjust: bool, ignore_na: bool, gaps: Any) -> list[Any]:
-    """For each observation, its part of the weight of all so far. `gaps` are the times between rows."""
-    decay, past, shares = com / (1 + com), None, []
-    for k, present in enumerate(is_present):
-        if past is not None and (present or not ignore_na):
-            past = past * (decay if gaps is None else decay ** gaps[k - 1])
-        if not present:
-            shares.append(0.0)
-        elif past is None:
-            past = 1.0
-            shares.append(1.0)
-        else:
-            own = 1.0 if adjust else 1 - (decay if gaps is None else past)
-            shares.append(own / (past + own))
-            past = past + own if adjust else 1.0
-    return shares
-
-
-def _running_means(x: Any, com: float, adjust: bool, ignore_na: bool, gaps: Any) -> list[float]:
-    mean, means = 0.0, []
-    for value, share in zip(x.tolist(), _shares((x == x).tolist(), com, adjust, ignore_na, gaps)):
-        mean = mean + share * (value - mean) if value == value else mean
-        means.append(mean)
-    return means
-
-
-def _running_sums(x: Any, com: float, ignore_na: bool) -> list[float]:
-    decay, total, totals = com / (1 + com), 0.0, []
-    for value in x.tolist():
-        total = decay * total + value if value == value else total if ignore_na else decay * total
-        totals.append(total)
-    return totals
-
-
-def _running_covariances(x: Any, y: Any, com: float, adjust: bool, ignore_na: bool, bias: bool) -> list[float]:
-    is_present, results = ((x == x) & (y == y)).tolist(), []
-    mean_x = mean_y = covariance = squared_weights = 0.0
-    for a, b, present, share in zip(
-        x.tolist(), y.tolist(), is_present, _shares(is_present, com, adjust, ignore_na, None)
-    ):
-        if present:
-            covariance = (1 - share) * (covariance + share * (a - mean_x) * (b - mean_y))
-            mean_x, mean_y = mean_x + share * (a - mean_x), mean_y + share * (b - mean_y)
-            squared_weights = (1 - share) ** 2 * squared_weights + share**2
-        results.append(covariance if bias else covariance / (1 - squared_weights) if squared_weights < 1 else math.nan)
-    return results
-
-
-@follows(_WINDOWS, "ewm")
-def _exponential(
-    out: Any, x: Any, start: Any, end: Any, minp: int, com: float, adjust: bool, ignore_na: bool, deltas: Any = None,
-    normalize: bool = True,
-) -> None:  # fmt: skip
-    results = []
-    for first, last in zip(start, end):
-        if normalize:
-            gaps = None if deltas is None else deltas[first:last]
-            results += call(_running_means, x[first:last], com, adjust, ignore_na, gaps)
-        else:
-            results += call(_running_sums, x[first:last], com, ignore_na)
-    adopt(out, call(np.array, results), x)
-
-
-@follows(_WINDOWS, "ewmcov")
-def _exponential_covariance(
-    out: Any, x: Any, start: Any, end: Any, minp: int, y: Any, *args: Any, **kwargs: Any
-) -> None:
-    parts = (call(_running_covariances, x[a:b], y[a:b], *args, **kwargs) for a, b in zip(start, end))
-    adopt(out, call(np.array, [result for part in parts for result in part]), x, y)
