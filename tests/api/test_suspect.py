@@ -95,6 +95,14 @@ def tidy(x):
     return np.round(x[0], 12) * x[1]
 
 
+def tidy_float(x):
+    return round(float(x[0]), 12) * x[1]
+
+
+def tidy_to_order(x):
+    return round(x[0], int(x[1]))
+
+
 def staircase(x):
     return np.round(x[0], 1) * x[1]
 
@@ -156,6 +164,8 @@ SUSPECT = [
     (same_as_before, [1.0, 1.0, 1.0], "np.allclose"),
     (close_to_one, [1.0], "math.isclose"),
     (tidy, [1.3, 0.7], "np.round(x[0], 12)"),
+    (tidy_float, [1.3, 0.7], "round(float(x[0]), 12)"),
+    (tidy_to_order, [1.3, 9.5], "round("),
     (written_scratch, [2.0, 2.0], "y[1] == 0.0"),
     (recursive, [0.0, 3.5], "base == 0.0"),
 ]
@@ -168,6 +178,7 @@ SOUND = [
     (none_set, [0.0, 1.0]),
     (same_as_before, [1.0, 1.0, 2.0]),
     (staircase, [1.33, 0.7]),
+    (tidy_to_order, [1.33, 1.5]),
     (written_scratch, [2.0, 3.0]),
     (landing, [1.3, 0.7]),
     (reservoirs, [0.1, 0.2, 1.3]),

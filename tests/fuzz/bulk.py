@@ -25,6 +25,7 @@ from fuzz.nest_checks import check_nest, mode_of
 from fuzz.nest_programs import NestWriter
 from fuzz.program_checks import CHECKS, Oracle, load
 from fuzz.random_programs import FAMILIES, write_program
+from fuzz.tie_programs import TieWriter, check_ties
 
 import adjoint as ad
 from adjoint.driver import pipeline
@@ -32,7 +33,7 @@ from adjoint.driver import pipeline
 # How often each check is drawn, against 1 for the others: those of second order cost several times as much.
 WEIGHTS = {"reverse": 12, "forward": 4, "pullback": 2, "shadows": 2, "one_input": 2, "unoptimized": 2}
 # Nests run at many lengths, and their typed code is always machine code. Only their seed chooses their size and check.
-FAMILY_WEIGHTS = {**dict.fromkeys(FAMILIES, 5), "nests": 1}
+FAMILY_WEIGHTS = {**dict.fromkeys(FAMILIES, 5), "nests": 1, "ties": 2}
 SECONDS = 120
 # A worker keeps all that it has compiled, so it is replaced after this many programs.
 WORKER_LIFE = 250
@@ -112,6 +113,11 @@ def judge(seed, options, folder, pipe):
         pipe.send((seed, (family, mode_of(seed), *backends), None))
         source = NestWriter(random.Random(seed)).program()
         check = functools.partial(nest_on_each, seed, backends)
+        error = failure(source, check, folder)
+    elif family == "ties":
+        backend = ("native" if rng.random() < options.native else "python") if is_typed else "generic"
+        pipe.send((seed, (family, "warning", backend), None))
+        source, check = TieWriter(rng, is_typed).program(), functools.partial(check_ties, seed=seed, backend=backend)
         error = failure(source, check, folder)
     else:
         [name] = rng.choices(options.checks, [WEIGHTS.get(name, 1) for name in options.checks])

@@ -168,8 +168,9 @@ def _parts(a: Any, b: Any, new_a: Any, new_b: Any, step: float) -> Any:
     return flips.agrees(a, b) & (np.abs((new_a - a) - (new_b - b)) > flips.least_parting(b, step))
 
 
-def _follows(scaled: Any, factor: Any, new: Any) -> Any:
-    return (factor >= 10.0**flips.FEWEST_TIDY_DIGITS) & (np.abs(new - scaled) > 0.5)
+def _follows(number: Any, precision: Any, new: Any) -> Any:
+    factor = precision if precision.dtype.kind == "f" else 10.0**precision
+    return (factor >= 10.0**flips.FEWEST_TIDY_DIGITS) & (np.abs(new - number) * factor > 0.5)
 
 
 def _any(found: Any) -> Any:

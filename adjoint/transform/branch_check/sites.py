@@ -20,7 +20,7 @@ from adjoint.support.flips import CLOSENESS as CLOSENESS
 from adjoint.support.position import Position
 
 _COMPARISONS: tuple[Name, ...] = "less", "less_equal", "greater", "greater_equal", "equal", "not_equal"
-_CLOSENESS = math.isclose, np.isclose, np.allclose, np.array_equal, np.array_equiv
+_DECIDING = round, math.isclose, np.isclose, np.allclose, np.array_equal, np.array_equiv
 # A sum of squares is compared with nothing larger to tell whether it vanishes.
 _VANISHING = 1e-6
 
@@ -30,7 +30,8 @@ class Site:
     kind: str
     decision: Decision
     position: Position
-    # What is compared, then perhaps two terms of which it is the difference. Of rounding: a product and its factor.
+    # What is compared, then perhaps two terms of which it is the difference. Of rounding: a number, and its digits
+    # or ten to their power.
     operands: list[Value]
     # For a test for closeness and for arrays: the result, and which value of an element leaves it to the others.
     outcome: Value | None = None
@@ -64,7 +65,7 @@ def find_sites(function: Function, is_first_order: bool) -> dict[Op, Site]:
 def _may_decide(op: Op) -> bool:
     if isinstance(op, Foreign):
         are_real = all((arg.is_scalar or arg.is_array) and arg.dtype.kind in "fi" for arg in _compared(op))
-        return any(op.known_function is f for f in _CLOSENESS) and len(op.arguments) > len(op.keywords) + 1 and are_real
+        return any(op.known_function is f for f in _DECIDING) and len(op.arguments) > len(op.keywords) + 1 and are_real
     is_test = is_map(op, *_COMPARISONS, "rint") or is_map(op, "cast") and op.result.dtype == bool
     return is_test and op.args[0].dtype.kind == "f"
 
@@ -85,13 +86,13 @@ def _raises(branch: If) -> bool:
 def _site_of(op: Op) -> Site | None:
     position = op.position
     assert position is not None
+    if isinstance(op, Foreign) and op.known_function is round:
+        number, digits = _compared(op)
+        factor = scalar(10.0 ** min(digits.value, 300), float) if isinstance(digits, Constant) else digits
+        return _rounding(position, number, factor)
     if is_map(op, "rint"):
         product = op.args[0].op
-        if not is_map(product, "multiply") or not (factor := product.args[1]).is_scalar:
-            return None
-        is_coarse = isinstance(factor, Constant) and factor.value < 10.0**flips.FEWEST_TIDY_DIGITS
-        text = None if is_coarse else expression_at(position)
-        return Site(flips.ROUNDING, Decision(text), position, [op.args[0], factor]) if text else None
+        return _rounding(position, *product.args) if is_map(product, "multiply") else None
     decision = decision_at(position, is_truth_test=is_map(op, "cast"))
     if not decision or not decision.text or op.result.is_array and not decision.quantifier:
         return None
@@ -106,6 +107,12 @@ def _site_of(op: Op) -> Site | None:
     # The library's `all` counts the elements that are zero.
     is_inverted = is_map(op, "equal") and not decision.is_comparison
     return Site(flips.BRANCH, decision, position, [a, b], op.result, is_neutral != is_inverted)
+
+
+def _rounding(position: Position, number: Value, factor: Value) -> Site | None:
+    is_coarse = isinstance(factor, Constant) and factor.value < 10.0**flips.FEWEST_TIDY_DIGITS
+    text = expression_at(position) if factor.is_scalar and number.dtype.kind == "f" and not is_coarse else None
+    return Site(flips.ROUNDING, Decision(text), position, [number, factor]) if text else None
 
 
 def _terms(value: Value) -> list[Value]:
