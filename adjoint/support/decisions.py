@@ -107,6 +107,8 @@ class _Source:
                 break
             whole = outer
         user = self.parents[whole]
+        if not quantifier and (later := self._quantified_later(user)):
+            return later._replace(text=ast.unparse(node), is_comparison=isinstance(node, ast.Compare))
         if isinstance(user, ast.Assert | ast.BinOp | ast.Subscript | ast.AugAssign | ast.FormattedValue):
             return None
         if _name_of(user) in _TAKE_MASKS + _REPORTS:
@@ -118,6 +120,16 @@ class _Source:
             return None
         ends_loop = is_condition and self._ends_loop(user)
         return Decision(ast.unparse(node), quantifier, ends_loop, isinstance(node, ast.Compare), self._divides(node))
+
+    def _quantified_later(self, statement: ast.AST) -> Decision | None:
+        """The decision that `any` or `all` goes on to make of a mask which a statement names."""
+        if not isinstance(statement, ast.Assign) or not isinstance(name := statement.targets[0], ast.Name):
+            return None
+        for node in (node for later in self._after(statement) for node in ast.walk(later)):
+            if isinstance(node, ast.Call) and _name_of(node) in _QUANTIFIERS:
+                if _spelling(node.args[0] if node.args else getattr(node.func, "value", None)) == name.id:
+                    return self.decision(node)
+        return None
 
     def _divides(self, test: ast.expr) -> bool:
         scope = next((outer for outer in self.ancestors(test) if isinstance(outer, ast.FunctionDef | ast.Lambda)), test)

@@ -24,15 +24,15 @@ CLOSENESS = "closeness"
 # Rounding to fewer digits is taken to be meant as a step function.
 FEWEST_TIDY_DIGITS = 4
 _PROBLEMS = {
-    BRANCH: "a tiny change of the input would change the outcome of {}",
+    BRANCH: "a tiny change of the input would flip {}",
     KEY: "a tiny change of the input would make {} miss the key that it has found",
     ROUNDING: "{} has slope 0, but its result follows a tiny change of the input",
 }
 _CURES = {
-    BRANCH: "If these steps solve an equation, use adjoint.implicit(residual)(function). If they are a shortcut or "
-    "recall an earlier result, start from another point, or use a function that does without.",
-    KEY: "A result that is recalled has no derivative for this input. Empty the cache, or use a function without one.",
-    ROUNDING: "Use a function that does not round; or round adjoint.stop_gradient(x), if a slope of 0 is meant.",
+    BRANCH: "If these steps solve an equation, wrap them in adjoint.implicit(residual).\n"
+    "If they are a shortcut or recall a result, start from another point or do without them.",
+    KEY: "A result that is recalled has no derivative for this input. Empty the cache, or do without it.",
+    ROUNDING: "Do without the rounding, or round adjoint.stop_gradient(x) if a slope of 0 is meant.",
 }
 
 
@@ -77,9 +77,8 @@ def report(kind: str, text: str, position: Position | None) -> None:
     kind = BRANCH if kind == CLOSENESS else kind
     name = position.function if position and position.function.isidentifier() else "function"
     suspect(
-        _PROBLEMS[kind].format(f"`{text}`" if text else "this")
-        + ", so the result may have another slope than the steps",
-        f"{_CURES[kind]}\nadjoint.substitute({{{name}: replacement}}) needs no edit of {name}. "
+        _PROBLEMS[kind].format(f"`{text}`" if text else "this") + ", so the slope may be wrong",
+        f"{_CURES[kind]}\nadjoint.substitute({{{name}: replacement}}) saves editing it. "
         "If the slope is right, pass check_branches=False.",
         position,
     )

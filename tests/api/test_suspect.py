@@ -75,12 +75,25 @@ def small_rotation(x):
     return x[2] * math.cos(angle) + (x[0] + x[1]) * math.sin(angle) / angle
 
 
+def at_rest(x):
+    return 0.0 if x @ x < 1e-12 else np.sum(np.sin(x))
+
+
 def all_zero(x):
     return 0.0 if np.all(x == 0.0) else np.sum(np.sin(x))
 
 
 def none_set(x):
     return np.sum(np.sin(x)) if x.any() else 0.0
+
+
+def none_changed(x):
+    changed = x != 1.0
+    return np.sum(x) if changed.any() else 2.0
+
+
+def complex_one(x):
+    return 1.0 if x[0] + 1j * x[1] == 1.0 else x[0]
 
 
 def same_as_before(x):
@@ -159,9 +172,12 @@ SUSPECT = [
     (conjugate_gradients, [0.3, 0.7, 0.3], "np.linalg.norm(residual) > 1e-12"),
     (sparse_dot, [1.0, 0.0], "`x[i]`"),
     (no_rotation, [0.0, 0.0, 1.0], "angle == 0.0"),
+    (at_rest, [0.0, 0.0], "x @ x < 1e-12"),
     (all_zero, [0.0, 0.0], "x == 0.0"),
     (none_set, [0.0, 0.0], "x.any()"),
     (same_as_before, [1.0, 1.0, 1.0], "np.allclose"),
+    (none_changed, [1.0, 1.0], "x != 1.0"),
+    (complex_one, [1.0, 0.0], "== 1.0"),
     (close_to_one, [1.0], "math.isclose"),
     (tidy, [1.3, 0.7], "np.round(x[0], 12)"),
     (tidy_float, [1.3, 0.7], "round(float(x[0]), 12)"),
@@ -176,6 +192,7 @@ SOUND = [
     (small_rotation, [0.0, 0.0, 1.0]),
     (all_zero, [0.0, 1.0]),
     (none_set, [0.0, 1.0]),
+    (none_changed, [1.0, 2.0]),
     (same_as_before, [1.0, 1.0, 2.0]),
     (staircase, [1.33, 0.7]),
     (tidy_to_order, [1.33, 1.5]),
@@ -236,6 +253,7 @@ KEYS = {
     "bytes": lambda x: x.tobytes(),
     "hash": lambda x: hash(x.tobytes()),
     "digest": lambda x: hashlib.sha1(x.tobytes()).hexdigest(),
+    "f-string": lambda x: f"{x[0]}, {x[1]}",
     "text": lambda x: (repr(float(x[0])), 1),
 }
 

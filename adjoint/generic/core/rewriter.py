@@ -184,6 +184,12 @@ class Rewriter(PatternRewriter):
         spec = self.visit(node.format_spec) if node.format_spec else ast.Constant("")
         return ast.FormattedValue(self.call("formatted", value, spec), -1, None)
 
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.expr:
+        parts = self.each(node.values)
+        if len(parts) < 2:
+            return ast.JoinedStr(parts)
+        return self.call("joined", *(part.value if isinstance(part, ast.FormattedValue) else part for part in parts))
+
     def visit_comprehension(self, node: ast.comprehension) -> list[ast.comprehension]:
         """`for a, b in c` becomes `for t in iterate(c) for a, b in [iterate(t)]`."""
         source = self.call("awaited" if node.is_async else "iterate", self.visit(node.iter), at=node.iter)

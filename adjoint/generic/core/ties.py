@@ -148,9 +148,9 @@ def note_truth(thing: Any) -> None:
 def derive_key(key: Any, *sources: Any) -> None:
     """Remember that some bytes, a text or a hash would be another for any change of these numbers, arrays or keys."""
     recording = thread.recording
-    is_shared = type(key) is int and -6 < key < 257
+    is_shared = type(key) is int and -6 < key < 257 or type(key) in (str, bytes) and len(key) < 2
     found = [(value, slots) for source in sources for value, slots in _leaves(source) if slots is not None]
-    if not found or is_shared:
+    if not found or is_shared or len(recording.keys) >= MOST_TIES:
         return
     target = float(recording.reserve_slots(1))
     for k, (value, slots) in enumerate(found):

@@ -22,6 +22,7 @@ from adjoint.generic.core.looking import is_inert
 from adjoint.generic.core.recording import depth, thread
 from adjoint.generic.core.refusals import is_generic, refuse
 from adjoint.generic.core.tables import handles, handles_each, kernel, kernels
+from adjoint.generic.core.ties import derive_key, is_watching
 from adjoint.runtime.objects.walking import walk
 
 _NUMBER = re.compile(r"^\W*\d+\W*$|(?:\d+\.\d*|\.\d+)(?:e[-+]?\d+)?|\d+e[-+]?\d+", re.IGNORECASE)
@@ -79,7 +80,21 @@ def _shown(thing: Any, name: str, plain: Any, *args: Any) -> Any:
 
 @kernel
 def formatted(thing: Any, spec: str = "") -> Any:
-    return format(thing, spec) if type(thing) in (str, int) else _shown(thing, "__format__", format, spec)
+    if type(thing) in (str, int):
+        return format(thing, spec)
+    text = _shown(thing, "__format__", format, spec)
+    if not spec and is_watching():
+        derive_key(text, thing)
+    return text
+
+
+@kernel
+def joined(*parts: str) -> str:
+    """An f-string, which may serve as a key."""
+    text = "".join(parts)
+    if is_watching() and thread.recording.keys:
+        derive_key(text, *parts)
+    return text
 
 
 @kernel

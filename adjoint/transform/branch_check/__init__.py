@@ -121,7 +121,7 @@ def _landings(function: Function, active: Activity, sites: dict[Op, Site]) -> se
 def _test(builder: Builder, apply_rule: RuleCompiler, site: Site, twins: list[Value] | None, step: float) -> Value:
     """Whether a decision is suspect. Without `twins`, whether it may be."""
     a, b, *others = site.operands
-    epsilon = float(np.finfo(a.dtype if a.dtype.kind == "f" else b.dtype).eps)
+    epsilon = float(np.finfo(a.dtype if a.dtype.kind in "fc" else b.dtype).eps)
 
     def tied() -> Any:
         if twins is None:

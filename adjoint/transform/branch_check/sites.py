@@ -67,7 +67,7 @@ def _may_decide(op: Op) -> bool:
         are_real = all((arg.is_scalar or arg.is_array) and arg.dtype.kind in "fi" for arg in _compared(op))
         return any(op.known_function is f for f in _DECIDING) and len(op.arguments) > len(op.keywords) + 1 and are_real
     is_test = is_map(op, *_COMPARISONS, "rint") or is_map(op, "cast") and op.result.dtype == bool
-    return is_test and op.args[0].dtype.kind == "f"
+    return is_test and op.args[0].dtype.kind in "fc"
 
 
 def _compared(call: Foreign) -> list[Value]:

@@ -277,7 +277,9 @@ def matrix_product(context: int, state: int, args: int, i: int, j: int) -> int:
     if not terms or terms > c.MOST_TERMS and terms > size_of(a) + size_of(b):
         return fall_back(context, args, 2, 0)
     out = c.PyObject_Vectorcall(word[context + COMPUTE], args, 2, 0)
-    if out and rank_of(out) and (word[out + c.BASE] or not int32[out + c.FLAGS] & c.CONTIGUOUS):
+    # The Python kernel marks a sum of squares that vanishes.
+    vanishes = out and not rank_of(out) and word[a + c.DATA] == word[b + c.DATA] and value_of(out) <= 1e-14
+    if vanishes or out and rank_of(out) and (word[out + c.BASE] or not int32[out + c.FLAGS] & c.CONTIGUOUS):
         c.Py_DecRef(out)
         return fall_back(context, args, 2, 0)
     distance = blank_region(state, out) if out and rank_of(out) else 1
