@@ -75,8 +75,6 @@ elementwise(
     unknown,
     lambda v, x, out: 0.5 * (special.modstruve(v - 1, x) + special.modstruve(v + 1, x) + _struve_term(v, x)),
 )
-elementwise(special.itstruve0, lambda x, out: special.struve(0.0, x))
-elementwise(special.itmodstruve0, lambda x, out: special.modstruve(0.0, x))
 
 
 def _kelvin(real: Any, imaginary: Any, real_slope: Any, imaginary_slope: Any) -> None:

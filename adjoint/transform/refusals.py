@@ -57,7 +57,8 @@ def refuse(builder: Builder, pad: Foreign | None, error: Callable[..., AdjointEr
 def may_lack_derivative(function: Function) -> bool:
     """Whether a number that could be active meets an operation that has no derivative in it."""
     operands = (arg for op in function.walk() if isinstance(op, Map | Foreign) for arg in _without_derivative(op))
-    return any(not isinstance(arg, Constant) and arg.type != OBJECT and differentiable(arg.type) for arg in operands)
+    unboxed = (arg.op.args[0] if isinstance(arg.op, Box) else arg for arg in operands if not isinstance(arg, Constant))
+    return any(not isinstance(arg, Constant) and arg.type != OBJECT and differentiable(arg.type) for arg in unboxed)
 
 
 def missing_derivatives(function: Function) -> Iterator[tuple[str, Op]]:

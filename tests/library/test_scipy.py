@@ -43,6 +43,7 @@ def test_second_order_of_a_sparse_solve():
         "q = sparse.lil_array((3, 3)); q[0, 0] = x; q @ u",
         "spla.cg(sparse.eye_array(3), u)[0]",
         "special.gammainc(x, v), special.jv(v, y), stats.cauchy.ppf(v)",
+        "np.random.default_rng(0).gamma(2 + x, size=3)",
     ],
 )
 def test_what_typed_code_lacks_goes_to_generic_code(row):

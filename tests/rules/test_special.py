@@ -38,8 +38,8 @@ def test_second_order(row, backend):
 
 
 @rows("""
-    special.jv(v, w)
-    special.hyp2f1(x, 1.0, 2.0, y)
+    special.struve(v, w)
+    special.wright_bessel(x, 1.0, y)
 """)
 def test_refusals(row, backend):
     check_refused(row, backend)
