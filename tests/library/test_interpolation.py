@@ -30,6 +30,7 @@ SETUP = "ip = interpolate; at = sites + long / 20"
         s.integral(0, x, y, 1)
     ip.RegularGridInterpolator((at[::4], at[:8:2]), m, bounds_error=False, fill_value=y)(n[:, :2]),
         ip.interpn((sites[::8], sites[::4], sites[:8:2] * 2), t, n)
+    ip.RectBivariateSpline(at, sites, np.outer(long, data)).partial_derivative(1, 2)(x, y)
     ip.RegularGridInterpolator((sites, sites), np.outer(long, data), "cubic", solver=spla.spsolve)((v, w), nu=(1, 0))
     p = cloud + long[:, None] / 9; ip.LinearNDInterpolator(p, long, y)(v - 0.4, 2 * w),
         ip.griddata(p, long, n[:, :2] / 2, rescale=True)
@@ -52,6 +53,7 @@ def test_a_smoothing_spline_keeps_its_sum_of_squares():
     spatial.KDTree(p).sparse_distance_matrix(spatial.KDTree(n[:, :2]), 1.0),
         p[spatial.KDTree(p).query_ball_point(u[:2], 1.0)]
     h = spatial.ConvexHull(tall); h.volume, h.area, h.equations, h.points[h.vertices], spatial.ConvexHull(p).area
+    distance.directed_hausdorff(n, tall)
     d = spatial.Delaunay(p); d.transform, d.points[d.simplices[d.find_simplex(u[:2] / 9)]], spatial.Voronoi(p).vertices
     [distance.cdist(n, tall, k) for k in "cosine correlation seuclidean mahalanobis braycurtis canberra".split()]
     distance.pdist(n, "minkowski", p=3, w=u), distance.pdist(n, lambda f, g: f @ g),

@@ -20,6 +20,7 @@ from library.differences import check, check_refused, each
     sla.solve_banded((0, 2), m + 1, z), sla.solveh_banded(m + [[3], [0], [0]], n, lower=True),
         sla.solve_toeplitz((v, w), z)
     q = v.copy(); sla.solve_banded((1, 1), 3 + grid * 1.0 + np.eye(3, 4), q, True, True); q
+    [sla.solve(g, u, assume_a=k) for k in ("diagonal", "upper triangular")], sla.solve(za, u, assume_a="sym")
     k = sla.blas; k.dgemm(x, a, b, y, s, trans_a=1), k.dgemv(x, m, v), k.ddot(v, w), k.dnrm2(v), k.dsyrk(x, m),
         k.dger(x, u, v)
     q = np.ones(4); sla.blas.daxpy(v, q, a=x); sla.blas.dscal(y, q); q, sla.blas.dtrsm(x, g, b, side=1)

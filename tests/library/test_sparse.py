@@ -74,6 +74,8 @@ def test_zeros_without_a_slope_are_dropped():
     s, p = spla.eigsh(q + q.T, 2, v0=data); s, p * p,
         spla.eigsh(q + q.T, 2, sigma=0, return_eigenvectors=False, v0=data)
     s, p = spla.eigsh(q + q.T, 2, sparse.diags_array(1 + long), v0=data); s, p * p
+    q = (q @ q.T).tocsc()[::-1, ::-1]; spla.eigsh(q, 2, sigma=0, v0=data)[0], spla.expm_multiply(q / 9, data), q
+    spla.lobpcg(q + q.T, cloud.copy(), tol=1e-11, maxiter=200)[0]
     s, p = spla.eigs(q, 1, v0=data); s, abs(p) ** 2
     left, s, right = spla.svds(q[:7], 2, v0=data[:7]); left * s @ right
     spla.expm(q.tocsc() * (x - 0.7)), spla.expm_multiply(q * (x - 0.7), data), spla.expm_multiply(q, long, 0, y, 3)

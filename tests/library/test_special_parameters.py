@@ -39,6 +39,7 @@ mpmath = pytest.importorskip("mpmath")
         s.poisson.cdf(j, v), s.nbinom.stats(3 + x, y, moments="mvsk")
     s.cauchy.ppf(v), s.skewnorm.cdf(v, x), s.skewnorm.isf(v, x), s.ncx2.pdf(v, 3, x), s.ncx2.cdf(v, 3 + y, x),
         s.ncx2.ppf(v, 3, x), s.ncf.pdf(v, 3 + y, 5, x), s.foldnorm.ppf(v, x)
+    s.invgauss.ppf(v, x), s.invgauss.isf(v, x)
     s.gaussian_kde(long)(v), s.gaussian_kde(tall.T[:2]).logpdf(m[:2]), s.norm.rvs(x, y, 3, random_state=0),
         s.gamma.rvs(2 + x, size=3, random_state=0)
 """)

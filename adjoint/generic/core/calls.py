@@ -7,6 +7,7 @@ where a look at the arguments shows nothing active. Nothing asks that of the use
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import inspect
@@ -126,7 +127,9 @@ def _registered(function: Any) -> Any:
 def _load_handlers() -> None:
     for package in [package for package in PACKAGES if package in sys.modules]:
         for module in PACKAGES[package]:
-            importlib.import_module(module)
+            # Handlers name a package's private parts. In a version without those, what they would cover is refused.
+            with contextlib.suppress(*(ImportError, AttributeError) if package.startswith("scipy.") else ()):
+                importlib.import_module(module)
         _handled.add(package.partition(".")[0])
         PACKAGES.pop(package, None)
 

@@ -91,6 +91,9 @@ def called_as(name: str) -> str:
         if not module.startswith("scipy."):
             break
         if "<" not in inner and not module.startswith("scipy._lib"):
+            # A method is named after the class of its object, since most are inherited from private ones.
+            if "." in inner and "self" in frame.f_locals:
+                inner = f"{type(frame.f_locals['self']).__name__}.{frame.f_code.co_name}"
             name = f"{module.partition('._')[0]}.{inner.removesuffix('.__init__')}"
     return name
 

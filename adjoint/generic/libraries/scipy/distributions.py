@@ -136,6 +136,16 @@ def _noncentral_quantile(x: Any, p: Any, df: Any, nc: Any) -> Any:
     return roots(x, lambda y: special.chndtr(y, df, nc) - p, plainly(_ufuncs._ncx2_pdf, x, df, nc))
 
 
+def _wald_quantile(found: Any, p: Any, mean: Any, shape: Any, sign: int) -> Any:
+    def residual(x: Any) -> Any:
+        root = np.sqrt(shape / x)
+        mirrored = np.exp(2 * shape / mean + special.log_ndtr(-root * (x / mean + 1)))
+        return special.ndtr(sign * root * (x / mean - 1)) + sign * mirrored - p
+
+    density = np.sqrt(shape / (2 * np.pi * found**3)) * np.exp(-shape * (found / mean - 1) ** 2 / (2 * found))
+    return roots(found, residual, sign * density)
+
+
 # By the ufunc's name: its value, from its arguments.
 _FORMULAS: dict[str, Any] = {
     "chdtr": lambda df, x: special.gammainc(df / 2, x / 2),
@@ -167,6 +177,8 @@ _FORMULAS: dict[str, Any] = {
 for _names, _formula in _FORMULAS.items():
     by_formula(_names)(lambda found, *args, formula=_formula: formula(*args))
 
+by_formula("_invgauss_ppf")(lambda found, p, mean, shape: _wald_quantile(found, p, mean, shape, 1))
+by_formula("_invgauss_isf")(lambda found, p, mean, shape: _wald_quantile(found, p, mean, shape, -1))
 by_formula("chndtrix")(_noncentral_quantile)
 by_formula("_ncx2_isf")(lambda found, p, df, nc: _noncentral_quantile(found, 1 - p, df, nc))
 by_formula("_skewnorm_ppf")(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from typing import Any
 
@@ -9,12 +10,15 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from adjoint.generic.core.tables import runs_as_is
+from adjoint.generic.core.tables import handles_each
 from adjoint.generic.libraries.scipy.mechanisms import fixed, named, plainly, require
 from adjoint.generic.libraries.scipy.models import modelled
 
-runs_as_is(*named(csgraph, "connected_components breadth_first_order depth_first_order reverse_cuthill_mckee"))
-runs_as_is(*named(csgraph, "structural_rank maximum_bipartite_matching min_weight_full_bipartite_matching"))
+_SEARCHES = (
+    "connected_components breadth_first_order depth_first_order reverse_cuthill_mckee structural_rank "
+    "maximum_bipartite_matching min_weight_full_bipartite_matching"
+)
+handles_each(*named(csgraph, _SEARCHES))(lambda search: functools.partial(plainly, search))
 
 
 def _lengths(graph: Any, starts: Any, ends: Any, known: Any, is_directed: bool) -> Any:

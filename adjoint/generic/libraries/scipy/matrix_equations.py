@@ -11,6 +11,7 @@ from adjoint.generic.core.calls import from_source
 from adjoint.generic.core.tables import handles_each
 from adjoint.generic.libraries.scipy.mechanisms import as_is, fixed, plainly, require, single, solved
 from adjoint.generic.libraries.scipy.models import modelled
+from adjoint.library.numpy.linalg import hermitian
 
 
 def _flipped(a: Any) -> Any:
@@ -211,3 +212,22 @@ def _by_banded_factor(x: Any, cb_and_lower: Any, b: Any, *options: Any, **others
 @modelled(linalg.solve_toeplitz)
 def _toeplitz_system(x: Any, c_or_cr: Any, b: Any, check_finite: bool = True) -> Any:
     return np.linalg.solve(linalg.toeplitz(*c_or_cr) if type(c_or_cr) is tuple else linalg.toeplitz(c_or_cr), b)
+
+
+@modelled(linalg.solve, second=True)
+def _structured_system(
+    x: Any, a: Any, b: Any, lower: bool = False, *options: Any, assume_a: Any = None, transposed: bool = False, **_: Any
+) -> Any:
+    """SciPy reads only the part of the matrix that its stated structure leaves free."""
+    require(len(options) < 4)
+    a = np.atleast_2d(a)
+    offsets = np.arange(a.shape[-1]) - np.arange(a.shape[-1])[:, None]
+    if assume_a in ("sym", "symmetric"):
+        a = np.where(offsets <= 0 if lower else offsets >= 0, a, a.mT)
+    elif assume_a in ("her", "hermitian", "pos", "positive definite"):
+        a = hermitian(a, lower)
+    parts = {"diagonal": offsets == 0, "tridiagonal": abs(offsets) < 2}
+    a = np.where(
+        (parts | {"upper triangular": offsets >= 0, "lower triangular": offsets <= 0}).get(assume_a, True), a, 0
+    )
+    return np.linalg.solve(a.mT if transposed else a, np.atleast_1d(b))

@@ -46,11 +46,16 @@ def single(names: str) -> list[Any]:
 
 @as_is
 def plainly(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Call a function unrecorded. It must give new memory, and write to no argument."""
+    """Call a function unrecorded. It must give new memory, and write to no array that it is given."""
     if not depth():
         return function(*args, **kwargs)
     with at_depth(0):
-        return function(*args, **kwargs)
+        return function(*map(_expendable, args), **{name: _expendable(arg) for name, arg in kwargs.items()})
+
+
+def _expendable(arg: Any) -> Any:
+    """SciPy sorts a sparse matrix's entries in place whenever it likes, and their slots would stay behind."""
+    return arg.copy() if hasattr(type(arg), "sum_duplicates") else arg
 
 
 @as_is

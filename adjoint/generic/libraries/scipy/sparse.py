@@ -5,11 +5,13 @@ Each routine writes to arrays that its caller has made, and the last of those ho
 
 from __future__ import annotations
 
+import copy
+import inspect
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import _base, _bsr, _compressed, _coo, _dia, _index, _sputils
+from scipy.sparse import _base, _bsr, _compressed, _coo, _data, _dia, _index, _sputils
 from scipy.sparse import _sparsetools as tools
 
 from adjoint.generic.core.calls import call, from_source
@@ -291,11 +293,14 @@ runs_as_is(*named(tools, "csr_ne_csr csr_lt_csr csr_gt_csr csr_le_csr csr_ge_csr
 runs_as_is(
     *named(_sputils, "upcast upcast_char upcast_scalar getdtype isshape isintlike isscalarlike isdense check_shape")
 )
-runs_as_is(*named(_base._spbase, "__init__ _get_index_dtype get_shape __repr__"))
+runs_as_is(*named(_base._spbase, "__init__ _get_index_dtype get_shape __repr__"), _data._data_matrix.__init__)
+runs_as_is(_sputils.get_index_dtype)
+_LOOKING = "shape ndim nnz dtype format _shape_as_2d has_canonical_format has_sorted_indices row col _getnnz _swap"
 for _cls in {base for cls in TYPED_ONLY if isinstance(cls, type) for base in cls.__mro__}:
-    for _name in "shape ndim nnz dtype format _shape_as_2d has_canonical_format has_sorted_indices row col".split():
-        runs_as_is(*[member.fget for member in [vars(_cls).get(_name)] if isinstance(member, property)])
-    runs_as_is(*[member for name, member in vars(_cls).items() if name == "_getnnz"])
+    for _name, _member in vars(_cls).items():
+        if _name in _LOOKING.split() or _name.endswith("_container") and _name != "_ascontainer":
+            _parts = [getattr(_member, part, None) for part in ("fget", "fset", "__func__")]
+            runs_as_is(*filter(inspect.isfunction, (_member, *_parts)))
 
 
 def _checked(method: Any) -> Any:
@@ -315,7 +320,7 @@ def _follow(before: Any, after: Any) -> None:
 
 
 _Compressed = _compressed._cs_matrix
-handles_each(_Compressed.prune, _Compressed.check_format)(_checked)
+handles_each(_Compressed.prune, _Compressed.check_format, _coo._coo_base._check)(_checked)
 
 
 @handles_each(_Compressed.__init__)
@@ -327,10 +332,40 @@ def _from_arrays(init: Any) -> Any:
         if type(arg1) is tuple and len(arg1) == 3 and type(arg1[0]) is np.ndarray and arg1[0].dtype != object:
             init(self, arg1, *args, **kwargs)
             _follow(arg1[0], self.data)
+        elif type(arg1) is type(self) and not args and not kwargs:
+            init(self, arg1)
+            _follow(arg1.data, self.data)
         else:
             source(self, arg1, *args, **kwargs)
 
     return handler
+
+
+@handles_each(_Compressed._with_data)
+def _with_data(method: Any) -> Any:
+    def handler(self: Any, data: Any, *args: Any, **kwargs: Any) -> Any:
+        made = method(self, data, *args, **kwargs)
+        _follow(data, made.data)
+        return made
+
+    return handler
+
+
+def _selection(method: Any) -> Any:
+    """A method whose result holds some of the entries, as they are, runs on a matrix of their slots as well."""
+
+    def handler(self: Any, *args: Any, **kwargs: Any) -> Any:
+        made = method(self, *args, **kwargs)
+        if slots_of(made.data) is None and (slots := slots_of(self.data)) is not None:
+            twin = copy.copy(self)
+            twin.data = slots
+            attach(made.data, method(twin, *args, **kwargs).data)
+        return made
+
+    return handler
+
+
+handles_each(*named(_Compressed, "_major_index_fancy _minor_index_fancy _major_slice _get_submatrix"))(_selection)
 
 
 # What the library states about these is for typed code.

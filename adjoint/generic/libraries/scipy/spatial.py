@@ -167,3 +167,8 @@ def _pdist(found: Any, X: Any, metric: Any = "euclidean", *, out: Any = None, **
 @modelled(distance.squareform, second=True)
 def _squareform(found: Any, X: Any, force: str = "no", checks: bool = True) -> Any:
     return np.asarray(X)[np.triu_indices(len(X), 1)] if np.ndim(X) == 2 else distance.squareform(X)
+
+
+@modelled(distance.directed_hausdorff)
+def _hausdorff(found: Any, u: Any, v: Any, *options: Any, **others: Any) -> Any:
+    return (np.linalg.norm(np.asarray(u)[found[1]] - np.asarray(v)[found[2]]),)

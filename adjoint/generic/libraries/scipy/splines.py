@@ -102,6 +102,17 @@ modelled(fitpack.pardeu)(lambda found, *args: (_surface(False, *args),))
 modelled(interpolate.bisplev)(lambda found, x, y, tck, dx=0, dy=0: _surface(True, *tck, dx, dy, x, y))
 
 
+@modelled(fitpack.pardtc)
+def _partial_derivative(found: Any, tx: Any, ty: Any, c: Any, kx: int, ky: int, dx: int, dy: int) -> Any:
+    table = c.reshape(len(tx) - kx - 1, -1)
+    for t, degree, count in ((tx, kx, dx), (ty, ky, dy)):
+        for k in range(degree, degree - count, -1):
+            t = t[1:-1]
+            table = k * np.diff(table, axis=0) / (t[k:] - t[:-k])[:, None]
+        table = table.T
+    return (_filled(found[0], table.ravel()),)
+
+
 @modelled(fitpack.dblint)
 def _volume(found: Any, tx: Any, ty: Any, c: Any, kx: int, ky: int, xa: Any, xb: Any, ya: Any, yb: Any) -> Any:
     weights = np.outer(_integrals(tx, kx, xa, xb), _integrals(ty, ky, ya, yb)).ravel()
