@@ -53,6 +53,12 @@ def expression_at(position: Position) -> str | None:
     return ""
 
 
+def is_only_compared(position: Position) -> bool:
+    """Whether an expression is assigned to a variable that the rest of its function does nothing but compare."""
+    source = _source_of(position.file)
+    return source is not None and any(map(source.is_only_compared, source.expressions_at(position)))
+
+
 def _name_of(node: ast.AST) -> str | None:
     """The last name of the function that a node calls."""
     return getattr(node.func, "attr", getattr(node.func, "id", None)) if isinstance(node, ast.Call) else None
@@ -96,6 +102,15 @@ class _Source:
         is_negated = isinstance(getattr(parent, "op", None), ast.Not)
         is_condition = getattr(parent, "test", None) is node or node in getattr(parent, "ifs", ())
         return is_condition or is_negated or isinstance(parent, ast.BoolOp) or _name_of(parent) == "bool"
+
+    def is_only_compared(self, node: ast.AST) -> bool:
+        statement = self.parents[node]
+        if not isinstance(statement, ast.Assign) or not isinstance(self.parents[statement], ast.FunctionDef):
+            return False
+        name = _spelling(statement.targets[0])
+        uses = [use for later in self._after(statement) for use in ast.walk(later) if getattr(use, "id", "") == name]
+        tests = (getattr(self.parents[use], "ops", [ast.In()]) for use in uses)
+        return bool(uses) and not any(isinstance(test, ast.In | ast.NotIn) for ops in tests for test in ops)
 
     def decision(self, node: ast.expr) -> Decision | None:
         whole: ast.AST = node

@@ -393,3 +393,27 @@ def test_explain_and_check_grads_show_the_warning(backend):
     assert "SuspectDerivativeWarning" in report and "`middle * middle > x[0]`" in report and not messages
     with pytest.raises(ad.GradientMismatch, match="SuspectDerivativeWarning"):
         ad.check_grads(bisection, (np.array([0.7]),), backend=backend)
+
+
+def test_rounding_for_a_comparison_counts_as_that_comparison():
+    def phase(t):
+        t = round(t, 8)
+        return 0.0 if t == 1.0 else 2.0
+
+    gradient = ad.grad(lambda t: phase(t) * (t - 1.0), backend="generic")
+    assert [len(warnings_of(gradient, t)[1]) for t in (1.3, 1.0)] == [0, 1]
+
+
+@pytest.mark.parametrize("backend", ["generic", "python"])
+def test_a_residual_of_large_terms_that_has_converged_is_quiet(backend):
+    def root(a):
+        y = 2.0
+        for _ in range(30):
+            residual = 1e12 * y * y - 1e12 * a
+            if residual == 0.0:
+                break
+            y -= residual / (2e12 * y)
+        return y
+
+    gradient = ad.grad(root, backend=backend)
+    assert [a for a in np.arange(1.0, 7.0, 0.25) if warnings_of(gradient, a)[1]] == [4.0]

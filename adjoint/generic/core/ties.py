@@ -18,7 +18,7 @@ from adjoint.generic.core.refusals import here, is_generic, position_of
 from adjoint.generic.core.slots import NUMBERS, base_view, is_active, is_array, slots_of
 from adjoint.generic.core.tables import kernels
 from adjoint.support import flips
-from adjoint.support.decisions import Decision, decision_at, expression_at
+from adjoint.support.decisions import Decision, decision_at, expression_at, is_only_compared
 from adjoint.support.ownership import Owner, owner_of
 from adjoint.support.position import Position
 
@@ -72,7 +72,7 @@ def site_here(kind: str, is_truth_test: bool = False) -> Site | None:
         elif kind in (flips.BRANCH, flips.CLOSENESS):
             decision = decision_at(position, is_truth_test)
         elif (text := expression_at(position)) is not None:
-            decision = Decision(text)
+            decision = Decision(text, is_comparison=kind == flips.ROUNDING and is_only_compared(position))
         notes[key] = decision and Site(kind, decision, here()), frame.f_code
     return notes[key][0]  # type: ignore[no-any-return]
 
@@ -112,6 +112,12 @@ def count_switch(*operands: Any) -> None:
         state.switches += 1
 
 
+def _slots_followed(value: Any) -> Any:
+    """A rounded number that is only compared counts as the number that it was."""
+    rounded = thread.recording.keys.get(id(value))
+    return rounded[1] if rounded else slots_of(value)
+
+
 def note_comparison(a: Any, b: Any, outcome: Any, is_truth_test: bool = False) -> None:
     if not is_watching():
         return
@@ -120,7 +126,7 @@ def note_comparison(a: Any, b: Any, outcome: Any, is_truth_test: bool = False) -
         if type(outcome) is bool and type(a) is type(b) and _holds_active(a, b):
             note_equal(flips.BRANCH, a, b)
         return
-    slots = slots_of(x), slots_of(y)
+    slots = _slots_followed(x), _slots_followed(y)
     if slots[0] is None and slots[1] is None:
         return
     if type(x) in (float, int) and type(y) in (float, int):
@@ -134,7 +140,7 @@ def note_comparison(a: Any, b: Any, outcome: Any, is_truth_test: bool = False) -
 def note_elements(site: Site, a: Any, b: Any, is_tied: Any, outcomes: Any) -> None:
     """Under `any` or `all`, tied elements decide nothing if one of the others settles the matter."""
     if np.any(is_tied) and np.all(is_tied | (np.asarray(outcomes) == (site.decision.quantifier != "any"))):
-        add_tie(site, a, b, slots_of(a), slots_of(b), is_tied)
+        add_tie(site, a, b, _slots_followed(a), _slots_followed(b), is_tied)
 
 
 def note_truth(thing: Any) -> None:

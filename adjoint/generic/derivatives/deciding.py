@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.generic.core import ties
+from adjoint.generic.core.recording import thread
 from adjoint.generic.core.slots import slots_of
 from adjoint.generic.core.tables import OBSERVERS, kernels
 from adjoint.generic.numpy.conversion import as_array
@@ -78,6 +79,9 @@ def _rounded(result: Any, number: Any, digits: Any = None, *others: Any, **optio
     digits = options.get("ndigits", options.get("decimals", digits))
     if isinstance(digits, int | np.integer) and digits >= flips.FEWEST_TIDY_DIGITS:
         if (slots := slots_of(_numbers(number))) is not None and (site := ties.site_here(flips.ROUNDING)):
+            if site.decision.is_comparison and isinstance(result, float):
+                thread.recording.keys[id(result)] = result, slots
+                return
             ties.add_tie(site, 0.0, 0.5 * 10.0 ** -int(digits), slots, None)
 
 

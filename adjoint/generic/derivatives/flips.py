@@ -22,6 +22,9 @@ from adjoint.support import flips
 from adjoint.support.errors import AdjointError
 from adjoint.support.suspicion import one_call
 
+# If no more than this share of its terms' changes is left in a residual, its slope has converged too.
+_LEFT_OVER = 1e-7
+
 
 class Run(Protocol):
     """One derivative's part of a recording."""
@@ -132,7 +135,18 @@ class _Search:
         changes[0] = 0.0
         change = changes[self.a_slots.astype(np.intp)] - changes[self.b_slots.astype(np.intp)]
         reached &= ~np.isnan(change)
-        return reached & (abs(change) > self.least), reached
+        flipped = reached & (abs(change) > self.least)
+        if flipped.any():
+            flipped &= abs(change) > _LEFT_OVER * self._gross(changes)
+        return flipped, reached
+
+    def _gross(self, changes: Any) -> Any:
+        """For each row, the changes of the terms that its numbers are sums of, with no cancellation."""
+        edges = self.run.recording.edges[self.run.start[0] : self.run.end[0]]
+        terms = np.nan_to_num(abs(edges["weight"] * changes[edges["source"]]), posinf=0.0)
+        totals = np.bincount(edges["target"], terms, len(changes))
+        totals[0] = 0.0
+        return totals[self.a_slots.astype(np.intp)] + totals[self.b_slots.astype(np.intp)]
 
     def _has_squares(self) -> bool:
         edges = self.run.recording.edges[self.run.start[0] : self.run.end[0]]

@@ -43,11 +43,16 @@ def is_double(thing: int) -> bool:
     return class_of(thing) == c.FLOAT or class_of(thing) == c.FLOAT64
 
 
+def is_derived(state: int, thing: int) -> bool:
+    """Whether something is in `Recording.keys`. A dict keeps its length where a tuple does."""
+    return word[word[state + c.KEYS] + c.SIZE] != 0 and by_address(word[state + c.KEYS], thing) != 0
+
+
 def may_be_active(state: int, thing: int, nesting: int) -> bool:
     """Whether something is an active number or array, or a key that is made from one."""
     cls = class_of(thing)
     if cls == c.STR or cls == c.INT or cls == c.BYTES:
-        return word[word[state + c.KEYS] + c.SIZE] != 0 and by_address(word[state + c.KEYS], thing) != 0
+        return is_derived(state, thing)
     if cls == c.ARRAY:
         return not holds_integers(thing) and slot_distance(state, thing) != 0
     if cls != c.TUPLE and cls != c.LIST:
@@ -89,6 +94,8 @@ def is_near(a: int, x: float, b: int, y: float) -> bool:
     state = watching_state() if gap <= near or gap <= 1e-3 else 0
     if not state:
         return False
+    if gap <= near and (is_derived(state, a) or is_derived(state, b)):
+        return True
     if slot_of(state, a) and (gap <= near or fabs(x) <= 1e-10):
         return True
     return slot_of(state, b) != 0 and (gap <= near or fabs(y) <= 1e-10)
