@@ -21,7 +21,7 @@ CASES = {
     "power of zero": (lambda x: np.sum(x ** np.arange(3)), [0, 0, 0], [0, 1, 0]),
     "zero to a power": (lambda x: x[0] ** x[1], [0, 2], [0, 0]),
     "root of zero": (lambda x: np.sqrt(x[0]), [0], [np.inf]),
-    "square of a root": (lambda x: np.sqrt(x[0]) ** 2, [0], [0]),
+    "square of a root": (lambda x: np.sqrt(x[0]) ** 2, [0], [1]),
     "dropped arm": (lambda x: np.sum(np.where(x > 0, np.log(x), x)), [-1, 0, 2], [1, 1, 0.5]),
     "unused row": (lambda x: (np.array([[1, 2], [np.nan, np.inf]]) @ x)[0], [1, 1], [1, 2]),
     "product of zeros": (lambda x: np.prod(x[:2]) + np.prod(x[1:]), [2, 0, 0], [0, 2, 0]),
