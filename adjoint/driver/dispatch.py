@@ -191,7 +191,8 @@ def run_generic(function: Any, args: Args, kwargs: Kwargs, backend: str) -> Any:
     from adjoint.driver import generic
     from adjoint.driver.typed_calls import TypedTier
 
-    return generic.run(function, args, kwargs, TypedTier(dispatcher, has_loops=backend == "auto" and not detours.get()))
+    typed = TypedTier(dispatcher, has_loops=backend == "auto" and not detours.get())
+    return generic.run(function, args, kwargs, typed, backend)
 
 
 def forget() -> None:

@@ -13,9 +13,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from adjoint.analysis.aliases import Aliases
 from adjoint.analysis.size import is_long_package_code
+from adjoint.backends.llvm.errors import LoadError
 from adjoint.cache.programs import Program
 from adjoint.cache.slots import Image, Slot
 from adjoint.diagnostics.nonfinite import check_products
+from adjoint.driver import native
 from adjoint.driver.pass_manager import Groups as Groups
 from adjoint.driver.pass_manager import Log, Options, Pass, Series, run
 from adjoint.driver.pass_manager import Unit as Unit
@@ -231,6 +233,12 @@ def for_native(function: Function, groups: Groups) -> tuple[Function, Aliases, b
 
 
 def choose_backend(function: Function, options: Options) -> str:
+    """The back end that suits a function, or Python where machine code does not load."""
+    backend = _suitable_backend(function, options)
+    return backend if backend == "python" or native.is_available(options.backend) else "python"
+
+
+def _suitable_backend(function: Function, options: Options) -> str:
     """`"auto"` is native, except for code with nothing to gain: no typed loop between its dynamic operations, or
     nothing but a package's long array code."""
     wanted, dynamic = options.backend, options.dynamic
@@ -261,10 +269,15 @@ def run_passes(unit: Unit) -> tuple[Unit, str]:
             run(RESHAPING, unit)
     differentiate(unit)
     backend = choose_backend(unit.function, unit.options)
-    for arg in (arg for op in unit.function.walk() for arg in op.args):
+    _settle_sweeps(unit.function, backend)
+    return lower(unit) if backend == "native" else unit, backend
+
+
+def _settle_sweeps(function: Function, backend: str) -> None:
+    """A sweep reads the tapes that this function writes, so it needs the same back end."""
+    for arg in (arg for op in function.walk() for arg in op.args):
         if isinstance(arg, Constant) and isinstance(arg.value, Sweep):
             arg.value.backend = backend
-    return lower(unit) if backend == "native" else unit, backend
 
 
 def compile_program(unit: Unit, cached: bool = True) -> Compiled:
@@ -275,17 +288,24 @@ def compile_program(unit: Unit, cached: bool = True) -> Compiled:
     """
     slot, options = None, unit.options
     if cached and options.backend != "python" and not options.dynamic and not settings.verify:
-        from adjoint.backends.llvm import jit
+        slot = Slot(Program, native.host(), astuple(settings), tuple(options), unit.function, unit.groups, unit.levels)
+        if (image := slot.load()) and (linked := native.link_stored(*image)):
+            return Compiled(linked, image)
+    lowered, backend = run_passes(unit)
+    if backend == "native":
+        try:
+            return _compile_native(lowered, cached, slot)
+        except LoadError as error:
+            # The runtime has loaded, so this program needs a symbol that others may not.
+            native.give_up(error, options.backend)
+            _settle_sweeps(unit.function, "python")
+    from adjoint.backends.python.run import compile_python
 
-        slot = Slot(Program, jit.host(), astuple(settings), tuple(options), unit.function, unit.groups, unit.levels)
-        if image := slot.load():
-            return Compiled(jit.link(*image), image)
-    unit, backend = run_passes(unit)
-    if backend == "python":
-        from adjoint.backends.python.run import compile_python
+    with unit.log.timing("emitting Python"):
+        return Compiled(compile_python(unit.function), None, unit.log)
 
-        with unit.log.timing("emitting Python"):
-            return Compiled(compile_python(unit.function), None, unit.log)
+
+def _compile_native(unit: Unit, cached: bool, slot: Slot | None) -> Compiled:
     from adjoint.backends.llvm import jit
     from adjoint.backends.llvm.run import emit, machine_code
 

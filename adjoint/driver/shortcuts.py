@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import astuple
 from typing import TYPE_CHECKING, Any
 
-from adjoint.backends.llvm import jit
 from adjoint.cache.calls import Call
 from adjoint.cache.slots import Slot
+from adjoint.driver import native
 from adjoint.driver.tiers import Generic
 from adjoint.runtime.objects.guards import Fetch, Guards
 from adjoint.support.position import Position
@@ -28,7 +28,7 @@ class StoredShortcut:
 
     def __init__(self, backend: str, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._call = function, args, kwargs
-        self._slot = Slot(Call, (jit.host(), astuple(settings), backend, is_checked(), function), (args, kwargs))
+        self._slot = Slot(Call, (native.host(), astuple(settings), backend, is_checked(), function), (args, kwargs))
 
     def load(self) -> tuple[Fetch, Callable[..., Any], bool] | Generic | None:
         if (image := self._slot.load()) is None:
@@ -40,7 +40,8 @@ class StoredShortcut:
             )
             return None if generic.fetch(*self._call) is None else generic
         fetch, is_pure = Guards(*objects.pop("guards")).fetcher(), objects.pop("is_pure")
-        return None if fetch(*self._call) is None else (fetch, jit.link(code, objects), is_pure)
+        run = None if fetch(*self._call) is None else native.link_stored(code, objects)
+        return None if run is None else (fetch, run, is_pure)
 
     def save(self, specialization: Specialization | Generic, leaves: tuple[Any, ...]) -> None:
         """A program with dynamic operations depends on more than its call shows: on all that those might change."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from adjoint.runtime.arrays.operations import overlap
 from adjoint.support.errors import ActivityError, AdjointError, UnsupportedError
+from adjoint.support.system import spare_memory
 from adjoint.support.unwinding import make_fatal
 
 LARGE_INTEGER = "an integer outgrew 64 bits; pass backend='python' for integers of any size"
@@ -56,11 +57,7 @@ def tape_limit() -> int:
             return min(int(float(setting)), 2**62)
         except (ValueError, OverflowError):
             raise AdjointError(f"ADJOINT_TAPE_LIMIT must be a number of bytes, not {setting!r}") from None
-    try:
-        with open("/proc/meminfo") as report:
-            return next(int(line.split()[1]) * 1024 for line in report if line.startswith("MemAvailable")) * 3 // 4
-    except (OSError, StopIteration):
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+    return spare_memory()
 
 
 def tape_overflow(limit: int) -> MemoryError:

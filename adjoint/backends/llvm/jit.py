@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import functools
 import itertools
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -14,14 +13,15 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from adjoint.backends.llvm import lane_branches
+from adjoint.backends.llvm.errors import cannot_load
 from adjoint.backends.llvm.layout import runtime_text
 from adjoint.cache import store
 from adjoint.runtime import threads
 from adjoint.runtime.checks import tape_limit, tape_overflow
+from adjoint.support import system
 from adjoint.support.fingerprint import key_for
 
 _numbers = itertools.count()
-_thread = threading.local()
 # Their places in NumPy's table of C functions, which are part of its ABI.
 _NUMPY_API = {
     "PyArray_Scalar": 60,
@@ -105,7 +105,12 @@ def _link(code: bytes, symbols: Mapping[str, int], exported: Sequence[str], *lib
         builder.add_jit_library(library.name)
     for name, address in {**_numpy_functions(), **symbols}.items():
         builder.import_symbol(name, address)
-    library = builder.link(_engine(), f"adjoint{next(_numbers)}")
+    try:
+        library = builder.link(_engine(), f"adjoint{next(_numbers)}")
+    except RecursionError:
+        raise
+    except RuntimeError as error:
+        raise cannot_load(str(error).strip()) from None
     # Buffers and tapes that Python holds call back into their code when they are freed, even at exit.
     library.detach()
     return library
@@ -113,31 +118,19 @@ def _link(code: bytes, symbols: Mapping[str, int], exported: Sequence[str], *lib
 
 @functools.cache
 def _engine() -> Any:
+    if reason := system.lacks_runtime():
+        raise cannot_load(reason)
     engine = llvm.create_lljit_compiler(machine(), use_jit_link=True)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))
     return engine
 
 
-def _stack_floor(frame: int) -> int:
-    """The lowest address that a frame of this thread may have, with room below it for calls back into Python."""
-    libc = ctypes.CDLL(None)
-    if not hasattr(libc, "pthread_getattr_np"):
-        # Elsewhere a thread has 512 KiB at least.
-        return int(vars(_thread).setdefault("floor", frame - 200_000))
-    attributes, low, size = ctypes.create_string_buffer(256), ctypes.c_void_p(), ctypes.c_size_t()
-    if libc.pthread_getattr_np(ctypes.c_void_p(threading.get_ident()), attributes):
-        return frame
-    libc.pthread_attr_getstack(attributes, ctypes.byref(low), ctypes.byref(size))
-    libc.pthread_attr_destroy(attributes)
-    return (low.value or 0) + max(min(size.value // 2, 1 << 18), size.value - (1 << 30))
-
-
 @functools.cache
-def _runtime() -> Any:
+def runtime() -> Any:
     objects = {
         "ndarray_type": np.ndarray,
         "byte_dtype": np.dtype(np.uint8),
-        "stack_floor": _stack_floor,
+        "stack_floor": system.stack_floor,
         "tape_limit": tape_limit,
         "tape_overflow": tape_overflow,
         "get_num_threads": threads.get_num_threads,
@@ -163,7 +156,7 @@ def addresses_of(code: bytes, symbols: Mapping[str, int], names: Sequence[str]) 
 
 def address_of_entry(code: bytes, objects: Mapping[str, Any]) -> int:
     """Load an object file. The caller must keep `objects` alive."""
-    return int(_link(code, {name: id(thing) for name, thing in objects.items()}, ["entry"], _runtime())["entry"])
+    return int(_link(code, {name: id(thing) for name, thing in objects.items()}, ["entry"], runtime())["entry"])
 
 
 def link(code: bytes, objects: Mapping[str, Any]) -> Callable[..., Any]:
