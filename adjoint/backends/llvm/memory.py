@@ -56,7 +56,8 @@ def in_frame(asm: Assembler, shape: list[str], size: int, zero: bool) -> Descrip
     """An array of `size` bytes that lives as long as this function, and has no owner."""
     data = asm.scratch(f"[{size} x i8], align 32")
     # Saying that the old contents are gone keeps them from being carried round a loop.
-    asm.call("void", "llvm.lifetime.start.p0", f"ptr {data}")
+    # LLVM 20 needs the size, and later versions drop it as they parse.
+    asm.call("void", "llvm.lifetime.start.p0", f"i64 {size}", f"ptr {data}")
     if zero:
         asm.call("void", "llvm.memset.p0.i64", f"ptr {data}", "i8 0", f"i64 {size}", "i1 false")
     return Descriptor("null", data, shape, dense_strides(asm, shape))

@@ -33,7 +33,8 @@ implements(np.ndarray.__array_namespace__)(lambda self, *, api_version=None: np)
 implements(np.ndarray.__array_wrap__)(
     lambda self, array, context=None, return_scalar=False: array[()] if return_scalar else np.asarray(array)
 )
-implements(vars(np.ndarray)["device"], vars(np.generic)["device"])(lambda self: "cpu")
+# Scalars have no device in NumPy 2.0.
+implements(*(vars(cls)["device"] for cls in (np.ndarray, np.generic) if "device" in vars(cls)))(lambda self: "cpu")
 implements(vars(np.ndarray)["strides"])(lambda self: tuple(step * self.itemsize for step in intrinsics.strides(self)))
 
 
