@@ -16,6 +16,7 @@ from adjoint.backends.llvm.assembler import Assembler, literal, scalar_type
 from adjoint.ir.elementwise import LIBRARY_EXTERNALS, TRAITS, Lowering, Name
 from adjoint.ir.operations import Map
 from adjoint.ir.types import real_dtype
+from adjoint.support import system
 
 _COMPARISONS = {
     "less": "lt", "less_equal": "le", "greater": "gt", "greater_equal": "ge", "equal": "eq", "not_equal": "ne",
@@ -79,6 +80,23 @@ def _libm(asm: Assembler, name: str, dtype: np.dtype[Any], args: list[str]) -> s
     return asm.call(type, name + "f" * (dtype == np.float32), *typed, attributes="memory(none) willreturn")
 
 
+def _fits(asm: Assembler, x: str, source: np.dtype[Any], bits: int) -> str:
+    limit = literal(2.0 ** (bits - 1), source)
+    return asm(f"fcmp olt {scalar_type(source)} {_Real(asm, source).apply('fabs', x)}, {limit}")
+
+
+def _truncate(asm: Assembler, x: str, source: np.dtype[Any], bits: int, unsigned: bool = False) -> str:
+    """A float as an integer. One that is out of range gives what this processor's conversion does, as in NumPy."""
+    old, new, half = scalar_type(source), f"i{bits}", 2 ** (bits - 1)
+    if system.casts_saturate():
+        return asm.call(new, f"llvm.fpto{'u' if unsigned else 's'}i.sat.{new}.f{8 * source.itemsize}", f"{old} {x}")
+    if not unsigned:
+        return asm.select(_fits(asm, x, source, bits), new, asm(f"fptosi {old} {x} to {new}"), str(-half))
+    is_high = asm(f"fcmp oge {old} {x}, {literal(half, source)}")
+    low = _truncate(asm, asm.select(is_high, old, asm(f"fsub {old} {x}, {literal(half, source)}"), x), source, bits)
+    return asm.select(is_high, new, asm(f"xor {new} {low}, {-half}"), low)
+
+
 def _cast(asm: Assembler, x: str, source: np.dtype[Any], target: np.dtype[Any], checks_overflow: bool = False) -> str:
     old, new = scalar_type(source), scalar_type(target)
     if target.kind == "b":
@@ -88,13 +106,13 @@ def _cast(asm: Assembler, x: str, source: np.dtype[Any], target: np.dtype[Any], 
         parts = _Complex(asm, source).split(x) if source.kind == "c" else (x, literal(0, source))
         return _Complex(asm, target).join(*(_cast(asm, p, real_dtype(source), part) for p in parts))
     if source.kind == "f" and target.kind != "f":
-        inside = asm(f"fcmp olt {old} {_Real(asm, source).apply('fabs', x)}, {literal(2.0**63, source)}")
         if checks_overflow:
-            asm.require(inside, "overflow")
-        if target == np.uint64:
-            return asm.call(new, f"llvm.fptoui.sat.i64.f{8 * source.itemsize}", f"{old} {x}")
-        whole = asm.select(inside, "i64", asm(f"fptosi {old} {x} to i64"), str(-(2**63)))
-        return whole if new == "i64" else asm(f"trunc i64 {whole} to {new}")
+            asm.require(_fits(asm, x, source, 64), "overflow")
+        # C widens a type of fewer than 32 bits to `int`, and x86 converts only to signed integers.
+        is_wide = checks_overflow or target.itemsize == 8 or target == np.uint32 and not system.casts_saturate()
+        bits = 64 if is_wide else 32
+        whole = _truncate(asm, x, source, bits, unsigned=target == np.dtype(f"uint{bits}"))
+        return whole if new == f"i{bits}" else asm(f"trunc i{bits} {whole} to {new}")
     if old == new:
         if checks_overflow and source == np.uint64:
             asm.require(asm(f"icmp sge i64 {x}, 0"), "overflow")

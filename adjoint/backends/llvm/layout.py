@@ -22,6 +22,8 @@ READ_ONLY = 3
 _FILES = "layout", "gil", "memory", "tape", "objects", "errors", "chunks", "helpers", "partitions"
 _SIZES = {"i1": 1, "i32": 4, "i64": 8, "ptr": 8}
 _WORD = 8
+# How many words of a Python object come before its type, which ends its header.
+_COUNT_WORDS = object.__basicsize__ // _WORD - 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +41,8 @@ class Record:
 
 @functools.cache
 def _file(name: str) -> str:
-    return (pkgutil.get_data(__package__, f"runtime/{name}.ll") or b"").decode()
+    text = (pkgutil.get_data(__package__, f"runtime/{name}.ll") or b"").decode()
+    return text.replace("$COUNT_WORDS", str(_COUNT_WORDS))
 
 
 def runtime_text() -> str:
@@ -50,13 +53,19 @@ def runtime_text() -> str:
     )
 
 
+def _size_of(type: str) -> int:
+    if array := re.fullmatch(r"\[(\d+) x (.*)\]", type):
+        return int(array[1]) * _size_of(array[2])
+    return _SIZES.get(type) or _record(type.removeprefix("%")).size
+
+
 def _record(name: str) -> Record:
     """As in C, each field is aligned to its size, up to a word."""
     [body] = re.findall(rf"^%{name} = type {{\s*^(.*?)^}}", _file("layout"), re.MULTILINE | re.DOTALL)
     offsets, end = {}, 0
     for line in body.splitlines():
-        [(type, field)] = re.findall(r"^ +([%\w]+),? +; \d+ (\w+):", line)
-        size = _SIZES.get(type) or _record(type.removeprefix("%")).size
+        [(type, field)] = re.findall(r"^ +([%\w]+|\[.*?\]),? +; \d+ (\w+):", line)
+        size = _size_of(type)
         offsets[field] = end + -end % min(size, _WORD)
         end = offsets[field] + size
     return Record(end + -end % _WORD, offsets)

@@ -26,8 +26,8 @@
 
 ; The start of a NumPy array.
 %Array = type {
-  i64, ; 0 references: as in any Python object
-  ptr, ; 1 type: likewise
+  [$COUNT_WORDS x i64], ; 0 references: as in any Python object; a free-threaded build also has its owner and lock here
+  ptr, ; 1 type: as in any Python object
   ptr, ; 2 data: the first element
   i32, ; 3 ndim: the number of axes
   ptr, ; 4 shape: a length for each axis
