@@ -50,20 +50,20 @@ def _crossing(level: Callable[[float], float], low: float, high: float, is_risin
         found = ad.stop_gradient(level(middle))
         low, high = (low, middle) if (found >= 0 if is_rising else found <= 0) else (middle, high)
     if ad.is_active(level):
-        inverse = np.divide(1.0, ad.stop_gradient(ad.grad(level)(high)))
+        inverse = _inverse(ad.stop_gradient(ad.grad(level)(high)))
         for _ in range(ORDERS):
             found = level(high)
-            high -= float(_finite(inverse) * (found - ad.stop_gradient(found)))
+            high -= inverse * (found - ad.stop_gradient(found))
     return high
 
 
-def _finite(inverse: Any) -> Any:
-    if not math.isfinite(inverse):
+def _inverse(slope: float) -> float:
+    if not 0 < abs(slope) < math.inf:
         raise ad.UnsupportedError(
             "the condition has no slope where it reaches zero, so the time of the event has no derivative",
             "Give a condition that passes through zero smoothly, such as a distance with a sign.",
         )
-    return inverse
+    return 1 / slope
 
 
 def solve_until(
