@@ -40,7 +40,7 @@ _LIBRARIES: dict[str, str] = {
     "pandas": "pandas.calls pandas.casts pandas.elements pandas.exponential pandas.groups pandas.windows",
     "xarray": "xarray",
     "numpy.random": "draws",
-    "scipy.integrate": "integrate_ode integrate_quad",
+    "scipy.integrate": "integrate_bvp integrate_ode integrate_quad",
     "scipy.optimize": "optimize_roots optimize_minima",
     "scipy.optimize.elementwise": "optimize_elementwise",
     "scipy.linalg": "scipy.factorizations scipy.matrix_equations scipy.lapack",

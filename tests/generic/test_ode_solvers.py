@@ -245,3 +245,17 @@ def test_a_rule_in_the_right_hand_side_at_rest():
     expected = pytest.approx((np.cos(20) + 20 * np.sin(20) - np.exp(-1)) / 401, rel=1e-4)
     assert grad(end)(0.0) == expected
     assert ad.jvp(end, (0.0,), (1.0,), backend="generic")[1] == expected
+
+
+@pytest.mark.parametrize("size", [9, 60])
+def test_boundary_values(size):
+    def mode(p):
+        """The first eigenvalue of a string is the square of pi over its length."""
+        x = np.linspace(0, p[0], size)
+        rates = lambda x, y, k: np.vstack([y[1], -k[0] * p[1] * y[0]])
+        found = integrate.solve_bvp(rates, lambda a, b, k: [a[0], b[0], a[1] - p[2]], x, [np.sin(x), np.cos(x)], [1.0], tol=1e-5)
+        return found.p[0] + found.y[1, -1] + found.sol(1.0)[0]
+
+    exact = lambda p: (np.pi / p[0]) ** 2 / p[1] - p[2] + p[2] * p[0] / np.pi * np.sin(np.pi / p[0])
+    p = np.array([3.0, 1.1, 0.9])
+    assert_allclose(grad(mode)(p), differences(exact, p), atol=1e-4)

@@ -114,6 +114,8 @@ class LargeInverse:
 
     def factorize(self) -> None:
         """Every slot is an unknown, so the system is as sparse as the code. The inputs' rows state the outputs."""
+        if self.segment.steps:
+            return
         from scipy import sparse
         from scipy.sparse.linalg import splu
 

@@ -267,7 +267,7 @@ class Sensitivity:
                 lambda rows: (blocks @ rows[..., None])[..., 0],
             )
         inverse = LargeInverse(linearization.segment, UnsupportedError(*_UNRESOLVED), mixing)
-        if self.is_stiff and not linearization.segment.steps:
+        if self.is_stiff:
             inverse.factorize()
 
         def each(operator: Any, rows: Any) -> Any:
