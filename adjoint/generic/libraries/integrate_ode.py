@@ -19,7 +19,7 @@ from adjoint.generic.solvers.entries import arguments_of, finishes
 from adjoint.generic.solvers.implicit import follow
 from adjoint.generic.solvers.sensitivity import Equation, Sensitivity
 from adjoint.generic.solvers.trajectories import Trajectory
-from adjoint.generic.solvers.vectors import as_vector, joined, shaped_like, with_derivatives, with_unknown_derivatives
+from adjoint.generic.solvers.vectors import as_vector, joined, shaped_like, unknown_slots, with_derivatives
 
 _ODEINT_TOLERANCE = 1.49012e-8
 # LSODA keeps a dense Jacobian, so larger systems are solved again by the user's own method.
@@ -213,12 +213,14 @@ def _equation_of(solver: Any) -> Equation:
         getattr(settings, "max_step", 0) or np.inf,
     )
     options = _options_while_stepping(settings is not solver, solver.y, type(solver), {})
-    return Equation(_with_arguments(solver._fun, (), solver.vectorized), np.iscomplexobj(solver.y), *accuracy, options)
+    # SciPy's wrapper only converts the result.
+    function = dict(zip(solver._fun.__code__.co_freevars, solver._fun.__closure__))["fun"].cell_contents
+    return Equation(_with_arguments(function, (), solver.vectorized), np.iscomplexobj(solver.y), *accuracy, options)
 
 
 def _mark_slope(solver: Any) -> None:
     if isinstance(getattr(solver, "f", None), np.ndarray):
-        (solver.f,) = with_unknown_derivatives({"`f` of a solver": solver.f})
+        solver.f = attach(solver.f.copy(), unknown_slots(["`f` of a solver"])[0] * (1 + 1j))
 
 
 @handles_each(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-_MOST_HALVINGS, _HALVINGS_AT_A_KINK = 100, 22
+_MOST_HALVINGS, _FEWEST_HALVINGS = 100, 14
 
 
 def find_jump(function: Callable[[float], Any], times: Any, values: Any) -> tuple[float, float, int] | None:
@@ -39,13 +39,14 @@ def find_kink(function: Callable[[float], Any], low: float, high: float) -> floa
         return None
     element = int(np.argmax(bends)) % grid.shape[1]
     values, least = grid[:, element].tolist(), 0.0
-    for _ in range(_HALVINGS_AT_A_KINK):
+    rounding = 1e-12 * np.abs(values).max()
+    for count in range(_MOST_HALVINGS):
         sizes = [abs(values[k] - 2 * values[k + 1] + values[k + 2]) for k in range(3)]
         k = sizes.index(max(sizes))
         least = max(0.5 * least, 0.1 * sizes[k])
-        if not sizes[k] > least:
-            return None
+        if not sizes[k] > max(least, rounding):
+            return low + (k + 1) * width if count >= _FEWEST_HALVINGS else None
         low, width = low + k * width, 0.5 * width
         inner = [function(low + step * width)[element] for step in (1, 3)]
         values = [values[k], inner[0], values[k + 1], inner[1], values[k + 2]]
-    return low + 2 * width
+    return None

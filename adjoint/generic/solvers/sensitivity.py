@@ -160,8 +160,9 @@ class Sensitivity:
         if error <= 1:
             is_flat = not np.any(values != values[0]) and not np.any(self.probes)
             widest = min(self.equation.max_step * stages / 2, abs(self.span) / 16 if is_flat else np.inf)
-            grown = abs(width) * min(factor, 1.0 if rejections else 5.0)
-            self.width = min(max(grown, self.width) if factor > 1 and self.width < np.inf else grown, widest)
+            # An error that is noise does not grow with the width, so the guess is bold.
+            grown = abs(width) * min(1.25 * factor, 1.0 if rejections else 5.0)
+            self.width = min(max(grown, self.width), widest)
         elif values is None or not self._add_break(times, values):
             self.width = abs(width) * max(factor if rejections < 2 else min(factor, 0.4), 0.15)
         return bool(error <= 1)
@@ -235,7 +236,7 @@ class Sensitivity:
         # Unlike the tail, this notices a jump before the first inner node. Stiff elements forget a defect at once.
         rates = np.concatenate([multiply(probes) + forcing, slopes[None]])
         defects = _DEFECT_SHARE * width * (rule.defect @ np.where(np.isfinite(rates), rates, 0.0))
-        defects[-1] += values[-1] - values[0] - mixing[-1, 1:] @ slopes[1:]
+        defects[-1] += _DEFECT_SHARE * (values[-1] - values[0] - mixing[-1, 1:] @ slopes[1:])
         allowances = np.vstack([allowances, allowed])
         if np.any(np.abs(defects) > allowances):
             defects = solve(rule.nodes[:, None] * defects[:, None])[:, -1]
