@@ -1,6 +1,7 @@
 """SciPy's solvers of differential equations, against closed forms and differences of tight solutions."""
 
 import functools
+import operator
 
 import numpy as np
 import pytest
@@ -85,6 +86,12 @@ SWINGS = {
 @pytest.mark.parametrize("name", SWINGS)
 def test_parameters_states_and_times(name):
     check(SWINGS[name], [3.0, 0.4, 0.8, 0.2, 1.6], 1e-4)
+
+
+@pytest.mark.parametrize("start", [0.0, 5.0])
+def test_friction_from_rest(start):
+    speed = lambda friction: integrate.odeint(lambda v, t: 1 - friction * np.sign(v), 0.0, [start, start + 2])[1, 0]
+    assert grad(speed)(0.3) == pytest.approx(-2.0)
 
 
 def test_bounces():
@@ -176,6 +183,15 @@ def test_rough_forcing(forcing):
     )
 
 
+@pytest.mark.parametrize("is_early", [operator.lt, operator.le])
+def test_a_switch_between_two_integrations(is_early):
+    def level(p):
+        rates = lambda t, y: 3.0 if is_early(t, p) else 1.0
+        return integrate.solve_ivp(rates, (p, 2), integrate.solve_ivp(rates, (0, p), [0.0], **TIGHT).y[:, -1]).y[0, -1]
+
+    assert grad(level, check_branches=False)(0.7) == pytest.approx(2.0)
+
+
 SETTINGS = {"start": 0.0}
 
 
@@ -203,6 +219,7 @@ def saturated(p):
     [
         (lambda p: integrate.odeint(lambda y, t: 1.0 if t < p else 0.0, 0.0, [0, 2])[1, 0], "jumps near t = 0.7"),
         (lambda p: integrate.odeint(lambda y, t: p if y[0] < 0.5 else 2.0, 0.0, [0, 2])[1, 0], "jumps"),
+        (ad.grad(lambda p: integrate.odeint(lambda y, t: max(t - p, 0.0), 0.0, [0, 2])[1, 0]), "kink"),
         (from_a_global, "jumps"),
         (latched, "earlier calls"),
         (ad.grad(saturated), "kink"),
@@ -253,7 +270,9 @@ def test_boundary_values(size):
         """The first eigenvalue of a string is the square of pi over its length."""
         x = np.linspace(0, p[0], size)
         rates = lambda x, y, k: np.vstack([y[1], -k[0] * p[1] * y[0]])
-        found = integrate.solve_bvp(rates, lambda a, b, k: [a[0], b[0], a[1] - p[2]], x, [np.sin(x), np.cos(x)], [1.0], tol=1e-5)
+        found = integrate.solve_bvp(
+            rates, lambda a, b, k: [a[0], b[0], a[1] - p[2]], x, [np.sin(x), np.cos(x)], [1.0], tol=1e-5
+        )
         return found.p[0] + found.y[1, -1] + found.sol(1.0)[0]
 
     exact = lambda p: (np.pi / p[0]) ** 2 / p[1] - p[2] + p[2] * p[0] / np.pi * np.sin(np.pi / p[0])

@@ -33,10 +33,14 @@ from adjoint.support.ownership import Owner, is_written_in_python, owner_of
 
 # A longer array is taken for data, or for work space that each call fills again.
 _LONGEST_ARRAY = 1 << 16
+# A longer list of numbers is not searched for an active one.
+_LONGEST_READ = 100
 # A solver's last call is this near its solution.
 _NEAR = 1e-5
 _SEQUENCES = list, collections.deque, set
 _NUMBERS = ATOMS | SCALARS
+# Their code is long, and keeps no number of the program's outside the arrays that it is given.
+_NOT_SEARCHED = "pandas", "xarray"
 _NEVER_IMPLICIT = "__repr__", "__str__", "__doc__", "__dict__", "__weakref__", "__annotations__"
 
 
@@ -150,13 +154,15 @@ class _Search:
             return self._parts_of_namespace(thing)
         if issubclass(cls, tuple | dict | list | collections.deque | set):
             items = thing if issubclass(cls, tuple) else self._noted(thing)
-            return cls, *(items.values() if type(items) is dict else items)
+            items = items.values() if type(items) is dict else items
+            return (cls,) if len(items) > _LONGEST_READ and _NUMBERS.issuperset(map(type, items)) else (cls, *items)
         if cls in (property, staticmethod, classmethod, functools.cached_property):
             return [getattr(thing, name, None) for name in ("fget", "fset", "__func__", "func")]
-        if is_written_in_python(cls) and owner_of(cls) is Owner.USER:
+        package = str(cls.__module__).partition(".")[0]
+        if is_written_in_python(cls) and owner_of(cls) is Owner.USER and package not in _NOT_SEARCHED:
             self.attributes.append(dict(self._noted(thing)))
             return (cls,)
-        return self._noted(thing).values() if str(cls.__module__).startswith("scipy.") else ()  # type: ignore[no-any-return]
+        return self._noted(thing).values() if package == "scipy" else ()  # type: ignore[no-any-return]
 
     def _parts_of_function(self, function: Any) -> Iterable[Any]:
         parts = list(function.__closure__ or ())
@@ -170,6 +176,8 @@ class _Search:
     def _parts_of_namespace(self, holder: Any) -> Iterable[Any]:
         is_class = isinstance(holder, type)
         if is_class and not is_written_in_python(holder) or owner_of(holder) is not Owner.USER:
+            return ()
+        if str(getattr(holder, "__module__" if is_class else "__name__", "")).partition(".")[0] in _NOT_SEARCHED:
             return ()
         members = dict(vars(holder))
         self.attributes.append(members)
@@ -261,11 +269,10 @@ class Callbacks:
                 place.write(state)
 
     def settle(self, last_call: Callable[[], Any]) -> None:
-        """If the solver has changed anything, make the call at the solution that gives it derivatives."""
-        if self.changed:
-            self.rewind()
-            last_call()
-            self.is_settled = True
+        """Make the call at the solution that gives derivatives to what a call stores, in a known place or not."""
+        self.rewind()
+        last_call()
+        self.is_settled = True
 
     def __enter__(self) -> Callbacks:
         self.outer = contextlib.ExitStack()
@@ -296,6 +303,8 @@ class Callbacks:
 
     def _merged(self, left: Any, repeated: Any) -> Any:
         if left is repeated or type(left) in ATOMS or id(left) in self.known:
+            return left
+        if is_array(left) and left.base is not None and id(left.base) in self.known:
             return left
         if is_inexact(left):
             return left if is_active(left) else self._with_slots(left, self.results.get(id(left), repeated))

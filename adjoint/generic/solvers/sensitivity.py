@@ -8,6 +8,7 @@ their derivatives in every mode and order. A panel is accepted if it resolves bo
 from __future__ import annotations
 
 import bisect
+import math
 import operator
 import warnings
 from dataclasses import dataclass, field
@@ -19,7 +20,7 @@ from scipy import integrate
 from adjoint.generic.core.calls import call
 from adjoint.generic.core.recording import depth
 from adjoint.generic.core.refusals import refuse
-from adjoint.generic.core.slots import copy_of, is_active, slots_of
+from adjoint.generic.core.slots import attach, copy_of, is_active, slots_of
 from adjoint.generic.core.tables import kernels
 from adjoint.generic.solvers.breaks import find_jump, find_kink
 from adjoint.generic.solvers.callbacks import Callbacks, Unrecorded
@@ -40,7 +41,7 @@ _SMALL, _DENSE = 8, 32
 # A defect in the slope at a panel's start counts for this share of the panel.
 _DEFECT_SHARE = 0.1
 _MOST_REJECTIONS = 60
-_SPLIT = "End the integration there, with an event if the time is not known, and start another."
+_SPLIT = "End the integration there, with an event if need be, and go on with another right-hand side."
 _UNRESOLVED = (
     "the derivative of this differential equation cannot be resolved: it is infinite, or the equation is too rough",
     "Make the right-hand side smooth. " + _SPLIT,
@@ -70,12 +71,12 @@ def _picard(slopes: Any, rule: Any, t: Any, y: Any, time: Any, order: int) -> An
 
 
 class Sensitivity:
-    """It starts from the float `t` and the real vector `y`. Slopes between nodes are as exact only if `is_fine`."""
+    """From the float `t` and the real vector `y` to `end`. Slopes between nodes are as exact only if `is_fine`."""
 
-    def __init__(self, callbacks: Callbacks, equation: Equation, t: Any, y: Any, is_fine: bool) -> None:
+    def __init__(self, callbacks: Callbacks, equation: Equation, t: Any, y: Any, end: float, is_fine: bool) -> None:
         self.callbacks, self.equation, self.size = callbacks, equation, len(y)
-        self.t = copy_of(t)
-        self.y = self._drifted(t, y, self.t)
+        self.start, self.end, self.span, self.is_start_active = copy_of(t), copy_of(end), end - t, is_active(t)
+        self.t, self.y = self.start, self._drifted(t, y, self.start)
         stages = 12 if self.size <= _SMALL else 8 if self.size <= _DENSE else 6
         self.rule, self.trajectory = collocation(stages), Trajectory(stages)
         rtol = max(float(np.min(equation.rtol)), 1e-14)
@@ -106,6 +107,7 @@ class Sensitivity:
         if not (is_active(start) or is_active(end)):
             return y
         time = call(operator.sub, end, start)
+        start = attach(math.nextafter(start, self.end), slots_of(start))
         return call(_picard, unrewritten(self.slopes), collocation(depth()), start, y, time, depth())
 
     def plain(self, t: float, y: Any, function: Any = None) -> Any:
@@ -126,11 +128,9 @@ class Sensitivity:
         found = split(found, is_complex)
         return [found] * (self.size // len(found[0]))
 
-    def advance(self, end: float) -> None:
-        """Add panels up to this time."""
-        end = copy_of(end)
-        self.start, self.span = self.t, end - self.t
-        sign, rejections = np.sign(self.span), 0
+    def advance(self) -> None:
+        """Add all the panels."""
+        end, sign, rejections = self.end, np.sign(self.span), 0
         self.width = min(self.width, self.equation.max_step * len(self.rule.nodes) / 2)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -150,12 +150,16 @@ class Sensitivity:
         """Add the panel up to `end` if it is narrow enough, and choose the next width."""
         width, stages = end - self.t, self.trajectory.stages
         times = self.t + width * self.rule.nodes
-        times[-1] = end
+        # At a jump, the side that counts is the panel's.
+        times[0], times[-1] = math.nextafter(self.t, end), math.nextafter(end, self.t)
         values, error = self._solved(times), np.inf
         if values is not None:
             allowed = self.tolerance * np.abs(values).max(0) + self.atol
             error = np.max(np.abs(self.rule.tail @ values) / allowed)
-            error = max(error, self._recorded(times, values, allowed)) if error <= 1 else error
+            # From zero, a singular start looks the same at every scale. So narrow a panel adds nothing to the error.
+            is_sliver = self.t == self.start and (rejections >= _MOST_REJECTIONS // 2 or abs(width) < 1e-12 * abs(end))
+            if error <= 1 or is_sliver:
+                error = max(error * (not is_sliver), self._recorded(end, times, values, allowed, is_sliver))
         factor = 0.85 * (error + 1e-30) ** (-1 / stages) if error < np.inf else 0.0
         if error <= 1:
             is_flat = not np.any(values != values[0]) and not np.any(self.probes)
@@ -163,7 +167,9 @@ class Sensitivity:
             # An error that is noise does not grow with the width, so the guess is bold.
             grown = abs(width) * min(1.25 * factor, 1.0 if rejections else 5.0)
             self.width = min(max(grown, self.width), widest)
-        elif values is None or not self._add_break(times, values):
+        elif values is not None and self._add_break(times, values):
+            self.width = max(1.2 * abs(self.breaks[0][0] - self.t), 0.3 * abs(width))
+        else:
             self.width = abs(width) * max(factor if rejections < 2 else min(factor, 0.4), 0.15)
         return bool(error <= 1)
 
@@ -202,9 +208,9 @@ class Sensitivity:
                 "Make what it remembers a part of the state. " + _SPLIT,
             )
 
-    def _recorded(self, times: Any, values: Any, allowed: Any) -> float:
+    def _recorded(self, end: float, times: Any, values: Any, allowed: Any, is_sliver: bool) -> float:
         """The panel's error, as a share of what is allowed. If that is at most 1, the panel is added."""
-        rule, count, width = self.rule, len(times), times[-1] - times[0]
+        rule, count, width = self.rule, len(times), end - self.t
         mixing, start = width * rule.integral, slots_of(self.y)
 
         def all_slopes(nodes: Any) -> Any:
@@ -241,13 +247,14 @@ class Sensitivity:
         if np.any(np.abs(defects) > allowances):
             defects = solve(rule.nodes[:, None] * defects[:, None])[:, -1]
         error = np.max([error, np.max(np.abs(defects) / allowances)])
+        error = 1e-6 if is_sliver and np.isfinite(error) else error
         if error <= 1:
             if depth() > 1:
                 self._require_smooth(times, np.concatenate([forcing, multiply(np.ones((1, *values.shape)))]))
             moved = newton_steps(residual, nodes, residual(nodes, linearization.value), inverse).reshape(count, -1)
-            self.trajectory.panels.append((self.t, times[-1]))
+            self.trajectory.panels.append((self.t, end))
             self.trajectory.values.append(moved)
-            self.t, self.y, self.probes, self.peaks = float(times[-1]), moved[-1], probes[:, -1], peaks
+            self.t, self.y, self.probes, self.peaks = float(end), moved[-1], probes[:, -1], peaks
         return float(error) if error == error else np.inf
 
     def _operators(self, linearization: Linearization, mixing: Any) -> tuple[Any, Any, Any]:
@@ -296,15 +303,8 @@ class Sensitivity:
         with Unrecorded():
             slopes = np.array([self.plain(t, y.copy()) for t, y in zip(times.tolist(), values)])
             jump = find_jump(lambda t: self.plain(t, state(t)), times, slopes)
-            try:
-                kink = None if jump else find_kink(lambda t: self.plain(t, values[0].copy()), times[0], times[-1])
-            except (ArithmeticError, ValueError):
-                kink = None
-        if kink is not None and 1e-5 < (kink - times[0]) / (times[-1] - times[0]) < 1 - 1e-5:
-            self.breaks.insert(0, (float(kink), float(kink)))
-            return True
         if jump is None:
-            return False
+            return self._add_kink(times[0], times[-1], values[0])
         *ends, element = jump
         with Unrecorded():
             size = abs(np.subtract(*(self.plain(t, state(t))[element] for t in ends)))
@@ -314,11 +314,29 @@ class Sensitivity:
         if is_fixed:
             self.breaks.insert(0, (ends[0], ends[1]))
             return True
-        is_inside = 1e-9 < (ends[0] - self.start) / self.span < 1 - 1e-9
-        if is_inside and size * abs(self.span) > 1e-4 * np.abs(values[:, element]).max():
+        # A state may start on the edge of a jump, as one at rest does under friction.
+        is_passed = self.is_start_active or (ends[0] - self.start) / self.span > 1e-9
+        if is_passed and size * abs(self.span) > 1e-4 * np.abs(values[:, element]).max():
             refuse(
                 f"the right-hand side jumps near t = {ends[0]:.6g}, at a time that depends on the state or on an "
                 "active value, which the sensitivity equation does not allow for",
                 _SPLIT,
             )
         return False
+
+    def _add_kink(self, low: float, high: float, y: Any) -> bool:
+        """A kink that moves is no break for second derivatives, which `_require_smooth` has to refuse."""
+        try:
+            with Unrecorded():
+                kink = find_kink(lambda t: self.plain(t, y.copy()), low, high)
+            if kink is None or not 1e-5 < (kink - low) / (high - low) < 1 - 1e-5:
+                return False
+            if depth() > 1:
+                with self.callbacks.nudged(self.equation.function) as function:
+                    moved = find_kink(lambda t: self.plain(t, y * (1 + 1e-7), function), low, high)
+                if moved is None or abs(moved - kink) > 1e-10 * abs(self.span):
+                    return False
+        except (ArithmeticError, ValueError):
+            return False
+        self.breaks.insert(0, (float(kink), float(kink)))
+        return True

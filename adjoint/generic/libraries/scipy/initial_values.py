@@ -45,13 +45,13 @@ def _solved(
 ) -> Any:
     """The sensitivity up to the time `end`. A solver that is stepped by hand is the `key` of its earlier one."""
     t0, notes = _float(t0), thread.recording.notes
-    sensitivity = Sensitivity(callbacks, equation, t0, as_vector(y0, equation.is_complex), is_fine)
+    sensitivity = Sensitivity(callbacks, equation, t0, as_vector(y0, equation.is_complex), float(end), is_fine)
     if key is not None:
         _, earlier = notes.get((Sensitivity, id(key)), (None, None))
         if earlier and earlier.t == t0 and earlier.size == sensitivity.size:
             sensitivity.continue_from(earlier)
         notes[Sensitivity, id(key)] = key, sensitivity
-    sensitivity.advance(float(end))
+    sensitivity.advance()
     return sensitivity
 
 
