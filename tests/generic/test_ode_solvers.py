@@ -6,7 +6,7 @@ import operator
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import integrate, linalg, optimize, sparse
+from scipy import integrate, interpolate, linalg, optimize, sparse
 
 import adjoint as ad
 
@@ -200,6 +200,16 @@ def from_a_global(p):
     return integrate.odeint(lambda y, t: np.where(t > SETTINGS["start"], 1.0, 0.0), 0.0, [0, 2])[1, 0]
 
 
+def from_a_table(p):
+    table = interpolate.PPoly([[0.0, 1.0]], [0.0, p, 3.0])
+    return integrate.odeint(lambda y, t: table(t), 0.0, [0, 2])[1, 0]
+
+
+def test_a_pulse_of_height_zero():
+    level = lambda p: integrate.odeint(lambda y, t: p * (0.3 < t < 1.4) - y, 0.0, [0, 2])[1, 0]
+    assert grad(level)(0.0) == pytest.approx(np.exp(-0.6) - np.exp(-1.7))
+
+
 def latched(p):
     state = {"rate": p}
 
@@ -220,6 +230,7 @@ def saturated(p):
         (lambda p: integrate.odeint(lambda y, t: 1.0 if t < p else 0.0, 0.0, [0, 2])[1, 0], "jumps near t = 0.7"),
         (lambda p: integrate.odeint(lambda y, t: p if y[0] < 0.5 else 2.0, 0.0, [0, 2])[1, 0], "jumps"),
         (ad.grad(lambda p: integrate.odeint(lambda y, t: max(t - p, 0.0), 0.0, [0, 2])[1, 0]), "kink"),
+        (from_a_table, "jumps"),
         (from_a_global, "jumps"),
         (latched, "earlier calls"),
         (ad.grad(saturated), "kink"),

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import copy
 import ctypes
 import functools
-import itertools
 import operator
 import sys
 import types
@@ -24,10 +24,20 @@ from adjoint.generic.core.calls import MISSING
 from adjoint.generic.core.looking import ATOMS, SCALARS, reaches_active
 from adjoint.generic.core.partials import is_inexact
 from adjoint.generic.core.recording import depth, thread
-from adjoint.generic.core.slots import attach, base_view, copy_of, is_active, is_array, slots_now, slots_of
+from adjoint.generic.core.slots import (
+    attach,
+    base_view,
+    copy_of,
+    is_active,
+    is_array,
+    owner_of_buffer,
+    slots_now,
+    slots_of,
+)
 from adjoint.generic.core.tables import kernels
 from adjoint.generic.solvers.vectors import unknown_slots
 from adjoint.runtime.objects import structure
+from adjoint.runtime.objects.reachability import reachable
 from adjoint.runtime.objects.walking import DESCEND, contents, copy_replacing
 from adjoint.support.ownership import Owner, is_written_in_python, owner_of
 
@@ -244,29 +254,27 @@ class Callbacks:
 
     @contextlib.contextmanager
     def nudged(self, function: Any) -> Iterator[Any]:
-        """A block for plain calls of a copy of the function, which sees each active value changed a little."""
-        counter = itertools.count(1)
+        """A block for plain calls of a copy of the function, which sees each active value changed a little.
 
-        def nudge(part: Any, _: Any) -> Any:
-            if not is_inexact(part):
-                return DESCEND if reaches_active([part]) else part
-            if (slots := slots_of(part)) is None:
-                return part
-            shares = np.where(slots, 1e-7 * np.cos(slots.real + next(counter)), 0)[()]
-            moved = part + shares * np.where(part == 0, 1, part)[()]
-            return moved if is_array(part) else type(part)(moved)
-
+        It gives None if some active value is out of reach.
+        """
         self.rewind()
         states = [(place, place.read()) for place in self.places if place.names is not None]
-        copy, *others = copy_replacing([function, *(state for _, state in states)], nudge, contents)
-        try:
-            for (place, _), state in zip(states, others):
-                place.write(state)
+        nudged, *others = copy_replacing([function, *(state for _, state in states)], _nudged, contents)
+        with contextlib.ExitStack() as undo:
+            for (place, state), other in zip(states, others):
+                undo.callback(place.write, state)
+                place.write(other)
+            # Arrays that lie where no copy reaches are changed in place.
+            left = [thing for thing in reachable([nudged]) if is_active(thing)]
+            for owner in {id(owner): owner for owner in map(owner_of_buffer, left)}.values():
+                if is_array(owner) and (owner := base_view(owner)).flags.writeable:
+                    undo.callback(np.copyto, owner, owner.copy())
+                    owner[...] = _nudged(owner)
+                else:
+                    nudged = None
             with Unrecorded():
-                yield copy
-        finally:
-            for place, state in states:
-                place.write(state)
+                yield nudged
 
     def settle(self, last_call: Callable[[], Any]) -> None:
         """Make the call at the solution that gives derivatives to what a call stores, in a known place or not."""
@@ -330,3 +338,19 @@ class Callbacks:
 
 def _by_key(state: Any) -> dict[Any, Any]:
     return state if type(state) is dict else dict(enumerate(state))
+
+
+def _nudged(part: Any, _: Any = None) -> Any:
+    if is_inexact(part):
+        if not is_active(part) or is_array(part) and type(part) is not np.ndarray:
+            return part
+        slots = slots_of(part)
+        moved = part + (np.where(slots, 1e-7 * np.cos(slots.real), 0) * np.where(part == 0, 1, part))[()]
+        return moved if is_array(part) else type(part)(moved)
+    if not reaches_active([part]):
+        return part
+    if contents(part) is None and type(part).__module__.startswith("scipy.") and hasattr(part, "__dict__"):
+        twin = copy.copy(part)
+        vars(twin).update({name: _nudged(item) for name, item in vars(part).items() if is_inexact(item)})
+        return twin
+    return DESCEND

@@ -138,5 +138,5 @@ class Quadrature:
         if size * abs(times[-1] - times[0]) <= 1e-3 * _TOLERANCE * self.magnitudes[0]:
             return None
         with self.callbacks.nudged(self.integrand) as integrand:
-            is_fixed = abs(np.subtract(*(as_vector(integrand(t), self.is_complex)[element] for t in ends))) > 0.5 * size
-        return (ends[0], ends[1]) if is_fixed else refuse(*_ROUGH)
+            sides = [as_vector(integrand(t), self.is_complex)[element] for t in ends] if integrand else [0, 0]
+        return (ends[0], ends[1]) if abs(sides[1] - sides[0]) > 0.5 * size else refuse(*_ROUGH)

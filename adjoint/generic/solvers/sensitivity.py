@@ -87,7 +87,7 @@ class Sensitivity:
         self.peaks, self.steepest = np.zeros(len(self.probes)), np.zeros(len(self.probes) + 1)
         # The width of the next panel, and the times ahead at which one must end, each with the next one's start.
         self.width, self.breaks = np.inf, list[tuple[float, float]]()
-        self.is_stiff = False
+        self.is_stiff, self.searched_at = False, -2
 
     def continue_from(self, earlier: Sensitivity) -> None:
         """Take over what was learnt up to this one's start. New probes would bring transients that are long over."""
@@ -304,14 +304,14 @@ class Sensitivity:
             slopes = np.array([self.plain(t, y.copy()) for t, y in zip(times.tolist(), values)])
             jump = find_jump(lambda t: self.plain(t, state(t)), times, slopes)
         if jump is None:
-            return self._add_kink(times[0], times[-1], values[0])
+            return self._add_kink(times[0], times[-1], values[0]) or self._add_hidden_jump(times, values[0])
         *ends, element = jump
         with Unrecorded():
             size = abs(np.subtract(*(self.plain(t, state(t))[element] for t in ends)))
         near = state(ends[0]) + 1e-7 * (np.abs(values).max(0)) * np.cos(np.arange(self.size))
         with self.callbacks.nudged(self.equation.function) as function:
-            is_fixed = abs(np.subtract(*(self.plain(t, near.copy(), function)[element] for t in ends))) > 0.5 * size
-        if is_fixed:
+            sides = [self.plain(t, near.copy(), function)[element] for t in ends] if function else [0, 0]
+        if abs(sides[1] - sides[0]) > 0.5 * size:
             self.breaks.insert(0, (ends[0], ends[1]))
             return True
         # A state may start on the edge of a jump, as one at rest does under friction.
@@ -333,10 +333,38 @@ class Sensitivity:
                 return False
             if depth() > 1:
                 with self.callbacks.nudged(self.equation.function) as function:
-                    moved = find_kink(lambda t: self.plain(t, y * (1 + 1e-7), function), low, high)
+                    moved = function and find_kink(lambda t: self.plain(t, y * (1 + 1e-7), function), low, high)
                 if moved is None or abs(moved - kink) > 1e-10 * abs(self.span):
                     return False
         except (ArithmeticError, ValueError):
             return False
         self.breaks.insert(0, (float(kink), float(kink)))
+        return True
+
+    def _add_hidden_jump(self, times: Any, y: Any) -> bool:
+        """One that only a change of the active values shows, as at a knot of a spline or a pulse of height zero."""
+        # The search is slow, so it waits until narrower panels have not helped.
+        if abs(times[-1] - times[0]) > 0.02 * abs(self.span) or self.searched_at + 2 > len(self.trajectory.panels):
+            return False
+        self.searched_at = len(self.trajectory.panels)
+        try:
+            with self.callbacks.nudged(self.equation.function) as function:
+                if function is None:
+                    return False
+                ends = find_jump(
+                    lambda t: self.plain(t, y.copy(), function) - self.plain(t, y.copy()),
+                    times,
+                    np.array([self.plain(t, y.copy(), function) - self.plain(t, y.copy()) for t in times.tolist()]),
+                )
+                if ends is None:
+                    return False
+                own, moved = (
+                    np.diff([self.plain(t, y.copy(), f)[ends[2]] for t in ends[:2]]) for f in (None, function)
+                )
+        except (ArithmeticError, ValueError):
+            return False
+        # A jump that the function has anyway may be one that moves.
+        if not abs(own) < 1e-3 * abs(moved):
+            return False
+        self.breaks.insert(0, ends[:2])
         return True
