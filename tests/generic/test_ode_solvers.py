@@ -289,3 +289,8 @@ def test_boundary_values(size):
     exact = lambda p: (np.pi / p[0]) ** 2 / p[1] - p[2] + p[2] * p[0] / np.pi * np.sin(np.pi / p[0])
     p = np.array([3.0, 1.1, 0.9])
     assert_allclose(grad(mode)(p), differences(exact, p), atol=1e-4)
+
+
+def test_a_right_hand_side_that_numba_compiled():
+    rates = pytest.importorskip("numba").njit(lambda y, t, k: -k * y)
+    assert ad.grad(lambda k: integrate.odeint(rates, 1.0, [0, 2], (k,))[1, 0])(0.7) == pytest.approx(-2 * np.exp(-1.4))

@@ -50,7 +50,7 @@ _NEAR = 1e-5
 _SEQUENCES = list, collections.deque, set
 _NUMBERS = ATOMS | SCALARS
 # Their code is long, and keeps no number of the program's outside the arrays that it is given.
-_NOT_SEARCHED = "pandas", "xarray"
+_NOT_SEARCHED = "pandas", "xarray", "numba"
 _NEVER_IMPLICIT = "__repr__", "__str__", "__doc__", "__dict__", "__weakref__", "__annotations__"
 
 

@@ -73,7 +73,7 @@ def _settle(sensitivity: Sensitivity, t: Any, y: Any) -> None:
 
 
 def _keep(trajectory: Trajectory, *interpolants: Any) -> None:
-    for attributes in map(vars, interpolants):
+    for attributes in (interpolant.__dict__ for interpolant in interpolants):
         attributes[_TRAJECTORY] = trajectory
         thread.recording.cleanups.append(functools.partial(attributes.pop, _TRAJECTORY, None))
 
