@@ -417,3 +417,14 @@ def test_a_residual_of_large_terms_that_has_converged_is_quiet(backend):
 
     gradient = ad.grad(root, backend=backend)
     assert [a for a in np.arange(1.0, 7.0, 0.25) if warnings_of(gradient, a)[1]] == [4.0]
+
+
+@pytest.mark.parametrize("recall", [by_subscript, by_get])
+@pytest.mark.parametrize("key", [KEYS[name] for name in ("number", "tuple", "bytes")])
+def test_a_constant_key_that_finds_the_entry_of_an_active_one(key, recall):
+    def f(x):
+        cache, fixed = {}, np.ones(2)
+        return recall(cache, key(x), x) + recall(cache, key(fixed), fixed)
+
+    gradient = ad.grad(f, backend="generic")
+    assert [len(warnings_of(gradient, np.array([first, 1.0]))[1]) for first in (2.0, 1.0)] == [0, 1]

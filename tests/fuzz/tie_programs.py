@@ -104,7 +104,8 @@ def check_ties(program, seed, backend="generic"):
         gradient, messages = _gradient(derivative, x)
         steps, value = STEP * np.eye(3), program(x.copy())
         right, left = (np.array([(program(x + k * step) - value) / (k * STEP) for step in steps]) for k in (1, -1))
-        scale = 1.0 + np.abs(right)
+        # A difference of large values has lost its last digits.
+        scale = 1.0 + np.abs(right) + 1e-6 * abs(value)
         differs = (np.abs(right - left) < 1e-4 * scale) & (np.abs(gradient - right) > 1e-2 * scale)
         assert messages or not differs.any(), f"at {x} the gradient {gradient} is silent, and should be {right}"
         wrong += differs.any()

@@ -31,6 +31,8 @@ VANISHING = 1e-7
 # A norm this small is what rounding has left of zero.
 _ROUNDING = 1e-13
 MOST_TIES = 50_000
+# With this bit a hash is negative, and so differs from every identity.
+_BY_HASH = -(2**63)
 _OPERANDS = int, np.integer, *NUMBERS
 
 
@@ -218,10 +220,20 @@ class _Finder:
         return is_equal
 
 
+def _may_be_tied(key: Any) -> bool:
+    """Whether a key is active, or may equal one that was. The parts of an active one are remembered by their hashes."""
+    keys = thread.recording.keys
+    if isinstance(key, tuple | list):
+        return any([_may_be_tied(part) for part in key])
+    if (is_active := _holds_active(key)) and len(keys) < MOST_TIES:
+        keys[hash(key) | _BY_HASH] = key, 0.0
+    return is_active or hash(key) | _BY_HASH in keys
+
+
 def note_lookup(container: Any, key: Any) -> None:
     """Note a key that a built-in container holds already, with other derivatives."""
     for cls in (dict, set, frozenset, tuple, list):
-        if issubclass(type(container), cls) and is_watching() and _is_plain(key) and _holds_active(key):
+        if issubclass(type(container), cls) and is_watching() and _is_plain(key) and _may_be_tied(key):
             is_hashed = cls not in (tuple, list)
             if type(key) is list and is_hashed or not is_hashed and not _is_plain(container):
                 return

@@ -424,7 +424,7 @@ def is_in(context: int, args: int, count: int, keywords: int) -> int:
     if not is_builtin(class_of(word[args + 8])) and class_of(word[args + 8]) != c.DEFAULT_DICT:
         return fall_back(context, args, count, 0)
     found = c.PySequence_Contains(word[args + 8], word[args])
-    if found > 0 and is_active_key(word[args]) and not is_in_python(class_of(word[args])):
+    if found >= 0 and is_active_key(word[args]) and not is_in_python(class_of(word[args])):
         return fall_back(context, args, count, 0)
     return 0 if found < 0 else c.PyBool_FromLong(found)
 

@@ -20,6 +20,7 @@ from adjoint.backends.llvm.kernels.tables import (
 )
 
 MOST_NESTING = 4
+BY_HASH = -(2**63)
 
 
 # `partials.py` writes the bodies of these. The tests take the number of a function's first partial derivative.
@@ -51,6 +52,9 @@ def is_derived(state: int, thing: int) -> bool:
 def may_be_active(state: int, thing: int, nesting: int) -> bool:
     """Whether something is an active number or array, or a key that is made from one."""
     cls = class_of(thing)
+    if word[word[state + c.KEYS] + c.SIZE] and (cls == c.STR or cls == c.INT or cls == c.BYTES or is_double(thing)):
+        if by_address(word[state + c.KEYS], c.PyObject_Hash(thing) | BY_HASH):
+            return True
     if cls == c.STR or cls == c.INT or cls == c.BYTES:
         return is_derived(state, thing)
     if cls == c.ARRAY:
