@@ -95,7 +95,7 @@ def _keys(width: int, starts: Any, indices: Any) -> Any:
 
 @_routines(
     "csr_tocsc coo_tocsr csr_row_index csr_row_slice csr_column_index2 csr_hstack bsr_transpose bsr_tocsr "
-    "csr_sort_indices bsr_sort_indices"
+    "csc_tocsr csr_sort_indices bsr_sort_indices"
 )
 def _moving(routine: Any, *args: Any) -> None:
     twin = [_slots(arg) if is_array(arg) and is_inexact(arg) else arg for arg in args]
@@ -249,9 +249,10 @@ _OPERATIONS = {
 }  # fmt: skip
 
 
-@_routines(" ".join(f"csr_{name}_csr" for name in _OPERATIONS))
+@_routines(" ".join(f"csr_{name}_csr csc_{name}_csc" for name in _OPERATIONS))
 def _entrywise(routine: Any, height: int, width: int, *arrays: Any) -> None:
     routine(height, width, *arrays)
+    width = height if routine.__name__.startswith("csc") else width
     left, right = _keys(width, *arrays[:2]), _keys(width, *arrays[3:5])
     keys, groups = np.unique(np.concatenate((left, right)), return_inverse=True)
     a, b = _summed(arrays[2], groups[: len(left)], len(keys)), _summed(arrays[5], groups[len(left) :], len(keys))
@@ -260,10 +261,11 @@ def _entrywise(routine: Any, height: int, width: int, *arrays: Any) -> None:
         _deliver(keys, call(operation, a, b), width, *arrays[6:])
 
 
-@_routines("csr_matmat")
+@_routines("csr_matmat csc_matmat")
 def _times_sparse(routine: Any, height: int, width: int, *arrays: Any) -> None:
     routine(height, width, *arrays)
-    starts, inner, a, other_starts, columns, b = arrays[:6]
+    width = height if routine.__name__.startswith("csc") else width
+    starts, inner, a, other_starts, columns, b = arrays[:6] if "csr" in routine.__name__ else arrays[3:6] + arrays[:3]
     inner = inner[: starts[-1]]
     counts = other_starts[inner + 1] - other_starts[inner]
     in_a = np.repeat(np.arange(len(inner)), counts)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import _bsr, _coo, _csparsetools, _data, _dok, _lil
+from scipy.sparse import _bsr, _coo, _csparsetools, _data, _dia, _dok, _lil
 
 from adjoint.generic.core.calls import call, from_source, rewritten
 from adjoint.generic.core.looking import is_inert
@@ -96,6 +96,18 @@ def _eliminate_blocks(self: Any) -> None:
     stored = is_stored(self.data).any((1, 2))
     self.indptr = np.append(0, np.cumsum(stored))[self.indptr].astype(self.indptr.dtype)
     self.data, self.indices = self.data[stored], self.indices[stored]
+
+
+def _diagonal_entries(self: Any, copy: bool = False) -> Any:
+    bands, columns = np.nonzero(self._data_mask() & is_stored(self.data))
+    return self._coo_container((self.data[bands, columns], (columns - self.offsets[bands], columns)), self.shape)
+
+
+# Older versions of SciPy convert diagonals in Python, and drop the zeros there.
+if not hasattr(_dia, "dia_tocsr"):
+    instead(_dia._dia_base.tocoo)(_diagonal_entries)
+    for _name in vars(_dia._dia_base).keys() & {"tocsr", "tocsc"}:
+        instead(vars(_dia._dia_base)[_name])(lambda self, copy=False, to=_name: getattr(self.tocoo(), to)())
 
 
 @instead(sparse.find)

@@ -19,7 +19,7 @@ from adjoint.generic.libraries.scipy.stencils import basis, tensor_product
 _dierckx = getattr(interpolate, "_dierckx", None)
 
 # The library's definitions of these take one point at a time, which suits typed code.
-handles_each(interpolate.BSpline.__call__, interpolate.splev)(from_source)
+handles_each(interpolate.splev, *[interpolate.BSpline.__call__] * hasattr(_dierckx, "evaluate_spline"))(from_source)
 runs_as_is(fitpack.fpchec, *named(_dierckx, "find_interval"))
 
 
