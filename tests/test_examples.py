@@ -17,8 +17,10 @@ def test_the_demo_recovers_its_parameter():
     assert demo["main"]() == pytest.approx(demo["TRUE_CONDUCTIVITY"], rel=0.01)
 
 
-@pytest.mark.parametrize(("name", "largest"), [("newton_cg", 1e-5), ("physics_informed", 1e-3)])
-def test_scripts_print_a_small_error_last(name, largest, capsys):
+@pytest.mark.parametrize(("name", "largest"), [("newton_cg", 1e-5), ("physics_informed", 1e-3), ("fit_workshop", 0.03)])
+def test_scripts_print_a_small_error_last(name, largest, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "Agg")
     runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
     assert float(capsys.readouterr().out.split()[-1]) < largest
 

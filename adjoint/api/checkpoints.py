@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
 from adjoint.primitives import intrinsics
@@ -33,12 +33,7 @@ def _count(snapshots: Any) -> int:
 
 @implements(checkpointed)
 def _checkpointed(iterable: Any, snapshots: Any = None) -> Any:
-    return _items(iterable, _count(snapshots))
-
-
-def _items(iterable: Any, snapshots: int) -> Iterator[Any]:
-    for item in intrinsics.marked(iterable, snapshots):  # noqa: UP028
-        yield item
+    return intrinsics.checkpointed_items(iterable, _count(snapshots))
 
 
 def checkpoint(f: F) -> F:

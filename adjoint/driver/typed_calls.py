@@ -15,6 +15,7 @@ from adjoint.frontend.source import find_syntax
 from adjoint.generic.core.looking import reaches_active
 from adjoint.generic.core.recording import at_depth, depth
 from adjoint.generic.core.refusals import here, is_generic, position_of, refuse
+from adjoint.generic.core.slots import is_array
 from adjoint.generic.core.versions import enclosing_class
 from adjoint.generic.derivatives.typed_steps import TypedStep, can_run, mode_now
 from adjoint.primitives import intrinsics
@@ -30,17 +31,19 @@ _LIMITS = 100, 30_000, 0
 # A call gives each element of its arrays a slot, which must not take much longer than the work that it saves.
 _ELEMENTS_PER_EDGE = 8
 # By the identity of generic code and the place of a loop in it: that code, the loop, and a function that runs it.
-_outlined: dict[tuple[int, int], tuple[types.CodeType, Outlined | None, Any]] = {}
+_outlined: dict[tuple[int, int, bool], tuple[types.CodeType, Outlined | None, Any]] = {}
 
 
-def _outline(frame: types.FrameType) -> tuple[Outlined | None, Any]:
+def _outline(frame: types.FrameType, is_call: bool) -> tuple[Outlined | None, Any]:
     from adjoint.frontend.outlining import outline_loop
 
     code = frame.f_code
-    key = id(code), frame.f_lasti
+    key = id(code), frame.f_lasti, is_call
     if key not in _outlined or (known := _outlined[key][2]) and known.__globals__ is not frame.f_globals:
         try:
-            found = outline_loop(find_syntax(code, frame.f_globals), code, frame.f_lineno, enclosing_class(code))
+            found = outline_loop(
+                find_syntax(code, frame.f_globals), code, frame.f_lineno, enclosing_class(code), is_call
+            )
         except AdjointError:
             found = None
         _outlined[key] = code, found, found and types.FunctionType(found.code, frame.f_globals)
@@ -82,7 +85,7 @@ class TypedTier:
         )
 
     def finish_loop(self, frame: types.FrameType, items: Any, work: int) -> bool | None:
-        outlined, function = _outline(frame)
+        outlined, function = _outline(frame, callable(items))
         if outlined is None:
             return None
         variables, catching = frame.f_locals, _may_be_caught(frame)
@@ -93,15 +96,11 @@ class TypedTier:
         with at_depth(0):
             compiled, leaves = dispatcher.find(function, args, {})
         # The loop has copies of the variables that closures share, which a call in it must not change.
-        if (
-            isinstance(compiled, Generic)
-            or compiled.writes_cells
-            and (frame.f_code.co_cellvars or frame.f_code.co_freevars)
-        ):
+        has_cells = frame.f_code.co_cellvars or frame.f_code.co_freevars
+        if isinstance(compiled, Generic) or compiled.writes_cells and has_cells:
             return None
-        if sum(getattr(leaf, "size", 1) for leaf in leaves) > _ELEMENTS_PER_EDGE * work or not can_run(
-            compiled, leaves
-        ):
+        size = sum(leaf.size for leaf in leaves if is_array(leaf))
+        if size > _ELEMENTS_PER_EDGE * work or not can_run(compiled, leaves):
             return False
         try:
             result = TypedStep(position_of(frame.f_code, frame.f_lasti), self._sweep).run(compiled, leaves)

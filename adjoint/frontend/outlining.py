@@ -24,7 +24,7 @@ _BOUND_TO_FRAME = (
     *_SCOPES[:3], ast.Return, ast.Yield, ast.YieldFrom, ast.Await, ast.Delete, ast.Import, ast.ImportFrom, ast.Match,
     ast.Global, ast.Nonlocal, ast.Try,
 )  # fmt: skip
-_FRAME_NAMES = frozenset("super __class__ locals vars eval exec dir".split())
+_FRAME_NAMES = frozenset("locals vars eval exec dir".split())
 
 
 class Outlined(NamedTuple):
@@ -80,8 +80,15 @@ def _paths(statements: list[Any], is_wanted: Any) -> Iterator[list[tuple[list[as
                 yield from ([(statements, k), *path] for path in _paths(block, is_wanted))
 
 
-def outline_loop(function: Any, code: types.CodeType, line: int, owner: str) -> Outlined | None:
-    """The loop that begins on a line of a function, whose tree, code and class are given; None if it cannot move."""
+def _is_errstate(node: ast.expr) -> bool:
+    return isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr == "errstate"
+
+
+def outline_loop(function: Any, code: types.CodeType, line: int, owner: str, is_call: bool) -> Outlined | None:
+    """The loop that begins on a line of a function, whose tree, code and class are given; None if it cannot move.
+
+    If `is_call`, the new function takes something to call for the items.
+    """
     body = [] if isinstance(function, ast.Lambda) else function.body
     path = next(_paths(body, lambda node: isinstance(node, ast.For | ast.While) and node.lineno == line), None)
     if path is None:
@@ -96,22 +103,20 @@ def outline_loop(function: Any, code: types.CodeType, line: int, owner: str) -> 
     shared = {*code.co_cellvars, *code.co_freevars}
     variables = {*code.co_varnames, *shared}
     is_private = any(name.startswith("__") and not name.endswith("__") for name in read | assigned)
-    if (
-        is_private
-        or assigned & shared
-        or not assigned <= variables
-        or _names([function], ast.Load) & _FRAME_NAMES - {"super"}
-    ):
-        return None
-    if read & _FRAME_NAMES:
+    # Code that looks at the frame could see any variable; `super()` matters only inside the loop.
+    uses_frame = _names([function], ast.Load) & _FRAME_NAMES or read & {"super", "__class__"}
+    if is_private or uses_frame or assigned & shared or not assigned <= variables:
         return None
     around = [block[k] for block, k in path[:-1]]
     later = set().union(*(_needed(block[k + 1 :], set()) for block, k in path))
     later |= _needed([node for node in around if isinstance(node, ast.For | ast.While)], set())
-    if any(isinstance(node, ast.With) for node in around):
-        later |= _names([function], ast.Load)
+    # A manager may swallow an exception, after which the function would need what the loop had assigned so far.
+    managers = [item.context_expr for node in around if isinstance(node, ast.With) for item in node.items]
+    if assigned & later and not all(_is_errstate(manager) for manager in managers):
+        return None
     outputs = tuple(sorted(assigned & later))
-    moved = ast.For(loop.target, ast.Name(ITEMS, ast.Load()), loop.body, []) if is_for else loop
+    items = ast.Name(ITEMS, ast.Load())
+    moved = ast.For(loop.target, ast.Call(items, [], []) if is_call else items, loop.body, []) if is_for else loop
     inputs = tuple(sorted(_needed([moved], set(outputs)) & variables))
     return Outlined(_function(ast.copy_location(moved, loop), (ITEMS, *inputs), outputs, code, owner), inputs, outputs)
 

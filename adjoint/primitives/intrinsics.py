@@ -5,6 +5,7 @@ Each of those needs its arguments' types to be known; otherwise the definition t
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 
@@ -124,6 +125,12 @@ def stop_gradient(value: Any) -> Any:
 def marked(iterable: Any, snapshots: int) -> Any:
     """For the head of a `for` loop that is to be checkpointed. With 0 `snapshots`, the schedule chooses."""
     raise NotImplementedError
+
+
+def checkpointed_items(iterable: Any, snapshots: int) -> Iterator[Any]:
+    """What the user's checkpointed loop iterates."""
+    for item in marked(iterable, snapshots):  # noqa: UP028
+        yield item
 
 
 def recomputed(function: Any) -> Any:

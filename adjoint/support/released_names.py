@@ -6,6 +6,7 @@ has changed too. A new place may have a row of its own. `tests/released` fails w
 """
 
 MOVED = {
+    "adjoint.api.checkpoints:_items": "adjoint.primitives.intrinsics:checkpointed_items",
     "adjoint.api.rules": "adjoint.api.custom",
     "adjoint.errors": "adjoint.support.errors",
     "adjoint.ir.position": "adjoint.support.position",

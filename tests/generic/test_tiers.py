@@ -1,5 +1,6 @@
 """Moving between the tiers: what is left to generic code, and the loops that typed code takes over from it."""
 
+import contextlib
 import heapq
 import math
 
@@ -116,6 +117,21 @@ def goes_on_after_an_error(x):
     return np.sum(u)
 
 
+def checkpoints(x):
+    u = x * cells_of(x)[1].level
+    for _ in ad.checkpointed(range(20), snapshots=3):
+        u = u + 0.1 * np.sin(u[::-1])
+    return u @ x
+
+
+def ends_in_a_swallowed_error(x):
+    total = cells_of(x)[2].level
+    with contextlib.suppress(IndexError):
+        for i in range(100):
+            total += x[i] * total
+    return total
+
+
 def closure_changes_a_variable(x):
     rate, total = cells_of(x)[7].level, 0.0
 
@@ -138,9 +154,9 @@ def loops_over_objects(x):
 
 TYPED = [
     *(carried_numbers, writes_in_place, overlapping_views, reads_twice_then_overwrites, makes_arrays),
-    *(writes_to_an_object, leaves_early, runs_until, calls_a_closure, goes_on_after_an_error),
+    *(writes_to_an_object, leaves_early, runs_until, calls_a_closure, goes_on_after_an_error, checkpoints),
 ]
-UNTYPED = [closure_changes_a_variable, loops_over_objects]
+UNTYPED = [ends_in_a_swallowed_error, closure_changes_a_variable, loops_over_objects]
 
 
 @pytest.fixture
@@ -180,6 +196,20 @@ def test_a_pullback_through_a_hot_loop_runs_many_times(typed_places):
     expected = differences(writes_in_place, X)
     assert [pullback(seed)[0] for seed in (1.0, 3.0)] == [pytest.approx(k * expected, rel=1e-6) for k in (1, 3)]
     assert "writes_in_place" in typed_places
+
+
+def test_a_checkpointed_loop_in_generic_code_keeps_within_the_limit(monkeypatch):
+    def f(x, mark):
+        u = np.repeat(x, 40) * cells_of(x)[1].level
+        for _ in mark(range(2000)):
+            u = u + 1e-3 * np.sin(u)
+        return np.sum(u)
+
+    expected = ad.grad(f, backend="generic")(X, ad.checkpointed)
+    monkeypatch.setenv("ADJOINT_TAPE_LIMIT", "1e6")
+    assert ad.grad(f)(X, ad.checkpointed) == pytest.approx(expected)
+    with pytest.raises(MemoryError):
+        ad.grad(f, backend="generic")(X, ad.checkpointed)
 
 
 def test_the_generic_back_end_compiles_no_loop(typed_places):

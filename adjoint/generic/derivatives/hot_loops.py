@@ -5,6 +5,7 @@ The counts begin again in each derivative, so which tier runs a loop never depen
 
 from __future__ import annotations
 
+import functools
 import itertools
 import sys
 import types
@@ -14,7 +15,8 @@ from typing import Any
 import numpy as np
 
 from adjoint.generic.core.recording import thread
-from adjoint.generic.core.tables import kernel, kernels
+from adjoint.generic.core.tables import handles, kernel, kernels
+from adjoint.primitives import intrinsics
 
 # A loop is compiled once it has done or is about to do this much in all, counted in edges; and then runs compiled
 # whenever it is about to do the second, which costs about as much as a call of compiled code.
@@ -25,13 +27,27 @@ _FEWEST_TRIPS, _TRIPS_OF_A_SAMPLE = 8, 64
 _NEVER = -1
 
 
+@handles(intrinsics.checkpointed_items)
+class Checkpointed:
+    """The items of a checkpointed loop. Generic code records such a loop like any other, and typed code does not."""
+
+    def __init__(self, items: Any, snapshots: int) -> None:
+        self.items, self.snapshots = items, snapshots
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.items)
+
+
 @kernel
-def loop(items: Any) -> Any:
+def loop(given: Any) -> Any:
     """What a `for` statement iterates."""
+    items = given.items if type(given) is Checkpointed else given
     cls = type(items)
     if (cls is range or cls is np.ndarray and items.ndim) and len(items[:_FEWEST_TRIPS]) == _FEWEST_TRIPS:
         if thread.compiler and thread.compiler.has_loops and thread.recording and thread.recording.state.depth == 1:
-            return itertools.chain.from_iterable(_for_stages(items, sys._getframe(1)))
+            return itertools.chain.from_iterable(
+                _for_stages(items, sys._getframe(1), getattr(given, "snapshots", None))
+            )
     return kernels.iterate(items)
 
 
@@ -65,11 +81,12 @@ def _finish(frame: types.FrameType, items: Any, work: int) -> bool:
     return bool(is_done)
 
 
-def _for_stages(items: Any, frame: types.FrameType) -> Iterator[Any]:
+def _for_stages(items: Any, frame: types.FrameType, snapshots: int | None) -> Iterator[Any]:
     before = _work()
     yield kernels.iterate(items[:1])
     rest = items[1:]
-    if not _finish(frame, rest, (_work() - before + 1) * len(rest[: 1 << 40])):
+    given = rest if snapshots is None else functools.partial(intrinsics.checkpointed_items, rest, snapshots)
+    if not _finish(frame, given, (_work() - before + 1) * len(rest[: 1 << 40])):
         yield kernels.iterate(rest)
 
 
