@@ -18,6 +18,9 @@ from adjoint.ir.nodes import Block, Constant, Function, Op, Value, is_constant
 from adjoint.runtime.arrays import operations as arrays
 from adjoint.support.position import Position
 
+# Python allows a hundred levels of indentation.
+_LONGEST_CHAIN = 24
+
 
 @dataclass(frozen=True, slots=True)
 class Module:
@@ -125,8 +128,8 @@ class _Writer:
         fails_itself = isinstance(op, ops.Call | ops.Foreign | ops.DynamicCall | ops.Raise)
         self.position = (checked[0] if len(checked) == 1 and not fails_itself else op).position
 
-    def statements(self, block: Block) -> None:
-        for op in self.written(block):
+    def statements(self, block: Block, stop: int | None = None) -> None:
+        for op in self.written(block)[:stop]:
             self.locate(op)
             if not _is_bookkeeping(op):
                 self.quote(op.position)
@@ -178,6 +181,10 @@ class _Writer:
 
     def branch(self, op: ops.If, targets: list[str]) -> None:
         """An `else` that holds only another `if` becomes `elif`, since Python limits indentation."""
+        chain = self.chain(op)
+        if sum(len(self.written(link.otherwise)) > 1 for link in chain) > _LONGEST_CHAIN:
+            self.ladder(chain)
+            return
         if not self.written(op.then) and list(map(self.text, op.then.yields)) == targets:
             self.nested(f"if {self.text.negated(op.condition)}:", op.otherwise, targets)
             return
@@ -189,9 +196,36 @@ class _Writer:
                     keyword, op = "elif", inner
                 case _:
                     break
-            targets = [self.names[result] for result in op.results]
+            targets = self.targets(op)
             self.locate(op)
         self.nested("else:", op.otherwise, targets)
+
+    def targets(self, op: Op) -> list[str]:
+        return [self.names[result] for result in op.results]
+
+    def chain(self, op: ops.If) -> list[ops.If]:
+        """A branch, the one that its `else` ends with, and so on."""
+        chain = [op]
+        while (rest := self.written(op.otherwise)) and isinstance(rest[-1], ops.If):
+            if list(map(self.text, op.otherwise.yields)) != self.targets(op):
+                break
+            chain.append(op := rest[-1])
+        return chain
+
+    def ladder(self, chain: list[ops.If]) -> None:
+        """Statements before a test rule out `elif`. In a loop of one trip, each arm can leave instead."""
+        self.line("while True:")
+        self.depth += 1
+        for op in chain:
+            self.locate(op)
+            self.quote(op.position)
+            self.nested(f"if {self.text(op.condition)}:", op.then, self.targets(op))
+            self.lines.append(("    " * (self.depth + 1) + "break", None))
+            self.statements(op.otherwise, None if op is chain[-1] else -1)
+        if not op.otherwise.ops or not isinstance(op.otherwise.ops[-1], ops.Raise):
+            self.assign(self.targets(op), op.otherwise.yields)
+        self.lines.append(("    " * self.depth + "break", None))
+        self.depth -= 1
 
     def statement(self, op: Op) -> None:
         text = self.text

@@ -74,7 +74,8 @@ def test_integers_are_unbounded(f):
 def test_a_long_chain_of_elifs(tmp_path):
     arms = "".join(f"    elif x < {k}:\n        y = {k} * x\n" for k in range(1, 120))
     f = define(tmp_path, f"def f(x):\n    if x < 0:\n        y = x\n{arms}    else:\n        y = x\n    return y\n")
-    assert ad.grad(f, backend="python")(110.5) == 111.0
+    gradient = ad.grad(f, backend="python")
+    assert [gradient(x) for x in (-1.0, 0.5, 110.5, 200.0)] == [1.0, 1.0, 111.0, 1.0]
 
 
 def test_a_long_expression(tmp_path):
