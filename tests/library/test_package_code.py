@@ -72,8 +72,7 @@ def test_other_classes_of_arrays(function, expected):
     assert ad.grad(function)(np.ones(2)).tolist() == expected
 
 
-def test_pandas_may_hold_constants_only():
+def test_a_series_of_constants():
     table = pytest.importorskip("pandas").DataFrame({"a": [1.0, 2.0]})
     assert ad.grad(lambda x: np.sum(x * table["a"].to_numpy()))(np.ones(2)).tolist() == [1, 2]
-    with pytest.raises(ad.UnsupportedError, match="Series"):
-        ad.grad(lambda x: (x * table["a"]).sum())(np.ones(2))
+    assert ad.grad(lambda x: (x * table["a"]).sum())(np.ones(2)).tolist() == [1, 2]
