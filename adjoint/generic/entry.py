@@ -45,6 +45,7 @@ _LIBRARIES: dict[str, str] = {
     "scipy.optimize": "scipy.roots scipy.minima",
     "scipy.optimize.elementwise": "scipy.elementwise",
     "scipy.linalg": "scipy.factorizations scipy.matrix_equations scipy.lapack",
+    "scipy.cluster": "scipy.clusters",
     "scipy.fft": "scipy.transforms",
     "scipy.fftpack": "scipy.fftpack",
     "scipy.interpolate": "scipy.piecewise scipy.splines scipy.multivariate",

@@ -216,3 +216,30 @@ def test_changes_reach_the_argument_and_not_the_tables_that_share_its_memory():
     assert ad.grad(change)(table)["load"].tolist() == [0.0] + [2.0] * 7
     assert table["double"].iloc[0] == 10.0
     pd.testing.assert_frame_equal(sibling, floats(X))
+
+
+@pytest.mark.parametrize(
+    "spread",
+    [lambda s: s.rolling(2).std(), lambda s: s.groupby([0, 0, 1, 1]).std(), lambda s: s.expanding().std()],
+    ids=["rolling", "groups", "expanding"],
+)
+def test_curvature_beside_and_at_a_flat_window(spread):
+    def loss(x):
+        deviations = spread(pd.Series(x))
+        return (deviations**2).sum() + deviations.iloc[-1]
+
+    x = np.array([1.0, 1.0, 3.0, 7.0])
+    gradient = ad.grad(loss, backend="generic")
+    expected = [(gradient(x + step) - gradient(x - step)) / 2e-6 for step in 1e-6 * np.eye(4)]
+    assert ad.hessian(loss, backend="generic")(x) == pytest.approx(np.array(expected), abs=1e-4)
+
+
+@pytest.mark.parametrize("is_active", [False, True])
+def test_a_warning_points_at_the_caller(is_active):
+    def loss(x):
+        table = pd.DataFrame({"a": x if is_active else X})
+        return table.get(pd.Series(X > 0.3)[::-1]).sum().sum() + x[0]
+
+    with pytest.warns(UserWarning, match="reindexed") as caught:
+        ad.grad(loss, backend="generic")(X.copy())
+    assert [warning.filename for warning in caught] == [__file__]

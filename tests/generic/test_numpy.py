@@ -199,6 +199,7 @@ def test_functions(row):
     np.clip(v, None, y), v.clip(x, None), np.clip(v, None, None), z[i] * v, np.exp(z) * x, np.concatenate([z, v])
     np.outer(m, v), np.outer(x, i), np.cross(u, a), np.cross([1, 2, 3], u), np.diff(m, axis=0), np.diff(one)
     np.diff([x, y, 1]), np.clip(v, y, w), np.clip(x, 0, 1), np.clip(i, y, 1 + x), np.sort(t, 1)
+    np.add.reduceat(long, [0, 3, 3, 1, 5]), np.add.reduceat(t, [1, 0], -1), np.add.reduceat(z * x, [2])
     np.bincount(j, weights=v), np.bincount(j, [x, y, 1, 2], minlength=5)
     np.interp(long, np.sort(w), v), np.interp(x, [0, 1, 2], u), np.interp(m, np.arange(4) * y / 2, v)
     np.einsum("ij,jk->ki", m, n), np.einsum("i,i->", v, w), np.einsum("bij,j->b", t, v), np.einsum(",i->i", x, v)

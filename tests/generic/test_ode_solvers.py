@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import warnings
 
 import numpy as np
 import pytest
@@ -294,3 +295,16 @@ def test_boundary_values(size):
 def test_a_right_hand_side_that_numba_compiled():
     rates = pytest.importorskip("numba").njit(lambda y, t, k: -k * y)
     assert ad.grad(lambda k: integrate.odeint(rates, 1.0, [0, 2], (k,))[1, 0])(0.7) == pytest.approx(-2 * np.exp(-1.4))
+
+
+def test_only_a_solution_that_is_far_off_is_suspect():
+    def prey(growth, **options):
+        rates = lambda t, y: [growth * y[0] - y[0] * y[1], y[0] * y[1] - 3 * y[1]]
+        return integrate.solve_ivp(rates, (0, 15), [10.0, 5.0], **options).y[0, -1]
+
+    with pytest.warns(ad.SuspectDerivativeWarning, match="(?s)off the exact one.*in prey.*rtol"):
+        slope = grad(prey)(1.5)
+    assert slope == pytest.approx((prey(1.5 + 1e-5, **TIGHT) - prey(1.5 - 1e-5, **TIGHT)) / 2e-5, rel=1e-3)
+    spring = lambda k: integrate.solve_ivp(lambda t, y: [y[1], -k * y[0] - 0.3 * y[1]], (0, 10), [1.0, 0.0]).y[0, -1]
+    with warnings.catch_warnings(action="error"):
+        grad(spring)(4.0), grad(lambda growth: prey(growth, rtol=1e-6))(1.5)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from library.table import CONSTANTS, INPUTS, function_of, leaves
 from scipy import fft, fftpack, interpolate, ndimage, signal, sparse, spatial, stats
+from scipy.cluster import hierarchy, vq
 from scipy.sparse import csgraph, linalg
 from scipy.spatial import distance
 
@@ -13,6 +14,7 @@ import adjoint as ad
 
 CONSTANTS.update(sfft=fft, interpolate=interpolate, ndimage=ndimage, signal=signal, sparse=sparse, stats=stats)
 CONSTANTS.update(spla=linalg, distance=distance, fftpack=fftpack, spatial=spatial, csgraph=csgraph)
+CONSTANTS.update(hierarchy=hierarchy, vq=vq)
 CONSTANTS.update(
     chain=sparse.diags_array([-1.0, 2.5, -0.8], offsets=[-1, 0, 1], shape=(9, 9), format="csr"),
     sites=np.linspace(0.0, 1.0, 9),

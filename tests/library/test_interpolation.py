@@ -58,6 +58,9 @@ def test_a_smoothing_spline_keeps_its_sum_of_squares():
     [distance.cdist(n, tall, k) for k in "cosine correlation seuclidean mahalanobis braycurtis canberra".split()]
     distance.pdist(n, "minkowski", p=3, w=u), distance.pdist(n, lambda f, g: f @ g),
         distance.squareform(a + a.T, checks=False)
+    [hierarchy.linkage(p, k) for k in "single complete average centroid median ward weighted".split()]
+    q = hierarchy.linkage(p, "ward"); hierarchy.cophenet(q), p[hierarchy.fcluster(q, 3, "maxclust") == 1],
+        p[hierarchy.cut_tree(q, height=q[5, 2] * 1.01)[:, 0] == 0], vq.kmeans2(p, p[:2], 2)[0], vq.vq(p, p[:2] * x)[1]
     g = sparse.diags_array([long[1:], 1.1 * long[2:]], offsets=[1, -2]); csgraph.shortest_path(g),
         csgraph.dijkstra(g, False, [0, 4])
     csgraph.floyd_warshall(a**3), csgraph.minimum_spanning_tree(a), csgraph.laplacian(sparse.csr_array(a), normed=True)

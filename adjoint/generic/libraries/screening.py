@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
+import os
 import sys
 import traceback
 import types
@@ -38,7 +40,20 @@ def screened(function: types.FunctionType) -> Any:
                 thread.recording.callees[id(function)] = version
         return version(*args, **kwargs)
 
+    handler.__code__ = _filed_beside(handler.__code__, os.path.dirname(function.__code__.co_filename))
     return handler
+
+
+@functools.cache
+def _filed_beside(code: types.CodeType, folder: str) -> types.CodeType:
+    """A package's warnings point at the first frame whose file is not in the package."""
+    return code.replace(co_filename=os.path.join(folder, "<adjoint>"))
+
+
+def stack_level(package: str) -> int:
+    """The `stacklevel` with which a package's function, as generic code, blames its first caller outside."""
+    names = (str(frame.f_globals.get("__name__")).partition(".")[0] for frame in callers())
+    return next((level for level, name in enumerate(names, 1) if name != package), 1)
 
 
 def callers() -> Iterator[types.FrameType]:

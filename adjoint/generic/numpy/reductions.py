@@ -150,6 +150,17 @@ def _add_at(ufunc: Any, array: Any, indices: Any, values: Any) -> Any:
     return array
 
 
+def _add_segments(array: Any, indices: Any, axis: Any) -> Any:
+    result = np.add.reduceat(array, indices, axis)
+    starts = np.asarray(indices, np.intp)
+    sizes = np.maximum(np.diff(starts, append=array.shape[axis]), 1)
+    rows = np.repeat(np.arange(len(starts)), sizes)
+    positions = np.arange(len(rows)) + (starts + sizes - np.cumsum(sizes))[rows]
+    if (slots := kernels.array_slots(array)) is not None:
+        kernels.link(kernels.new_slots(result).take(rows, axis), slots.take(positions, axis), 1.0)
+    return result
+
+
 # The methods of arrays that do what these methods of ufuncs do.
 _METHODS = {
     (np.multiply, "reduce"): "prod", (np.maximum, "reduce"): "max", (np.minimum, "reduce"): "min",
@@ -168,6 +179,8 @@ def by_ufunc(ufunc: Any, method: str, array: Any, /, *others: Any, axis: Any = 0
         return None
     if ufunc is np.add and method == "reduce":
         return total(array, axis, keepdims)
+    if ufunc is np.add and method == "reduceat":
+        return _add_segments(array, others[0], axis)
     if (name := _METHODS.get((ufunc, method))) is None:
         return None
     return kernels.method(array, name)(axis, **{"keepdims": True} if keepdims else {})

@@ -21,6 +21,7 @@ import pickle
 import re
 import struct
 import sys
+import traceback
 import types
 import warnings
 import weakref
@@ -82,8 +83,17 @@ def for_moving(function: Any) -> Any:
 
 # Their functions compute nothing, and some look at their caller's frame.
 _LOOKING_MODULES = "inspect", "warnings", "_py_warnings", "traceback", "importlib"
-runs_as_is(warnings.warn, collections.namedtuple, functools.wraps, functools.update_wrapper)
+runs_as_is(collections.namedtuple, functools.wraps, functools.update_wrapper)
 runs_as_is(operator.is_, operator.is_not, operator.length_hint, operator.countOf, operator.indexOf)
+
+
+@handles(warnings.warn)
+def _warn(message: Any, category: Any = None, stacklevel: int = 1, *args: Any, **kwargs: Any) -> None:
+    """The frames of kernels do not count towards `stacklevel`."""
+    frames = enumerate(traceback.walk_stack(sys._getframe()), 1)
+    levels = (level for level, (frame, _) in frames if owner_of(frame.f_globals) is not Owner.ADJOINT)
+    level = next(itertools.islice(levels, max(stacklevel - 1, 0), None), sys.getrecursionlimit())
+    warnings.warn(message, category, level, *args, **kwargs)
 
 
 def passes(*targets: Any, iterables: Iterable[int] = (), callbacks: Iterable[int | str] = ()) -> None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import _string
 import io
 import itertools
+import json
 import re
 import sys
 import types
@@ -17,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.generic.core.calls import is_python, lookup, special
+from adjoint.generic.core.calls import is_python, lookup, rewritten, special
 from adjoint.generic.core.looking import is_inert
 from adjoint.generic.core.recording import depth, thread
 from adjoint.generic.core.refusals import is_generic, refuse
@@ -153,3 +154,10 @@ def _print(*things: Any, **options: Any) -> None:
         print(*things, **options)
     else:
         print(*(converted(thing, "s") for thing in things), **options)
+
+
+@handles(json.JSONEncoder.iterencode)
+def _json(self: Any, o: Any, _one_shot: bool = False) -> Any:
+    """Active values go through the encoder that is written in Python."""
+    function: Any = json.JSONEncoder.iterencode
+    return function(self, o, _one_shot) if is_inert([self, o]) else rewritten(function)(self, o)

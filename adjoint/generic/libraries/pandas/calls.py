@@ -17,7 +17,7 @@ from adjoint.generic.core.looking import SCREENED, is_cython_function, is_inert
 from adjoint.generic.core.refusals import fail
 from adjoint.generic.core.slots import is_active
 from adjoint.generic.core.tables import FAMILIES, handles, handles_each, kernels, runs_as_is
-from adjoint.generic.libraries.screening import callers, entry_point, screened
+from adjoint.generic.libraries.screening import callers, entry_point, screened, stack_level
 from adjoint.generic.python.text import imported
 from adjoint.support.errors import UnsupportedError
 
@@ -151,6 +151,7 @@ def for_pandas(function: Any) -> Any:
 
 
 FAMILIES.append(for_pandas)
+handles(*members("util._exceptions", "find_stack_level"))(lambda: stack_level("pandas"))
 
 
 # Cached properties

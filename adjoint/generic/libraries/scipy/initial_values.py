@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from scipy import integrate
 
 from adjoint.generic.core.calls import call, from_source
 from adjoint.generic.core.recording import at_depth, thread
+from adjoint.generic.core.refusals import here
 from adjoint.generic.core.slots import attach, is_active, slots_of
 from adjoint.generic.core.tables import handles, handles_each
 from adjoint.generic.solvers.callbacks import Callbacks
@@ -20,8 +20,11 @@ from adjoint.generic.solvers.implicit import follow
 from adjoint.generic.solvers.sensitivity import Equation, Sensitivity
 from adjoint.generic.solvers.trajectories import Trajectory
 from adjoint.generic.solvers.vectors import as_vector, joined, shaped_like, unknown_slots, with_derivatives
+from adjoint.support.suspicion import suspect
 
 _ODEINT_TOLERANCE = 1.49012e-8
+# As a share of each element's peak. Most solves at the default rtol stay below a fifth of this.
+_LARGEST_ERROR = 0.01
 # LSODA keeps a dense Jacobian, so larger systems are solved again by the user's own method.
 _MOST_FOR_LSODA = 150
 # Before this version, all integrations by LSODA share their state.
@@ -55,16 +58,26 @@ def _solved(
     return sensitivity
 
 
+def _check_accuracy(sensitivity: Sensitivity, exact: Any, found: Any) -> None:
+    """The slope of a solver's error is several times the error itself, so a small one already matters."""
+    errors = np.abs(found - exact).max(0, initial=0) - 100 * np.max(sensitivity.equation.atol)
+    if np.any(errors > 0):
+        peaks = np.abs(np.vstack([found, exact, *sensitivity.trajectory.values])).max(0)
+        error = np.sqrt(np.mean(np.square(np.maximum(errors, 0) / np.maximum(peaks, 1e-300))))
+        if error > _LARGEST_ERROR:
+            suspect(
+                f"SciPy's solution is {error:.0%} off the exact one, which the derivative belongs to, so its values "
+                "have another slope",
+                "Give the solver a smaller rtol.",
+                here(),
+            )
+
+
 def _states(sensitivity: Sensitivity, times: Any, found: Any) -> Any:
     """A copy of SciPy's states, a row for each time, with their derivatives."""
     rows = sensitivity.at(as_vector(times))
     vector = as_vector(found, sensitivity.equation.is_complex).copy()
-    apart = np.abs(rows.ravel() - vector).reshape(rows.shape) - 100 * np.max(sensitivity.equation.atol)
-    if np.max(apart, initial=0) > 0.1 * np.max(np.abs(rows), initial=0):
-        message = (
-            "SciPy's solution is far from a more exact one, which the derivative belongs to; tighten the tolerances"
-        )
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    _check_accuracy(sensitivity, rows, vector.reshape(rows.shape))
     return shaped_like(np.asarray(found), attach(vector, slots_of(rows.ravel())))
 
 
