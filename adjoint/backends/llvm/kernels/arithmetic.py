@@ -5,7 +5,7 @@ The real function gives each value, so bits, classes and errors are CPython's an
 
 from adjoint.backends.llvm.kernels import c_api as c
 from adjoint.backends.llvm.kernels.c_api import int32, local, real, word
-from adjoint.backends.llvm.kernels.objects import chosen, is_in_python
+from adjoint.backends.llvm.kernels.objects import chosen, is_function, is_in_python
 from adjoint.backends.llvm.kernels.tables import (
     OWN,
     SET_ITEM,
@@ -17,10 +17,12 @@ from adjoint.backends.llvm.kernels.tables import (
     bound,
     class_of,
     current,
+    done_with,
     fall_back,
     holds_doubles,
     holds_integers,
     make_room,
+    member_of,
     new,
     new_region,
     size_of,
@@ -152,12 +154,14 @@ def overloaded(context: int, args: int, count: int, first: int, second: int) -> 
     is_first = second <= REALS or class_of(word[args + 8 * count - 8]) == cls
     if not word[context + FIRST_METHOD] or not is_first or not is_in_python(cls):
         return fall_back(context, args, count, 0)
-    member = c._PyType_Lookup(cls, word[context + FIRST_METHOD])
+    member = member_of(cls, word[context + FIRST_METHOD])
     if not member and word[context + SECOND_METHOD]:
-        member = c._PyType_Lookup(cls, word[context + SECOND_METHOD])
-    if not member or class_of(member) != c.FUNCTION:
+        member = member_of(cls, word[context + SECOND_METHOD])
+    if not is_function(member):
+        done_with(member)
         return fall_back(context, args, count, 0)
     function = chosen(context, current(), member)
+    done_with(member)
     result = c.PyObject_Vectorcall(function, args, count, 0) if function else 0
     c.Py_DecRef(function)
     if result != c.NOT_IMPLEMENTED or count == 1:

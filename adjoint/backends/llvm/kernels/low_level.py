@@ -3,7 +3,8 @@
 A value is a 64-bit integer, which also serves as an address and as a truth value, or a double. A parameter has the type
 of its annotation, and a variable that of its first assignment. Memory is read and written as `word[address]`, and
 `local(bytes)` is the address of room in the frame. A function whose body is `...` is one of C's. A global name is an
-integer that is known now, or else a symbol that the linker resolves to an address.
+integer that is known now, or else a symbol that the linker resolves to an address. An `if` on a known integer
+is decided now, so its other branch may call a function that this Python lacks.
 """
 
 from __future__ import annotations
@@ -161,6 +162,8 @@ class _Function:
                 self.body += [f"ret {returned}", f"{next(self.names)[1:]}:"]
             case ast.Continue() | ast.Break():
                 self.jump(self.loops[-1][isinstance(node, ast.Break)])
+            case ast.If(ast.Name(name), body, otherwise) if name in self.module.numbers:
+                self.run(body if self.module.numbers[name] else otherwise)
             case ast.If(test, body, otherwise):
                 yes, no, end = itertools.islice(self.names, 3)
                 self.branch(test, yes, no, yes)

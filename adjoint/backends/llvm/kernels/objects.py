@@ -17,13 +17,16 @@ from adjoint.backends.llvm.kernels.tables import (
     can_get_region,
     class_of,
     current,
+    done_with,
     fall_back,
     holds_doubles,
     holds_integers,
+    member_of,
     new,
     put_by_address,
     slot_distance,
     slot_of,
+    value_in,
     width_of,
     window,
 )
@@ -112,6 +115,13 @@ def runs_no_python(member: int) -> bool:
     return not is_in_python(cls) or not c.PyType_GetSlot(cls, c.DESCR_GET)
 
 
+def is_plain_member(cls: int, name: int) -> bool:
+    member = member_of(cls, name)
+    is_plain = runs_no_python(member)
+    done_with(member)
+    return is_plain
+
+
 def inherits_no_python(cls: int, name: int) -> bool:
     """Whether that holds for the member of each base of a class, whichever `super` picks."""
     order = c.PyObject_GetAttr(cls, c.NAME_MRO) if cls else 0
@@ -119,20 +129,21 @@ def inherits_no_python(cls: int, name: int) -> bool:
     for k in range(word[order + c.SIZE] if is_plain else 0):
         base = word[order + c.TUPLE_ITEMS + 8 * k]
         is_plain = is_plain and c.PyType_IsSubtype(class_of(base), c.CLASS) != 0
-        is_plain = is_plain and runs_no_python(c._PyType_Lookup(base, name))
+        is_plain = is_plain and is_plain_member(base, name)
     c.PyErr_Clear()
     c.Py_DecRef(order)
     return is_plain
 
 
-def through_descriptor(context: int, state: int, args: int, member: int) -> int:
+def through_descriptor(context: int, state: int, args: int, member: int, function: int) -> int:
     """An attribute whose descriptor has a Python function as `__get__`. The instance's own entry may hide it."""
     thing, given, result = word[args], local(24), 0
     # Looking into the instance's dict may run code that takes the descriptor from its class.
-    function = new(c._PyType_Lookup(class_of(new(member)), c.NAME_GET))
+    c.Py_IncRef(member)
+    c.Py_IncRef(function)
     if not c.PyType_GetSlot(class_of(member), c.DESCR_SET):
         entries = c.PyObject_GenericGetDict(thing, 0)
-        result = new(c.PyDict_GetItem(entries, word[args + 8])) if entries else 0
+        result = value_in(entries, word[args + 8]) if entries else 0
         c.PyErr_Clear()
         c.Py_DecRef(entries)
     if not result:
@@ -157,17 +168,18 @@ def read_attribute(context: int, state: int, args: int) -> int:
         if cls == c.SUPER and inherits_no_python(word[thing + c.SUPER_ORDER], name):
             return c.PyObject_GetAttr(thing, name)
         if c.PyType_GetSlot(cls, c.GETATTRO) == c.PyType_GetSlot(c.CLASS, c.GETATTRO):
-            is_own = cls == c.CLASS or runs_no_python(c._PyType_Lookup(cls, name))
-            if is_own and c.PyType_IsSubtype(cls, c.CLASS) and runs_no_python(c._PyType_Lookup(thing, name)):
+            is_own = cls == c.CLASS or is_plain_member(cls, name)
+            if is_own and c.PyType_IsSubtype(cls, c.CLASS) and is_plain_member(thing, name):
                 return c.PyObject_GetAttr(thing, name)
         return fall_back(context, args, 2, 0)
-    member = c._PyType_Lookup(cls, name)
+    member = member_of(cls, name)
     if runs_no_python(member):
         result = c.PyObject_GenericGetAttr(thing, name)
     elif class_of(member) == c.PROPERTY:
         getter = c.PyObject_GetAttr(member, c.NAME_FGET)
         if getter == c.NONE:
             c.Py_DecRef(getter)
+            done_with(member)
             return fall_back(context, args, 2, 0)
         result = call_with(chosen(context, state, getter), thing)
         c.Py_DecRef(getter)
@@ -178,10 +190,15 @@ def read_attribute(context: int, state: int, args: int) -> int:
             result = c.PyObject_GenericGetAttr(thing, name)
         else:
             result = call_with(handler, thing)
-    elif is_function(c._PyType_Lookup(class_of(member), c.NAME_GET)):
-        result = through_descriptor(context, state, args, member)
     else:
-        return fall_back(context, args, 2, 0)
+        getter = member_of(class_of(member), c.NAME_GET)
+        if not is_function(getter):
+            done_with(getter)
+            done_with(member)
+            return fall_back(context, args, 2, 0)
+        result = through_descriptor(context, state, args, member, getter)
+        done_with(getter)
+    done_with(member)
     if result or is_plain or not c.PyErr_ExceptionMatches(c.ATTRIBUTE_ERROR):
         return result
     c.PyErr_Clear()
@@ -194,7 +211,7 @@ def attribute(context: int, args: int, count: int, keywords: int) -> int:
 
 
 def handler_of_method(state: int, args: int) -> int:
-    """For an instance that has no attributes of its own: the method's handler if one is known, else 0."""
+    """For an instance of a built-in class, which nothing can change: the method's handler if one is known, else 0."""
     member = c._PyType_Lookup(class_of(word[args]), word[args + 8])
     if not member or class_of(member) != c.METHOD_DESCRIPTOR:
         return 0
@@ -231,7 +248,7 @@ def set_attribute(context: int, args: int, count: int, keywords: int) -> int:
         cls = class_of(thing)
         # The negative of a class's address is a key once the Python kernel has looked at that class.
         is_plain = c.PyType_GetSlot(cls, c.SETATTRO) == c.PyType_GetSlot(c.OBJECT, c.SETATTRO)
-        if not (is_plain and runs_no_python(c._PyType_Lookup(cls, name)) and by_address(word[state + c.CALLEES], -cls)):
+        if not (is_plain and is_plain_member(cls, name) and by_address(word[state + c.CALLEES], -cls)):
             return fall_back(context, args, count, 0)
     return 0 if c.PyObject_SetAttr(thing, name, word[args]) else new(c.NONE)
 
@@ -333,9 +350,9 @@ def get_item(context: int, args: int, count: int, keywords: int) -> int:
     if is_builtin(cls) and cls != c.FLOAT64 or not current():
         return c.PyObject_GetItem(thing, key)
     if cls == c.DEFAULT_DICT:
-        found = c.PyDict_GetItemWithError(thing, key)
+        found = value_in(thing, key)
         if found or c.PyErr_Occurred():
-            return new(found)
+            return found
     elif cls == c.ARRAY and is_basic(key):
         state = active_state()
         if not state or holds_integers(thing):

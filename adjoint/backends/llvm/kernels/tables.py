@@ -52,7 +52,28 @@ def call_recording(state: int, name: int, number: int) -> bool:
     return result != 0
 
 
+def value_in(table: int, key: int) -> int:
+    """A new reference to a value of a dict that other threads may have; or 0, perhaps with an exception."""
+    found = local(8)
+    if c.FREE_THREADED:
+        c.PyDict_GetItemRef(table, key, found)
+    else:
+        word[found] = new(c.PyDict_GetItemWithError(table, key))
+    return word[found]
+
+
+def member_of(cls: int, name: int) -> int:
+    """What a class or a base has under a name, or 0. It lasts until `done_with`, if no Python runs before that."""
+    return c._PyType_LookupRef(cls, name) if c.FREE_THREADED else c._PyType_Lookup(cls, name)
+
+
+def done_with(member: int) -> None:
+    if c.FREE_THREADED:
+        c.Py_DecRef(member)
+
+
 def by_address(table: int, address: int) -> int:
+    """The table is the recording's, and so this thread's alone."""
     key = c.PyLong_FromLongLong(address)
     found = c.PyDict_GetItem(table, key)
     c.Py_DecRef(key)
@@ -84,7 +105,7 @@ def slot_of(state: int, number: int) -> int:
 
 def is_needed(number: int) -> bool:
     """Whether anything but the table holds a number."""
-    return number != 0 and (int32[number] != 1 or not c.COUNTS_REFERENCES)
+    return number != 0 and (int32[number] != 1 or c.FREE_THREADED != 0)
 
 
 def release(table: int, size: int) -> None:
@@ -312,6 +333,13 @@ def attach_to_array(context: int, args: int, count: int, keywords: int) -> int:
 
 def from_numbers(context: int, args: int, count: int, keywords: int) -> int:
     """Its own words are `np.array` or one of its kin, and whether that gives a plain array back as it is."""
+    if c.FREE_THREADED:
+        if count == 1 and not keywords and class_of(word[args]) == c.LIST:
+            copy = local(8)
+            word[copy] = c.PyList_AsTuple(word[args])
+            made = from_numbers(context, copy, 1, 0) if word[copy] else 0
+            c.Py_DecRef(word[copy])
+            return made
     state = active_state()
     if count != 1 or keywords or not state:
         return fall_back(context, args, count, keywords)

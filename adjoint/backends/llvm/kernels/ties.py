@@ -61,6 +61,14 @@ def may_be_active(state: int, thing: int, nesting: int) -> bool:
         return not holds_integers(thing) and slot_distance(state, thing) != 0
     if cls != c.TUPLE and cls != c.LIST:
         return slot_of(state, thing) != 0
+    if c.FREE_THREADED:
+        if cls == c.LIST and nesting:
+            copy = c.PyList_AsTuple(thing)
+            if not copy:
+                c.PyErr_Clear()
+            may_be = not copy or may_be_active(state, copy, nesting)
+            c.Py_DecRef(copy)
+            return may_be
     items = thing + c.TUPLE_ITEMS if cls == c.TUPLE else word[thing + c.LIST_ITEMS]
     for index in range(word[thing + c.SIZE] if nesting else 0):
         if may_be_active(state, word[items + 8 * index], nesting - 1):

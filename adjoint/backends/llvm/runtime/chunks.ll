@@ -18,7 +18,8 @@
   i64, ; 14 bytes of tape
   i64, ; 15 when to call for helpers; -1 once they have been called
   i64, ; 16 how many helpers are at work
-  %Run ; 17 the call as it was when the loop began
+  %Run, ; 17 the call as it was when the loop began
+  i64 ; 18 whether a thread is noting a failure, since a free-threaded Python has no GIL to keep others out
 }
 
 define internal i64 @chunk_count(i64 %trips) {
@@ -85,6 +86,13 @@ start:
   %chunk = extractvalue %Run %call, 9
   %rank = select i1 %interrupted, i64 -1, i64 %chunk
   %failed_at = getelementptr %Job, ptr %job, i32 0, i32 11
+  %noting_at = getelementptr %Job, ptr %job, i32 0, i32 18
+  br label %lock
+lock:
+  %busy = atomicrmw xchg ptr %noting_at, i64 1 acquire
+  %got = icmp eq i64 %busy, 0
+  br i1 %got, label %compare, label %lock
+compare:
   %before = atomicrmw min ptr %failed_at, i64 %rank seq_cst
   %first = icmp slt i64 %rank, %before
   br i1 %first, label %swap, label %drop
@@ -97,7 +105,8 @@ swap:
   store [3 x ptr] %ours, ptr %kept_at
   br label %drop
 drop:
-  %lost = phi [3 x ptr] [%ours, %start], [%theirs, %swap]
+  %lost = phi [3 x ptr] [%ours, %compare], [%theirs, %swap]
+  store atomic i64 0, ptr %noting_at release, align 8
   %a = extractvalue [3 x ptr] %lost, 0
   %b = extractvalue [3 x ptr] %lost, 1
   %c = extractvalue [3 x ptr] %lost, 2

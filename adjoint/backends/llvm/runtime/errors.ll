@@ -27,7 +27,7 @@ define void @adjoint_raise(ptr %error) {
   %none = icmp eq ptr %error, null
   br i1 %none, label %done, label %set
 set:
-  %at = getelementptr ptr, ptr %error, i64 1
+  %at = getelementptr ptr, ptr %error, i64 $COUNT_WORDS
   %class = load ptr, ptr %at
   call void @PyErr_SetObject(ptr %class, ptr %error)
   br label %done

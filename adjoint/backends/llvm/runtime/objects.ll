@@ -83,7 +83,7 @@ empty:
   ret ptr %placeholder
 owned:
   %held = getelementptr %Header, ptr %header, i32 0, i32 1
-  %object = load ptr, ptr %held
+  %object = load atomic ptr, ptr %held acquire, align 8
   %unseen = icmp eq ptr %object, null
   br i1 %unseen, label %publish, label %view
 publish:
@@ -98,10 +98,17 @@ cover:
   %first = getelementptr i8, ptr %header, i64 $DATA_OFFSET
   %buffer = call ptr @new_array(ptr %capsule, ptr @byte_dtype, i32 1, ptr %length, ptr null, ptr %first, i32 1024)
   %no_buffer = icmp eq ptr %buffer, null
-  br i1 %no_buffer, label %fail, label %note
+  br i1 %no_buffer, label %fail, label %claim
+claim:
+  ; On a free-threaded Python, another chunk may have published the buffer meanwhile.
+  %outcome = cmpxchg ptr %held, ptr null, ptr %buffer acq_rel acquire
+  %won = extractvalue { ptr, i1 } %outcome, 1
+  br i1 %won, label %note, label %withdraw
 note:
   %status = call i32 @PyCapsule_SetDestructor(ptr %capsule, ptr @destroy_capsule)
-  store ptr %buffer, ptr %held
+  br label %view
+withdraw:
+  call void @Py_DecRef(ptr %buffer)
   br label %view
 view:
   %base = load ptr, ptr %held
