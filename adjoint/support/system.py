@@ -3,27 +3,70 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import os
 import platform
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple
 
 # For a system that does not say how much memory it has.
 _ASSUMED_MEMORY = 4 << 30
 _thread = threading.local()
 
 
+class Conventions(NamedTuple):
+    """How machine code is made and loaded, and how it calls C."""
+
+    # The file of the native runtime that gives it threads, memory and a clock.
+    interface: str = "posix"
+    triple_suffix: str = ""
+    # Gives the address of a symbol of C's or Python's, or 0. If there is none, LLVM searches the whole process.
+    find_symbol: Callable[[str], int] | None = None
+    # Whether a complex double is passed and returned through memory, and not as two doubles.
+    complex_by_address: bool = False
+
+
+# Functions that Microsoft's C runtime exports under another name, or lacks. The rounding mode is never changed.
+_WINDOWS_NAMES = {"hypotf": "_hypotf", "roundeven": "rint", "roundevenf": "rintf"}
+
+
+@functools.cache
+def _windows_symbol(name: str) -> int:
+    """A process may hold several C runtimes, each with a heap and an environment of its own. Python's is `ucrtbase`.
+
+    `ntdll` has `__chkstk`, which a function with a large frame calls to touch its pages in order.
+    """
+    for library in (ctypes.pythonapi, ctypes.cdll.ucrtbase, ctypes.cdll.kernel32, ctypes.cdll.ntdll):
+        with suppress(AttributeError):
+            return ctypes.cast(library[_WINDOWS_NAMES.get(name, name)], ctypes.c_void_p).value or 0
+    return 0
+
+
+# llvmlite has only LLVM's older linker on Windows, which is reliable there only for ELF objects.
+WINDOWS = Conventions("windows", "-elf", _windows_symbol, complex_by_address=True)
+CONVENTIONS = WINDOWS if sys.platform == "win32" else Conventions()
+
+
+def is_x86() -> bool:
+    """Of this process. Windows on ARM names its own processor even to a Python that it emulates."""
+    return "AMD64" in sys.version if sys.platform == "win32" else platform.machine().lower() in ("x86_64", "amd64")
+
+
 def lacks_runtime() -> str | None:
-    """Why the native runtime, which is written for POSIX threads and 64-bit pointers, cannot serve this system."""
-    if sys.platform == "win32":
-        return "adjoint has no native runtime for Windows yet"
-    return None if sys.maxsize > 2**32 else "adjoint's native runtime needs a 64-bit Python"
+    """Why the native runtime cannot serve this system."""
+    if sys.maxsize < 2**32:
+        return "adjoint's native runtime needs a 64-bit Python"
+    if sys.platform == "win32" and not is_x86():
+        return "on Windows, adjoint's native runtime needs a Python for x64"
+    return None
 
 
 def casts_saturate() -> bool:
     """Whether a float that no integer can hold becomes the nearest one, as on ARM. On x86 it becomes the lowest."""
-    return platform.machine().lower() not in ("x86_64", "amd64")
+    return not is_x86()
 
 
 class _MemoryStatus(ctypes.Structure):
@@ -62,7 +105,11 @@ def stack_floor(frame: int) -> int:
 
 
 def _stack() -> tuple[int, int] | None:
-    """The lowest address and the size of this thread's stack, if the C library tells them."""
+    """The lowest address and the size of this thread's stack, if the system tells them."""
+    low, high, size = ctypes.c_size_t(), ctypes.c_size_t(), ctypes.c_size_t()
+    if sys.platform == "win32":
+        ctypes.windll.kernel32.GetCurrentThreadStackLimits(ctypes.byref(low), ctypes.byref(high))
+        return low.value, high.value - low.value
     libc = ctypes.CDLL(None)
     # Under gevent, `threading.get_ident` gives a greenlet's number and not a `pthread_t`.
     libc.pthread_self.restype = ctypes.c_void_p
@@ -72,7 +119,7 @@ def _stack() -> tuple[int, int] | None:
         libc.pthread_get_stackaddr_np.restype = libc.pthread_get_stacksize_np.restype = ctypes.c_size_t
         length = libc.pthread_get_stacksize_np(thread)
         return libc.pthread_get_stackaddr_np(thread) - length, length
-    attributes, low, size = ctypes.create_string_buffer(256), ctypes.c_size_t(), ctypes.c_size_t()
+    attributes = ctypes.create_string_buffer(256)
     if not hasattr(libc, "pthread_getattr_np") or libc.pthread_getattr_np(thread, attributes):
         return None
     libc.pthread_attr_getstack(attributes, ctypes.byref(low), ctypes.byref(size))

@@ -329,8 +329,8 @@ class _Complex(_Lowering):
             case "isnan" | "isinf" | "isfinite":
                 return self.both(f(name, a), f(name, b), "and" if name == "isfinite" else "or")
         assert TRAITS[name].complex_library, f"{name} has no code for {self.dtype}"
-        doubles = [f"double {part}" for part in parts]
-        return self.asm.call(self.type, "c" + _C_NAMES.get(name, name), *doubles, attributes="memory(none)")
+        typed = [f"{self.type} {arg}" for arg in args]
+        return self.asm.call_for_complex("c" + _C_NAMES.get(name, name), *typed, is_pure=True)
 
     def _divide(self, real: _Real, a: str, b: str, c: str, d: str) -> str:
         """Smith's method, which divides by the larger part first so that nothing overflows on the way."""

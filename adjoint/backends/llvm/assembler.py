@@ -13,7 +13,10 @@ import numpy as np
 from adjoint.backends.llvm.layout import RUN
 from adjoint.ir.types import Array, Scalar, Type, lanes_of, real_dtype
 from adjoint.runtime import checks
+from adjoint.support import system
 from adjoint.support.position import Position
+
+COMPLEX = "{double, double}"
 
 
 def scalar_type(dtype: np.dtype[Any]) -> str:
@@ -141,6 +144,23 @@ class Assembler:
             self.do(instruction)
             return ""
         return self(instruction)
+
+    def call_for_complex(self, name: str, *args: str, is_pure: bool = False) -> str:
+        """Call a C function that gives a complex double. Arguments of that type are passed as the system's C does."""
+        by_address, passed = system.CONVENTIONS.complex_by_address, []
+        for arg in args:
+            if _type_of(arg) != COMPLEX:
+                passed.append(arg)
+            elif by_address:
+                passed.append(f"ptr {self.scratch('<2 x double>')}")
+                self.do(f"store {arg}, {passed[-1]}")
+            else:
+                passed += [f"double {self(f'extractvalue {arg}, {k}')}" for k in (0, 1)]
+        if not by_address:
+            return self.call(COMPLEX, name, *passed, attributes="memory(none)" * is_pure)
+        result = f"ptr {self.scratch('<2 x double>')}"
+        self.call("void", name, result, *passed, attributes="memory(argmem: readwrite)" * is_pure)
+        return self(f"load {COMPLEX}, {result}")
 
     def select(self, condition: str, type: str, then: str, otherwise: str) -> str:
         if condition in ("true", "false"):

@@ -6,13 +6,13 @@ import ctypes
 import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
 
-from adjoint.backends.llvm import lane_branches
+from adjoint.backends.llvm import elf, lane_branches
 from adjoint.backends.llvm.errors import cannot_load
 from adjoint.backends.llvm.layout import runtime_text
 from adjoint.cache import store
@@ -37,11 +37,53 @@ class MethodDef(ctypes.Structure):
     _fields_ = (("name", ctypes.c_char_p), ("code", ctypes.c_void_p), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p))
 
 
+class _Linker(NamedTuple):
+    """An engine, and the kind of code that it can load."""
+
+    engine: Any
+    relocation: str
+    code_model: str
+
+
+def _target() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.Target.from_triple(llvm.get_process_triple() + system.CONVENTIONS.triple_suffix)
+
+
+@functools.cache
+def _linker() -> _Linker:
+    """JITLink keeps an object's sections together, and adds stubs for far symbols.
+
+    llvmlite lacks it on Windows. LLVM's older linker may put sections any distance apart, which only x86-64's large
+    code model is safe against.
+    """
+    template = _target().create_target_machine(codemodel="large")
+    try:
+        linker = _Linker(llvm.create_lljit_compiler(template, use_jit_link=True), "pic", "small")
+    except RuntimeError as error:
+        if isinstance(error, RecursionError) or not system.is_x86():
+            raise
+        linker = _Linker(llvm.create_lljit_compiler(template), "static", "large")
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(linker.engine))
+    return linker
+
+
 @functools.cache
 def host() -> tuple[str, str, str, str]:
-    """All that machine code depends on beside its LLVM IR: the platform, the CPU, its features and LLVM's version."""
-    version = f"{llvmlite.__version__} {llvm.llvm_version_info}"
-    return llvm.get_default_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), version
+    """All that machine code depends on beside its LLVM IR: the platform, the CPU, its features and LLVM's set-up."""
+    setup = f"{llvmlite.__version__} {llvm.llvm_version_info} {_linker().code_model}"
+    return _target().triple, llvm.get_host_cpu_name(), _host_features(), setup
+
+
+def _host_features() -> str:
+    """Where LLVM cannot list them, as on Apple's processors, it takes those that the CPU's name implies."""
+    try:
+        return str(llvm.get_host_cpu_features().flatten())
+    except RecursionError:
+        raise
+    except RuntimeError:
+        return ""
 
 
 def vector_bytes() -> int:
@@ -50,11 +92,12 @@ def vector_bytes() -> int:
 
 @functools.cache
 def machine(level: int = 2) -> Any:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    triple, cpu, features, _ = host()
-    target = llvm.Target.from_triple(triple)
-    return target.create_target_machine(cpu, features, opt=level, reloc="pic", codemodel="small")
+    return machine_for(*host()[1:3], level)
+
+
+def machine_for(cpu: str, features: str, level: int = 2) -> Any:
+    _, relocation, code_model = _linker()
+    return _target().create_target_machine(cpu, features, opt=level, reloc=relocation, codemodel=code_model)
 
 
 def parse(text: str, context: Any = None) -> Any:
@@ -98,7 +141,11 @@ def _numpy_functions() -> dict[str, int]:
 
 
 def _link(code: bytes, symbols: Mapping[str, int], exported: Sequence[str], *libraries: Any) -> Any:
-    builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    builder = llvm.JITLibraryBuilder().add_object_img(code)
+    if find := system.CONVENTIONS.find_symbol:
+        symbols = {name: address for name in elf.undefined_symbols(code) if (address := find(name))} | dict(symbols)
+    else:
+        builder.add_current_process()
     for name in exported:
         builder.export_symbol(name)
     for library in libraries:
@@ -106,7 +153,7 @@ def _link(code: bytes, symbols: Mapping[str, int], exported: Sequence[str], *lib
     for name, address in {**_numpy_functions(), **symbols}.items():
         builder.import_symbol(name, address)
     try:
-        library = builder.link(_engine(), f"adjoint{next(_numbers)}")
+        library = builder.link(_linker().engine, f"adjoint{next(_numbers)}")
     except RecursionError:
         raise
     except RuntimeError as error:
@@ -114,15 +161,6 @@ def _link(code: bytes, symbols: Mapping[str, int], exported: Sequence[str], *lib
     # Buffers and tapes that Python holds call back into their code when they are freed, even at exit.
     library.detach()
     return library
-
-
-@functools.cache
-def _engine() -> Any:
-    if reason := system.lacks_runtime():
-        raise cannot_load(reason)
-    engine = llvm.create_lljit_compiler(machine(), use_jit_link=True)
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))
-    return engine
 
 
 @functools.cache
@@ -140,7 +178,10 @@ def runtime() -> Any:
         "thread_count": ctypes.addressof(threads.thread_count),
         "split_count": ctypes.addressof(threads.split_count),
     }
-    return _link(code, {name: id(thing) for name, thing in objects.items()} | counts, ["adjoint_release"])
+    library = _link(code, {name: id(thing) for name, thing in objects.items()} | counts, ["adjoint_start"])
+    if ctypes.PYFUNCTYPE(ctypes.c_int)(library["adjoint_start"])():
+        raise cannot_load("the process has run out of thread-local storage")
+    return library
 
 
 def load(text: str, objects: Mapping[str, Any]) -> Callable[..., Any]:

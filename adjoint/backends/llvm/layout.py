@@ -13,6 +13,7 @@ import string
 from dataclasses import dataclass
 
 from adjoint.ir.operations import MOST_CHUNKS
+from adjoint.support import system
 
 # A buffer's data starts this many bytes after its header, on a cache line of its own.
 DATA_OFFSET = 64
@@ -47,7 +48,7 @@ def _file(name: str) -> str:
 
 def runtime_text() -> str:
     """The runtime as one LLVM module."""
-    template = string.Template("".join(map(_file, _FILES)))
+    template = string.Template("".join(map(_file, (*_FILES, system.CONVENTIONS.interface))))
     return template.substitute(
         DATA_OFFSET=DATA_OFFSET, READ_ONLY=READ_ONLY, MOST_CHUNKS=MOST_CHUNKS, STACK_SIZE=STACK.size
     )

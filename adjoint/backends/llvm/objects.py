@@ -83,7 +83,7 @@ def _unbox_scalar(asm: Assembler, dtype: np.dtype[Any], thing: str) -> str:
     if dtype.kind != "c":
         value = asm.call("i64", "PyLong_AsLongLong" if dtype.kind == "i" else "PyLong_AsUnsignedLongLongMask", thing)
         return value if type == "i64" else asm(f"trunc i64 {value} to {type}")
-    value, narrow = asm.call("{double, double}", "PyComplex_AsCComplex", thing), "poison"
+    value, narrow = asm.call_for_complex("PyComplex_AsCComplex", thing), "poison"
     for k in (0, 1) if dtype == np.complex64 else ():
         half = asm(f"fptrunc double {asm(f'extractvalue {{double, double}} {value}, {k}')} to float")
         narrow = asm(f"insertvalue {type} {narrow}, float {half}, {k}")

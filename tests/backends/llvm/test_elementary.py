@@ -48,13 +48,11 @@ def loops(dtype):
 def compiled(processor, dtype):
     target = jit.machine()
     if processor != "host":
-        target = llvm.Target.from_default_triple().create_target_machine(processor, reloc="pic", codemodel="small")
+        target = jit.machine_for(processor, "")
     module = jit.optimized(loops(dtype), target)
     texts = {function.name: str(function) for function in module.functions}
-    builder = llvm.JITLibraryBuilder().add_object_img(target.emit_object(module)).add_current_process()
-    for name in NAMES:
-        builder.export_symbol(f"vector_{name}").export_symbol(f"scalar_{name}")
-    return builder.link(jit._engine(), f"elementary {processor} {dtype}"), texts
+    symbols = [f"{kind}_{name}" for kind in ("vector", "scalar") for name in NAMES]
+    return jit.addresses_of(target.emit_object(module), {}, symbols), texts
 
 
 def apply(processor, symbol, x):

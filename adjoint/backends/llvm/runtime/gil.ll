@@ -2,7 +2,6 @@
 ; Python takes it back, and it then stays until the next poll.
 
 @thread_key = internal global i64 0
-@has_key = internal global i1 false
 ; Stands for the state of a helper that Python has not met yet.
 @no_state = internal global i8 0
 
@@ -24,16 +23,14 @@ define internal void @end_thread(ptr %thread) {
   ret void
 }
 
-; Null if there is no memory for it. The very first call comes with the GIL.
-define internal ptr @this_thread() {
-  %ready = load i1, ptr @has_key
-  br i1 %ready, label %find, label %start
-start:
+; Called once, when the runtime has been loaded. Gives 0 if it succeeds.
+define i32 @adjoint_start() {
   %status = call i32 @pthread_key_create(ptr @thread_key, ptr @end_thread)
-  %made = icmp eq i32 %status, 0
-  store i1 %made, ptr @has_key
-  br i1 %made, label %find, label %fail
-find:
+  ret i32 %status
+}
+
+; Null if there is no memory for it.
+define internal ptr @this_thread() {
   %key = load i64, ptr @thread_key
   %known = call ptr @pthread_getspecific(i64 %key)
   %none = icmp eq ptr %known, null
@@ -49,8 +46,6 @@ done:
   ret ptr %new
 drop:
   call void @free(ptr %new)
-  br label %fail
-fail:
   ret ptr null
 }
 

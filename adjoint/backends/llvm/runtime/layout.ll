@@ -1,4 +1,5 @@
-; The records of the runtime, and what it takes from C, Python and NumPy. The files of this folder are one module.
+; The records of the runtime, and what it takes from C, Python and NumPy. The files of this folder are one module,
+; with either `posix.ll` or `windows.ll`.
 ;
 ; ../layout.py reads the records for the code generator, which knows a field by the name before the colon in its
 ; comment. That file also supplies the numbers that are written here as a dollar sign and a name.
@@ -77,28 +78,9 @@
 @tape_limit = external global i8
 @tape_overflow = external global i8
 
-declare ptr @malloc(i64)
-declare ptr @aligned_alloc(i64, i64)
-declare ptr @calloc(i64, i64)
-declare ptr @realloc(ptr, i64)
-declare void @free(ptr)
 declare ptr @getenv(ptr)
 declare ptr @memcpy(ptr, ptr, i64)
 declare i32 @memcmp(ptr, ptr, i64)
-declare i32 @timespec_get(ptr, i32)
-declare i32 @pthread_key_create(ptr, ptr)
-declare ptr @pthread_getspecific(i64)
-declare i32 @pthread_setspecific(i64, ptr)
-declare i32 @pthread_create(ptr, ptr, ptr, ptr)
-declare i32 @pthread_mutex_init(ptr, ptr)
-declare i32 @pthread_mutex_lock(ptr)
-declare i32 @pthread_mutex_unlock(ptr)
-declare i32 @pthread_cond_init(ptr, ptr)
-declare i32 @pthread_cond_wait(ptr, ptr)
-declare i32 @pthread_cond_broadcast(ptr)
-declare i32 @sched_yield()
-declare i32 @usleep(i32)
-declare i32 @getpid()
 declare i32 @PyGILState_Ensure()
 declare i32 @Py_GetRecursionLimit()
 declare i32 @PyCapsule_SetDestructor(ptr, ptr)
