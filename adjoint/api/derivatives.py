@@ -131,6 +131,9 @@ class Derivative:
 
         The function is called once, on copies of the examples.
         """
+        from adjoint.driver.native import require_llvm
+
+        require_llvm("`cfunc`")
         from adjoint.api.cfunc import entry_point
 
         return entry_point(self, example_args)

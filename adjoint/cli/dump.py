@@ -18,6 +18,7 @@ from adjoint.cli.colour import colour_code
 from adjoint.cli.compiling import add_options, derivative_for
 from adjoint.cli.errors import UsageError
 from adjoint.driver import pipeline
+from adjoint.driver.native import require_llvm
 from adjoint.driver.pass_manager import Log
 from adjoint.driver.specialization import Specialization
 from adjoint.ir.printer import show
@@ -53,6 +54,7 @@ def _generate(options: argparse.Namespace) -> str:
     entry, groups = derivative.program(*args)
     if options.emit == "ir":
         return show(entry)
+    require_llvm(f"--emit {options.emit}")
     from adjoint.backends.llvm import run as native  # Importing LLVM takes longer than all the rest.
 
     return (native.llvm_text if options.emit == "llvm" else native.assembly_text)(*pipeline.for_native(entry, groups))

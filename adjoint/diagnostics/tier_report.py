@@ -29,6 +29,8 @@ class _Clock:
 
         self.is_generic, self.typed = is_generic, {TypedStep.run.__code__, TypedStep.pull.__code__}
         self.seconds: defaultdict[tuple[str, str, str], float] = defaultdict(float)
+        # For the row of each typed loop, the code that it ran.
+        self.loops: dict[tuple[str, str, str], Any] = {}
         self.stack, self.last = [_SWEEP], time.perf_counter()
 
     def __call__(self, frame: types.FrameType, event: str, _: Any) -> None:
@@ -44,7 +46,9 @@ class _Clock:
         code = frame.f_code
         if code in self.typed:
             position = frame.f_locals["self"].position
-            return f"the loop in {position.function}", position.place, "native"
+            row = f"the loop in {position.function}", position.place, "typed"
+            self.loops[row] = frame.f_locals.get("compiled") or self.loops.get(row)
+            return row
         if code.co_name == "_specialize" or self.stack[-1][0] == "(compiling)":
             return "(compiling)", "", ""
         if not self.is_generic(code) or owner_of(frame.f_globals) is not Owner.USER:
@@ -78,7 +82,10 @@ class TierReport:
             sys.setprofile(outer)
         compiling = clock.seconds.pop(("(compiling)", "", ""), 0.0)
         total = sum(clock.seconds.values()) or 1.0
-        for (name, place, tier), seconds in sorted(clock.seconds.items(), key=lambda row: -row[1])[:_MOST_ROWS]:
+        for row, seconds in sorted(clock.seconds.items(), key=lambda item: -item[1])[:_MOST_ROWS]:
+            name, place, tier = row
+            if compiled := clock.loops.get(row):
+                tier = "native" if compiled.has_machine_code() else "python"
             rows.append(f"{seconds / total:5.0%}  {tier:8} {name}  {place}".rstrip())
         return rows + [f"compile time, apart from that: {1000 * compiling:.0f} ms"] * bool(compiling) + warned
 

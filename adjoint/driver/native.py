@@ -28,8 +28,14 @@ def llvm_obstacle() -> str | None:
     except RecursionError:
         raise
     except (ImportError, OSError, RuntimeError) as error:
-        return f"llvmlite does not load ({error})"
+        return f"llvmlite does not load ({str(error).strip()})"
     return None
+
+
+def require_llvm(what: str) -> None:
+    """For `what` there is no fallback."""
+    if reason := llvm_obstacle():
+        raise LoadError(f"{what} needs LLVM: {reason}", "See docs/platforms.md.")
 
 
 def host() -> tuple[str, ...]:

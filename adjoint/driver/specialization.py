@@ -203,6 +203,10 @@ class Specialization:
                 pass
         return self.code(leaves, tables, careful=True).run(*leaves, *tables)
 
+    def has_machine_code(self) -> bool:
+        """Whether any variant that has been compiled so far is native."""
+        return any(code.image for code in list(self.variants.values()))
+
     def _options(self, careful: bool = False) -> Options:
         dynamic = self.modes is not None
         checks = is_checked(), not (careful or dynamic or self.has_copies) and self.is_pure()
