@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import Any
 
 from adjoint.frontend.lower import lower
-from adjoint.ir.nodes import next_serial
 from adjoint.specialize import recursion
 from adjoint.specialize.core import control
 from adjoint.specialize.core.budget import Abandon
@@ -63,7 +62,7 @@ def on_trial(cx: Context, compile_call: Callable[[], Abstract], most_values: flo
         return compile_call()
     if (site := cx.site()) not in cx.facts.abandoned:
         try:
-            with cx.budget.setting(on_trial=True, trial_ends=next_serial() + most_values):
+            with cx.budget.trial(most_values, cx.position):
                 return compile_call()
         except Abandon:
             cx.facts.abandoned.add(site)

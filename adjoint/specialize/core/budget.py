@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,6 +13,8 @@ from adjoint.runtime.objects.guards import Guards
 from adjoint.specialize.core.scopes import Scoped
 from adjoint.specialize.core.values import Path
 from adjoint.support.position import Position
+
+_MOST_TRIED_VALUES = 8000
 
 
 class Untyped(Exception):
@@ -38,6 +42,9 @@ class Limits:
     # Dynamic calls in one attempt. The program stays typed only if none of them turns out to be active.
     most_dynamic_calls: int
     first_serial: int = field(default_factory=next_serial)
+    # The values that all trials have made, and whether one was abandoned.
+    tried_values: int = 0
+    has_abandoned: bool = False
 
 
 class Abandon(Exception):
@@ -79,6 +86,21 @@ class Budget(Scoped):
                 self.give_up(Cause("the program would be too long with all its calls inlined", position))
         if self.on_trial and next_serial() > self.trial_ends:
             raise Abandon
+
+    @contextmanager
+    def trial(self, most_values: float, position: Position | None) -> Iterator[None]:
+        """Once one trial has failed, the program is unlikely to stay typed, and all its trials get little more work."""
+        limits, start = self.limits or Limits(0, 0, 0), next_serial()
+        if limits.has_abandoned and limits.tried_values > _MOST_TRIED_VALUES:
+            self.give_up(Cause("too much of a package's code here has no types", position))
+        try:
+            with self.setting(on_trial=True, trial_ends=start + most_values):
+                yield
+        except Abandon:
+            limits.has_abandoned = True
+            raise
+        finally:
+            limits.tried_values += next_serial() - start
 
     def give_up(self, cause: Cause) -> None:
         """Leave the program to generic code, if that is allowed."""
