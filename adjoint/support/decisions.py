@@ -54,7 +54,7 @@ def expression_at(position: Position) -> str | None:
 
 
 def is_only_compared(position: Position) -> bool:
-    """Whether an expression is assigned to a variable that the rest of its function does nothing but compare."""
+    """Whether an expression is compared, or is assigned to a variable that the rest of its function only compares."""
     source = _source_of(position.file)
     return source is not None and any(map(source.is_only_compared, source.expressions_at(position)))
 
@@ -105,6 +105,8 @@ class _Source:
 
     def is_only_compared(self, node: ast.AST) -> bool:
         statement = self.parents[node]
+        if isinstance(statement, ast.Compare):
+            return not any(isinstance(test, ast.In | ast.NotIn) for test in statement.ops)
         if not isinstance(statement, ast.Assign) or not isinstance(self.parents[statement], ast.FunctionDef):
             return False
         name = _spelling(statement.targets[0])

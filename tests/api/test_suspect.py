@@ -402,6 +402,8 @@ def test_rounding_for_a_comparison_counts_as_that_comparison():
 
     gradient = ad.grad(lambda t: phase(t) * (t - 1.0), backend="generic")
     assert [len(warnings_of(gradient, t)[1]) for t in (1.3, 1.0)] == [0, 1]
+    gradient = ad.grad(lambda t: 0.0 if round(t, 8) == 1.0 else t - 1.0, backend="generic")
+    assert [len(warnings_of(gradient, t)[1]) for t in (1.3, 1.0)] == [0, 1]
 
 
 @pytest.mark.parametrize("backend", ["generic", "python"])
