@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.generic.core.calls import is_python, lookup, rewritten, special
-from adjoint.generic.core.looking import is_inert
+from adjoint.generic.core.looking import is_inert, reaches_active
 from adjoint.generic.core.recording import depth, thread
 from adjoint.generic.core.refusals import is_generic, refuse
 from adjoint.generic.core.tables import handles, handles_each, kernel, kernels
@@ -33,7 +33,8 @@ _LOOKS_INSIDE = re.compile(r"\{[^{}:!]*[.\[]")
 
 def exported(made: Any, *sources: Any) -> Any:
     """Remember a text, or a copy of an array, if its sources may be active."""
-    if depth() and not is_inert(sources):
+    has_numbers = not isinstance(made, str) or _NUMBER.search(made)
+    if has_numbers and reaches_active(sources):
         thread.recording.notes.setdefault(exported, []).append(made)
     return made
 

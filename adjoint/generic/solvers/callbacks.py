@@ -38,7 +38,7 @@ from adjoint.generic.core.tables import kernels
 from adjoint.generic.solvers.vectors import unknown_slots
 from adjoint.runtime.objects import structure
 from adjoint.runtime.objects.reachability import reachable
-from adjoint.runtime.objects.walking import DESCEND, contents, copy_replacing
+from adjoint.runtime.objects.walking import DESCEND, contents, copy_replacing, walk
 from adjoint.support.ownership import Owner, is_written_in_python, owner_of
 
 # A longer array is taken for data, or for work space that each call fills again.
@@ -260,7 +260,7 @@ class Callbacks:
         """
         self.rewind()
         states = [(place, place.read()) for place in self.places if place.names is not None]
-        nudged, *others = copy_replacing([function, *(state for _, state in states)], _nudged, contents)
+        nudged, *others = _nudged_copy([function, *(state for _, state in states)])
         with contextlib.ExitStack() as undo:
             for (place, state), other in zip(states, others):
                 undo.callback(place.write, state)
@@ -340,17 +340,41 @@ def _by_key(state: Any) -> dict[Any, Any]:
     return state if type(state) is dict else dict(enumerate(state))
 
 
-def _nudged(part: Any, _: Any = None) -> Any:
-    if is_inexact(part):
-        if not is_active(part) or is_array(part) and type(part) is not np.ndarray:
-            return part
-        slots = slots_of(part)
-        moved = part + (np.where(slots, 1e-7 * np.cos(slots.real), 0) * np.where(part == 0, 1, part))[()]
-        return moved if is_array(part) else type(part)(moved)
-    if not reaches_active([part]):
-        return part
-    if contents(part) is None and type(part).__module__.startswith("scipy.") and hasattr(part, "__dict__"):
+def _nudged(part: Any) -> Any:
+    """A number, an array or an object of SciPy's, such as a spline."""
+    if not is_inexact(part):
         twin = copy.copy(part)
         vars(twin).update({name: _nudged(item) for name, item in vars(part).items() if is_inexact(item)})
         return twin
-    return DESCEND
+    if not is_active(part) or is_array(part) and type(part) is not np.ndarray:
+        return part
+    slots = slots_of(part)
+    moved = part + (np.where(slots, 1e-7 * np.cos(slots.real), 0) * np.where(part == 0, 1, part))[()]
+    return moved if is_array(part) else type(part)(moved)
+
+
+def _can_be_nudged(part: Any) -> bool:
+    if is_inexact(part):
+        return is_active(part)
+    is_of_scipy = str(type(part).__module__).startswith("scipy.") and hasattr(part, "__dict__")
+    return is_of_scipy and contents(part) is None and reaches_active([part])
+
+
+def _nudged_copy(root: Any) -> Any:
+    """Only what leads to an active value is copied."""
+    holders, leaves = collections.defaultdict(list), {}
+    for thing, place in walk(root, contents):
+        if place and type(thing) not in ATOMS:
+            holders[id(thing)].append(place.holder)
+            if len(holders[id(thing)]) == 1 and _can_be_nudged(thing):
+                leaves[id(thing)] = thing
+    copied, pending = set(), list(leaves)
+    while pending:
+        if (key := pending.pop()) not in copied:
+            copied.add(key)
+            pending += map(id, holders[key])
+    return copy_replacing(
+        root,
+        lambda part, _: _nudged(part) if id(part) in leaves else DESCEND if id(part) in copied else part,
+        contents,
+    )
