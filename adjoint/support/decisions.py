@@ -1,20 +1,29 @@
 """Tells from a program's source which tests decide the steps that it takes.
 
-These do not: a test that only guards an error or a message, one that is used as a number or a mask, and a hand-written
-`max`, `min` or `abs`, which has its stated slope at the kink like the real one.
+These do not: a test that only guards an error or a message, one that is used as a number, and a hand-written `max`,
+`min` or `abs`, which has its stated slope at the kink like the real one. A mask counts only if it singles out one value
+or narrows a bracket, since any other makes such a kink.
 """
 
 from __future__ import annotations
 
 import ast
 import functools
+import itertools
 import linecache
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from adjoint.support.flips import NARROWING, PLAIN
+from adjoint.support.loop_tests import loop_tests, name_of
 from adjoint.support.position import Position
 
+EACH = "each"
 _QUANTIFIERS = "any", "all"
+_NONZERO = "nonzero", "flatnonzero", "count_nonzero", "argwhere"
+_TESTS = "equal", "not_equal", "isin", "sign", "is_integer"
+_SMALL = re.compile("eps|tol|tiny|small", re.IGNORECASE)
 _CLOSENESS = "isclose", "allclose", "array_equal", "array_equiv"
 _TAKE_MASKS = "where", "select", "piecewise", "int", "float", "sum", "count_nonzero", "astype"
 _REPORTS = "print", "warn", "warning", "info", "debug", "error", "write", "format"
@@ -23,9 +32,9 @@ _ORDERINGS = ast.Lt, ast.LtE, ast.Gt, ast.GtE
 
 class Decision(NamedTuple):
     text: str
-    # "any" or "all", if that makes one truth value of an array of them.
+    # "any" or "all", if that makes one truth value of an array of them. `EACH` if every one of them counts.
     quantifier: str | None = None
-    ends_loop: bool = False
+    role: str = PLAIN
     is_comparison: bool = False
     # The function divides by what is tested, or by something that it computes from that.
     guards_division: bool = False
@@ -37,9 +46,13 @@ def decision_at(position: Position, is_truth_test: bool = False) -> Decision | N
     if source is None or not position.text:
         return Decision("")
     for node in source.expressions_at(position):
-        is_test = isinstance(node, ast.Compare) or _name_of(node) in _QUANTIFIERS + _CLOSENESS
+        is_test = isinstance(node, ast.Compare) or name_of(node) in _QUANTIFIERS + _CLOSENESS + _NONZERO + _TESTS
         if is_test or is_truth_test and source.is_tested(node):
             return source.decision(node)
+        if isinstance(source.parents[node], ast.MatchValue):
+            return Decision(f"case {ast.unparse(node)}")
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div):
+            return Decision(f"{ast.unparse(node.right)} == 0") if is_truth_test or source.is_caught(node) else None
     return None
 
 
@@ -48,7 +61,7 @@ def expression_at(position: Position) -> str | None:
     source = _source_of(position.file)
     for node in source.expressions_at(position) if source else ():
         around = source.ancestors(node) if source else ()
-        is_shown = any(isinstance(outer, ast.JoinedStr | ast.Raise) or _name_of(outer) in _REPORTS for outer in around)
+        is_shown = any(isinstance(outer, ast.JoinedStr | ast.Raise) or name_of(outer) in _REPORTS for outer in around)
         return None if is_shown else ast.unparse(node)
     return ""
 
@@ -57,11 +70,6 @@ def is_only_compared(position: Position) -> bool:
     """Whether an expression is compared, or is assigned to a variable that the rest of its function only compares."""
     source = _source_of(position.file)
     return source is not None and any(map(source.is_only_compared, source.expressions_at(position)))
-
-
-def _name_of(node: ast.AST) -> str | None:
-    """The last name of the function that a node calls."""
-    return getattr(node.func, "attr", getattr(node.func, "id", None)) if isinstance(node, ast.Call) else None
 
 
 def _source_of(file: str) -> _Source | None:
@@ -80,6 +88,7 @@ class _Source:
     def __init__(self, tree: ast.AST) -> None:
         self.parents: dict[ast.AST, ast.AST] = {}
         self.starts: dict[tuple[int, int], list[ast.expr]] = {}
+        self.roles: dict[ast.AST, dict[ast.AST, str]] = {}
         self.flows: dict[ast.AST, list[tuple[set[str], str]]] = {}
         for node in ast.walk(tree):
             self.parents.update(dict.fromkeys(ast.iter_child_nodes(node), node))
@@ -101,7 +110,7 @@ class _Source:
         parent = self.parents[node]
         is_negated = isinstance(getattr(parent, "op", None), ast.Not)
         is_condition = getattr(parent, "test", None) is node or node in getattr(parent, "ifs", ())
-        return is_condition or is_negated or isinstance(parent, ast.BoolOp) or _name_of(parent) == "bool"
+        return is_condition or is_negated or isinstance(parent, ast.BoolOp) or name_of(parent) == "bool"
 
     def is_only_compared(self, node: ast.AST) -> bool:
         statement = self.parents[node]
@@ -116,34 +125,47 @@ class _Source:
 
     def decision(self, node: ast.expr) -> Decision | None:
         whole: ast.AST = node
-        quantifier = _name_of(node) if _name_of(node) in _QUANTIFIERS else None
+        quantifier = name_of(node) if name_of(node) in _QUANTIFIERS else None
         for outer in self.ancestors(node):
-            if _name_of(outer) in _QUANTIFIERS:
-                quantifier = quantifier or _name_of(outer)
-            elif not _only_combines(outer):
+            if name_of(outer) in _QUANTIFIERS:
+                quantifier = quantifier or name_of(outer)
+            elif not _only_combines(outer) and not (name_of(node) == "sign" and _compares_signs(outer)):
                 break
             whole = outer
-        user = self.parents[whole]
-        if not quantifier and (later := self._quantified_later(user)):
-            return later._replace(text=ast.unparse(node), is_comparison=isinstance(node, ast.Compare))
-        if isinstance(user, ast.Assert | ast.BinOp | ast.Subscript | ast.AugAssign | ast.FormattedValue):
+        user, role, text = self.parents[whole], self._role(node), ast.unparse(node)
+        is_comparison = isinstance(node, ast.Compare)
+        if name_of(node) == "sign" and not any(isinstance(part, ast.Compare) for part in ast.walk(whole)):
             return None
-        if _name_of(user) in _TAKE_MASKS + _REPORTS:
+        if not quantifier and (later := self._quantified_later(user)):
+            return later._replace(text=text, is_comparison=is_comparison)
+        if isinstance(user, ast.Assert | ast.FormattedValue) or name_of(user) in _REPORTS:
             return None
         is_condition = getattr(user, "test", None) is whole
         if is_condition and isinstance(user, ast.If) and _only_reports(user):
             return None
         if is_condition and whole is node and _selects(node, user, self._after(user)):
             return None
-        ends_loop = is_condition and self._ends_loop(user)
-        return Decision(ast.unparse(node), quantifier, ends_loop, isinstance(node, ast.Compare), self._divides(node))
+        if name_of(node) in _NONZERO or not quantifier and (role == NARROWING or _picks_a_point(node)):
+            is_number = isinstance(user, ast.BinOp | ast.AugAssign) and name_of(node) not in _NONZERO
+            quantifier = None if is_number else EACH
+        is_mask = isinstance(user, ast.BinOp | ast.Subscript | ast.AugAssign) or name_of(user) in _TAKE_MASKS
+        is_default = isinstance(whole, ast.BoolOp) and not is_comparison
+        if is_mask and quantifier != EACH and not is_default:
+            return None
+        return Decision(text, quantifier, role, is_comparison, self._divides(node))
+
+    def is_caught(self, node: ast.expr) -> bool:
+        """Whether a handler of the same function may go on after an error here."""
+        around = itertools.takewhile(lambda outer: not isinstance(outer, ast.FunctionDef), self.ancestors(node))
+        handlers = (handler for outer in around for handler in getattr(outer, "handlers", ()))
+        return any(not isinstance(handler.body[-1], ast.Raise) for handler in handlers)
 
     def _quantified_later(self, statement: ast.AST) -> Decision | None:
         """The decision that `any` or `all` goes on to make of a mask which a statement names."""
         if not isinstance(statement, ast.Assign) or not isinstance(name := statement.targets[0], ast.Name):
             return None
         for node in (node for later in self._after(statement) for node in ast.walk(later)):
-            if isinstance(node, ast.Call) and _name_of(node) in _QUANTIFIERS:
+            if isinstance(node, ast.Call) and name_of(node) in _QUANTIFIERS:
                 if _spelling(node.args[0] if node.args else getattr(node.func, "value", None)) == name.id:
                     return self.decision(node)
         return None
@@ -165,9 +187,13 @@ class _Source:
                 return block[block.index(statement) + 1 :]
         return []
 
-    def _ends_loop(self, user: ast.AST) -> bool:
-        leaves = isinstance(user, ast.If) and isinstance(user.body[-1], ast.Break | ast.Return)
-        return isinstance(user, ast.While) or leaves and isinstance(self.parents[user], ast.For | ast.While)
+    def _role(self, test: ast.AST) -> str:
+        role = PLAIN
+        for loop in (outer for outer in self.ancestors(test) if isinstance(outer, ast.For | ast.While)):
+            if loop not in self.roles:
+                self.roles[loop] = loop_tests(loop)
+            role = role if role == NARROWING else self.roles[loop].get(test, role)
+        return role
 
 
 def _flows(scope: ast.AST) -> Iterator[tuple[set[str], str]]:
@@ -192,10 +218,25 @@ def _only_combines(node: ast.AST) -> bool:
     return is_logic and isinstance(node, ast.expr) or is_method or isinstance(node, ast.GeneratorExp)
 
 
+def _compares_signs(node: ast.AST) -> bool:
+    return isinstance(node, ast.Compare) or isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult)
+
+
+def _picks_a_point(test: ast.expr) -> bool:
+    """Whether a test has one outcome at a single value, up to rounding, and the other on both sides of it."""
+    match test:
+        case ast.Compare(_, [ast.Eq() | ast.NotEq() | ast.In() | ast.NotIn()]):
+            return True
+        case ast.Compare(size, [_], [bound]) if name_of(size) in ("abs", "absolute", "fabs", "norm"):
+            is_tiny = isinstance(bound, ast.Constant) and isinstance(bound.value, int | float) and bound.value <= 1e-8
+            return is_tiny or bool(_SMALL.search(ast.unparse(bound)))
+    return name_of(test) in ("isclose", "equal", "not_equal", "isin")
+
+
 def _only_reports(branch: ast.If) -> bool:
     if any(arm and isinstance(arm[-1], ast.Raise) for arm in (branch.body, branch.orelse)):
         return True
-    return all(isinstance(step, ast.Expr) and _name_of(step.value) in _REPORTS for step in branch.body + branch.orelse)
+    return all(isinstance(step, ast.Expr) and name_of(step.value) in _REPORTS for step in branch.body + branch.orelse)
 
 
 def _spelling(node: Any) -> str:

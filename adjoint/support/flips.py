@@ -16,7 +16,14 @@ from adjoint.support.unwinding import position_from
 STEP = 1e-6
 # A decision is suspect if a change of the input by this share would flip it.
 REACH = 1e-9
+# The same for a test that narrows a bracket.
+SEARCH_REACH = 1e-5
+# No larger number is taken for a tolerance.
+LOOSEST = 1e-3
 EPSILON = 2.0**-52
+
+# The roles of a test in a loop.
+PLAIN, ENDING, NARROWING = "plain", "ending", "narrowing"
 
 BRANCH, KEY, ROUNDING = "branch", "key", "rounding"
 # A branch on a test such as `isclose`.
@@ -43,18 +50,26 @@ def direction(count: Any) -> Any:
     return 0.5 + (mixed - np.floor(mixed))
 
 
-def least_change(a: Any, b: Any, size: Any, ends_loop: bool, step: float, epsilon: float) -> Any:
+def is_flipped(a: Any, b: Any, changes: Any, size: Any, role: str, step: float, epsilon: float) -> Any:
+    """Whether comparing `a` with `b` is suspect, given the `changes` that a step makes to the two."""
+    is_settled = role == ENDING and (np.abs(a) <= np.abs(b)) == (np.abs(changes[0]) > np.abs(changes[1]))
+    return np.abs(changes[0] - changes[1]) > least_change(a, b, size, role, is_settled, step, epsilon)
+
+
+def least_change(a: Any, b: Any, size: Any, role: str, is_settled: Any, step: float, epsilon: float) -> Any:
     """Comparing `a` with `b` is suspect if a step changes their difference by more than this.
 
     `size` is that of the numbers that they were computed from: a far smaller change is rounding, or what is left of an
-    iteration that has converged. A loop that ends with a residual far below its tolerance gets a longer reach.
+    iteration that has converged. A residual `is_settled` if it is below its tolerance. Its slope should be small too.
     """
     gap = np.abs(a - b)
+    needed = gap * (step / (SEARCH_REACH if role == NARROWING else REACH))
     # A square of zero changes by the square of a step, which is a common tolerance.
-    needed = _lowered(gap * (step / REACH), 0.1 * step**2, (a * b == 0) & (gap <= 2.0 * STEP**2))
-    if ends_loop:
-        is_far_below = np.minimum(np.abs(a), np.abs(b)) <= 1e-3 * gap
-        needed = _lowered(needed, np.maximum(gap, REACH) * (step / STEP), is_far_below)
+    needed = _lowered(needed, 0.1 * step**2, (a * b == 0) & (gap <= 2.0 * STEP**2))
+    if role == ENDING:
+        tolerance = np.maximum(np.abs(a), np.abs(b))
+        limit = np.maximum(tolerance * (STEP / LOOSEST), REACH) * (step / STEP)
+        needed = _lowered(needed, limit, (tolerance <= LOOSEST) & is_settled)
     return needed + (500.0 * size + 150.0 * (size == 0)) * epsilon
 
 

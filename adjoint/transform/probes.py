@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from adjoint.analysis.activity import Activity
-from adjoint.analysis.effects import may_have_effects
 from adjoint.ir.builder import integer, scalar
 from adjoint.ir.nodes import Function, Op, Value
 from adjoint.ir.operations import Assign, Box, DynamicCall, Foreign, Map, Role, Unbox
@@ -80,12 +79,8 @@ def _is_switch(op: Op, active: Activity) -> bool:
     return isinstance(op, Foreign) and op.role is Role.DISCARDS and any(v.is_array or v.is_scalar for v in op.results)
 
 
-def _has_effects(op: Op) -> bool:
-    return may_have_effects(op) and not _asks(op, probe, count_switches)
-
-
 def _switch_counts(function: Function, active: Activity) -> dict[Op, int]:
-    """1 for the second of two counts with a switch between them, unless the code there cannot be run once more."""
+    """1 for the second of two counts with a switch between them."""
     counts, stretches = dict[Op, int](), list[list[Op]]()
     for op in function.walk():
         if not _asks(op, count_switches):
@@ -95,7 +90,7 @@ def _switch_counts(function: Function, active: Activity) -> dict[Op, int]:
             stretches.append([])
         elif stretches:
             between = stretches.pop()
-            counts[op] = any(_is_switch(one, active) for one in between) and not any(map(_has_effects, between))
+            counts[op] = any(_is_switch(one, active) for one in between)
     return counts
 
 

@@ -57,7 +57,7 @@ class PatternRewriter(ABC):
         parts: list[ast.pattern]
         match pattern:
             case ast.MatchValue(value):
-                yield self.call("truth", self.call("eq", subject, self.visit(value)))
+                yield self.call("truth", self.call("eq", subject, self.visit(value), at=value))
                 return
             case ast.MatchSingleton(constant):
                 yield ast.Compare(subject, [ast.Is()], [ast.Constant(constant)])

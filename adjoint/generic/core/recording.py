@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import contextlib
 import ctypes
 import sys
@@ -82,8 +83,10 @@ class Recording:
         self.callees: dict[int, Any] = {0: True} if USER_RULES or thread.detour else {}
         self.kept: list[Any] = []
         self.numbers: dict[int, tuple[Any, int]] = {}
-        # See `adjoint.generic.core.ties`. By its identity: a key that is made from active values, and its slot.
-        self.ties: list[Any] = []
+        # See `adjoint.generic.core.ties`. By its identity: a site that has ties, after its number.
+        self.ties = array.array("d")
+        self.sites: dict[int, tuple[int, Any]] = {}
+        # By its identity: a key that is made from active values, and its slot.
         self.keys: dict[int, tuple[Any, float]] = {}
         self.state = State(0, 1, 0, 0, 0, _LEAST_ALLOWANCE, id(self), id(self.regions), id(self.callees))
         self.state.keys = id(self.keys) if is_checked() else 0
@@ -175,8 +178,9 @@ class Recording:
         while self.cleanups:
             self.cleanups.pop()()
         kernels.forget_numbers()
-        for table in (self.regions, self.watched, self.callees, self.kept, self.notes, self.ties, self.keys):
+        for table in (self.regions, self.watched, self.callees, self.kept, self.notes, self.sites, self.keys):
             table.clear()
+        del self.ties[:]
 
 
 class Compiler(Protocol):

@@ -54,12 +54,21 @@ def position_of(code: types.CodeType, offset: int, caller: Position | None = Non
     return Position(code.co_filename, line, code.co_name, start or 0, end if last == line else None, caller)
 
 
+def places() -> list[tuple[types.CodeType, int]]:
+    """What `position_from` needs to know of the running frames. It is quicker to get than a position."""
+    return [(frame.f_code, frame.f_lasti) for frame in itertools.islice(_frames(), _LONGEST_CHAIN)]
+
+
+def position_from(frames: list[tuple[types.CodeType, int]]) -> Position | None:
+    position = None
+    for code, offset in reversed(frames):
+        position = position_of(code, offset, position)
+    return position
+
+
 @kernel
 def here() -> Position | None:
-    position = None
-    for frame in reversed(list(itertools.islice(_frames(), _LONGEST_CHAIN))):
-        position = position_of(frame.f_code, frame.f_lasti, position)
-    return position
+    return position_from(places())
 
 
 def position_in(traceback: types.TracebackType | None) -> Position | None:

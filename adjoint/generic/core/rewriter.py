@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from adjoint.generic.core.patterns import TEMPORARY, PatternRewriter
+from adjoint.support.loop_tests import loop_tests
 
 OPERATORS = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod",
@@ -40,9 +41,12 @@ class Rewriter(PatternRewriter):
     def __init__(self, reference: Callable[[str], ast.expr], class_name: str = "") -> None:
         self.reference, self.class_name = reference, class_name
         self.numbers = itertools.count()
+        self.loop_tests: set[ast.AST] = set()
 
     def visit(self, node: Any) -> Any:
         """The rewritten expression, or list of statements."""
+        if isinstance(node, ast.For | ast.While):
+            self.loop_tests.update(loop_tests(node))
         made = getattr(self, "visit_" + type(node).__name__, self.copy)(node)
         for part in made if type(made) is list else (made,):
             if "lineno" in part._attributes and not hasattr(part, "lineno"):
@@ -122,6 +126,8 @@ class Rewriter(PatternRewriter):
         operands = self.each([node.left, *node.comparators])
         if all(isinstance(middle, ast.Name) or _is_literal(middle) for middle in node.comparators[:-1]):
             links = [self._comparison(*link) for link in zip(node.ops, operands, operands[1:])]
+            if node in self.loop_tests and isinstance(links[0], ast.Call) and type(node.ops[0]) in OPERATORS:
+                links[0].args.append(ast.Constant("loosely"))
             return links[0] if len(links) == 1 else ast.BoolOp(ast.And(), links)
         names = ["", *(OPERATORS.get(type(op), type(op).__name__) for op in node.ops)]
         first, *others = (self.call("Compared", operand, ast.Constant(name)) for operand, name in zip(operands, names))

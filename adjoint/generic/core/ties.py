@@ -6,6 +6,7 @@ The native kernels make a quicker test first, and come here only if that passes.
 
 from __future__ import annotations
 
+import functools
 import sys
 import types
 from collections.abc import Iterator
@@ -14,44 +15,36 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adjoint.generic.core.recording import thread
-from adjoint.generic.core.refusals import here, is_generic, position_of
+from adjoint.generic.core.refusals import is_generic, places, position_of
 from adjoint.generic.core.slots import NUMBERS, base_view, is_active, is_array, slots_of
 from adjoint.generic.core.tables import kernels
 from adjoint.support import flips
-from adjoint.support.decisions import Decision, decision_at, expression_at, is_only_compared
+from adjoint.support.decisions import EACH, Decision, decision_at, expression_at, is_only_compared
 from adjoint.support.ownership import Owner, owner_of
-from adjoint.support.position import Position
 
-# Numbers are nearly tied if they differ by this share of their size, or of 1.
-NEAR = 1e-7
-# So is a residual below the first of these with a tolerance below the second.
-RESIDUAL, TOLERANCE = 1e-10, 1e-3
+# Numbers are nearly tied if they differ by this share of their size, or of 1; in a test of a loop's, by the second.
+NEAR, FAIRLY_NEAR = 1e-7, 1e-3
 # The square of a smaller number changes more by its curvature than by its slope.
 VANISHING = 1e-7
 # A norm this small is what rounding has left of zero.
 _ROUNDING = 1e-13
-MOST_TIES = 50_000
 # With this bit a hash is negative, and so differs from every identity.
 _BY_HASH = -(2**63)
 _OPERANDS = int, np.integer, *NUMBERS
+_PYTHON_NUMBERS = frozenset([int, float, complex])
+_PLAIN_NUMBERS = _PYTHON_NUMBERS | {np.float64, np.complex128}
 
 
 class Site(NamedTuple):
     kind: str
     decision: Decision
-    position: Position | None
+    # The code and offset of each frame of generic code, innermost first.
+    frames: list[tuple[types.CodeType, int]]
 
 
-class Tie(NamedTuple):
-    """Real numbers that were compared, and their slots; or arrays of those, with one axis."""
-
-    site: Site
-    a: Any
-    b: Any
-    a_slots: Any
-    b_slots: Any
-    # How many steps had been recorded.
-    steps: int
+# The columns of `Recording.ties`: real numbers that were compared, their slots, the number of their site in
+# `Recording.sites`, and how many steps had been recorded.
+COLUMNS = 6
 
 
 def is_watching() -> bool:
@@ -68,31 +61,51 @@ def site_here(kind: str, is_truth_test: bool = False) -> Site | None:
         return None
     notes, key = thread.recording.notes, (Site, kind, id(frame.f_code), frame.f_lasti)
     if key not in notes:
-        decision, position = None, position_of(frame.f_code, frame.f_lasti)
-        if owner_of(frame.f_globals) is Owner.ADJOINT:
-            pass
-        elif kind in (flips.BRANCH, flips.CLOSENESS):
-            decision = decision_at(position, is_truth_test)
-        elif (text := expression_at(position)) is not None:
-            decision = Decision(text, is_comparison=kind == flips.ROUNDING and is_only_compared(position))
-        notes[key] = decision and Site(kind, decision, here()), frame.f_code
+        is_own = owner_of(frame.f_globals) is Owner.ADJOINT
+        decision = None if is_own else _decision(_Code(frame.f_code), frame.f_lasti, kind, is_truth_test)
+        notes[key] = decision and Site(kind, decision, places()), frame.f_code
     return notes[key][0]  # type: ignore[no-any-return]
+
+
+class _Code:
+    """A code object as a key, by its identity. Equal ones may come from other files."""
+
+    def __init__(self, code: types.CodeType) -> None:
+        self.code = code
+
+    def __hash__(self) -> int:
+        return id(self.code)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Code) and other.code is self.code
+
+
+@functools.lru_cache(maxsize=4096)
+def _decision(key: _Code, offset: int, kind: str, is_truth_test: bool) -> Decision | None:
+    position = position_of(key.code, offset)
+    if kind in (flips.BRANCH, flips.CLOSENESS):
+        return decision_at(position, is_truth_test)
+    if (text := expression_at(position)) is None:
+        return None
+    return Decision(text, is_comparison=kind == flips.ROUNDING and is_only_compared(position))
 
 
 def add_tie(site: Site, a: Any, b: Any, a_slots: Any, b_slots: Any, where: Any = True) -> None:
     """Note numbers or arrays, which broadcast. Slots of None stand for constants."""
     recording = thread.recording
-    given = a, b, 0.0 if a_slots is None else a_slots, 0.0 if b_slots is None else b_slots
-    if where is True and all(isinstance(part, float | int) for part in given):
-        recording.ties += [Tie(site, *given, len(recording.steps))] * (given[2] != given[3])
-    else:
-        *columns, where = np.broadcast_arrays(*given, where)
-        for pick in (np.real, np.imag)[: 1 + any(map(np.iscomplexobj, columns))]:
-            if (chosen := where & (pick(columns[2]) != pick(columns[3]))).any():
-                a, b, a_slots, b_slots = (pick(column)[chosen] for column in columns)
-                recording.ties.append(Tie(site, a, b, a_slots, b_slots, len(recording.steps)))
-    if len(recording.ties) >= MOST_TIES:
-        recording.state.keys = 0
+    number = recording.sites.setdefault(id(site), (len(recording.sites), site))[0]
+    a_slots, b_slots = 0.0 if a_slots is None else a_slots, 0.0 if b_slots is None else b_slots
+    given, rest = (a, b, a_slots, b_slots), (number, len(recording.steps))
+    if where is True and _PLAIN_NUMBERS.issuperset(map(type, given)):
+        for x, y, i, j in ([part.real for part in given], [part.imag for part in given]):
+            if i != j:
+                recording.ties.extend((x, y, i, j, *rest))
+        return
+    *columns, where = np.broadcast_arrays(*given, where)
+    for pick in (np.real, np.imag)[: 1 + any(map(np.iscomplexobj, columns))]:
+        if (chosen := where & (pick(columns[2]) != pick(columns[3]))).any():
+            rows = np.broadcast_arrays(*(pick(column)[chosen] for column in columns), *rest)
+            recording.ties.frombytes(np.stack(rows, 1, dtype=float).tobytes())
 
 
 def as_numbers(thing: Any) -> Any:
@@ -102,10 +115,8 @@ def as_numbers(thing: Any) -> Any:
     return thing if isinstance(thing, _OPERANDS) and (not isinstance(thing, int) or abs(thing) < 2**63) else None
 
 
-def _is_near(a: Any, b: Any, a_slots: Any, b_slots: Any) -> Any:
-    gap, first, second = abs(a - b), abs(a), abs(b)
-    is_residual = (a_slots is not None) & (first <= RESIDUAL) | (b_slots is not None) & (second <= RESIDUAL)
-    return (gap <= NEAR * (first + second + 1.0)) | is_residual & (gap <= TOLERANCE)
+def _is_near(a: Any, b: Any, share: float) -> Any:
+    return abs(a - b) <= share * (abs(a) + abs(b) + 1.0)
 
 
 def count_switch(*operands: Any) -> None:
@@ -128,21 +139,35 @@ def note_comparison(a: Any, b: Any, outcome: Any, is_truth_test: bool = False) -
         if type(outcome) is bool and type(a) is type(b) and _holds_active(a, b):
             note_equal(flips.BRANCH, a, b)
         return
-    slots = _slots_followed(x), _slots_followed(y)
-    if slots[0] is None and slots[1] is None:
+    are_numbers = type(x) in _PYTHON_NUMBERS and type(y) in _PYTHON_NUMBERS
+    if are_numbers and not _may_be_near(x, y):
         return
-    if type(x) in (float, int) and type(y) in (float, int):
-        if _is_near(x, y, *slots) and (site := site_here(flips.BRANCH, is_truth_test)):
+    slots = _slots_followed(x), _slots_followed(y)
+    if slots[0] is None and slots[1] is None or not (site := site_here(flips.BRANCH, is_truth_test)):
+        return
+    share = NEAR if site.decision.role == flips.PLAIN else FAIRLY_NEAR
+    if are_numbers:
+        if _is_near(x, y, share):
             add_tie(site, x, y, *slots)
-    elif (site := site_here(flips.BRANCH, is_truth_test)) and (site.decision.quantifier or np.size(outcome) == 1):
+    elif site.decision.quantifier or np.size(outcome) == 1:
         with np.errstate(all="ignore"):
-            note_elements(site, x, y, _is_near(x, y, *slots), outcome)
+            note_elements(site, x, y, _is_near(x, y, share), outcome)
+
+
+def _may_be_near(a: Any, b: Any) -> bool:
+    try:
+        return bool(_is_near(a, b, FAIRLY_NEAR))
+    except OverflowError:
+        return False
 
 
 def note_elements(site: Site, a: Any, b: Any, is_tied: Any, outcomes: Any) -> None:
     """Under `any` or `all`, tied elements decide nothing if one of the others settles the matter."""
-    if np.any(is_tied) and np.all(is_tied | (np.asarray(outcomes) == (site.decision.quantifier != "any"))):
-        add_tie(site, a, b, _slots_followed(a), _slots_followed(b), is_tied)
+    if not np.count_nonzero(is_tied):
+        return
+    quantifier = site.decision.quantifier
+    if not np.ndim(is_tied) or quantifier == EACH or np.all(is_tied | (np.asarray(outcomes) == (quantifier != "any"))):
+        add_tie(site, a, b, _slots_followed(a), _slots_followed(b), is_tied if np.ndim(is_tied) else True)
 
 
 def note_truth(thing: Any) -> None:
@@ -158,7 +183,7 @@ def derive_key(key: Any, *sources: Any) -> None:
     recording = thread.recording
     is_shared = type(key) is int and -6 < key < 257 or type(key) in (str, bytes) and len(key) < 2
     found = [(value, slots) for source in sources for value, slots in _leaves(source) if slots is not None]
-    if not found or is_shared or len(recording.keys) >= MOST_TIES:
+    if not found or is_shared:
         return
     target = float(recording.reserve_slots(1))
     for k, (value, slots) in enumerate(found):
@@ -225,7 +250,7 @@ def _may_be_tied(key: Any) -> bool:
     keys = thread.recording.keys
     if isinstance(key, tuple | list):
         return any([_may_be_tied(part) for part in key])
-    if (is_active := _holds_active(key)) and len(keys) < MOST_TIES:
+    if is_active := _holds_active(key):
         keys[hash(key) | _BY_HASH] = key, 0.0
     return is_active or hash(key) | _BY_HASH in keys
 

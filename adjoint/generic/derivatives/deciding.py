@@ -74,6 +74,28 @@ def _quantified(result: Any, array: Any, *others: Any, **options: Any) -> None:
         ties.note_comparison(numbers, 0.0, numbers != 0)
 
 
+@observes(np.nonzero, np.ndarray.nonzero, np.flatnonzero, np.count_nonzero, np.argwhere, np.sign)
+def _compared_with_zero(result: Any, array: Any, *others: Any, **options: Any) -> None:
+    ties.note_comparison(array, 0.0, result)
+
+
+@observes(np.equal, np.not_equal)
+def _compared(result: Any, a: Any, b: Any = None, *others: Any, **options: Any) -> None:
+    ties.note_comparison(a, b, result)
+
+
+@observes(np.isin)
+def _among(result: Any, elements: Any, known: Any = None, *others: Any, **options: Any) -> None:
+    if (a := _numbers(elements)) is not None and (b := _numbers(known)) is not None and np.size(a) * np.size(b) < 1e6:
+        ties.note_comparison(np.reshape(a, (-1, 1)) if np.ndim(a) else a, np.ravel(b), result)
+
+
+@observes(float.is_integer, np.float64.is_integer, np.float32.is_integer)
+def _whole(result: Any, number: Any) -> None:
+    if result:
+        ties.note_comparison(number, float(int(number)), result)
+
+
 @observes(round, np.round, np.around, np.ndarray.round, np.generic.round)
 def _rounded(result: Any, number: Any, digits: Any = None, *others: Any, **options: Any) -> None:
     digits = options.get("ndigits", options.get("decimals", digits))

@@ -14,8 +14,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from adjoint.generic.core.recording import Recording, running
+from adjoint.generic.core.refusals import position_from
 from adjoint.generic.core.tables import kernel, kernels
-from adjoint.generic.core.ties import Tie
+from adjoint.generic.core.ties import COLUMNS
 from adjoint.generic.derivatives.inputs import leaves_of
 from adjoint.generic.derivatives.sweeps import Sweep
 from adjoint.support import flips
@@ -81,7 +82,7 @@ class _ReverseProbe(Sweep):
         kernels.propagate(edges, self.derivatives, False)
 
 
-def check_ties(run: Run, inputs: list[tuple[Any, Any]], ties: list[Tie]) -> None:
+def check_ties(run: Run, inputs: list[tuple[Any, Any]], ties: Any) -> None:
     """`inputs` has the slots and the value of each number and array."""
     # The rules that these sweeps run leave no trace: no slots, no refusal and no warning.
     with one_call(is_checked=False), running(Recording()), np.errstate(all="ignore"):
@@ -89,26 +90,31 @@ def check_ties(run: Run, inputs: list[tuple[Any, Any]], ties: list[Tie]) -> None
         unknown, found = run.unknown, search.first_suspect()
         run.unknown = unknown
     if found is not None:
-        kind, decision, position = ties[search.owners[found]].site
-        flips.report(kind, decision.text, position)
+        kind, decision, frames = search.sites[search.owners[found]]
+        flips.report(kind, decision.text, position_from(frames))
 
 
 class _Search:
     """Its arrays have a row for each pair of tied numbers."""
 
-    def __init__(self, run: Run, inputs: list[tuple[Any, Any]], ties: list[Tie]) -> None:
+    def __init__(self, run: Run, inputs: list[tuple[Any, Any]], ties: Any) -> None:
         self.run, self.moves = run, list(_moves(inputs))
-        are_numbers = [isinstance(tie.a, float | int) for tie in ties]
-        counts = [1 if is_number else len(tie.a) for tie, is_number in zip(ties, are_numbers)]
-        gather: Any = np.array if all(are_numbers) else np.hstack
-        a, b, self.a_slots, self.b_slots = (gather([tie[k] for tie in ties]).astype(float) for k in range(1, 5))
-        self.owners = np.repeat(np.arange(len(ties)), counts)
-        self.steps = np.repeat([tie.steps for tie in ties], counts)
-        self.guards = np.repeat([tie.site.decision.guards_division for tie in ties], counts)
-        is_closeness = np.repeat([tie.site.kind == flips.CLOSENESS for tie in ties], counts)
-        is_far = np.repeat([tie.site.decision.ends_loop or tie.site.kind == flips.ROUNDING for tie in ties], counts)
-        near, far = (flips.least_change(a, b, abs(a) + abs(b), k, flips.STEP, flips.EPSILON) for k in (False, True))
-        self.least = np.where(is_closeness, flips.least_parting(b, flips.STEP), np.where(is_far, far, near))
+        self.sites = [site for _, site in run.recording.sites.values()]
+        self.a, self.b, self.a_slots, self.b_slots, owners, self.steps = np.reshape(ties, (-1, COLUMNS)).T
+        self.owners = owners.astype(np.intp)
+        self.guards = np.array([site.decision.guards_division for site in self.sites])[self.owners]
+        self.kinds = np.array([site.kind for site in self.sites])[self.owners]
+        self.roles = np.array([site.decision.role for site in self.sites])[self.owners]
+
+    def _least(self, is_first_moved: Any) -> Any:
+        """For each row, the change that is suspect. Of a residual and its tolerance, the first is moved further."""
+        a, b, least = self.a, self.b, np.empty(len(self.a))
+        is_settled = (abs(a) <= abs(b)) == is_first_moved
+        for role in {site.decision.role for site in self.sites}:
+            found = flips.least_change(a, b, abs(a) + abs(b), role, is_settled, flips.STEP, flips.EPSILON)
+            least = np.where(self.roles == role, found, least)
+        least = np.where(self.kinds == flips.ROUNDING, np.minimum(least, np.maximum(b, flips.REACH)), least)
+        return np.where(self.kinds == flips.CLOSENESS, flips.least_parting(b, flips.STEP), least)
 
     def _sweep(self, cls: Callable[..., Any], forward: bool) -> Any:
         return cls(self.run.recording, self.run.number, *self.run.start, forward)
@@ -133,9 +139,9 @@ class _Search:
                 probe.run(steps[count][0] if count < self.run.end[1] else self.run.end[0], count)
         changes, reached = probe.derivatives, self.steps <= probe.first_step
         changes[0] = 0.0
-        change = changes[self.a_slots.astype(np.intp)] - changes[self.b_slots.astype(np.intp)]
-        reached &= ~np.isnan(change)
-        flipped = reached & (abs(change) > self.least)
+        first, second = changes[self.a_slots.astype(np.intp)], changes[self.b_slots.astype(np.intp)]
+        reached &= ~np.isnan(change := first - second)
+        flipped = reached & (abs(change) > self._least(abs(first) > abs(second)))
         if flipped.any():
             flipped &= abs(change) > _LEFT_OVER * self._gross(changes)
         return flipped, reached
@@ -162,7 +168,8 @@ class _Search:
 
     def _change(self, rows: Any) -> float:
         """How far a step moves a mixture of these ties, in each of which it takes 1 to be suspect."""
-        sweep, weights = self._sweep(_ReverseProbe, False), flips.direction(rows) / self.least[rows]
+        sweep = self._sweep(_ReverseProbe, False)
+        weights = flips.direction(rows) / self._least(self.a_slots > self.b_slots)[rows]
         sweep.add(self.a_slots[rows], weights)
         sweep.add(self.b_slots[rows], -weights)
         sweep.run(*self.run.end)

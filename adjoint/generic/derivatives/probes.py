@@ -6,13 +6,17 @@ cannot pass, it begins again, and moves every slot that is there by then.
 
 from __future__ import annotations
 
+import bisect
+import math
 from typing import Any
 
 import numpy as np
 
+from adjoint.generic.core.partials import is_inexact
 from adjoint.generic.core.recording import Recording, at_depth, depth, thread
 from adjoint.generic.core.slots import slots_of
-from adjoint.generic.core.tables import handles
+from adjoint.generic.core.tables import handles, kernels
+from adjoint.generic.core.ties import count_switch
 from adjoint.generic.derivatives.inputs import leaves_of
 from adjoint.generic.derivatives.levels import innermost
 from adjoint.generic.derivatives.rules import _RuleStep
@@ -20,6 +24,19 @@ from adjoint.generic.derivatives.sweeps import RecordedSweep, Sweep
 from adjoint.generic.derivatives.typed_steps import TypedStep
 from adjoint.runtime.derivatives import probes
 from adjoint.support.errors import AdjointError
+
+_TO_INTEGERS: list[Any] = [
+    int,
+    round,
+    math.floor,
+    math.ceil,
+    math.trunc,
+    np.int32,
+    np.int64,
+    np.ndarray.astype,
+    np.generic.astype,
+]
+_TO_INTEGERS += [bisect.bisect_left, bisect.bisect_right, np.searchsorted, np.digitize, np.argmax, np.argmin]
 
 
 class _Probe:
@@ -81,6 +98,18 @@ def _probe(array: Any) -> Any:
 def _count_switches(*results: Any) -> int:
     if not depth():
         return 0
-    state = thread.recording.state
-    state.switches = state.switches or 1
-    return int(state.switches)
+    recording = thread.recording
+    if not recording.state.switches:
+        recording.state.switches = 1
+        # Only from now on is it worth slowing these down.
+        recording.callees.update({id(function): _counting(kernels.callee(function)) for function in _TO_INTEGERS})
+    return int(recording.state.switches)
+
+
+def _counting(handler: Any) -> Any:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if not is_inexact(result := handler(*args, **kwargs)):
+            count_switch(*args[:2])
+        return result
+
+    return call

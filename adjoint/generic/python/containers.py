@@ -15,8 +15,9 @@ from adjoint.generic.core.calls import MISSING, call, is_python, lookup, referen
 from adjoint.generic.core.looking import reaches_active
 from adjoint.generic.core.recording import thread
 from adjoint.generic.core.refusals import is_generic, refuse
+from adjoint.generic.core.slots import is_array
 from adjoint.generic.core.tables import HANDLERS, handles, handles_each, kernel, kernels
-from adjoint.generic.core.ties import note_lookup
+from adjoint.generic.core.ties import note_comparison, note_lookup
 from adjoint.generic.python.unseen import note_class
 from adjoint.support.errors import AdjointError
 from adjoint.support.ownership import Owner, owner_of
@@ -102,6 +103,8 @@ def is_in(item: Any, container: Any) -> bool:
     if is_python(member):
         return kernels.truth(special(container, "__contains__")(item))  # type: ignore[no-any-return]
     note_lookup(container, item)
+    if is_array(container):
+        note_comparison(item, container, True)
     return item in (container if member else kernels.iterate(container))
 
 

@@ -46,6 +46,9 @@ def _binary(name: str, sign: str, primitive: str, in_place: bool) -> Any:
         """`tried` counts the methods of `a` that a native kernel has called already."""
         left, right = type(a), type(b)
         if left in _NUMBERS and right in _NUMBERS:
+            if primitive == "divide" and not b and not isinstance(a, np.generic) and not isinstance(b, np.generic):
+                # If the derivative outlives the error, a handler has taken another way.
+                note_truth(b)
             return differentiate(plain(a, b), primitive, a, b)
         if left in weakref.ProxyTypes or right in weakref.ProxyTypes:
             return apply(referent(a), referent(b))
@@ -84,7 +87,7 @@ def _dispatches(thing: Any) -> bool:
 def _comparison(name: str, sign: str, mirror: str) -> Any:
     plain, own, mirrored = getattr(operator, name), f"__{name}__", f"__{mirror}__"
 
-    def compare(a: Any, b: Any, /) -> Any:
+    def compare(a: Any, b: Any, _loosely: Any = None, /) -> Any:
         left, right = type(a), type(b)
         if not (is_python(lookup(left, own)) or is_python(lookup(right, mirrored)) or _dispatches(a) or _dispatches(b)):
             note_comparison(a, b, outcome := plain(a, b))

@@ -24,6 +24,7 @@ from adjoint.ir.nodes import Constant, Function, Op, Value
 from adjoint.ir.operations import Load, Loop, Raise, Role, is_map
 from adjoint.runtime.checks import Retry
 from adjoint.support import flips
+from adjoint.support.decisions import EACH
 from adjoint.transform.branch_check.sites import CLOSENESS, Site, find_sites
 from adjoint.transform.branch_check.twins import Twinner, plan_sums, plan_twins
 from adjoint.transform.problem import RuleCompiler
@@ -31,7 +32,7 @@ from adjoint.transform.problem import RuleCompiler
 # The quick test passes for numbers that differ by this share of their size, or of 1.
 _NEAR = 1e-8
 # Twins are not looked at unless the originals are this near.
-_FAIRLY_NEAR = 1e-4
+_FAIRLY_NEAR = 1e-3
 # Single precision needs a longer step to show anything.
 _SINGLE_STEP = 1e-3
 
@@ -131,14 +132,16 @@ def _test(builder: Builder, apply_rule: RuleCompiler, site: Site, twins: list[Va
         if site.kind == CLOSENESS:
             return apply_rule(builder, _parts, a, b, *twins[:2], step)
         terms = tuple(others) or (a, b)
-        return apply_rule(builder, _flips, a, b, *twins[:2], terms, site.decision.ends_loop, step, epsilon)
+        return apply_rule(builder, _flips, a, b, *twins[:2], terms, site.decision.role, step, epsilon)
 
     def anywhere(found: Any) -> Value:
         return apply_rule(builder, _any, found) if found.is_array else found  # type: ignore[no-any-return]
 
-    if site.outcome is None and twins and site.kind == flips.BRANCH:
+    if site.outcome is None and twins and site.kind == flips.BRANCH and a.is_scalar and b.is_scalar:
         return builder.branch(apply_rule(builder, _is_near, a, b, _FAIRLY_NEAR), lambda: [tied()], lambda: [FALSE])[0]
     if site.outcome is None:
+        return anywhere(tied())
+    if site.outcome.is_array and site.decision.quantifier == EACH:
         return anywhere(tied())
     if site.outcome.is_array:
         return apply_rule(builder, _decides, tied(), site.outcome, site.is_neutral)  # type: ignore[no-any-return]
@@ -159,9 +162,8 @@ def _is_near(a: Any, b: Any, share: float) -> Any:
     return np.abs(a - b) <= share * np.abs(b) + share
 
 
-def _flips(a: Any, b: Any, new_a: Any, new_b: Any, terms: Any, ends_loop: bool, step: float, epsilon: float) -> Any:
-    least = flips.least_change(a, b, np.abs(terms[0]) + np.abs(terms[1]), ends_loop, step, epsilon)
-    return np.abs((new_a - a) - (new_b - b)) > least
+def _flips(a: Any, b: Any, new_a: Any, new_b: Any, terms: Any, role: str, step: float, epsilon: float) -> Any:
+    return flips.is_flipped(a, b, (new_a - a, new_b - b), np.abs(terms[0]) + np.abs(terms[1]), role, step, epsilon)
 
 
 def _parts(a: Any, b: Any, new_a: Any, new_b: Any, step: float) -> Any:

@@ -15,7 +15,7 @@ from adjoint.ir.nodes import Constant, Effect, Function, Op, Value
 from adjoint.ir.operations import Box, Foreign, If, Load, Map, Primitive, Raise, Reduce, View, is_map
 from adjoint.ir.rewrite import operands
 from adjoint.support import flips
-from adjoint.support.decisions import Decision, decision_at, expression_at
+from adjoint.support.decisions import EACH, Decision, decision_at, expression_at
 from adjoint.support.flips import CLOSENESS as CLOSENESS
 from adjoint.support.position import Position
 
@@ -39,7 +39,10 @@ class Site:
 
     @property
     def is_rarely_tied(self) -> bool:
-        return self.kind != flips.ROUNDING and not self.decision.ends_loop
+        bound = self.operands[1]
+        is_no_tolerance = isinstance(bound, Constant) and abs(bound.value) > flips.LOOSEST
+        role = self.decision.role
+        return self.kind != flips.ROUNDING and (role == flips.PLAIN or role == flips.ENDING and is_no_tolerance)
 
 
 def find_sites(function: Function, is_first_order: bool) -> dict[Op, Site]:
@@ -66,7 +69,7 @@ def _may_decide(op: Op) -> bool:
     if isinstance(op, Foreign):
         are_real = all((arg.is_scalar or arg.is_array) and arg.dtype.kind in "fi" for arg in _compared(op))
         return any(op.known_function is f for f in _DECIDING) and len(op.arguments) > len(op.keywords) + 1 and are_real
-    is_test = is_map(op, *_COMPARISONS, "rint") or is_map(op, "cast") and op.result.dtype == bool
+    is_test = is_map(op, *_COMPARISONS, "rint", "sign") or is_map(op, "cast") and op.result.dtype == bool
     return is_test and op.args[0].dtype.kind in "fc"
 
 
@@ -96,6 +99,8 @@ def _site_of(op: Op) -> Site | None:
     decision = decision_at(position, is_truth_test=is_map(op, "cast"))
     if not decision or not decision.text or op.result.is_array and not decision.quantifier:
         return None
+    if is_map(op, "sign") != ("sign(" in decision.text and not decision.is_comparison):
+        return None
     is_neutral = decision.quantifier != "any"
     if isinstance(op, Foreign):
         is_typed = op.result.is_scalar or op.result.is_array
@@ -104,6 +109,8 @@ def _site_of(op: Op) -> Site | None:
     a, b = (b, a) if isinstance(a, Constant) else (a, b)
     if op.result.is_scalar:
         return Site(flips.BRANCH, decision, position, [a, b, *_terms(a)] if isinstance(b, Constant) else [a, b])
+    if decision.quantifier == EACH:
+        return Site(flips.BRANCH, decision, position, [a, b])
     # The library's `all` counts the elements that are zero.
     is_inverted = is_map(op, "equal") and not decision.is_comparison
     return Site(flips.BRANCH, decision, position, [a, b], op.result, is_neutral != is_inverted)

@@ -30,7 +30,15 @@ from adjoint.backends.llvm.kernels.tables import (
     slot_of,
     window,
 )
-from adjoint.backends.llvm.kernels.ties import bent, count_switch, fabs, follows_roots, has_zero, is_jumping
+from adjoint.backends.llvm.kernels.ties import (
+    bent,
+    count_switch,
+    fabs,
+    follows_roots,
+    has_zero,
+    is_jumping,
+    is_quotient,
+)
 
 # The kernel's own words: the real function; how many operands it takes; the number of its first partial derivative, or
 # -1 if those are not native; the special methods that it tries, or 0; whether it runs as it is on inert operands; and
@@ -133,6 +141,8 @@ def elementwise(context: int, args: int, count: int, keywords: int) -> int:
             return on_arrays(context, state, args, count, i, j)
         i = int(real[word[a + c.DATA] + i]) if first == REALS and i else i
         j = int(real[word[b + c.DATA] + j]) if second == REALS and j else j
+    if j and not value_of(b) and is_quotient(word[context + PARTIALS]):
+        return fall_back(context, args, count, 0)
     out = c.PyObject_Vectorcall(function, args, count, 0)
     if not out or out == a or out == b:
         return out

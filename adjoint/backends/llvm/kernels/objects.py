@@ -462,10 +462,10 @@ def tested(context: int, args: int, count: int, keywords: int) -> int:
 
 
 def compare(context: int, args: int, count: int, keywords: int) -> int:
-    """Its own word is CPython's number for the comparison."""
-    if count != 2 or keywords or is_in_python(class_of(word[args])) or is_in_python(class_of(word[args + 8])):
+    """Its own word is CPython's number for the comparison. A third argument marks a test of a loop's."""
+    if count < 2 or keywords or is_in_python(class_of(word[args])) or is_in_python(class_of(word[args + 8])):
         return fall_back(context, args, count, keywords)
     count_switch(word[args], word[args + 8])
-    if may_be_tied(word[args], word[args + 8], word[context + OWN] >> 1 == 1):
+    if may_be_tied(word[args], word[args + 8], word[context + OWN] >> 1 == 1, 1e-3 if count > 2 else 1e-7):
         return fall_back(context, args, count, 0)
     return c.PyObject_RichCompare(word[args], word[args + 8], word[context + OWN])

@@ -27,7 +27,8 @@ def power(x: float, y: float) -> float: return x if y == 1 else x * x if y == 2 
 _KNOWN = {*_LIBRARY, "sign", "scale", "select"}
 # The tests that `ties.py` needs, and the primitives for which each holds.
 _KINDS = {"is_product": "multiply", "is_power": "power", "is_square": "square", "is_size": "absolute fabs hypot"}
-_KINDS |= {"is_root": "sqrt", "is_scaling": "multiply divide negative square power", "is_jumping": " ".join(JUMPING)}
+_KINDS |= {"is_root": "sqrt", "is_quotient": "divide"}
+_KINDS |= {"is_scaling": "multiply divide negative square power", "is_jumping": " ".join(JUMPING)}
 
 
 def _call(name: str, *args: ast.expr) -> ast.expr:

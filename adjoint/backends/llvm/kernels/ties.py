@@ -27,6 +27,7 @@ BY_HASH = -(2**63)
 def fabs(x: float) -> float: ...
 def sqrt(x: float) -> float: ...
 def is_product(first: int) -> bool: ...
+def is_quotient(first: int) -> bool: ...
 def is_power(first: int) -> bool: ...
 def is_square(first: int) -> bool: ...
 def is_size(first: int) -> bool: ...
@@ -100,17 +101,12 @@ def has_zero(fresh: int) -> bool:
     return False
 
 
-def is_near(a: int, x: float, b: int, y: float) -> bool:
+def is_near(a: int, x: float, b: int, y: float, share: float) -> bool:
     """`a` and `b` are the objects whose values are `x` and `y`."""
-    gap, near = fabs(x - y), 1e-7 * (fabs(x) + fabs(y) + 1.0)
-    state = watching_state() if gap <= near or gap <= 1e-3 else 0
+    state = watching_state() if fabs(x - y) <= share * (fabs(x) + fabs(y) + 1.0) else 0
     if not state:
         return False
-    if gap <= near and (is_derived(state, a) or is_derived(state, b)):
-        return True
-    if slot_of(state, a) and (gap <= near or fabs(x) <= 1e-10):
-        return True
-    return slot_of(state, b) != 0 and (gap <= near or fabs(y) <= 1e-10)
+    return slot_of(state, a) != slot_of(state, b) or is_derived(state, a) or is_derived(state, b)
 
 
 def as_double(number: int) -> float:
@@ -120,9 +116,9 @@ def as_double(number: int) -> float:
     return value
 
 
-def may_be_tied(a: int, b: int, is_equality: bool) -> bool:
+def may_be_tied(a: int, b: int, is_equality: bool, share: float) -> bool:
     if is_double(a) and (is_double(b) or class_of(b) == c.INT) or is_double(b) and class_of(a) == c.INT:
-        return is_near(a, as_double(a), b, as_double(b))
+        return is_near(a, as_double(a), b, as_double(b), share)
     cls = class_of(a)
     if not is_equality and (cls == c.TUPLE or cls == c.LIST or cls == c.INT and class_of(b) == cls):
         return False
@@ -131,7 +127,7 @@ def may_be_tied(a: int, b: int, is_equality: bool) -> bool:
 
 def may_be_zero(thing: int) -> bool:
     if is_double(thing):
-        return is_near(thing, real[thing + c.FLOAT_VALUE], thing, 0.0) and fabs(real[thing + c.FLOAT_VALUE]) <= 1e-7
+        return is_near(thing, real[thing + c.FLOAT_VALUE], c.NONE, 0.0, 1e-7)
     cls = class_of(thing)
     return cls != c.TUPLE and cls != c.LIST and cls != c.INT and cls != c.STR and is_active_key(thing)
 
