@@ -120,7 +120,9 @@ def _short_circuit(scope: Scope, node: Any, operands: Sequence[Any], lower: Call
     if len(operands) == 1:
         return first
     arms = [lambda: _short_circuit(scope, node, operands[1:], lower), lambda: first]
-    return scope.choose(scope.call(bool, first), *(arms if isinstance(node.op, gast.And) else arms[::-1]))
+    with scope.at(operands[0]):
+        is_true = scope.call(bool, first)
+    return scope.choose(is_true, *(arms if isinstance(node.op, gast.And) else arms[::-1]))
 
 
 def _compare(scope: Scope, left: Value, ops: Sequence[Any], operands: Sequence[Any]) -> Value:

@@ -26,9 +26,9 @@ def loop_tests(loop: ast.For | ast.While) -> dict[ast.AST, str]:
     roles = {part: role for test, role in tests for part in ast.walk(test)}
     names = {part.id: role for part, role in roles.items() if isinstance(part, ast.Name)}
     for node in nodes if names else ():
-        if isinstance(node, ast.Assign) and (role := names.get(getattr(node.targets[0], "id", ""))):
-            if isinstance(node.value, ast.Compare | ast.BoolOp):
-                roles |= dict.fromkeys(ast.walk(node.value), role)
+        for name, value in _assigned(node.targets[0], node.value) if isinstance(node, ast.Assign) else ():
+            if name in names and isinstance(value, ast.Compare | ast.BoolOp):
+                roles |= dict.fromkeys(ast.walk(value), names[name])
     for node in nodes if names else ():
         if isinstance(node, ast.If) and any(_raises_flag(step, names) for step in node.body):
             roles = dict.fromkeys(ast.walk(node.test), ENDING) | roles
@@ -84,9 +84,13 @@ def _choices(node: ast.AST) -> Iterator[tuple[ast.expr, str]]:
             yield from ((test, name) for value in (one, other) for name in _copied(target, value))
 
 
-def _copied(target: Any, value: Any) -> Iterator[str]:
+def _assigned(target: Any, value: Any) -> Iterator[tuple[str, ast.expr]]:
     if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
         for pair in zip(target.elts, value.elts):
-            yield from _copied(*pair)
-    elif isinstance(target, ast.Name) and isinstance(value, ast.Name) and target.id != value.id:
-        yield target.id
+            yield from _assigned(*pair)
+    elif isinstance(target, ast.Name):
+        yield target.id, value
+
+
+def _copied(target: Any, value: Any) -> list[str]:
+    return [name for name, part in _assigned(target, value) if isinstance(part, ast.Name) and part.id != name]

@@ -164,7 +164,121 @@ def kinks(x):
     return a + size + max(a, b) + abs(a) + (a > 0) * b + np.sum(np.where(x > 0, x, 0.0)) + np.sum(np.clip(x, 0, 1))
 
 
+def loose_bisection(x):
+    low, high = 0.0, 3.0
+    while high - low > 1e-7:
+        middle = (low + high) / 2
+        if np.sign(middle * middle - x[0]) == np.sign(low * low - x[0]):
+            low = middle
+        else:
+            high = middle
+    return low
+
+
+def many_bisections(x):
+    low, high = np.zeros(2), np.full(2, 3.0)
+    for _ in range(24):
+        middle = (low + high) / 2
+        is_above = middle * middle > x
+        low, high = np.where(is_above, low, middle), np.where(is_above, middle, high)
+    return np.sum(low)
+
+
+def golden_section(x):
+    a, b = 0.0, 3.0
+    while b - a > 1e-7:
+        c, d = b - 0.618 * (b - a), a + 0.618 * (b - a)
+        a, b = (a, d) if (c - x[0]) ** 2 < (d - x[0]) ** 2 else (c, b)
+    return a
+
+
+def table_search(x):
+    low, high = 0, 1000
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if 0.001 * middle <= x[0] else (low, middle)
+    return x[0] - 0.001 * low
+
+
+def relaxation(x):
+    y, is_done = 1.0, False
+    while not is_done:
+        new = 0.5 * y + 0.25 * x[0]
+        y, is_done = new, abs(new - y) < 1e-6
+    return y
+
+
+def masked(x):
+    return np.sum(np.where(x == 0, 1.0, np.expm1(x) / (x + (x == 0))))
+
+
+def chopped(x):
+    y = 2 * x
+    y[np.abs(y) < 1e-12] = 0.0
+    return np.sum(y)
+
+
+def only_nonzero(x):
+    return np.sum(x[np.flatnonzero(x)])
+
+
+def caught(x):
+    try:
+        return math.expm1(x[0]) / float(x[0])
+    except ZeroDivisionError:
+        return 1.0
+
+
+def defaulted(x):
+    return 2 * (x[0] or 1e-30)
+
+
+def whole_power(x):
+    return x[1] ** int(x[0]) if float(x[0]).is_integer() else x[1] ** x[0]
+
+
+def no_spread(x):
+    return x[0] if np.std(x) < 1e-12 else np.mean(x)
+
+
+def no_range(x):
+    return x[0] if x.max() == x.min() else np.mean(x)
+
+
+def no_energy(x):
+    return 0.0 if x @ MATRIX @ x < 1e-20 else np.sum(x)
+
+
+def without_null_space(x):
+    values = np.linalg.eigvalsh(x[0] * np.array([[1.0, -1.0], [-1.0, 1.0]]) + x[1] * x[2] * np.eye(2))
+    return np.sum(values[np.abs(values) > 1e-10])
+
+
+@ad.custom_jvp(lambda args, tangents: (np.sin(args[0]), np.cos(args[0]) * tangents[0]))
+def sine(x):
+    return np.sin(x)
+
+
+def after_a_rule(x):
+    return 0.0 if sine(x[0]) == 0 else x[0]
+
+
 SUSPECT = [
+    (loose_bisection, [0.7], "np.sign(middle * middle - x[0])"),
+    (many_bisections, [0.7, 1.3], "middle * middle > x"),
+    (golden_section, [0.7], "(c - x[0]) ** 2 <"),
+    (relaxation, [2.000001], "abs(new - y) < 1e-06"),
+    (masked, [0.0, 0.5], "x == 0"),
+    (chopped, [0.0, 0.5], "np.abs(y) < 1e-12"),
+    (only_nonzero, [0.0, 0.5], "np.flatnonzero(x)"),
+    (caught, [0.0], "float(x[0]) == 0"),
+    (defaulted, [0.0], "`x[0]`"),
+    (whole_power, [2.0, 1.5], "is_integer"),
+    (no_spread, [1.0, 1.0], "np.std(x)"),
+    (no_range, [1.0, 1.0], "x.max() == x.min()"),
+    (no_energy, [0.0, 0.0, 0.0], "x @ MATRIX @ x"),
+    (without_null_space, [1.0, 0.0, 1.0], "np.abs(values)"),
+    (after_a_rule, [0.0], "sine(x[0]) == 0"),
     (bisection, [0.7], "middle * middle > x[0]"),
     (newton, [4.0], "abs(root * root - x[0]) > 1e-08"),
     (newton_to_the_last_bit, [4.0], "residual == 0.0"),
@@ -186,6 +300,10 @@ SUSPECT = [
     (recursive, [0.0, 3.5], "base == 0.0"),
 ]
 SOUND = [
+    (table_search, [0.70002]),
+    (relaxation, [3.0]),
+    (masked, [0.2, 0.5]),
+    (without_null_space, [1.0, 0.0, 0.0]),
     *((f, [a]) for f in (newton, newton_to_the_last_bit) for a in (0.3, 2.3, 6.25, 9.0, 1e4)),
     (conjugate_gradients, [1.0, 0.3, 2.0]),
     (sparse_dot, [1.0, 2.0]),
@@ -430,3 +548,10 @@ def test_a_constant_key_that_finds_the_entry_of_an_active_one(key, recall):
 
     gradient = ad.grad(f, backend="generic")
     assert [len(warnings_of(gradient, np.array([first, 1.0]))[1]) for first in (2.0, 1.0)] == [0, 1]
+
+
+def test_a_tie_after_very_many_harmless_ones():
+    def f(x):
+        return sum(2 * x[0] == x[0] + x[0] and 1.0 for _ in range(60_000)) + (0.0 if x[1] == 0 else x[1])
+
+    assert "x[1] == 0" in warnings_of(ad.grad(f, backend="generic"), np.array([1.0, 0.0]))[1][0]

@@ -71,7 +71,15 @@ def final(p, slope, **options):
     return odeint(slope, np.zeros(1), [0.0, 2.0], (p,), **{"adjoint": "direct"} | options)[-1, 0]
 
 
+def talkative(t, y, p):
+    print(end="")
+    return (1.0 if t < p else 0.0) - y
+
+
 JUMPS = {
+    "floor": lambda t, y, p: 1.0 - math.floor(t / p) - y,
+    "index": lambda t, y, p: (1.0, 0.0)[int(t / p)] - y,
+    "effects": talkative,
     "time": lambda t, y, p: (1.0 if t < p else 0.0) - y,
     "where": lambda t, y, p: np.where(t < p, 1.0, 0.9) - y,
     "level": lambda t, y, p: p * (2.0 - np.sign(y - 0.5)),
@@ -86,6 +94,7 @@ SMOOTH = {
     ("name", "backend", "options"),
     [
         ("time", "python", {}),
+        ("effects", "python", {"method": "euler", "dt": 0.03}),
         ("where", "python", {"method": "euler", "dt": 0.03}),
         ("level", "generic", {"method": "rk4", "dt": 0.03, "adjoint": "backsolve"}),
         *((name, "generic", {}) for name in JUMPS),

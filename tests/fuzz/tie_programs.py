@@ -50,6 +50,7 @@ class TieWriter:
             f"{u} in (0.0, 1.0)",
             self.pick("np.all(v == 0)", "v.any()", "(v != x[:2]).any()", "np.array_equal(v, x[1:])"),
             self.pick("np.linalg.norm(v) < 1e-12", "v @ v == 0.0", "np.max(np.abs(v - x[1:])) <= 1e-12"),
+            self.pick("np.std(v) < 1e-12", "v.max() == v.min()", "np.count_nonzero(v) < 2", "v @ x[:2] == 0"),
         )
 
     def statement(self, depth):
@@ -67,7 +68,13 @@ class TieWriter:
                 f"while abs({residual}) > 1e-13:",
                 f"    {name} -= ({residual}) / (1.0 + 0.75 * {name} ** 2)",
             ]
-        if kind < 0.56 and not self.is_typed:
+        if kind < 0.51:
+            mask = self.pick("v == 0", "v == x[:2]", "np.abs(v) < 1e-12", "np.isclose(v, 1.0)")
+            return [self.pick(f"v = np.where({mask}, {self.atom()}, v)", f"v[{mask}] = {self.number()}")]
+        if kind < 0.53:
+            quotient = f"{name} = math.expm1(math.sin({(u := self.value(1))})) / math.sin({u})"
+            return ["try:", f"    {quotient}", "except ZeroDivisionError:", f"    {name} = 1.0"]
+        if kind < 0.6 and not self.is_typed:
             key, given = self.pick("k", "(k, 1)", "np.array([k]).tobytes()", "repr(float(k))"), self.value(1)
             return [f"k = {given}", f"{name} = seen.setdefault({key}, math.sin(k))"]
         return [

@@ -51,3 +51,10 @@ def test_tanh_in_typed_code(backend):
 
 def test_higher_derivatives_of_tanh_at_zero():
     assert ad.grad(ad.grad(ad.grad(np.tanh)), backend="python")(0.0) == -2
+
+
+@pytest.mark.parametrize("backend", ["generic", "python"])
+@pytest.mark.parametrize("function", [special.softmax, special.log_softmax])
+def test_the_largest_share_of_a_softmax(function, backend):
+    found = ad.grad(lambda x: function(x)[0], backend=backend)(np.array([40.0, 0.0, -3.0]))
+    np.testing.assert_allclose(found, [np.exp(-40) + np.exp(-43), -np.exp(-40), -np.exp(-43)], rtol=1e-12)

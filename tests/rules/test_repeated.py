@@ -112,3 +112,15 @@ def test_a_call_that_cannot_be_repeated_warns():
     assert state.tolist() == [1, 1, 1]
     with pytest.warns(ad.SuspectDerivativeWarning, match="cannot be repeated"):
         ad.autodiff(ad.Reverse, f, ad.Active, ad.Duplicated(np.eye(3), np.zeros((3, 3))), state, backend="generic")
+
+
+def test_a_tie_late_in_a_parallel_loop():
+    def total(stack):
+        result = 0.0
+        for i in ad.prange(len(stack)):
+            result += np.sum(PROBE * spectral(np.log, stack[i]))
+        return result
+
+    stack = np.tile(np.diag([1.0, 2.0, 3.0]), (600, 1, 1))
+    stack[-2] = np.eye(3)
+    assert_allclose(ad.grad(total, backend="native")(stack)[-2], (PROBE + PROBE.T) / 2, atol=1e-6)

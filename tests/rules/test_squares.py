@@ -17,7 +17,48 @@ def spring(x):
     return 0.5 * 3.0 * length * length
 
 
+def misses(x):
+    return np.linalg.norm(np.outer([1.0, 2.0], x), axis=1)
+
+
+def stored(x):
+    r = np.zeros(2)
+    for i in range(len(x)):
+        r[i] = math.hypot((i + 1) * x[0], x[1])
+    return np.sum(r**2)
+
+
+def overwritten(x):
+    r = np.zeros(2)
+    r[0] = math.hypot(x[0], x[1])
+    tripled = 3 * r
+    r[0], r[1] = 0.0, x[0]
+    return np.sum(tripled * r) + np.sum(r * r) + np.sum(tripled * tripled)
+
+
+def nearest(x):
+    best = 5.0
+    for i in range(len(x)):
+        if (distance := np.linalg.norm(x - i)) < best:
+            best = distance
+    return best * best
+
+
+def weighted(x):
+    r = misses(x)
+    return r @ (np.array([1.0, 2.0]) * r)
+
+
 CURVATURES = {
+    "dot": (lambda x: (r := misses(x)) @ r, 10 * np.eye(2)),
+    "weighted": (weighted, 18 * np.eye(2)),
+    "einsum": (lambda x: np.einsum("i,i->", r := misses(x), r), 10 * np.eye(2)),
+    "stored": (stored, np.diag([10, 4])),
+    "overwritten": (overwritten, np.diag([20, 18])),
+    "gathered": (lambda x: np.sum(misses(x)[np.array([1, 1])].reshape(2, 1) ** 2), 16 * np.eye(2)),
+    "nearest": (nearest, 2 * np.eye(2)),
+    "least": (lambda x: np.min(np.abs(x - np.arange(2))) ** 2, np.diag([2, 0])),
+    "capped": (lambda x: np.sum(np.sin(np.minimum(np.abs(x), 1.0) - np.zeros(2)) ** 2), 2 * np.eye(2)),
     "norm": (lambda x: np.linalg.norm(x) ** 2, 2 * np.eye(2)),
     "scaled": (spring, 3 * np.eye(2)),
     "bell": (lambda x: np.exp(-np.square(np.hypot(x[0], x[1]) / 2)), -np.eye(2) / 2),

@@ -19,7 +19,9 @@ _MODULI = "absolute", "fabs", "hypot"
 _SCALING = "multiply", "divide", "negative", "positive"
 # The second derivative at zero of squares, and of even functions.
 _CURVATURES = {"multiply": 2.0, "square": 2.0, "power": 2.0, "cos": -1.0, "cosh": 1.0}
-_CONCERNED = frozenset([*_MODULI, *_SCALING, *_CURVATURES, "sqrt"])
+# These give a root back, or start from zero with the slope 1.
+_KEEPING = "add subtract minimum maximum sin tan sinh tanh arcsin arctan arcsinh arctanh".split()
+_CONCERNED = frozenset([*_MODULI, *_SCALING, *_CURVATURES, *_KEEPING, "sqrt"])
 
 
 class _Multiple(NamedTuple):
@@ -86,6 +88,11 @@ def follow_squares(out: Any, primitive: Any, operands: tuple[Any, ...], sources:
                 given = [_element(operand, shape, at) for operand in operands]
                 given[0 if first else 1] = (multiple := first or last).factor
                 known[target] = multiple._replace(factor=_scaled(primitive, *given))  # type: ignore[index]
+            elif primitive in _KEEPING and np.asarray(out)[at] == 0:
+                zeros = [bool(slot) and _element(x, shape, at) == 0 for x, slot in zip(operands, found)]
+                if sum(zeros) == 1 and (multiple := multiples[zeros.index(True)]):
+                    sign = -1.0 if primitive == "subtract" and zeros[1] else 1.0
+                    known[target] = multiple._replace(factor=kernels.mul(multiple.factor, sign))  # type: ignore[index]
     return out
 
 

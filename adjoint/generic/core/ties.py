@@ -6,6 +6,7 @@ The native kernels make a quicker test first, and come here only if that passes.
 
 from __future__ import annotations
 
+import cmath
 import functools
 import sys
 import types
@@ -16,7 +17,7 @@ import numpy as np
 
 from adjoint.generic.core.recording import thread
 from adjoint.generic.core.refusals import is_generic, places, position_of
-from adjoint.generic.core.slots import NUMBERS, base_view, is_active, is_array, slots_of
+from adjoint.generic.core.slots import NUMBERS, base_view, is_active, is_array, slots_of, unused_slots
 from adjoint.generic.core.tables import kernels
 from adjoint.support import flips
 from adjoint.support.decisions import EACH, Decision, decision_at, expression_at, is_only_compared
@@ -31,8 +32,7 @@ _ROUNDING = 1e-13
 # With this bit a hash is negative, and so differs from every identity.
 _BY_HASH = -(2**63)
 _OPERANDS = int, np.integer, *NUMBERS
-_PYTHON_NUMBERS = frozenset([int, float, complex])
-_PLAIN_NUMBERS = _PYTHON_NUMBERS | {np.float64, np.complex128}
+_PLAIN_NUMBERS = frozenset([int, float, complex, np.float64, np.complex128])
 
 
 class Site(NamedTuple):
@@ -97,9 +97,10 @@ def add_tie(site: Site, a: Any, b: Any, a_slots: Any, b_slots: Any, where: Any =
     a_slots, b_slots = 0.0 if a_slots is None else a_slots, 0.0 if b_slots is None else b_slots
     given, rest = (a, b, a_slots, b_slots), (number, len(recording.steps))
     if where is True and _PLAIN_NUMBERS.issuperset(map(type, given)):
-        for x, y, i, j in ([part.real for part in given], [part.imag for part in given]):
-            if i != j:
-                recording.ties.extend((x, y, i, j, *rest))
+        if a_slots.real != b_slots.real:
+            recording.ties.extend((a.real, b.real, a_slots.real, b_slots.real, *rest))
+        if a_slots.imag != b_slots.imag:
+            recording.ties.extend((a.imag, b.imag, a_slots.imag, b_slots.imag, *rest))
         return
     *columns, where = np.broadcast_arrays(*given, where)
     for pick in (np.real, np.imag)[: 1 + any(map(np.iscomplexobj, columns))]:
@@ -113,10 +114,6 @@ def as_numbers(thing: Any) -> Any:
     if is_array(thing):
         return base_view(thing) if base_view(thing).dtype.kind in "biufc" else None
     return thing if isinstance(thing, _OPERANDS) and (not isinstance(thing, int) or abs(thing) < 2**63) else None
-
-
-def _is_near(a: Any, b: Any, share: float) -> Any:
-    return abs(a - b) <= share * (abs(a) + abs(b) + 1.0)
 
 
 def count_switch(*operands: Any) -> None:
@@ -139,26 +136,17 @@ def note_comparison(a: Any, b: Any, outcome: Any, is_truth_test: bool = False) -
         if type(outcome) is bool and type(a) is type(b) and _holds_active(a, b):
             note_equal(flips.BRANCH, a, b)
         return
-    are_numbers = type(x) in _PYTHON_NUMBERS and type(y) in _PYTHON_NUMBERS
-    if are_numbers and not _may_be_near(x, y):
-        return
     slots = _slots_followed(x), _slots_followed(y)
     if slots[0] is None and slots[1] is None or not (site := site_here(flips.BRANCH, is_truth_test)):
         return
     share = NEAR if site.decision.role == flips.PLAIN else FAIRLY_NEAR
-    if are_numbers:
-        if _is_near(x, y, share):
+    if type(x) in _PLAIN_NUMBERS and type(y) in _PLAIN_NUMBERS:
+        # This raises nothing, and warns of nothing.
+        if cmath.isclose(x, y, rel_tol=2 * share, abs_tol=2 * share):
             add_tie(site, x, y, *slots)
     elif site.decision.quantifier or np.size(outcome) == 1:
         with np.errstate(all="ignore"):
-            note_elements(site, x, y, _is_near(x, y, share), outcome)
-
-
-def _may_be_near(a: Any, b: Any) -> bool:
-    try:
-        return bool(_is_near(a, b, FAIRLY_NEAR))
-    except OverflowError:
-        return False
+            note_elements(site, x, y, abs(x - y) <= share * (abs(x) + abs(y) + 1.0), outcome)
 
 
 def note_elements(site: Site, a: Any, b: Any, is_tied: Any, outcomes: Any) -> None:
@@ -273,8 +261,10 @@ def note_bends(primitive: Any, targets: Any, operands: Any, sources: Any) -> Non
     """Mark where a square or an absolute value is taken of zero, so that its change is not lost with its slope.
 
     A mark is an edge into slot 0, which sweeps ignore. Its weight is the true target, negated for an absolute value.
+    A product of two zeros has two marks, with one and three quarters added to the weight.
     """
-    if primitive in ("multiply", "matmul"):
+    if primitive == "multiply":
+        _note_zero_factors(targets, operands, sources)
         is_bend = sources[0] is not None and np.shape(sources[0]) == np.shape(sources[1]) and sources[0] == sources[1]
     elif primitive == "power":
         is_bend = np.ndim(operands[1]) == 0 and operands[1] == 2
@@ -282,13 +272,34 @@ def note_bends(primitive: Any, targets: Any, operands: Any, sources: Any) -> Non
         is_bend = primitive in ("square", "absolute", "fabs", "hypot")
     if is_bend is False or not is_watching():
         return
-    is_square = primitive in ("multiply", "matmul", "power", "square")
+    is_square = primitive in ("multiply", "power", "square")
     for operand, slots in list(zip(operands, sources))[: 1 + (primitive == "hypot")]:
         if slots is not None and not np.iscomplexobj(targets):
             size = np.abs(as_numbers(operand) if primitive != "hypot" else np.hypot(*map(as_numbers, operands)))
             if np.any(chosen := is_bend & (size <= VANISHING * is_square)):
                 for part in (np.real(slots), np.imag(slots))[: 1 + np.iscomplexobj(slots)]:
                     _mark(chosen, part, targets if is_square else -targets)
+
+
+def _note_zero_factors(targets: Any, operands: Any, sources: Any) -> None:
+    if sources[0] is None or sources[1] is None or np.iscomplexobj(targets) or not is_watching():
+        return
+    chosen = (as_numbers(operands[0]) == 0) & (as_numbers(operands[1]) == 0)
+    if np.count_nonzero(chosen):
+        chosen = chosen & (sources[0] != sources[1]) & (sources[0] > 0) & (sources[1] > 0)
+        chosen, targets, *sources = np.broadcast_arrays(chosen, targets, *sources)
+        _mark(chosen[..., None], np.stack(sources, -1), targets[..., None] + np.array([0.25, 0.75]))
+
+
+def note_parting(targets: Any, means: Any, slots: Any, is_tied: Any, sign: float) -> None:
+    """Mark results that rise or fall when equal elements move away from their mean, as an extreme or a spread does."""
+    if is_watching():
+        is_tied, targets, means, slots = np.broadcast_arrays(is_tied, targets, means, slots)
+        gaps, sizes = unused_slots((2, int(is_tied.sum())))
+        kernels.link(gaps, slots[is_tied], 1.0)
+        kernels.link(gaps, means[is_tied], -1.0)
+        _mark(np.True_, gaps, -sizes)
+        kernels.link(targets[is_tied], sizes, sign)
 
 
 def note_vanishing_norms(norms: Any, slots: Any, shape: tuple[int, ...]) -> None:

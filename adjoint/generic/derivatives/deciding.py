@@ -99,12 +99,16 @@ def _whole(result: Any, number: Any) -> None:
 @observes(round, np.round, np.around, np.ndarray.round, np.generic.round)
 def _rounded(result: Any, number: Any, digits: Any = None, *others: Any, **options: Any) -> None:
     digits = options.get("ndigits", options.get("decimals", digits))
-    if isinstance(digits, int | np.integer) and digits >= flips.FEWEST_TIDY_DIGITS:
-        if (slots := slots_of(_numbers(number))) is not None and (site := ties.site_here(flips.ROUNDING)):
-            if site.decision.is_comparison and isinstance(result, float):
-                thread.recording.keys[id(result)] = result, slots
-                return
-            ties.add_tie(site, 0.0, 0.5 * 10.0 ** -int(digits), slots, None)
+    if not digits and isinstance(number, float) and abs(number) > 1 / flips.STEP:
+        # It has been scaled up for the purpose.
+        digits = 0
+    elif not isinstance(digits, int | np.integer) or digits < flips.FEWEST_TIDY_DIGITS:
+        return
+    if (slots := slots_of(_numbers(number))) is not None and (site := ties.site_here(flips.ROUNDING)):
+        if site.decision.is_comparison and isinstance(result, float):
+            thread.recording.keys[id(result)] = result, slots
+            return
+        ties.add_tie(site, 0.0, 0.5 * 10.0 ** -int(digits), slots, None)
 
 
 _HASHES = [getattr(hashlib, name) for name in sorted(hashlib.algorithms_guaranteed)]

@@ -43,8 +43,14 @@ class Run(Protocol):
 def displace(edges: Any, changes: Any) -> None:
     """Like `propagate` forwards, but it follows the marks of `note_bends`. An infinite slope is that of a root."""
     values = memoryview(changes).cast("B").cast("d")
+    held = 0.0
     for target, source, weight in edges.tolist():
-        if source and weight and (change := values[source]):
+        part = weight % 1 if not target and weight > 0 else 0.0
+        if part == 0.25:
+            held = values[source]
+        elif part == 0.75:
+            values[int(weight)], held = values[int(weight)] + held * values[source], 0.0
+        elif source and weight and (change := values[source]):
             if not target:
                 values[int(abs(weight))] += change * change if weight > 0 else abs(change)
             else:

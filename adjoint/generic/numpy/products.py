@@ -10,10 +10,10 @@ import numpy as np
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from adjoint.generic.core.calls import call
-from adjoint.generic.core.recording import depth
+from adjoint.generic.core.recording import depth, thread
 from adjoint.generic.core.slots import attach, base_view, slots_of, unused_slots
 from adjoint.generic.core.tables import HANDLERS, Elementwise, handles, handles_each, kernels
-from adjoint.generic.core.ties import note_bends
+from adjoint.generic.core.ties import VANISHING
 from adjoint.generic.numpy.conversion import as_array, filled
 from adjoint.generic.numpy.definitions import with_slots_of, without_handler
 from adjoint.generic.numpy.direct import links, real_operand
@@ -35,13 +35,14 @@ def matrix_product(function: Any, a: Any, b: Any) -> Any:
     result, left, right = function(a, b), kernels.array_slots(a), kernels.array_slots(b)
     if left is None and right is None:
         return result
+    if a.ndim == b.ndim == 1 and a.size and (abs(result) <= VANISHING**2 or thread.recording.state.has_roots):
+        # Single products see to squares that vanish.
+        return with_slots_of(result, call(np.sum, kernels.mul(a, b)))
     targets = np.asarray(kernels.new_slots(result))
     # The axes are those of a's rows, the sum, and b's columns.
     targets, along_a = (targets[..., None, :], (..., None)) if b.ndim == 2 else (targets[..., None], (...,))
     kernels.link(targets, None if left is None else left[along_a], b)
     kernels.link(targets, right, a[along_a])
-    if a.ndim == b.ndim == 1:
-        note_bends("matmul", targets, (a, b), (left, right))
     return result
 
 
@@ -201,6 +202,8 @@ def _small_contraction(subscripts: Any, a: Any, b: Any) -> Any:
 
     result, left, right = np.einsum(subscripts, a, b), slots_of(a), slots_of(b)
     if left is not None or right is not None:
+        if {*terms[0]} == {*terms[1]} and (not np.all(result) or thread.recording.state.has_roots):
+            return None
         targets = spread(kernels.new_slots(result), terms[2])
         kernels.link(targets, None if left is None else spread(left, terms[0]), spread(b, terms[1]))
         kernels.link(targets, None if right is None else spread(right, terms[1]), spread(a, terms[0]))

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from adjoint.generic.core.partials import is_inexact
-from adjoint.generic.core.slots import is_wide, slots_now, unused_slots
+from adjoint.generic.core.slots import attach, is_wide, slots_now, slots_of, unused_slots
 from adjoint.generic.core.tables import kernels
-from adjoint.generic.core.ties import note_vanishing_norms
+from adjoint.generic.core.ties import is_watching, note_parting, note_vanishing_norms
 from adjoint.generic.numpy.direct import links
 
 _ADD: Any = np.add.reduce
@@ -43,17 +43,41 @@ def _mean(result: Any, slots: Any, a: Any, axis: Any = None, *, keepdims: Any = 
     _link_reduced(result, slots, a, axis, result.size / a.size)
 
 
-@links(np.max, np.min, np.amax, np.amin, np.ndarray.max, np.ndarray.min, covers=_is_not_empty)
-def _extremum(result: Any, slots: Any, a: Any, axis: Any = None, *, keepdims: Any = False) -> None:
+@links(np.max, np.amax, np.ndarray.max, covers=_is_not_empty)
+def _maximum(result: Any, slots: Any, a: Any, axis: Any = None, *, keepdims: Any = False) -> None:
+    _link_extremum(result, slots, a, axis, keepdims, 1.0)
+
+
+@links(np.min, np.amin, np.ndarray.min, covers=_is_not_empty)
+def _minimum(result: Any, slots: Any, a: Any, axis: Any = None, *, keepdims: Any = False) -> None:
+    _link_extremum(result, slots, a, axis, keepdims, -1.0)
+
+
+def _link_extremum(result: Any, slots: Any, a: Any, axis: Any, keepdims: Any, sign: float) -> None:
     """Equal elements share the derivative."""
     chosen = ((a == _spread(result, a, axis)) | (a != a)).astype(float)
-    _link_reduced(result, slots, a, axis, chosen / _ADD(chosen, axis, None, None, True))
+    counts = _ADD(chosen, axis, None, None, True)
+    if counts.max() == 1:
+        attach(result, _ADD(chosen * slots, axis, None, None, keepdims))
+        return
+    targets = _spread(kernels.new_slots(result), a, axis)
+    kernels.link(targets, slots, chosen / counts)
+    if (is_tied := (chosen * slots != 0) & (counts > 1)).any():
+        note_parting(targets, targets, slots, is_tied, sign)
 
 
 def _deviations(result: Any, a: Any, axis: Any, ddof: Any) -> Any:
     """Half the partial derivatives of a variance."""
     count = a.size // result.size
     return (a - _ADD(a, axis, float, None, True) / count) / (count - ddof)
+
+
+def _note_evenness(deviation: Any, result: Any, slots: Any, a: Any, axis: Any) -> None:
+    """A spread that vanishes has no slope to show that equal elements move apart."""
+    if is_watching() and np.any(is_even := _spread(deviation <= 1e-13 * np.abs(a).max(), a, axis)):
+        means = unused_slots(np.shape(is_even))
+        kernels.link(means, slots, result.size / a.size)
+        note_parting(_spread(slots_of(result), a, axis), means, slots, is_even, 1.0)
 
 
 def _has_freedom(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> bool:
@@ -66,6 +90,7 @@ def _has_freedom(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = Fal
 def _variance(result: Any, slots: Any, a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> None:
     with np.errstate(all="ignore"):
         _link_reduced(result, slots, a, axis, 2 * _deviations(result, a, axis, ddof))
+    _note_evenness(np.sqrt(result), result, slots, a, axis)
 
 
 def _over(numerator: Any, length: Any) -> Any:
@@ -80,6 +105,7 @@ def _over(numerator: Any, length: Any) -> Any:
 def _deviation(result: Any, slots: Any, a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> None:
     with np.errstate(all="ignore"):
         _link_reduced(result, slots, a, axis, _over(_deviations(result, a, axis, ddof), _spread(result, a, axis)))
+    _note_evenness(result, result, slots, a, axis)
 
 
 def _is_euclidean(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> bool:

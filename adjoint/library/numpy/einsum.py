@@ -47,6 +47,8 @@ def _contracted(a: Any, ours: str, b: Any, theirs: str, needed: str) -> tuple[An
     if not inner:
         wide = a[(..., *(None,) * len(right))] * np.expand_dims(b, tuple(range(len(batch), a.ndim)))
         return np.asarray(wide), batch + left + right
+    if not left + right:
+        return np.asarray(np.sum(a * b, tuple(range(len(batch), a.ndim)), a.dtype)), batch
     kept, middle = len(batch + left), len(batch + inner)
     rows, columns = a.shape[len(batch) : kept], b.shape[middle:]
     shared = np.broadcast_shapes(a.shape[kept:], b.shape[len(batch) : middle])

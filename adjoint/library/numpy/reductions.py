@@ -84,7 +84,7 @@ largest = _define_extremum("max", np.maximum, np.max, np.amax, np.ndarray.max)
 smallest = _define_extremum("min", np.minimum, np.min, np.amin, np.ndarray.min)
 
 implements(np.ptp)(
-    lambda a, axis=None, keepdims=False: np.max(a, axis, None, keepdims) - np.min(a, axis, None, keepdims)
+    lambda a, axis=None, keepdims=False: np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
 )
 implements(np.trace, np.ndarray.trace)(
     lambda a, offset=0, axis1=0, axis2=1, dtype=None: total(np.diagonal(a, offset, axis1, axis2), -1, dtype)

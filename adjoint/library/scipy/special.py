@@ -59,13 +59,21 @@ def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -
     return result if keepdims else np.sum(result, axis)
 
 
+def _below_peak(x: Any, axis: Any) -> Any:
+    """The distances from the largest element. Its own is a constant, or its small slope would be that of 1 - 1."""
+    shifted = x - _peak(x, axis)
+    is_top = constant(shifted) == 0
+    is_top = is_top & (np.sum(is_top, axis, keepdims=True) == 1)
+    return select(is_top, 0, shifted - np.sum(select(is_top, shifted, 0), axis, keepdims=True))
+
+
 @implements(special.softmax)
 def softmax(x: Any, axis: Any = None) -> Any:
-    terms = np.exp(x - _peak(inexact(x), axis))
+    terms = np.exp(_below_peak(inexact(x), axis))
     return terms / np.sum(terms, axis, keepdims=True)
 
 
 @implements(special.log_softmax)
 def log_softmax(x: Any, axis: Any = None) -> Any:
-    shifted = x - _peak(inexact(x), axis)
+    shifted = _below_peak(inexact(x), axis)
     return shifted - np.log(np.sum(np.exp(shifted), axis, keepdims=True))

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
-from adjoint.ir.nodes import Block, Constant, Function, Op, Value
+from adjoint.ir.nodes import Block, Constant, Function, Op, Value, is_constant
 from adjoint.ir.operations import (
     Access,
     Box,
@@ -41,6 +41,7 @@ from adjoint.ir.rewrite import definitions
 from adjoint.ir.types import OBJECT, Scalar, Stack, Type
 from adjoint.primitives.definitions import role_of
 from adjoint.runtime.arrays import operations as arrays
+from adjoint.runtime.arrays.repeated import split_eigenpairs, split_singular_factors
 from adjoint.runtime.checks import attempt
 
 # An access keeps to the index `(axis, index, None)`, or to the slice `(axis, start, stop)`.
@@ -171,6 +172,9 @@ class Accesses:
         """Whether calls like this one may be made in any order."""
         args = call.arguments if call.known_function is attempt else call.args
         function = args[0].value if isinstance(args[0], Constant) else None
+        if function is split_eigenpairs or function is split_singular_factors:
+            # They tell the calling thread of repeated values.
+            return is_constant(args[-2], 0)
         keeps_none = call.role is Role.FORMATS or _keeps_no_state(function)
         return call.pure or function is isinstance or keeps_none and all(map(self.is_stateless, args))
 

@@ -5,8 +5,8 @@
                                     ...
                                     if found: report
 
-The primed values are *twins*: the same steps, taken from inputs that are moved a little (`twins.py`). A program that
-may run twice begins with less. It only tests whether `a` is near `b`, and raises `Retry` for the variant that reports.
+The primed values are *twins*: the same steps, taken from inputs that are moved a little (`../twins.py`). A program
+that may run twice begins with less. It only tests whether `a` is near `b`, and raises `Retry` for the other variant.
 """
 
 from __future__ import annotations
@@ -21,13 +21,15 @@ import numpy as np
 from adjoint.analysis.activity import Activity
 from adjoint.ir.builder import FALSE, Builder, integer, scalar
 from adjoint.ir.nodes import Constant, Function, Op, Value
-from adjoint.ir.operations import Load, Loop, Raise, Role, is_map
+from adjoint.ir.operations import Load, Loop, Primitive, Raise, Role, is_map
+from adjoint.primitives.registry import PRIMITIVES
 from adjoint.runtime.checks import Retry
 from adjoint.support import flips
 from adjoint.support.decisions import EACH
+from adjoint.transform.branch_check.planning import LINEARIZED, opaque_results, plan_sums, plan_twins
 from adjoint.transform.branch_check.sites import CLOSENESS, Site, find_sites
-from adjoint.transform.branch_check.twins import Twinner, plan_sums, plan_twins
 from adjoint.transform.problem import RuleCompiler
+from adjoint.transform.twins import Twinner
 
 # The quick test passes for numbers that differ by this share of their size, or of 1.
 _NEAR = 1e-8
@@ -41,6 +43,17 @@ class Checking(enum.Enum):
     OFF = "there is no check"
     SCREEN = "a decision that may be suspect raises `Retry`"
     REPORT = "a suspect decision gives the warning"
+
+
+class _Mover(Twinner):
+    apply_rule: RuleCompiler
+
+    def follow(self, builder: Builder, op: Op) -> None:
+        if not isinstance(op, Primitive) or op.name not in LINEARIZED:
+            return super().follow(builder, op)
+        change = builder.map("subtract", self.twin(op.args[0]), op.args[0])
+        tangent = self.apply_rule(builder, PRIMITIVES[op.name].tangents[0], change, *op.args, op.result)
+        self.bind(builder, op.result, builder.map("add", op.result, tangent))
 
 
 def check_branches(
@@ -61,10 +74,16 @@ def check_branches(
     sites = {op: site for op, site in sites.items() if any(map(active.is_varied, site.operands))}
     operands = [value for site in sites.values() for value in site.operands]
     needed, lost = plan_twins(function, active, operands)
-    sites = {op: site for op, site in sites.items() if not any(map(lost, site.operands))}
+    opaque = set[Value]()
+    if unsure := {op for op, site in sites.items() if any(map(lost, site.operands))}:
+        # Twins that are moved at will do not converge, and part where the originals are clamped.
+        sites = {op: site for op, site in sites.items() if op not in unsure or site.takes_any_move}
+        opaque = set(opaque_results(function, active))
+        needed, lost = plan_twins(function, active, [v for site in sites.values() for v in site.operands], opaque)
+        sites = {op: site for op, site in sites.items() if not any(map(lost, site.operands))}
     if not sites:
         return
-    twinned, sources = set(sites), set[Value]()
+    twinned, sources = set(sites), opaque
     if checking is Checking.SCREEN and (landings := _landings(function, active, sites)) is not None:
         twinned = landings
         sums, sources = plan_sums(function, active, [value for op in landings for value in sites[op].operands])
@@ -83,9 +102,12 @@ def check_branches(
         return builder.map("maximum", found, builder.map("where", trips, integer(numbers[op]), integer(0)))
 
     def moved(builder: Builder, value: Value, number: int) -> Value:
+        # Two calls that give the same result move it alike.
+        number = -1 if value in opaque else number
         return apply_rule(builder, _moved, value, scalar(number * 1000.37, float), step, moves_zeros)  # type: ignore[no-any-return]
 
-    twinner = Twinner(function, active.aliases, needed, sites.keys(), after)
+    twinner = _Mover(function, active.aliases, needed, sites.keys(), after)
+    twinner.apply_rule = apply_rule
     found = twinner.run(
         [*inputs, *sorted(sources, key=lambda value: value.serial)],
         moved,

@@ -38,6 +38,13 @@ class Site:
     is_neutral: bool = True
 
     @property
+    def takes_any_move(self) -> bool:
+        """Whether the decision would be suspect however its operands moved."""
+        decision = self.decision
+        is_exact = decision.quantifier == EACH or not decision.is_comparison and self.kind != flips.ROUNDING
+        return decision.role == flips.NARROWING or decision.role == flips.PLAIN and is_exact
+
+    @property
     def is_rarely_tied(self) -> bool:
         bound = self.operands[1]
         is_no_tolerance = isinstance(bound, Constant) and abs(bound.value) > flips.LOOSEST

@@ -292,7 +292,8 @@ def matrix_product(context: int, state: int, args: int, i: int, j: int) -> int:
         return fall_back(context, args, 2, 0)
     out = c.PyObject_Vectorcall(word[context + COMPUTE], args, 2, 0)
     # The Python kernel marks a sum of squares that vanishes.
-    vanishes = out and not rank_of(out) and word[a + c.DATA] == word[b + c.DATA] and value_of(out) <= 1e-14
+    least = 1e-14 if word[a + c.DATA] == word[b + c.DATA] else 0.0
+    vanishes = out and not rank_of(out) and (fabs(value_of(out)) <= least or word[state + c.HAS_ROOTS] != 0)
     if vanishes or out and rank_of(out) and (word[out + c.BASE] or not int32[out + c.FLAGS] & c.CONTIGUOUS):
         c.Py_DecRef(out)
         return fall_back(context, args, 2, 0)

@@ -133,8 +133,14 @@ def may_be_zero(thing: int) -> bool:
 
 
 def bent(state: int, first: int, i: int, j: int, x: float, y: float) -> int:
-    """The slot of a square or a size whose operand vanishes, with its mark; else 0. There is room for two edges."""
+    """The slot of a product or a size whose operands vanish, with its marks; else 0. There is room for two edges."""
     squares = is_square(first) or is_product(first) and i == j and x == y or is_power(first) and y == 2.0 and not j
+    if word[state + c.KEYS] and is_product(first) and i and j and i != j and not x and not y:
+        slot = word[state + c.NEXT_SLOT]
+        word[state + c.NEXT_SLOT] = slot + 1
+        add_edge(state, 0, i, slot + 0.25)
+        add_edge(state, 0, j, slot + 0.75)
+        return slot
     if not word[state + c.KEYS] or not (squares and i or is_size(first) and not x and not y and i + j):
         return 0
     slot = word[state + c.NEXT_SLOT]
@@ -149,10 +155,17 @@ def bent(state: int, first: int, i: int, j: int, x: float, y: float) -> int:
 
 def displace(context: int, args: int, count: int, keywords: int) -> int:
     edges, values = word[word[args] + c.DATA], word[word[args + 8] + c.DATA]
+    held = 0.0
     for index in range(size_of(word[args])):
         edge = edges + EDGE * index
         target, weight, change = int32[edge], real[edge + 8], real[values + 8 * int32[edge + 4]]
-        if int32[edge + 4] and weight and change:
+        part = weight - float(int(weight)) if not target and weight > 0 else 0.0
+        if part == 0.25:
+            held = change
+        elif part == 0.75:
+            real[values + 8 * int(weight)] += held * change
+            held = 0.0
+        elif int32[edge + 4] and weight and change:
             if not target:
                 real[values + 8 * int(fabs(weight))] += change * change if weight > 0 else fabs(change)
             else:

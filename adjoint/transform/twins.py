@@ -9,96 +9,31 @@ Twins follow the branches and indices of the originals, so they need no derivati
 
 from __future__ import annotations
 
-import math
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
-import numpy as np
-
-from adjoint.analysis.activity import Activity, closure
 from adjoint.analysis.aliases import Aliases, is_memory
 from adjoint.ir.builder import Builder
 from adjoint.ir.nodes import Block, Function, Op, Value
 from adjoint.ir.operations import (
     Assign,
-    Box,
     Call,
-    DynamicCall,
-    Foreign,
     If,
     Loop,
-    Map,
-    NewStack,
-    Primitive,
     Unbox,
-    is_map,
 )
 from adjoint.ir.rewrite import rewrite, within
 from adjoint.ir.types import OBJECT
 
-# These raise nothing for operands that are near some for which they succeed. A Cholesky factorization, for one, may.
-_SAFE_PRIMITIVES = frozenset(
-    "matmul scaled_matmul masked_rows unmasked_rows taken_rows added_rows solve_system invert_matrix determinant "
-    "determinant_log fourier_sum solve_triangle".split()
-)
 Test = Callable[[Value], bool]
+Mover = Callable[[Builder, Value, int], Value]
 
 
-def _can_repeat(op: Op) -> bool:
-    match op:
-        case Foreign() | DynamicCall() | Box():
-            return False
-        case Unbox():
-            return op.at_entry
-        case Primitive():
-            return op.name in _SAFE_PRIMITIVES
-        case NewStack():
-            return not op.tape
-        case Map(name="external"):
-            return isinstance(op.function, np.ufunc) or getattr(op.function, "__self__", None) is math and op.is_native
-    return True
-
-
-def _entries(function: Function) -> list[Value]:
-    """The values that a function is given."""
-    return [*function.params, *(op.result for op in function.body.ops if isinstance(op, Unbox) and op.at_entry)]
-
-
-def plan_twins(function: Function, active: Activity, wanted: Iterable[Value]) -> tuple[Test, Test]:
-    """Two tests: whether a value needs a twin for the sake of those `wanted`, and whether it can have none."""
-    aliases = active.aliases
-    forward: dict[Value, list[Value]] = defaultdict(list)
-    backward: dict[Value, list[Value]] = defaultdict(list)
-    unknown: list[Value] = []
-    for op in function.walk():
-        if not _can_repeat(op):
-            unknown += *op.results, *op.writes()
-        elif not isinstance(op, Unbox):
-            for source, target in active.dependences(op):
-                if active.is_varied(source) and active.is_varied(target):
-                    forward[aliases.of(source)].append(aliases.of(target))
-                    backward[aliases.of(target)].append(aliases.of(source))
-    # Arrays that may overlap would have twins that do not.
-    given = [value for value in _entries(function) if is_memory(value) and value.type != OBJECT]
+def overlapping_entries(function: Function, aliases: Aliases) -> list[Value]:
+    """What a function is given that can have no twin. Arrays that may overlap would have twins that do not."""
+    entries = [*function.params, *(op.result for op in function.body.ops if isinstance(op, Unbox) and op.at_entry)]
+    given = [value for value in entries if is_memory(value) and value.type != OBJECT]
     classes = list(map(aliases.of, given))
-    unknown += [value for value in given if aliases.is_written(value) and classes.count(aliases.of(value)) > 1]
-    unknown += [value for value in given if not value.is_array] + [aliases.world] * aliases.has_dynamic
-    # A box that is only looked at, or returned, changes nothing.
-    unknown = [value for value in unknown if active.is_varied(value) and not isinstance(value.op, Box)]
-    lost = closure(map(aliases.of, unknown), forward)
-    needed = closure((aliases.of(value) for value in wanted if active.is_varied(value)), backward) - lost
-    return (lambda value: value.type != OBJECT and aliases.of(value) in needed), lambda value: aliases.of(value) in lost
-
-
-def plan_sums(function: Function, active: Activity, wanted: Iterable[Value]) -> tuple[set[Value], set[Value]]:
-    """The numbers of which those `wanted` are sums or choices; and those of them that are to be moved like inputs."""
-    backward: dict[Value, list[Value]] = defaultdict(list)
-    for op in function.walk():
-        if isinstance(op, If | Loop | Call) or is_map(op, "add", "subtract", "negative", "minimum", "maximum", "where"):
-            for source, target in active.dependences(op):
-                backward[target] += [source] * (source.is_scalar and active.is_varied(source))
-    needed = closure(filter(active.is_varied, wanted), backward)
-    return needed, {value for value in needed if value.op and value not in backward}
+    return [v for v in given if not v.is_array or aliases.is_written(v) and classes.count(aliases.of(v)) > 1]
 
 
 class Twinner:
@@ -133,8 +68,13 @@ class Twinner:
         self.twins[value] = value.like("moved_")
         return self.twins[value]
 
-    def run(self, inputs: Collection[Value], moved: Callable[[Builder, Value, int], Value], start: Value) -> Value:
-        """`moved` gives the twin of the input with some number. The result is the extra value at the function's end."""
+    def run(self, inputs: Collection[Value] | None, moved: Mover, start: Value) -> Value:
+        """`moved` gives the twin of the input with some number. The result is the extra value at the function's end.
+
+        Without `inputs`, all that the function is given is one.
+        """
+        if inputs is None:
+            inputs = [*self.function.params, *(op.result for op in self.function.walk() if isinstance(op, Unbox))]
         self.numbers, self.moved = {value: k for k, value in enumerate(inputs)}, moved
         for callee, (params, results) in self.places.items():
             body, extra = callee.body, start.like()
@@ -149,9 +89,16 @@ class Twinner:
         return found
 
     def _enter(self, builder: Builder, value: Value) -> None:
-        if not self.is_needed(value):
-            return
-        new = self.moved(builder, value, self.numbers[value]) if value in self.numbers else value
+        if self.is_needed(value):
+            is_input = value in self.numbers
+            self.bind(builder, value, self.moved(builder, value, self.numbers[value]) if is_input else value)
+
+    def follow(self, builder: Builder, op: Op) -> None:
+        """Do to the twins what an operation has done to the originals."""
+        again = builder.repeat(op, list(map(self.twin, op.args)), "moved_")
+        self.twins.update(zip(op.results, again.results))
+
+    def bind(self, builder: Builder, value: Value, new: Value) -> None:
         is_reshaped = new is not value and self.aliases.of(value) in self.aliases.reshaped
         if value.is_array and (is_reshaped or self.aliases.is_written(value)):
             # With the original's strides, a reshape is a view of the twin wherever it is one of that.
@@ -170,8 +117,7 @@ class Twinner:
                 for result in op.results:
                     self._enter(builder, result)
             elif any(map(self.is_needed, (*op.results, *op.writes()))):
-                again = builder.repeat(op, list(map(self.twin, op.args)), "moved_")
-                self.twins.update(zip(op.results, again.results))
+                self.follow(builder, op)
             if op in self.watched:
                 extra = self.after(builder, op, extra)
         return extra
