@@ -1,4 +1,4 @@
-"""Inlines calls, except those that recur: these become functions, whose types are found by iteration."""
+"""Makes functions of the calls that recur, and finds their types by iteration. Other calls are inlined or shared."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 from adjoint.frontend.lower import Lowered
 from adjoint.ir.nodes import Block, Function, Value, placeholder
 from adjoint.ir.operations import Call
+from adjoint.specialize import sharing
 from adjoint.specialize.core import control, exceptions, joins, lattice, unrolling
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.frames import Frame, Recursion
@@ -71,7 +72,8 @@ def enter(cx: Context, lowered: Lowered, namespace: dict[str, Any], bound: Kwarg
         return cx.inline(frame, lowered.body, dict(zip(names, inputs.items)))
 
     if site not in cx.facts.recursive:
-        return inline(inputs)
+        is_ours = owner_of(namespace) is Owner.ADJOINT
+        return inline(inputs) if is_ours else sharing.call(cx, lowered.code, namespace, site, inputs, inline)
     outer, roll_back = dict(cx.heap.state), cx.savepoint()
     params = joins.type_of(cx, inputs, outer)
     recursion = Recursion(
@@ -93,7 +95,8 @@ def enter(cx: Context, lowered: Lowered, namespace: dict[str, Any], bound: Kwarg
 def _define(cx: Context, recursion: Recursion, inline: Any) -> None:
     body = recursion.function.body = Block([Value(type) for type in lattice.leaf_types(recursion.params)])
     inputs = joins.rebuild(cx, recursion.params, iter(body.params))
-    end = control.run_path(cx, body, lambda: exceptions.capture(cx, lambda: inline(inputs), recursion.catching))
+    with cx.frames.setting(parameters=frozenset(body.params)):
+        end = control.run_path(cx, body, lambda: exceptions.capture(cx, lambda: inline(inputs), recursion.catching))
     if end is None:
         body.yields = [placeholder(type) for type in lattice.leaf_types(recursion.result)] if recursion.result else []
         return

@@ -64,6 +64,13 @@ def locate(error: BaseException, position: Position | None) -> None:
         error.add_note(position.describe())
 
 
+MOST_SITES = 1 << 32
+
+
 def locate_site(sites: tuple[Position | None, ...], error: BaseException, site: int) -> None:
-    """For machine code, which knows the places where it can fail by number."""
-    locate(error, sites[site])
+    """For machine code, which knows the places where it can fail by number.
+
+    A position in a shared function has no callers, so the upper half of the number has the outermost call of one.
+    """
+    call, inner = (sites[k] for k in divmod(site, MOST_SITES))
+    locate(error, inner and inner.called_from(call))

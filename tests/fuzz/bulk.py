@@ -34,7 +34,8 @@ from adjoint.driver import pipeline
 WEIGHTS = {"reverse": 12, "forward": 4, "pullback": 2, "shadows": 2, "one_input": 2, "unoptimized": 2}
 # Nests run at many lengths, and their typed code is always machine code. Only their seed chooses their size and check.
 FAMILY_WEIGHTS = {**dict.fromkeys(FAMILIES, 5), "nests": 1, "ties": 2}
-SECONDS = 120
+# How long a program may compute, and how long it may take on a busy machine.
+CPU_SECONDS, SECONDS = 120, 1200
 # A worker keeps all that it has compiled, so it is replaced after this many programs.
 WORKER_LIFE = 250
 
@@ -109,7 +110,8 @@ def judge(seed, options, folder, pipe):
     [family] = rng.choices(options.families, [FAMILY_WEIGHTS[name] for name in options.families])
     is_typed = random.Random(f"typed {seed}").random() < options.typed
     if family == "nests":
-        backends = ("generic", "auto")[: 1 + is_typed]
+        is_generic = not is_typed or random.Random(f"generic {seed}").random() < options.generic
+        backends = ("generic",) * is_generic + ("auto",) * is_typed
         pipe.send((seed, (family, mode_of(seed), *backends), None))
         source = NestWriter(random.Random(seed)).program()
         check = functools.partial(nest_on_each, seed, backends)
@@ -133,6 +135,7 @@ def judge(seed, options, folder, pipe):
         error = raised(on_each, backends, lambda backend: CHECKS[name](program, oracle, backend))
     if error and options.shrink:
         signal.alarm(0)
+        signal.setitimer(signal.ITIMER_PROF, 0)
         source = shrunk(source, error, check, folder)
     if not error:
         return ""
@@ -149,6 +152,7 @@ def work(seeds, options, folder, pipe):
             if time.monotonic() > options.deadline:
                 return pipe.send(None)
             signal.alarm(SECONDS)
+            signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
             pipe.send((seed, None, judge(seed, options, Path(own), pipe)))
 
 
@@ -188,6 +192,9 @@ def main():
     parser.add_argument("--count", type=int, default=1000, help="how many programs")
     parser.add_argument("--size", type=int, default=1, help="1 for a few statements, 3 for a few dozen")
     parser.add_argument("--typed", type=float, default=1.0, help="which share also runs as typed code; 0 for none")
+    parser.add_argument(
+        "--generic", type=float, default=1.0, help="which share of typed nests also runs as generic code"
+    )
     parser.add_argument("--native", type=float, default=0.12, help="about which share of that is machine code")
     parser.add_argument("--families", nargs="+", default=list(FAMILY_WEIGHTS), choices=FAMILY_WEIGHTS)
     parser.add_argument("--checks", nargs="+", default=list(CHECKS), choices=CHECKS)

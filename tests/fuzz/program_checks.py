@@ -9,6 +9,7 @@ from fuzz.random_programs import ACTIVE, arguments
 
 import adjoint as ad
 from adjoint.driver import pipeline
+from adjoint.specialize import sharing
 from adjoint.specialize.core import unrolling
 
 _serials = itertools.count()
@@ -92,6 +93,11 @@ def check_unoptimized(program, oracle, backend):
 
 def check_rolled(program, oracle, backend):
     with mock.patch.object(unrolling, "BUDGET", 0):
+        check_reverse(program, oracle, backend)
+
+
+def check_shared(program, oracle, backend):
+    with mock.patch.object(sharing, "MOST_REPEATED", 0):
         check_reverse(program, oracle, backend)
 
 

@@ -14,6 +14,7 @@ from adjoint.backends.llvm.layout import RUN
 from adjoint.ir.types import Array, Scalar, Type, lanes_of, real_dtype
 from adjoint.runtime import checks
 from adjoint.support import system
+from adjoint.support.errors import MOST_SITES
 from adjoint.support.position import Position
 
 COMPLEX = "{double, double}"
@@ -192,12 +193,15 @@ class Assembler:
         self.do(f"br label %{after}")
         self.begin(after)
 
-    def fail(self, following: str | None = None) -> None:
-        """Leave the function, and go on writing under the label `following`."""
+    def _site(self) -> int:
         positions = self.module.positions
         if positions[-1] is not self.position:
             positions.append(self.position)
-        self.do(f"store i64 {len(positions) - 1}, {self.of_run('failed_at')}")
+        return len(positions) - 1
+
+    def fail(self, following: str | None = None) -> None:
+        """Leave the function, and go on writing under the label `following`."""
+        self.do(f"store i64 {self._site()}, {self.of_run('failed_at')}")
         self.do("br label %unwind")
         self.begin(following or self.fresh("dead"))
 
@@ -212,10 +216,16 @@ class Assembler:
             self.call("void", f"adjoint_{error}_error", *args, attributes="cold")
         self.fail(after)
 
-    def propagate(self, succeeded: str) -> None:
-        """Fail if a callee has failed, and keep the position that the callee has recorded."""
-        after = self.fresh("after")
-        self.do(f"br i1 {succeeded}, label %{after}, label %unwind, !prof !1")
+    def propagate(self, succeeded: str, notes_call: bool = False) -> None:
+        """Fail if a callee has failed, and keep the position that the callee has recorded. See `locate_site`."""
+        after, rare = self.fresh("after"), self.fresh("rare") if notes_call else "unwind"
+        self.do(f"br i1 {succeeded}, label %{after}, label %{rare}, !prof !1")
+        if notes_call:
+            self.begin(rare)
+            failed_at = self.of_run("failed_at")
+            inner = self(f"urem i64 {self(f'load i64, {failed_at}')}, {MOST_SITES}")
+            self.do(f"store i64 {self(f'add i64 {inner}, {self._site() * MOST_SITES}')}, {failed_at}")
+            self.do("br label %unwind")
         self.begin(after)
 
     def retry(self) -> None:

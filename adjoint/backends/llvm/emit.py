@@ -256,7 +256,7 @@ class Emitter(FunctionState):
         args = [f"{type} {part}" for arg in op.args for type, part in zip(parts_of(arg.type), self.get(arg))]
         done = self(f"call i1 @{self.names[op.callee]}({', '.join(['ptr %run', f'ptr {out}', *args])})")
         if left:
-            self.propagate(done)
+            self.propagate(done, notes_call=op.shared)
             self.do(f"store i64 {left}, {calls}")
         else:
             self.require(done)

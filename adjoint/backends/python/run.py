@@ -12,6 +12,7 @@ import numpy as np
 
 from adjoint.backends.python.source import write_module
 from adjoint.ir.nodes import Function
+from adjoint.ir.operations import Call
 from adjoint.runtime.derivatives.tape import own_limit
 from adjoint.support.errors import UnsupportedError, locate
 
@@ -35,6 +36,7 @@ def compile_python(entry: Function) -> Callable[..., Any]:
             module.positions.get(error.lineno or 0),
         ) from None
     function = namespace[module.entry]
+    shared_calls = {op.position for op in entry.walk() if isinstance(op, Call) and op.shared}
 
     def run(*args: Any) -> Any:
         try:
@@ -42,7 +44,11 @@ def compile_python(entry: Function) -> Callable[..., Any]:
                 return function(*[args[k] for k in module.taken])
         except Exception as error:
             lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == file]
-            locate(error, module.positions.get(lines[-1]) if lines else None)
+            position = module.positions.get(lines[-1]) if lines else None
+            # A position in a shared function has no callers.
+            for caller in filter(shared_calls.__contains__, map(module.positions.get, reversed(lines[:-1]))):
+                position = position and position.called_from(caller)
+            locate(error, position)
             raise
 
     return run

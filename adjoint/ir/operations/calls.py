@@ -71,6 +71,8 @@ class Invocation(Op):
 class Call(Invocation):
     """Calls an IR function."""
 
+    # The callee stands for several calls in the source, and is worth keeping as a function.
+    shared: bool = False
     # The callee keeps none of its arguments, and changes only those at the places `written`.
     kernel: bool = False
     written: tuple[int, ...] = ()

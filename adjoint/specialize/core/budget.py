@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import types
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -78,6 +79,10 @@ class Budget(Scoped):
     limits: Limits | None = None
     inlined_calls: int = 0
     causes: list[Cause] = field(default_factory=list)
+
+    # The site of each function's first call; and by their sites, the weights of the further copies that are inlined.
+    first_calls: dict[types.CodeType, int] = field(default_factory=dict)
+    repeats: dict[int, int] = field(default_factory=dict)
 
     def count_call(self, is_users: bool, position: Position | None) -> None:
         self.inlined_calls += is_users

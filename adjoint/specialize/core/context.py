@@ -16,7 +16,7 @@ from adjoint.specialize.core import lattice
 from adjoint.specialize.core.budget import Budget
 from adjoint.specialize.core.entry import Entry
 from adjoint.specialize.core.facts import Facts
-from adjoint.specialize.core.frames import Edge, Frame, Frames
+from adjoint.specialize.core.frames import Edge, Frame, Frames, Shared
 from adjoint.specialize.core.protection import Protection
 from adjoint.specialize.core.scopes import Scoped
 from adjoint.specialize.core.signals import Decline
@@ -51,6 +51,13 @@ class Nesting(Scoped):
     # The argument for each parameter of a differentiated function, and those parameters that are in C order.
     arguments: dict[Value, Value] = field(default_factory=dict)
     contiguous: set[Value] = field(default_factory=set)
+    # The specializations that calls here may share, or None if they may not. A transform rewrites all the functions
+    # that a derivative, a checkpointed loop or a parallel loop reaches, so each of those has a table of its own.
+    shared: dict[Any, list[Shared]] | None = field(default_factory=dict)
+
+    def apart(self) -> dict[Any, list[Shared]] | None:
+        """The value of `shared` for a region that needs a table of its own."""
+        return None if self.shared is None else {}
 
 
 class Context(Builder, Scoped, abc.ABC):

@@ -252,7 +252,8 @@ def loop(
         return made
 
     def trip() -> None:
-        with cx.heap.setting(before_loop=before):
+        shared = cx.nesting.apart() if parallel else cx.nesting.shared
+        with cx.heap.setting(before_loop=before), cx.nesting.setting(shared=shared):
             block.yields = [body(block.params[0]) or TRUE]
 
     while True:

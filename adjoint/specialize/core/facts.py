@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import types
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,6 +25,10 @@ class Facts:
     abandoned: set[int] = field(default_factory=set)
     # Sites of calls that recur.
     recursive: set[int] = field(default_factory=set)
+    # Whether calls share specializations; the functions that have several calls; and those that are inlined even so.
+    shares_calls: bool = False
+    repeated: set[types.CodeType] = field(default_factory=set)
+    unshared: set[types.CodeType] = field(default_factory=set)
     # Whether the program has dynamic operations, which can see and change globals and arguments.
     dynamic: bool = False
     # Whether the program is itself a dynamic operation, whose arguments carry derivatives by their identities.

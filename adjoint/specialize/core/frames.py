@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from adjoint.frontend.lower import Lowered
-from adjoint.ir.nodes import Block, Function
+from adjoint.ir.nodes import Block, Function, Value
 from adjoint.specialize.core import lattice
 from adjoint.specialize.core.scopes import Scoped
 from adjoint.specialize.core.values import Abstract, State
 from adjoint.support.ownership import Owner, owner_of, package_of
+from adjoint.support.position import Position
 
 
 @dataclass(slots=True, eq=False)
@@ -63,6 +64,16 @@ class Recursion:
     result: lattice.ValueType | None = None
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Shared:
+    """A specialization that serves several calls, and the arrays that it writes, each with the place of a write."""
+
+    function: Function
+    params: lattice.ValueType
+    result: lattice.ValueType
+    writes: list[tuple[Value, Position | None]]
+
+
 @dataclass(slots=True, eq=False)
 class Frames(Scoped):
     # The function that the program calls. A derivative rule has none.
@@ -75,6 +86,8 @@ class Frames(Scoped):
     edges: list[Edge] = field(default_factory=list)
     # The recursive functions whose bodies are being compiled.
     recursions: list[Recursion] = field(default_factory=list)
+    # The parameters of the IR function around this point, of which nothing is known but their types.
+    parameters: frozenset[Value] = frozenset()
     # Whether this point is in an `except` clause of the program's.
     is_handling: bool = False
 

@@ -92,7 +92,8 @@ def _silence(op: Foreign) -> None:
 @intrinsic(library.call_again, splits=0)
 def _call_again(cx: Context, function: Abstract, *args: Abstract) -> Abstract:
     before, since, start = dict(cx.heap.state), next_serial(), len(cx.block.ops)
-    result = cx.call(function, args)
+    with cx.nesting.setting(shared=None):
+        result = cx.call(function, args)
     ops = list(Block(ops=cx.block.ops[start:]).walk())
     objects = [slot for slot in cx.heap.state if isinstance(slot, Ref) and (slot in before or slot in cx.entry.origins)]
     buffers = [target for op in ops for target in _changed_by(op)]

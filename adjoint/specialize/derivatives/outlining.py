@@ -82,7 +82,7 @@ def _outline(cx: Context, name: Abstract, function: Abstract, inputs: Abstract, 
     before = cx.heap.state
     cx.heap.state = dict(before)
     catching = exceptions.catches_computations(cx)
-    with cx.nesting.setting(levels=(*cx.nesting.levels, request.mode)):
+    with cx.nesting.setting(levels=(*cx.nesting.levels, request.mode), shared=cx.nesting.apart()):
         end = control.run_path(cx, body, lambda: exceptions.capture(cx, run, catching))
     callee = Function(closures.name_of(cx, cx.force(name)), body)
     op = Derive([leaf.value for leaf in leaves], callee=callee, position=cx.position)

@@ -39,7 +39,8 @@ def _add_checkpoint(snapshots: Value, loop: Loop) -> None:
 def _single_trip(cx: Context, fill: control.Thunk) -> Abstract:
     before, since, body = cx.heap.state, next_serial(), Block([Value(INT)], [], [TRUE])
     cx.heap.state = dict(before)
-    end = control.run_path(cx, body, fill)
+    with cx.nesting.setting(shared=cx.nesting.apart()):
+        end = control.run_path(cx, body, fill)
     loop = cx.append(Loop.over(integer(0), integer(1), integer(1), TRUE, [], body))
     if end is None:
         loop.diverges = True
@@ -58,15 +59,19 @@ def for_each(cx: Context, checkpointed: Struct, body: Body, iterate: Callable[[A
     count, outside = cx.as_index(snapshots), cx.heap.before_loop
     block, start, probes = cx.block, len(cx.block.ops), set()
 
+    may_share = cx.nesting.shared is not None
+
     def trip(item: Abstract) -> None:
-        if cx.heap.before_loop is outside:
-            _single_trip(cx, lambda: body(item))
-        else:
-            probes.add(cx.append(Checkpoint([count])))
-            body(item)
+        with cx.nesting.setting(shared={} if may_share else None):
+            if cx.heap.before_loop is outside:
+                _single_trip(cx, lambda: body(item))
+            else:
+                probes.add(cx.append(Checkpoint([count])))
+                body(item)
 
     try:
-        iterate(iterable, trip)
+        with cx.nesting.setting(shared=None):
+            iterate(iterable, trip)
     finally:
         emitted = Block([], block.ops[start:])
         loops = [op for op in emitted.walk() if isinstance(op, Loop) and probes.intersection(op.body.walk())]

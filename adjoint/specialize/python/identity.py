@@ -69,12 +69,18 @@ def _are_one(cx: Context, left: Abstract, right: Abstract) -> Abstract:
     if a and b:
         if a.value is b.value or a.value.type != b.value.type:
             return Const(a.value is b.value)
-        if any(isinstance(v.op, View) or v.is_scalar and v.dtype.kind in "fc" for v in (a.value, b.value)):
+        if any(_may_look_alike(cx, value) for value in (a.value, b.value)):
             _doubt_identity(cx, "numbers and views")
         return Typed(
             cx.all([cx.map("equal", *pair) for pair in zip(_identity(cx, a.value), _identity(cx, b.value))]), True
         )
     return boxing.look(cx, operator.is_, [left, right])
+
+
+def _may_look_alike(cx: Context, value: Value) -> bool:
+    if value.is_scalar:
+        return value.dtype.kind in "fc"
+    return isinstance(value.op, View) or value in cx.frames.parameters
 
 
 def _are_one_function(cx: Context, left: Struct, right: Struct) -> Abstract:

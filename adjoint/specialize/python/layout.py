@@ -71,7 +71,8 @@ def _may_be_permuted(cx: Context, array: Value) -> bool:
         if (value := _outside(cx, pending.pop())).ndim < 2 or value in seen:
             continue
         seen.add(value)
-        if isinstance(value.op, Transpose) or value in cx.entry.paths and value not in cx.contiguous():
+        is_given = value in cx.entry.paths or value in cx.frames.parameters
+        if isinstance(value.op, Transpose) or is_given and value not in cx.contiguous():
             return True
         pending += value.op.args if isinstance(value.op, View | Map) else ()
     return False

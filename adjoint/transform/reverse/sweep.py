@@ -179,7 +179,8 @@ class _SweepWriter(Cotangents):
             seeds = [(callee.body.yields[k], seed) for k, seed in zip(yields, body.params)]
             body.yields = self._reverse_region(callee.body, body, seeds, [callee.params[k] for k in params])
         given = [self.take_or_zeros(call.results[k]) for k in yields]
-        reverse = self.append(Call(given, callee=self.sweeps[callee]), *(callee.params[k].type for k in params))
+        reverse = Call(given, callee=self.sweeps[callee], shared=call.shared)
+        self.append(reverse, *(callee.params[k].type for k in params))
         for k, d in zip(params, reverse.results):
             self.add_term(call.args[k], d)
 
