@@ -1,12 +1,15 @@
 """Describes a call, and all that its function can reach, as a cache key. Nothing is compiled for that.
 
 This covers more than the compiler would read: every global and attribute that any reachable code names. It knows
-only functions, modules, numbers, arrays and plain containers, and raises `Uncacheable` at anything else, and at any
-way of reaching an object whose name is not in the code.
+only functions, modules, classes and their instances, numbers, arrays and plain containers. It raises `Uncacheable` at
+anything else, and at any way of reaching an object whose name is not in the code.
 """
 
 from __future__ import annotations
 
+import abc
+import collections
+import dataclasses
 import dis
 import enum
 import functools
@@ -20,10 +23,11 @@ import numpy as np
 from adjoint.cache.objects import Uncacheable, encode, is_exported
 from adjoint.ir.types import DTYPES
 from adjoint.primitives.registry import USER_RULES
-from adjoint.runtime.objects.structure import fields
-from adjoint.support.ownership import Owner, owner_of
+from adjoint.runtime.objects.structure import fields, is_record_class
+from adjoint.support.ownership import Owner, is_written_in_python, owner_of
 
-MOST_WORDS = 5000
+# Describing must cost much less than it saves.
+MOST_WORDS, MOST_BYTECODE = 5000, 100_000
 _REFLECTIVE = (
     getattr, hasattr, setattr, delattr, vars, dir, globals, locals, eval, exec, __import__, importlib.import_module,
     operator.attrgetter, operator.methodcaller,
@@ -34,9 +38,31 @@ _CODE_PARTS = (
     "co_posonlyargcount co_kwonlyargcount co_flags co_filename co_firstlineno co_name co_qualname"
 ).split()
 _GLOBAL_ACCESS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL"}
-_ATTRIBUTE_ACCESS = {"LOAD_ATTR", "LOAD_METHOD"}
+_ATTRIBUTE_ACCESS = {"LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "STORE_ATTR", "DELETE_ATTR"}
+_REFLECTIVE_ATTRIBUTES = {
+    "__builtins__", "__closure__", "__code__", "__dict__", "__getattribute__", "__globals__", "__loader__", "__spec__",
+    "__subclasses__", "_getframe",
+}  # fmt: skip
+_METACLASSES = type, abc.ABCMeta, enum.EnumType
+_FIELD_OF_A_TUPLE: type = type(vars(collections.namedtuple("_", "field"))["field"])
+# For what classes hold besides functions and data: the attributes that say all about it.
+_PARTS: dict[type, tuple[str, ...]] = {
+    property: ("fget", "fset", "fdel"),
+    enum.property: ("fget", "fset", "fdel"),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+    functools.cached_property: ("func", "attrname"),
+    types.MethodType: ("__func__", "__self__"),
+    types.MemberDescriptorType: ("__objclass__", "__name__"),
+    types.GetSetDescriptorType: ("__objclass__", "__name__"),
+    types.WrapperDescriptorType: ("__objclass__", "__name__"),
+    dataclasses.Field: ("name", "default", "default_factory", "init", "compare", "kw_only", "_field_type"),
+}
 # No program that gets here names these, and the compiler does not read them.
-_UNREAD = {"__annotations__", "__annotate__", "__type_params__", "_dispatch"}
+_UNREAD = {
+    "__annotations__", "__annotate__", "__annotate_func__", "__annotations_cache__", "__orig_bases__", "__parameters__",
+    "__slotnames__", "__type_params__", "_abc_impl", "_dispatch",
+}  # fmt: skip
 
 
 class Call:
@@ -48,6 +74,7 @@ class Call:
         self.places: dict[int, int] = {}
         self._modules: list[types.ModuleType] = []
         self._attributes: dict[str, None] = {}
+        self._bytecode = 0
         self._add([known, list(USER_RULES.values())])
         self._add(arguments, by_type=True)
         # A module may be passed about, so any attribute that any function reads may be read of any module.
@@ -95,8 +122,42 @@ class Call:
             held = {name: value for name, value in fields(thing).items() if name not in _UNREAD}
             if self._is_new(thing):
                 self._add([cls, held], by_type and not callable(thing))
+        elif cls in (set, frozenset) and all(type(item) in (str, int) for item in thing):
+            words.append((cls.__name__, sorted(map(repr, thing))))
+        elif cls in _PARTS:
+            if self._is_new(thing):
+                self._add([cls.__qualname__, *(getattr(thing, name) for name in _PARTS[cls])], by_type)
+        elif cls is _FIELD_OF_A_TUPLE:
+            words.append(("field", self._is_new(thing), thing.__reduce__()[1]))
+        elif cls is types.BuiltinMethodType and isinstance(thing.__self__, type):
+            self._add(["method", thing.__self__, thing.__name__])
+        elif cls in _METACLASSES and is_written_in_python(thing) and not is_exported(thing):
+            self._add_class(thing)
+        elif (is_record_class(cls) or issubclass(cls, tuple | enum.Enum)) and not is_exported(thing):
+            self._add_instance(thing, by_type)
         else:
-            words.append(encode(thing, {}))
+            self._add_other(thing)
+
+    def _add_other(self, thing: Any) -> None:
+        """An object such as a date or a random generator gets no place, so code that depends on it is never saved."""
+        try:
+            self.words.append(encode(thing, {}))
+        except Uncacheable:
+            self.words.append(("opaque", encode(type(thing), {})))
+
+    def _add_class(self, cls: type) -> None:
+        if self._is_new(cls):
+            members = {name: member for name, member in vars(cls).items() if name not in _UNREAD}
+            self._add([type(cls), cls.__name__, cls.__qualname__, cls.__bases__, members])
+
+    def _add_instance(self, thing: Any, by_type: bool) -> None:
+        cls = type(thing)
+        if self._is_new(thing):
+            self._add(cls)
+            # An enum's member is a constant, whose value is folded with no guard of its own.
+            self.words.append(encode(thing._value_, {}) if issubclass(cls, enum.Enum) else None)
+            items = tuple.__getitem__(thing, slice(None)) if issubclass(cls, tuple) else ()
+            self._add([items, fields(thing)], by_type and not issubclass(cls, enum.Enum))
 
     def _add_module(self, module: types.ModuleType) -> None:
         if self._is_new(module):
@@ -126,6 +187,9 @@ class Call:
             self._add(holder.get(name))
 
     def _add_code(self, code: types.CodeType, names: dict[str, None]) -> None:
+        self._bytecode += len(code.co_code)
+        if self._bytecode > MOST_BYTECODE:
+            raise Uncacheable
         self._is_new(code)
         self.words.append([getattr(code, part) for part in _CODE_PARTS])
         for constant in code.co_consts:
@@ -137,7 +201,7 @@ class Call:
             name = instruction.argval
             if instruction.opname in _GLOBAL_ACCESS:
                 names[name] = None
-            elif instruction.opname in _ATTRIBUTE_ACCESS and not name.startswith("_"):
+            elif instruction.opname in _ATTRIBUTE_ACCESS and name not in _REFLECTIVE_ATTRIBUTES:
                 self._attributes[name] = None
             elif instruction.opcode in dis.hasname or instruction.opname == "MATCH_CLASS":
                 raise Uncacheable

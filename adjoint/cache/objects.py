@@ -20,9 +20,22 @@ from adjoint.ir.types import DTYPES
 from adjoint.support.naming import import_path
 from adjoint.support.position import Position
 
-_PACKAGES = frozenset(["adjoint", "numpy", "scipy", "builtins", "math", "cmath", "operator", "_operator", "types"])
+_STANDARD = """
+    abc bisect _bisect builtins cmath collections _collections contextlib copy dataclasses datetime enum functools
+    _functools heapq _heapq itertools math operator _operator random reprlib _thread types typing
+"""
+_PACKAGES = frozenset(["adjoint", "numpy", "scipy", *_STANDARD.split()])
 # Classes that are not exported under their own names.
-_TYPES = "FunctionType", "BuiltinFunctionType", "MethodType", "CellType", "ModuleType", "NoneType"
+_TYPES = (
+    "FunctionType",
+    "BuiltinFunctionType",
+    "MethodType",
+    "CellType",
+    "ModuleType",
+    "NoneType",
+    "NotImplementedType",
+    "EllipsisType",
+)
 _SEQUENCES: dict[str, Callable[..., Any]] = {
     "tuple": lambda *items: items,
     "slice": slice,

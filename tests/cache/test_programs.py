@@ -103,6 +103,15 @@ ROUTES = {
     "partial": "import functools\ndef h(g, x): return g(x)\nf = functools.partial(h, CHOSEN)",
     "function's attribute": "def h(): pass\nh.g = CHOSEN\ndef f(x): return h.g(x)",
     "class's attribute": "class C: g = staticmethod(CHOSEN)\ndef f(x): return C.g(x)",
+    "base's method": "class B:\n  def g(self, x): return CHOSEN(x)\nclass C(B): pass\ndef f(x): return C().g(x)",
+    "property": "class C:\n  g = property(lambda self: CHOSEN)\ndef f(x): return C().g(x)",
+    "instance's attribute": "class C: pass\nc = C()\nc._g = CHOSEN\ndef f(x): return c._g(x)",
+    "bound method": "class C:\n  def g(self, x): return CHOSEN(x)\nf = C().g",
+    "field's factory": "from dataclasses import *\n@dataclass\n"
+    "class C: g: object = field(default_factory=lambda: CHOSEN)\ndef f(x): return C().g(x)",
+    "named tuple": "import typing\nclass C(typing.NamedTuple): g: object = CHOSEN\ndef f(x): return C().g(x)",
+    "enum": "import enum\nclass C(enum.Enum): G = (CHOSEN,)\ndef f(x): return C.G.value[0](x)",
+    "opaque object": "import collections\nd = collections.deque([CHOSEN])\ndef f(x): return d[0](x)",
     "module's attribute": "m = type(math)('m')\nm.g = CHOSEN\ndef f(x): return m.g(x)",
     "module passed on": "m = type(math)('m')\nm.g = CHOSEN\ndef h(k, x): return k.g(x)\ndef f(x): return h(m, x)",
     "getattr": "m = type(math)('m')\nm.g = CHOSEN\ndef f(x): return getattr(m, 'g')(x)",
@@ -118,6 +127,47 @@ def test_a_callee_is_seen_however_it_is_reached(session, monkeypatch, source):
     for callee, slope in [("np.sin", math.cos(1)), ("np.exp", math.e), ("np.sin", math.cos(1))]:
         assert ad.grad(session.start(source.replace("CHOSEN", callee)).f)(1.0) == pytest.approx(slope)
     assert session.work < TRANSFORMS
+
+
+CLASSES = """
+import abc, dataclasses, enum, typing
+class Kind(enum.Enum):
+    SOFT, HARD = 1, 2
+class Point(typing.NamedTuple):
+    x: float
+    y: float
+class Part(abc.ABC):
+    @abc.abstractmethod
+    def force(self, x): ...
+    @property
+    def gain(self): return 2.0
+@dataclasses.dataclass(frozen=True)
+class Spring(Part):
+    k: float
+    kind: Kind = Kind.SOFT
+    def force(self, x): return self.gain * self.k * x**self.kind.value
+class Counter:
+    __slots__ = ("_total",)
+    def __init__(self): self._total = 0.0
+    def add(self, x): self._total += x
+def f(x, spring):
+    counter, point = Counter(), Point(x, 1.0)
+    counter.add(spring.force(point.x) * Spring(x).force(point.y))
+    return counter._total
+"""
+
+
+def test_a_program_with_classes_compiles_nothing(session):
+    def slope(source, k):
+        model = session.start(source)
+        return ad.grad(model.f)(0.5, model.Spring(k))
+
+    assert (slope(CLASSES, 3.0), session.work) == (12.0, ALL)
+    assert (slope(CLASSES, 5.0), session.work) == (20.0, NONE)
+    assert slope(CLASSES.replace("= 1, 2", "= 2, 1"), 3.0) == 9.0
+    assert slope(CLASSES.replace("return 2.0", "return 1.0"), 3.0) == 3.0
+    assert slope(CLASSES.replace("x: float\n    y", "y: float\n    x"), 3.0) == 12.0
+    assert slope(CLASSES.replace("x: float\n    y", "y: float\n    x").replace("Point(x, 1", "Point(x, 2"), 3.0) == 24.0
 
 
 def test_a_patched_function_of_numpy_is_seen(session, monkeypatch):
@@ -193,7 +243,7 @@ def test_cached_code_is_linked_with_this_processs_objects(session):
     model = session.start(source)
     with pytest.raises(model.Negative, match="below zero"):
         ad.grad(model.f)(-1.0)
-    assert session.work == SPECIALISER
+    assert session.work == NONE
 
 
 def test_an_error_points_at_the_line_where_the_code_now_is(session):
