@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from adjoint.analysis.aliases import Aliases
 from adjoint.analysis.effects import may_have_effects, outgrows_before_effects
 from adjoint.diagnostics.nonfinite import debugging
+from adjoint.diagnostics.progress import announcing
 from adjoint.driver import pipeline
 from adjoint.driver.pass_manager import Groups, Log, Options, Unit
 from adjoint.ir.nodes import Function, Value
@@ -69,7 +70,9 @@ class Specialization:
         """With `limits`, it raises `Untyped` where generic code would serve better."""
         # The work that all variants share.
         self.log = log or Log()
-        with compiling():
+        name = str(getattr(call[0], "__name__", "_"))
+        self.name = "a derivative" if name.startswith("_") else name
+        with compiling(), announcing(self.name):
             with self.log.timing("specializing"):
                 program = specialize(
                     *call,
@@ -183,7 +186,7 @@ class Specialization:
         key = overlaps, varied, debugging.get(), careful, is_checked()
         code = self.variants.get(key)
         if code is None:
-            with compiling():
+            with compiling(), announcing(self.name, 0.0 if self.variants else sum(self.log.stages.values())):
                 if (code := self.variants.get(key)) is None:
                     unit = self._variant(overlaps, varied, self._options(careful))
                     code = self.variants[key] = pipeline.compile_program(unit)
