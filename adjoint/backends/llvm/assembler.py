@@ -216,7 +216,7 @@ class Assembler:
             self.call("void", f"adjoint_{error}_error", *args, attributes="cold")
         self.fail(after)
 
-    def propagate(self, succeeded: str, notes_call: bool = False) -> None:
+    def propagate(self, succeeded: str, *, notes_call: bool = False) -> None:
         """Fail if a callee has failed, and keep the position that the callee has recorded. See `locate_site`."""
         after, rare = self.fresh("after"), self.fresh("rare") if notes_call else "unwind"
         self.do(f"br i1 {succeeded}, label %{after}, label %{rare}, !prof !1")
