@@ -64,6 +64,12 @@ def _is_exact(cx: Context, array: Value) -> bool:
     return root.op is not None and not root.op.blocks and not root.op.callees() and root.ndim <= 1
 
 
+def _is_exact_if_written(cx: Context, array: Value) -> bool:
+    """Where a write could tell, machine code lays the result of a ufunc out as its operands are, like NumPy."""
+    op = _outside(cx, root_of(array)).op
+    return _is_exact(cx, array) or isinstance(op, Map) and all(_is_exact(cx, arg) for arg in op.args if arg.ndim)
+
+
 def _may_be_permuted(cx: Context, array: Value) -> bool:
     """Whether the axes of an array plainly need not lie in C order, were it NumPy's."""
     seen, pending = set(), [array]
@@ -161,7 +167,7 @@ def note_result(cx: Context, target: Any, args: Args, kwargs: Kwargs, result: Ab
     given, made = _first_array(cx, args), result.value
     if key in _READ_ONLY and (target is not np.diag or made.ndim == 1):
         cx.protection.protect(made, "this writes to a view that NumPy makes read-only")
-    if key in _RESHAPING and given is not None and not _is_exact(cx, given) and _may_be_permuted(cx, given):
+    if key in _RESHAPING and given is not None and not _is_exact_if_written(cx, given) and _may_be_permuted(cx, given):
         for array in (root_of(given), made):
             cx.protection.protect(array, "whether this write shows in a reshaped array depends on the order in memory")
     is_plain_copy = key in _IN_C_ORDER and len(args) == 1 and not kwargs
