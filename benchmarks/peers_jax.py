@@ -1,7 +1,9 @@
 """The workloads rewritten for JAX (float64); each is the fastest of the several forms that were timed."""
 
 import os
+import types
 
+import array_workloads
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -168,6 +170,54 @@ def logsumexp(x):
     return jax.nn.logsumexp(x)
 
 
+def with_jax_numpy(module):
+    """The functions of a module, with `jax.numpy` for its `np`."""
+    namespace = vars(module) | {"np": jnp}
+    functions = {name: f for name, f in namespace.items() if isinstance(f, types.FunctionType)}
+    namespace.update({name: types.FunctionType(f.__code__, namespace) for name, f in functions.items()})
+    return namespace
+
+
+# The array workloads run as they are, but for those below, whose loops become scans.
+ARRAYS = with_jax_numpy(array_workloads)
+
+
+def gray_scott(u, v, feed, kill, steps):
+    (u, v), _ = lax.scan(remat(lambda state, _: (ARRAYS["react"](*state, feed, kill), None)), (u, v), length=steps)
+    return jnp.mean(v * v)
+
+
+def hidden_markov(logits, means, observed):
+    transition = jax.nn.softmax(logits)
+
+    def step(belief, y):
+        belief = (belief @ transition) * jnp.exp(-0.5 * (y - means) ** 2)
+        return belief / belief.sum(), jnp.log(belief.sum())
+
+    return lax.scan(step, jnp.ones(len(means)) / len(means), observed)[1].sum()
+
+
+def sinkhorn(x, y, steps):
+    cost = ((x[:, None] - y[None]) ** 2).sum(-1)
+    kernel = jnp.exp(-cost)
+
+    def step(state, _):
+        u = 1.0 / (kernel @ state[1])
+        return (u, 1.0 / (u @ kernel)), None
+
+    (u, v), _ = lax.scan(step, (jnp.ones(len(x)), jnp.ones(len(y))), length=steps)
+    return jnp.sum(u[:, None] * kernel * v * cost)
+
+
+def epidemic(contacts, recovery, cases):
+    def step(state, _):
+        s, i = ARRAYS["infect"](*state, contacts, recovery)
+        return (s, i), i
+
+    _, history = lax.scan(step, (jnp.full(len(contacts), 0.99), jnp.full(len(contacts), 0.01)), length=len(cases))
+    return jnp.sum((history - cases) ** 2)
+
+
 def builder(function, wrt):
     """Make builder(args), which returns a callable that gives (value, grads in wrt order); its first call compiles."""
 
@@ -181,3 +231,4 @@ def builder(function, wrt):
 
 
 PEERS = {w.name: builder(globals()[w.name], w.wrt) for w in WORKLOADS}
+PEERS |= {w.name: builder(globals().get(w.name, ARRAYS[w.name]), w.wrt) for w in array_workloads.WORKLOADS}
