@@ -17,6 +17,7 @@ from adjoint.ir.operations import (
     Foreign,
     Map,
     Pop,
+    Primitive,
     Push,
     Reduce,
     Reshape,
@@ -155,4 +156,6 @@ def is_contiguous(value: Value, known: Iterable[Value] = ()) -> bool:
             return is_contiguous(op.array, known)
         case Alloc() | Copy(keeps_strides=False):
             return True
+        case Primitive(name="matmul" | "scaled_matmul"):
+            return value.ndim == 2
     return value.ndim == 1 and isinstance(op, Map | Reduce | SumTo)

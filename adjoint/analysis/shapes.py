@@ -37,7 +37,7 @@ SHAPED_LIKE = {
     "matmul": (0, 1),
     "scaled_matmul": (0, 1),
     "solve_system": (1, 1),
-    **dict.fromkeys(("invert_matrix", "cofactors", "cholesky_factor"), (0, 0)),
+    **dict.fromkeys(("invert_matrix", "cofactors", "cholesky_factor", "cholesky_pullback", "fourier_sum"), (0, 0)),
 }
 _ARITHMETIC: dict[Name, Callable[[int, int], int]] = {
     "add": operator.add,

@@ -105,10 +105,33 @@ def _divided_both_sides(factor: Any, a: Any) -> Any:
     return flipped(_solve(factor, flipped(_solve(factor, a))))
 
 
+def _hermitian_part(a: Any) -> Any:
+    return 0.5 * (a + flipped(a))
+
+
+def _factor_tangent(d: Any, factor: Any) -> Any:
+    return product(factor, _lower_half(_divided_both_sides(factor, d)))
+
+
+def _pullback_tangent(change: Any, d: Any, factor: Any, out: Any) -> Any:
+    direct = _divided_both_sides(flipped(factor), _lower_half(product(flipped(change), d)))
+    return _hermitian_part(direct - 2 * _solve(flipped(factor), product(flipped(change), out)))
+
+
+def _pullback_cotangent(seed: Any, d: Any, factor: Any, out: Any) -> Any:
+    divided = _solve(factor, _hermitian_part(seed))
+    return product(d, flipped(_lower_half(_solve(factor, flipped(divided))))) - 2 * product(out, flipped(divided))
+
+
 primitive(
     linalg.cholesky_factor,
-    (lambda d, a, out: product(out, _lower_half(_divided_both_sides(out, d))),),
-    (lambda d, a, out: _divided_both_sides(flipped(out), _lower_half(product(flipped(out), d))),),
+    (lambda d, a, out: _factor_tangent(d, out),),
+    (lambda d, a, out: like_first("cholesky_pullback", d, out),),
+)
+primitive(
+    linalg.cholesky_pullback,
+    (lambda change, d, factor, out: like_first("cholesky_pullback", change, factor), _pullback_tangent),
+    (lambda seed, d, factor, out: _factor_tangent(_hermitian_part(seed), factor), _pullback_cotangent),
 )
 
 
@@ -241,9 +264,4 @@ primitive(
     linalg.singular_values,
     (lambda d, a, u, s, v, out: _by_vectors(_diagonal_between, d, a, u, s, v),),
     (lambda d, a, u, s, v, out: _by_vectors(_with_diagonal, d, a, u, s, v),),
-)
-primitive(
-    linalg.fourier_sum,
-    (lambda d, a, out, axis, inverse: like_first("fourier_sum", d, axis=axis, inverse=inverse),),
-    (lambda d, a, out, axis, inverse: like_first("fourier_sum", d, axis=axis, inverse=not inverse),),
 )

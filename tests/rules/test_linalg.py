@@ -38,6 +38,7 @@ def test_scipy(row, backend):
 @rows("""
     np.sum(la.solve(a, a[0] ** 2)) + la.inv(a)[0, 1] + la.slogdet(a)[1] + la.det(a)
     np.sum(la.cholesky(a + 3 * np.eye(3)))
+    np.sum(np.abs(la.cholesky(za + 3 * np.eye(3)) + 1j) ** 3)
     la.det([[x - 0.7, 2 * x - 1.4], [x * x, 2]])
     s, q = la.eigh(a); np.sum(np.exp(s)) + q[0, 1] ** 2
     p, s, q = la.svd(m, False); s[0] * s[1] + p[0, 1] * q[1, 2]

@@ -41,6 +41,9 @@ def empty(shape: Any, dtype: Any = None, order: str = "C") -> Any:
     return intrinsics.allocate(as_shape(shape), np.dtype(dtype), False)
 
 
+implements(np.ndarray)(lambda shape, dtype=float, *, order="C": empty(shape, dtype, order))
+
+
 @implements(np.zeros)
 def zeros(shape: Any, dtype: Any = None, order: str = "C") -> Any:
     if order == "F":

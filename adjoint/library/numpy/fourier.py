@@ -1,4 +1,4 @@
-"""`numpy.fft`, on one complex transform."""
+"""`numpy.fft`, on one complex transform and two real ones."""
 
 from __future__ import annotations
 
@@ -11,26 +11,41 @@ from adjoint.library.numpy.elementwise import inexact
 from adjoint.library.numpy.reshaping import along, axis_of
 from adjoint.primitives import intrinsics
 from adjoint.primitives.definitions import implements
+from adjoint.rules.fourier import half_spectrum, real_signal
 from adjoint.rules.linalg import like_first
 
 
-def _resized(a: Any, n: int, k: int) -> Any:
-    """A complex copy, cut or filled up with zeros along one axis."""
+def _require_points(n: int) -> None:
     if n < 1:
         raise ValueError(f"Invalid number of FFT data points ({n}) specified.")
-    result = np.zeros((*a.shape[:k], n, *a.shape[k + 1 :]), np.result_type(a, 1j))
-    result[along(k, slice(a.shape[k]))] = a[along(k, slice(n))]
+
+
+def _resized(a: Any, n: Any, k: int) -> Any:
+    """Cut or filled up with zeros along one axis, unless `n` is None."""
+    _require_points(a.shape[k] if n is None else n)
+    if n is None:
+        return a
+    result = np.zeros((*a.shape[:k], int(n), *a.shape[k + 1 :]), a.dtype)
+    result[along(k, slice(a.shape[k]))] = a[along(k, slice(int(n)))]
     return result
 
 
-def _transform(a: Any, n: Any, axis: int, norm: Any, inverse: bool) -> Any:
+def _as_complex(a: Any) -> Any:
+    a = inexact(a)
+    return np.asarray(a, np.result_type(a, 1j))
+
+
+def _normalized(result: Any, n: int, norm: Any, inverse: bool) -> Any:
     if norm not in (None, "backward", "ortho", "forward"):
         raise ValueError(f'Invalid norm value {norm}; should be "backward", "ortho" or "forward".')
-    a = inexact(a)
-    k = axis_of(a, axis)
-    n = a.shape[k] if n is None else int(n)
-    result = like_first("fourier_sum", _resized(a, n, k), axis=k, inverse=inverse)
     return result * n**-0.5 if norm == "ortho" else result * (1 / n) if (norm == "forward") != inverse else result
+
+
+def _transform(a: Any, n: Any, axis: int, norm: Any, inverse: bool) -> Any:
+    a = _as_complex(a)
+    k = axis_of(a, axis)
+    a = _resized(a, n, k)
+    return _normalized(like_first("fourier_sum", a, axis=k, inverse=inverse), a.shape[k], norm, inverse)
 
 
 implements(np.fft.fft)(lambda a, n=None, axis=-1, norm=None: _transform(a, n, axis, norm, False))
@@ -39,21 +54,21 @@ implements(np.fft.ifft)(lambda a, n=None, axis=-1, norm=None: _transform(a, n, a
 
 @implements(np.fft.rfft)
 def rfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
-    if np.iscomplexobj(np.asarray(a)):
+    a = inexact(a)
+    if a.dtype.kind == "c":
         raise TypeError("rfft takes real input")
-    whole = _transform(a, n, axis, norm, False)
-    return whole[along(axis_of(whole, axis), slice(whole.shape[axis] // 2 + 1))].copy()
+    k = axis_of(a, axis)
+    a = _resized(a, n, k)
+    return _normalized(half_spectrum(a, k), a.shape[k], norm, False)
 
 
 @implements(np.fft.irfft)
 def irfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
-    """Each frequency that has a negative partner counts twice."""
-    a = inexact(a)
+    a = _as_complex(a)
     k = axis_of(a, axis)
-    n = 2 * (a.shape[k] - 1) if n is None else n
-    half = _resized(a, n // 2 + 1, k)
-    half[along(k, slice(1, (n + 1) // 2))] *= 2
-    return _transform(half, n, k, norm, True).real.copy()
+    length = 2 * (a.shape[k] - 1) if n is None else int(n)
+    _require_points(length)
+    return _normalized(real_signal(a if n is None else _resized(a, length // 2 + 1, k), length, k), length, norm, True)
 
 
 def _define_many(target: Any, last: Any, others: Any, default: Any) -> None:

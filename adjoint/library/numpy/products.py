@@ -27,7 +27,13 @@ def matmul(a: Any, b: Any) -> Any:
         return np.sum(a * b).astype(dtype)
     if a.ndim == 1 or b.ndim == 1:
         return matmul(a[None], b)[..., 0, :] if a.ndim == 1 else matmul(a, b[:, None])[..., 0]
-    if a.ndim > 2 or b.ndim > 2:
+    if a.ndim > 2 and b.ndim == 2:
+        # As one product, the cotangent of `b` is not made for each matrix of the stack.
+        rows = (a if intrinsics.is_contiguous(a) else intrinsics.copy(a), (math.prod(a.shape[:-1]), len(b)))
+        return intrinsics.reshape(matmul(intrinsics.reshape(*rows), b), (*a.shape[:-1], b.shape[1]))
+    if a.ndim == 2 and b.ndim > 2:
+        return intrinsics.copy(matmul(b.mT, a.T).mT)
+    if a.ndim > 2:
         batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
         a, b = np.broadcast_to(a, batch + a.shape[-2:]), np.broadcast_to(b, batch + b.shape[-2:])
     return intrinsics.primitive("matmul", dtype, a.ndim, a, b)

@@ -12,27 +12,39 @@ import numpy as np
 
 from adjoint.primitives import intrinsics
 
-# The most multiplications in a product, and the most rows of a matrix to factorise.
-MOST_TERMS, MOST_ROWS = 16384, 12
+# The most multiplications in a product, and in each of a stack of them; and the most rows of a matrix to factorise.
+MOST_TERMS, MOST_STACKED_TERMS, MOST_ROWS = 16384, 512, 12
 # A pivot that is this much smaller than the matrix might have been 0 with other rounding.
 SINGULAR = 1e-10
 
 
+def _is_small(a: Any, b: Any) -> bool:
+    """Complex numbers take four multiplications, and have no vectors."""
+    terms = float(a.shape[-2]) * float(b.shape[-2]) * float(b.shape[-1]) * (16 if a.dtype.kind == "c" else 1)
+    return terms <= (MOST_TERMS if a.ndim == 2 else MOST_STACKED_TERMS)
+
+
 def matmul(a: Any, b: Any, out: Any) -> bool:
     """The result goes to `out`."""
-    rows, columns = out.shape
-    if float(rows) * float(columns) * float(len(b)) > MOST_TERMS:
+    if not _is_small(a, b):
         return False
-    if columns == 1 and intrinsics.strides(a)[1] != 1:
+    if out.ndim == 2 and out.shape[1] == 1 and intrinsics.strides(a)[1] != 1:
         # The transposed product runs along the memory of `a`.
         a, b, out = b.T, a.T, out.T
+    _multiply(a, b, out)
+    return True
+
+
+def _multiply(a: Any, b: Any, out: Any) -> None:
     for i in range(len(a)):
+        if a.ndim > 2:
+            _multiply(a[i], b[i], out[i])
+            continue
         for j in range(b.shape[1]):
             total = a.dtype.type(0)
             for k in range(len(b)):
                 total += a[i, k] * b[k, j]
             out[i, j] = total
-    return True
 
 
 def scaled_matmul(a: Any, b: Any, out: Any) -> bool:
@@ -119,5 +131,19 @@ def cholesky_factor(a: Any) -> tuple[Any, bool]:
     return factor, True
 
 
+def cholesky_pullback(d: Any, factor: Any) -> tuple[Any, bool]:
+    n = len(factor)
+    if n > MOST_ROWS:
+        return np.empty((0, 0)), False
+    result = np.empty((n, n))
+    for j in range(n - 1, -1, -1):
+        for i in range(n - 1, j - 1, -1):
+            rest = 0.5 * d[i, j]
+            for k in range(j + 1, n):
+                rest -= result[i, k] * factor[k, j]
+            result[i, j] = result[j, i] = rest / factor[j, j]
+    return result, True
+
+
 PRODUCTS = matmul, scaled_matmul
-FACTORISATIONS = solve_system, invert_matrix, determinant, cofactors, cholesky_factor
+FACTORISATIONS = solve_system, invert_matrix, determinant, cofactors, cholesky_factor, cholesky_pullback

@@ -21,15 +21,23 @@ from adjoint.passes.scalar.simplify import simplify
 
 _PRODUCTS = {f.__name__: f for f in small_matrices.PRODUCTS}
 _FACTORIZATIONS = {f.__name__: f for f in small_matrices.FACTORISATIONS}
-# A product that is known to have at most this many terms is written out in place.
-MOST_INLINED = 27
+# A product is written out in place if it is known to have at most this many terms, for each matrix of a stack; or at
+# most the second number for each of its rows.
+MOST_INLINED, MOST_IN_ROW = 27, 9
 
 
 def _has_kernel(op: Op) -> bool:
-    if not isinstance(op, Primitive) or any(arg.ndim != 2 for arg in op.args):
+    if not isinstance(op, Primitive):
         return False
-    is_double = op.result.dtype == np.float64
-    return op.name in _FACTORIZATIONS and is_double or op.name in _PRODUCTS and op.result.dtype.kind == "f"
+    if op.name in _FACTORIZATIONS:
+        return op.result.dtype == np.float64 and all(arg.ndim == 2 for arg in op.args)
+    return op.name in _PRODUCTS and op.result.dtype.kind in "fc"
+
+
+def _is_tiny(op: Primitive, shapes: Shapes) -> bool:
+    (*_, rows, ours), (*_, theirs, columns) = map(shapes, op.args)
+    in_row = (ours or theirs or 0) * (columns or 0)
+    return 0 < in_row * rows <= MOST_INLINED if rows else 0 < in_row <= MOST_IN_ROW
 
 
 def has_kernels(entry: Function) -> bool:
@@ -52,22 +60,33 @@ def call_kernels(entry: Function, shapes: Shapes, apply_rule: Callable[..., Any]
             builder.keep(op)
         elif op.name in _FACTORIZATIONS:
             [replaced[op.result]] = call(builder, op)
-        elif 0 < (shapes.size(op.args[0]) or 0) * (shapes(op.result)[1] or 0) <= MOST_INLINED:
+        elif 1 in (shapes(op.args[0])[-1], shapes(op.args[1])[-2]):
+            replaced[op.result] = _terms(builder, op, *op.args)
+        elif _is_tiny(op, shapes):
             replaced[op.result] = _product(builder, op)
         else:
-            shape = [builder.dim(array, axis) for axis, array in enumerate(op.args)]
+            shape = [*builder.shape(op.args[0])[:-1], builder.dim(op.args[1], op.result.ndim - 1)]
             replaced[op.result] = builder.alloc(shape, op.result.dtype)
             call(builder, op, replaced[op.result])
     substitute_program(entry, replaced)
 
 
+def _terms(builder: Builder, op: Primitive, a: Value, b: Value) -> Value:
+    """Of a column and a row, this is the whole product. It then needs no memory before it is added to a shadow."""
+    return builder.map("multiply" if op.name == "matmul" else "scale", a, b, contract=op.contract)
+
+
 def _product(builder: Builder, op: Primitive) -> Value:
     """A matrix product as the sum of a broadcast one."""
-    (a, b), whole = op.args, (False, False, False)
-    rows = builder.append(Subscript([a], pattern=(whole, None)), Array(a.dtype, 3)).result
-    columns = builder.append(Transpose([b], axes=(1, 0)), b.type).result
-    terms = builder.map("multiply" if op.name == "matmul" else "scale", rows, columns, contract=op.contract)
-    return builder.append(Reduce([terms], name="sum", axes=(2,), contract=op.contract), op.result.type).result
+    (a, b), ndim = op.args, op.result.ndim
+
+    def with_axis(array: Value, place: int) -> Value:
+        pattern = *[(False, False, False)] * place, None
+        return builder.append(Subscript([array], pattern=pattern), Array(array.dtype, ndim + 1)).result
+
+    columns = builder.append(Transpose([b], axes=(*range(ndim - 2), ndim - 1, ndim - 2)), b.type).result
+    terms = _terms(builder, op, with_axis(a, ndim - 1), with_axis(columns, ndim - 2))
+    return builder.append(Reduce([terms], name="sum", axes=(ndim,), contract=op.contract), op.result.type).result
 
 
 def _multiply_quietly(a: Any, b: Any, out: Any) -> None:

@@ -51,8 +51,12 @@ _LOOKS_AT_NO_NUMBER = LayoutQuery, ZerosLike, StackSize, Call, If, Loop
 def is_worthwhile(function: Function, aliases: Aliases) -> bool:
     """Whether a program does enough to gain, and nobody could tell one run of it from two."""
     ops = list(function.walk())
-    outside = {aliases.of(value) for value in (*function.params, *(op.result for op in ops if isinstance(op, Unbox)))}
-    if any(may_have_effects(op) or any(aliases.of(target) in outside for target in op.writes()) for op in ops):
+    given = *function.params, *(op.result for op in ops if isinstance(op, Unbox))
+    outside = set(map(aliases.of, given))
+    # A stack is in the class of the arrays that it holds, but a push changes none of them.
+    holders = {aliases.of(value) for value in given if not value.is_array}
+    targets = (target for op in ops for target in op.writes())
+    if any(map(may_have_effects, ops)) or any(aliases.of(t) in (outside if t.is_array else holders) for t in targets):
         return False
     if any(isinstance(op, Box) and isinstance(op.value.type, Stack) for op in ops):
         return False

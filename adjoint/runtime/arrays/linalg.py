@@ -8,6 +8,8 @@ import numpy as np
 
 from adjoint.support.errors import UnsupportedError
 
+_BLOCK = 48
+
 
 def no_derivative(like: Any, what: str) -> Any:
     raise UnsupportedError(f"{what} has no derivative here", "Wrap its argument in adjoint.stop_gradient.")
@@ -27,6 +29,25 @@ def pseudo_inverse(a: Any, cutoff: Any) -> Any:
 
 def cholesky_factor(a: Any) -> Any:
     return np.linalg.cholesky(a)
+
+
+def cholesky_pullback(d: Any, factor: Any) -> Any:
+    """The Hermitian cotangent of a matrix, from that of its factor: by blocks of columns, from the last."""
+    result, size = np.empty(factor.shape, factor.dtype), factor.shape[-1]
+    for start in reversed(range(0, size, _BLOCK)):
+        own, rest = slice(start, start + _BLOCK), slice(start + _BLOCK, None)
+        upper, d_own = factor[..., own, own].mT.conj(), d[..., own, own]
+        # The triangle is small, and a general solver finds nothing to eliminate in it.
+        inverse = np.linalg.inv(upper)
+        if start + _BLOCK < size:
+            below = factor[..., rest, own]
+            half = (0.5 * d[..., rest, own] - result[..., rest, rest] @ below) @ inverse.mT.conj()
+            result[..., rest, own], result[..., own, rest] = half, half.mT.conj()
+            d_own = d_own - 2 * (half.mT.conj() @ below)
+        inner = upper @ np.tril(d_own)
+        whole = inverse @ (np.tril(inner) + np.tril(inner, -1)) @ inverse.mT.conj()
+        result[..., own, own] = 0.25 * (whole + whole.mT.conj())
+    return result
 
 
 def orthonormal_basis(a: Any) -> Any:
@@ -128,3 +149,11 @@ def singular_vectors(a: Any, u: Any, s: Any, v: Any) -> Any:
 def fourier_sum(a: Any, axis: int, inverse: bool) -> Any:
     """The discrete Fourier transform in either direction, with no normalisation."""
     return np.fft.ifft(a, axis=axis, norm="forward") if inverse else np.fft.fft(a, axis=axis)
+
+
+def half_spectrum(a: Any, axis: int) -> Any:
+    return np.fft.rfft(a, axis=axis)
+
+
+def real_signal(a: Any, n: int, axis: int) -> Any:
+    return np.fft.irfft(a, n, axis, norm="forward")

@@ -38,3 +38,51 @@ def test_gradient_of_a_determinant_that_is_regular_and_then_singular():
     derivative = ad.grad(np.linalg.det, backend="native")
     assert_allclose(derivative(np.array([[1.0, 2.0], [3.0, 4.0]])), [[4.0, -3.0], [-2.0, 1.0]])
     assert_allclose(derivative(np.array([[1.0, 2.0], [2.0, 4.0]])), [[4.0, -2.0], [-2.0, 1.0]])
+
+
+@pytest.mark.parametrize("kind", [float, complex])
+def test_stacked_products(kind):
+    rng, compiled = np.random.default_rng(0), ad.differentiable(product, backend="native")
+    for left, right in (
+        ((9, 3, 3), (9, 3, 3)),
+        ((9, 7, 8), (1, 8, 7)),
+        ((7, 20, 20), (7, 20, 20)),
+        ((0, 7, 7), (1, 7, 7)),
+    ):
+        a, b = (rng.normal(size=shape) * (kind(1) if kind is float else 1 + 2j) for shape in (left, right))
+        assert_allclose(compiled(a, b), a @ b, rtol=1e-12, atol=1e-13)
+
+
+def test_one_matrix_beside_a_stack(backend):
+    def layers(x, w):
+        return np.sum(np.sin(x[:, ::2] @ w)) + np.sum(np.cos(w @ x))
+
+    rng = np.random.default_rng(0)
+    x, w = rng.normal(size=(7, 8, 9)), rng.normal(size=(9, 8))
+    first, second = np.cos(x[:, ::2] @ w), -np.sin(w @ x)
+    d_x = np.einsum("ik,bij->bkj", w, second)
+    d_x[:, ::2] += first @ w.T
+    d_w = np.einsum("bti,btj->ij", x[:, ::2], first) + np.einsum("bij,bkj->ik", second, x)
+    for found, expected in zip(ad.grad(layers, (0, 1), backend=backend)(x, w), (d_x, d_w)):
+        assert_allclose(found, expected, rtol=1e-11, atol=1e-12)
+
+
+def test_an_outer_product_keeps_strong_zeros():
+    def first_row(w, x):
+        return (w @ x)[0]
+
+    x = np.array([*range(7), np.inf])
+    expected = np.zeros((8, 8))
+    expected[0] = x
+    assert_allclose(ad.grad(first_row, backend="native")(np.ones((8, 8)), x), expected)
+
+
+@pytest.mark.parametrize("kind", [float, complex])
+def test_a_cholesky_factor_of_several_blocks(kind):
+    def log_volume(a):
+        return 2 * np.sum(np.log(np.diag(np.linalg.cholesky(a + a.T.conj())).real))
+
+    rng, derivative = np.random.default_rng(0), ad.grad(log_volume, backend="native" if kind is float else "python")
+    for size in 7, 12, 48, 49, 130:
+        a = rng.normal(size=(size, size)) * (1.0 if kind is float else 1 + 1j) + 2 * size * np.eye(size)
+        assert_allclose(derivative(a), 2 * np.linalg.inv(a + a.T.conj()), rtol=1e-9, atol=1e-15)
