@@ -154,7 +154,7 @@ def is_contiguous(value: Value, known: Iterable[Value] = ()) -> bool:
             return all(is_contiguous(arg, known) for arg in op.args)
         case Reshape():
             return is_contiguous(op.array, known)
-        case Alloc() | Copy(keeps_strides=False):
+        case Alloc() | Copy(keeps_strides=False) | Primitive(name="rolled"):
             return True
         case Primitive(name="matmul" | "scaled_matmul"):
             return value.ndim == 2

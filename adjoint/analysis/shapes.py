@@ -38,6 +38,7 @@ SHAPED_LIKE = {
     "scaled_matmul": (0, 1),
     "solve_system": (1, 1),
     **dict.fromkeys(("invert_matrix", "cofactors", "cholesky_factor", "cholesky_pullback", "fourier_sum"), (0, 0)),
+    "rolled": (0, 0),
 }
 _ARITHMETIC: dict[Name, Callable[[int, int], int]] = {
     "add": operator.add,
@@ -73,12 +74,21 @@ class Shapes:
                 self._sources[op.result] = pushed[op.stack]
         for param in function.params:
             self._sources.pop(param, None)
-        self._known.update((function.params[k], shape) for k, shape in function.lengths)
+        self._known.update(self._given(function))
         values = [value for op in ops for value in (*(p for block in op.blocks for p in block.params), *op.results)]
         values += [param for callee in function.reachable()[1:] for param in callee.params]
         self._open = {value for value in values if _width(value)}
         while sum([self._update(value) for value in values if value in self._open]):
             pass
+
+    def _given(self, function: Function) -> dict[Value, Shape]:
+        return {function.params[k]: shape for k, shape in function.lengths}
+
+    def _derive(self, op: Op, given: Sequence[Shape]) -> Shape | None:
+        return _derive(op, given)
+
+    def _merge(self, lengths: Sequence[int | None]) -> int | None:
+        return lengths[0] if len(set(lengths)) == 1 else None
 
     def __call__(self, value: Value) -> Shape:
         return self._get(value) or (None,) * _width(value)
@@ -101,12 +111,45 @@ class Shapes:
             given = [self._get(arg) for arg in value.op.args] if value.op else []
             if None in given:
                 return False
-            options = [value.op and _derive(value.op, [shape or () for shape in given]) or (None,) * _width(value)]
+            options = [value.op and self._derive(value.op, [shape or () for shape in given]) or (None,) * _width(value)]
         found = [shape for shape in (old, *options) if shape]
         if not found:
             return False
-        self._known[value] = tuple(axis[0] if len(set(axis)) == 1 else None for axis in zip(*found))
+        self._known[value] = tuple(map(self._merge, zip(*found)))
         return self._known[value] != old
+
+
+class LeastLengths(Shapes):
+    """Lower bounds in place of lengths. What is surely longer than 1 is never broadcast."""
+
+    def _given(self, function: Function) -> dict[Value, Shape]:
+        known = {param: (None,) * param.ndim for param in function.params if param.ndim} | super()._given(function)
+        return {param: tuple(length or function.shortest for length in shape) for param, shape in known.items()}
+
+    def _merge(self, lengths: Sequence[int | None]) -> int | None:
+        """Bounds stay in a small range, so that one that falls with each trip of a loop soon settles."""
+        least = min(16, *(-1 if length is None else length for length in lengths))
+        return least if least >= 0 else None
+
+    def _derive(self, op: Op, given: Sequence[Shape]) -> Shape | None:
+        match op:
+            case Map() if op.result.is_array:
+                shapes = [shape for arg, shape in zip(op.args, given) if arg.is_array]
+                axes = ([shape[k] or 0 for shape in shapes if -k <= len(shape)] for k in range(-op.result.ndim, 0))
+                return tuple(max(lengths) if max(lengths) > 1 else min(lengths) for lengths in axes)
+            case Map(name="subtract" | "floor_divide"):
+                by = op.args[1]
+                return _derive(op, [given[0], (by.value,)]) if isinstance(by, Constant) and by.value >= 0 else None
+            case Map(name="add" | "multiply"):
+                is_safe = op.checks_overflow and all((bound or 0) >= 0 for (bound,) in given)
+                return _derive(op, given) if is_safe else None
+            case Subscript():
+                constants = tuple(arg.value if isinstance(arg, Constant) else None for arg in op.integers)
+                found = _index(op, first := given[0], constants)
+                # A slice from the end to a place counted from the start shrinks as the axis grows.
+                huge = _index(op, (2**62,) * len(first), constants)
+                return tuple(length if limit else None for length, limit in zip(found, huge))
+        return _derive(op, given)
 
 
 def _derive(op: Op, given: Sequence[Shape]) -> Shape | None:

@@ -104,6 +104,7 @@ class Call:
         elif cls is np.ndarray:
             # Short lengths may be compiled in. The guards would notice, but two programs would then share one entry.
             lengths = [min(length, 8) for length in thing.shape]
+            lengths += [thing.size >= 256] if min(lengths, default=8) < 8 else []
             words.append(("array", encode(thing.dtype, {}), lengths, thing.flags.c_contiguous))
         elif cls in (tuple, list, dict):
             words.append((cls.__name__, len(thing)))

@@ -32,8 +32,9 @@ class Options(NamedTuple):
     debug_nans: bool = False
     # Whether machine code must not speculate, and so never raises `Retry`.
     careful: bool = False
-    # The short axes of the arguments, for which the code is made.
+    # The short axes of the arguments, for which the code is made, and the least length of the others.
     lengths: Lengths = ()
+    shortest: int = 0
     # Whether branches are checked for ties, and whether a first, quicker variant may leave those to `Retry`.
     checks_branches: bool = False
     screens_branches: bool = False

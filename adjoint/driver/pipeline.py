@@ -264,7 +264,7 @@ def _suitable_backend(function: Function, options: Options) -> str:
 def run_passes(unit: Unit) -> tuple[Unit, str]:
     """Take a structured unit, which this changes, through the other stages. Give the result and its back end."""
     if unit.options.backend != "python" and settings.optimize:
-        unit.function.lengths = unit.options.lengths
+        unit.function.lengths, unit.function.shortest = unit.options.lengths, unit.options.shortest
         with unit.log.timing("reshaping loops"):
             run(RESHAPING, unit)
     differentiate(unit)

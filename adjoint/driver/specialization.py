@@ -19,7 +19,7 @@ from adjoint.ir.nodes import Function, Value
 from adjoint.ir.operations import Derive, DynamicCall, Foreign
 from adjoint.ir.rewrite import clone_program
 from adjoint.ir.types import OBJECT, Stack, differentiable
-from adjoint.passes.scalar.lengths import SHORT, gains_from_lengths
+from adjoint.passes.scalar.lengths import LARGE, SHORT, always_fixed
 from adjoint.runtime.arrays.operations import overlap
 from adjoint.runtime.checks import Retry
 from adjoint.runtime.derivatives.modes import Mode
@@ -84,8 +84,8 @@ class Specialization:
                 )
             pipeline.structure(Unit(program.function, log=self.log))
         self.function, entry, self.modes = program.function, program.entry, modes
-        is_fixed = backend != "python" and modes is None and not entry.backend and gains_from_lengths(self.function)
-        self.lengths = entry.fix_lengths(SHORT) if is_fixed else ()
+        fixed = always_fixed(self.function) if backend != "python" and modes is None and not entry.backend else 0
+        self.lengths = entry.fix_lengths(fixed, SHORT, LARGE) if fixed else ((), 0)
         self.guards = entry.guards()
         self.fetch = self.guards.fetcher()
         params, aliases = self.function.params, Aliases(self.function)
@@ -213,7 +213,7 @@ class Specialization:
     def _options(self, careful: bool = False) -> Options:
         dynamic = self.modes is not None
         checks = is_checked(), not (careful or dynamic or self.has_copies) and self.is_pure()
-        return Options(self.backend, self.all_overlap, dynamic, debugging.get(), careful, self.lengths, *checks)
+        return Options(self.backend, self.all_overlap, dynamic, debugging.get(), careful, *self.lengths, *checks)
 
     def run_passes(self, leaves: tuple[Any, ...], log: Log) -> str:
         """Run the passes of the variant for `leaves`, with no code emitted. Give the name of its back end."""

@@ -241,6 +241,8 @@ class Function:
     contiguous: frozenset[int] = frozenset()
     # And the positions of those with lengths that are known, each with its shape; None stands for any length.
     lengths: Lengths = ()
+    # No length of an array parameter that is not known is less than this.
+    shortest: int = 0
 
     @property
     def params(self) -> list[Value]:

@@ -1,10 +1,14 @@
-"""Indexing by a mask or an integer array, as linear primitives."""
+"""Rolling, and indexing by a mask or an integer array, as linear primitives."""
 
 from typing import Any
 
 from adjoint.primitives import intrinsics
 from adjoint.primitives.registry import primitive
 from adjoint.runtime.arrays import gathering
+
+
+def rolled(a: Any, shift: int, axis: int) -> Any:
+    return intrinsics.primitive("rolled", a.dtype, a.ndim, a, shift, axis=axis)
 
 
 def masked(a: Any, mask: Any) -> Any:
@@ -23,6 +27,11 @@ def _added(rows: Any, index: Any, length: int) -> Any:
     return intrinsics.primitive("added_rows", rows.dtype, rows.ndim - index.ndim + 1, rows, index, length)
 
 
+primitive(
+    gathering.rolled,
+    (lambda d, a, shift, out, axis: rolled(d, shift, axis),),
+    (lambda d, a, shift, out, axis: rolled(d, -shift, axis),),
+)
 primitive(
     gathering.masked_rows, (lambda d, a, mask, out: masked(d, mask),), (lambda d, a, mask, out: unmasked(d, mask),)
 )

@@ -5,6 +5,7 @@ from library.table import check_definition, check_raises, rows
 
 @rows("""
     np.zeros(3) + x, np.ones((2, two)) * x, np.ones(2, np.float32)
+    q = np.ndarray((2, 4), order="F"); q[:] = v; r = np.ndarray(2, dtype=np.float32); r[:] = 1; q, r
     np.full((2, 3), x), np.full((2, 4), v), np.zeros((2, 3), order="F")
     np.zeros_like(m) + x, np.ones_like(v, dtype=int), np.full_like(m, x), np.full_like(i, 5 * x), np.zeros_like(x)
     np.array([x, y, 1]), np.array([[x, 2], [y, x * y]]), np.array([v, w]), np.array((x, c)), np.array([]), np.array(x)

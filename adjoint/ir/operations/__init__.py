@@ -23,7 +23,17 @@ An operation never changes its class: put a new one in its place. These bases st
 """
 
 from adjoint.ir.nodes import Effect
-from adjoint.ir.operations.arithmetic import AnyLane, Map, Primitive, Reduce, Reduction, Shuffle, SumTo, is_map
+from adjoint.ir.operations.arithmetic import (
+    AnyLane,
+    Map,
+    Primitive,
+    Reduce,
+    Reduction,
+    Shuffle,
+    SumTo,
+    is_map,
+    is_primitive,
+)
 from adjoint.ir.operations.arrays import (
     Access,
     Accumulate,
@@ -98,5 +108,6 @@ __all__ = [
     "ReadPrimal", "Reduce", "Reduction", "Release", "Request", "Reserve", "Reshape", "Role", "Set", "SetGlobal",
     "Shuffle", "StackAdd", "StackCopy", "StackOp", "StackSize", "Store", "Stride", "Subscript", "SumTo", "Transpose",
     "Try", "Unbox", "Undo", "Unsupported", "Untyped", "View", "Viewable", "While", "Yield", "ZerosLike", "is_map",
+    "is_primitive",
     "MOST_CHUNKS",
 ]  # fmt: skip

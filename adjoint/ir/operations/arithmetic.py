@@ -131,6 +131,14 @@ class Primitive(Op):
     # Its keyword arguments, which are constants.
     options: tuple[tuple[str, Any], ...] = ()
 
+    @property
+    def is_cheap(self) -> bool:
+        return self.name == "rolled"
+
+
+def is_primitive(op: Op | None, *names: str) -> TypeGuard[Primitive]:
+    return isinstance(op, Primitive) and op.name in names
+
 
 @operation
 class Shuffle(Op):

@@ -12,6 +12,7 @@ from adjoint.library.numpy.creation import as_shape
 from adjoint.library.numpy.reductions import deliver
 from adjoint.primitives import intrinsics
 from adjoint.primitives.definitions import implements
+from adjoint.rules.gathering import rolled
 
 ALL = slice(None)
 
@@ -289,16 +290,14 @@ implements(np.append)(lambda arr, values, axis=None: concatenate((arr, values), 
 def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     a = np.asarray(a)
     if axis is None:
-        return roll(ravel(a), shift, 0).reshape(a.shape)
+        return roll(a, shift, 0) if a.ndim == 1 else roll(ravel(a), shift, 0).reshape(a.shape)
     if isinstance(axis, (tuple, list)):
         if isinstance(shift, np.ndarray) or isinstance(shift, (tuple, list)) and len(shift) != len(axis):
             intrinsics.decline()
         for k, one in enumerate(axis):
             a = roll(a, shift[k] if isinstance(shift, (tuple, list)) else shift, one)
         return a
-    k = axis_of(a, axis)
-    cut = a.shape[k] - sum(as_shape(shift)) % max(a.shape[k], 1)
-    return concatenate((a[along(k, slice(cut, None))], a[along(k, slice(cut))]), k)
+    return rolled(a, int(sum(as_shape(shift))), axis_of(a, axis))
 
 
 @implements(np.diagonal, np.ndarray.diagonal)

@@ -77,7 +77,7 @@ def _replace(builder: Builder, op: Op, contiguous: Collection[Value]) -> list[Va
                 return call(_exact_power, *args)
             boxed = [builder.box(arg) if arg.is_scalar else arg for arg in args]
             return call(_quietly, Constant(op.function or vars(np)[op.name]), *boxed)
-        case Primitive():
+        case Primitive() if op.name != "rolled":
             options = dict(op.options)
             function, values = Constant(PRIMITIVES[op.name].function), map(Constant, options.values())
             return call(_quietly, function, *args, *values, keywords=tuple(options))

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from adjoint.analysis.shapes import Shapes
+from adjoint.analysis.shapes import SHAPED_LIKE, LeastLengths, Shapes
 from adjoint.ir.builder import Builder, integer
 from adjoint.ir.nodes import Block, Constant, Op, Value, identity, is_constant
 from adjoint.ir.operations import (
@@ -16,6 +16,7 @@ from adjoint.ir.operations import (
     ComplexPart,
     Copy,
     Detach,
+    Primitive,
     Reshape,
     Subscript,
     SumTo,
@@ -32,9 +33,9 @@ def mismatch(first: int, second: int) -> ValueError:
 class LengthBuilder(Builder):
     """A builder that remembers the lengths it has asked for, as long as they are in scope."""
 
-    def __init__(self, fixed: Shapes) -> None:
+    def __init__(self, fixed: Shapes, least: LeastLengths) -> None:
         super().__init__()
-        self.fixed = fixed
+        self.fixed, self.least = fixed, least
         self.replaced: dict[Value, Value] = {}
         self.shapes: dict[Value, list[Value]] = {}
         self._known: ChainMap[Any, Value] = ChainMap()
@@ -52,12 +53,38 @@ class LengthBuilder(Builder):
     def dim(self, array: Value, axis: int) -> Value:
         if (length := self.fixed(array)[axis]) is not None:
             return integer(length)
-        if array in self.shapes:
-            return self.shapes[array][axis]
-        if (array, axis) not in self._known:
+        if array not in self.shapes and (array, axis) not in self._known:
             derived = self._derive(array.op, axis) if array.op else None
             self._known[array, axis] = derived or super().dim(array, axis)
-        return self._known[array, axis]
+        found = self.shapes[array][axis] if array in self.shapes else self._known[array, axis]
+        found = self._oldest(found)
+        if (self.least(array)[axis] or 0) > 1:
+            self._known["plural", found] = found
+        return found
+
+    def _oldest(self, length: Value) -> Value:
+        """The one value that stands for all lengths that are known here to equal this one."""
+        while ("equals", length) in self._known:
+            length = self._known["equals", length]
+        return length
+
+    def oldest(self, shape: Sequence[Value]) -> list[Value]:
+        return list(map(self._oldest, shape))
+
+    def wrapped(self, offset: Value, length: Value) -> Value:
+        """`offset % length`, as the same value each time."""
+        if (key := ("wrapped", identity(offset), identity(length))) not in self._known:
+            self._known[key] = self.map("remainder", offset, length)
+        return self._known[key]
+
+    def never_broadcasts(self, length: Value) -> bool:
+        length = self._oldest(length)
+        if isinstance(length, Constant):
+            return bool(length.value != 1)
+        return ("plural", length) in self._known or (self.least(length)[0] or 0) > 1
+
+    def is_same_shape(self, a: Sequence[Value], b: Sequence[Value]) -> bool:
+        return list(map(identity, self.oldest(a))) == list(map(identity, self.oldest(b)))
 
     def _derive(self, op: Op, axis: int) -> Value | None:
         """The length of an axis of an operation's result, in terms of its operands."""
@@ -68,6 +95,8 @@ class LengthBuilder(Builder):
                 return self.dim(op.array, op.axes[axis])
             case Copy() | ZerosLike() | ComplexPart() | Detach():
                 return self.dim(op.array, axis)
+            case Primitive() if op.name in SHAPED_LIKE:
+                return self.dim(op.args[SHAPED_LIKE[op.name][axis == op.result.ndim - 1]], axis)
             case Subscript():
                 source = 0
                 for entry in op.entries():
@@ -99,32 +128,46 @@ class LengthBuilder(Builder):
         return self._joined.get(length) or frozenset([] if is_constant(length, 1) else [identity(length)])
 
     def _join(self, a: Value, b: Value) -> Value:
+        a, b = self._oldest(a), self._oldest(b)
+        if plural := next(filter(self.never_broadcasts, (a, b)), None):
+            return plural
         parts = self._parts(a) | self._parts(b)
         for length in (a, b):
-            if parts == self._parts(length) or isinstance(length, Constant) and length.value != 1:
+            if parts == self._parts(length):
                 return length
         if parts not in self._known:
             self._known[parts] = self.map("where", self.map("equal", a, 1), b, a)
             self._joined[self._known[parts]] = parts
         return self._known[parts]
 
-    def common_shape(self, shapes: Sequence[list[Value]], checked: bool) -> list[Value]:
+    def joined_shape(self, shapes: Sequence[list[Value]]) -> list[Value]:
+        """The shape to which some others broadcast, if they do."""
         result = max(shapes, key=len).copy()
         for shape in shapes:
             for k, length in enumerate(shape, len(result) - len(shape)):
                 result[k] = self._join(result[k], length)
-        for shape in shapes if checked else ():
-            self.require_fit(shape, result)
         return result
 
-    def require_fit(self, shape: Sequence[Value], wanted: Sequence[Value]) -> None:
-        for length, target in zip(shape[::-1], wanted[::-1]):
+    def common_shape(self, shapes: Sequence[list[Value]], checked: bool) -> list[Value]:
+        result = self.joined_shape(shapes)
+        for shape in shapes:
+            self.fit(shape, result, checked)
+        return self.oldest(result)
+
+    def fit(self, shape: Sequence[Value], wanted: Sequence[Value], checked: bool = False) -> None:
+        """Note that a shape broadcasts to another, after a test of that if it is `checked`."""
+        for pair in zip(shape[::-1], wanted[::-1]):
+            length, target = map(self._oldest, pair)
             key = "fits", identity(length), identity(target)
-            if key[1] != key[2] and not is_constant(length, 1) and key not in self._known:
-                fits = self.map("bitwise_or", self.map("equal", length, target), self.map("equal", length, 1))
+            if key[1] == key[2] or is_constant(length, 1):
+                continue
+            if checked and key not in self._known:
+                fits = self.map("equal", length, target)
+                if not self.never_broadcasts(length):
+                    fits = self.map("bitwise_or", fits, self.map("equal", length, 1))
                 self.require(fits, mismatch, target, length)
                 self._known[key] = fits
-
-
-def is_same_shape(a: Sequence[Value], b: Sequence[Value]) -> bool:
-    return list(map(identity, a)) == list(map(identity, b))
+            older, newer = sorted((length, target), key=lambda value: (not isinstance(value, Constant), value.serial))
+            if self.never_broadcasts(length) and not isinstance(newer, Constant):
+                self._known["equals", newer] = older
+                self._known["plural", older] = older

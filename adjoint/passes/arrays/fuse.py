@@ -15,12 +15,12 @@ import functools
 import math
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from adjoint.analysis.aliases import Aliases, is_contiguous
-from adjoint.analysis.shapes import Shapes
+from adjoint.analysis.shapes import LeastLengths, Shapes
 from adjoint.ir.builder import integer, scalar
 from adjoint.ir.elementwise import Name
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, is_constant
@@ -31,6 +31,7 @@ from adjoint.ir.operations import (
     Copy,
     Dim,
     Map,
+    Primitive,
     Reduce,
     Reduction,
     Reshape,
@@ -38,11 +39,11 @@ from adjoint.ir.operations import (
     Stride,
     SumTo,
     Unbox,
+    is_primitive,
 )
 from adjoint.ir.rewrite import resolve, rewrite, substitute_program, within
 from adjoint.ir.types import Scalar
-from adjoint.passes.arrays.equal_lengths import is_same_shape
-from adjoint.passes.arrays.nests import Expression, Fold, Found, Index, NestBuilder, Write, writes_unseen
+from adjoint.passes.arrays.nests import Expression, Fold, Found, Index, NestBuilder, Operand, Write, writes_unseen
 from adjoint.runtime.arrays.operations import summing_dtype
 
 # The most operations that are computed twice rather than stored, and the most in one loop.
@@ -61,7 +62,11 @@ def fuse(entry: Function, aliases: Aliases, shapes: Shapes) -> None:
 
 def _consumes(op: Op, k: int) -> bool:
     """Whether an operation can take its operand `k` as an expression."""
-    return isinstance(op, (Map, Copy, Broadcast, Reduce, SumTo)) or k == 1 and isinstance(op, ArrayWrite)
+    return isinstance(op, (Map, Copy, Broadcast, Reduce, SumTo)) or k == 1 and isinstance(op, ArrayWrite) or _rolls(op)
+
+
+def _rolls(op: Op | None) -> TypeGuard[Primitive]:
+    return is_primitive(op, "rolled")
 
 
 def _empty_like_result(dtype: Any, *operands: Any) -> Any:
@@ -73,7 +78,8 @@ def _empty_like_result(dtype: Any, *operands: Any) -> Any:
 class _Fuser(NestBuilder):
     def __init__(self, entry: Function, aliases: Aliases, shapes: Shapes) -> None:
         unboxed = (op.result for op in entry.walk() if isinstance(op, Unbox))
-        super().__init__(shapes, aliases, {*aliases.boxed, *map(aliases.of, (*entry.params, *unboxed))})
+        visible = {*aliases.boxed, *map(aliases.of, (*entry.params, *unboxed))}
+        super().__init__(shapes, LeastLengths(entry), aliases, visible)
         self.contiguous = {entry.params[k] for k in entry.contiguous}
         # Results that exist as expressions only, and how many uses of each are still to come.
         self.pending: dict[Value, Op] = {}
@@ -111,6 +117,8 @@ class _Fuser(NestBuilder):
             self.reduce(op)
         elif isinstance(op, SumTo):
             self.sum_to(op)
+        elif _rolls(op):
+            self.roll(op)
         elif isinstance(op, (Map, Copy)) and op.result.is_array:
             self.defer(op)
         elif isinstance(op, Broadcast) and (op.array.is_scalar or op.array in self.pending):
@@ -125,14 +133,15 @@ class _Fuser(NestBuilder):
                     self.visit(block)
         self.uses.subtract(op.args)
 
-    def tree(self, value: Value) -> Iterator[Value]:
+    def tree(self, value: Value, into_rolls: bool = True) -> Iterator[Value]:
         """The values in an expression, each once, operands first."""
         seen: set[Value] = set()
 
         def walk(value: Value) -> Iterator[Value]:
             if value.is_array and value not in seen:
                 seen.add(value)
-                for arg in self.pending[value].args if value in self.pending else ():
+                op = self.pending.get(value)
+                for arg in op.args if op and (into_rolls or not _rolls(op)) else ():
                     yield from walk(arg)
                 yield value
 
@@ -142,7 +151,7 @@ class _Fuser(NestBuilder):
         return [node for node in self.tree(value) if node not in self.pending]
 
     def is_light(self, value: Value) -> bool:
-        ops = [self.pending[node] for node in self.tree(value) if node in self.pending]
+        ops = [op for node in self.tree(value) if isinstance(op := self.pending.get(node), Map | Broadcast | SumTo)]
         slow = any(isinstance(op, Map) and (not op.is_cheap or op.name in ("divide", "sqrt")) for op in ops)
         return len(ops) <= MOST_REPEATED and not slow
 
@@ -153,6 +162,8 @@ class _Fuser(NestBuilder):
         result, arrays = op.result, [arg for arg in op.args if arg.is_array]
         if isinstance(op, (Broadcast, SumTo)):
             self.shapes[result] = self.given_shape(op)
+            for arg in arrays:
+                self.fit(self.shape(arg), self.shapes[result])
         else:
             self.shapes[result] = self.common_shape(list(map(self.shape, arrays)), op.checked)
         for arg in arrays:
@@ -163,6 +174,31 @@ class _Fuser(NestBuilder):
         too_large = sum(1 for _ in self.tree(result)) > MOST_FUSED
         if result in self.needs_memory or too_large or self.uses[result] > 1 and not self.is_light(result):
             self.materialize(result)
+
+    def roll(self, op: Primitive) -> None:
+        """A pending roll reads memory or another roll, so the roll of an expression is that of each of its leaves."""
+        array, by = op.args
+        if array in self.pending and not self.is_light(array):
+            self.materialize(array)
+        from_end, copies = dict(op.options)["axis"] - array.ndim, dict[Value, Value]()
+        for node in list(self.tree(array, into_rolls=False)):
+            inner = self.pending.get(node)
+            if node.ndim < -from_end:
+                continue
+            if inner is None or _rolls(inner):
+                new: Op = op.with_operands([node, by], [node.like()])
+                assert isinstance(new, Primitive)
+                new.options = (("axis", node.ndim + from_end),)
+            else:
+                new = inner.with_operands([copies.get(arg, arg) for arg in inner.args], [node.like()])
+            copies[node], self.shapes[new.result], self.pending[new.result] = new.result, self.shape(node), new
+        self.defer(Copy([copies[array]], results=[op.result], position=op.position))
+
+    def source(self, node: Value, shape: list[Value]) -> Operand:
+        """A leaf, or a roll of one, as a nest of this shape reads it."""
+        if not _rolls(op := self.pending.get(node)):
+            return self.operand(node, shape)
+        return self.rolled(self.source(op.args[0], shape), dict(op.options)["axis"] - node.ndim, op.args[1])
 
     def materialize(self, value: Value) -> None:
         """Give an expression memory of its own."""
@@ -201,7 +237,8 @@ class _Fuser(NestBuilder):
         consumed = op.source if isinstance(op, ArrayWrite) else None
         wanted = [value for value in self.pending if self.uses[value] > (value is consumed) and endangered(value)]
         if isinstance(op, ArrayWrite) and op.source in self.pending and op.source not in wanted:
-            if any(self.overlaps(leaf, op) for leaf in self.leaves(op.source)):
+            rolls = [node for node in self.tree(op.source) if _rolls(self.pending.get(node))]
+            if any(self.overlaps(leaf, op) for leaf in self.leaves(op.source)) or any(map(endangered, rolls)):
                 wanted.append(op.source)
         lost = list(dict.fromkeys(leaf for value in wanted for leaf in endangered(value)))
         if len(lost) < len(wanted) and not self.sensitive:
@@ -231,7 +268,7 @@ class _Fuser(NestBuilder):
     def fills(self, write: ArrayWrite) -> bool:
         """Whether no element of a write's target gets several terms."""
         shape = self.shape(write.array)
-        return is_same_shape(self.common_shape([shape, self.shape(write.source)], False), shape)
+        return self.is_same_shape(self.joined_shape([shape, self.shape(write.source)]), shape)
 
     def write(self, op: ArrayWrite) -> None:
         target, value = op.array, op.source
@@ -239,9 +276,9 @@ class _Fuser(NestBuilder):
         shape = self.shape(target)
         if value.is_array:
             if _sums(op):
-                shape = self.common_shape([shape, self.shape(value)], False)
-            if op.checked:
-                self.require_fit(self.shape(value), shape)
+                shape = self.joined_shape([shape, self.shape(value)])
+            self.fit(self.shape(value), shape, op.checked)
+            self.fit(self.shape(target), shape, op.checked)
             if value not in self.pending and self.overlaps(value, op):
                 value = self.snapshot(value)
         if _sums(op):
@@ -250,9 +287,10 @@ class _Fuser(NestBuilder):
 
     def expression(self, value: Value, shape: list[Value]) -> Expression:
         """A value as a nest of this shape computes it. What can be done before the loops is emitted now."""
-        sources = {leaf: self.operand(leaf, shape) for leaf in self.leaves(value)}
-        ops = {node: self.pending[node] for node in self.tree(value) if node in self.pending}
-        nodes, given = list(self.tree(value)), {node: list(op.args) for node, op in ops.items()}
+        nodes = list(self.tree(value, into_rolls=False))
+        ops = {node: op for node in nodes if (op := self.pending.get(node)) and not _rolls(op)}
+        sources = {node: self.source(node, shape) for node in nodes if node not in ops}
+        given = {node: list(op.args) for node, op in ops.items()}
 
         def element(index: Index, found: Found) -> Value:
             for node in nodes:
@@ -283,7 +321,7 @@ class _Fuser(NestBuilder):
         wide = summing_dtype(target.dtype)
         while wide != target.dtype and isinstance(target.op, Broadcast) and target.op.array.is_array:
             target = target.op.array
-        if wide == target.dtype or is_same_shape(own := self.shape(target), shape):
+        if wide == target.dtype or self.is_same_shape(own := self.shape(target), shape):
             return self.scatter(target, value, shape, adds=True, contract=contract)
 
         def size(lengths: list[Value], factor: int) -> Value:
@@ -306,7 +344,8 @@ class _Fuser(NestBuilder):
 
     def sum_to(self, op: SumTo) -> None:
         array, shape = op.array, self.given_shape(op)
-        if is_same_shape(self.shape(array), shape):
+        self.fit(shape, self.shape(array))
+        if self.is_same_shape(self.shape(array), shape):
             return self.defer(op)
         self.shapes[op.result] = shape
 
@@ -321,6 +360,9 @@ class _Fuser(NestBuilder):
             array in self.pending
             or array.ndim != len(shape)
             or not unchanged
+            or any(
+                is_constant(ours, 1) and self.never_broadcasts(theirs) for ours, theirs in zip(shape, self.shape(array))
+            )
             or self.aliases.of(op.result) in self.visible
         ):
             self.replaced[op.result] = self.alloc(shape, op.result.dtype, zero=True)
@@ -363,7 +405,7 @@ class _Fuser(NestBuilder):
         else:
             self.scatter(out, start, lengths)
             self.flush()
-            self.nest(shape, [], update)
+            self.nest(shape, [], update, ordered=axes)
         full = [integer(1) if axis in axes else length for axis, length in enumerate(shape)]
         self.shapes[op.result] = full if op.keepdims else lengths
         if op.keepdims:

@@ -3,22 +3,38 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from adjoint.analysis.aliases import Aliases
-from adjoint.analysis.shapes import Shapes
-from adjoint.ir.builder import Builder, integer
+from adjoint.analysis.shapes import LeastLengths, Shapes
+from adjoint.ir.builder import integer
 from adjoint.ir.elementwise import Name
 from adjoint.ir.nodes import Constant, Op, Value, is_constant
-from adjoint.ir.operations import Box, Call, Effect, Foreign, Increment, Loop, Map, Push, Role, Store, Subscript
+from adjoint.ir.operations import (
+    Box,
+    Call,
+    Effect,
+    Foreign,
+    Increment,
+    Loop,
+    Map,
+    Push,
+    Reshape,
+    Role,
+    Store,
+    Subscript,
+    View,
+)
 from adjoint.ir.rewrite import operands, within
-from adjoint.passes.arrays.equal_lengths import LengthBuilder, is_same_shape
+from adjoint.passes.arrays.equal_lengths import LengthBuilder
 
-# The most operations in one nest, and the most elements for which it is written out instead.
+# The most operations in one nest, and the most elements for which its last axes are written out instead.
 MOST_GATHERED, MOST_UNROLLED = 120, 9
 Index = Sequence[Value]
+# How far an operand is rolled along an axis, which is less than the length of that axis; and that length.
+Shift = tuple[Value, Value]
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,9 +48,14 @@ class Operand:
     starts: list[int]
     # Whether each place in the nest surely has an element of its own.
     whole: bool
+    # By the axes of the nest.
+    shifts: tuple[tuple[int, Shift], ...] = ()
 
-    def at(self, builder: Builder, index: Index) -> list[Value]:
+    def at(self, builder: NestBuilder, index: Index) -> list[Value]:
         """The index into `view` for a place in the nest."""
+        index = list(index)
+        for k, shift in self.shifts:
+            index[k] = builder.map("add", index[k], builder.offset(index[k], shift))
         places = (integer(0) if axis is None else index[axis] for axis in self.axes)
         return [builder.map("add", k, start) if start else k for k, start in zip(places, self.starts)]
 
@@ -86,23 +107,43 @@ Statement = Write | Fold
 class NestBuilder(LengthBuilder):
     """A builder in which statements wait until an operation comes that must follow them."""
 
-    def __init__(self, fixed: Shapes, aliases: Aliases, visible: set[Value]) -> None:
+    def __init__(self, fixed: Shapes, least: LeastLengths, aliases: Aliases, visible: set[Value]) -> None:
         """The caller can see the classes `visible`, so their writes must be done before an error is raised."""
-        super().__init__(fixed)
+        super().__init__(fixed, least)
         self.aliases, self.visible = aliases, visible
         self._shape: list[Value] = []
         self._waiting: list[Statement] = []
         # Arithmetic on the results of waiting reductions, and all such results.
         self._after: list[Op] = []
         self._later: set[Value] = set()
+        # For the index of a loop in which no rolled operand wraps around, what each of them adds to it.
+        self._offsets: dict[tuple[Value, Shift], Value] = {}
 
     def operand(self, array: Value, shape: list[Value]) -> Operand:
         own = self.shape(array)
+        self.fit(own, shape)
         first = len(shape) - len(own)
         axes = tuple(None if is_constant(length, 1) else k for k, length in enumerate(own, first))
         fitted = [length if axis is None else shape[axis] for axis, length in zip(axes, own)]
-        view, starts = self._unsliced(array if is_same_shape(own, fitted) else self.broadcast(array, fitted))
-        return Operand(array, view, axes, starts, is_same_shape(own, shape))
+        view, starts = self._unsliced(array if self.is_same_shape(own, fitted) else self.broadcast(array, fitted))
+        return Operand(array, view, axes, starts, self.is_same_shape(own, shape))
+
+    def rolled(self, operand: Operand, axis: int, by: Value) -> Operand:
+        """An operand rolled along an axis, which counts from the end."""
+        if (along := operand.axes[axis]) is None:
+            return operand
+        shifts, length = dict(operand.shifts), self.dim(operand.array, operand.array.ndim + axis)
+        if along in shifts:
+            by = self.map("add", shifts[along][0], self.map("remainder", by, length))
+        shifts[along] = self.wrapped(by, length), length
+        return replace(operand, shifts=tuple(shifts.items()), whole=False)
+
+    def offset(self, index: Value, shift: Shift) -> Value:
+        """What a rolled operand adds to an index of the nest."""
+        if found := self._offsets.get((index, shift)):
+            return found
+        by, length = shift
+        return self.map("subtract", self.map("where", self.map("less", index, by), length, integer(0)), by)
 
     def _unsliced(self, array: Value) -> tuple[Value, list[int]]:
         """The array of which this one is a plain slice, and where it starts. Stencils then show as what they are."""
@@ -119,7 +160,7 @@ class NestBuilder(LengthBuilder):
 
     def add(self, statement: Statement, shape: list[Value]) -> None:
         """Have a statement wait, after emitting those with which it cannot share a nest."""
-        fits = is_same_shape(shape, self._shape) and self._later.isdisjoint(statement.expression.scalars)
+        fits = self.is_same_shape(shape, self._shape) and self._later.isdisjoint(statement.expression.scalars)
         small = sum(other.expression.size for other in (*self._waiting, statement)) <= MOST_GATHERED
         if not (fits and small and all(self._may_interleave(other, statement) for other in self._waiting)):
             self.flush()
@@ -211,15 +252,22 @@ class NestBuilder(LengthBuilder):
 
         used = [source for s in statements for source in s.expression.sources]
         used += [s.target for s in statements if isinstance(s, Write)]
-        shape = self._shape if _is_tiny(self._shape) else self._merged(self._shape, used)
-        for fold, total in zip(folds, self.nest(shape, [fold.start for fold in folds], body)):
+        shape = self._merged(self.oldest(self._shape), used)
+        shifts = [shift for operand in used for axis, shift in operand.shifts if axis == _last_loop(shape)]
+        totals = self.nest(shape, [fold.start for fold in folds], body, list(dict.fromkeys(shifts)))
+        for fold, total in zip(folds, totals):
             self.replaced[fold.result] = self.cast(total, fold.result.dtype)
         self.block.ops += after
 
     def _merged(self, shape: list[Value], used: list[Operand]) -> list[Value]:
         """Where all rows follow each other in memory, the last loop runs through them all."""
         views = {operand.view for operand in used if any(axis is not None for axis in operand.axes)}
-        if len(shape) < 2 or any(o.view in views and o.axes != tuple(range(len(shape))) for o in used):
+        is_irregular = any(o.shifts or o.view in views and o.axes != tuple(range(len(shape))) for o in used)
+        # Short rows that may have gaps between them are better written out.
+        has_gaps = any(
+            isinstance(o.array.op, View) and not isinstance(o.array.op, Reshape) for o in used if o.view in views
+        )
+        if len(shape) < 2 or is_irregular or _is_tiny(shape) or has_gaps and _is_tiny(shape[-1:]):
             return shape
         shape, tests = list(shape), []
         strides = [[self.stride(v, k) for k in range(len(shape))] for v in sorted(views, key=_age)]
@@ -232,18 +280,51 @@ class NestBuilder(LengthBuilder):
         return shape
 
     def nest(
-        self, shape: Index, carried: list[Value], body: Callable[..., list[Value]], index: Index = ()
+        self,
+        shape: Index,
+        carried: list[Value],
+        body: Callable[..., list[Value]],
+        shifts: Sequence[Shift] = (),
+        ordered: Collection[int] = (),
     ) -> list[Value]:
-        """Loop over a shape. No trip of the innermost loop may depend on another, but for sums."""
-        if len(index) == len(shape):
-            return body(index, *carried)
-        length = shape[len(index)]
-        inner = lambda k, *values: self.nest(shape, list(values), body, (*index, k))
-        if isinstance(length, Constant) and (length.value == 1 or _is_tiny(shape)):
-            for k in range(length.value):
-                carried = inner(integer(k), *carried)
-            return carried
-        return self.count(length, carried, inner, fused=True, independent=len(index) == len(shape) - 1)
+        """Loop over a shape. But for sums, only trips along the axes `ordered` may depend on each other.
+
+        The innermost loop is cut where one of the `shifts` wraps around.
+        """
+        last = _last_loop(shape)
+
+        def visit(index: Index, values: list[Value]) -> list[Value]:
+            if (axis := len(index)) == len(shape):
+                return body(index, *values)
+            length, inner = shape[axis], lambda k, *values: visit((*index, k), list(values))
+            if isinstance(length, Constant) and (length.value == 1 or axis > last):
+                for k in range(length.value):
+                    values = inner(integer(k), *values)
+                return values
+            if axis == last and shifts:
+                return self._in_stretches(length, values, inner, shifts)
+            return self.count(length, values, inner, fused=True, independent=axis == last and axis not in ordered)
+
+        return visit((), carried)
+
+    def _in_stretches(
+        self, length: Value, carried: list[Value], body: Callable[..., list[Value]], shifts: Sequence[Shift]
+    ) -> list[Value]:
+        """One loop for all the stretches between the places where shifts wrap around."""
+
+        def stretch(_: Value, start: Value, *values: Value) -> list[Value]:
+            stop, offsets = length, {shift: self.offset(start, shift) for shift in shifts}
+            for by, _ in shifts:
+                stop = self.map("where", self.map("greater", by, start), self.map("minimum", stop, by), stop)
+
+            def trip(k: Value, *values: Value) -> list[Value]:
+                index = self.map("add", start, k)
+                self._offsets = {(index, shift): offset for shift, offset in offsets.items()}
+                return body(index, *values)
+
+            return [stop, *self.count(self.map("subtract", stop, start), values, trip, fused=True, independent=True)]
+
+        return self.count(integer(len(shifts) + 1), [integer(0), *carried], stretch, fused=True)[1:]
 
 
 def writes_unseen(op: Op) -> bool:
@@ -254,6 +335,11 @@ def writes_unseen(op: Op) -> bool:
 def _is_tiny(shape: Index) -> bool:
     lengths = [length.value for length in shape if isinstance(length, Constant)]
     return len(lengths) == len(shape) and math.prod(lengths) <= MOST_UNROLLED
+
+
+def _last_loop(shape: Index) -> int:
+    """The last axis that is not written out, or -1."""
+    return next(axis for axis in range(len(shape) + 1) if _is_tiny(shape[axis:])) - 1
 
 
 def _age(value: Value) -> int:

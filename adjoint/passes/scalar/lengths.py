@@ -9,14 +9,21 @@ from adjoint.ir.operations import Alloc, ArrayWrite, Dim, Loop, Map, Pop, Primit
 from adjoint.ir.rewrite import substitute_program
 from adjoint.ir.types import INT
 
-# Code is compiled for each length up to this one, where loops make that worthwhile.
-SHORT = 6
+# Code is compiled for each length up to the first number: where loops make that worthwhile, or in an array with as many
+# elements as the second.
+SHORT, LARGE = 6, 256
 
 
-def gains_from_lengths(function: Function) -> bool:
-    """Whether a loop makes whole arrays or runs along an axis, which for small ones costs more than the arithmetic."""
+def always_fixed(function: Function) -> int:
+    """Up to what length a function is compiled for each axis of its arguments, whatever their sizes.
+
+    A loop that makes whole arrays, or runs along an axis, spends more on a short one than on its arithmetic. Other
+    array code needs to know only which axes have length 1, since no others are broadcast.
+    """
     inside = (op for loop in function.walk() if isinstance(loop, Loop) for op in loop.body.walk())
-    return any(map(_has_overhead, inside))
+    if any(map(_has_overhead, inside)):
+        return SHORT
+    return int(any(_has_overhead(op) for op in function.walk() if not isinstance(op, Loop | Alloc)))
 
 
 def _has_overhead(op: Op) -> bool:

@@ -71,7 +71,7 @@ def _keeps_nan(op: Op) -> bool:
         case Reduce():
             return op.name == "sum"
         case Primitive():
-            return op.name in ("matmul", "scaled_matmul")
+            return op.name in ("matmul", "scaled_matmul", "rolled")
     return isinstance(op, (View, SumTo, Copy, Load, Pop, StackCopy))
 
 

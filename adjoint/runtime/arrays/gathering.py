@@ -1,4 +1,4 @@
-"""Gathers along leading axes by one mask or one integer array, and the scatters that are their transposes."""
+"""Rolls; gathers along leading axes by one mask or integer array; and the scatters that are their transposes."""
 
 from __future__ import annotations
 
@@ -7,6 +7,10 @@ from typing import Any
 import numpy as np
 
 from adjoint.runtime.arrays.operations import summing_dtype
+
+
+def rolled(a: Any, shift: int, axis: int) -> Any:
+    return np.ascontiguousarray(np.roll(a, shift, axis))
 
 
 def masked_rows(a: Any, mask: Any) -> Any:

@@ -174,18 +174,29 @@ class Entry:
             self._lines.remove(implied)
         return Const(thing)
 
-    def fix_lengths(self, longest: int) -> Lengths:
-        """Specialize on the short axes of the arrays among the parameters."""
-        found = []
+    def fix_lengths(self, always: int, short: int, large: int) -> tuple[Lengths, int]:
+        """Specialize on the axes of array parameters up to the length `always`, or `short` in one of `large` elements.
+
+        Give those lengths, and the least that any other can be.
+        """
+        found, shortest = [], always + 1
         for k, param in enumerate(self.params):
             path, array = self.paths[param]
-            if param.ndim and isinstance(array, np.ndarray):
-                shape = tuple(length if 0 < length <= longest else None for length in array.shape)
-                for axis, length in enumerate(shape):
-                    test = f"{{}}.shape[{axis}] == {length}" if length else f"not 0 < {{}}.shape[{axis}] <= {longest}"
-                    self.guard(test, path)
-                found += [(k, shape)] if any(shape) else []
-        return tuple(found)
+            if not (param.ndim and isinstance(array, np.ndarray)):
+                continue
+            longest = short if array.size >= large else always
+            for axis, length in enumerate(array.shape):
+                if length <= longest:
+                    test = f"{{0}}.shape[{axis}] == {length}" + f" and {{0}}.size >= {large}" * (length > always)
+                elif always < short and param.ndim > 1:
+                    test = f"{{0}}.shape[{axis}] > {short} or {{0}}.shape[{axis}] > {always} and {{0}}.size < {large}"
+                else:
+                    test = f"{{0}}.shape[{axis}] > {always}"
+                self.guard(test, path)
+            shape = tuple(length if 0 < length <= longest else None for length in array.shape)
+            found += [(k, shape)] if any(shape) else []
+            shortest *= bool(array.size)
+        return tuple(found), shortest
 
     def require_distinct(self, refs: Iterable[Ref]) -> None:
         """Guard that objects from outside which are different now are different on every call."""

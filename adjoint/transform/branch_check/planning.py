@@ -29,7 +29,7 @@ from adjoint.transform.twins import Test, overlapping_entries
 # These raise nothing for operands that are near some for which they succeed. A Cholesky factorization, for one, may.
 _SAFE_PRIMITIVES = frozenset(
     "matmul scaled_matmul masked_rows unmasked_rows taken_rows added_rows solve_system invert_matrix determinant "
-    "determinant_log fourier_sum solve_triangle".split()
+    "rolled determinant_log fourier_sum half_spectrum real_signal solve_triangle".split()
 )
 # The twins of these come from their tangent rules, which raise nothing either.
 LINEARIZED = frozenset("cholesky_factor eigenvalues eigenvectors singular_values singular_vectors".split())

@@ -63,3 +63,36 @@ def test_against_numpy(function):
                 ours, theirs = layout(a.copy()), layout(a.copy())
                 assert_allclose(compiled(ours, b), function(theirs, b), rtol=1e-12, atol=1e-12)
                 assert_allclose(ours, theirs, rtol=1e-12)
+
+
+def rolls(a, shift):
+    b = a * a + np.roll(2.0 * a + a[0], shift, 1) * np.roll(a, (1, -shift), (0, 1))
+    b += np.roll(np.roll(b, 2, 1), shift, 1)
+    return np.sum(np.roll(b, shift, 0) * a, axis=1) + np.roll(b, shift)[:, 0]
+
+
+def test_rolls_are_read_in_place():
+    rng, compiled = np.random.default_rng(0), ad.differentiable(rolls, backend="native")
+    for shape, shift in ((7, 19), 3), ((7, 19), -45), ((9, 40), 0), ((8, 8), 8), ((2, 2), 1):
+        a, direction, weights = rng.normal(size=shape), rng.normal(size=shape), rng.normal(size=shape[0])
+        assert_allclose(compiled(a, shift), rolls(a, shift), rtol=1e-12, atol=1e-12)
+    a, direction, weights = rng.normal(size=(3, 7, 19))
+    found = ad.grad(lambda a, w: np.sum(rolls(a, 5) * w), backend="native")(a, weights[:, 0].copy())
+    assert_allclose(np.sum(found * direction), rolls(a + 1e-30j * direction, 5).imag @ weights[:, 0] * 1e30, rtol=1e-11)
+
+
+def test_lengths_of_separate_arguments_broadcast_or_raise_whatever_came_before():
+    def inner_parts(a, b):
+        return np.sum(a[1:-1] * b[1:-1] * a[2:])
+
+    derivative = ad.grad(inner_parts, 1, backend="native")
+    a = np.arange(9.0)
+    assert_allclose(derivative(a, np.ones(9)), [0, *(a[1:-1] * a[2:]), 0])
+    assert_allclose(derivative(a, np.ones(3)), [0, a[1:-1] @ a[2:], 0])
+    with pytest.raises(ValueError, match="broadcast"):
+        derivative(a, np.ones(8))
+    product = ad.grad(lambda a, b: np.sum(a * b), 1, backend="native")
+    for length, expected in (9, a), (1, [a.sum()]), (9, a):
+        assert_allclose(product(a, np.ones(length)), expected)
+    with pytest.raises(ValueError, match="broadcast"):
+        product(a, np.ones(0))
