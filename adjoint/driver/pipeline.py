@@ -24,6 +24,7 @@ from adjoint.driver.pass_manager import Unit as Unit
 from adjoint.ir.nodes import Constant, Function, Value
 from adjoint.ir.operations import DynamicCall, Loop
 from adjoint.ir.rewrite import clone_program
+from adjoint.passes.arrays.masks import has_masks, widen_selections
 from adjoint.passes.loops.boundaries import split_boundaries
 from adjoint.passes.loops.scratch import privatize_scratch
 from adjoint.passes.loops.unroll import unroll_loops
@@ -68,13 +69,21 @@ STRUCTURING = Series(
 # These make machine code faster and Python harder to read. They come before differentiation so that both sweeps gain.
 RESHAPING = Series(
     [
-        Series([FIX_LENGTHS, CLEAN_UP]),
-        Series([_plain(unroll_loops), CLEAN_UP]),
-        Series([_plain(replace_cells), CLEAN_UP]),
-        Series([_plain(split_boundaries), CLEAN_UP]),
-        Series([_plain(privatize_scratch), CLEAN_UP]),
-    ],
-    when=lambda unit: any(isinstance(op, Loop) for op in unit.function.walk()),
+        Series(
+            [Pass("widen_selections", lambda unit: widen_selections(unit.function, unit.aliases)), CLEAN_UP],
+            when=lambda unit: not unit.options.debug_nans and has_masks(unit.function),
+        ),
+        Series(
+            [
+                Series([FIX_LENGTHS, CLEAN_UP]),
+                Series([_plain(unroll_loops), CLEAN_UP]),
+                Series([_plain(replace_cells), CLEAN_UP]),
+                Series([_plain(split_boundaries), CLEAN_UP]),
+                Series([_plain(privatize_scratch), CLEAN_UP]),
+            ],
+            when=lambda unit: any(isinstance(op, Loop) for op in unit.function.walk()),
+        ),
+    ]
 )
 
 
@@ -121,9 +130,12 @@ def lowering() -> Series:
     """From a differentiated function to the loops over scalars and vectors that the LLVM back end emits."""
     from adjoint.backends.llvm import jit
     from adjoint.passes.arrays.delegate import delegate
+    from adjoint.passes.arrays.expansion import expand_operations, has_expansions
     from adjoint.passes.arrays.fuse import fuse
     from adjoint.passes.arrays.kernels import call_kernels, has_kernels
+    from adjoint.passes.arrays.sharing import share_arrays
     from adjoint.passes.arrays.small_arrays import pass_by_value, place_in_frame, state_lengths
+    from adjoint.passes.loops.draws import draw_ahead, has_draws
     from adjoint.passes.loops.signs import mark_signs
     from adjoint.passes.loops.vectorize import Setting
     from adjoint.passes.loops.versioning import version_loops
@@ -153,6 +165,7 @@ def lowering() -> Series:
             INLINE_CALLS,
             FIX_LENGTHS,
             OPTIMIZE,
+            Pass("share_arrays", lambda unit: share_arrays(unit.function, unit.aliases)),
             Series(
                 [
                     Pass("speculate", run_speculate, preserves=(Aliases,)),
@@ -162,6 +175,11 @@ def lowering() -> Series:
                 when=lambda unit: not unit.options.careful and is_worthwhile(unit.function, unit.aliases),
             ),
             _plain(level_tapes),
+            replace(_plain(draw_ahead), when=lambda unit: has_draws(unit.function)),
+            Series(
+                [Pass("expand_operations", lambda unit: expand_operations(unit.function, apply_rule)), CLEAN_UP],
+                when=lambda unit: has_expansions(unit.function),
+            ),
             Pass(
                 "call_kernels",
                 lambda unit: call_kernels(unit.function, unit.shapes, apply_rule),

@@ -34,6 +34,8 @@ class Traits:
     # The kinds of dtype for which there is native code: b, i (signed or not), f and c. NumPy computes the others.
     native: str = ""
     lowering: Lowering = Lowering.INSTRUCTIONS
+    # Though the C library computes it for numbers, a series does for the elements of arrays.
+    array_series: bool = False
     # The C library has it for complex128.
     complex_library: bool = False
     # About how long it takes on floats, in additions, if it calls no library.
@@ -77,7 +79,7 @@ TRAITS: dict[Name, Traits] = {
     "reciprocal": Traits(native="f", cost=10.0, cheap=True),
     "square": Traits(native="ifc", cheap=True, keeps_nan=True),
     "sqrt": Traits(native="f", complex_library=True, cost=18.0, cheap=True),
-    "power": Traits(native="f", lowering=LIBRARY, complex_library=True, folds=True),
+    "power": Traits(native="f", lowering=LIBRARY, array_series=True, cost=40.0, complex_library=True, folds=True),
     "floor_divide": Traits(native="if", lowering=LIBRARY, cheap=True),
     "remainder": Traits(native="if", lowering=LIBRARY, cheap=True),
     "fmod": Traits(native="f", lowering=LIBRARY),
@@ -124,23 +126,23 @@ TRAITS: dict[Name, Traits] = {
     "sin": Traits(native="f", lowering=SERIES, cost=30.0, complex_library=True),
     "cos": Traits(native="f", lowering=SERIES, cost=30.0, complex_library=True),
     "tanh": Traits(native="f", lowering=SERIES, cost=30.0, complex_library=True),
-    "exp2": Traits(native="f", lowering=LIBRARY),
-    "expm1": Traits(native="f", lowering=LIBRARY),
-    "log2": Traits(native="f", lowering=LIBRARY),
-    "log10": Traits(native="f", lowering=LIBRARY),
-    "log1p": Traits(native="f", lowering=LIBRARY),
-    "tan": Traits(native="f", lowering=LIBRARY, complex_library=True),
-    "arcsin": Traits(native="f", lowering=LIBRARY),
-    "arccos": Traits(native="f", lowering=LIBRARY),
-    "arctan": Traits(native="f", lowering=LIBRARY),
-    "arctan2": Traits(native="f", lowering=LIBRARY),
-    "sinh": Traits(native="f", lowering=LIBRARY, complex_library=True),
-    "cosh": Traits(native="f", lowering=LIBRARY, complex_library=True),
-    "arcsinh": Traits(native="f", lowering=LIBRARY),
+    "exp2": Traits(native="f", lowering=LIBRARY, array_series=True, cost=40.0),
+    "expm1": Traits(native="f", lowering=LIBRARY, array_series=True, cost=40.0),
+    "log2": Traits(native="f", lowering=LIBRARY, array_series=True, cost=40.0),
+    "log10": Traits(native="f", lowering=LIBRARY, array_series=True, cost=40.0),
+    "log1p": Traits(native="f", lowering=LIBRARY, array_series=True, cost=40.0),
+    "tan": Traits(native="f", lowering=LIBRARY, array_series=True, cost=40.0, complex_library=True),
+    "arcsin": Traits(native="f", lowering=LIBRARY, array_series=True, cost=40.0),
+    "arccos": Traits(native="f", lowering=LIBRARY, array_series=True, cost=40.0),
+    "arctan": Traits(native="f", lowering=LIBRARY, array_series=True, cost=40.0),
+    "arctan2": Traits(native="f", lowering=LIBRARY, array_series=True, cost=40.0),
+    "sinh": Traits(native="f", lowering=LIBRARY, array_series=True, cost=40.0, complex_library=True),
+    "cosh": Traits(native="f", lowering=LIBRARY, array_series=True, cost=40.0, complex_library=True),
+    "arcsinh": Traits(native="f", lowering=LIBRARY, array_series=True, cost=40.0),
     "arccosh": Traits(native="f", lowering=LIBRARY),
-    "arctanh": Traits(native="f", lowering=LIBRARY),
+    "arctanh": Traits(native="f", lowering=LIBRARY, array_series=True, cost=40.0),
     "cbrt": Traits(native="f", lowering=LIBRARY),
-    "hypot": Traits(native="f", lowering=LIBRARY),
+    "hypot": Traits(native="f", lowering=LIBRARY, array_series=True, cost=40.0),
     "nextafter": Traits(native="f", lowering=LIBRARY),
     "bitwise_count": Traits(),
     "deg2rad": Traits(),

@@ -63,6 +63,7 @@ _MODULES = {
     "scipy.signal": ["scipy.signal"],
     "scipy.spatial.distance": ["scipy.distance"],
     "scipy.spatial.transform": ["scipy.rotation"],
+    "random": ["python.random"],
     "statistics": ["python.normal_distribution"],
     "fluids.numerics": ["packages.fluids_numerics"],
     "pandas": ["packages.missing_values"],

@@ -29,8 +29,6 @@ _INTRINSICS = {
     "sqrt": "sqrt", "absolute": "fabs", "fabs": "fabs", "floor": "floor", "ceil": "ceil", "trunc": "trunc",
     "rint": "roundeven", "copysign": "copysign",
 }  # fmt: skip
-# The C library's functions have NumPy's names, but for these and a shorter "arc".
-_C_NAMES = {"power": "pow"}
 _NO_FLAGS = Map(name="positive")
 
 
@@ -45,6 +43,8 @@ def emit_map(asm: Assembler, op: Map, args: list[str]) -> str:
         return _cast(asm, args[0], dtype, op.result.dtype, checks_overflow=name == "int")
     if name in ("positive", "stop_gradient") or name == "conjugate" and dtype.kind != "c":
         return args[0]
+    if op.is_series:
+        return elementary.emit(asm, name, dtype, *args)
     lower = _lowering(asm, dtype, op)
     exponent = 2 if name == "square" else op.small_exponent
     if op.is_half_power:
@@ -180,8 +180,6 @@ class _Real(_Lowering):
             return asm.call(
                 type, f"llvm.{_INTRINSICS[name]}.f{8 * self.dtype.itemsize}", *(f"{type} {a}" for a in args)
             )
-        if TRAITS[name].lowering is Lowering.SERIES:
-            return elementary.emit(asm, name, self.dtype, args[0])
         match name:
             case "negative":
                 return asm(f"fneg {type} {args[0]}")
@@ -209,7 +207,7 @@ class _Real(_Lowering):
             case "floor_divide":
                 return self.floor_divide(*args)
         assert TRAITS[name].lowering is Lowering.LIBRARY, f"{name} has no code for {self.dtype}"
-        return _libm(asm, _C_NAMES.get(name, name.replace("arc", "a")), self.dtype, list(args))
+        return _libm(asm, elementary.c_name(name), self.dtype, list(args))
 
     def remainder(self, a: str, b: str) -> str:
         rest = self.apply("fmod", a, b)
@@ -330,7 +328,7 @@ class _Complex(_Lowering):
                 return self.both(f(name, a), f(name, b), "and" if name == "isfinite" else "or")
         assert TRAITS[name].complex_library, f"{name} has no code for {self.dtype}"
         typed = [f"{self.type} {arg}" for arg in args]
-        return self.asm.call_for_complex("c" + _C_NAMES.get(name, name), *typed, is_pure=True)
+        return self.asm.call_for_complex("c" + elementary.c_name(name), *typed, is_pure=True)
 
     def _divide(self, real: _Real, a: str, b: str, c: str, d: str) -> str:
         """Smith's method, which divides by the larger part first so that nothing overflows on the way."""

@@ -18,7 +18,6 @@ from adjoint.backends.llvm.memory import Descriptor
 from adjoint.backends.llvm.pieces import Step, emit_in_pieces
 from adjoint.backends.llvm.state import CELL, FunctionState
 from adjoint.ir import operations as ops
-from adjoint.ir.elementwise import Lowering
 from adjoint.ir.nodes import Block, Function, Op, Value, is_constant
 from adjoint.ir.rewrite import operands
 from adjoint.ir.types import OBJECT, Scalar, Stack, Type, lanes_of
@@ -278,8 +277,8 @@ class Emitter(FunctionState):
 
     def compute(self, op: ops.Map, args: list[str]) -> str:
         if (lanes := lanes_of(op.result.type)) == 1:
-            if not self.inlines and op.traits.lowering is Lowering.SERIES and op.result.dtype.kind == "f":
-                return elementary.call(self, op.name, op.result.dtype, args[0])
+            if not self.inlines and op.is_series:
+                return elementary.call(self, op.name, op.result.dtype, *args)
             return arithmetic.emit_map(self, op, args)
         wide = vectors.Widened(self, lanes)
         return wide.result(scalar_type(op.result.dtype), arithmetic.emit_map(wide, op, args))

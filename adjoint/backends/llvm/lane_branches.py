@@ -10,31 +10,36 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from adjoint.backends.llvm.assembler import Assembler, widened
+from adjoint.backends.llvm.assembler import Assembler, Module, widened
+from adjoint.backends.llvm.vectors import Widened
 
 _PURE = "nounwind willreturn memory(none)"
+_BINARY = "pow", "atan2", "hypot"
 _NAME = re.compile(r"lanes\.(\w+)\.(?:v(\d+))?f(32|64)")
 
 
-def choose(asm: Assembler, how: str, type: str, x: str, limit: str, computed: str) -> str:
-    """The value `computed`, or another way to it that is chosen by comparing the size of `x` with a limit.
-
-    If `how` is "same", `computed` equals `x` below the limit, and scalar code need not wait for it.
-    Otherwise `how` names the function of the C library that is applied to `x` above the limit.
-    """
-    operands = (f"{type} {operand}" for operand in (x, limit, computed))
+def _call(asm: Assembler, how: str, type: str, *args: str) -> str:
     name = f"lanes.{how}.{'f64' if type == 'double' else 'f32'}"
-    return asm.call(type, name, *operands, attributes="willreturn memory(none) speculatable")
+    return asm.call(type, name, *args, attributes="willreturn memory(none) speculatable")
 
 
-def _body(name: str, how: str, scalar: str, width: int) -> str:
-    type, mask = widened(scalar, width), widened("i1", width)
-    suffix = f"v{width}" * (width > 1) + ("f64" if scalar == "double" else "f32")
+def same_below(asm: Assembler, type: str, x: str, limit: str, computed: str) -> str:
+    """The value `computed`, which equals `x` below a limit. There scalar code need not wait for it."""
+    return _call(asm, "same", type, *(f"{type} {operand}" for operand in (x, limit, computed)))
+
+
+def unless(asm: Assembler, function: str, type: str, is_usual: str, computed: str, *args: str) -> str:
+    """The value `computed`; or, unless it `is_usual`, what a function of the C library gives for `args`."""
+    return _call(asm, function, type, f"i1 {is_usual}", *(f"{type} {operand}" for operand in (computed, *args)))
+
+
+def _same_below(name: str, scalar: str, width: int) -> list[str]:
+    type = widened(scalar, width)
     head = f"define available_externally {type} @{name}({type} %x, {type} %limit, {type} %computed) alwaysinline"
-    if how == "same" and width > 1:
-        return f"{head} {{\n  ret {type} %computed\n}}"
-    if how == "same":
-        return f"""{head} {{
+    if width > 1:
+        return [f"{head} {{\n  ret {type} %computed\n}}"]
+    return [
+        f"""{head} {{
 start:
   %small = fcmp olt {type} %x, %limit
   br i1 %small, label %done, label %wait
@@ -44,28 +49,41 @@ done:
   %result = phi {type} [%x, %start], [%computed, %wait]
   ret {type} %result
 }}"""
-    return f"""{head} {{
+    ]
+
+
+def _unless(name: str, function: str, scalar: str, width: int) -> list[str]:
+    type, mask, params = widened(scalar, width), widened("i1", width), ("%x", "%y")[: 1 + (function in _BINARY)]
+    typed, library = ", ".join(f"{type} {param}" for param in params), Assembler(Module())
+    far = Widened(library, width) if width > 1 else library
+    exact = far.call(scalar, function + "f" * (scalar == "float"), *(f"{scalar} {param}" for param in params))
+    lines = "\n".join(library.lines)
+    return [
+        *library.module.declarations.values(),
+        f"""define available_externally {type} @{name}({mask} %usual, {type} %computed, {typed}) alwaysinline {{
 start:
-  %size = call {type} @llvm.fabs.{suffix}({type} %x)
-  %far = fcmp ogt {type} %size, %limit
-  %bits = bitcast {mask} %far to i{width}
-  %any = icmp ne i{width} %bits, 0
-  br i1 %any, label %rare, label %done
+  %bits = bitcast {mask} %usual to i{width}
+  %all = icmp eq i{width} %bits, -1
+  br i1 %all, label %done, label %rare
 rare:
-  %exact = call {type} @far.{name}({type} %x)
-  %mixed = select {mask} %far, {type} %exact, {type} %computed
+  %exact = call {type} @far.{name}({typed})
+  %mixed = select {mask} %usual, {type} %computed, {type} %exact
   br label %done
 done:
   %result = phi {type} [%computed, %start], [%mixed, %rare]
   ret {type} %result
 }}
-define internal {type} @far.{name}({type} %x) cold noinline {_PURE} {{
-  %result = call {type} @llvm.{how}.{suffix}({type} %x)
-  ret {type} %result
-}}"""
+define internal {type} @far.{name}({typed}) cold noinline {_PURE} {{
+{lines}
+  ret {type} {exact}
+}}""",
+    ]
 
 
 def bodies(names: Iterable[str]) -> str:
-    """The definitions of those functions among `names` that `choose` has declared."""
-    found = filter(None, map(_NAME.fullmatch, names))
-    return "\n".join(_body(m[0], m[1], "double" if m[3] == "64" else "float", int(m[2] or 1)) for m in found)
+    """The definitions of those functions among `names` that `same_below` and `unless` have declared."""
+    parts = []
+    for name, how, lanes, bits in ((match[0], *match.groups()) for match in map(_NAME.fullmatch, names) if match):
+        kind = "double" if bits == "64" else "float", int(lanes or 1)
+        parts += _same_below(name, *kind) if how == "same" else _unless(name, how, *kind)
+    return "\n".join(dict.fromkeys(parts))

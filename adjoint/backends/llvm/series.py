@@ -8,6 +8,7 @@ from fractions import Fraction
 from math import comb, factorial
 
 HALF_PI = Fraction("1.570796326794896619231321691639751442098584699687552910487472")
+LOG_10 = Fraction("2.302585092994045684017991454684364207601101488628772976033328")
 LOG_2 = Fraction("0.693147180559945309417232121458176568075500134360255254120680")
 
 
@@ -36,6 +37,8 @@ _SERIES = {
     "log": (lambda: [Fraction(2, 2 * n + 3) for n in range(12)], "0", "0.0295"),
     # tanh(x) = x + x * z * P(z)
     "tanh": (lambda: _tanh(23)[1:], "0", "0.391"),
+    # arctan(x) = x + x * z * P(z)
+    "arctan": (lambda: [Fraction(-((-1) ** n), 2 * n + 3) for n in range(22)], "0", "0.1716"),
     # sin(x) = x + x * z * P(z)
     "sin": (lambda: [Fraction(-((-1) ** n), factorial(2 * n + 3)) for n in range(9)], "0", "0.618"),
     # cos(x) = 1 - z / 2 + z * z * P(z)

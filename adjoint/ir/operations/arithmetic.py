@@ -31,6 +31,8 @@ class Map(Op):
     modular: bool = False
     # It is an int64 sum or difference that stops at the limits of 64 bits, where integers cannot grow.
     saturates: bool = False
+    # It gives an element of an array, whose last bit depends on the processor in NumPy too. Numbers get CPython's bits.
+    of_array: bool = False
 
     @staticmethod
     def applying(function: Any, args: Sequence[Value]) -> Map:
@@ -70,9 +72,23 @@ class Map(Op):
         return dtype.kind.replace("u", "i") in self.traits.native
 
     @property
+    def is_simple_power(self) -> bool:
+        return self.small_exponent is not None or self.is_half_power
+
+    @property
+    def has_array_series(self) -> bool:
+        return self.traits.array_series and self.result.dtype.kind == "f" and not self.is_simple_power
+
+    @property
+    def is_series(self) -> bool:
+        """Whether its native code is a polynomial of our own."""
+        is_always = self.traits.lowering is Lowering.SERIES and self.result.dtype.kind == "f"
+        return is_always or self.of_array and self.has_array_series
+
+    @property
     def calls_library(self) -> bool:
         """Whether its native code is one call of the C library for each lane."""
-        if self.traits.lowering is not Lowering.LIBRARY or self.small_exponent is not None or self.is_half_power:
+        if self.traits.lowering is not Lowering.LIBRARY or self.is_simple_power or self.is_series:
             return False
         return self.function is not None or self.args[-1].dtype.kind in "fc"
 

@@ -84,13 +84,12 @@ def _fitted(a: Any, mask: Any) -> tuple[Any, Any]:
 
 def get_advanced(a: Any, key: Any) -> Any:
     key = np.asarray(key) if isinstance(key, (bool, np.bool_)) else key
-    if intrinsics.prefers_short_code():
-        if _is_lone(a, key, "b"):
-            return gathering.masked(*_fitted(a, key))
-        if _is_lone(a, key, "i") and key.ndim:
-            if np.any((key >= len(a)) | (key < -len(a))):
-                raise IndexError("an index is out of bounds for axis 0")
-            return gathering.taken(a, key)
+    if _is_lone(a, key, "b"):
+        return gathering.masked(*_fitted(a, key))
+    if intrinsics.prefers_short_code() and _is_lone(a, key, "i") and key.ndim:
+        if np.any((key >= len(a)) | (key < -len(a))):
+            raise IndexError("an index is out of bounds for axis 0")
+        return gathering.taken(a, key)
     view, flat, shape, place = _locate(a, key)
     rest = view.shape[len(flat) :]
     result = np.empty((len(flat[0]), *rest), a.dtype)
@@ -126,11 +125,17 @@ def set_advanced(a: Any, key: Any, value: Any) -> None:
     key = np.asarray(key) if isinstance(key, (bool, np.bool_)) else key
     if isinstance(key, np.ndarray) and key.dtype.kind == "b" and key.ndim == a.ndim and np.ndim(value) > 1:
         raise TypeError("NumPy boolean array indexing assignment requires a 0 or 1-dimensional input")
-    if _is_lone(a, key, "b") and (not np.ndim(value) or intrinsics.prefers_short_code() and key.ndim == a.ndim):
+    if _is_lone(a, key, "b") and (not np.ndim(value) or key.ndim == a.ndim):
         a, mask = _fitted(a, key)
         value = intrinsics.cast(value, a.dtype)
         if np.ndim(value):
-            value = gathering.unmasked(np.broadcast_to(value, int(np.sum(mask))), mask)
+            count = len(gathering.masked(mask, mask))
+            if len(value) != count and len(value) != 1:
+                raise ValueError(
+                    f"NumPy boolean array indexing assignment cannot assign {len(value)} input values "
+                    f"to the {count} output values where the mask is true"
+                )
+            value = gathering.unmasked(intrinsics.broadcast(value, (count,)), mask)
         a[...] = np.where(mask[(..., *(None,) * (a.ndim - mask.ndim))], value, a)
     else:
         _scatter(a, key, value, None)

@@ -32,7 +32,6 @@ from adjoint.ir.rewrite import rewrite_program, substitute_program
 from adjoint.ir.types import INT, OBJECT, Array, Scalar, Stack
 from adjoint.primitives.registry import PRIMITIVES
 from adjoint.runtime.arrays import operations as arrays
-from adjoint.runtime.checks import LARGE_INTEGER
 from adjoint.runtime.derivatives import dynamic
 from adjoint.runtime.objects.syntax import make_tuple
 
@@ -54,12 +53,6 @@ def _quietly(function: Any, *args: Any, **options: Any) -> Any:
         return function(*args, **options)
 
 
-def _exact_power(base: int, exponent: int) -> int:
-    if abs(base) > 1 and (exponent > 63 or not -(2**63) <= base**exponent < 2**63):
-        raise OverflowError(LARGE_INTEGER)
-    return int(base**exponent)
-
-
 def _with_shape(function: Any, array: Any, *shape: int) -> Any:
     return function(array, shape)
 
@@ -73,8 +66,6 @@ def _replace(builder: Builder, op: Op, contiguous: Collection[Value]) -> list[Va
     args = op.args
     match op:
         case Map() if not op.is_native:
-            if op.checks_overflow:
-                return call(_exact_power, *args)
             boxed = [builder.box(arg) if arg.is_scalar else arg for arg in args]
             return call(_quietly, Constant(op.function or vars(np)[op.name]), *boxed)
         case Primitive() if op.name != "rolled":

@@ -43,7 +43,17 @@ from adjoint.ir.operations import (
 )
 from adjoint.ir.rewrite import resolve, rewrite, substitute_program, within
 from adjoint.ir.types import Scalar
-from adjoint.passes.arrays.nests import Expression, Fold, Found, Index, NestBuilder, Operand, Write, writes_unseen
+from adjoint.passes.arrays.nests import (
+    Expression,
+    Fold,
+    Found,
+    Index,
+    NestBuilder,
+    Operand,
+    Write,
+    is_tiny,
+    writes_unseen,
+)
 from adjoint.runtime.arrays.operations import summing_dtype
 
 # The most operations that are computed twice rather than stored, and the most in one loop.
@@ -300,7 +310,7 @@ class _Fuser(NestBuilder):
                     found[node] = self.load(source.view, source.at(self, index), in_bounds=source.in_bounds)
                 elif isinstance(op := ops[node], Map):
                     again = op.with_operands(found.get(arg, arg) for arg in given[node])
-                    again.checked = False
+                    again.checked, again.of_array = False, op.has_array_series and not is_tiny(shape)
                     found[node] = self.append(again, Scalar(node.dtype)).result
                 else:
                     found[node] = found.get(given[node][0], given[node][0])

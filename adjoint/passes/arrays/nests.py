@@ -267,7 +267,7 @@ class NestBuilder(LengthBuilder):
         has_gaps = any(
             isinstance(o.array.op, View) and not isinstance(o.array.op, Reshape) for o in used if o.view in views
         )
-        if len(shape) < 2 or is_irregular or _is_tiny(shape) or has_gaps and _is_tiny(shape[-1:]):
+        if len(shape) < 2 or is_irregular or is_tiny(shape) or has_gaps and is_tiny(shape[-1:]):
             return shape
         shape, tests = list(shape), []
         strides = [[self.stride(v, k) for k in range(len(shape))] for v in sorted(views, key=_age)]
@@ -332,14 +332,14 @@ def writes_unseen(op: Op) -> bool:
     return isinstance(op, Call) and not op.kernel or isinstance(op, Foreign) and op.role is Role.MOVES
 
 
-def _is_tiny(shape: Index) -> bool:
+def is_tiny(shape: Index) -> bool:
     lengths = [length.value for length in shape if isinstance(length, Constant)]
     return len(lengths) == len(shape) and math.prod(lengths) <= MOST_UNROLLED
 
 
 def _last_loop(shape: Index) -> int:
     """The last axis that is not written out, or -1."""
-    return next(axis for axis in range(len(shape) + 1) if _is_tiny(shape[axis:])) - 1
+    return next(axis for axis in range(len(shape) + 1) if is_tiny(shape[axis:])) - 1
 
 
 def _age(value: Value) -> int:

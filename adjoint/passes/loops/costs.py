@@ -38,7 +38,8 @@ def _cost(op: Op) -> float:
         return 12.0 if op.name in ("remainder", "floor_divide") else 0.5 * op.checks_overflow + 0.1
     if op.calls_library:
         return 50.0 * lanes
-    return op.traits.cost * _registers(op, lanes) * (4 if op.result.dtype.kind == "c" else 1)
+    cost = 1.0 if op.is_simple_power else op.traits.cost
+    return cost * _registers(op, lanes) * (4 if op.result.dtype.kind == "c" else 1)
 
 
 def _trips(loop: Loop) -> int:

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from adjoint.analysis.repeats import computation
 from adjoint.ir.builder import Builder
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, identity, is_constant
 from adjoint.ir.operations import (
@@ -55,15 +56,6 @@ def _changes_memory(op: Op) -> bool:
         isinstance(inner, (Call, Foreign)) or inner.writes() and not isinstance(inner, ItemTransfer)
         for inner in within(op)
     )
-
-
-def _key(op: Op) -> tuple[Any, ...]:
-    """What two operations that compute the same value have in common. One may be checked and the other not."""
-    attributes = op.attributes()
-    attributes.pop("checked", None)
-    # Two external functions may print alike.
-    function = id(op.function) if isinstance(op, Map) else None
-    return type(op), op.result.type, repr(attributes), function, *map(identity, op.args)
 
 
 def _assume(condition: Value, holds: bool, known: Known) -> None:
@@ -139,7 +131,7 @@ class _Simplifier:
                 known = loads
             case _:
                 return None
-        earlier = known.setdefault(_key(op), op.result)
+        earlier = known.setdefault((computation(op), *map(identity, op.args)), op.result)
         if earlier is op.result or op.checked and not (earlier.op and earlier.op.checked):
             return None
         return earlier

@@ -41,6 +41,7 @@ from adjoint.ir.operations import (
     View,
     ZerosLike,
     is_map,
+    is_primitive,
 )
 from adjoint.ir.rewrite import rewrite_program
 from adjoint.ir.types import OBJECT, Stack, differentiable
@@ -71,7 +72,7 @@ def _keeps_nan(op: Op) -> bool:
         case Reduce():
             return op.name == "sum"
         case Primitive():
-            return op.name in ("matmul", "scaled_matmul", "rolled")
+            return op.name in ("matmul", "scaled_matmul", "rolled", "masked_rows", "unmasked_rows")
     return isinstance(op, (View, SumTo, Copy, Load, Pop, StackCopy))
 
 
@@ -99,6 +100,8 @@ def _often_zero(function: Function) -> set[Value]:
             follows = all if op.name in ("add", "subtract") else any
             if masks or op.traits.keeps_nan and follows(arg in found for arg in op.args):
                 found.add(op.result)
+        elif is_primitive(op, "unmasked_rows"):
+            found.add(op.result)
     return found
 
 

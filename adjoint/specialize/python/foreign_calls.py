@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import random
 import types
 import warnings
 from typing import Any
@@ -89,6 +90,8 @@ def _stand_in(cx: Context, value: Abstract) -> Any:
             return np.random.default_rng(0)
         case Dynamic(cls=np.random.RandomState):
             return np.random.RandomState(0)
+        case Dynamic(cls=random.Random):
+            return random.Random(0)
     raise Decline
 
 

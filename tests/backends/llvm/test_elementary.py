@@ -19,6 +19,7 @@ from adjoint.ir.elementwise import TRAITS, Lowering
 
 LANES = 4
 NAMES = sorted(name for name, traits in TRAITS.items() if traits.lowering is Lowering.SERIES)
+FOR_ARRAYS = sorted(name for name, traits in TRAITS.items() if traits.array_series)
 DTYPES = [np.dtype(np.float64), np.dtype(np.float32)]
 X86 = platform.machine() in ("x86_64", "AMD64")
 FEATURES = llvm.get_host_cpu_features()
@@ -116,6 +117,61 @@ class TestInlined:
     def test_leaves_no_call_in_the_common_case(self, name, processor, dtype):
         text = compiled(processor, dtype)[1][f"vector_{name}"]
         assert not re.search(r"call [^@]*@(?!llvm\.|far\.)", text)
+
+
+def _all_for_arrays(x, y):
+    return (
+        np.arccos(x), np.arcsin(x), np.arcsinh(x), np.arctan(x), np.arctan2(x, y), np.arctanh(x), np.cosh(x),
+        np.exp2(x), np.expm1(x), np.hypot(x, y), np.log10(x), np.log1p(x), np.log2(x), np.power(x, y), np.sinh(x),
+        np.tan(x),
+    )  # fmt: skip
+
+
+class TestForArrays:
+    compiled = staticmethod(ad.differentiable(_all_for_arrays, backend="native"))
+
+    def test_are_within_three_ulp(self):
+        rng = np.random.default_rng(0)
+        x = np.concatenate([rng.uniform(-1, 1, 250), np.exp(rng.uniform(-30, 6, 250)) * rng.choice([-1, 1], 250)])
+        y = rng.uniform(-16, 16, 500)
+        names = {"arccos": "acos", "arcsin": "asin", "arcsinh": "asinh", "arctan": "atan", "arctanh": "atanh"}
+        others = {"arctan2": mpmath.atan2, "hypot": mpmath.hypot, "power": mpmath.power}
+        others |= {"exp2": lambda a, _: 2**a, "log2": lambda a, _: mpmath.log(a, 2)}
+        with mpmath.workprec(120):
+            for name, found in zip(FOR_ARRAYS, self.compiled(x, y), strict=True):
+                oracle = others.get(name) or (lambda a, _: getattr(mpmath, names.get(name, name))(a))
+                triples = zip(found.tolist(), x.tolist(), y.tolist())
+                errors = [abs(v - oracle(mpmath.mpf(a), b)) / math.ulp(v) for v, a, b in triples if not math.isnan(v)]
+                assert len(errors) > 200 and max(errors) <= (1 if name in ("power", "log2", "log10") else 3), name
+
+    def test_special_values(self):
+        sizes = [0, 5e-324, 1e-308, 1e-200, 0.5, 1, 2, 3, 705, 800, 1e30, 1e200, 1.7e308, np.inf, np.nan]
+        x, y = (grid.ravel() for grid in np.meshgrid(*2 * [[*sizes, *(-float(size) for size in sizes)]]))
+        with np.errstate(all="ignore"):
+            for name, found, expected in zip(FOR_ARRAYS, self.compiled(x, y), _all_for_arrays(x, y)):
+                np.testing.assert_allclose(found, expected, rtol=1e-15, err_msg=name)
+                assert (np.signbit(found) == np.signbit(expected))[~np.isnan(expected)].all(), name
+
+    def test_are_exact_where_they_can_be(self):
+        base, exponent = (grid.ravel() for grid in np.meshgrid(np.arange(1.0, 200), np.arange(7.0)))
+        results = lambda x, y: dict(zip(FOR_ARRAYS, self.compiled(x, y)))
+        assert (results(base, exponent)["power"] == base.astype(int) ** exponent.astype(int)).all()
+        assert (results(base**2, np.full(len(base), 0.5))["power"] == base).all()
+        k = np.arange(16.0)
+        assert (results(10.0**k, k)["log10"] == k).all() and (results(2.0**-k, k)["log2"] == -k).all()
+        assert (results(k, k)["exp2"] == 2 ** np.arange(16)).all()
+
+    @pytest.mark.parametrize("dtype", DTYPES, ids=str)
+    def test_a_complex_exponential_and_a_power_in_either_precision(self, dtype):
+        compiled = ad.differentiable(lambda z: (np.exp(z), abs(z.real) ** z.imag), backend="native")
+        edge = math.log(np.finfo(dtype).max) + 0.3
+        z = np.array([complex(a, b) for a in (0, -3, 2, edge, -np.inf) for b in (0, 0.8, -2.3)] + [-np.inf, np.inf])
+        z = z.astype(np.result_type(dtype, 1j))
+        with np.errstate(all="ignore"):
+            for found, expected in zip(compiled(z), (np.exp(z), abs(z.real) ** z.imag)):
+                np.testing.assert_allclose(
+                    found.view(dtype), expected.view(dtype), 6 * np.finfo(dtype).eps, strict=True
+                )
 
 
 def test_gradient_with_huge_angles_among_ordinary_ones(backend):

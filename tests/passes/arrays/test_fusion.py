@@ -96,3 +96,59 @@ def test_lengths_of_separate_arguments_broadcast_or_raise_whatever_came_before()
         assert_allclose(product(a, np.ones(length)), expected)
     with pytest.raises(ValueError, match="broadcast"):
         product(a, np.ones(0))
+
+
+def selections(x, y):
+    x = x.copy()
+    positive = y > 0
+    x[positive] = np.log(y[positive]) * x[positive] ** 2
+    x[y < 0] += np.sqrt(-y[y < 0])
+    # These selections must stay as they are.
+    x[~positive] = np.cumsum(x[~positive])
+    x[positive] *= y[positive][:1]
+    return np.mean(x[positive] / y[positive]) + np.sum(x * x) + np.sum(x[positive[:, 0]] ** 3)
+
+
+def test_selections_by_masks(backend):
+    rng, derivative = np.random.default_rng(0), ad.value_and_grad(selections, (0, 1), backend=backend)
+    x, y, u, v = rng.normal(size=(4, 7, 11))
+    y[0, 3] = 0.0
+    value, (d_x, d_y) = derivative(x, y)
+    v[0, 3] = 0.0
+    moved = selections(x + 1e-30j * u, y + 1e-30j * v)
+    assert_allclose([value, np.sum(d_x * u + d_y * v)], [moved.real, moved.imag * 1e30], rtol=1e-11)
+
+
+def test_selections_of_other_lengths_raise(backend):
+    def moved(x):
+        x = x.copy()
+        x[x > 0] = x[x < 0]
+        return np.sum(x * x)
+
+    derivative = ad.grad(moved, backend=backend)
+    assert_allclose(derivative(np.array([1.0, 2.0, -3.0])), [0, 0, -18])
+    assert_allclose(derivative(np.zeros(3)), 0)
+    with pytest.raises(ValueError, match="cannot assign 2 input values to the 3 output"):
+        derivative(np.array([1.0, 2.0, 3.0, -1.0, -2.0]))
+
+
+def test_equal_results_stay_apart_where_that_shows():
+    def twice(x):
+        first = np.exp(x)
+        kept, changed = np.exp(x), np.exp(x)
+        changed[0] = 0.0
+        x[1] = 0.0
+        return first, kept, changed, np.exp(x) + 0.0
+
+    found = ad.differentiable(twice, backend="native")(np.arange(3.0))
+    assert_allclose(found, twice(np.arange(3.0)))
+    assert not np.shares_memory(found[0], found[1])
+
+
+def test_powers_of_integers():
+    power = ad.differentiable(lambda base, exponent: base ** abs(exponent) * 1.0, backend="native")
+    for base, exponent in (3, 0), (0, 0), (0, 99), (-1, 10**18 + 1), (-1, 10**18), (-2, 63), (7, 22):
+        assert power(base, exponent) == float(base**exponent)
+    for base, exponent in (2, 63), (-2, 64), (3, 10**18):
+        with pytest.raises(OverflowError, match="64 bits"):
+            power(base, exponent)
