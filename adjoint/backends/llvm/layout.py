@@ -7,6 +7,7 @@ declared here, and are filled into the runtime's text.
 from __future__ import annotations
 
 import functools
+import mmap
 import pkgutil
 import re
 import string
@@ -25,6 +26,8 @@ _SIZES = {"i1": 1, "i32": 4, "i64": 8, "ptr": 8}
 _WORD = 8
 # How many words of a Python object come before its type, which ends its header.
 _COUNT_WORDS = object.__basicsize__ // _WORD - 1
+# Elsewhere than on Linux, 0 asks for what a block has anyway.
+_HUGE_PAGE_ADVICE = getattr(mmap, "MADV_HUGEPAGE", 0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +46,7 @@ class Record:
 @functools.cache
 def _file(name: str) -> str:
     text = (pkgutil.get_data(__package__, f"runtime/{name}.ll") or b"").decode()
-    return text.replace("$COUNT_WORDS", str(_COUNT_WORDS))
+    return text.replace("$COUNT_WORDS", str(_COUNT_WORDS)).replace("$HUGE_PAGE_ADVICE", str(_HUGE_PAGE_ADVICE))
 
 
 def runtime_text() -> str:

@@ -18,7 +18,7 @@ typed_call(Role.COMPUTES, Random, Random.seed, Random.random, _draw)
 
 implements(Random.gauss)(lambda self, mu=0.0, sigma=1.0: mu + _draw(self, "gauss", -0.0, 1.0) * sigma)
 implements(Random.normalvariate)(lambda self, mu=0.0, sigma=1.0: mu + _draw(self, "normalvariate", -0.0, 1.0) * sigma)
-implements(Random.uniform)(lambda self, a, b: a + (b - a) * self.random())
+implements(Random.uniform)(lambda self, a, b: a + (b - a) * _draw(self, "uniform", 0.0, 1.0))
 implements(Random.expovariate)(lambda self, lambd=1.0: _draw(self, "expovariate", 1.0) / lambd)
 
 

@@ -129,6 +129,7 @@ new:
   %tiny = icmp ult i64 %size, 512
   %alignment = select i1 %tiny, i64 16, i64 64
   %fresh = call ptr @aligned_alloc(i64 %alignment, i64 %size)
+  call void @prefer_huge_pages(ptr %fresh, i64 %size)
   ret ptr %fresh
 }
 

@@ -171,6 +171,7 @@ size:
   br i1 %huge, label %remap, label %move
 remap:
   %remapped = call ptr @realloc(ptr %base, i64 %new)
+  call void @prefer_huge_pages(ptr %remapped, i64 %new)
   br label %check
 move:
   %taken = call ptr @take(ptr %run, i64 %new)

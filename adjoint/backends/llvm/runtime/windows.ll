@@ -136,3 +136,8 @@ define internal i32 @getpid() {
   %process = tail call i32 @GetCurrentProcessId()
   ret i32 %process
 }
+
+; Large pages take a privilege that few users have.
+define internal void @prefer_huge_pages(ptr %block, i64 %size) {
+  ret void
+}
