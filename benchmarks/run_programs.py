@@ -9,8 +9,11 @@ The verdicts are right, warned (not right, with a SuspectDerivativeWarning), ref
 import argparse
 import collections
 import importlib
+import importlib.metadata
 import json
 import os
+import platform
+import re
 import statistics
 import subprocess
 import sys
@@ -22,6 +25,7 @@ from pathlib import Path
 import numpy as np
 
 ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA", "ADJOINT")}
+TABLE = re.compile(r"<!-- table -->(.*)<!-- end of table -->", re.DOTALL)
 
 
 def timed(function, start):
@@ -121,6 +125,23 @@ def summarise(rows, options):
     return holds
 
 
+def write_table(page, cases, rows):
+    """Replace the table of a page of the docs with one of these results, by the packages' installed versions."""
+    lines = [
+        "| package | program | agrees with differences | time over CPython | first call, s |",
+        "|---|---|---|--:|--:|",
+    ]
+    for (function, _, package), row in zip(cases, rows):
+        job = " ".join(re.split(r", by |;|\.$", function.__doc__)[0].split())
+        verdict = {"right": "yes", "WRONG": "no"}.get(row["verdict"], row["verdict"])
+        costs = f"{row['later'] / row['plain']:.1f} | {row['first']:.1f}" if "later" in row else " | "
+        lines.append(f"| {package} {importlib.metadata.version(package)} | {job} | {verdict} | {costs} |")
+    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in ("NumPy", "SciPy", "pandas"))
+    lines += ["", f"With Python {platform.python_version()}, {versions}, on one {platform.machine()} core."]
+    before, _, after = TABLE.split(page.read_text())
+    page.write_text("\n".join([before + "<!-- table -->", *lines, "<!-- end of table -->" + after]))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path)
@@ -137,15 +158,14 @@ def main():
     parser.add_argument("--alarms", type=float, default=np.inf, help="how many right gradients may come with a warning")
     parser.add_argument("--backend", default="auto")
     parser.add_argument("--seconds", type=int, default=120, help="time for each case")
+    parser.add_argument("--table", type=Path, metavar="PAGE", help="write the results into a page of the docs")
     parser.add_argument("--child", help=argparse.SUPPRESS)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     sys.path.insert(0, str(options.file.parent))
-    cases = {
-        function.__name__: (function, start) for function, start, _ in importlib.import_module(options.file.stem).CASES
-    }
+    cases = {case[0].__name__: case for case in importlib.import_module(options.file.stem).CASES}
     if options.child:
-        print("\n" + json.dumps(measure(*cases[options.child], options.backend)))
+        print("\n" + json.dumps(measure(*cases[options.child][:2], options.backend)))
         return 0
     rows = []
     print(f"{'':34}{'':8}{'plain, ms':>10}{'later, ms':>11}{'ratio':>9}{'first, s':>10}")
@@ -157,6 +177,8 @@ def main():
         else:
             detail = " ".join(row["detail"].split())[:160]
         print(f"{name:34}{row['verdict']:8}{detail}", flush=True)
+    if options.table:
+        write_table(options.table, [cases[name] for name in options.only or cases], rows)
     return 0 if summarise(rows, options) else 1
 
 

@@ -1,5 +1,6 @@
 """The examples, the notebooks and the benchmark workloads."""
 
+import json
 import runpy
 from pathlib import Path
 
@@ -33,6 +34,27 @@ def test_notebooks(name, printed):
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert any(printed in output.get("text", output.get("data", {}).get("text/plain", "")) for output in outputs)
     assert any("_reverse" in output.get("data", {}).get("text/html", "") for output in outputs)
+
+
+def test_the_calibration_finds_the_roof():
+    pytest.importorskip("pvlib")
+    cells, found = json.loads((ROOT / "examples" / "calibrate_roof.ipynb").read_text())["cells"], {}
+    # The last cell only plots.
+    exec("\n".join("".join(cell["source"]) for cell in cells[:-1] if cell["cell_type"] == "code"), found)
+    assert found["fitted"].to_numpy() == pytest.approx(found["truth"].to_numpy(), rel=0.05)
+    assert found["misfit"](found["fitted"]) < found["misfit"](found["truth"])
+
+
+def test_the_table_of_packages(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("before\n<!-- table -->\nold\n<!-- end of table -->\nafter\n")
+    program = lambda x: x
+    program.__doc__ = "A sum, by its terms."
+    rows = [{"verdict": "right", "plain": 2.0, "later": 7.0, "first": 1.0}, {"verdict": "refused"}]
+    runpy.run_path(str(ROOT / "benchmarks" / "run_programs.py"))["write_table"](page, [(program, 0, "numpy")] * 2, rows)
+    lines = page.read_text().splitlines()
+    assert (lines[0], lines[-1]) == ("before", "after") and "old" not in lines
+    assert lines[4] == f"| numpy {np.__version__} | A sum | yes | 3.5 | 1.0 |" and "refused" in lines[5]
 
 
 @pytest.mark.parametrize("workload", WORKLOADS, ids=lambda workload: workload.name)

@@ -40,6 +40,7 @@ _LIBRARIES: dict[str, str] = {
     "pandas": "pandas.calls pandas.casts pandas.elements pandas.exponential pandas.groups pandas.windows",
     "xarray": "xarray",
     "numba": "jitted",
+    "sympy": "sympy",
     "numpy.random": "draws",
     "scipy.integrate": "scipy.boundary_values scipy.initial_values scipy.integrals",
     "scipy.optimize": "scipy.roots scipy.minima",

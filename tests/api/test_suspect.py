@@ -555,3 +555,12 @@ def test_a_tie_after_very_many_harmless_ones():
         return sum(2 * x[0] == x[0] + x[0] and 1.0 for _ in range(60_000)) + (0.0 if x[1] == 0 else x[1])
 
     assert "x[1] == 0" in warnings_of(ad.grad(f, backend="generic"), np.array([1.0, 0.0]))[1][0]
+
+
+@pytest.mark.parametrize(
+    "whole",
+    [int, math.floor, np.rint, lambda x: np.round(np.array([x]))[0], lambda x: np.array([x]).astype(int)[0]],
+)
+def test_fixed_point_numbers_are_suspect_and_counts_are_not(whole):
+    gradient = ad.grad(lambda x, scale: x * whole(x * scale) / scale, backend="generic")
+    assert [len(warnings_of(gradient, 1.2345678, scale)[1]) for scale in (1e3, 1e12)] == [0, 1]

@@ -76,3 +76,11 @@ def test_a_series_of_constants():
     table = pytest.importorskip("pandas").DataFrame({"a": [1.0, 2.0]})
     assert ad.grad(lambda x: np.sum(x * table["a"].to_numpy()))(np.ones(2)).tolist() == [1, 2]
     assert ad.grad(lambda x: (x * table["a"]).sum())(np.ones(2)).tolist() == [1, 2]
+
+
+def test_sympy_builds_functions_and_takes_no_active_value():
+    sympy = pytest.importorskip("sympy")
+    s = sympy.Symbol("s")
+    assert ad.grad(lambda x: sympy.lambdify(s, sympy.diff(1.5 * s**3))(x))(2.0) == 18
+    with pytest.raises(ad.UnsupportedError, match="lambdify"):
+        ad.grad(lambda x: float((s**2).subs(s, x)))(2.0)

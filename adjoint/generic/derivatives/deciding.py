@@ -102,6 +102,8 @@ def _rounded(result: Any, number: Any, digits: Any = None, *others: Any, **optio
     if not digits and isinstance(number, float) and abs(number) > 1 / flips.STEP:
         # It has been scaled up for the purpose.
         digits = 0
+    elif not digits:
+        return _note_fixed_point(number)
     elif not isinstance(digits, int | np.integer) or digits < flips.FEWEST_TIDY_DIGITS:
         return
     if (slots := slots_of(_numbers(number))) is not None and (site := ties.site_here(flips.ROUNDING)):
@@ -109,6 +111,42 @@ def _rounded(result: Any, number: Any, digits: Any = None, *others: Any, **optio
             thread.recording.keys[id(result)] = result, slots
             return
         ties.add_tie(site, 0.0, 0.5 * 10.0 ** -int(digits), slots, None)
+
+
+# A larger number that is made whole is no index or count. It has been scaled up to keep its digits, as in `mpmath`.
+_LARGEST_COUNT = 10**8
+
+
+def _note_fixed_point(number: Any) -> None:
+    if (slots := slots_of(number := _numbers(number))) is not None and np.any(is_large := abs(number) > _LARGEST_COUNT):
+        if site := ties.site_here(flips.ROUNDING):
+            ties.add_tie(site, 0.0, 0.5, slots, None, is_large)
+
+
+def _makes_an_integer(handler: Any) -> Any:
+    """It is lighter than `observes`, since these calls are frequent."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        result = handler(*args, **kwargs)
+        if type(result) is int and abs(result) > _LARGEST_COUNT and ties.is_watching():
+            _note_fixed_point(args[0])
+        return result
+
+    return call
+
+
+OBSERVERS.update(dict.fromkeys(map(id, (int, math.floor, math.ceil, math.trunc)), _makes_an_integer))
+
+
+@observes(np.floor, np.ceil, np.trunc, np.rint)
+def _made_whole(result: Any, number: Any, *others: Any, **options: Any) -> None:
+    _note_fixed_point(number)
+
+
+@observes(np.ndarray.astype, np.generic.astype)
+def _cast(result: Any, number: Any, *others: Any, **options: Any) -> None:
+    if type(result) is np.ndarray and result.dtype.kind in "iumM" or isinstance(result, np.integer):
+        _note_fixed_point(number)
 
 
 _HASHES = [getattr(hashlib, name) for name in sorted(hashlib.algorithms_guaranteed)]
