@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from adjoint.analysis.size import weight
 from adjoint.ir.nodes import Block, Function, Value
 from adjoint.ir.operations import Call
+from adjoint.ir.types import FLOAT
 from adjoint.specialize.core import control, exceptions, joins, lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.frames import Shared
@@ -130,4 +131,4 @@ def _without_float_constants(value_type: lattice.ValueType) -> lattice.ValueType
     if isinstance(value_type, lattice.Record) and value_type.cls is tuple:
         return lattice.Record(tuple, value_type.keys, tuple(map(_without_float_constants, value_type.items)))
     leaf = lattice.as_leaf(value_type)
-    return leaf if isinstance(leaf, lattice.Leaf) and leaf.type.dtype.kind == "f" else value_type
+    return leaf if isinstance(leaf, lattice.Leaf) and leaf.type == FLOAT else value_type

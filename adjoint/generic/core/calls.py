@@ -22,7 +22,7 @@ from typing import Any
 from adjoint.generic.core.looking import is_inert, reaches_active
 from adjoint.generic.core.recording import thread
 from adjoint.generic.core.refusals import fail, is_generic, refuse_call
-from adjoint.generic.core.tables import FAMILIES, HANDLERS, OBSERVERS, PACKAGES, Elementwise, kernel, kernels
+from adjoint.generic.core.tables import FAMILIES, HANDLERS, OBSERVERS, PACKAGES, Elementwise, Shortcut, kernel, kernels
 from adjoint.generic.core.versions import generic_version
 from adjoint.primitives.registry import USER_RULES
 from adjoint.support.errors import SourceError
@@ -109,6 +109,7 @@ def _resolve(function: Any) -> Any:
             return special(function, "__call__")
     found = choose(function)
     found = kernels.accelerated(found) if type(found) is Elementwise else found
+    found = kernels.shortcut(found.name, found.handler, *found.needs) if type(found) is Shortcut else found
     found = OBSERVERS[id(function)](found) if id(function) in OBSERVERS else found
     # An object that is made for one call should not live until the derivative ends.
     if cls is not functools.partial:

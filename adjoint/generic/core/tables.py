@@ -23,7 +23,7 @@ PACKAGES: dict[str, tuple[str, ...]] = {}
 
 
 class Elementwise(NamedTuple):
-    """A kernel that machine code can stand in for, where the operands are real."""
+    """A kernel that machine code can stand in for, where the operands are plain numbers and arrays."""
 
     function: Callable[..., Any]
     # The key of its partial derivatives in `PARTIALS`.
@@ -31,6 +31,17 @@ class Elementwise(NamedTuple):
     fallback: Callable[..., Any]
     # For an operator: the special method that it tries first and, if that is one that works in place, second.
     methods: tuple[str, ...] = ()
+
+
+class Shortcut(NamedTuple):
+    """A handler for `shortcut`, which is made before it is known whether machine code loads."""
+
+    name: str
+    handler: Callable[..., Any]
+    needs: tuple[Any, ...]
+
+    def __call__(self, *args: Any) -> Any:
+        return self.handler(*args)
 
 
 # The operators' rows, by the names of their kernels. A row may also be the handler of a function.

@@ -153,7 +153,7 @@ def for_mathematics(function: Any) -> Any:
         return None
     name, cls = function.__name__, float if module is math else complex
     primitive = function if function in PARTIALS else _PRIMITIVES.get(name, name)
-    count = len(PARTIALS.get(primitive, ())) if module is math and name not in ("ldexp", "nextafter") else 0
+    count = len(PARTIALS.get(primitive, ())) if name not in ("ldexp", "nextafter") else 0
     definition = _SEQUENCE_DEFINITIONS.get(name)
 
     def apply(*args: Any, **kwargs: Any) -> Any:

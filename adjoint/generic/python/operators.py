@@ -13,7 +13,7 @@ from adjoint.generic.core.calls import MISSING, is_python, lookup, referent, spe
 from adjoint.generic.core.looking import is_inert
 from adjoint.generic.core.partials import differentiate, linear
 from adjoint.generic.core.slots import attach, slots_of
-from adjoint.generic.core.tables import ELEMENTWISE, Elementwise, handles, handles_each, kernel, kernels
+from adjoint.generic.core.tables import ELEMENTWISE, Elementwise, Shortcut, handles, handles_each, kernel, kernels
 from adjoint.generic.core.ties import note_comparison, note_truth
 
 # For each operator: its sign, and the primitive that it applies to numbers.
@@ -179,7 +179,7 @@ def _part(field: Any) -> Any:
         slots, part = slots_of(number), field.__get__(number)
         return part if slots is None or part is number else attach(part, getattr(slots, field.__name__))
 
-    return get
+    return Shortcut("part", get, (field.__name__, int(field.__name__ == "imag")))
 
 
 @handles_each(float.conjugate, complex.conjugate)

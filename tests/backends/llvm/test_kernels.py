@@ -1,7 +1,9 @@
 """The native kernels of generic code: they agree with those in Python, and keep every count of references."""
 
+import cmath
 import contextlib
 import gc
+import math
 import pickle
 import subprocess
 import sys
@@ -58,10 +60,40 @@ def complex_numbers(x):
     return np.abs(np.cumsum(z)).sum()
 
 
+def complex_scalars(x):
+    z, w = complex(x[0], x[1]), np.complex128(-1.5 + 0.2j) * x[2]
+    total = z * w / (1 + z) - w**3 + z**-2 + z**w + 2.0**z + (-float(x[3])) ** 0.5 + cmath.sqrt(-x[0]) + (+z) * 3
+    for function in (cmath.exp, cmath.log, cmath.sin, cmath.cosh, cmath.asin, cmath.acosh, cmath.tan, cmath.log10):
+        total += function(z) * np.conj(w) + function(x[1]) * NUMBER
+    return abs(total) + total.real * w.imag + np.arctanh(w).imag + np.sign(z).real + abs(0j * z + (0j * z) ** 2.0) ** 2
+
+
+def complex_arrays(x):
+    z = np.exp(1j * x) * MATRIX.T[:, ::-1].T + INDICES[:, None]
+    z[0] *= z[1] / (2 + x)
+    z[1, 2], z[2, 0], z[2, 1] = x[0], z[0, 0] * z[1, 1], 1j
+    z[1, :2], z[:2, 3] = x[2:], z[2, 2]
+    z.real[0, 1] = x[3]
+    z[INDICES[:2], 2] = z[1:, 3]
+    z += x
+    square = np.sqrt(z[:, :3]) @ np.conj(z[:, 1:]).T
+    return np.abs(square).sum() + (z[0, 1] * z[1, 2]).imag + np.sum(np.sinh(z / 9) ** 2).real + np.abs(z[:0]).sum()
+
+
+def single_precision(x):
+    u = x.astype(np.float32)
+    v = np.sin(u) * 0.5 + np.maximum(u, 0.7) + MATRIX.astype(np.float32) / (1 + u)
+    v[0] *= u[::-1]
+    v[1, 1], v[2, :2], v[1, 2:] = x[0], u[2:], u[0]
+    v[2] -= x
+    return float(v[1, 1] * v[0, 2] ** 2 - abs(-v[2, 3])) + np.sum(v * x) + math.exp(u[1]) + (u[2] * INDICES).sum()
+
+
 def errors(x):
     attempts = (
         lambda: x + MATRIX.T, lambda: x @ MATRIX, lambda: x[INDICES + 5], lambda: x[7], lambda: float(x[0]) / 0,
         lambda: x.__setitem__(MASK, x), lambda: Body(x[0]).missing, lambda: Body(), lambda: np.array([x[0], x]),
+        lambda: complex(x[0], 1) / 0j, lambda: 1j * x + MATRIX.T, lambda: x.__iadd__(1j * x), lambda: (1j * x)[9],
     )  # fmt: skip
     for attempt in attempts:
         with contextlib.suppress(ValueError, IndexError, ZeroDivisionError, AttributeError, TypeError):
@@ -78,7 +110,8 @@ def many_temporaries(x):
     return sum(kept) + wide.sum()
 
 
-PROGRAMS = numbers, broadcasts, gathers, products, complex_numbers, errors, many_temporaries
+SMOOTH = numbers, broadcasts, gathers, products, complex_numbers, complex_scalars, complex_arrays, errors
+PROGRAMS = *SMOOTH, single_precision, many_temporaries
 START = np.array([0.3, 0.7, 1.1, 0.4])
 
 
@@ -100,10 +133,11 @@ def test_the_python_kernels_give_the_same():
     done = subprocess.run([sys.executable, "-c", WITH_PYTHON_KERNELS, __file__], capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
     for program, expected in zip(PROGRAMS, pickle.loads(done.stdout), strict=True):
-        np.testing.assert_allclose(derivatives(program), expected, rtol=1e-12, err_msg=program.__name__)
+        rtol = 1e-6 if program is single_precision else 1e-12
+        np.testing.assert_allclose(derivatives(program), expected, rtol=rtol, err_msg=program.__name__)
 
 
-@pytest.mark.parametrize("program", PROGRAMS[:-1])
+@pytest.mark.parametrize("program", SMOOTH)
 def test_against_differences(program):
     ad.check_grads(program, (START,), backend="generic")
 

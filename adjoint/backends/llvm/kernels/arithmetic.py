@@ -19,12 +19,14 @@ from adjoint.backends.llvm.kernels.tables import (
     current,
     done_with,
     fall_back,
+    has_other_dtype,
     holds_doubles,
     holds_integers,
     make_room,
     member_of,
     new,
     new_region,
+    pass_on,
     size_of,
     slot_distance,
     slot_of,
@@ -64,6 +66,16 @@ def kind_of(thing: int) -> int:
         return REALS if holds_doubles(thing) else INTEGERS if holds_integers(thing) else OTHER
     is_time = cls == c.DATE or cls == c.DATETIME or cls == c.TIMEDELTA
     return INERT if cls == c.STR or cls == c.LIST or cls == c.TUPLE or is_time else OTHER
+
+
+def is_numeric(thing: int) -> bool:
+    return kind_of(thing) <= REALS or has_other_dtype(thing) and rank_of(thing) <= MOST_AXES
+
+
+def has_slots(state: int, thing: int) -> bool:
+    if class_of(thing) != c.ARRAY:
+        return slot_of(state, thing) != 0
+    return not holds_integers(thing) and slot_distance(state, thing) != 0
 
 
 def rank_of(thing: int) -> int:
@@ -112,6 +124,10 @@ def elementwise(context: int, args: int, count: int, keywords: int) -> int:
     a, b = word[args], word[args + 8 * count - 8]
     first, second = kind_of(a), kind_of(b)
     if first > REALS or second > REALS:
+        if state and is_numeric(a) and is_numeric(b):
+            if has_slots(state, a) or has_slots(state, b):
+                return pass_on(context, state, args, count)
+            return c.PyObject_Vectorcall(function, args, count, 0)
         return overloaded(context, args, count, first, second)
     if state and word[state + c.SWITCHES]:
         if (
@@ -136,7 +152,7 @@ def elementwise(context: int, args: int, count: int, keywords: int) -> int:
         if is_unknown:
             return fall_back(context, args, count, 0)
         if first > REAL and word[context + OUT_OF_PLACE]:
-            return in_place(context, state, args)
+            return in_place(context, state, args) if first == REALS else fall_back(context, args, count, 0)
         if first == INTEGERS or second == INTEGERS or rank_of(a) or rank_of(b):
             return on_arrays(context, state, args, count, i, j)
         i = int(real[word[a + c.DATA] + i]) if first == REALS and i else i
@@ -146,6 +162,9 @@ def elementwise(context: int, args: int, count: int, keywords: int) -> int:
     out = c.PyObject_Vectorcall(function, args, count, 0)
     if not out or out == a or out == b:
         return out
+    if has_other_dtype(out):
+        c.Py_DecRef(out)
+        return pass_on(context, state, args, count)
     if kind_of(out) != REAL or not value_of(out) and follows_roots(state, word[context + PARTIALS], b):
         c.Py_DecRef(out)
         return fall_back(context, args, count, 0)
@@ -185,7 +204,7 @@ def overloaded(context: int, args: int, count: int, first: int, second: int) -> 
 def in_place(context: int, state: int, args: int) -> int:
     """The result is made apart and then copied, since the partial derivatives need the old values."""
     array, other = word[args], word[args + 8]
-    fits = holds_doubles(array) and int32[array + c.FLAGS] & c.WRITEABLE != 0 and rank_of(other) <= rank_of(array)
+    fits = int32[array + c.FLAGS] & c.WRITEABLE != 0 and rank_of(other) <= rank_of(array)
     for axis in range(rank_of(other) if fits else 0):
         length = word[word[other + c.SHAPE] + 8 * axis]
         along = word[word[array + c.SHAPE] + 8 * (rank_of(array) - rank_of(other) + axis)]
@@ -359,11 +378,15 @@ def link(context: int, args: int, count: int, keywords: int) -> int:
         return fall_back(context, args, count, keywords)
     if word[args + 8] == c.NONE:
         return new(c.NONE)
+    is_real = True
     for k in range(3):
         kind = kind_of(word[args + 8 * k])
-        if kind != REAL and kind != REALS:
+        if not is_numeric(word[args + 8 * k]) or kind == INTEGER or kind == INTEGERS:
             return fall_back(context, args, count, 0)
+        is_real = is_real and kind != OTHER
         rank = rank_of(word[args + 8 * k]) if rank_of(word[args + 8 * k]) > rank else rank
+    if not is_real:
+        return pass_on(context, state, args, count)
     shape = blank_shape(local(72), rank)
     for k in range(3):
         if not broadcast(shape, word[args + 8 * k]):

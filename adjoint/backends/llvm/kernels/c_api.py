@@ -22,6 +22,7 @@ from adjoint.generic.numpy.products import MOST_TERMS as MOST_TERMS
 CInt = int
 word: Any = ...
 real: Any = ...
+single: Any = ...
 int32: Any = ...
 byte: Any = ...
 local: Any = ...
@@ -42,8 +43,8 @@ FREE_THREADED = int(bool(sysconfig.get_config_var("Py_GIL_DISABLED")))
 DATA, NDIM, SHAPE, STRIDES, BASE, DTYPE, FLAGS = range(_HEAD, _HEAD + 56, 8)
 DTYPE_KIND, DTYPE_CHAR, DTYPE_ORDER = _HEAD + 8, _HEAD + 9, _HEAD + 10
 CONTIGUOUS, FORTRAN_CONTIGUOUS, WRITEABLE = 0x1, 0x2, 0x400
-# In the place of the number of a partial derivative: the result is a truth value, or a product of matrices.
-DISCRETE, PRODUCT = -2, -3
+# In the place of the number of a partial derivative: the result is a truth value, a product of matrices or a conjugate.
+DISCRETE, PRODUCT, CONJUGATE = -2, -3, -4
 # CPython's stable ABI.
 HEAP_TYPE, IMMUTABLE_TYPE = 1 << 9, 1 << 8
 DESCR_GET, DESCR_SET, GETATTRO, NEW, SETATTRO = 54, 55, 58, 65, 69
@@ -114,6 +115,9 @@ MODULE = Address(types.ModuleType)
 GENERATOR = Address(types.GeneratorType)
 ARRAY = Address(np.ndarray)
 FLOAT64 = Address(np.float64)
+FLOAT32 = Address(np.float32)
+COMPLEX = Address(complex)
+COMPLEX128 = Address(np.complex128)
 INT64 = Address(np.int64)
 NUMPY_BOOL = Address(np.bool_)
 DOUBLE = Address(np.dtype(float))
@@ -280,6 +284,7 @@ def memset(memory: int, value: CInt, size: int) -> int: ...
 
 
 def PyFloat_FromDouble(number: float) -> int: ...
+def PyComplex_FromDoubles(real: float, imaginary: float) -> int: ...
 def PyArray_NewCopy(array: int, order: CInt) -> int: ...
 def PyArray_SetBaseObject(array: int, base: int) -> CInt: ...
 def PyArray_NewFromDescr(

@@ -15,6 +15,7 @@ from adjoint.backends.llvm.kernels import c_api
 from adjoint.cache import store
 from adjoint.generic.core.tables import ELEMENTWISE, Elementwise, kernels
 from adjoint.primitives.registry import PARTIALS
+from adjoint.runtime.objects.guards import compiler_lock
 from adjoint.support.fingerprint import key_for
 
 _REPLACED = (
@@ -31,7 +32,10 @@ _EXPORTED = [
     "instantiate",
     "extremum",
     "look_up",
+    "part",
 ]
+# These have a version in `other_dtypes.py`.
+_WITH_OTHER_DTYPES = "elementwise", "link", "get_item", "set_item"
 # In the order of CPython's numbers for them.
 _COMPARISONS = "lt le eq ne gt ge".split()
 _FASTCALL_WITH_KEYWORDS = 0x82
@@ -54,13 +58,13 @@ def _simplified(text: str) -> Any:
     return module
 
 
-def _object_code() -> tuple[bytes, dict[str, int]]:
-    key = key_for("kernels", *jit.host(), str(object.__basicsize__))
+def _object_code(exported: list[str]) -> tuple[bytes, dict[str, int]]:
+    key = key_for("kernels", *exported, *jit.host(), str(object.__basicsize__))
     if key and (stored := store.read(key)):
         return marshal.loads(stored)  # type: ignore[no-any-return]
     from adjoint.backends.llvm.kernels.translation import translate
 
-    text, first_partials = translate(_EXPORTED)
+    text, first_partials = translate(exported)
     found = bytes(jit.machine(1).emit_object(_simplified(text))), first_partials
     if key:
         store.write(key, marshal.dumps(found))
@@ -69,21 +73,39 @@ def _object_code() -> tuple[bytes, dict[str, int]]:
 
 class _Library:
     def __init__(self) -> None:
-        code, self.first_partials = _object_code()
-        symbols = {name: int(value) for name, value in vars(c_api).items() if type(value) is c_api.Address}
-        addresses = jit.addresses_of(code, symbols | {"new_object": _slot_of_class(object, c_api.NEW)}, _EXPORTED)
-        self.definitions = {
-            name: jit.MethodDef(name.encode(), address, _FASTCALL_WITH_KEYWORDS, None)
-            for name, address in addresses.items()
-        }
+        self.definitions: dict[str, Any] = {}
+        self._link(_EXPORTED)
         self.python = dict(vars(kernels))
         self.set_item = None
         self.set_item = self.builtin("set_item", self.python["set_item"])
         self.rows: dict[tuple[int, Any], Any] = {}
 
+    def _link(self, exported: list[str]) -> None:
+        code, self.first_partials = _object_code(exported)
+        symbols = {name: int(value) for name, value in vars(c_api).items() if type(value) is c_api.Address}
+        addresses = jit.addresses_of(code, symbols | {"new_object": _slot_of_class(object, c_api.NEW)}, exported)
+        for name, address in addresses.items():
+            self.definitions[name] = jit.MethodDef(name.encode(), address, _FASTCALL_WITH_KEYWORDS, None)
+
+    def _for_other_dtypes(self, name: str, fallback: Any, *own: Any) -> list[Any]:
+        """A list that holds a kernel's version for other dtypes, from its first call on."""
+
+        def first_call(*args: Any) -> Any:
+            with compiler_lock:
+                if name not in self.definitions:
+                    self._link([f"other_{kernel}" for kernel in _WITH_OTHER_DTYPES])
+                if held[0] is first_call:
+                    held[0] = self.builtin(name, fallback, *own)
+            return held[0](*args)
+
+        # The second item keeps this function alive for a thread that has just read the first.
+        held: list[Any] = [first_call, first_call]
+        return held
+
     def builtin(self, name: str, fallback: Any, *own: Any) -> Any:
         """Integers among the kernel's `own` words stand for themselves, and other objects for their addresses."""
-        words = fallback, self.python["callee"], self.python["missing_attribute"], self.set_item, *own
+        other = self._for_other_dtypes(f"other_{name}", fallback, *own) if name in _WITH_OTHER_DTYPES else None
+        words = fallback, self.python["callee"], self.python["missing_attribute"], self.set_item, other, *own
         context = struct.pack(f"{len(words)}q", *(word if type(word) is int else id(word) for word in words))
         # In the place of its module, the function keeps alive what it has the addresses of.
         return _make_builtin(ctypes.addressof(self.definitions[name]), context, _Kept((*words, self)))
@@ -102,8 +124,8 @@ class _Library:
         return self.rows[key]
 
     def _first_partial(self, row: Elementwise) -> int:
-        if row.primitive == "matmul":
-            return c_api.PRODUCT
+        if row.primitive in ("matmul", "conjugate"):
+            return c_api.PRODUCT if row.primitive == "matmul" else c_api.CONJUGATE
         if all(loop.endswith("->?") or "O" in loop for loop in getattr(row.function, "types", ["->d"])):
             return c_api.DISCRETE
         name = row.primitive

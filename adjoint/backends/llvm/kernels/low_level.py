@@ -16,7 +16,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 # The LLVM type of each kind of memory, and of each annotation.
-_MEMORY = {"word": "i64", "real": "double", "int32": "i32", "byte": "i8"}
+_MEMORY = {"word": "i64", "real": "double", "single": "float", "int32": "i32", "byte": "i8"}
 _TYPES = {"int": "i64", "bool": "i64", "float": "double", "CInt": "i32", "None": "void"}
 _ON_INTEGERS = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.FloorDiv: "sdiv", ast.BitAnd: "and", ast.BitOr: "or",
@@ -26,6 +26,10 @@ _ON_DOUBLES = {ast.Add: "fadd", ast.Sub: "fsub", ast.Mult: "fmul", ast.Div: "fdi
 _COMPARISONS = {
     ast.Eq: ("eq", "oeq"), ast.NotEq: ("ne", "une"), ast.Lt: ("slt", "olt"), ast.LtE: ("sle", "ole"),
     ast.Gt: ("sgt", "ogt"), ast.GtE: ("sge", "oge"),
+}  # fmt: skip
+_CONVERSIONS = {
+    ("i64", "double"): "sitofp", ("double", "i64"): "fptosi", ("double", "i32"): "fptosi",
+    ("float", "double"): "fpext", ("double", "float"): "fptrunc",
 }  # fmt: skip
 # In instructions. Inlining longer functions costs more at the first call than it saves.
 _LONGEST_INLINED = 24
@@ -51,13 +55,21 @@ class Module:
     """`exported` functions can be found by the linker. `symbols` gains each global name that is not in `numbers`."""
 
     def __init__(self, functions: list[ast.FunctionDef], numbers: Mapping[str, int]) -> None:
-        self.functions, self.numbers = functions, numbers
+        self.functions, self.numbers = {node.name: node for node in functions}, numbers
         self.signatures = {node.name: _signature(node) for node in functions}
         self.symbols: dict[str, None] = {}
+        self.needed: list[str] = []
+
+    def refer_to(self, name: str) -> None:
+        if name not in self.functions:
+            self.symbols[name] = None
+        elif name not in self.needed:
+            self.needed.append(name)
 
     def text(self, exported: list[str]) -> str:
-        lines = []
-        for node in self.functions:
+        """Of the exported functions, and of those that they need."""
+        lines, self.needed = [], list(exported)
+        for node in map(self.functions.__getitem__, self.needed):
             result, parameters = self.signatures[node.name]
             if isinstance(last := node.body[-1], ast.Expr) and isinstance(last.value, ast.Constant):
                 lines.append(f"declare {result} @{node.name}({', '.join(parameters)})")
@@ -116,19 +128,11 @@ class _Function:
     def converted(self, value: _Value, type: str) -> _Value:
         if value.type == type:
             return value
-        how = (
-            "sitofp"
-            if type == "double"
-            else "fptosi"
-            if value.type == "double"
-            else "sext"
-            if type == "i64"
-            else "trunc"
-        )
+        how = _CONVERSIONS.get((value.type, type), "sext" if type == "i64" else "trunc")
         return self.emit(type, f"{how} {value} to {type}")
 
     def widened(self, value: _Value) -> _Value:
-        return value if value.type in ("double", "void") else self.converted(value, "i64")
+        return self.converted(value, "double" if value.type in ("double", "float") else "i64")
 
     def place(self, node: Any) -> tuple[str, _Value]:
         return _MEMORY[node.value.id], self.emit("ptr", f"inttoptr {self.value(node.slice)} to ptr")
@@ -203,7 +207,7 @@ class _Function:
             case ast.Name(name) if name in self.module.numbers:
                 return _Value("i64", str(self.module.numbers[name]))
             case ast.Name(name):
-                self.module.symbols.update({} if name in self.module.signatures else {name: None})
+                self.module.refer_to(name)
                 return self.emit("i64", f"ptrtoint ptr @{name} to i64")
             case ast.Subscript():
                 type, pointer = self.place(node)
@@ -231,6 +235,7 @@ class _Function:
             case ast.Call(ast.Name("int" | "float" as name), [operand]):
                 return self.converted(self.value(operand), _TYPES[name])
             case ast.Call(ast.Name(name), args, []) if name in self.module.signatures:
+                self.module.refer_to(name)
                 result, types = self.module.signatures[name]
                 given = [str(self.converted(self.value(arg), type)) for arg, type in zip(args, types, strict=True)]
                 instruction = f"call {result} @{name}({', '.join(given)})"

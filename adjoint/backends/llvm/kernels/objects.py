@@ -19,10 +19,12 @@ from adjoint.backends.llvm.kernels.tables import (
     current,
     done_with,
     fall_back,
+    has_other_dtype,
     holds_doubles,
     holds_integers,
     member_of,
     new,
+    pass_on,
     put_by_address,
     slot_distance,
     slot_of,
@@ -364,6 +366,8 @@ def get_item(context: int, args: int, count: int, keywords: int) -> int:
         if distance != UNKNOWN and holds_doubles(thing):
             number = c.PyObject_GetItem(thing, key)
             return bound(state, number, int(real[place + distance])) if number else 0
+        if distance != UNKNOWN and has_other_dtype(thing):
+            return pass_on(context, state, args, count)
     elif cls == c.ARRAY and is_advanced(key):
         state = active_state()
         distance = slot_distance(state, thing) if state and not holds_integers(thing) else 0
@@ -398,7 +402,11 @@ def set_item(context: int, args: int, count: int, keywords: int) -> int:
     is_plain = cls == c.DICT or cls == c.DEFAULT_DICT or cls == c.LIST and class_of(key) != c.SLICE or not current()
     is_array = given == c.ARRAY and holds_doubles(value)
     is_number = given == c.FLOAT or given == c.FLOAT64 or given == c.INT
-    if cls == c.ARRAY and (is_number or is_array) and (is_basic(key) or is_advanced(key)):
+    if cls == c.ARRAY and state and has_other_dtype(thing) and (is_number or is_array or has_other_dtype(value)):
+        distance = slot_distance(state, thing)
+        if distance and distance != UNKNOWN and (is_basic(key) or is_advanced(key)):
+            return pass_on(context, state, args, count)
+    elif cls == c.ARRAY and (is_number or is_array) and (is_basic(key) or is_advanced(key)):
         is_plain = not state or holds_integers(thing)
         if not is_plain and holds_doubles(thing):
             source, distance = (

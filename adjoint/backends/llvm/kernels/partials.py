@@ -25,9 +25,11 @@ def floor_divide(x: float, y: float) -> float:
 def power(x: float, y: float) -> float: return x if y == 1 else x * x if y == 2 else pow(x, y)
 """
 _KNOWN = {*_LIBRARY, "sign", "scale", "select"}
+_COMPLEX_OPERATORS = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide", ast.Pow: "power"}
+_COMPLEX_FUNCTIONS = "exp log sin cos sinh cosh scale".split()
 # The tests that `ties.py` needs, and the primitives for which each holds.
 _KINDS = {"is_product": "multiply", "is_power": "power", "is_square": "square", "is_size": "absolute fabs hypot"}
-_KINDS |= {"is_root": "sqrt", "is_quotient": "divide"}
+_KINDS |= {"is_root": "sqrt", "is_quotient": "divide", "is_modulus": "absolute"}
 _KINDS |= {"is_scaling": "multiply divide negative square power", "is_jumping": " ".join(JUMPING)}
 
 
@@ -61,14 +63,41 @@ def _translated(node: ast.expr, names: dict[str, str]) -> ast.expr:
     raise Untranslatable
 
 
-def _expression(rule: Any) -> str:
-    if rule is None:
+def _for_complex(node: ast.expr, names: dict[str, str]) -> ast.expr:
+    """A rule's expression for complex operands, in terms of `complex_arithmetic.py`."""
+
+    def call(name: str, *operands: ast.expr) -> ast.expr:
+        return _call(f"z_{name}", *(_for_complex(operand, names) for operand in operands), room)
+
+    room = _call("local", ast.Constant(16))
+    match node:
+        case ast.Constant(int(number) | float(number)):
+            return _call("z_number", ast.Constant(float(number)), ast.Constant(0.0), room)
+        case ast.Name(name) if name in names:
+            return ast.Name(names[name])
+        case ast.UnaryOp(ast.USub(), operand):
+            return call("negative", operand)
+        case ast.BinOp(left, op, right) if type(op) in _COMPLEX_OPERATORS:
+            return call(_COMPLEX_OPERATORS[type(op)], left, right)
+        case ast.IfExp(test, for_complex, _) if ast.unparse(test).endswith(".dtype.kind == 'c'"):
+            return _for_complex(for_complex, names)
+        case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("np" | "math"), name), args, []):
+            if name in _COMPLEX_FUNCTIONS:
+                return call(name, *args)
+    raise Untranslatable
+
+
+def _expression(rule: Any, translate: Any = _translated) -> str:
+    if rule is None and translate is _translated:
         return "0.0"
+    if rule is None:
+        # The sign of a complex number is not flat.
+        raise Untranslatable
     node = find_syntax(rule.__code__, rule.__globals__) if rule.__globals__ is vars(elementwise) else None
     if not isinstance(node, ast.Lambda):
         raise Untranslatable
     *operands, out = (arg.arg for arg in node.args.args)
-    return ast.unparse(_translated(node.body, dict(zip(operands, "xy")) | {out: "out"}))
+    return ast.unparse(translate(node.body, dict(zip(operands, "xy")) | {out: "out"}))
 
 
 def write_partials() -> tuple[str, dict[Any, int]]:
@@ -93,3 +122,17 @@ def write_partials() -> tuple[str, dict[Any, int]]:
         tests = " or ".join(f"first == {numbers.get(member, -1)}" for member in members.split())
         lines.append(f"def {name}(first: int) -> bool: return {tests}")
     return "\n".join(lines), numbers
+
+
+def write_complex_partials(numbers: dict[Any, int]) -> str:
+    """The source of `complex_partial`, which numbers the partial derivatives as `partial` does."""
+    lines, covered = ["def complex_partial(number: int, x: int, y: int, out: int, into: int) -> None:"], []
+    for primitive, first in numbers.items():
+        try:
+            found = [_expression(rule, _for_complex) for rule in PARTIALS.get(primitive, [None])]
+        except Untranslatable:
+            continue
+        covered.append(f"first == {first}")
+        lines += [f"    if number == {first + k}: weight = {text}" for k, text in enumerate(found)]
+    lines.append("    z_number(real[weight], real[weight + 8], into)")
+    return "\n".join([*lines, f"def has_complex_partials(first: int) -> bool: return {' or '.join(covered)}"])

@@ -16,8 +16,9 @@ GOLDEN = -7046029254386353131
 UNKNOWN = 1
 # The start of each kernel's `self`: its Python version.
 FALLBACK = c.BYTES_DATA
-# After it come the Python versions of two others, `set_item`, then words of the kernel's own.
-CALLEE, MISSING, SET_ITEM, OWN = range(FALLBACK + 8, FALLBACK + 40, 8)
+# After it come the Python versions of two others, `set_item`, a list that holds its version in `other_dtypes.py`, then
+# words of the kernel's own.
+CALLEE, MISSING, SET_ITEM, OTHER_DTYPES, OWN = range(FALLBACK + 8, FALLBACK + 48, 8)
 
 
 def current() -> int:
@@ -40,6 +41,13 @@ def class_of(thing: int) -> int:
 
 def fall_back(context: int, args: int, count: int, keywords: int) -> int:
     return c.PyObject_Vectorcall(word[context + FALLBACK], args, count, keywords)
+
+
+def pass_on(context: int, state: int, args: int, count: int) -> int:
+    """Call the kernel's version for other dtypes, which takes one derivative only."""
+    if word[state + c.DEPTH] != 1:
+        return fall_back(context, args, count, 0)
+    return c.PyObject_Vectorcall(word[word[word[context + OTHER_DTYPES] + c.LIST_ITEMS]], args, count, 0)
 
 
 def call_recording(state: int, name: int, number: int) -> bool:
@@ -178,6 +186,15 @@ def bind(context: int, args: int, count: int, keywords: int) -> int:
     return new(c.NONE) if bind_number(current(), word[args], c.PyLong_AsLongLong(word[args + 8])) else 0
 
 
+def part(context: int, args: int, count: int, keywords: int) -> int:
+    """Its own words are the name of a part of a complex number, and 1 if that is the imaginary one."""
+    state, cls = active_state(), class_of(word[args])
+    if not state or cls != c.COMPLEX and cls != c.COMPLEX128:
+        return fall_back(context, args, count, keywords)
+    number, slot = c.PyObject_GetAttr(word[args], word[context + OWN]), slot_of(state, word[args])
+    return bound(state, number, slot + word[context + OWN + 8]) if number and slot else number
+
+
 def forget_numbers(context: int, args: int, count: int, keywords: int) -> int:
     state = current()
     table = word[state + c.TABLE]
@@ -204,6 +221,15 @@ def width_of(array: int) -> int:
     dtype = word[array + c.DTYPE]
     is_complex = byte[dtype + c.DTYPE_CHAR] == 68 and byte[dtype + c.DTYPE_ORDER] == 61  # "D" and "="
     return 2 if is_complex else holds_doubles(array)
+
+
+def has_other_dtype(thing: int) -> bool:
+    """Whether something is a number or plain array of complex128 or float32."""
+    cls = class_of(thing)
+    if cls != c.ARRAY:
+        return cls == c.COMPLEX or cls == c.COMPLEX128 or cls == c.FLOAT32
+    code = byte[word[thing + c.DTYPE] + c.DTYPE_CHAR]
+    return (code == 68 or code == 102) and byte[word[thing + c.DTYPE] + c.DTYPE_ORDER] == 61  # "D", "f" and "="
 
 
 def holds_integers(array: int) -> bool:

@@ -6,11 +6,12 @@ import ast
 import inspect
 from typing import Any
 
-from adjoint.backends.llvm.kernels import arithmetic, c_api, objects, tables, ties
+from adjoint.backends.llvm.kernels import arithmetic, c_api, complex_arithmetic, objects, other_dtypes, tables, ties
 from adjoint.backends.llvm.kernels.low_level import Module
-from adjoint.backends.llvm.kernels.partials import write_partials
+from adjoint.backends.llvm.kernels.partials import write_complex_partials, write_partials
 
 _MODULES = c_api, tables, ties, objects, arithmetic
+_FOR_OTHER_DTYPES = complex_arithmetic, other_dtypes
 
 
 class _Unqualified(ast.NodeTransformer):
@@ -23,9 +24,12 @@ class _Unqualified(ast.NodeTransformer):
 def translate(exported: list[str]) -> tuple[str, dict[Any, int]]:
     """The LLVM text, and for the name of each primitive with native partials the number of its first."""
     written, first_partials = write_partials()
-    trees = [*(ast.parse(inspect.getsource(module)) for module in _MODULES), ast.parse(written)]
+    modules: tuple[Any, ...] = _MODULES
+    if hasattr(other_dtypes, exported[0]):
+        modules, written = modules + _FOR_OTHER_DTYPES, written + "\n" + write_complex_partials(first_partials)
+    trees = [*(ast.parse(inspect.getsource(module)) for module in modules), ast.parse(written)]
     functions = {node.name: node for tree in trees for node in tree.body if isinstance(node, ast.FunctionDef)}
-    integers = {item for module in _MODULES for item in vars(module).items() if isinstance(item[1], int)}
+    integers = {item for module in modules for item in vars(module).items() if isinstance(item[1], int)}
     assert len(dict(integers)) == len(integers), "two of the kernels' constants have one name"
     numbers = {name: value for name, value in integers if type(value) is int}
     module = Module([_Unqualified().visit(node) for node in functions.values()], numbers)
