@@ -38,6 +38,7 @@ LAYERS = """
     passes.threads
     transform
     specialize.core
+    specialize.pools
     specialize.heap
     specialize.python
     specialize.derivatives

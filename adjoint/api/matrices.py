@@ -6,6 +6,7 @@ without effects is run again for each batch of colours. Any other runs once, and
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable
@@ -20,6 +21,7 @@ from adjoint.api.limits import at_limit
 from adjoint.driver.tiers import Generic
 from adjoint.primitives import intrinsics
 from adjoint.primitives.definitions import implements
+from adjoint.runtime.objects.pools import Unfit
 from adjoint.support.errors import ActivityError, UnsupportedError
 from adjoint.support.suspicion import one_call
 
@@ -131,8 +133,9 @@ class Jacobian(Derivative):
         specialization, leaves = plain.find(_evaluate, operands, kwargs)
         value, pullback = None, None
         if not isinstance(specialization, Generic) and specialization.is_pure():
-            value = specialization.run(leaves, ())
-        else:
+            with contextlib.suppress(Unfit):
+                value = specialization.run(leaves, ())
+        if value is None:
             value, pullback = _pullback(self._evaluated, positions, args, kwargs, self.backend, self.check_branches)
         inputs = tuple(args[position] for position in positions)
         if self._pattern:

@@ -70,7 +70,7 @@ def _ir_after(name: str, options: argparse.Namespace) -> str:
     texts: list[str] = []
     log = Log(after=lambda finished, function: texts.append(show(function)) if finished == name else None)
     call: tuple[Any, ...] = derivative, tuple(args), {}
-    specialization = Specialization(derivative.backend, None, False, *call, log=log)
+    specialization = Specialization(derivative.backend, None, False, *call, log=log, pools=True)
     if (leaves := specialization.fetch(*call)) is None:
         raise UnsupportedError("an argument or global changed while its derivative was being compiled")
     backend = specialization.run_passes(leaves, log)

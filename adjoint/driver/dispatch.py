@@ -19,6 +19,7 @@ from adjoint.runtime.derivatives.residual import run_sweep
 from adjoint.runtime.derivatives.shadows import Shadows
 from adjoint.runtime.derivatives.ways_out import detours
 from adjoint.runtime.objects.guards import Fetch, compiler_lock
+from adjoint.runtime.objects.pools import Unfit
 from adjoint.support.errors import UnsupportedError
 from adjoint.support.settings import settings
 from adjoint.support.suspicion import is_checked, one_call
@@ -75,7 +76,8 @@ class Dispatcher:
                 result = specialization.run(leaves, tables)
         except BaseException as error:
             exit_abandoned(error)
-            if not (self.limits and outgrows_its_type(error) and self._can_start_again(function, args, kwargs)):
+            may_start_again = outgrows_its_type(error) and self.limits and self._can_start_again(function, args, kwargs)
+            if not (may_start_again or self.limits and isinstance(error, Unfit)):
                 raise
             with one_call(self.checks_branches):
                 return run_generic(function, args, kwargs, self.settings[0])
@@ -129,7 +131,9 @@ class Dispatcher:
                 return found
             try:
                 limits = self.limits and budget.Limits(*self.limits)
-                specialization = Specialization(*self.settings, function, args, kwargs, limits=limits)
+                specialization = Specialization(
+                    *self.settings, function, args, kwargs, limits=limits, pools=self.is_entry
+                )
                 leaves = specialization.fetch(function, args, kwargs)
             except budget.Untyped as untyped:
                 specialization, leaves = Generic(untyped.guards, *untyped.cause), ()

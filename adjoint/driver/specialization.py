@@ -13,7 +13,7 @@ from adjoint.analysis.aliases import Aliases
 from adjoint.analysis.effects import may_have_effects, outgrows_before_effects
 from adjoint.diagnostics.nonfinite import debugging
 from adjoint.diagnostics.progress import announcing
-from adjoint.driver import pipeline
+from adjoint.driver import pipeline, reruns
 from adjoint.driver.pass_manager import Groups, Log, Options, Unit
 from adjoint.ir.nodes import Function, Value
 from adjoint.ir.operations import Derive, DynamicCall, Foreign
@@ -66,6 +66,7 @@ class Specialization:
         *call: Any,
         log: Log | None = None,
         limits: Limits | None = None,
+        pools: bool = False,
     ) -> None:
         """With `limits`, it raises `Untyped` where generic code would serve better."""
         # The work that all variants share.
@@ -81,9 +82,11 @@ class Specialization:
                     catching=catching,
                     modes=modes or (),
                     limits=limits,
+                    pools=pools and modes is None and not catching,
                 )
             pipeline.structure(Unit(program.function, log=self.log))
         self.function, entry, self.modes = program.function, program.entry, modes
+        self.pooling = program.pooling
         fixed = always_fixed(self.function) if backend != "python" and modes is None and not entry.backend else 0
         self.lengths = entry.fix_lengths(fixed, SHORT, LARGE) if fixed else ((), 0)
         self.guards = entry.guards()
@@ -103,7 +106,7 @@ class Specialization:
         self.has_copies = any(isinstance(op, Foreign) and op.known_function is Copies for op in self.function.walk())
         self.variants: dict[Any, pipeline.Compiled] = {}
         # Whether one variant serves every call, with nothing to look at before or after it runs.
-        self.is_direct = not (self.pairs or aliases.has_dynamic or self.has_copies or modes is not None)
+        self.is_direct = not (self.pairs or aliases.has_dynamic or self.has_copies or modes is not None or self.pooling)
         self.has_dynamic = aliases.has_dynamic
         self.written = written
         self.writes_cells = any(ref.cls in CELLS for ref in entry.written)
@@ -193,6 +196,8 @@ class Specialization:
         return code
 
     def run(self, leaves: tuple[Any, ...], tables: tuple[Shadows, ...], careful: bool = False) -> Any:
+        if self.pooling:
+            return reruns.run(lambda given: self._run(given, tables, careful), leaves, self.written, self.pooling)
         if not self.has_copies:
             return self._run(leaves, tables, careful)
         with keeping_changes():

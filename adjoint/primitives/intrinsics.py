@@ -39,7 +39,30 @@ def attribute_names(record: Any) -> tuple[str, ...]:
 
 
 def truncate(items: list[Any], size: int) -> None:
-    """Shorten a packed list."""
+    """Shorten a packed list, or one in a pool."""
+    raise NotImplementedError
+
+
+def slot(items: Any, index: int) -> int:
+    """The row that holds an item of a list in a pool. The index is not checked."""
+    raise NotImplementedError
+
+
+def set_slot(items: Any, index: int, row: int) -> None:
+    """The slots of a list may only be put in another order."""
+    raise NotImplementedError
+
+
+def held_in(items: Any, row: int) -> Any:
+    raise NotImplementedError
+
+
+def drop_first(items: Any) -> None:
+    raise NotImplementedError
+
+
+def abandon(problem: str) -> NoReturn:
+    """In a program with pools: have generic code run the call from its start."""
     raise NotImplementedError
 
 

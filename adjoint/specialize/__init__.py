@@ -11,5 +11,6 @@ Calls are inlined. Constants fold, so the branches that they rule out are never 
 closures stay virtual, their parts in separate values, until something needs them to exist.
 
 `program` is the way in. The modules beside it are the evaluator, which decides how each call is compiled. Below it,
-each of `derivatives`, `python`, `heap` and `core` imports only those after it, and calls back through `core.context`.
+each of `derivatives`, `python`, `heap`, `pools` and `core` imports only those after it, and calls back through
+`core.context`.
 """

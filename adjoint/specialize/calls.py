@@ -69,7 +69,11 @@ def _first_accepted(cx: Context, function: Abstract, args: Args, kwargs: Kwargs)
         except Decline as decline:
             roll_back()
             reason = decline.reason or reason
-    if isinstance(function, Const) and intrinsics_of(function.value) and any(isinstance(a, Choice) for a in args):
+    if (
+        isinstance(function, Const)
+        and intrinsics_of(function.value, cx.has_pools)
+        and any(isinstance(a, Choice) for a in args)
+    ):
         # Each option may suit another strategy.
         return control.split_all(cx, args, lambda *chosen: call(cx, function, chosen, kwargs), numbers=False)
     if closures.is_library_code(function):
@@ -103,7 +107,7 @@ def _for_constant(cx: Context, target: Any, args: Args, kwargs: Kwargs) -> Itera
     target = folding.canonical(target)
     if folding.is_foldable(target):
         yield lambda: folding.fold(cx, target, args, kwargs)
-    for entry in intrinsics_of(target):
+    for entry in intrinsics_of(target, cx.has_pools):
         yield functools.partial(_call_intrinsic, cx, entry, args, kwargs)
     if foreign_calls.takes_arrays(target) and any(
         list_arguments.has_run_time_length(cx, arg) for arg in (*args, *kwargs.values())
@@ -120,7 +124,7 @@ def _for_constant(cx: Context, target: Any, args: Args, kwargs: Kwargs) -> Itera
     if library_calls.waits_for_run(cx, target):
         return
     if str(getattr(target, "__module__", "")).startswith("adjoint") and (
-        intrinsics_of(target) or registry.definition_of(target)
+        intrinsics_of(target, cx.has_pools) or registry.definition_of(target)
     ):
         return
     if role := registry.role_of(target):

@@ -9,7 +9,17 @@ from adjoint.specialize.core.frames import Frame
 from adjoint.specialize.core.values import Abstract, Kwargs
 from adjoint.specialize.derivatives import callbacks, converted, custom_rules, outlining
 from adjoint.specialize.heap import boxing
-from adjoint.specialize.python import arrays, managers, operators, sets, warning_filters, wrappers
+from adjoint.specialize.pools import objects
+from adjoint.specialize.python import (
+    arrays,
+    managers,
+    operators,
+    pooled,
+    pooled_values,
+    sets,
+    warning_filters,
+    wrappers,
+)
 
 # Imported for the intrinsics that they register. Several for one function are tried in the order of registering.
 _INTRINSICS = (
@@ -19,6 +29,8 @@ _INTRINSICS = (
     outlining,
     managers,
     operators,
+    pooled,
+    pooled_values,
     custom_rules,
     sets,
     warning_filters,
@@ -31,6 +43,7 @@ class Evaluator(Context):
     call_source = functions.call_source
     call_definition = functions.call_definition
     as_object = boxing.box
+    new_row = objects.new_row
 
     def inline(self, frame: Frame, body: Block, bound: Kwargs, *params: Abstract) -> Abstract:
         with self.frames.setting(running=frame):

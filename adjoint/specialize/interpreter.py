@@ -84,7 +84,8 @@ class Interpreter:
         own = _own_variables(body) | bound.keys()
         with cx.step(frame.site), cx.frames.setting(stack=[*cx.frames.stack, frame]):
             for name in sorted(own & frame.captured - frame.cells.keys()):
-                frame.cells[name] = boxing.allocate(cx, Struct(types.CellType, (UNBOUND,)))
+                with cx.frames.setting(label=name):
+                    frame.cells[name] = boxing.allocate(cx, Struct(types.CellType, (UNBOUND,)))
             for name, value in bound.items():
                 self.assign(name, value)
             yield
@@ -101,6 +102,7 @@ class Interpreter:
         for op in block.ops:
             if isinstance(op, Get) and self._get_plain(op):
                 continue
+            self.frame.op = op
             with self.cx.step(id(op)):
                 own = op.position and self.owner is not Owner.ADJOINT
                 self.cx.position = op.position.called_from(self.caller) if op.position and own else self.caller

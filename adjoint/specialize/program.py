@@ -23,10 +23,12 @@ from adjoint.specialize.core.budget import Budget, Cause, Hopeless, Limits, Unro
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.entry import Entry, item_path
 from adjoint.specialize.core.facts import Facts
-from adjoint.specialize.core.signals import Decline, Restart
+from adjoint.specialize.core.schema import Schema
+from adjoint.specialize.core.signals import Decline, Restart, Unpoolable
 from adjoint.specialize.core.values import Abstract, Const, Lazy, Path, Struct, Typed, as_typed, is_none, make_tuple
 from adjoint.specialize.heap import boxing
-from adjoint.specialize.python import warning_filters
+from adjoint.specialize.pools import finish, survey
+from adjoint.specialize.python import pooled, warning_filters
 from adjoint.support.errors import AdjointError, UnsupportedError
 
 
@@ -38,6 +40,11 @@ class Program:
     entry: Entry
     # Why each of its dynamic calls is one.
     causes: list[Cause]
+    pooling: finish.Pooling | None = None
+
+
+class _Pooled(Exception):
+    """The program, which is the argument, needs no dynamic call after all."""
 
 
 @contextmanager
@@ -72,18 +79,31 @@ def specialize(
     catching: bool = False,
     modes: Sequence[runtime_modes.Mode] = (),
     limits: Limits | None = None,
+    pools: bool = False,
 ) -> Program:
     """Compile `function(*args, **kwargs)` for these arguments' types.
 
     If the call is `dynamic`, its result carries on the derivatives of `modes`, innermost first.
     If `catching`, it is (failed, result or exception). With `limits`, it may raise `Untyped`.
+    With `pools` it may have those, and then has to be run by `driver.reruns`.
     """
     registry.load()
     given_up: list[Entry] = []
 
+    obstacles: list[str] = []
+
+    def try_pools(*operands: Abstract) -> str:
+        if pools and not obstacles and (facts.heap or any(map(pooled.may_help_with, operands))):
+            found = _with_pools(facts, limits, unbounded, function, args, kwargs)
+            if isinstance(found, Program):
+                raise _Pooled(found)
+            obstacles.append(f" (with pools, {found})" if facts.heap else "")
+        return "".join(obstacles)
+
     def settle(facts: Facts, attempt: Unrolling | None = None) -> Program:
         while True:
             cx = evaluator.Evaluator(facts, Budget(attempt, limits=limits), unbounded)
+            cx.budget.before_dynamic_call = None if attempt else try_pools
             cx.nesting.levels = tuple(Mode(mode.name) for mode in reversed(modes))
             try:
                 body = _with_room(_attempt, cx, function, args, kwargs, dynamic, catching)
@@ -108,6 +128,8 @@ def specialize(
     guards: list[tuple[str, Path]] = []
     try:
         program = settle(facts)
+    except _Pooled as found:
+        return found.args[0]  # type: ignore[no-any-return]
     except Untyped as untyped:
         if not dynamic and facts.dynamic and (unrolled := _unrolled(settle, guards, largest)):
             return unrolled
@@ -126,6 +148,44 @@ def specialize(
         if path in parameters:
             program.entry.guard(template, path)
     return program
+
+
+# How many attempts at a program with pools there may be, and how many values they may make in all.
+MOST_POOL_ATTEMPTS, MOST_POOL_VALUES = 60, 100_000
+
+
+def _with_pools(known: Facts, limits: Limits | None, unbounded: bool, *call: Any) -> Program | str:
+    """The program with a row for each object that cannot stay virtual, or else what stands in the way."""
+    schema = Schema()
+    facts = Facts(
+        sites=known.sites, assigned=set(known.assigned), module_variables=known.module_variables, schema=schema
+    )
+    facts.abandoned = set() if known.heap else set(known.abandoned)
+    limits = limits and Limits(limits.most_calls, MOST_POOL_VALUES, 0)
+    for _ in range(MOST_POOL_ATTEMPTS):
+        cx = evaluator.Evaluator(facts, Budget(limits=limits, has_pools=True), unbounded)
+        cx.entry.pool = functools.partial(survey.root, cx)
+        schema.begin_attempt()
+        try:
+            body = _with_room(_attempt, cx, *call, False, False)
+            pooling = finish.finish(cx, body)
+        except Restart:
+            continue
+        except (Unpoolable, Decline, Untyped, AdjointError) as failure:
+            # What rests on types that have since been widened may fail for no good reason.
+            if schema.revised and not isinstance(failure, Untyped):
+                continue
+            return _obstacle(failure)
+        body.params = cx.entry.params
+        return Program(Function("main", body, contiguous=frozenset(cx.entry.contiguous)), cx.entry, [], pooling)
+    return "the types of the fields do not settle"
+
+
+def _obstacle(failure: Exception) -> str:
+    reason = (
+        failure.cause if isinstance(failure, Untyped) else failure.reason if isinstance(failure, Decline) else failure
+    )
+    return str(getattr(reason, "problem", reason) or "a call has no type")
 
 
 def _guarded(untyped: Untyped, entry: Entry) -> Untyped:

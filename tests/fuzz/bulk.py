@@ -18,6 +18,7 @@ import tempfile
 import time
 import warnings
 from pathlib import Path
+from unittest import mock
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
@@ -28,7 +29,7 @@ from fuzz.random_programs import FAMILIES, write_program
 from fuzz.tie_programs import TieWriter, check_ties
 
 import adjoint as ad
-from adjoint.driver import pipeline
+from adjoint.driver import pipeline, reruns
 
 # How often each check is drawn, against 1 for the others: those of second order cost several times as much.
 WEIGHTS = {"reverse": 12, "forward": 4, "pullback": 2, "shadows": 2, "one_input": 2, "unoptimized": 2}
@@ -42,7 +43,7 @@ WORKER_LIFE = 250
 
 def allowed(backend, family):
     """Programs with objects may have dynamic operations, which "native" refuses."""
-    return "auto" if backend == "native" and family in ("objects", "classes") else backend
+    return "auto" if backend == "native" and family in ("objects", "classes", "pools") else backend
 
 
 def failure(source, check, folder):
@@ -105,7 +106,7 @@ def shrunk(source, error, *how):
     return header + "\n".join(lines) + "\n"
 
 
-def judge(seed, options, folder, pipe):
+def judge(seed, options, folder, pipe, runs):
     rng = random.Random(seed)
     [family] = rng.choices(options.families, [FAMILY_WEIGHTS[name] for name in options.families])
     is_typed = random.Random(f"typed {seed}").random() < options.typed
@@ -133,6 +134,7 @@ def judge(seed, options, folder, pipe):
             pass
         check = functools.partial(against_complex_step, name, backends)
         error = raised(on_each, backends, lambda backend: CHECKS[name](program, oracle, backend))
+    pipe.send((seed, ("with pools",) * bool(runs.call_count), None))
     if error and options.shrink:
         signal.alarm(0)
         signal.setitimer(signal.ITIMER_PROF, 0)
@@ -153,7 +155,8 @@ def work(seeds, options, folder, pipe):
                 return pipe.send(None)
             signal.alarm(SECONDS)
             signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
-            pipe.send((seed, None, judge(seed, options, Path(own), pipe)))
+            with mock.patch.object(reruns, "run", wraps=reruns.run) as runs:
+                pipe.send((seed, None, judge(seed, options, Path(own), pipe, runs)))
 
 
 def outcomes(options, folder):
@@ -182,7 +185,8 @@ def outcomes(options, folder):
                 share.clear()
                 continue
             seed, what, report = message
-            if drawn.setdefault(seed, what) is not what:
+            drawn[seed] = (*drawn.get(seed, ()), *(what or ()))
+            if what is None:
                 yield share.pop(0), drawn[seed], report
 
 

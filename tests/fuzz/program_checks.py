@@ -45,6 +45,11 @@ def complex_step(program, vector, offset=0.0):
     return np.imag(program(*args)) * 1e40
 
 
+def left_by(program):
+    """The structure of the program's global objects, and the numbers in them."""
+    return program.snapshot() if hasattr(program, "snapshot") else (None, [])
+
+
 class Oracle:
     """Slopes along two random probes, which a wrong gradient matches with probability zero, and how they change."""
 
@@ -53,6 +58,7 @@ class Oracle:
         self.probes = np.array([flat(direction(program, seed)) for seed in (1, 2)])
         with np.errstate(all="ignore"):
             self.value, step = program(*self.after), 1e-6 * self.probes[0]
+            self.left = left_by(program)
             self.slopes, ahead, behind = (
                 np.array([complex_step(program, probe, offset) for probe in self.probes]) for offset in (0, step, -step)
             )
@@ -61,6 +67,12 @@ class Oracle:
             largest = np.abs(flat([self.value, self.slopes, *self.after])).max()
         # Rounding decides the derivatives of a program that is chaotic, or sits on a kink.
         self.is_tame = bool(largest < 1e4 and kink < 1e-6)
+
+    def check_writes(self, program, args):
+        assert_close(flat(args), flat(self.after))
+        structure, numbers = left_by(program)
+        assert structure == self.left[0]
+        assert_close([0, *numbers], [0, *self.left[1]])
 
     def check_gradient(self, gradient, seed=1.0, tolerance=1e-8):
         assert_close(self.probes @ flat(gradient), seed * self.slopes, tolerance)
@@ -77,7 +89,7 @@ def check_reverse(program, oracle, backend):
     args = arguments(program)
     value, gradient = ad.value_and_grad(program, ACTIVE, backend=backend)(*args)
     assert_close(value, oracle.value)
-    assert_close(flat(args), flat(oracle.after))
+    oracle.check_writes(program, args)
     oracle.check_gradient(gradient)
 
 
@@ -116,7 +128,7 @@ def check_shadows(program, oracle, backend):
     (cotangents,) = ad.autodiff(
         ad.Reverse, program, ad.Active, *annotated, ad.Duplicated(one, d_one), *args[len(ACTIVE) :], backend=backend
     )
-    assert_close(flat(args), flat(oracle.after))
+    oracle.check_writes(program, args)
     oracle.check_gradient([dx, dy, dm, cotangents[3], d_one])
 
 
@@ -139,7 +151,7 @@ def check_pullback(program, oracle, backend):
     function, args = with_constants(program)
     value, pullback = ad.vjp(function, *args[: len(ACTIVE)], backend=backend)
     assert_close(value, oracle.value)
-    assert_close(flat(args), flat(oracle.after))
+    oracle.check_writes(program, args)
     for seed in (1.0, -2.0):
         for arg in args:
             if isinstance(arg, np.ndarray):
@@ -151,7 +163,7 @@ def check_forward(program, oracle, backend):
     function, args = with_constants(program)
     value, tangent = ad.jvp(function, tuple(args[: len(ACTIVE)]), direction(program), backend=backend)
     assert_close(value, oracle.value)
-    assert_close(flat(args), flat(oracle.after))
+    oracle.check_writes(program, args)
     assert_close(tangent, oracle.slopes[0])
 
 
@@ -159,7 +171,7 @@ def check_forward_batch(program, oracle, backend):
     function, args = with_constants(program)
     batches = map(ad.BatchDuplicated, args, zip(direction(program, 1), direction(program, 2)))
     _, tangents = ad.autodiff(ad.Forward, function, ad.BatchDuplicated, *batches, backend=backend)
-    assert_close(flat(args), flat(oracle.after))
+    oracle.check_writes(program, args)
     assert_close(tangents, oracle.slopes)
 
 

@@ -5,8 +5,9 @@ import re
 import numpy as np
 from fuzz.class_programs import write_classes
 from fuzz.loop_programs import write_loops
+from fuzz.pool_programs import FOOTER, write_pools
 
-FAMILIES = "statements", "objects", "loops", "classes"
+FAMILIES = "statements", "objects", "loops", "classes", "pools"
 LENGTH = 4
 
 HEADER = """import numpy as np
@@ -87,6 +88,8 @@ def arguments(program, dtype=np.float64):
     rng, n = np.random.default_rng(0), program.shape[1]
     shapes = n, n, program.shape, 1, n, n
     x, y, m, one, scratch, fixed = (rng.uniform(-1, 1, shape).astype(dtype) for shape in shapes)
+    if hasattr(program, "reset"):
+        program.reset(dtype)
     if program.strided:
         x, y, m = np.repeat(x, 2)[::2], y[::-1], np.asfortranarray(m)
     return [x, y, m, 0.7, one, scratch, fixed, np.resize([2, 0, 2, -1], n), n]
@@ -284,6 +287,8 @@ def write_program(rng, family, size):
     header = HEADER
     if family == "classes":
         shape, (header, prologue, lines) = (LENGTH, LENGTH), write_classes(rng, size)
+    elif family == "pools":
+        shape, (header, prologue, lines) = (LENGTH, LENGTH), write_pools(rng, size)
     elif family == "loops":
         length = rng.choice([8, 9, 14, 23, 37])
         shape, (prologue, lines) = (length - 3, length), write_loops(rng, size)
@@ -297,4 +302,5 @@ def write_program(rng, family, size):
     # Sizes that are known at compile time take other ways through the compiler.
     prologue = f"n = {shape[1]}\n" * (rng.random() < 0.3) + prologue
     body = "\n".join(_needed(prologue, lines))
-    return f"{header}{SIGNATURE}{body}\n\n\nprogram.shape, program.strided = {shape}, {rng.random() < 0.3}\n"
+    footer = FOOTER * (family == "pools")
+    return f"{header}{SIGNATURE}{body}\n\n\n{footer}program.shape, program.strided = {shape}, {rng.random() < 0.3}\n"

@@ -19,11 +19,11 @@ class Cell:
 
 
 def cells_of(x):
-    """A heap of objects, which typed code cannot hold."""
+    """Typed code cannot follow the order of a set, and so cannot hold these objects."""
     heap = []
     for k, level in enumerate(x):
         heapq.heappush(heap, (level * (-1) ** k, k, Cell(level)))
-    return [heapq.heappop(heap)[2] for _ in x]
+    return [heapq.heappop(heap)[2] for _ in set(range(len(x)))]
 
 
 def carried_numbers(x):
@@ -233,6 +233,7 @@ def swarm(x):
     bodies = [Cell(level) for level in np.concatenate([x] * 4)]
     for body in bodies:
         body.level += bodies[0].level
+    print(end="")  # A program with an effect has no pools.
     return sum(body.level**2 for body in bodies)
 
 

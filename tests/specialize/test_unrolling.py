@@ -59,6 +59,4 @@ def test_each_size_gets_its_own_code_whatever_came_before():
     for size in (3, 40, 2):
         x = np.linspace(0.1, 0.9, size) ** 2
         assert_close(automatic(x), gradient(bodies, x))
-    with pytest.raises(ad.UnsupportedError, match="test_unrolling.py"):
-        native(np.ones(40))
     assert_close(native(x), gradient(bodies, x))

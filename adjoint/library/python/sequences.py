@@ -34,7 +34,7 @@ def clear(items: list[Any]) -> None:
 
 
 def insert(items: list[Any], index: Any, item: Any) -> None:
-    place = _clipped(index, len(items), 0, len(items))
+    place = clipped(index, len(items), 0, len(items))
     items.append(item)
     for k in range(len(items) - 1, place, -1):
         items[k] = items[k - 1]
@@ -46,15 +46,15 @@ def reverse(items: list[Any]) -> None:
         items[k], items[-1 - k] = items[-1 - k], items[k]
 
 
-def _clipped(index: Any, size: int, low: int, high: int) -> Any:
+def clipped(index: Any, size: int, low: int, high: int) -> Any:
     return min(max(index + size if index < 0 else index, low), high)
 
 
 def sliced(items: list[Any], key: slice) -> list[Any]:
     size, step = len(items), 1 if key.step is None else key.step
     low, high = (0, size) if step > 0 else (-1, size - 1)
-    start = (low if step > 0 else high) if key.start is None else _clipped(key.start, size, low, high)
-    stop = (high if step > 0 else low) if key.stop is None else _clipped(key.stop, size, low, high)
+    start = (low if step > 0 else high) if key.start is None else clipped(key.start, size, low, high)
+    stop = (high if step > 0 else low) if key.stop is None else clipped(key.stop, size, low, high)
     return [items[k] for k in range(start, stop, step)]
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from typing import NamedTuple
 from adjoint.ir.nodes import next_serial
 from adjoint.runtime.objects.guards import Guards
 from adjoint.specialize.core.scopes import Scoped
+from adjoint.specialize.core.signals import Unpoolable
 from adjoint.specialize.core.values import Path
 from adjoint.support.position import Position
 
@@ -77,6 +78,11 @@ class Budget(Scoped):
 
     # None if the program must be typed, however long that takes.
     limits: Limits | None = None
+    # Whether the program has pools, and so may have no dynamic call.
+    has_pools: bool = False
+    # Called before a dynamic call is admitted, with its function and arguments. It raises if it finds a better
+    # way, and otherwise gives what to add to the cause.
+    before_dynamic_call: Callable[..., str] | None = None
     inlined_calls: int = 0
     causes: list[Cause] = field(default_factory=list)
 
@@ -118,6 +124,8 @@ class Budget(Scoped):
             raise Abandon
         if self.unrolling:
             raise Hopeless
+        if self.has_pools:
+            raise Unpoolable(cause.problem)
         self.causes.append(cause)
         if self.limits and len(self.causes) > self.limits.most_dynamic_calls:
             self.give_up(cause)

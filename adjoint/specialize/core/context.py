@@ -14,14 +14,16 @@ from adjoint.ir.nodes import Block, Value
 from adjoint.ir.operations import Mode
 from adjoint.specialize.core import lattice
 from adjoint.specialize.core.budget import Budget
+from adjoint.specialize.core.columns import Columns
 from adjoint.specialize.core.entry import Entry
 from adjoint.specialize.core.facts import Facts
 from adjoint.specialize.core.frames import Edge, Frame, Frames, Shared
 from adjoint.specialize.core.protection import Protection
+from adjoint.specialize.core.schema import Place, Schema
 from adjoint.specialize.core.scopes import Scoped
 from adjoint.specialize.core.signals import Decline
 from adjoint.specialize.core.state import Heap
-from adjoint.specialize.core.values import Abstract, Args, Const, Kwargs, Lazy, Ref, Slot, Struct, as_typed
+from adjoint.specialize.core.values import Abstract, Args, Const, Kwargs, Lazy, Ref, Row, Slot, Struct, as_typed
 from adjoint.support.errors import UnsupportedError
 
 
@@ -74,6 +76,7 @@ class Context(Builder, Scoped, abc.ABC):
         self.protection = Protection()
         # The arrays that the program has made, and that have the strides which NumPy would give them.
         self.laid_out_exactly: set[Value] = set()
+        self.columns = Columns()
         self._path, self._count = 0, 0
 
     @abc.abstractmethod
@@ -95,6 +98,19 @@ class Context(Builder, Scoped, abc.ABC):
     @abc.abstractmethod
     def as_object(self, value: Abstract) -> Value:
         """A value as a real Python object. A virtual mutable one escapes."""
+
+    @abc.abstractmethod
+    def new_row(self, content: Struct, place: Place) -> Row:
+        """A new object in a pool."""
+
+    @property
+    def has_pools(self) -> bool:
+        return self.facts.schema is not None
+
+    @property
+    def schema(self) -> Schema:
+        assert self.facts.schema is not None
+        return self.facts.schema
 
     def invoke(self, function: Any, /, *args: Abstract, **kwargs: Abstract) -> Abstract:
         """Call a function that is known now."""

@@ -6,11 +6,13 @@ the compiled function; everything else that is looked at becomes a test in the f
 
 from __future__ import annotations
 
+import collections
+import datetime
 import enum
 import functools
 import sys
 import types
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,6 +37,7 @@ from adjoint.specialize.core.values import (
     Lazy,
     Path,
     Ref,
+    Row,
     Struct,
     Typed,
     bound_method,
@@ -124,6 +127,8 @@ class Entry:
         # The back end that made a tape among the parameters, which only that one can read.
         self.backend: str | None = None
         self.misses: Misses = {}
+        # In a program with pools: what has an object copied into one.
+        self.pool: Callable[[Path, Any], Row] | None = None
         self._lines: list[str] = []
         self._tests: set[str] = set()
         self._names: dict[Path, str] = {}
@@ -157,6 +162,14 @@ class Entry:
         self.params.append(Value(type))
         self.paths[self.params[-1]] = path, thing
         return self.params[-1]
+
+    def promise(self, type: Type) -> Value:
+        """A parameter whose path is known only once the program is whole."""
+        return self.parameter(("None",), None, type)
+
+    def fulfil(self, param: Value, path: Path) -> None:
+        self._text(path)
+        self.paths[param] = path, None
 
     def boxed(self, path: Path, thing: Any) -> Value:
         """The object itself, as a parameter."""
@@ -210,6 +223,9 @@ class Entry:
         """Whether the program holds an object from outside as it is, and not taken apart."""
         return ref in self.origins and isinstance(self._objects[id(self.origins[ref][1])][1], Dynamic)
 
+    def is_pooled(self, ref: Ref) -> bool:
+        return isinstance(self._objects.get(id(self.origins[ref][1]), (None, None))[1], Row)
+
     def peek(self, path: Path, thing: Any) -> Abstract:
         if path not in self._seen:
             self._seen[path] = self._classify(path, thing)
@@ -237,6 +253,8 @@ class Entry:
             return self._array(path, thing)
         if not is_modelled(cls):
             return Dynamic(self.boxed(path, thing))
+        if self.pool and (row := self._as_row(path, thing, self.pool)):
+            return row
         if cls in (list, dict, *CELLS) or is_record_class(cls):
             return self._mutable(path, thing)
         if isinstance(thing, tuple) and not self._has_attributes(path, thing):
@@ -244,6 +262,16 @@ class Entry:
             self.guard(f"len({{}}) == {len(thing)}" if short else f"len({{}}) > {LONGEST}", path)
             return self.open(path, thing) if short else Dynamic(self.boxed(path, thing), cls)
         return self._composite(path, thing)
+
+    def _as_row(self, path: Path, thing: Any, pool: Callable[[Path, Any], Row]) -> Row | None:
+        """The things that are never virtual, in a program with pools."""
+        cls = type(thing)
+        if cls is datetime.date:
+            return Row(self.parameter(("{}.toordinal()", path), None, INT), cls)
+        if cls is datetime.timedelta and not (thing.seconds or thing.microseconds):
+            self.guard("not ({0}.seconds or {0}.microseconds)", path)
+            return Row(self.parameter(("{}.days", path), None, INT), cls)
+        return pool(path, thing) if cls in (collections.deque, set) or cls is tuple and len(thing) > LONGEST else None
 
     def _has_attributes(self, path: Path, thing: Any) -> bool:
         if not type(thing).__dictoffset__:
@@ -278,8 +306,11 @@ class Entry:
         if long:
             self.guard(f"len({{}}) > {LONGEST}", path)
         self.origins[ref] = path, thing
-        real = ref.site in self.facts.heap or long and not self._pack(ref, path, thing)
-        value = Dynamic(self.boxed(path, thing), cls) if real else ref
+        escapes = ref.site in (self.facts.schema.imported if self.facts.schema else self.facts.heap)
+        if escapes or long and not self._pack(ref, path, thing):
+            value = self.pool(path, thing) if self.pool else Dynamic(self.boxed(path, thing), cls)
+        else:
+            value = ref
         self._objects[id(thing)] = path, value
         return value
 

@@ -6,6 +6,8 @@ import types
 from dataclasses import dataclass, field
 from typing import Any
 
+from adjoint.specialize.core.schema import Schema
+
 
 @dataclass(slots=True)
 class Facts:
@@ -35,3 +37,5 @@ class Facts:
     nested: bool = False
     # By the identity of a module's globals: those of them that its functions assign.
     module_variables: dict[int, set[str]] = field(default_factory=dict)
+    # Set if the objects that escape are to be rows of pools, and not real.
+    schema: Schema | None = None

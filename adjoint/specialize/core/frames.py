@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from adjoint.frontend.lower import Lowered
-from adjoint.ir.nodes import Block, Function, Value
+from adjoint.ir.nodes import Block, Function, Op, Value
 from adjoint.specialize.core import lattice
 from adjoint.specialize.core.scopes import Scoped
 from adjoint.specialize.core.values import Abstract, State
@@ -29,6 +29,8 @@ class Frame:
     consumer: Callable[[Abstract], None] | None = None
     labels: dict[object, object] = field(default_factory=dict)
     owner: Owner = field(init=False)
+    # The operation that is being read.
+    op: Op | None = None
 
     def __post_init__(self) -> None:
         self.owner = owner_of(self.namespace)
@@ -90,6 +92,8 @@ class Frames(Scoped):
     parameters: frozenset[Value] = frozenset()
     # Whether this point is in an `except` clause of the program's.
     is_handling: bool = False
+    # The variable or attribute for which an object is being made, where one operation makes several.
+    label: str = ""
 
     @property
     def reader(self) -> Owner:

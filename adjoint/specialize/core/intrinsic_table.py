@@ -34,18 +34,23 @@ def accepts(evaluate: Callable[..., Any], count: int, keywords: tuple[str, ...])
     return True
 
 
-_table: dict[int, list[Intrinsic]] = {}
+# By the identity of the function, and whether they serve only programs with pools.
+_table: dict[tuple[int, bool], list[Intrinsic]] = {}
 
 
-def intrinsic(*targets: Any, splits: int = 99, numbers: bool = False) -> Callable[[F], F]:
+def intrinsic(*targets: Any, splits: int = 99, numbers: bool = False, pooled: bool = False) -> Callable[[F], F]:
     def register(evaluate: F) -> F:
         for target in targets:
             entry = Intrinsic(target, evaluate, splits, numbers)
-            _table.setdefault(id(target), []).append(entry)
+            _table.setdefault((id(target), pooled), []).append(entry)
         return evaluate
 
     return register
 
 
-def intrinsics_of(function: Any) -> list[Intrinsic]:
-    return _table.get(id(function), [])
+pooled_intrinsic = functools.partial(intrinsic, pooled=True)
+
+
+def intrinsics_of(function: Any, has_pools: bool = False) -> list[Intrinsic]:
+    found = _table.get((id(function), False), [])
+    return _table.get((id(function), True), []) + found if has_pools else found

@@ -25,6 +25,7 @@ from adjoint.specialize.core.values import (
     Lazy,
     Number,
     Ref,
+    Row,
     State,
     Struct,
     Typed,
@@ -57,6 +58,8 @@ def type_of(cx: Context, value: Abstract, before: State, repeats: bool = False, 
             return lattice.Numbers(value.kinds)
         case Dynamic():
             return lattice.Boxed(value.cls)
+        case Row():
+            return lattice.Rows(value.cls, value.family)
         case Choice():
             return join_all(cx, map(inside, value.options.values()))
         case _ if depth > MOST_TYPE_DEPTH:
@@ -73,7 +76,9 @@ def freeze(cx: Context, value_type: lattice.Known | lattice.Frozen) -> lattice.V
         return value_type
     assert isinstance(value_type.value, Ref) and value_type.content
     content = value_type.content()
-    if not isinstance(content, lattice.Record):
+    # An object that holds another of its class may be the head of a chain of any length.
+    is_linked = cx.has_pools and is_record_class(cls := value_type.value.cls) and lattice.nests(content, cls)
+    if not isinstance(content, lattice.Record) or is_linked:
         cx.heap.escape(value_type.value)
     return lattice.Frozen(cx.heap.frozen.get(value_type.value, frozenset([value_type.value.site])), content)
 
@@ -101,6 +106,10 @@ def join(cx: Context, first: lattice.ValueType, second: lattice.ValueType) -> la
                     break
             else:
                 found.append(option)
+    if len(found) > MOST_OPTIONS and cx.has_pools:
+        # As rows, the objects of one class are one option.
+        for ref in lattice.objects_in(lattice.Either(tuple(found))):
+            cx.heap.escape(ref)
     if len(found) > MOST_OPTIONS or lattice.Boxed() in found:
         found = [lattice.Boxed(), *filter(_is_sentinel, found)]
     return found[0] if len(found) == 1 else lattice.Either(tuple(found))
@@ -134,6 +143,10 @@ def _merge(cx: Context, first: lattice.ValueType, second: lattice.ValueType) -> 
         return first
     if (ours := _kinds(first)) and (theirs := _kinds(second)):
         return lattice.Numbers(ours | theirs)
+    if isinstance(first, lattice.Rows) and isinstance(second, lattice.Rows) and first.cls is second.cls:
+        if isinstance(first.family, int):
+            cx.schema.unite(first.family, second.family, functools.partial(join, cx))
+            return first
     if isinstance(first, lattice.Record) and isinstance(second, lattice.Record) and first.cls is second.cls:
         if is_record_class(first.cls):
             keys = tuple(dict.fromkeys(first.keys + second.keys))
@@ -183,6 +196,8 @@ def flatten(cx: Context, value: Abstract, value_type: lattice.ValueType) -> list
             if value.keys != value_type.keys:
                 items = tuple(dict(zip(value.keys, items)).get(key, UNBOUND) for key in value_type.keys)
             return [leaf for item, part in zip(items, value_type.items) for leaf in flatten(cx, item, part)]
+    if isinstance(value, Row):
+        return [value.index]
     if isinstance(value, Number):
         return [value.real, value.whole, value.tag]
     typed = as_typed(value)
@@ -254,6 +269,8 @@ def rebuild(cx: Context, value_type: lattice.ValueType, leaves: Iterator[Value])
         case lattice.Numbers():
             real, whole, tag = next(leaves), next(leaves), next(leaves)
             return Number(tag, value_type.kinds, real, whole)
+        case lattice.Rows():
+            return Row(next(leaves), value_type.cls, value_type.family)
         case lattice.Boxed():
             return Dynamic(next(leaves), value_type.cls)
         case lattice.Record():

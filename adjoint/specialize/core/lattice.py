@@ -8,7 +8,7 @@ from typing import Any
 
 from adjoint.ir.nodes import Value
 from adjoint.ir.types import FLOAT, INT, OBJECT, Scalar, Type
-from adjoint.specialize.core.values import Const, Dynamic, Lazy, Ref, Struct, Typed, as_typed, wrap
+from adjoint.specialize.core.values import FLOATING, Const, Dynamic, Lazy, Ref, Struct, Typed, as_typed, wrap
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +57,13 @@ class Boxed:
     cls: type | None = None
 
 
-ValueType = Known | Leaf | Numbers | Record | Frozen | Either | Boxed
+@dataclass(frozen=True, slots=True)
+class Rows:
+    cls: type
+    family: Any = None
+
+
+ValueType = Known | Leaf | Numbers | Record | Frozen | Either | Boxed | Rows
 
 
 def options(value_type: ValueType) -> tuple[ValueType, ...]:
@@ -76,6 +82,8 @@ def leaf_types(value_type: ValueType) -> list[Type]:
             return [value_type.type]
         case Numbers():
             return [FLOAT, INT, INT]
+        case Rows():
+            return [INT]
         case Boxed():
             return [OBJECT]
         case Record():
@@ -85,6 +93,30 @@ def leaf_types(value_type: ValueType) -> list[Type]:
         case Either():
             return [INT, *(type for option in value_type.options for type in leaf_types(option))]
     return []
+
+
+def is_whole(value_type: Leaf | Numbers) -> bool:
+    if isinstance(value_type, Numbers):
+        return not any(kind & FLOATING for kind in value_type.kinds)
+    return isinstance(value_type.type, Scalar) and value_type.type.dtype.kind in "ib"
+
+
+def holds_record(value_type: ValueType, cls: type) -> bool:
+    if isinstance(value_type, Frozen):
+        return holds_record(value_type.content, cls)
+    return isinstance(value_type, Record) and value_type.cls is cls or nests(value_type, cls)
+
+
+def nests(value_type: ValueType, cls: type) -> bool:
+    """Whether a part of a type holds an instance of a class by value."""
+    parts = (
+        value_type.items
+        if isinstance(value_type, Record)
+        else value_type.options
+        if isinstance(value_type, Either)
+        else ()
+    )
+    return any(holds_record(part, cls) for part in parts)
 
 
 def objects_in(value_type: ValueType) -> Iterator[Ref]:

@@ -34,7 +34,7 @@ class Protection:
         """A write to a protected array, or to a view of it, that comes after it was protected."""
         if not (self.protected and self.writes):
             return None
-        successors = _successors(function)
+        successors = successors_in(function)
         for array, since, problem in self.protected:
             reached = _closure(array, successors)
             for target, serial, position in self.writes:
@@ -44,7 +44,7 @@ class Protection:
 
     def read_of_spent(self, function: Function) -> Op | None:
         """An operation that reads a spent operand before anything has written to it again."""
-        successors = _successors(function) if self.spent else {}
+        successors = successors_in(function) if self.spent else {}
         for array, last in self.spent:
             reached = _closure(array, successors)
             for op in next(filter(None, (_after(last, one.body) for one in function.reachable())), ()):
@@ -73,7 +73,7 @@ def _closure(array: Value, successors: dict[Value, set[Value]]) -> set[Value]:
     return reached
 
 
-def _successors(function: Function) -> dict[Value, set[Value]]:
+def successors_in(function: Function) -> dict[Value, set[Value]]:
     """For each value, its views and the values that it is passed on to."""
     ops = list(function.walk())
     regions = {op.label: op for op in ops if isinstance(op, Labeled)}

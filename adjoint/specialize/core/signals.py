@@ -18,3 +18,7 @@ class Decline(Exception):
 
     def __init__(self, reason: AdjointError | None = None) -> None:
         self.reason = reason
+
+
+class Unpoolable(Exception):
+    """The program needs something that pools cannot hold exactly. The argument says what."""

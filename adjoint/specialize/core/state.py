@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import NoReturn, TypeGuard
 
+from adjoint.runtime.objects.structure import is_record_class
 from adjoint.specialize.core.entry import Entry
+from adjoint.specialize.core.schema import Schema
 from adjoint.specialize.core.scopes import Scoped
-from adjoint.specialize.core.signals import Restart
-from adjoint.specialize.core.values import UNBOUND, Abstract, Ref, Slot, State, Struct
+from adjoint.specialize.core.signals import Restart, Unpoolable
+from adjoint.specialize.core.values import ITERATORS, UNBOUND, Abstract, Ref, Slot, State, Struct
 
 
 class Heap(Scoped):
@@ -50,17 +52,32 @@ class Heap(Scoped):
 
     def escape(self, ref: Ref) -> NoReturn:
         """Start again, with this object real from its creation."""
-        if ref in self.entry.origins and self.is_packed(ref):
+        if self.facts.schema is not None and ref.cls not in ITERATORS:
+            self._pool(ref, self.facts.schema)
+        elif ref in self.entry.origins and self.is_packed(ref):
             self.facts.unpacked.add(ref.site)
         else:
             self.facts.heap.update(self.frozen.get(ref, [ref.site]))
         raise Restart
 
+    def _pool(self, ref: Ref, schema: Schema) -> None:
+        sites = self.frozen.get(ref, frozenset([ref.site]))
+        if not sites.isdisjoint(copy.site for copy in self.originals):
+            raise Unpoolable("an argument that is differentiated would have to be a row")
+        outside = {other.site for other in self.entry.origins} & sites - schema.imported
+        schema.imported |= outside
+        schema.revised |= bool(outside) or is_record_class(ref.cls) and ref.cls not in schema.identities
+        schema.pool(sites, ref.cls)
+        # An object of a place that is pooled already is virtual only while its `__init__` runs.
+        schema.pool(sites, ref.cls, early=not schema.revised)
+        if not schema.revised:
+            raise Unpoolable(f"a {ref.cls.__name__} has to be a real object")
+
     def pack_or_escape(self, ref: Ref) -> NoReturn:
         """Start again, for an object whose layout only the run can tell. A list of the program's own is packed."""
         sites = self.frozen.get(ref, frozenset([ref.site]))
         outside = {other.site for other in (*self.originals, *self.entry.origins)}
-        if ref.cls is not list or sites & outside or sites <= self.facts.packed.keys():
+        if ref.cls is not list or self.facts.schema or sites & outside or sites <= self.facts.packed.keys():
             self.escape(ref)
         self.facts.packed.update(dict.fromkeys(sites - self.facts.packed.keys()))
         raise Restart

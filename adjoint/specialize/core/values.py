@@ -81,7 +81,16 @@ class Dynamic:
     cls: type | None = None
 
 
-Abstract = Const | Typed | Number | Struct | Ref | Lazy | Choice | Dynamic
+@dataclass(frozen=True, slots=True, eq=False)
+class Row:
+    """An object in a pool, of exactly the class `cls`. Its `family` says which columns hold its contents."""
+
+    index: Value
+    cls: type
+    family: Any = None
+
+
+Abstract = Const | Typed | Number | Struct | Ref | Lazy | Choice | Dynamic | Row
 Args = Sequence[Abstract]
 Kwargs = dict[str, Abstract]
 # A variable of an inlined call, as (the call's site, name), or the contents of a virtual object.
@@ -158,7 +167,7 @@ def class_of(value: Abstract) -> type | None:
             if value.value.is_array:
                 return np.ndarray
             return WEAK_CLASSES[value.value.dtype] if value.weak else value.value.dtype.type
-        case Struct() | Ref() | Dynamic():
+        case Struct() | Ref() | Dynamic() | Row():
             return value.cls
     return None
 

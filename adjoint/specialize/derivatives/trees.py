@@ -19,7 +19,7 @@ from adjoint.runtime.objects.structure import CELLS, collection_base, is_record_
 from adjoint.specialize.core import control, exceptions, lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.entry import Fixed
-from adjoint.specialize.core.signals import Decline
+from adjoint.specialize.core.signals import Decline, Unpoolable
 from adjoint.specialize.core.values import (
     FLOATING,
     ITERATORS,
@@ -34,6 +34,7 @@ from adjoint.specialize.core.values import (
     Number,
     Path,
     Ref,
+    Row,
     Struct,
     Typed,
     as_typed,
@@ -41,6 +42,7 @@ from adjoint.specialize.core.values import (
     is_none,
 )
 from adjoint.specialize.heap import boxing, packing
+from adjoint.specialize.pools import symbols
 from adjoint.specialize.python import numeric
 from adjoint.support.errors import ActivityError, UnsupportedError
 
@@ -78,6 +80,8 @@ _CALLABLE_PARTS = {types.FunctionType: 3, types.MethodType: 1, functools.partial
 
 
 def contents_of(cx: Context, value: Abstract) -> tuple[Struct, Ref | None] | None:
+    if isinstance(value, Row) and value.cls not in symbols.CLASSES:
+        raise Unpoolable(f"a {value.cls.__name__} in a pool is an argument or a result of a derivative")
     if isinstance(value, Dynamic) and value.value in cx.entry.paths:
         path, thing = cx.entry.paths[value.value]
         if isinstance(thing, tuple):
@@ -208,6 +212,8 @@ def build(cx: Context, tree: Tree, made: dict[Tree, Abstract], primal: bool = Fa
         made[tree] = boxing.allocate(cx, content)
     else:
         boxing.refill(cx, empty, content)
+    if isinstance(made[tree], Row):
+        raise Unpoolable(f"a {tree.cls.__name__} in a pool is an argument or a result of a derivative")
     return made[tree]
 
 

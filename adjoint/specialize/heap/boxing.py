@@ -28,12 +28,14 @@ from adjoint.specialize.core.values import (
     Lazy,
     Number,
     Ref,
+    Row,
     Struct,
     Typed,
     as_typed,
     is_none,
 )
 from adjoint.specialize.heap import packing
+from adjoint.specialize.pools import objects, symbols
 
 Copies = dict[Ref, Value]
 
@@ -59,6 +61,8 @@ def box(cx: Context, value: Abstract, copies: Copies | None = None) -> Value:
             )
             assert isinstance(boxed, Dynamic)
             return boxed.value
+        case Row():
+            return symbols.boxed(cx, value)
         case Struct():
             return _build(cx, value, copies)
     assert isinstance(value, Ref)
@@ -144,9 +148,11 @@ def lift(cx: Context, thing: Any) -> Abstract:
     return Const(thing)
 
 
-def allocate(cx: Context, content: Struct) -> Ref | Dynamic:
+def allocate(cx: Context, content: Struct) -> Ref | Dynamic | Row:
     """A new mutable object: virtual, unless an earlier attempt saw it escape."""
     ref = Ref(cx.site(), content.cls)
+    if cx.has_pools and (row := objects.allocate(cx, ref, content)):
+        return row
     if ref.site in cx.facts.heap:
         made = _build(cx, content, None)
         assert isinstance(made.op, Foreign)
@@ -160,6 +166,8 @@ def allocate(cx: Context, content: Struct) -> Ref | Dynamic:
 def update(cx: Context, ref: Ref, content: Struct) -> None:
     """Change a virtual object. One from outside is written through at once, so that an exception loses nothing."""
     cx.require_writable(ref)
+    if cx.has_pools:
+        objects.note_write(cx, ref)
     original = cx.heap.originals.get(ref, ref)
     if original in cx.entry.origins:
         if cx.facts.dynamic:
@@ -170,12 +178,12 @@ def update(cx: Context, ref: Ref, content: Struct) -> None:
     cx.heap.state[ref] = content
 
 
-def refill(cx: Context, target: Ref | Dynamic, content: Struct) -> None:
+def refill(cx: Context, target: Ref | Dynamic | Row, content: Struct) -> None:
     """Replace all the contents of an object, virtual or real."""
     if isinstance(target, Ref):
         update(cx, target, content)
     else:
-        cx.foreign(structure.refill, [target.value, _build(cx, content, None)], [], Role.MOVES)
+        cx.foreign(structure.refill, [box(cx, target), _build(cx, content, None)], [], Role.MOVES)
 
 
 def _write_through(cx: Context, target: Value, old: Struct, new: Struct) -> None:

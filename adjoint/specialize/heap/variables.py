@@ -18,20 +18,25 @@ from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.entry import Fixed, item_path
 from adjoint.specialize.core.lookup import is_descriptor
 from adjoint.specialize.core.signals import Restart
-from adjoint.specialize.core.values import UNBOUND, Abstract, Const, Dynamic, Path, Ref, Struct, Typed, scalar_type
+from adjoint.specialize.core.values import UNBOUND, Abstract, Const, Dynamic, Path, Ref, Row, Struct, Typed, scalar_type
 from adjoint.specialize.heap import boxing
+from adjoint.specialize.pools import objects
 from adjoint.support.ownership import Owner
 
 
 def read_cell(cx: Context, cell: Abstract, name: str) -> Abstract:
     if isinstance(cell, Ref | Struct):
         return cx.force((cx.heap.content(cell) if isinstance(cell, Ref) else cell).items[0])
+    if isinstance(cell, Row):
+        return objects.attribute(cx, cell, objects.CELL_FIELD)
     return boxing.foreign(cx, syntax.read_cell, [cell, Const(name)], lattice.Boxed(), Role.MOVES)
 
 
 def write_cell(cx: Context, cell: Abstract, value: Abstract) -> None:
     if isinstance(cell, Ref):
         boxing.update(cx, cell, Struct(cell.cls, (value,)))
+    elif isinstance(cell, Row):
+        objects.set_attribute(cx, cell, objects.CELL_FIELD, value)
     elif value is UNBOUND:
         boxing.foreign(cx, delattr, [cell, Const("cell_contents")], None, Role.MOVES)
     else:

@@ -39,11 +39,13 @@ from adjoint.specialize.core.values import (
     Lazy,
     Path,
     Ref,
+    Row,
     Struct,
     Typed,
     class_of,
 )
 from adjoint.specialize.heap import boxing, variables
+from adjoint.specialize.pools import objects
 from adjoint.specialize.python import array_shapes, folding, layout, members
 from adjoint.support.errors import UnsupportedError
 from adjoint.support.ownership import Owner, owner_of
@@ -132,13 +134,12 @@ def get_attribute(cx: Context, owner: Abstract, key: Abstract, default: Abstract
             )
         return members.bind(cx, found, owner, cls, name)
 
-    if is_slot and not isinstance(owner, Ref):
+    if is_slot and not isinstance(owner, Ref | Row):
         raise Decline
     if not is_slot and (isinstance(owner, Const) or hides_instance_attribute(found) or not cls.__dictoffset__):
         return inherited()
-    if isinstance(owner, Ref):
-        content = cx.heap.content(owner)
-        held = dict(zip(content.keys, content.items)).get(name, UNBOUND)
+    if isinstance(owner, Ref | Row):
+        held = _held(cx, owner, name)
         if isinstance(held, Choice) and UNBOUND in held.options.values():
             return control.split(cx, held, lambda one: inherited() if one is UNBOUND else one, numbers=False)
         return inherited() if held is UNBOUND else cx.force(held)
@@ -157,6 +158,13 @@ def get_attribute(cx: Context, owner: Abstract, key: Abstract, default: Abstract
     if found is MISSING and structure.collection_base(cls):
         return _of_collection(cx, owner, cls, key, missing)
     raise Decline
+
+
+def _held(cx: Context, owner: Ref | Row, name: str) -> Abstract:
+    if isinstance(owner, Row):
+        return objects.attribute(cx, owner, name)
+    content = cx.heap.content(owner)
+    return dict(zip(content.keys, content.items)).get(name, UNBOUND)
 
 
 def _holds(cx: Context, path: Path, thing: Any, name: str) -> bool:
@@ -290,7 +298,7 @@ def _delattr(cx: Context, owner: Abstract, key: Abstract) -> None:
     found = members.member(cx, cls, name)
     if found is not MISSING and not isinstance(found, types.MemberDescriptorType):
         raise Decline
-    if isinstance(owner, Ref):
+    if isinstance(owner, Ref | Row):
         get_attribute(cx, owner, key)
     members.set_field(cx, owner, name, UNBOUND)
 

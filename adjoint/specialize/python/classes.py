@@ -19,6 +19,7 @@ from adjoint.specialize.core.protocols import is_modelled
 from adjoint.specialize.core.signals import Decline
 from adjoint.specialize.core.values import KINDS, WEAK_CLASSES, Abstract, Args, Const, Kwargs, Number, Struct, class_of
 from adjoint.specialize.heap import boxing
+from adjoint.specialize.pools import objects
 from adjoint.specialize.python import members
 from adjoint.support.ownership import Owner, owner_of
 
@@ -62,11 +63,16 @@ def instantiate(cx: Context, cls: type, args: Args, kwargs: Kwargs) -> Abstract:
         raise Decline
     if cls is types.SimpleNamespace:
         return boxing.allocate(cx, Struct(cls, tuple(kwargs.values()), tuple(kwargs)))
-    instance = boxing.allocate(cx, Struct(cls, (), ()))
-    if find_member(cls, "__init__") is not object.__init__:
-        members.call_special(cx, instance, "__init__", args, kwargs)
-    elif args or kwargs:
-        wrong()
+
+    def initialize(instance: Abstract) -> None:
+        if find_member(cls, "__init__") is not object.__init__:
+            members.call_special(cx, instance, "__init__", args, kwargs)
+        elif args or kwargs:
+            wrong()
+
+    if cx.has_pools:
+        return objects.construct(cx, cls, initialize)
+    initialize(instance := boxing.allocate(cx, Struct(cls, (), ())))
     return instance
 
 

@@ -28,6 +28,7 @@ from adjoint.specialize.core.values import (
     Const,
     Dynamic,
     Ref,
+    Row,
     Struct,
     Typed,
     as_typed,
@@ -229,7 +230,7 @@ def length(cx: Context, value: Abstract) -> Abstract:
         count, too_long = ranges.checked_length(cx, *(cx.as_index(bound) for bound in value.items))
         exceptions.fail_if(cx, too_long, OverflowError, "Python int too large to convert to C ssize_t")
         return wrap(count, True)
-    if isinstance(value, Ref) and has_special(value.cls, "__len__"):
+    if isinstance(value, Ref | Row) and has_special(value.cls, "__len__"):
         return members.call_special(cx, value, "__len__")
     return boxing.look(cx, len, [value], INT)
 

@@ -64,7 +64,10 @@ _CONTAINERS: dict[type, str] = {
 
 def call(cx: Context, function: Abstract, args: Args, kwargs: Kwargs, reason: AdjointError | None = None) -> Abstract:
     """Leave a call until it runs, when its arguments' types and activities are known."""
-    cx.budget.admit_dynamic_call(Cause(_problem(cx, function, args, reason), cx.position))
+    problem = _problem(cx, function, args, reason)
+    if cx.budget.before_dynamic_call and not cx.budget.on_trial:
+        problem += cx.budget.before_dynamic_call(function, *map(cx.force, args))
+    cx.budget.admit_dynamic_call(Cause(problem, cx.position))
     if (listed := _drained(cx, function, args)) is not None:
         args = listed
     # Left to the run, the call that is being compiled would come straight back here.

@@ -19,7 +19,7 @@ from adjoint.specialize.core.entry import Fixed
 from adjoint.specialize.core.intrinsic_table import intrinsic
 from adjoint.specialize.core.lookup import defines, has_special
 from adjoint.specialize.core.protocols import is_modelled
-from adjoint.specialize.core.signals import Decline
+from adjoint.specialize.core.signals import Decline, Unpoolable
 from adjoint.specialize.core.values import (
     UNBOUND,
     Abstract,
@@ -29,13 +29,15 @@ from adjoint.specialize.core.values import (
     Lazy,
     Number,
     Ref,
+    Row,
     Struct,
     Typed,
     class_of,
     is_array,
 )
 from adjoint.specialize.heap import boxing
-from adjoint.specialize.python import attributes, closures, members
+from adjoint.specialize.pools import objects
+from adjoint.specialize.python import attributes, closures, members, pooled_values
 
 _COMPARISONS = ("__eq__", "__lt__", "__le__", "__gt__", "__ge__")
 
@@ -55,6 +57,8 @@ def call(cx: Context, method: Any, args: Args, kwargs: Kwargs) -> Abstract:
     first, second = (class_of(cx.force(arg)) for arg in args)
     if first is None or second is None:
         raise Decline
+    if first is second and cx.has_pools:
+        return pooled_values.compare_fields(cx, method, *args)
     return boxing.look(cx, method, args) if first is second else Const(NotImplemented)
 
 
@@ -71,7 +75,8 @@ def _initialize(cx: Context, init: Any, args: Args, kwargs: Kwargs) -> Abstract:
         given = value.sample if isinstance(value, Lazy) else value.value if isinstance(value, Const) else None
         unset = value is None or type(given).__name__ == "_HAS_DEFAULT_FACTORY_CLASS"
         if unset and field.default_factory is not dataclasses.MISSING:
-            value = cx.call(cx.entry.peek(("{}", Fixed(field.default_factory)), field.default_factory), [])
+            with cx.frames.setting(label=field.name):
+                value = cx.call(cx.entry.peek(("{}", Fixed(field.default_factory)), field.default_factory), [])
         elif value is None and field.default is not dataclasses.MISSING:
             value = cx.entry.peek(("{}", Fixed(field.default)), field.default)
         if value is not None:
@@ -112,6 +117,8 @@ def _copied(cx: Context, value: Abstract, memo: dict[Any, Abstract] | None) -> A
         return value
     if isinstance(value, Struct) and (issubclass(value.cls, tuple) or value.cls is types.FunctionType):
         return value if value.cls is types.FunctionType else parts(value)
+    if isinstance(value, Row) and memo is None and is_record_class(value.cls) and not _copies_itself(value.cls):
+        return boxing.allocate(cx, objects.contents(cx, value))
     if not isinstance(value, Typed | Ref):
         raise Decline
     made, key = {} if memo is None else memo, value.value if isinstance(value, Typed) else value
@@ -158,5 +165,7 @@ def _vars(cx: Context, value: Abstract) -> Abstract:
 
 @intrinsic(library.attribute_names)
 def _attribute_names(cx: Context, value: Abstract) -> Abstract:
+    if isinstance(value, Row):
+        raise Unpoolable("the attributes of a row are listed")
     is_record = isinstance(value, Ref) and is_record_class(value.cls)
     return boxing.lift(cx, cx.heap.content(value).keys if is_record else ())  # type: ignore[arg-type]

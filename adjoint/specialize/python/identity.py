@@ -9,9 +9,10 @@ import types
 from adjoint.ir.nodes import Value
 from adjoint.ir.operations import Address, Role, View
 from adjoint.ir.types import INT
-from adjoint.specialize.core import control, exceptions, lattice
+from adjoint.specialize.core import control, exceptions, joins, lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.intrinsic_table import intrinsic
+from adjoint.specialize.core.signals import Unpoolable
 from adjoint.specialize.core.values import (
     Abstract,
     Choice,
@@ -20,12 +21,14 @@ from adjoint.specialize.core.values import (
     Lazy,
     Number,
     Ref,
+    Row,
     Struct,
     Typed,
     as_typed,
     class_of,
 )
 from adjoint.specialize.heap import boxing
+from adjoint.specialize.pools import symbols
 from adjoint.support.ownership import Owner
 
 
@@ -57,6 +60,8 @@ def _are_one(cx: Context, left: Abstract, right: Abstract) -> Abstract:
         return Const(left is right)
     if isinstance(left, Struct) and isinstance(right, Struct) and first is types.FunctionType:
         return _are_one_function(cx, left, right)
+    if first and second and (isinstance(left, Row) or isinstance(right, Row)):
+        return _are_one_row(cx, left, right)
     if isinstance(left, Ref) and isinstance(right, Ref):
         for ref in (left, right):
             if ref in cx.heap.frozen and left != right:
@@ -81,6 +86,25 @@ def _may_look_alike(cx: Context, value: Value) -> bool:
     if value.is_scalar:
         return value.dtype.kind in "fc"
     return isinstance(value.op, View) or value in cx.frames.parameters
+
+
+def _are_one_row(cx: Context, left: Abstract, right: Abstract) -> Abstract:
+    if class_of(left) in (*symbols.CLASSES, tuple):
+        if cx.frames.reader is not Owner.ADJOINT:
+            raise Unpoolable("pools do not keep the identity of a string, a date or a tuple")
+        # The library asks only in order to spare itself a comparison.
+        return Const(False)
+    if isinstance(left, Row) and isinstance(right, Row):
+        # Once their families are one, their numbers can be compared.
+        joins.join(cx, *(joins.type_of(cx, row, cx.heap.state) for row in (left, right)))
+        return Typed(cx.map("equal", left.index, right.index), True)
+    other = right if isinstance(left, Row) else left
+    if not isinstance(other, Ref):
+        raise Unpoolable("a row is compared with a real object")
+    sites = cx.heap.frozen.get(other, frozenset([other.site]))
+    if not sites <= cx.schema.places.keys() or other in cx.heap.originals:
+        cx.heap.escape(other)
+    return Const(False)
 
 
 def _are_one_function(cx: Context, left: Struct, right: Struct) -> Abstract:

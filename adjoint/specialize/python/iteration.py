@@ -37,7 +37,7 @@ from adjoint.specialize.core.values import (
     wrap,
 )
 from adjoint.specialize.heap import boxing, packing
-from adjoint.specialize.python import checkpoints, containers, members, resuming
+from adjoint.specialize.python import checkpoints, containers, members, pooled, resuming
 
 _DONE = Const(object())
 # The keys of a range that `prange` has made.
@@ -174,6 +174,8 @@ def _cursor(cx: Context, iterable: Abstract, stop: Stop, unroll: bool) -> Cursor
         if len(items) > containers.MOST_UNROLLED and isinstance(iterable, Ref):
             cx.heap.pack_or_escape(iterable)
         return static(lambda: containers.static_items(cx, iterable))
+    if pooled.is_pooled(iterable):
+        return Cursor(pooled.items_by_count(cx, iterable, stop))
     if cx.heap.is_packed(iterable):
         packed = iterable
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -12,9 +12,9 @@ from adjoint.specialize.core import lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.entry import Fixed
 from adjoint.specialize.core.signals import Decline
-from adjoint.specialize.core.values import Abstract, Args, Const, Dynamic, Kwargs, Ref, Struct, Typed
+from adjoint.specialize.core.values import Abstract, Args, Const, Dynamic, Kwargs, Ref, Row, Struct, Typed
 from adjoint.specialize.heap import boxing, packing
-from adjoint.specialize.python import containers
+from adjoint.specialize.python import containers, pooled, pooled_values
 
 
 def _is_uniform(value_type: lattice.ValueType | None) -> bool:
@@ -52,10 +52,14 @@ def _model(cx: Context, value: Abstract) -> Typed | None:
     return model if isinstance(model, Typed) else None
 
 
+def _is_pooled_sequence(value: Abstract) -> TypeGuard[Row]:
+    return isinstance(value, Row) and value.cls in pooled.SEQUENCES
+
+
 def has_run_time_length(cx: Context, value: Abstract, depth: int = 0) -> bool:
     """Whether a value is, or holds, a sequence that only `call_numpy` can make an array of."""
     value = cx.force(value)
-    if cx.heap.is_packed(value) or _model(cx, value):
+    if cx.heap.is_packed(value) or _is_pooled_sequence(value) or _model(cx, value):
         return True
     nested = isinstance(value, Ref | Struct) and value.cls in (list, tuple) and depth < 8
     return nested and any(has_run_time_length(cx, item, depth + 1) for item in containers.static_items(cx, value) or ())
@@ -64,7 +68,8 @@ def has_run_time_length(cx: Context, value: Abstract, depth: int = 0) -> bool:
 def call_numpy(cx: Context, function: Any, args: Args, kwargs: Kwargs) -> Abstract:
     """Call a function that takes lists for the arrays that they make, and neither changes nor keeps them."""
     first, joins = cx.force(args[0]) if args else Const(None), sequences.JOINS.get(function)
-    if joins and cx.heap.is_packed(first) and _is_uniform(packing.open_list(cx, first)[0].item):
+    is_uniform = cx.heap.is_packed(first) and _is_uniform(packing.open_list(cx, first)[0].item)
+    if joins and (is_uniform or _is_pooled_sequence(first) and pooled_values.has_one_dtype(cx, first)):
         roll_back = cx.savepoint()
         try:
             return cx.call_definition(joins, args, kwargs)
@@ -80,6 +85,8 @@ def call_numpy(cx: Context, function: Any, args: Args, kwargs: Kwargs) -> Abstra
                 function in sequences.STACKING or isinstance(function, np.ufunc)
             )
             return cx.call_definition(sequences.stacked, [value], {}) if stacks else packing.real_copy(cx, value)
+        if _is_pooled_sequence(value):
+            return pooled_values.as_array(cx, value, function in sequences.STACKING or isinstance(function, np.ufunc))
         if model := _model(cx, value):
             return cx.call_definition(sequences.gathered, [value, model], {})
         if not has_run_time_length(cx, value):

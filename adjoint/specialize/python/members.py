@@ -22,11 +22,13 @@ from adjoint.specialize.core.values import (
     Const,
     Kwargs,
     Ref,
+    Row,
     Struct,
     bound_method,
     class_of,
 )
 from adjoint.specialize.heap import boxing, variables
+from adjoint.specialize.pools import objects
 from adjoint.specialize.python import folding
 from adjoint.support.ownership import Owner, is_written_in_python, owner_of
 
@@ -93,7 +95,7 @@ def bind(cx: Context, found: Any, receiver: Abstract | None, cls: type, name: st
     if type(found).__name__ == "_tuplegetter" and isinstance(receiver, Struct):
         return cx.force(receiver.items[find_member(cls, "_fields").index(name)])
     found = folding.canonical(found)
-    if registry.is_known(found) or intrinsics_of(found):
+    if registry.is_known(found) or intrinsics_of(found, cx.has_pools):
         return cx.invoke(found, receiver)
     raise Decline
 
@@ -117,6 +119,8 @@ def set_field(cx: Context, owner: Abstract, name: str, value: Abstract) -> None:
         content = cx.heap.content(owner)
         held = dict(zip(content.keys, content.items)) | {name: value}
         boxing.update(cx, owner, Struct(owner.cls, tuple(held.values()), tuple(held)))
+    elif isinstance(owner, Row):
+        objects.set_attribute(cx, owner, name, value)
     elif value is UNBOUND:
         boxing.foreign(cx, delattr, [owner, Const(name)], None, Role.MOVES)
     else:

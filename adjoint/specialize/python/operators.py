@@ -32,6 +32,7 @@ from adjoint.specialize.core.values import (
     Dynamic,
     Number,
     Ref,
+    Row,
     Struct,
     Typed,
     as_typed,
@@ -241,7 +242,7 @@ def _bool(cx: Context, value: Abstract) -> Abstract:
     cls = class_of(value)
     if has_special(cls, "__bool__"):
         return cx.invoke(bool, members.call_special(cx, value, "__bool__"))
-    if isinstance(value, Struct | Ref) and (cls is range or not defines(cls, "__bool__")):
+    if isinstance(value, Struct | Ref | Row) and (cls is range or not defines(cls, "__bool__")):
         size = capped_length if cls is range else len
         return cx.invoke(bool, cx.invoke(size, value)) if defines(cls, "__len__") else Const(True)
     return boxing.look(cx, bool, [value])
@@ -345,7 +346,7 @@ def _on_sequences(cx: Context, name: str, left: Abstract, right: Abstract) -> Ab
         ):
             items = first * count.value if count else first + (second or [])
             return containers.new_list(cx, items) if base is list else make_tuple(*items)
-        if base is list and isinstance(left, Ref):
+        if base is list and isinstance(left, Ref | Row):
             return cx.call_definition(sequences.joined if name == "add" else sequences.repeated, [left, right], {})
         return boxing.foreign(cx, getattr(operator, name), [left, right], lattice.Boxed(base), Role.MOVES)
     if name == "or" and cls is dict and class_of(right) is dict:

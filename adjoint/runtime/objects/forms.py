@@ -1,0 +1,186 @@
+"""How the values of one field lie in columns. A form converts many values at a time, in either direction."""
+
+from __future__ import annotations
+
+import datetime
+import itertools
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from adjoint.runtime.objects import structure
+
+Things = Sequence[Any]
+# A sequence of numbers for each column.
+Leaves = list[Sequence[Any]]
+
+# In place of an attribute that an object lacks.
+ABSENT: Any = type("Absent", (), {})()
+
+
+class Misfit(ValueError):
+    """A value is not of the form that the program was compiled for."""
+
+
+class Heap(Protocol):
+    """Gives numbers to the things that have an identity or no fixed size, and finds them again."""
+
+    def numbers(self, cls: type, family: Any, things: Things) -> Sequence[int]: ...
+
+    def things(self, cls: type, family: Any, numbers: Sequence[int]) -> Things: ...
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Form:
+    # The exact classes of its values, and how many columns it takes.
+    classes: frozenset[type]
+    width: int
+
+    def fits(self, thing: Any) -> bool:
+        return type(thing) in self.classes
+
+    def encode(self, heap: Heap, things: Things) -> Leaves:
+        if not self.classes.issuperset(map(type, things)):
+            raise Misfit
+        return self.leaves(heap, things)
+
+    def leaves(self, heap: Heap, things: Things) -> Leaves:
+        raise NotImplementedError
+
+    def decode(self, heap: Heap, leaves: Leaves, count: int) -> Things:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Literal(Form):
+    value: Any
+
+    def fits(self, thing: Any) -> bool:
+        return thing is self.value
+
+    def leaves(self, heap: Heap, things: Things) -> Leaves:
+        if not all(map(self.fits, things)):
+            raise Misfit
+        return []
+
+    def decode(self, heap: Heap, leaves: Leaves, count: int) -> Things:
+        return [self.value] * count
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Plain(Form):
+    """Numbers of one class."""
+
+    def leaves(self, heap: Heap, things: Things) -> Leaves:
+        return [things]
+
+    def decode(self, heap: Heap, leaves: Leaves, count: int) -> Things:
+        [cls] = self.classes
+        return list(map(cls, leaves[0]))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Mixed(Form):
+    """Numbers of several classes: each as a float, as an integer, and the tag of its class."""
+
+    tags: dict[type, int]
+
+    def leaves(self, heap: Heap, things: Things) -> Leaves:
+        wholes = [0 if isinstance(thing, float) else thing for thing in things]
+        return [things, wholes, [self.tags[type(thing)] for thing in things]]
+
+    def decode(self, heap: Heap, leaves: Leaves, count: int) -> Things:
+        classes = {tag: cls for cls, tag in self.tags.items()}
+        return [classes[tag](real if issubclass(classes[tag], float) else whole) for real, whole, tag in zip(*leaves)]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Link(Form):
+    """Objects, containers, arrays, strings or dates, each as one number."""
+
+    family: Any
+
+    def fits(self, thing: Any) -> bool:
+        if type(thing) is np.ndarray and np.ndarray in self.classes:
+            return bool((thing.dtype, thing.ndim) == self.family)
+        return type(thing) in self.classes
+
+    def leaves(self, heap: Heap, things: Things) -> Leaves:
+        [cls] = self.classes
+        if cls is datetime.date:
+            return [list(map(datetime.date.toordinal, things))]
+        if cls is datetime.timedelta:
+            if any(span.seconds or span.microseconds for span in things):
+                raise Misfit
+            return [[span.days for span in things]]
+        return [heap.numbers(cls, self.family, things)]
+
+    def decode(self, heap: Heap, leaves: Leaves, count: int) -> Things:
+        [cls] = self.classes
+        if cls in (datetime.date, datetime.timedelta):
+            return [datetime.date.fromordinal(n) if cls is datetime.date else datetime.timedelta(n) for n in leaves[0]]
+        return heap.things(cls, self.family, leaves[0])
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Parts(Form):
+    """Tuples of one length, or small objects by value. Only the second have `names`."""
+
+    parts: tuple[Form, ...]
+    names: tuple[str, ...] | None
+
+    def fits(self, thing: Any) -> bool:
+        return type(thing) in self.classes and (self.names is not None or len(thing) == len(self.parts))
+
+    def leaves(self, heap: Heap, things: Things) -> Leaves:
+        if self.names is None:
+            if not {len(self.parts)}.issuperset(map(len, things)):
+                raise Misfit
+            held = [list(map(operator.itemgetter(k), things)) for k in range(len(self.parts))]
+        else:
+            records = attributes_of(things)
+            if not set(self.names).issuperset(itertools.chain.from_iterable(records)):
+                raise Misfit
+            held = [[record.get(name, ABSENT) for record in records] for name in self.names]
+        return [leaf for part, values in zip(self.parts, held) for leaf in part.encode(heap, values)]
+
+    def decode(self, heap: Heap, leaves: Leaves, count: int) -> Things:
+        [cls], rest = self.classes, iter(leaves)
+        held = [part.decode(heap, list(itertools.islice(rest, part.width)), count) for part in self.parts]
+        return [tuple.__new__(cls, items) for items in zip(*held)] if held else [()] * count
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class OneOf(Form):
+    """A column of tags, and then the columns of each option."""
+
+    options: tuple[Form, ...]
+
+    def leaves(self, heap: Heap, things: Things) -> Leaves:
+        tags = [next((tag for tag, form in enumerate(self.options) if form.fits(thing)), -1) for thing in things]
+        if -1 in tags:
+            raise Misfit
+        found: Leaves = [tags]
+        for tag, form in enumerate(self.options):
+            for leaf in form.encode(heap, [thing for thing, own in zip(things, tags) if own == tag]):
+                rest = iter(leaf)
+                found.append([next(rest) if own == tag else 0 for own in tags])
+        return found
+
+    def decode(self, heap: Heap, leaves: Leaves, count: int) -> Things:
+        tags, rest, decoded = leaves[0], iter(leaves[1:]), []
+        for tag, form in enumerate(self.options):
+            chosen = [own == tag for own in tags]
+            own: Leaves = [list(itertools.compress(leaf, chosen)) for leaf in itertools.islice(rest, form.width)]
+            decoded.append(iter(form.decode(heap, own, sum(chosen))))
+        return [next(decoded[tag]) for tag in tags]
+
+
+def attributes_of(records: Things) -> list[dict[str, Any]]:
+    """For instances of one class."""
+    cls = type(records[0]) if records else object
+    has_slots = not cls.__dictoffset__ or any(vars(base).get("__slots__") for base in cls.__mro__)
+    return list(map(structure.fields if has_slots else vars, records))

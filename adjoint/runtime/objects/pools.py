@@ -1,0 +1,75 @@
+"""What a program with pools needs while it runs: room for its rows, numbers for its strings, and ways to give up.
+
+Such a program has no effect until it ends, so it can always be run again: with more room, or as generic code.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from adjoint.runtime.checks import tape_limit
+from adjoint.support.errors import UnsupportedError
+
+# A name for a program's pools, and how many bytes a row of each takes.
+Key = tuple[str, tuple[int, ...]]
+
+# A list, deque, dict or set is the address of these words. From `START` on, there is a word for each of its items,
+# which holds the item's row. `VERSION` counts changes of size. `EXTRA` is a deque's greatest length, or -1; and how
+# many of the entries of a dict or a set have been deleted.
+START, LENGTH, CAPACITY, VERSION, EXTRA = range(5)
+HEADER_WORDS = 5
+
+FIRST_ROOM = 256
+# Up to this many rows a pool grows in larger steps, since the room costs less than another run.
+AMPLE_ROOM = 1 << 14
+
+_rooms: dict[Key, Any] = {}
+
+
+def room_for(key: Key) -> Any:
+    """How many rows each pool gets: a power of two, and enough for every call so far."""
+    if (room := _rooms.get(key)) is None:
+        room = _rooms[key] = np.full(len(key[1]), FIRST_ROOM, np.int64)
+    return room
+
+
+class Unfit(UnsupportedError):
+    """The run has come to something that pools do not hold exactly."""
+
+    def __init__(self, problem: str, advice: str = 'Pass backend="auto".') -> None:
+        super().__init__(problem, advice)
+
+
+class OutOfRoom(Exception):
+    """A pool is full. The arguments are the program's key, and how many rows each of its pools needs so far."""
+
+    def make_room(self) -> Any:
+        """New sizes, larger for every pool that is filling up. Other threads may be reading the old ones."""
+        key, needed = self.args
+        wanted = [count * (8 if count < AMPLE_ROOM else 1.25) for count in needed.tolist()]
+        room = [max(old, 1 << int(count).bit_length()) for old, count in zip(room_for(key).tolist(), wanted)]
+        # Each column may have a shadow.
+        if 2 * sum(rows * width for rows, width in zip(room, key[1])) > tape_limit():
+            raise Unfit("the objects of this call take more memory than ADJOINT_TAPE_LIMIT allows") from None
+        _rooms[key] = sizes = np.array(room, np.int64)
+        return sizes
+
+
+class Symbols:
+    """Numbers the strings of one call, so that equal ones have equal numbers."""
+
+    def __init__(self, known: Iterable[Any]) -> None:
+        self.things = list(known)
+        self.numbers = {thing: number for number, thing in enumerate(self.things)}
+
+    def number(self, thing: Any) -> int:
+        if (number := self.numbers.get(thing)) is None:
+            number = self.numbers[thing] = len(self.things)
+            self.things.append(thing)
+        return number
+
+    def thing(self, number: int) -> Any:
+        return self.things[number]

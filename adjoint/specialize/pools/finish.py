@@ -1,0 +1,141 @@
+"""Completes a program with pools: shows that it may be run again, and allocates its columns before it starts."""
+
+from __future__ import annotations
+
+import hashlib
+import random
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adjoint.analysis.activity import closure
+from adjoint.analysis.effects import may_have_effects
+from adjoint.ir.builder import integer
+from adjoint.ir.nodes import Block, Constant, Function, Op, Value
+from adjoint.ir.operations import Alloc, Derive, Foreign, Load, Loop, Role
+from adjoint.ir.types import INT, OBJECT, Array
+from adjoint.runtime.objects.pools import Symbols, room_for
+from adjoint.runtime.objects.roles import is_sink
+from adjoint.specialize.core import protection
+from adjoint.specialize.core.context import Context
+from adjoint.specialize.core.entry import Fixed
+from adjoint.specialize.core.signals import Restart, Unpoolable
+from adjoint.specialize.pools import arrays, survey
+from adjoint.specialize.pools.exchange import Exchange
+
+# Typed code calls functions of these only to compute, to draw, or to look at what it passes them.
+_COMPUTING = "adjoint builtins _operator datetime math numpy scipy random _random".split()
+_GENERATORS = random.Random, np.random.Generator, np.random.RandomState
+
+
+class Pooling(NamedTuple):
+    """What the driver has to know in order to run a program again."""
+
+    # The position of the parameter with the sizes of the pools, and those of the random generators.
+    room: int
+    generators: tuple[int, ...]
+    # Whether it changes objects from outside, which it does only as its last step.
+    writes_back: bool
+    # Whether generic code may take over.
+    has_fallback: bool
+
+
+def finish(cx: Context, body: Block) -> Pooling:
+    survey.complete(cx)
+    _require_settled(cx)
+    main, entry = Function("main", body), cx.entry
+    generators = tuple(k for k, param in enumerate(entry.params) if type(entry.paths[param][1]) in _GENERATORS)
+    _require_no_effects(main, [p for k, p in enumerate(entry.params) if p.type == OBJECT and k not in generators])
+    exchange = _exchange(cx, main)
+    cx.position = None
+    with cx.inside(Block()) as prologue:
+        path = exchange and exchange.load()
+    if exchange and path and exchange.writes_back:
+        with cx.inside(body):
+            exchange.put_back(path)
+    if table := cx.columns.symbols:
+        made = "{}({})", Fixed(Symbols), Fixed(tuple(cx.schema.symbols))
+        entry.fulfil(table, ("{}.symbols", path) if path else made)
+    home, room = _home(cx, main), len(entry.params)
+    home.body.ops[:0] = [*_allocations(cx), *prologue.ops]
+    return Pooling(room, generators, bool(exchange and exchange.writes_back), cx.budget.limits is not None)
+
+
+def _require_settled(cx: Context) -> None:
+    if cx.schema.revised:
+        raise Restart
+
+
+def _exchange(cx: Context, main: Function) -> Exchange | None:
+    writes_arrays = arrays.check_copies(cx, main, are_handed_out=False)
+    if not cx.columns.roots:
+        return None
+    exchange = Exchange(cx, writes_arrays)
+    if exchange.has_arrays and arrays.is_written(main, [param for param in cx.entry.params if param.is_array]):
+        raise Unpoolable("the program writes to an array that an object from outside may hold")
+    if exchange.writes_back:
+        if not cx.budget.limits:
+            raise Unpoolable("only generic code can show what an exception leaves of the objects from outside")
+        arrays.check_copies(cx, main, are_handed_out=any(name == "elements" for _, name, _ in exchange.columns))
+        for ref, (_, thing) in cx.entry.origins.items():
+            if id(thing) in cx.schema.samples and not cx.entry.is_pooled(ref):
+                cx.schema.imported.add(ref.site)
+                cx.schema.revised = True
+    _require_settled(cx)
+    return exchange
+
+
+def _require_no_effects(main: Function, objects: list[Value]) -> None:
+    """Python may be called only on what the program has made itself. The driver restores arrays and generators."""
+    calls = [op for op in main.walk() if isinstance(op, Foreign)]
+    successors = defaultdict(list, {value: list(to) for value, to in protection.successors_in(main).items()})
+    for op in calls:
+        for arg in op.args if op.role is Role.MOVES else ():
+            successors[arg] += op.results
+    outside = closure(objects, successors)
+    for op in filter(may_have_effects, calls):
+        functions = [arg.value for arg in op.args[:2] if isinstance(arg, Constant) and callable(arg.value)]
+        if not op.known_function or not all(map(_is_harmless, functions)) or outside.intersection(op.args):
+            raise Unpoolable("the program has an effect, and so could not be run again")
+
+
+def _is_harmless(function: Any) -> bool:
+    is_error = isinstance(function, type) and issubclass(function, BaseException)
+    home = getattr(function, "__objclass__", None) or getattr(function, "__self__", function)
+    module = getattr(function, "__module__", None) or getattr(home, "__module__", None) or type(home).__module__
+    return is_error or not is_sink(function) and module.partition(".")[0] in _COMPUTING
+
+
+def _home(cx: Context, main: Function) -> Function:
+    """The innermost derivative that holds all uses of the columns. Its sweep need not keep them for anybody else."""
+    memory = {
+        cx.columns.taken,
+        *(value for pool in cx.columns.pools.values() for value in (pool.room, *pool.columns.values())),
+    }
+    users = {op for op in main.walk() if memory.intersection(op.args)}
+    home = main
+    while inner := [
+        op.callee for op in _outside_loops(home.body) if isinstance(op, Derive) and users <= set(op.callee.walk())
+    ]:
+        home = inner[0]
+    return home
+
+
+def _outside_loops(block: Block) -> list[Op]:
+    nested = (inner for op in block.ops if not isinstance(op, Loop) for inner in op.blocks)
+    return [*block.ops, *(op for inner in nested for op in _outside_loops(inner))]
+
+
+def _allocations(cx: Context) -> list[Op]:
+    pools = cx.columns.pools.values()
+    widths = tuple(sum(column.dtype.itemsize for column in pool.columns.values()) for pool in pools)
+    names = repr([[(name, leaf) for name, leaf, _ in pool.columns] for pool in pools] + cx.columns.makers)
+    key = cx.columns.key.value = hashlib.sha256(names.encode()).hexdigest()[:16], widths
+    cx.entry.contiguous.add(len(cx.entry.params))
+    room = cx.entry.parameter(("{}({})", Fixed(room_for), repr(key)), None, Array(INT.dtype, 1))
+    ops: list[Op] = [Alloc([integer(len(pools))], results=[cx.columns.taken], zero=True)]
+    for pool in pools:
+        ops.append(Load([room, integer(pool.number)], results=[pool.room], in_bounds=(0,)))
+        ops += [column.op for column in pool.columns.values() if column.op]
+    return ops

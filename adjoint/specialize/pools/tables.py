@@ -1,0 +1,207 @@
+"""Dicts and sets in pools. Each is a list of entries in order of insertion, and its family has one hash table for all.
+
+A key is compared by its *code*, a few integers. A deleted entry keeps its slot until the next loop over the dict.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from typing import Any
+
+from adjoint.ir.builder import integer
+from adjoint.ir.nodes import Block, Value
+from adjoint.ir.operations import Loop
+from adjoint.ir.types import INT
+from adjoint.runtime.objects.pools import EXTRA
+from adjoint.runtime.objects.structure import is_record_class
+from adjoint.runtime.objects.transfer import CODE
+from adjoint.specialize.core import control
+from adjoint.specialize.core.context import Context
+from adjoint.specialize.core.lookup import find_member
+from adjoint.specialize.core.signals import Unpoolable
+from adjoint.specialize.core.values import (
+    FLOATING,
+    Abstract,
+    Choice,
+    Const,
+    Number,
+    Ref,
+    Row,
+    Struct,
+    as_typed,
+    class_of,
+    make_tuple,
+    wrap,
+)
+from adjoint.specialize.pools import fields, lists, memory, symbols
+from adjoint.specialize.pools.memory import load, plus, set_word, store, word
+
+# Products of two such numbers fit in 64 bits.
+_LOW_BITS, _MULTIPLIER = 2**31 - 1, 1597334677
+# In the column of owners, for an entry that has been deleted.
+_NOBODY = -1
+
+
+def is_compared_by_identity(cls: type) -> bool:
+    hashes = object.__hash__, enum.Enum.__hash__, type.__hash__, type(None).__hash__
+    is_identity = getattr(find_member(cls, "__eq__"), "__objclass__", None) in (object, type(None))
+    return is_identity and find_member(cls, "__hash__") in hashes
+
+
+def code_of(cx: Context, owner: Row, key: Abstract) -> list[Value]:
+    """Integers that are equal for two keys just if the keys are. The family notes what they stand for."""
+    shape, code = _encoded(cx, key)
+    cx.schema.require_key_shape(owner.family, shape)
+    return code
+
+
+def _encoded(cx: Context, key: Abstract) -> tuple[Any, list[Value]]:
+    key, shapes = cx.force(key), set()
+    cls = class_of(key)
+    if isinstance(key, Choice):
+
+        def one(option: Abstract) -> Abstract:
+            shape, code = _encoded(cx, option)
+            shapes.add(shape)
+            return make_tuple(*(wrap(number, True) for number in code))
+
+        merged = control.split(cx, key, one, numbers=False)
+        if len(shapes) == 1 and isinstance(merged, Struct):
+            return shapes.pop(), [cx.as_index(number) for number in merged.items]
+    elif isinstance(key, Number) and not any(kind & FLOATING for kind in key.kinds):
+        return int, [key.whole]
+    elif (typed := as_typed(key)) and typed.value.is_scalar and typed.value.dtype.kind in "ib":
+        return int, [cx.cast(typed.value, INT.dtype)]
+    elif isinstance(key, Struct) and compares_as_tuple(key.cls):
+        parts = [_encoded(cx, item) for item in key.items]
+        return (tuple, *(shape for shape, _ in parts)), [number for _, code in parts for number in code]
+    elif cls in symbols.CLASSES:
+        return cls, [symbols.numbered(cx, key).index]
+    elif cls and is_compared_by_identity(cls):
+        if isinstance(key, Const):
+            return str, [integer(cx.schema.symbol(key.value))]
+        if isinstance(key, Ref | Row) and is_record_class(cls):
+            cx.schema.give_identity(cls)
+            if isinstance(row := fields.stored(cx, key), Row):
+                return object, [integer(cx.schema.symbol(cls)), row.index]
+    raise Unpoolable(f"a {(cls or object).__name__} is the key of a dict or a member of a set")
+
+
+def code_length(shape: Any) -> int:
+    return sum(map(code_length, shape[1:])) if isinstance(shape, tuple) else 2 if shape is object else 1
+
+
+def compares_as_tuple(cls: type) -> bool:
+    return issubclass(cls, tuple) and all(
+        find_member(cls, name) is vars(tuple)[name] for name in ("__eq__", "__hash__")
+    )
+
+
+def _column(cx: Context, family: int, name: str, leaf: int = 0) -> Value:
+    return memory.pool_of(cx, family).column(name, INT, leaf, zero=name == ".buckets")
+
+
+def _bucket(cx: Context, family: int, code: Sequence[Value]) -> Value:
+    """For the address of a dict and then the code of a key."""
+    mixed: Value = integer(0)
+    for number in code:
+        folded = cx.map("bitwise_xor", cx.map("bitwise_xor", number, cx.map("right_shift", number, 31)), mixed)
+        mixed = cx.map("right_shift", cx.map("multiply", cx.map("bitwise_and", folded, _LOW_BITS), _MULTIPLIER), 16)
+    return cx.map("bitwise_and", mixed, plus(cx, memory.pool_of(cx, family).room, -1))
+
+
+def _search(cx: Context, family: int, code: Sequence[Value]) -> tuple[Value, Value]:
+    """The entry with a code, and the one before it in its chain. Either may be -1."""
+    first = plus(cx, load(cx, _column(cx, family, ".buckets"), _bucket(cx, family, code)), -1)
+    with cx.inside(Block([Value(INT), Value(INT, "entry"), Value(INT, "before")])) as body:
+        _, entry, before = body.params
+        held = [load(cx, _column(cx, family, CODE, k), entry) for k in range(len(code))]
+        matches = cx.all([cx.map("equal", ours, theirs) for ours, theirs in zip(held, code)])
+        following = cx.map("where", matches, entry, load(cx, _column(cx, family, ".chain"), entry))
+        goes_on = cx.all([cx.map("invert", matches), cx.map("greater_equal", following, 0)])
+        body.yields = [goes_on, following, cx.map("where", matches, before, entry)]
+    begins, room = cx.map("greater_equal", first, 0), memory.pool_of(cx, family).room
+    loop = cx.append(Loop.over(integer(0), room, integer(1), begins, [first, integer(-1)], body), INT, INT)
+    loop.bounded = loop.short = True
+    return loop.results[0], loop.results[1]
+
+
+def find(cx: Context, owner: Row, code: Sequence[Value]) -> Value:
+    """The entry of a key, or -1."""
+    return _search(cx, owner.family, [owner.index, *code])[0]
+
+
+def link(cx: Context, family: int, entry: Value, code: Sequence[Value]) -> None:
+    buckets, bucket = _column(cx, family, ".buckets"), _bucket(cx, family, code)
+    for k, number in enumerate(code):
+        store(cx, _column(cx, family, CODE, k), entry, number)
+    store(cx, _column(cx, family, ".chain"), entry, plus(cx, load(cx, buckets, bucket), -1))
+    store(cx, buckets, bucket, plus(cx, entry, 1))
+
+
+def add(cx: Context, owner: Row, code: Sequence[Value], key: Abstract) -> Value:
+    """A new entry, for a key that has none."""
+    entry = lists.extend_by_one(cx, owner)
+    link(cx, owner.family, entry, [owner.index, *code])
+    fields.write(cx, owner.family, "key", entry, key)
+    return entry
+
+
+def entry_for(cx: Context, owner: Row, key: Abstract) -> Value:
+    """The entry of a key, which is added if need be."""
+    code = code_of(cx, owner, key)
+    entry = find(cx, owner, code)
+    is_new = cx.map("less", entry, 0)
+    return cx.as_index(
+        control.branch(cx, is_new, lambda: wrap(add(cx, owner, code, key), True), lambda: wrap(entry, True))
+    )
+
+
+def put(cx: Context, owner: Row, key: Abstract, value: Abstract) -> None:
+    cx.columns.changed.add(owner.family)
+    fields.write(cx, owner.family, "value", entry_for(cx, owner, key), value)
+
+
+def delete(cx: Context, owner: Row, code: Sequence[Value]) -> None:
+    """Remove a key that is there."""
+    family, code = owner.family, [owner.index, *code]
+    cx.columns.changed.add(family)
+    cx.schema.revised |= not cx.schema[family].has_deletions
+    cx.schema[family].has_deletions = True
+    (entry, before), chain = _search(cx, family, code), _column(cx, family, ".chain")
+    after = load(cx, chain, entry)
+    control.branch(
+        cx,
+        cx.map("less", before, 0),
+        lambda: store(cx, _column(cx, family, ".buckets"), _bucket(cx, family, code), plus(cx, after, 1)),
+        lambda: store(cx, chain, before, after),
+    )
+    store(cx, _column(cx, family, CODE), entry, _NOBODY)
+    set_word(cx, owner.index, EXTRA, plus(cx, word(cx, owner.index, EXTRA), 1))
+    lists.note_change(cx, owner)
+
+
+def length(cx: Context, owner: Row) -> Value:
+    size = lists.length(cx, owner)
+    return cx.map("subtract", size, word(cx, owner.index, EXTRA)) if cx.schema[owner.family].has_deletions else size
+
+
+def close_gaps(cx: Context, owner: Row) -> None:
+    """Move the slots of deleted entries past the end, from where they are used again."""
+
+    def visit(k: Value, kept: Value) -> list[Value]:
+        entry = lists.slot(cx, owner, k)
+        is_live = cx.map("not_equal", load(cx, _column(cx, owner.family, CODE), entry), _NOBODY)
+        lists.set_slot(cx, owner, k, lists.slot(cx, owner, kept))
+        lists.set_slot(cx, owner, kept, entry)
+        return [plus(cx, kept, cx.cast(is_live, INT.dtype))]
+
+    def close() -> list[Value]:
+        [kept] = memory.repeat(cx, lists.length(cx, owner), visit, integer(0))
+        lists.resize(cx, owner, kept)
+        set_word(cx, owner.index, EXTRA, 0)
+        return []
+
+    if cx.schema[owner.family].has_deletions:
+        cx.branch(cx.map("greater", word(cx, owner.index, EXTRA), 0), close)

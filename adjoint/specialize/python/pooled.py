@@ -1,0 +1,435 @@
+"""Python's operations on the containers of pools. In a program with pools, these are tried before any other way."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import heapq
+import operator
+import random
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from adjoint.ir.builder import integer
+from adjoint.ir.nodes import Value
+from adjoint.library.python import pooled as library
+from adjoint.library.python import sequences
+from adjoint.primitives import intrinsics
+from adjoint.runtime.derivatives.generators import capped_length
+from adjoint.runtime.objects import syntax
+from adjoint.runtime.objects.pools import EXTRA, VERSION
+from adjoint.runtime.objects.structure import DICT_VIEWS
+from adjoint.specialize.core import control, exceptions, joins, lattice
+from adjoint.specialize.core.context import Context
+from adjoint.specialize.core.intrinsic_table import intrinsic, pooled_intrinsic
+from adjoint.specialize.core.signals import Decline, Unpoolable
+from adjoint.specialize.core.values import (
+    NONE,
+    Abstract,
+    Const,
+    Dynamic,
+    Ref,
+    Row,
+    Struct,
+    Typed,
+    class_of,
+    is_none,
+    make_tuple,
+)
+from adjoint.specialize.heap import boxing
+from adjoint.specialize.pools import fields, lists, memory, objects, symbols, tables
+
+deque, defaultdict = collections.deque, collections.defaultdict
+SEQUENCES, MAPPINGS = (list, deque, tuple), (dict, defaultdict)
+_MUTABLE, _TABLES = (list, deque), (*MAPPINGS, set)
+
+
+def _row(value: Abstract, classes: tuple[type, ...]) -> Row:
+    if not isinstance(value, Row) or value.cls not in classes:
+        raise Decline
+    return value
+
+
+def _hashed(cx: Context, value: Abstract, classes: tuple[type, ...] = _TABLES) -> Row:
+    """A dict or a set that is about to be used in a way that a record cannot be."""
+    owner = _row(value, classes)
+    cx.schema.hash_keys(owner.family)
+    return owner
+
+
+def _new(cx: Context, cls: type, items: tuple[Abstract, ...] = (), extra: memory.Integer = 0) -> Row:
+    return lists.new(cx, cls, cx.schema.number(objects.place_of(cx, cls)), items, extra)
+
+
+def _define(classes: tuple[type, ...], definition: Any, *targets: Any) -> None:
+    """Have functions whose first argument is a row of one of `classes` be read from the library."""
+
+    def call(cx: Context, owner: Abstract, *args: Abstract) -> Abstract:
+        if isinstance(owner, Ref) and owner.cls is list and definition.__name__.startswith("heap"):
+            cx.heap.escape(owner)
+        return cx.call_definition(definition, [_row(owner, classes), *args], {})
+
+    pooled_intrinsic(*targets, splits=1)(call)
+
+
+_define(_MUTABLE, library.pop_first, deque.popleft)
+_define(_MUTABLE, library.pop_last, deque.pop)
+_define(_MUTABLE, library.remove, list.remove, deque.remove)
+_define(_MUTABLE, library.clear, list.clear, deque.clear)
+_define(_MUTABLE, library.reverse, list.reverse, deque.reverse)
+_define(_MUTABLE, library.extend, list.extend, deque.extend)
+_define((list,), library.insert, list.insert)
+_define(MAPPINGS, library.clear_table, dict.clear)
+_define((defaultdict,), library.put_all, dict.update)
+_define((set,), library.add_all, set.update)
+for _name in "heappush", "heappop", "heapify", "heapreplace", "heappushpop":
+    _define((list,), getattr(library, _name), getattr(heapq, _name))
+
+
+@intrinsic(intrinsics.slot)
+def _slot(cx: Context, owner: Any, index: Abstract) -> Abstract:
+    return Typed(lists.slot(cx, owner, cx.as_index(index)), True)
+
+
+@intrinsic(intrinsics.set_slot)
+def _set_slot(cx: Context, owner: Any, index: Abstract, row: Abstract) -> None:
+    lists.set_slot(cx, owner, cx.as_index(index), cx.as_index(row))
+
+
+@intrinsic(intrinsics.held_in)
+def _held_in(cx: Context, owner: Any, row: Abstract) -> Abstract:
+    return lists.held_in(cx, owner, cx.as_index(row))
+
+
+intrinsic(intrinsics.drop_first)(lists.drop_first)
+
+
+@intrinsic(intrinsics.abandon)
+def _abandon(cx: Context, problem: Abstract) -> NoReturn:
+    memory.abandon(cx, boxing.static(cx, problem))
+
+
+@pooled_intrinsic(intrinsics.truncate)
+def _truncate(cx: Context, owner: Abstract, size: Abstract) -> None:
+    lists.resize(cx, _row(owner, _MUTABLE), cx.as_index(size))
+
+
+@pooled_intrinsic(len, capped_length)
+def _length(cx: Context, value: Abstract) -> Abstract:
+    value = value.items[0] if isinstance(value, Struct) and value.cls in DICT_VIEWS else value
+    if class_of(value) in SEQUENCES:
+        return Typed(lists.length(cx, _row(value, SEQUENCES)), True)
+    if names := cx.schema[(owner := _row(value, _TABLES)).family].names:
+        return Const(len(names))
+    return Typed(tables.length(cx, owner), True)
+
+
+@pooled_intrinsic(list.append, splits=1)
+def _append(cx: Context, owner: Abstract, item: Abstract) -> None:
+    lists.append(cx, _row(owner, (list,)), item)
+
+
+@pooled_intrinsic(list.pop)
+def _pop(cx: Context, owner: Abstract, index: Abstract | None = None) -> Abstract:
+    known = boxing.constant(cx, index or Const(-1))
+    at_an_end = {-1: library.pop_last, 0: library.pop_first}.get(known.value) if known else None
+    if at_an_end:
+        return cx.call_definition(at_an_end, [_row(owner, (list,))], {})
+    return cx.call_definition(library.pop, [_row(owner, (list,)), cx.invoke(operator.index, index or NONE)], {})
+
+
+@pooled_intrinsic(list.copy)
+def _copy_list(cx: Context, owner: Abstract) -> Abstract:
+    return cx.invoke(list, _row(owner, (list,)))
+
+
+@pooled_intrinsic(dict.copy)
+def _copy_dict(cx: Context, owner: Abstract) -> Abstract:
+    if names := cx.schema[(row := _row(owner, (dict,))).family].names:
+        return boxing.allocate(cx, Struct(dict, tuple(objects.attribute(cx, row, name) for name in names), names))
+    return cx.invoke(dict, owner)
+
+
+@pooled_intrinsic(tuple)
+def _tuple(cx: Context, iterable: Abstract) -> Abstract:
+    """A tuple whose length only the run can tell is a list that nobody can change."""
+    if isinstance(iterable, Struct) or class_of(iterable) is tuple:
+        return _row(iterable, (tuple,))
+    listed = iterable if isinstance(iterable, Ref) and iterable.cls is list else cx.invoke(list, iterable)
+    if isinstance(listed, Row):
+        return Row(listed.index, tuple, listed.family)
+    return cx.invoke(tuple, listed) if listed is not iterable else _row(listed, ())
+
+
+@pooled_intrinsic(syntax.unpack, splits=1)
+def _unpack(cx: Context, iterable: Abstract, before: Any, after: Any) -> Abstract:
+    owner = _row(iterable, SEQUENCES)
+    if after.value is not None:
+        raise Decline
+    problem = "a sequence is unpacked into another number of variables"
+    memory.abandon_unless(cx, cx.map("equal", lists.length(cx, owner), before.value), problem)
+    return make_tuple(*(lists.element(cx, owner, integer(k)) for k in range(before.value)))
+
+
+@pooled_intrinsic(deque)
+def _deque(cx: Context, iterable: Abstract | None = None, maxlen: Abstract = NONE) -> Abstract:
+    longest = integer(-1) if is_none(maxlen) else cx.as_index(maxlen)
+    if not is_none(maxlen):
+        exceptions.fail_if(cx, cx.map("less", longest, 0), ValueError, "maxlen must be non-negative")
+    made = _new(cx, deque, extra=longest)
+    if iterable:
+        cx.invoke(deque.extend, made, iterable)
+    return made
+
+
+@pooled_intrinsic(deque.append, splits=1)
+def _append_right(cx: Context, owner: Abstract, item: Abstract) -> None:
+    lists.append(cx, row := _row(owner, (deque,)), item)
+    is_over = cx.map("equal", lists.length(cx, row), memory.plus(cx, memory.word(cx, row.index, EXTRA), 1))
+    control.branch(cx, is_over, lambda: lists.drop_first(cx, row))
+
+
+@pooled_intrinsic(deque.appendleft, splits=1)
+def _append_left(cx: Context, owner: Abstract, item: Abstract) -> None:
+    lists.append(cx, row := _row(owner, (deque,)), item)
+    cx.call_definition(library.move_last_to_front, [row, Typed(memory.word(cx, row.index, EXTRA), True)], {})
+
+
+def _field(cx: Context, owner: Row, key: Abstract) -> str | None:
+    """The field that a key stands for in a dict that is a record. With any other key, it is a record no more."""
+    key = cx.force(key)
+    if isinstance(key, Const) and type(key.value) is str and key.value in (cx.schema[owner.family].names or ()):
+        return key.value
+    cx.schema.hash_keys(owner.family)
+    return None
+
+
+def _look_up(
+    cx: Context, owner: Row, key: Abstract, missing: Callable[[list[Value]], Abstract], removes: bool = False
+) -> Abstract:
+    if name := not removes and _field(cx, owner, key):
+        return objects.attribute(cx, owner, name)
+    code = tables.code_of(cx, _hashed(cx, owner), key)
+    entry = tables.find(cx, owner, code)
+
+    def found() -> Abstract:
+        if removes:
+            tables.delete(cx, owner, code)
+        return NONE if owner.cls is set else lists.held_in(cx, owner, entry, "value")
+
+    return control.branch(cx, cx.map("less", entry, 0), lambda: missing(code), found)
+
+
+def _missing(cx: Context, key: Abstract) -> NoReturn:
+    """Generic code raises the error, with the very key, unless the program is ready for it."""
+    if cx.budget.limits and not exceptions.catcher_of(cx, KeyError):
+        memory.abandon(cx, "a key is missing")
+    exceptions.fail(cx, KeyError, boxing.box(cx, key))
+
+
+def _insert(cx: Context, owner: Row, code: list[Value], key: Abstract, value: Abstract) -> Abstract:
+    entry = tables.add(cx, owner, code, key)
+    fields.write(cx, owner.family, "value", entry, value)
+    return lists.held_in(cx, owner, entry, "value")
+
+
+@pooled_intrinsic(operator.getitem, splits=1)
+def _getitem(cx: Context, owner: Abstract, key: Abstract) -> Abstract:
+    if class_of(owner) in SEQUENCES:
+        row = _row(owner, SEQUENCES)
+        if class_of(cx.force(key)) is not slice:
+            return lists.element(cx, row, lists.position(cx, row, key))
+        return cx.invoke(tuple, _sliced(cx, row, key)) if row.cls is tuple else _sliced(cx, _row(row, (list,)), key)
+    if isinstance(owner, Ref) and owner.cls is dict and _is_symbol(cx.force(key)):
+        return cx.call_definition(sequences.look_up, [_short(cx, owner), key], {})
+    row = _row(owner, MAPPINGS)
+
+    def make_default(code: list[Value]) -> Abstract:
+        if not (factory := fields.read(cx, row.family, ".factory", integer(0))) or is_none(factory):
+            _missing(cx, key)
+        version = memory.word(cx, row.index, VERSION)
+        value = cx.call(factory, [])
+        is_unchanged = cx.map("equal", version, memory.word(cx, row.index, VERSION))
+        memory.abandon_unless(cx, is_unchanged, "the factory of a defaultdict changes it")
+        return _insert(cx, row, code, key, value)
+
+    return _look_up(cx, row, key, make_default if row.cls is defaultdict else lambda _: _missing(cx, key))
+
+
+def _sliced(cx: Context, owner: Row, key: Abstract) -> Abstract:
+    return cx.call_definition(sequences.sliced, [owner, key], {})
+
+
+def _is_symbol(value: Abstract) -> bool:
+    return isinstance(value, Row) and value.cls in symbols.CLASSES
+
+
+# A virtual dict with more entries than this is not searched by comparing a key with each.
+MOST_COMPARED = 4
+
+
+def _short(cx: Context, table: Ref) -> Ref:
+    if len(cx.heap.content(table).items) > MOST_COMPARED:
+        cx.heap.escape(table)
+    return table
+
+
+@pooled_intrinsic(operator.setitem, splits=1)
+def _setitem(cx: Context, owner: Abstract, key: Abstract, value: Abstract) -> None:
+    if class_of(owner) in MAPPINGS:
+        if name := _field(cx, row := _row(owner, MAPPINGS), key):
+            return objects.set_attribute(cx, row, name, value)
+        return tables.put(cx, row, key, value)
+    row, key = _row(owner, _MUTABLE), cx.force(key)
+    if class_of(key) is not slice:
+        return lists.put(cx, row, key, value)
+    if not isinstance(key, Struct) or not all(map(is_none, cx.items(key))) or row.cls is not list:
+        raise Decline
+    cx.call_definition(library.assign_all, [row, value], {})
+
+
+@pooled_intrinsic(operator.delitem, set.remove, splits=1)
+def _delete(cx: Context, owner: Abstract, key: Abstract) -> None:
+    if class_of(owner) in _MUTABLE and class_of(cx.force(key)) is not slice:
+        cx.call_definition(library.delete, [_row(owner, _MUTABLE), cx.invoke(operator.index, key)], {})
+    else:
+        _look_up(cx, _row(owner, _TABLES), key, lambda _: _missing(cx, key), removes=True)
+
+
+@pooled_intrinsic(dict.get, splits=1)
+def _get(cx: Context, owner: Abstract, key: Abstract, default: Abstract = NONE, /) -> Abstract:
+    return _look_up(cx, _row(owner, MAPPINGS), key, lambda _: default)
+
+
+@pooled_intrinsic(dict.pop, splits=1)
+def _pop_key(cx: Context, owner: Abstract, key: Abstract, default: Abstract | None = None, /) -> Abstract:
+    return _look_up(cx, _row(owner, MAPPINGS), key, lambda _: default or _missing(cx, key), removes=True)
+
+
+@pooled_intrinsic(set.discard, splits=1)
+def _discard(cx: Context, owner: Abstract, key: Abstract, /) -> Abstract:
+    return _look_up(cx, _row(owner, (set,)), key, lambda _: NONE, removes=True)
+
+
+@pooled_intrinsic(dict.setdefault, splits=1)
+def _setdefault(cx: Context, owner: Abstract, key: Abstract, default: Abstract = NONE, /) -> Abstract:
+    row = _row(owner, MAPPINGS)
+    return _look_up(cx, row, key, lambda code: _insert(cx, row, code, key, default))
+
+
+@pooled_intrinsic(syntax.is_in, splits=0)
+def _is_in(cx: Context, item: Abstract, container: Abstract) -> Abstract:
+    def ask(holder: Abstract) -> Abstract:
+        if isinstance(holder, Struct) and DICT_VIEWS.get(holder.cls) == "keys":
+            holder = holder.items[0]
+        if isinstance(holder, Ref) and holder.cls is dict and not boxing.constant(cx, item):
+            cx.heap.escape(holder)
+        if class_of(holder) in SEQUENCES:
+            return cx.invoke(intrinsics.contains, _row(holder, SEQUENCES), item)
+        if _field(cx, row := _row(holder, _TABLES), item):
+            return Const(True)
+        return Typed(cx.map("greater_equal", tables.find(cx, row, tables.code_of(cx, row, item)), 0), True)
+
+    return control.split(cx, container, ask)
+
+
+@pooled_intrinsic(syntax.make_dict, splits=0)
+def _make_dict(cx: Context, *parts: Abstract) -> Abstract:
+    if all(boxing.constant(cx, key) for key in parts[::2]):
+        raise Decline
+    made = _new(cx, dict)
+    for key, value in zip(parts[::2], parts[1::2]):
+        tables.put(cx, made, key, value)
+    return made
+
+
+@pooled_intrinsic(defaultdict)
+def _defaultdict(cx: Context, factory: Abstract = NONE, source: Abstract | None = None, /) -> Abstract:
+    """The factory is a fact of the family, so it must hold nothing that only the run can tell."""
+    made = _new(cx, defaultdict)
+    kept = joins.type_of(cx, fields.stored(cx, factory), cx.heap.state)
+    if lattice.leaf_types(fields.admit(cx, made.family, ".factory", kept)):
+        raise Unpoolable("the factory of a defaultdict is known only at run time")
+    if source:
+        cx.invoke(dict.update, made, source)
+    return made
+
+
+@pooled_intrinsic(set)
+def _set(cx: Context, iterable: Abstract | None = None, /) -> Abstract:
+    made = _new(cx, set)
+    if iterable:
+        cx.invoke(set.update, made, iterable)
+    return made
+
+
+@pooled_intrinsic(set.add, splits=1)
+def _add(cx: Context, owner: Abstract, item: Abstract, /) -> None:
+    tables.entry_for(cx, _row(owner, (set,)), item)
+
+
+def _view(cls: type, cx: Context, owner: Abstract) -> Abstract:
+    return Struct(cls, (_hashed(cx, owner, MAPPINGS),))
+
+
+for _cls, _name in DICT_VIEWS.items():
+    pooled_intrinsic(getattr(dict, _name))(functools.partial(_view, _cls))
+
+
+def may_help_with(operand: Abstract) -> bool:
+    """Whether a call that is dynamic for the sake of this function or argument may not be so with pools."""
+    if isinstance(operand, Const):
+        return any(operand.value is cls for cls in (deque, defaultdict, set, random.Random))
+    return isinstance(operand, Dynamic) and operand.cls in (None, *SEQUENCES, *_TABLES, *symbols.CLASSES[1:])
+
+
+def is_pooled(value: Abstract) -> bool:
+    """Whether a value is a container in a pool, or a view of one."""
+    value = value.items[0] if isinstance(value, Struct) and value.cls in DICT_VIEWS else value
+    return isinstance(value, Row) and value.cls in (*SEQUENCES, *_TABLES)
+
+
+@pooled_intrinsic(iter)
+def _iter(cx: Context, iterable: Abstract) -> Abstract:
+    if not is_pooled(iterable):
+        raise Decline
+    return cx.invoke(sequences.Walker if class_of(iterable) in (list, tuple) else library.each, iterable)
+
+
+@pooled_intrinsic(reversed)
+def _reversed(cx: Context, sequence: Abstract) -> NoReturn:
+    if is_pooled(sequence) and class_of(sequence) not in (list, tuple):
+        raise Unpoolable("a deque or a dict is reversed")
+    raise Decline
+
+
+def items_by_count(cx: Context, iterable: Abstract, stop: Callable[[], NoReturn]) -> Callable[[Value], Abstract]:
+    """What gives the item of each trip of a loop over a container. Only a list may change its size meanwhile."""
+    part = DICT_VIEWS.get(iterable.cls) if isinstance(iterable, Struct) else None
+    owner = iterable.items[0] if isinstance(iterable, Struct) else iterable
+    assert isinstance(owner, Row)
+    if owner.cls is set:
+        raise Unpoolable("a loop over a set would have another order")
+    if owner.cls in MAPPINGS:
+        tables.close_gaps(cx, _hashed(cx, owner))
+    version = None if owner.cls in (list, tuple) else memory.word(cx, owner.index, VERSION)
+
+    def item(count: Value) -> Abstract:
+        if version:
+            is_unchanged = cx.map("equal", version, memory.word(cx, owner.index, VERSION))
+            memory.abandon_unless(cx, is_unchanged, f"a {owner.cls.__name__} changes size during a loop over it")
+        control.branch(cx, cx.map("less_equal", lists.length(cx, owner), count), stop)
+        row = lists.slot(cx, owner, count)
+        names = {"items": ["key", "value"], "values": ["value"]}.get(part or "", ["key"])
+        parts = [lists.held_in(cx, owner, row, name) for name in (names if owner.cls in MAPPINGS else ["item"])]
+        return make_tuple(*parts) if part == "items" else parts[0]
+
+    return item
+
+
+def _in_place_add(cx: Context, left: Abstract, right: Abstract) -> Abstract:
+    cx.invoke(deque.extend, _row(left, (deque,)), right)
+    return left
+
+
+pooled_intrinsic(operator.iadd, splits=1, numbers=True)(_in_place_add)

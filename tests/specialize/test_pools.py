@@ -1,0 +1,253 @@
+"""Objects as rows of pools. `tests/fuzz/pool_programs.py` covers their operations; these are the edges."""
+
+import collections
+import datetime
+import heapq
+import math
+import random
+
+import numpy as np
+import pytest
+
+import adjoint as ad
+from adjoint.driver import dispatch, reruns
+from adjoint.runtime.objects import pools
+
+X = np.linspace(0.3, 0.9, 5)
+
+
+@pytest.fixture
+def tiers(monkeypatch):
+    """Lists how each call has run: with "pools", as "generic" code, or as the one and then the other."""
+    found, with_pools, generic = [], reruns.run, dispatch.run_generic
+    monkeypatch.setattr(reruns, "run", lambda *args: found.append("pools") or with_pools(*args))
+    monkeypatch.setattr(dispatch, "run_generic", lambda *args: found.append("generic") or generic(*args))
+    monkeypatch.setattr(pools, "_rooms", {})
+    return found
+
+
+def differences(f, x=X):
+    return np.array([(f(x + step) - f(x - step)) / 2e-6 for step in 1e-6 * np.eye(len(x))])
+
+
+def check(f, backend="python"):
+    value, gradient = ad.value_and_grad(f, backend=backend)(X.copy())
+    assert value == pytest.approx(f(X.copy()), rel=1e-12)
+    assert gradient == pytest.approx(differences(f), rel=1e-6, abs=1e-7)
+
+
+class Body:
+    def __init__(self, mass, partner=None):
+        self.mass, self.partner = mass, partner
+
+
+def bodies_of(x, count=50):
+    bodies = [Body(x[k % len(x)] + 0.01 * k) for k in range(count)]
+    for body, partner in zip(bodies, reversed(bodies)):
+        body.partner = partner
+    return bodies
+
+
+def chain(x):
+    bodies = bodies_of(x, 600)
+    for body in bodies:
+        body.mass = math.sin(body.mass * body.partner.mass)
+    return sum(body.mass for body in bodies)
+
+
+class Branch:
+    def __init__(self, k, depth):
+        self.k, self.twigs = k, [Branch(math.sin(k + i), depth - 1) for i in range(depth)]
+
+    def weight(self):
+        return self.k * (1 + sum(twig.weight() for twig in self.twigs))
+
+
+def tree(x):
+    return Branch(x[0] * x[1], len(x) - 1).weight()
+
+
+def ties_in_a_heap(x):
+    heap = [Ranked(k % 3, body.mass) for k, body in enumerate(bodies_of(x))]
+    heapq.heapify(heap)
+    heapq.heappush(heap, Ranked(1, x[0]))
+    return sum(k * heapq.heappop(heap).load for k in range(40))
+
+
+class Ranked:
+    def __init__(self, rank, load):
+        self.rank, self.load = rank, load
+
+    def __lt__(self, other):
+        return self.rank < other.rank
+
+
+def order_after_deletions(x):
+    table = {f"key {k}": body.mass for k, body in enumerate(bodies_of(x))}
+    for k in range(0, 50, 3):
+        table[f"key {k}"] = table.pop(f"key {k}") ** 2
+    return sum(k * value for k, value in enumerate(table.values()))
+
+
+def counts_in_a_closure(x):
+    total = 0.0
+
+    def visit(body, depth):
+        nonlocal total
+        total += math.sin(total + body.mass)
+        if depth:
+            visit(body.partner, depth - 1)
+
+    visit(bodies_of(x)[3], len(x))
+    return total
+
+
+START = datetime.date(2020, 2, 1)
+DAYS = [[START + datetime.timedelta(days=k * n) for k in range(n % 7)] for n in range(70)]
+
+
+def dated(x):
+    return sum(math.exp(-x[len(days) % 5] * (day - START).days / 365) for days in DAYS for day in days)
+
+
+def arrays_in_fields(x):
+    bodies = [Body(np.sin(k * x), x) for k in range(40)]
+    for body, other in zip(bodies, bodies[1:]):
+        body.mass += other.mass * body.partner
+        other.mass = body.mass if body.mass[0] > 0.5 else np.cos(other.mass)
+    return np.sum(np.array([body.mass for body in bodies]) ** 2)
+
+
+@pytest.mark.parametrize("f", [tree, ties_in_a_heap, order_after_deletions, counts_in_a_closure, dated])
+def test_programs(f, tiers):
+    check(f)
+    assert tiers == ["pools"]
+
+
+def test_pools_grow_in_machine_code(tiers):
+    check(chain, "native")
+    assert tiers == ["pools"] and max(map(max, pools._rooms.values())) > pools.FIRST_ROOM
+
+
+def test_other_modes(tiers):
+    def f(x):
+        bodies = bodies_of(x)
+        for _ in ad.checkpointed(range(6), snapshots=2):
+            for body in bodies:
+                body.partner = Body(math.sin(body.mass * body.partner.mass))
+                body.mass += 0.1 * body.partner.mass
+        return bodies[0].mass * bodies[7].partner.mass
+
+    gradient = ad.grad(f, backend="python")
+    assert gradient(X) == pytest.approx(differences(f), rel=1e-6)
+    assert ad.jvp(gradient, (X,), (X,), backend="python")[1] == pytest.approx(X @ differences(gradient), rel=1e-5)
+    assert set(tiers) == {"pools"}
+
+
+def test_a_second_run_finds_arguments_and_generators_as_they_were(tiers):
+    def f(x, counts, first, second):
+        counts += 1
+        return (first.random() + second.random()) * chain(x)
+
+    ours, theirs = ((np.zeros(2), np.random.default_rng(1), random.Random(2)) for _ in range(2))
+    assert ad.value_and_grad(f, backend="python")(X, *ours)[0] == pytest.approx(f(X, *theirs))
+    assert list(ours[0]) == [1, 1] and [rng.random() for rng in ours[1:]] == [rng.random() for rng in theirs[1:]]
+    assert tiers == ["pools"]
+
+
+def test_a_program_that_prints_runs_once(tiers, capsys):
+    ad.grad(lambda x: print("begun") or chain(x), backend="python")(X)
+    assert capsys.readouterr().out == "begun\n" and tiers == ["generic"]
+
+
+def changed_after_it_is_kept(x):
+    bodies = bodies_of(x)
+    for body in bodies:
+        body.partner = shared = x * body.mass
+        shared[0] = body.mass
+    return sum(body.partner[0] for body in bodies)
+
+
+def shared_and_changed(x):
+    shared = x * x
+    bodies = [Body(shared) for _ in range(50)]
+    for body in bodies:
+        body.mass *= 1.01
+    return bodies[0].mass[1] + shared[2]
+
+
+def sorted_by_its_own_order(x):
+    ranked = sorted(Ranked(k % 3, body.mass) for k, body in enumerate(bodies_of(x)))
+    return sum(k * one.load for k, one in enumerate(ranked))
+
+
+@pytest.mark.parametrize("f", [changed_after_it_is_kept, shared_and_changed, sorted_by_its_own_order])
+def test_what_pools_cannot_hold_is_generic(f, tiers):
+    check(f)
+    assert tiers == ["generic"]
+
+
+def test_arrays_in_fields_keep_their_aliases():
+    check(arrays_in_fields)
+
+
+def test_a_missing_key_is_raised_by_generic_code(tiers):
+    def f(x):
+        return {k: body for k, body in enumerate(bodies_of(x))}[50 + len(x)].mass
+
+    with pytest.raises(KeyError, match="55"):
+        ad.grad(f, backend="python")(X)
+    assert tiers == ["pools", "generic"]
+
+
+def test_rows_count_against_the_limit(monkeypatch):
+    monkeypatch.setenv("ADJOINT_TAPE_LIMIT", "1e3")
+    monkeypatch.setattr(pools, "_rooms", {})
+    with pytest.raises(pools.Unfit, match="ADJOINT_TAPE_LIMIT"):
+        pools.OutOfRoom(("name", (8, 16)), np.array([300, 2])).make_room()
+
+
+def stir(x, bodies, log, failing=-1):
+    for k, body in enumerate(bodies):
+        body.mass = math.sin(body.mass + x[k % 5] * body.partner.mass)
+        log.append((k, Body(body.mass, body)))
+        if k == failing:
+            raise ValueError(k)
+    return bodies[0].mass + bodies[-1].mass
+
+
+def test_objects_from_outside_get_their_writes(tiers):
+    def fresh(count):
+        bodies = bodies_of(X.tolist(), count)
+        bodies[0].ignored = math, print
+        return [*bodies, bodies[1]], collections.deque(maxlen=3)
+
+    derivative = ad.value_and_grad(stir, backend="python")
+    for count in (70, 90):
+        (ours, our_log), (theirs, their_log) = fresh(count), fresh(count)
+        value, gradient = derivative(X, ours, our_log)
+        assert value == stir(X, theirs, their_log)
+        assert gradient == pytest.approx(differences(lambda x: stir(x, *fresh(count))), rel=1e-6)
+        assert [body.mass for body in ours] == [body.mass for body in theirs]
+        assert [(k, made.mass, ours.index(made.partner)) for k, made in our_log] == [
+            (k, made.mass, theirs.index(made.partner)) for k, made in their_log
+        ]
+    assert tiers == ["pools"] * 2
+    (ours, our_log), (theirs, their_log) = fresh(70), fresh(70)
+    for function, args in (derivative, (ours, our_log)), (stir, (theirs, their_log)):
+        with pytest.raises(ValueError, match="9"):
+            function(X, *args, 9)
+    assert [body.mass for body in ours] == [body.mass for body in theirs] and our_log[-1][0] == 9
+
+
+def test_objects_from_outside_are_read_on_each_call():
+    def f(x, bodies):
+        return sum(x[0] * body.mass for body in bodies)
+
+    gradient, bodies = ad.grad(f, backend="python"), [Body(1.0) for _ in range(70)]
+    for mass in (1.0, 3.0, 2, np.float32(0.5)):
+        bodies[5].mass = mass
+        assert gradient(X, bodies)[0] == 69 + mass
+    del bodies[5].mass
+    with pytest.raises(AttributeError, match="mass"):
+        gradient(X, bodies)
