@@ -50,6 +50,8 @@ class Twinner:
         self.function, self.aliases, self.is_needed = function, aliases, is_needed
         self.watched, self.after = watched, after
         self.twins: dict[Value, Value] = {}
+        # Those around the operation that is being visited.
+        self.loops: list[Loop] = []
         callees = dict.fromkeys(op.callee for op in function.walk() if isinstance(op, Call))
         # For each function that is called: the places of the parameters, and of the results, that get twins.
         self.places = {
@@ -136,7 +138,9 @@ class Twinner:
             places, entering = self._places(op.params), extra.like()
             op.carried = [*op.carried, *(self.twin(op.carried[k]) for k in places), *[extra] * passes]
             op.params = [*op.params, *(self._new(op.params[k]) for k in places), *[entering] * passes]
+            self.loops.append(op)
             last = self._visit(op.body, entering)
+            self.loops.pop()
             op.updated = [*op.updated, *(self.twin(op.updated[k]) for k in places), *[last] * passes]
         for k in places:
             op.add_result(self._new(op.results[k]))

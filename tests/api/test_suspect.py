@@ -457,6 +457,31 @@ def test_a_loop_that_lands_on_its_end_runs_once_unless_it_does_so_by_chance():
     assert "t < x[1]" in warnings_of(gradient, np.array([2.5, 1.0]))[1][0]
 
 
+def snowfall(x):
+    snow = melted = 0.0
+    for day in range(1, len(x)):
+        snow += x[day] - x[day - 1]
+        snow -= min(snow, x[0])
+        if snow > 0.0:
+            melted += snow
+    return melted
+
+
+def rises(x):
+    last = total = 0.0
+    for i in range(len(x)):
+        rise, last = max(x[i] - last, -9.0), x[i]
+        total += rise if rise != 0.0 else 0.0
+    return total
+
+
+def test_a_level_that_is_held_at_zero_needs_no_second_run():
+    gradient = ad.grad(snowfall, backend="python")
+    assert not warnings_of(gradient, np.array([1.0, 1.5, 4.0, 3.0, 3.2]))[1]
+    assert len(gradient._find((np.ones(5),), {})[0].variants) == 1
+    assert warnings_of(ad.grad(rises, backend="python"), np.array([1.0, 2.0, 2.0]))[1]
+
+
 MODES = {
     "jvp": lambda f, x, **options: ad.jvp(f, (x,), (np.ones(2),), **options),
     "vjp": lambda f, x, **options: ad.vjp(f, x, **options)[1](1.0),

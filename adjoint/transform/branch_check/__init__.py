@@ -20,13 +20,13 @@ import numpy as np
 
 from adjoint.analysis.activity import Activity
 from adjoint.ir.builder import FALSE, Builder, integer, scalar
-from adjoint.ir.nodes import Constant, Function, Op, Value
-from adjoint.ir.operations import Load, Loop, Primitive, Raise, Role, is_map
+from adjoint.ir.nodes import Constant, Function, Op, Value, is_constant
+from adjoint.ir.operations import Call, Load, Loop, Primitive, Raise, Role, is_map
 from adjoint.primitives.registry import PRIMITIVES
 from adjoint.runtime.checks import Retry
 from adjoint.support import flips
 from adjoint.support.decisions import EACH
-from adjoint.transform.branch_check.planning import LINEARIZED, opaque_results, plan_sums, plan_twins
+from adjoint.transform.branch_check.planning import LINEARIZED, clamped_numbers, opaque_results, plan_sums, plan_twins
 from adjoint.transform.branch_check.sites import CLOSENESS, Site, find_sites
 from adjoint.transform.problem import RuleCompiler
 from adjoint.transform.twins import Twinner
@@ -83,10 +83,13 @@ def check_branches(
         sites = {op: site for op, site in sites.items() if not any(map(lost, site.operands))}
     if not sites:
         return
-    twinned, sources = set(sites), opaque
+    twinned, sources, clamps = set(sites), opaque, set[Op]()
     if checking is Checking.SCREEN and (landings := _landings(function, active, sites)) is not None:
-        twinned = landings
-        sums, sources = plan_sums(function, active, [value for op in landings for value in sites[op].operands])
+        clamps = _clamps(function, active, sites) - landings
+        twinned = landings | clamps
+        sums, sources = plan_sums(
+            function, active, [value for op in sites if op in twinned for value in sites[op].operands]
+        )
         needed = sums.__contains__
     is_single = any(value.dtype in (np.float32, np.complex64) for value in inputs if value.is_scalar or value.is_array)
     step = _SINGLE_STEP if is_single else flips.STEP
@@ -94,17 +97,22 @@ def check_branches(
 
     def after(builder: Builder, op: Op, found: Value) -> Value:
         site = sites[op]
-        trips = _test(
-            builder, apply_rule, site, list(map(twinner.twin, site.operands)) if op in twinned else None, step
-        )
+        twins = list(map(twinner.twin, site.operands)) if op in twinned else None
+        if twins and op in clamps:
+            trips = apply_rule(builder, _leaves, *site.operands[:2], twins[0], _NEAR)
+        else:
+            trips = _test(builder, apply_rule, site, twins, step)
         if checking is Checking.SCREEN:
             return builder.map("bitwise_or", found, trips)
         return builder.map("maximum", found, builder.map("where", trips, integer(numbers[op]), integer(0)))
 
     def moved(builder: Builder, value: Value, number: int) -> Value:
-        # Two calls that give the same result move it alike.
-        number = -1 if value in opaque else number
-        return apply_rule(builder, _moved, value, scalar(number * 1000.37, float), step, moves_zeros)  # type: ignore[no-any-return]
+        # Two calls that give the same result move it alike. Any other number moves in its own way in each trip.
+        is_alike = value in opaque and sources is opaque
+        first: Value = scalar(-1 if is_alike else number * 1000.37, float)
+        for depth, loop in enumerate(() if is_alike else twinner.loops):
+            first = builder.map("add", first, builder.map("multiply", builder.cast(loop.index, float), 1.17**depth))
+        return apply_rule(builder, _moved, value, first, step, moves_zeros)  # type: ignore[no-any-return]
 
     twinner = _Mover(function, active.aliases, needed, sites.keys(), after)
     twinner.apply_rule = apply_rule
@@ -139,6 +147,15 @@ def _landings(function: Function, active: Activity, sites: dict[Op, Site]) -> se
         if not is_ordering or not all(value in steady or not active.is_varied(value) for value in op.args):
             return None
     return found
+
+
+def _clamps(function: Function, active: Activity, sites: dict[Op, Site]) -> set[Op]:
+    """The comparisons with zero of numbers that may be held there. Twins of the sums alone show when they are."""
+    if any(isinstance(op, Call) for op in function.walk()):
+        return set()
+    clamped = clamped_numbers(function, active)
+    tests = ((op, *site.operands[:2]) for op, site in sites.items() if site.kind == flips.BRANCH)
+    return {op for op, a, b in tests if a in clamped and is_constant(b, 0)}
 
 
 def _test(builder: Builder, apply_rule: RuleCompiler, site: Site, twins: list[Value] | None, step: float) -> Value:
@@ -182,6 +199,10 @@ def _moved(x: Any, first: Any, step: float, moves_zeros: bool) -> Any:
 
 def _is_near(a: Any, b: Any, share: float) -> Any:
     return np.abs(a - b) <= share * np.abs(b) + share
+
+
+def _leaves(a: Any, b: Any, new_a: Any, share: float) -> Any:
+    return _is_near(a, b, share) & (new_a != a)
 
 
 def _flips(a: Any, b: Any, new_a: Any, new_b: Any, terms: Any, role: str, step: float, epsilon: float) -> Any:

@@ -81,12 +81,39 @@ def plan_twins(
     return (lambda value: value.type != OBJECT and aliases.of(value) in needed), lambda value: aliases.of(value) in lost
 
 
+def _is_choice(op: Op | None) -> bool:
+    return isinstance(op, If) or is_map(op, "minimum", "maximum", "where")
+
+
+def _terms(function: Function, active: Activity) -> dict[Value, list[Value]]:
+    """For each number that is a sum or a choice, the numbers that it is made of."""
+    terms: dict[Value, list[Value]] = defaultdict(list)
+    for op in function.walk():
+        if _is_choice(op) or isinstance(op, Loop | Call) or is_map(op, "add", "subtract", "negative"):
+            for source, target in active.dependences(op):
+                terms[target] += [source] * (source.is_scalar and active.is_varied(source))
+    return terms
+
+
+def clamped_numbers(function: Function, active: Activity) -> set[Value]:
+    """The sums and choices that may well be held at a constant, as the level of an empty reservoir is."""
+    users: dict[Value, list[Value]] = defaultdict(list)
+    for total, terms in _terms(function, active).items():
+        for term in terms:
+            users[term].append(total)
+    clamps: list[Value] = []
+    for op in function.walk():
+        if _is_choice(op):
+            pairs = active.dependences(op)
+            clamps += [out for given, out in pairs if given.type == out.type and not active.is_varied(given)]
+        elif is_map(op, "subtract") and _is_choice(op.args[1].op):
+            # As in `level - min(level, demand)`.
+            clamps.append(op.result)
+    return closure((value for value in clamps if value.is_scalar), users)
+
+
 def plan_sums(function: Function, active: Activity, wanted: Iterable[Value]) -> tuple[set[Value], set[Value]]:
     """The numbers of which those `wanted` are sums or choices; and those of them that are to be moved like inputs."""
-    backward: dict[Value, list[Value]] = defaultdict(list)
-    for op in function.walk():
-        if isinstance(op, If | Loop | Call) or is_map(op, "add", "subtract", "negative", "minimum", "maximum", "where"):
-            for source, target in active.dependences(op):
-                backward[target] += [source] * (source.is_scalar and active.is_varied(source))
+    backward = _terms(function, active)
     needed = closure(filter(active.is_varied, wanted), backward)
     return needed, {value for value in needed if value.op and value not in backward}
