@@ -154,8 +154,8 @@ def _clamps(function: Function, active: Activity, sites: dict[Op, Site]) -> set[
     if any(isinstance(op, Call) for op in function.walk()):
         return set()
     clamped = clamped_numbers(function, active)
-    tests = ((op, *site.operands[:2]) for op, site in sites.items() if site.kind == flips.BRANCH)
-    return {op for op, a, b in tests if a in clamped and is_constant(b, 0)}
+    tests = ((op, site.operands) for op, site in sites.items() if site.kind == flips.BRANCH)
+    return {op for op, operands in tests if operands[0] in clamped and is_constant(operands[1], 0)}
 
 
 def _test(builder: Builder, apply_rule: RuleCompiler, site: Site, twins: list[Value] | None, step: float) -> Value:
