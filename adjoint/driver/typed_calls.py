@@ -17,6 +17,7 @@ from adjoint.generic.core.recording import at_depth, depth
 from adjoint.generic.core.refusals import here, is_generic, position_of, refuse
 from adjoint.generic.core.slots import is_array
 from adjoint.generic.core.versions import enclosing_class
+from adjoint.generic.derivatives.inputs import leaves_of
 from adjoint.generic.derivatives.typed_steps import TypedStep, can_run, mode_now
 from adjoint.primitives import intrinsics
 from adjoint.runtime.checks import outgrows_its_type
@@ -78,7 +79,7 @@ class TypedTier:
             dispatcher = self.dispatcher(residual.sweep, "auto", (mode_now(),), False, _LIMITS)
             compiled, leaves = dispatcher.find(_resume, (residual, cotangent), {})
             if not isinstance(compiled, Generic) and can_run(compiled, leaves):
-                return TypedStep(here(), self._sweep).run(compiled, leaves)
+                return TypedStep(here(), self._sweep).run(compiled, leaves, leaves_of(cotangent))
         refuse(
             "this pullback was made by typed code outside the derivative, and cannot be differentiated here",
             'Make it inside the function that is differentiated, or with backend="generic".',

@@ -71,5 +71,5 @@ def with_opaque_call(x, c):
 
 def test_explain_points_at_the_line_that_is_not_native():
     text = str(ad.grad(with_opaque_call).explain(1.0, 8.0))
-    assert f"the first at test_diagnostics.py:{with_opaque_call.__code__.co_firstlineno + 1}" in text
-    assert "the type of `root` is known only at run time" in text
+    assert "runs as generic code, because" in text
+    assert f"test_diagnostics.py:{with_opaque_call.__code__.co_firstlineno + 1} in with_opaque_call" in text

@@ -67,7 +67,8 @@ def dynamic_inside(x):
 def test_derivatives_of_a_pullback_that_was_made_outside():
     _, pullback = ad.vjp(multiples, 2.0, backend="python")
     assert ad.jvp(pullback, ([0.5, 0.25],), ([0.0, 1.0],)) == ((0.25,), (1.0,))
-    assert ad.vjp(pullback, [0.5, 0.25])[1]((3.0,)) == ([0.0, 3.0],)
+    transposed = ad.vjp(pullback, [0.5, 0.25])[1]
+    assert [transposed((3.0,)), transposed((5.0,))] == [([0.0, 3.0],), ([0.0, 5.0],)]
 
     _, pullback = ad.vjp(rows, 2.0, backend="python")
     slopes = [np.arange(1.0, 3.0) * k * np.cos(np.arange(1.0, 3.0) * 2 * k) for k in (1, 2)]
@@ -140,8 +141,7 @@ def test_a_derivative_behind_a_weak_reference_is_not_lost():
         node.value = x
         return x * reference().value
 
-    with pytest.raises(ad.UnsupportedError):
-        ad.grad(f)(3.0)
+    assert ad.grad(f)(3.0) == 6.0
 
 
 def appends_and_fails(items):

@@ -6,7 +6,7 @@ one call therefore lists all that it has read and made, and each entry is matche
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
 import numpy as np
@@ -18,7 +18,7 @@ from adjoint.generic.core.tables import kernels
 from adjoint.generic.derivatives.levels import innermost
 from adjoint.runtime.arrays.operations import overlaps_itself
 from adjoint.runtime.derivatives.modes import Mode
-from adjoint.runtime.derivatives.shadows import Shadows, owner
+from adjoint.runtime.derivatives.shadows import Shadows, clear_all, owner
 from adjoint.support.position import Position
 
 
@@ -66,9 +66,11 @@ class TypedStep:
         # In forward mode, for the sweep of each lane: the tangent of each output.
         self.tangents: dict[Any, list[Any]] | None = None
 
-    def run(self, compiled: Compiled, leaves: tuple[Any, ...]) -> Any:
+    def run(self, compiled: Compiled, leaves: tuple[Any, ...], held: Iterable[Any] = ()) -> Any:
+        """`held` are numbers and arrays that the code may find inside the objects among its operands."""
         table, lanes = self.table, innermost().lanes
-        active = list({id(leaves[k]): leaves[k] for k in compiled.numeric if is_active(leaves[k])}.values())
+        given = {id(value): value for value in (*(leaves[k] for k in compiled.numeric), *held)}
+        active = list(filter(is_active, given.values()))
         self.inputs = [(_shadow(table, value), slots_now(value)) for value in active]
         tables = [table, *map(table.lane, range(1, len(lanes)))]
         for sweep, lane in zip(lanes, tables):
@@ -80,9 +82,9 @@ class TypedStep:
         with at_depth(0):
             result = compiled.run(leaves, (table,))
         table.log = None
-        given = {id(owner(leaf) if is_array(leaf) else leaf) for leaf in leaves}
-        made = [entry[0] for key, entry in table.numbers.items() if key not in given]
-        made += [array for array in arrays if id(owner(array)) not in given]
+        old = {id(owner(leaf) if is_array(leaf) else leaf) for leaf in (*leaves, *given.values())}
+        made = [entry[0] for key, entry in table.numbers.items() if key not in old]
+        made += [array for array in arrays if id(owner(array)) not in old]
         made += [leaves[k] for k in compiled.written.intersection(compiled.numeric)]
         for value in made:
             kernels.new_slots(value)
@@ -111,11 +113,10 @@ class TypedStep:
         cotangents = [sweep.read(slots) for _, slots in self.outputs]
         if all(cotangent is None for cotangent in cotangents):
             return
-        for shadow, _ in (*self.inputs, *self.outputs):
-            shadow[...] = 0
+        clear_all(self.table.rewind())
         for (shadow, _), cotangent in zip(self.outputs, cotangents):
             _put(shadow, cotangent)
-        self.sweep_of(self.table.residuals[-1])
+        self.sweep_of(self.table.take())
         for shadow, slots in self.inputs:
             sweep.add(slots, shadow)
             shadow[...] = 0
