@@ -23,6 +23,7 @@ from typing import Any
 import cloudpickle
 
 import adjoint as ad
+from adjoint.frontend.source import original_of
 
 # How many sets of definitions a worker keeps.
 MOST_KEPT = 8
@@ -88,7 +89,12 @@ class _Pickler(cloudpickle.Pickler):
             if thing.__closure__ or "<" in thing.__code__.co_qualname:
                 names = "__defaults__", "__kwdefaults__", "__name__", "__qualname__", "__dict__"
                 state = {name: getattr(thing, name) for name in names}
-                return _closure, (self.definitions.shell(thing), thing.__closure__), state, None, None, _set_attributes
+                shell, cells = (
+                    self.definitions.shell(thing),
+                    dict(zip(thing.__code__.co_freevars, thing.__closure__ or ())),
+                )
+                closure = tuple(cells[name] for name in shell.__code__.co_freevars)
+                return _closure, (shell, closure), state, None, None, _set_attributes
         return _definition, (self.definitions.index(thing),)
 
 
@@ -122,11 +128,16 @@ class Definitions:
         return self._places[id(thing)]
 
     def shell(self, function: types.FunctionType) -> types.FunctionType:
-        """What the closures of one definition share: a function with the same code and globals, and empty cells."""
-        key = id(function.__code__), id(function.__globals__)
+        """What the closures of one definition share: a function with the same code and globals, and empty cells.
+
+        One that generic code has made travels with its original code, which a worker can match with the source.
+        """
+        code = original_of(function.__code__)
+        key = id(code), id(function.__globals__)
         if key not in self._shells:
-            shell = self._shells[key] = _closure(function, tuple(types.CellType() for _ in function.__closure__ or ()))
-            self.index(shell)
+            cells = tuple(types.CellType() for _ in code.co_freevars)
+            self._shells[key] = types.FunctionType(code, function.__globals__, None, None, cells)
+            self.index(self._shells[key])
         return self._shells[key]
 
     def dumps(self, thing: Any) -> bytes:

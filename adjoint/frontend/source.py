@@ -40,6 +40,11 @@ def note_originals(version: types.CodeType, original: types.CodeType) -> None:
             note_originals(*pair)
 
 
+def original_of(code: types.CodeType) -> types.CodeType:
+    """The code that generic code was made from. Any other is its own original."""
+    return _originals.get(id(code), code)
+
+
 def find_definition(code: types.CodeType, namespace: dict[str, Any]) -> Any:
     """The gast `FunctionDef` or `Lambda` from which `code` was compiled."""
     return gast.ast_to_gast(find_syntax(code, namespace))
@@ -47,7 +52,7 @@ def find_definition(code: types.CodeType, namespace: dict[str, Any]) -> Any:
 
 def find_syntax(code: types.CodeType, namespace: dict[str, Any]) -> Any:
     """The same as a tree of the `ast` module, which may be shared and must not be changed."""
-    code = _originals.get(id(code), code)
+    code = original_of(code)
     found_text, file = False, code.co_filename
     for lines in _texts(file, namespace):
         found_text = True

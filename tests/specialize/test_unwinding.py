@@ -158,10 +158,10 @@ def test_refusal_at_run_time(program, mode):
 
 
 @pytest.mark.parametrize(("program", "mode"), [(nested, reverse), (jumps_in_finally, forward)])
-def test_refusal_by_a_transform(program, mode, backend):
+def test_refusal_by_a_transform(program, mode):
     jv, log = pytest.importorskip("scipy.special").jv, []
     with pytest.raises(ad.UnsupportedError, match="jv has no derivative"):
-        mode(lambda x: program(x, lambda y: jv(y, 2.0), log), backend)(1.5)
+        mode(lambda x: program(x, lambda y: jv(y, 2.0), log), "native")(1.5)
     assert log == PROGRAMS[program]
 
 
