@@ -176,13 +176,20 @@ class Builder:
         return self.append(op, *types).results
 
     def branch(
-        self, condition: Value, then: Callable[[], Sequence[Value]], otherwise: Callable[[], Sequence[Value]] = list
+        self,
+        condition: Value,
+        then: Callable[[], Sequence[Value]],
+        otherwise: Callable[[], Sequence[Value]] = list,
+        *,
+        likely: bool = False,
+        either: bool = False,
     ) -> list[Value]:
         blocks = [Block(), Block()]
         for block, fill in zip(blocks, (then, otherwise)):
             with self.inside(block):
                 block.yields = list(fill())
-        return self.append(ops.If([condition], blocks=blocks), *(value.type for value in blocks[0].yields)).results
+        op = ops.If([condition], blocks=blocks, likely=likely, either=either)
+        return self.append(op, *(value.type for value in blocks[0].yields)).results
 
     def require(self, condition: Value, error: Callable[..., BaseException], *payload: Value) -> None:
         """Raise `error(*payload)` unless the condition holds."""

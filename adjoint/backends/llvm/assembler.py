@@ -84,6 +84,10 @@ class Module:
         self.declarations[f"object.{number}"] = f"@object.{number} = external global i8"
         return f"@object.{number}"
 
+    def symbols(self) -> dict[str, Any]:
+        """The Python objects, by their external symbols."""
+        return {f"object.{number}": thing for number, thing in self.objects.values()}
+
     def variable(self, type: str) -> str:
         name = f"@variable.{len(self.definitions)}"
         self.definitions.append(f"{name} = internal global {type} zeroinitializer, align 16")

@@ -15,7 +15,7 @@ from adjoint.backends.llvm.assembler import Assembler, Module, parts_of, scalar_
 from adjoint.backends.llvm.chunks import emit_chunks
 from adjoint.backends.llvm.layout import RUN
 from adjoint.backends.llvm.memory import Descriptor
-from adjoint.backends.llvm.pieces import Step, emit_in_pieces
+from adjoint.backends.llvm.pieces import Step, emit_in_pieces, emit_late, is_late
 from adjoint.backends.llvm.state import CELL, FunctionState
 from adjoint.ir import operations as ops
 from adjoint.ir.nodes import Block, Function, Op, Value, is_constant
@@ -34,8 +34,9 @@ def emit_module(entry: Function, aliases: Aliases, reordered: bool) -> Module:
     """
     module = Module()
     names = {function: f"function.{k}" for k, function in enumerate(entry.reachable())}
+    is_flat = not any(isinstance(op, ops.Chunks) or isinstance(op, ops.Call) and not op.kernel for op in entry.walk())
     for function in list(names):
-        Emitter(module, names, aliases).function(function, function is entry)
+        Emitter(module, names, aliases, is_flat or function is entry).function(function, function is entry)
     asm = Assembler(module)
     asm.entry.append(f"  %run = alloca {RUN.storage}")
     result = asm.scratch("ptr")
@@ -81,9 +82,10 @@ def _flat(types: Sequence[Type]) -> list[str]:
 
 
 class Emitter(FunctionState):
-    def __init__(self, module: Module, names: dict[Function, str], aliases: Aliases) -> None:
+    def __init__(self, module: Module, names: dict[Function, str], aliases: Aliases, may_compile: bool) -> None:
+        """Only code that `may_compile` has late pieces: LLVM needs more stack than a helper or a recursion may have."""
         super().__init__(module, aliases)
-        self.names = names
+        self.names, self.may_compile = names, may_compile
 
     def function(self, function: Function, is_entry: bool) -> None:
         body, params = function.body, ["ptr %args"] if is_entry else []
@@ -198,8 +200,11 @@ class Emitter(FunctionState):
 
     def emit_if(self, op: ops.If) -> None:
         types = _flat([result.type for result in op.results])
-        arms = lambda: self.block(op.then), lambda: self.block(op.otherwise)
+        arms = lambda: self.arm(op, op.then), lambda: self.arm(op, op.otherwise)
         self.own_all(op.results, self.choose(self.one(op.condition), types, *arms, likely=op.likely))
+
+    def arm(self, op: ops.If, block: Block) -> list[str]:
+        return emit_late(self, block, self.block) if self.may_compile and is_late(op, block) else self.block(block)
 
     def emit_loop(self, op: ops.Loop) -> None:
         """A loop that is `bounded` by the size of an array spends its fuel at once, so its body has no poll."""
@@ -242,7 +247,7 @@ class Emitter(FunctionState):
     def outline(self, function: Function) -> str:
         """Emit one more function, and give its name."""
         self.names[function] = f"function.{len(self.names)}"
-        Emitter(self.module, self.names, self.aliases).function(function, False)
+        Emitter(self.module, self.names, self.aliases, False).function(function, False)
         return self.names[function]
 
     def emit_call(self, op: ops.Call) -> None:

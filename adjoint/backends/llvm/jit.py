@@ -200,6 +200,11 @@ def address_of_entry(code: bytes, objects: Mapping[str, Any]) -> int:
     return int(_link(code, {name: id(thing) for name, thing in objects.items()}, ["entry"], runtime())["entry"])
 
 
+def address_of_late_piece(text: str, objects: Sequence[tuple[str, Any]]) -> int:
+    """Machine code calls this when it first needs a piece that has not been compiled."""
+    return address_of_entry(object_code(text), dict(objects))
+
+
 def link(code: bytes, objects: Mapping[str, Any]) -> Callable[..., Any]:
     """Like `load`, for a module that is compiled already."""
     definition = MethodDef(b"compiled", address_of_entry(code, objects), _FASTCALL, None)

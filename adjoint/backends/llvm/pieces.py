@@ -6,18 +6,22 @@ The pieces run one after another. They share their parent's slots, and pass valu
     ...            =>   call @piece.1(%frame)      loads %x, computes %a, stores it
     %b = g(%a)          call @piece.2(%frame)      loads %a, computes %b, stores it
                         load %b from %frame
+
+A block that may never run becomes a *late* piece in the same way. It is a module of its own, compiled on first use.
 """
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from adjoint.backends.llvm.assembler import parts_of
+from adjoint.backends.llvm import jit
+from adjoint.backends.llvm.assembler import Module, parts_of
 from adjoint.backends.llvm.state import FunctionState
-from adjoint.ir.nodes import Constant, Op, Value
-from adjoint.ir.operations import Alloc, Loop
-from adjoint.ir.rewrite import operands
+from adjoint.ir.nodes import Block, Constant, Op, Value
+from adjoint.ir.operations import Alloc, Call, Chunks, Foreign, If, Loop, Raise
+from adjoint.ir.rewrite import free_values, operands
 
 # In operations: the longest block that stays whole, and the length of the pieces of a longer one. A cut hides what
 # LLVM knows about values, and costs a hot loop up to a tenth of its speed.
@@ -29,10 +33,22 @@ LOOP = 20
 Step = tuple[Op, Sequence[Value]]
 
 
+def is_late(op: Op, block: Block) -> bool:
+    """Whether a block of an operation may well never run, and takes long enough to compile for that to matter."""
+    if not isinstance(op, If) or not (op.either or op.likely and block is op.otherwise or _raises(block)):
+        return False
+    classes = set(map(type, block.walk()))
+    return bool(classes & {Loop, Foreign}) and not classes & {Call, Chunks}
+
+
+def _raises(block: Block) -> bool:
+    return any(isinstance(op, Raise) for op in block.ops)
+
+
 def _length(op: Op, known: dict[Op, int]) -> int:
     """How much an operation adds to its function. A block in it that is cut leaves only calls behind."""
     if op.blocks and op not in known:
-        blocks = (sum(_length(inner, known) for inner in block.ops) for block in op.blocks)
+        blocks = (sum(_length(inner, known) for inner in block.ops) for block in op.blocks if not is_late(op, block))
         known[op] = (LOOP if isinstance(op, Loop) else 1) + sum(n if n <= LONGEST else n // PIECE for n in blocks)
     return known.get(op, 1)
 
@@ -74,13 +90,38 @@ def emit_in_pieces(
     frame, outside = _Frame(asm), {value: asm.registers[value] for value in shared if value not in inside}
     frame.store(outside)
     for piece, inputs, results in zip(pieces, taken, made):
-        with _function(asm, frame.address):
+        name = asm.fresh(f"@piece.{len(asm.module.definitions)}.")
+        with _function(asm, f"internal i1 {name}", frame):
             frame.load(inputs)
             emit(piece)
             frame.store(value for value in results if value in shared)
+        _call(asm, name, frame)
     asm.registers.update(outside)
     frame.load(given)
     asm.entry.append(f"  {frame.address} = alloca [{frame.words} x i64]")
+
+
+def emit_late(asm: FunctionState, block: Block, emit: Callable[[Block], list[str]]) -> list[str]:
+    """Have `emit` write a block as a late piece, and give the registers of its yields."""
+    frame, inputs, results = _Frame(asm), free_values(block), [value.like() for value in block.yields]
+    outside, parent = {value: asm.registers[value] for value in inputs}, asm.module
+    frame.store(inputs)
+    asm.module = own = Module()
+    own.positions = parent.positions
+    with _function(asm, "i1 @entry", frame):
+        frame.load(inputs)
+        parts = iter(emit(block))
+        asm.registers.update({value: [next(parts) for _ in parts_of(value.type)] for value in results})
+        frame.store(results)
+    asm.module = parent
+    asm.registers.update(outside)
+    loader = functools.partial(jit.address_of_late_piece, own.text(), tuple(own.symbols().items()))
+    place = parent.variable("ptr")
+    found = asm.call("ptr", "adjoint_late_piece", f"ptr {place}", f"ptr {parent.object(loader)}")
+    _call(asm, asm.present(found), frame, returns=not _raises(block))
+    frame.load(results)
+    asm.entry.append(f"  {frame.address} = alloca [{frame.words} x i64]")
+    return [part for value in results for part in asm.registers[value]]
 
 
 def _taken(piece: Sequence[Step], made: dict[Value, None]) -> list[Value]:
@@ -101,8 +142,8 @@ class _Frame:
         for value in values:
             places = self.places[value] = []
             for type, part in zip(parts_of(value.type), self.asm.registers[value], strict=True):
-                places.append(self.words if part.startswith("%") else part)
-                if part.startswith("%"):
+                places.append(self.words if part[0] in "%@" else part)
+                if part[0] in "%@":
                     self.asm.do(f"store {type} {part}, {self._at(self.words)}")
                     self.words += int(type[1:].split()[0]) if type[0] == "<" else 2 if type[0] == "{" else 1
 
@@ -115,17 +156,15 @@ class _Frame:
 
 
 @contextmanager
-def _function(asm: FunctionState, frame: str) -> Iterator[None]:
-    """Put what is written inside in a new function, and call it."""
-    asm.leave_fuel()
+def _function(asm: FunctionState, head: str, frame: _Frame) -> Iterator[None]:
+    """Put what is written inside in a new function."""
     outer = asm.entry, asm.lines, asm.label, asm.inlines
     asm.entry, asm.lines, asm.label, asm.inlines = [], [], "start", False
     asm.take_fuel()
     yield
     asm.leave_fuel()
-    signature = f"i1 @piece.{len(asm.module.definitions)}(ptr %run, ptr %slots, ptr noalias {frame})"
     asm.module.definitions += [
-        f'define internal {signature} noinline "prefer-vector-width"="512" {{',
+        f'define {head}(ptr %run, ptr %slots, ptr noalias {frame.address}) noinline "prefer-vector-width"="512" {{',
         "start:",
         "  %fuel = alloca i64",
         *asm.entry,
@@ -136,5 +175,10 @@ def _function(asm: FunctionState, frame: str) -> Iterator[None]:
         "}",
     ]
     asm.entry, asm.lines, asm.label, asm.inlines = outer
-    asm.propagate(asm(f"call {signature}"))
+
+
+def _call(asm: FunctionState, function: str, frame: _Frame, returns: bool = True) -> None:
+    asm.leave_fuel()
+    succeeded = asm(f"call i1 {function}(ptr %run, ptr %slots, ptr {frame.address})")
+    asm.propagate(succeeded if returns else "false")
     asm.take_fuel()

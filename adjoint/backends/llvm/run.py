@@ -16,7 +16,7 @@ from adjoint.ir.nodes import Function
 def emit(function: Function, aliases: Aliases, reordered: bool) -> tuple[str, dict[str, Any]]:
     """Unoptimized LLVM IR, and by their symbols the Python objects that it refers to."""
     module = emit_module(function, aliases, reordered)
-    return module.text(), {f"object.{number}": thing for number, thing in module.objects.values()}
+    return module.text(), module.symbols()
 
 
 def machine_code(text: str, cached: bool) -> bytes:

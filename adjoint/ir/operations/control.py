@@ -25,6 +25,8 @@ class If(Op):
 
     # The condition nearly always holds.
     likely: bool = False
+    # Most programs only ever take one of the two blocks, so each is compiled when it is first needed.
+    either: bool = False
     # In vectorized code: it skips work that no lane needs, so its condition is one scalar for all lanes.
     guard: bool = False
 

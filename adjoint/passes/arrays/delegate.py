@@ -77,6 +77,7 @@ def _replace(builder: Builder, op: Op, contiguous: Collection[Value]) -> list[Va
                 _is_in_c_order(builder, op.array),
                 lambda: builder.repeat(op, args).results,
                 lambda: call(_with_shape, Constant(np.reshape), *args, role=Role.MOVES),
+                likely=True,
             )
         case Viewable():
             return builder.branch(

@@ -350,7 +350,7 @@ class _Fuser(NestBuilder):
 
         self.flush()
         is_long = self.map("greater", size(shape, 1), size(own, MOST_NARROW_TERMS))
-        self.branch(is_long, add_wide, lambda: add(target, value, shape, target.dtype))
+        self.branch(is_long, add_wide, lambda: add(target, value, shape, target.dtype), either=True)
 
     def sum_to(self, op: SumTo) -> None:
         array, shape = op.array, self.given_shape(op)
@@ -380,7 +380,7 @@ class _Fuser(NestBuilder):
         # Mostly nothing was broadcast.
         self.flush()
         same = self.all([self.map("equal", ours, theirs) for ours, theirs in zip(shape, self.shape(array))])
-        [self.replaced[op.result]] = self.branch(same, lambda: [array], summed)
+        [self.replaced[op.result]] = self.branch(same, lambda: [array], summed, likely=True)
 
     def reduce(self, op: Reduce) -> None:
         array, axes, dtype = op.array, op.axes, op.result.dtype

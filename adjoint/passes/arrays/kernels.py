@@ -13,7 +13,7 @@ import numpy as np
 from adjoint.analysis.shapes import Shapes
 from adjoint.ir.builder import Builder
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value
-from adjoint.ir.operations import Access, Assign, Call, Loop, Map, Primitive, Reduce, Role, Subscript, Transpose
+from adjoint.ir.operations import Access, Assign, Call, If, Loop, Map, Primitive, Reduce, Role, Subscript, Transpose
 from adjoint.ir.rewrite import rewrite_program, substitute_program
 from adjoint.ir.types import Array
 from adjoint.library.numpy import small_matrices
@@ -98,6 +98,9 @@ def _kernel(op: Primitive, params: list[Value], apply_rule: Callable[..., Any]) 
     builder, is_product = Builder(Block(params)), op.name in _PRODUCTS
     found = apply_rule(builder, (_PRODUCTS | _FACTORIZATIONS)[op.name], *params)
     *results, valid = [found] if is_product else found
+    for inner in builder.block.ops:
+        if isinstance(inner, If):
+            inner.either = True
     for inner in builder.block.walk():
         match inner:
             case Access():

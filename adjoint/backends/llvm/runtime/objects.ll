@@ -178,3 +178,23 @@ hold:
 done:
   ret ptr %stack
 }
+
+; The address of a late piece, which `loader` compiles on the first call and `place` then keeps. Null after an error.
+define ptr @adjoint_late_piece(ptr %place, ptr %loader) {
+  %known = load atomic ptr, ptr %place acquire, align 8
+  %missing = icmp eq ptr %known, null
+  br i1 %missing, label %compile, label %done
+compile:
+  call void @adjoint_hold()
+  %answer = call ptr (ptr, ptr, ...) @PyObject_CallFunction(ptr %loader, ptr null)
+  %failed = icmp eq ptr %answer, null
+  br i1 %failed, label %done, label %keep
+keep:
+  %number = call i64 @PyLong_AsLongLong(ptr %answer)
+  call void @Py_DecRef(ptr %answer)
+  %address = inttoptr i64 %number to ptr
+  store atomic ptr %address, ptr %place release, align 8
+  ret ptr %address
+done:
+  ret ptr %known
+}
