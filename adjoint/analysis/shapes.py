@@ -173,6 +173,9 @@ def _derive(op: Op, given: Sequence[Shape]) -> Shape | None:
         case Primitive() if op.name in SHAPED_LIKE:
             rest, last = SHAPED_LIKE[op.name]
             return *given[rest][:-1], given[last][-1]
+        case Primitive(name="half_spectrum" | "real_signal"):
+            own = first[axis := dict(op.options)["axis"]]
+            return *first[:axis], *(integers or [None if own is None else own // 2 + 1]), *first[axis + 1 :]
         case Map() if op.result.is_array:
             shapes = [shape for arg, shape in zip(op.args, given) if arg.is_array]
             axes = range(-op.result.ndim, 0)

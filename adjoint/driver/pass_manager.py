@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from adjoint.analysis.aliases import Aliases
-from adjoint.analysis.shapes import Shapes
+from adjoint.analysis.shapes import LeastLengths, Shapes
 from adjoint.ir.nodes import Function, Lengths, Value
 from adjoint.ir.operations import Unbox
 from adjoint.ir.types import OBJECT
@@ -89,6 +89,10 @@ class Unit:
         if self._shapes is None:
             self._shapes = Shapes(self.function)
         return self._shapes
+
+    @property
+    def least_lengths(self) -> LeastLengths:
+        return LeastLengths(self.function)
 
     def invalidate(self, preserved: Sequence[type] = ()) -> None:
         """Drop the analyses other than those `preserved`. Each is computed again when it is next asked for."""

@@ -25,6 +25,7 @@ from adjoint.ir.nodes import Constant, Function, Value
 from adjoint.ir.operations import DynamicCall, Loop
 from adjoint.ir.rewrite import clone_program
 from adjoint.passes.arrays.masks import has_masks, widen_selections
+from adjoint.passes.arrays.views import skip_views
 from adjoint.passes.loops.boundaries import split_boundaries
 from adjoint.passes.loops.scratch import privatize_scratch
 from adjoint.passes.loops.unroll import unroll_loops
@@ -50,6 +51,7 @@ def _plain(change: Callable[[Function], object]) -> Pass:
 
 SIMPLIFY, REMOVE_DEAD, INLINE_CALLS = _plain(simplify), _plain(remove_dead), _plain(inline_calls)
 FIX_LENGTHS = Pass("fix_lengths", lambda unit: fix_lengths(unit.function, unit.shapes))
+SKIP_VIEWS = Pass("skip_views", lambda unit: skip_views(unit.function, unit.least_lengths))
 CLEAN_UP = Series([SIMPLIFY, REMOVE_DEAD])
 OPTIMIZE = Series(
     [SIMPLIFY, _plain(replace_counters), _plain(trim_signatures), REMOVE_DEAD],
@@ -69,13 +71,14 @@ STRUCTURING = Series(
 # These make machine code faster and Python harder to read. They come before differentiation so that both sweeps gain.
 RESHAPING = Series(
     [
+        Series([FIX_LENGTHS, SKIP_VIEWS, CLEAN_UP], when=lambda unit: unit.function.shortest > 0),
         Series(
             [Pass("widen_selections", lambda unit: widen_selections(unit.function, unit.aliases)), CLEAN_UP],
             when=lambda unit: not unit.options.debug_nans and has_masks(unit.function),
         ),
         Series(
             [
-                Series([FIX_LENGTHS, CLEAN_UP]),
+                Series([FIX_LENGTHS, CLEAN_UP], when=lambda unit: not unit.function.shortest),
                 Series([_plain(unroll_loops), CLEAN_UP]),
                 Series([_plain(replace_cells), CLEAN_UP]),
                 Series([_plain(split_boundaries), CLEAN_UP]),
@@ -164,6 +167,7 @@ def lowering() -> Series:
         [
             INLINE_CALLS,
             FIX_LENGTHS,
+            SKIP_VIEWS,
             OPTIMIZE,
             Pass("share_arrays", lambda unit: share_arrays(unit.function, unit.aliases)),
             Series(

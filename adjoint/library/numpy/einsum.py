@@ -39,6 +39,13 @@ def _simplified(a: Any, labels: str, needed: str) -> tuple[Any, str]:
     return np.asarray(np.sum(a, lone, a.dtype)) if lone else a, _those(labels, lambda label: label in needed)
 
 
+def _matrices(a: Any, rows: tuple[int, ...], columns: tuple[int, ...]) -> Any:
+    """An array whose last axes have these lengths, as a stack of matrices. A reshape may have to copy."""
+    if len(rows) <= 1 and len(columns) <= 1:
+        return a[(..., slice(None) if rows else None, slice(None) if columns else None)]
+    return a.reshape((*a.shape[: a.ndim - len(rows + columns)], math.prod(rows), math.prod(columns)))
+
+
 def _contracted(a: Any, ours: str, b: Any, theirs: str, needed: str) -> tuple[Any, str]:
     batch = _those(ours, lambda label: label in theirs and label in needed)
     inner = _those(ours, lambda label: label not in needed)
@@ -53,9 +60,9 @@ def _contracted(a: Any, ours: str, b: Any, theirs: str, needed: str) -> tuple[An
     rows, columns = a.shape[len(batch) : kept], b.shape[middle:]
     shared = np.broadcast_shapes(a.shape[kept:], b.shape[len(batch) : middle])
     a, b = np.broadcast_to(a, a.shape[:kept] + shared), np.broadcast_to(b, b.shape[: len(batch)] + shared + columns)
-    a = a.reshape((*a.shape[: len(batch)], math.prod(rows), math.prod(shared)))
-    product = a @ b.reshape((*b.shape[: len(batch)], math.prod(shared), math.prod(columns)))
-    return product.reshape(product.shape[:-2] + rows + columns), batch + left + right
+    product = _matrices(a, rows, shared) @ _matrices(b, shared, columns)
+    is_matrix = len(rows) == len(columns) == 1
+    return product if is_matrix else product.reshape(product.shape[:-2] + rows + columns), batch + left + right
 
 
 @implements(np.einsum)

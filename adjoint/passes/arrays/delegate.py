@@ -72,7 +72,7 @@ def _replace(builder: Builder, op: Op, contiguous: Collection[Value]) -> list[Va
             options = dict(op.options)
             function, values = Constant(PRIMITIVES[op.name].function), map(Constant, options.values())
             return call(_quietly, function, *args, *values, keywords=tuple(options))
-        case Reshape() if not is_contiguous(op.array, contiguous):
+        case Reshape(contiguous=False) if not is_contiguous(op.array, contiguous):
             return builder.branch(
                 _is_in_c_order(builder, op.array),
                 lambda: builder.repeat(op, args).results,

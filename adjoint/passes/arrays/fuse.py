@@ -89,8 +89,7 @@ class _Fuser(NestBuilder):
     def __init__(self, entry: Function, aliases: Aliases, shapes: Shapes) -> None:
         unboxed = (op.result for op in entry.walk() if isinstance(op, Unbox))
         visible = {*aliases.boxed, *map(aliases.of, (*entry.params, *unboxed))}
-        super().__init__(shapes, LeastLengths(entry), aliases, visible)
-        self.contiguous = {entry.params[k] for k in entry.contiguous}
+        super().__init__(shapes, LeastLengths(entry), aliases, visible, {entry.params[k] for k in entry.contiguous})
         # Results that exist as expressions only, and how many uses of each are still to come.
         self.pending: dict[Value, Op] = {}
         self.uses: Counter[Value] = Counter()
@@ -272,7 +271,7 @@ class _Fuser(NestBuilder):
     def overlaps(self, leaf: Value, write: ArrayWrite) -> bool:
         """Whether an element of `leaf` may be written before it is read."""
         target = write.array
-        same_elements = leaf is target and (not _sums(write) or self.fills(write))
+        same_elements = self.are_parallel(leaf, target) and (not _sums(write) or self.fills(write))
         return self.aliases.of(leaf) is self.aliases.of(target) and not same_elements
 
     def fills(self, write: ArrayWrite) -> bool:

@@ -7,11 +7,11 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from adjoint.analysis.aliases import Aliases
+from adjoint.analysis.aliases import Aliases, is_contiguous
 from adjoint.analysis.shapes import LeastLengths, Shapes
 from adjoint.ir.builder import integer
 from adjoint.ir.elementwise import Name
-from adjoint.ir.nodes import Constant, Op, Value, is_constant
+from adjoint.ir.nodes import Constant, Op, Value, identity, is_constant
 from adjoint.ir.operations import (
     Box,
     Call,
@@ -27,7 +27,7 @@ from adjoint.ir.operations import (
     Subscript,
     View,
 )
-from adjoint.ir.rewrite import operands, within
+from adjoint.ir.rewrite import operands, resolve, within
 from adjoint.passes.arrays.equal_lengths import LengthBuilder
 
 # The most operations in one nest, and the most elements for which its last axes are written out instead.
@@ -107,10 +107,12 @@ Statement = Write | Fold
 class NestBuilder(LengthBuilder):
     """A builder in which statements wait until an operation comes that must follow them."""
 
-    def __init__(self, fixed: Shapes, least: LeastLengths, aliases: Aliases, visible: set[Value]) -> None:
+    def __init__(
+        self, fixed: Shapes, least: LeastLengths, aliases: Aliases, visible: set[Value], contiguous: set[Value]
+    ) -> None:
         """The caller can see the classes `visible`, so their writes must be done before an error is raised."""
         super().__init__(fixed, least)
-        self.aliases, self.visible = aliases, visible
+        self.aliases, self.visible, self.contiguous = aliases, visible, contiguous
         self._shape: list[Value] = []
         self._waiting: list[Statement] = []
         # Arithmetic on the results of waiting reductions, and all such results.
@@ -179,10 +181,17 @@ class NestBuilder(LengthBuilder):
                 # Additions to one array may come in any order.
                 ordered = [other.target] if isinstance(other, Write) and not (writer.adds and other.adds) else []
                 for used in (*other.expression.sources, *ordered):
-                    in_step = used.array is written.array and used.whole and written.whole
+                    in_step = used.whole and written.whole and self.are_parallel(used.array, written.array)
                     if self.aliases.of(used.array) is self.aliases.of(written.array) and not in_step:
                         return False
         return True
+
+    def are_parallel(self, a: Value, b: Value) -> bool:
+        """Whether two arrays can share an element only at the same index, as do two rows of one matrix."""
+        if a is b or not (isinstance(a.op, Subscript) and isinstance(b.op, Subscript)):
+            return a is b
+        is_alike = a.op.array is b.op.array and a.op.pattern == b.op.pattern and _bounds(a.op) == _bounds(b.op)
+        return is_alike and is_contiguous(a.op.array, self.contiguous)
 
     def place(self, op: Op) -> None:
         """Emit an operation that is no array statement: before those that wait, if nobody can tell."""
@@ -246,7 +255,8 @@ class NestBuilder(LengthBuilder):
                     continue
                 args = [s.target.view, *s.target.at(self, index), element]
                 self.append((Increment if s.adds else Store)(args, in_bounds=s.target.in_bounds, contract=s.contract))
-                found.pop(s.target.array, None)
+                changed = self.aliases.of(s.target.array)
+                found = {value: element for value, element in found.items() if self.aliases.of(value) is not changed}
                 found.update({} if s.adds else {s.target.array: element})
             return following
 
@@ -259,6 +269,10 @@ class NestBuilder(LengthBuilder):
             self.replaced[fold.result] = self.cast(total, fold.result.dtype)
         self.block.ops += after
 
+    def _is_dense(self, operand: Operand) -> bool:
+        is_plain = operand.whole and operand.view is operand.array
+        return is_plain and is_contiguous(resolve(operand.array, self.replaced), self.contiguous)
+
     def _merged(self, shape: list[Value], used: list[Operand]) -> list[Value]:
         """Where all rows follow each other in memory, the last loop runs through them all."""
         views = {operand.view for operand in used if any(axis is not None for axis in operand.axes)}
@@ -269,6 +283,7 @@ class NestBuilder(LengthBuilder):
         )
         if len(shape) < 2 or is_irregular or is_tiny(shape) or has_gaps and is_tiny(shape[-1:]):
             return shape
+        views = {o.view for o in used if o.view in views and not self._is_dense(o)}
         shape, tests = list(shape), []
         strides = [[self.stride(v, k) for k in range(len(shape))] for v in sorted(views, key=_age)]
         for axis in reversed(range(len(shape) - 1)):
@@ -340,6 +355,11 @@ def is_tiny(shape: Index) -> bool:
 def _last_loop(shape: Index) -> int:
     """The last axis that is not written out, or -1."""
     return next(axis for axis in range(len(shape) + 1) if is_tiny(shape[axis:])) - 1
+
+
+def _bounds(op: Subscript) -> list[object]:
+    """Those of its slices."""
+    return [identity(bound) for entry in op.entries() if isinstance(entry, tuple) for bound in entry if bound]
 
 
 def _age(value: Value) -> int:

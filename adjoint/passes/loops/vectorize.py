@@ -80,6 +80,8 @@ class VectorLoop:
     tests: list[Value]
     # Its time for one iteration of the scalar loop, in the units of `costs`.
     cost: float
+    # How many operations its body has.
+    size: int
     # `emit(builder, first, stop, carried)` emits it for the iterations from `first` up to `stop`, whose number must be
     # a positive multiple of `lanes`, and gives the carried values after them.
     emit: Callable[[Builder, Value, Value, Sequence[Value]], list[Value]]
@@ -272,7 +274,8 @@ class _Vectorizer:
             block.yields.append(wide.vector(end) if param in self.reductions else wide.lane(end, wide.width - 1))
         self.increments.emit()
         remove_dead(Function("vector_body", block))
-        return VectorLoop(wide.width, self.tests + self.graph.tests, costs.of(block) / wide.width, self._emit_loop)
+        cost, size = costs.of(block) / wide.width, sum(1 for _ in block.walk())
+        return VectorLoop(wide.width, self.tests + self.graph.tests, cost, size, self._emit_loop)
 
     def _emit_component(self, nodes: list[Node], entering: dict[Value, Value]) -> None:
         """A lone operation is widened. A cycle of the dependence graph runs whole for one lane after another."""

@@ -27,7 +27,7 @@ from adjoint.passes.loops.vectorize import Setting, VectorLoop, is_plain, vector
 
 # Vectors are used where they leave at most this share of the time. Around inner loops they must gain more, since
 # those could have vectors of their own.
-GAIN, OUTER_GAIN = 0.85, 0.5
+GAIN, OUTER_GAIN, SCATTERED_GAIN = 0.85, 0.5, 0.4
 # In a vectorized outer loop of more operations, vectors for its few remaining iterations are not worth compiling.
 LONG = 80
 
@@ -36,6 +36,11 @@ def version_loops(entry: Function, setting: Setting) -> None:
     versioner = _Versioner(setting, deciding_values(entry))
     for function in entry.reachable():
         versioner.visit(function.body)
+
+
+def _wanted_gain(loop: Loop, vectors: VectorLoop) -> float:
+    """An array statement that must go lane by lane mostly waits for memory, and takes long to compile."""
+    return SCATTERED_GAIN if loop.fused and vectors.size > 4 * sum(1 for _ in loop.body.walk()) else GAIN
 
 
 def _is_descending(loop: Loop) -> bool:
@@ -120,7 +125,7 @@ class _Versioner(Builder):
             reserves = reserve_tape(self, fast)
             fast.bounded |= _walks_an_array(fast)
             vectors = None if loop in self.stays_scalar else self.vector_form(fast, loop)
-            if vectors and vectors.cost <= GAIN * costs.of(fast.body):
+            if vectors and vectors.cost <= _wanted_gain(fast, vectors) * costs.of(fast.body):
                 unchecked.yields = self.with_remainder(fast, vectors, self.aligns_at_end(loop))
             else:
                 self.keep(fast)

@@ -1,11 +1,11 @@
-"""Replaces the lengths of axes that are known at compile time by constants."""
+"""Replaces the lengths of axes that are known at compile time by constants, and tests that their bounds decide."""
 
 from __future__ import annotations
 
-from adjoint.analysis.shapes import Shapes
-from adjoint.ir.builder import integer
-from adjoint.ir.nodes import Function, Op, Value
-from adjoint.ir.operations import Alloc, ArrayWrite, Dim, Loop, Map, Pop, Primitive
+from adjoint.analysis.shapes import LeastLengths, Shapes
+from adjoint.ir.builder import FALSE, TRUE, integer
+from adjoint.ir.nodes import Function, Op, Value, is_constant
+from adjoint.ir.operations import Alloc, ArrayWrite, Dim, Loop, Map, Pop, Primitive, is_map
 from adjoint.ir.rewrite import substitute_program
 from adjoint.ir.types import INT
 
@@ -36,4 +36,20 @@ def _has_overhead(op: Op) -> bool:
 def fix_lengths(function: Function, shapes: Shapes) -> None:
     asked = (op.result for op in function.walk() if isinstance(op, (Dim, Pop)) and op.result.type == INT)
     known: dict[Value, Value] = {value: integer(n) for value in asked if (n := shapes(value)[0]) is not None}
+    if function.shortest:
+        least = LeastLengths(function)
+        known.update((op.result, found) for op in function.walk() if (found := _decided(op, least)))
     substitute_program(function, known)
+
+
+def _decided(op: Op, least: LeastLengths) -> Value | None:
+    """The result of a test for a length of 1, or a negative one. A placeholder is empty, whatever it stands for."""
+    if (
+        not is_map(op, "equal", "not_equal", "less")
+        or op.args[0].type != INT
+        or (bound := least(op.args[0])[0]) is None
+    ):
+        return None
+    if is_constant(op.args[1], 0) and bound >= 0 if op.name == "less" else is_constant(op.args[1], 1) and bound > 1:
+        return TRUE if op.name == "not_equal" else FALSE
+    return None

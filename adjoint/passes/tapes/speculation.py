@@ -47,6 +47,11 @@ from adjoint.ir.rewrite import rewrite_program
 from adjoint.ir.types import OBJECT, Stack, differentiable
 
 _LOOKS_AT_NO_NUMBER = LayoutQuery, ZerosLike, StackSize, Call, If, Loop
+# The primitives that are linear in each operand that can hold a derivative.
+_LINEAR = frozenset(
+    "matmul scaled_matmul rolled masked_rows unmasked_rows taken_rows added_rows fourier_sum half_spectrum "
+    "real_signal".split()
+)
 
 
 def is_worthwhile(function: Function, aliases: Aliases) -> bool:
@@ -72,7 +77,7 @@ def _keeps_nan(op: Op) -> bool:
         case Reduce():
             return op.name == "sum"
         case Primitive():
-            return op.name in ("matmul", "scaled_matmul", "rolled", "masked_rows", "unmasked_rows")
+            return op.name in _LINEAR
     return isinstance(op, (View, SumTo, Copy, Load, Pop, StackCopy))
 
 

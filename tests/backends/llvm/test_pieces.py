@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import adjoint as ad
-from adjoint.backends.llvm import pieces, run
+from adjoint.backends.llvm import jit, pieces, run
 from adjoint.driver import dispatch, pipeline
 
 
@@ -82,3 +82,24 @@ def test_small_arrays_in_the_frame_outlast_their_piece():
     turn, start = np.arange(9.0).reshape(3, 3) / 10 - 0.3, np.array([0.5, -0.3, 0.8])
     complex_step = [spinning(turn, start + 1e-30j * unit).imag / 1e-30 for unit in np.eye(3)]
     np.testing.assert_allclose(ad.grad(spinning, 1, backend="native")(turn, start), complex_step, rtol=1e-11)
+
+
+def test_a_rare_block_is_compiled_once_and_only_when_it_runs(monkeypatch):
+    def differences(x, w, lag):
+        total = np.sum(w @ x)
+        for i in range(len(x)):
+            total += x[i] * x[i - lag]
+        return total
+
+    compiled, original = [], jit.object_code
+    monkeypatch.setattr(jit, "object_code", lambda text, **how: compiled.append(text) or original(text, **how))
+    derivative, x, w = ad.grad(differences, backend="native"), np.arange(200.0), np.ones((200, 200))
+    np.testing.assert_allclose(derivative(x, w, 0), 200 + 2 * x)
+    counts = [len(compiled)]
+    for _ in range(2):
+        np.testing.assert_allclose(derivative(x, w, 3), 200 + np.roll(x, 3) + np.roll(x, -3))
+        counts.append(len(compiled))
+    assert counts[0] < counts[1] == counts[2]
+    with pytest.raises(ValueError, match=r"\(200, 9\) and \(200,\)") as caught:
+        derivative(x, np.ones((200, 9)), 0)
+    assert "np.sum(w @ x)" in "".join(caught.value.__notes__)

@@ -152,3 +152,17 @@ def test_powers_of_integers():
     for base, exponent in (2, 63), (-2, 64), (3, 10**18):
         with pytest.raises(OverflowError, match="64 bits"):
             power(base, exponent)
+
+
+def test_rows_of_one_array_in_one_nest_may_be_the_same_row():
+    def rows(a, i, j):
+        a = a.copy()
+        before = a[:, j] * 2.0
+        a[:, i] = a[:, j] + before
+        a[:, j] += a[:, i] * a[:, j]
+        a[i, 1:] = a[j, :-1]
+        return a[:, i] - before + a[:, j] + a[i]
+
+    a, compiled = np.random.default_rng(0).normal(size=(19, 19)), ad.differentiable(rows, backend="native")
+    for i, j in (2, 5), (3, 3), (18, -1):
+        assert_allclose(compiled(a, i, j), rows(a, i, j), rtol=1e-14)
