@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from adjoint.analysis.activity import Activity
 from adjoint.analysis.aliases import Aliases, root_of
@@ -12,6 +12,7 @@ from adjoint.diagnostics.report import Line, Report, Times
 from adjoint.ir.nodes import Constant, Function, Op, Value
 from adjoint.ir.operations import Box, Copy, Derive, DynamicCall, Effect, If, Load, Loop, Map, Primitive, Push, Reduce
 from adjoint.ir.types import OBJECT
+from adjoint.passes.threads.plan import Verdict
 from adjoint.support.errors import AdjointError
 from adjoint.support.naming import public_name
 from adjoint.support.position import Position
@@ -19,7 +20,12 @@ from adjoint.transform.branch_check.sites import find_sites
 
 
 def explain(
-    primal: Function, differentiated: Function, backend: str, measure: Callable[[], Times], is_checked: bool
+    primal: Function,
+    differentiated: Function,
+    backend: str,
+    measure: Callable[[], Times],
+    is_checked: bool,
+    verdicts: Sequence[Verdict] = (),
 ) -> Report:
     """Report on a program, given as it is before and after its derivatives are expanded."""
     lines: dict[tuple[str, int], Line] = {}
@@ -53,6 +59,10 @@ def explain(
     for op, site in find_sites(function, is_first_order=True).items() if is_checked else ():
         if any(map(active.is_varied, site.operands)):
             line_of(op).notes[f"checked: `{site.decision.text}`, in case a tiny change of the input flips it"] = None
+    for op in function.walk():
+        if isinstance(op, Loop) and op.parallel is not None and op.position:
+            own = [verdict for verdict in verdicts if verdict.position == op.position]
+            line_of(op).notes.update(dict.fromkeys(_threads(own, backend)))
     dynamic = None
     for block in differentiated.blocks():
         for op in block.ops:
@@ -76,6 +86,17 @@ def _backend(backend: str, dynamic: Position | None) -> str:
     if backend == "native":
         return f"the native back end, which calls into Python for dynamic operations, the first at {dynamic.place}"
     return f"the Python back end, because of dynamic operations, the first at {dynamic.place}"
+
+
+def _threads(verdicts: list[Verdict], backend: str) -> Iterator[str]:
+    if backend != "native":
+        yield "one thread: only the native back end splits a `prange` loop"
+    for _, is_derived, obstacle in verdicts:
+        what = "the reverse of this loop" if is_derived else "this loop"
+        if obstacle:
+            yield f"one thread: {what} runs in order, because {obstacle}"
+        else:
+            yield f"threads: {what} is split if it has enough work, and its trips turn out to keep apart in memory"
 
 
 def _origin(value: Value) -> Value:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from adjoint.analysis.aliases import Aliases
 from adjoint.analysis.shapes import LeastLengths, Shapes
@@ -16,6 +16,9 @@ from adjoint.ir.types import OBJECT
 from adjoint.ir.verifier import InvalidIR, verify
 from adjoint.runtime.derivatives.modes import Mode
 from adjoint.support.settings import settings
+
+if TYPE_CHECKING:
+    from adjoint.passes.threads.plan import Verdict
 
 # Sets of values that may share memory.
 Groups = Sequence[Sequence[Value]]
@@ -47,6 +50,8 @@ class Log:
     # Seconds of wall time for each stage, in the order in which the stages ran, and for each pass.
     stages: dict[str, float] = field(default_factory=dict)
     passes: dict[str, float] = field(default_factory=dict)
+    # What has become of each `prange` loop.
+    threads: list[Verdict] = field(default_factory=list)
     # Called after each pass, with its name and the function as the pass left it.
     after: Callable[[str, Function], None] | None = None
 

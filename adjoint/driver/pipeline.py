@@ -138,6 +138,7 @@ def lowering() -> Series:
     from adjoint.passes.arrays.kernels import call_kernels, has_kernels
     from adjoint.passes.arrays.sharing import share_arrays
     from adjoint.passes.arrays.small_arrays import pass_by_value, place_in_frame, state_lengths
+    from adjoint.passes.arrays.sums import factor_sums
     from adjoint.passes.loops.draws import draw_ahead, has_draws
     from adjoint.passes.loops.signs import mark_signs
     from adjoint.passes.loops.vectorize import Setting
@@ -173,6 +174,11 @@ def lowering() -> Series:
             Series(
                 [
                     Pass("speculate", run_speculate, preserves=(Aliases,)),
+                    Pass(
+                        "factor_sums",
+                        lambda unit: factor_sums(unit.function, unit.aliases, unit.least_lengths),
+                        preserves=(Aliases,),
+                    ),
                     Pass("join_sweeps", run_join_sweeps),
                     CLEAN_UP,
                 ],
@@ -194,7 +200,9 @@ def lowering() -> Series:
             _plain(state_lengths),
             Pass("fuse", lambda unit: fuse(unit.function, unit.aliases, unit.shapes)),
             clean_up,
-            Pass("plan_threads", lambda unit: plan_threads(unit.function, lambda: unit.aliases)),
+            Pass(
+                "plan_threads", lambda unit: unit.log.threads.extend(plan_threads(unit.function, lambda: unit.aliases))
+            ),
             _plain(mark_signs),
             Pass("version_loops", run_version_loops),
             clean_up,

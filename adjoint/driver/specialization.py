@@ -16,7 +16,7 @@ from adjoint.diagnostics.progress import announcing
 from adjoint.driver import pipeline, reruns
 from adjoint.driver.pass_manager import Groups, Log, Options, Unit
 from adjoint.ir.nodes import Function, Value
-from adjoint.ir.operations import Derive, DynamicCall, Foreign
+from adjoint.ir.operations import Derive, DynamicCall, Foreign, Loop
 from adjoint.ir.rewrite import clone_program
 from adjoint.ir.types import OBJECT, Stack, differentiable
 from adjoint.passes.scalar.lengths import LARGE, SHORT, always_fixed
@@ -243,7 +243,10 @@ class Specialization:
 
         function, _ = self.build(overlaps)
         backend = pipeline.choose_backend(function, options)
-        report = explain(self.function, function, backend, measure, options.checks_branches)
+        log = Log()
+        if backend == "native" and any(isinstance(op, Loop) and op.parallel is not None for op in function.walk()):
+            self.run_passes(leaves, log)
+        report = explain(self.function, function, backend, measure, options.checks_branches, log.threads)
         is_checked = any(note.startswith("checked:") for line in report.lines for note in line.notes)
         if is_checked and self.is_pure():
             report.warnings = lambda: self._warnings(leaves)

@@ -49,7 +49,7 @@ Confinement = tuple[int, Value, Value | None]
 
 
 class NotParallelizable(Exception):
-    """The iterations of a loop may depend on each other."""
+    """The iterations of a loop may depend on each other. The message says why, for `explain`."""
 
 
 class Use(Enum):
@@ -133,7 +133,7 @@ class Accesses:
         for root in self.inner.intersection(roots):
             holds_scalars = isinstance(root.type, Stack) and isinstance(root.type.item, Scalar)
             if not (isinstance(root.op, NewStack) or isinstance(root.op, Pop) and holds_scalars):
-                raise NotParallelizable
+                raise NotParallelizable("it passes on a tape from outside the loop")
         self._roots[stack] = roots
         return roots
 
@@ -146,7 +146,7 @@ class Accesses:
             shrinks = sum(isinstance(op, Pop | Release) for op in ops)
             is_item = any(push.item.type == stack.type for push in _pushes(ops))
             if is_item or grows + shrinks < len(ops):
-                raise NotParallelizable
+                raise NotParallelizable("it shares a list or a tape between its trips")
             (scratch if grows and shrinks else popped if shrinks else pushed).append(stack)
         return pushed, popped, scratch
 
@@ -160,9 +160,9 @@ class Accesses:
         if isinstance(op, Foreign):
             # What is done on the way to an exception, such as making its message, is done at most once a chunk.
             if not (failing and op.role is not Role.SHADOWS or self.has_no_effects(op)):
-                raise NotParallelizable
+                raise NotParallelizable("it calls Python, and that call may have an effect")
         elif op.effect is Effect.ANY and not isinstance(op, Raise):
-            raise NotParallelizable
+            raise NotParallelizable("it works on Python objects")
         for value in op.writes():
             yield from self.trace(value, Use.WRITES)
         for value in op.args if isinstance(op, Push | Box) else op.reads():

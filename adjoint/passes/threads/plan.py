@@ -15,17 +15,20 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from adjoint.analysis.aliases import Aliases, is_contiguous, root_of
 from adjoint.ir.builder import FALSE, TRUE, integer
-from adjoint.ir.nodes import Block, Function, Value, identity, is_constant
-from adjoint.ir.operations import MOST_CHUNKS, Address, Chunks, Loop, NewStack, is_map
+from adjoint.ir.nodes import Block, Constant, Function, Value, identity, is_constant
+from adjoint.ir.operations import MOST_CHUNKS, Address, Chunks, Loop, Map, NewStack, is_map
 from adjoint.ir.rewrite import rewrite, substitute, use_counts
 from adjoint.ir.types import INT
+from adjoint.passes.scalar.algebra import simplify_map
 from adjoint.passes.threads.accesses import Accesses, NotParallelizable, SharedAccess, Use, holds_stacks
 from adjoint.passes.threads.carried import Carried, carried_values
 from adjoint.passes.threads.parts import hoist_slices, separate_rows
 from adjoint.passes.threads.spans import ONE, ZERO, Span, Spans
+from adjoint.support.position import Position
 
 # In cheap operations, the least work that pays for a chunk, and for an element of its private copies.
 CHUNK_WORK, COPY_WORK = 256, 4
@@ -64,32 +67,55 @@ class Plan:
     scratch: list[Value] = field(default_factory=list)
 
 
-def plan_threads(entry: Function, find_aliases: Callable[[], Aliases]) -> None:
+class Verdict(NamedTuple):
+    """Why a `prange` loop, or a loop that was derived from one, runs on one thread. None if it may be split."""
+
+    position: Position | None
+    is_derived: bool
+    obstacle: str | None
+
+
+def plan_threads(entry: Function, find_aliases: Callable[[], Aliases]) -> list[Verdict]:
     """Wrap in `chunks` each `prange` loop that may be split and is in no other such loop. All become plain loops."""
     loops = [op for op in entry.walk() if isinstance(op, Loop) and op.parallel is not None]
     if not loops:
-        return
+        return []
     called = {callee for loop in loops for callee in Function("", loop.body).reachable()}
-    aliases = find_aliases()
+    aliases, obstacles = find_aliases(), dict[Loop, str | None]()
     for function in entry.reachable():
         if function not in called:
-            _visit(function.body, use_counts(function.body), aliases)
+            _visit(function.body, use_counts(function.body), aliases, obstacles)
+    firsts = {loop.parallel: loop for loop in reversed(loops)}
+    nested = "it is part of another `prange` loop"
+    verdicts = [
+        Verdict(loop.position, loop is not firsts[loop.parallel], obstacles.get(loop, nested)) for loop in loops
+    ]
     for loop in loops:
         loop.parallel = None
+    return verdicts
 
 
-def _visit(block: Block, counts: Counter[Value], aliases: Aliases) -> None:
+def _visit(block: Block, counts: Counter[Value], aliases: Aliases, obstacles: dict[Loop, str | None]) -> None:
     """`counts` has the uses of each value in the whole function."""
     for builder, op in rewrite(block):
         if isinstance(op, Loop) and op.parallel is not None:
             try:
                 builder.keep(_wrap(op, op.parallel, _Planner(block, op, counts, aliases).plan()))
+                obstacles[op] = None
                 continue
-            except NotParallelizable:
-                pass
+            except NotParallelizable as obstacle:
+                obstacles[op] = str(obstacle)
         builder.keep(op)
         for inner in op.blocks:
-            _visit(inner, counts, aliases)
+            _visit(inner, counts, aliases, obstacles)
+
+
+def _folded(value: Value, depth: int = 8) -> Value:
+    """A constant in place of a value that a few operations compute from constants."""
+    if not (depth and isinstance(op := value.op, Map) and value.is_scalar):
+        return value
+    found = simplify_map(op.with_operands([_folded(arg, depth - 1) for arg in op.args], [value.like()]))
+    return found if isinstance(found, Constant) else value
 
 
 def _wrap(loop: Loop, tag: int, plan: Plan) -> Chunks:
@@ -128,7 +154,7 @@ class _Planner(Spans):
     def plan(self) -> Plan:
         body = self.loop.body
         if not (is_constant(self.loop.begins, True) and is_constant(self.loop.continues, True)):
-            raise NotParallelizable
+            raise NotParallelizable("it may end early")
         hoist_slices(self, body, self.aliases)
         tests = [self.is_exact, self.map("greater", self.trip_count, 1), *separate_rows(self, body, self.aliases)]
         accesses = Accesses(self.loop)
@@ -142,8 +168,10 @@ class _Planner(Spans):
         for bases in classes.values():
             if any(access.use is not Use.READS for found in bases.values() for access in found):
                 tests += self.separate(bases, plan)
-        if any(is_constant(test, False) for test in tests) or (carried := carried_values(self.loop)) is None:
-            raise NotParallelizable
+        if any(is_constant(_folded(test), False) for test in tests):
+            raise NotParallelizable("one trip may write an element that another uses")
+        if (carried := carried_values(self.loop)) is None:
+            raise NotParallelizable("a trip uses a value from the one before, which is no plain sum")
         plan.splits, plan.carried = self.all([*tests, self.pays()]), carried
         return plan
 
@@ -151,14 +179,14 @@ class _Planner(Spans):
         """A tape that nothing outside the loop uses holds nothing from one iteration to the next."""
         inside = use_counts(self.loop.body)
         if any(inside[stack] != self.counts[stack] or not isinstance(stack.op, NewStack) for stack in stacks):
-            raise NotParallelizable
+            raise NotParallelizable("it shares a list or a tape between its trips")
 
     def separate(self, bases: dict[Value, list[SharedAccess]], plan: Plan) -> list[Value]:
         """The conditions under which iterations do not meet in one alias class, which some of them change."""
         plan.popped.update({base: PRIVATE for base in bases if base in plan.popped})
         uses = {base: {access.use for access in found} for base, found in bases.items() if base not in plan.popped}
         if not all(base.is_array for base in uses) or len(uses) > MOST_ARRAYS:
-            raise NotParallelizable
+            raise NotParallelizable("it changes a list, or a great many arrays that may overlap")
         tests, alone = [], defaultdict(list)
         for a, b in itertools.combinations(uses, 2):
             if uses[a] == uses[b] == {Use.ADDS}:

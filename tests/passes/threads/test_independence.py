@@ -241,3 +241,21 @@ def test_second_derivative_with_one_slice_taken_at_two_depths(backend):
     found = ad.grad(lambda x: ad.grad(f)(x) @ V, backend=backend)(X)
     assert_allclose(found, slope(gradient), atol=1e-6)
     assert_allclose(ad.grad(f, backend=backend)(X), gradient(X), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("program", "backend", "note"),
+    [
+        (programs.total, "native", "threads: this loop is split"),
+        (programs.total, "python", "one thread: only the native back end"),
+        (programs.recurrence, "native", "one thread: this loop runs in order, because a trip uses a value"),
+        (programs.neighbours, "native", "one thread: this loop runs in order, because one trip may write"),
+        (programs.scattered, "native", "one thread: this loop runs in order, because one trip may write"),
+        (programs.leaving, "native", "one thread: this loop runs in order, because it may end early"),
+        (programs.drawing, "native", "one thread: this loop runs in order, because it"),
+        (programs.nested, "native", "because it is part of another `prange` loop"),
+    ],
+)
+def test_explain_says_which_loops_run_on_one_thread(program, backend, note):
+    lines = ad.grad(program, backend=backend).explain(X, W).lines
+    assert any(note in found and "prange" in line.position.text for line in lines for found in line.notes)
