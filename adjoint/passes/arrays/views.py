@@ -32,7 +32,7 @@ _USERS = Map, Reduce, SumTo, Primitive, Copy, ArrayWrite, Access, View, Dim
 def _is_whole(entry: object) -> bool:
     match entry:
         case (start, None, None):
-            return start is None or is_constant(start, 0)
+            return start is None or isinstance(start, Value) and is_constant(start, 0)
     return False
 
 
