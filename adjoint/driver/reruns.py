@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.runtime.checks import outgrows_its_type
-from adjoint.runtime.objects.pools import OutOfRoom, Unfit
+from adjoint.runtime.objects.pools import OutOfRoom, Printout, Unfit
 from adjoint.specialize.pools.finish import Pooling
 from adjoint.support.errors import UnsupportedError
 from adjoint.support.unwinding import exit_abandoned
@@ -20,19 +20,25 @@ def run(
 ) -> Any:
     """Raises `Unfit` only with the arrays that are `written`, and the random generators, as they were."""
     restorers = [_restorer(leaves[k]) for k in (*written, *pooling.generators)]
+    printout = next((leaf for leaf in leaves if type(leaf) is Printout), None)
     while True:
         try:
             return code(leaves)
-        except Exception as error:
+        except (Exception, OutOfRoom) as error:
             is_ours = isinstance(error, UnsupportedError) or outgrows_its_type(error)
             if not (isinstance(error, OutOfRoom) or pooling.has_fallback and (is_ours or pooling.writes_back)):
                 raise
             exit_abandoned(error)
             for restore in restorers:
                 restore()
+            if printout:
+                printout.take()
             if not isinstance(error, OutOfRoom):
                 raise Unfit("the run has failed in typed code") from None
             leaves = (*leaves[: pooling.room], error.make_room(), *leaves[pooling.room + 1 :])
+        finally:
+            if printout and (text := printout.take()):
+                print(text, end="")
 
 
 def _restorer(thing: Any) -> Callable[[], None]:

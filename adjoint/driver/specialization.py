@@ -28,6 +28,7 @@ from adjoint.runtime.objects.copies import Copies, keeping_changes
 from adjoint.runtime.objects.guards import compiler_lock
 from adjoint.runtime.objects.structure import CELLS
 from adjoint.specialize.core.budget import Cause, Limits, Untyped
+from adjoint.specialize.pools.finish import tests_for_markers
 from adjoint.specialize.program import deep_recursion, specialize
 from adjoint.support.errors import UnsupportedError
 from adjoint.support.suspicion import is_checked, showing
@@ -87,6 +88,8 @@ class Specialization:
             pipeline.structure(Unit(program.function, log=self.log))
         self.function, entry, self.modes = program.function, program.entry, modes
         self.pooling = program.pooling
+        # Code that only screens its branches would always have to be followed by code that examines them.
+        self.expects_ties = bool(self.pooling) and tests_for_markers(self.function)
         fixed = always_fixed(self.function) if backend != "python" and modes is None and not entry.backend else 0
         self.lengths = entry.fix_lengths(fixed, SHORT, LARGE) if fixed else ((), 0)
         self.guards = entry.guards()
@@ -217,7 +220,7 @@ class Specialization:
 
     def _options(self, careful: bool = False) -> Options:
         dynamic = self.modes is not None
-        checks = is_checked(), not (careful or dynamic or self.has_copies) and self.is_pure()
+        checks = is_checked(), not (careful or dynamic or self.has_copies or self.expects_ties) and self.is_pure()
         return Options(self.backend, self.all_overlap, dynamic, debugging.get(), careful, *self.lengths, *checks)
 
     def run_passes(self, leaves: tuple[Any, ...], log: Log) -> str:

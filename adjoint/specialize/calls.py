@@ -20,7 +20,7 @@ from adjoint.specialize.core.entry import Fixed
 from adjoint.specialize.core.intrinsic_table import Intrinsic, accepts, intrinsics_of
 from adjoint.specialize.core.lookup import defines
 from adjoint.specialize.core.protocols import overrides_numpy
-from adjoint.specialize.core.signals import Decline
+from adjoint.specialize.core.signals import Decline, Unpoolable
 from adjoint.specialize.core.values import Abstract, Args, Choice, Const, Dynamic, Kwargs, Lazy, Ref, Struct, class_of
 from adjoint.specialize.derivatives import registered
 from adjoint.specialize.heap import boxing
@@ -130,6 +130,8 @@ def _for_constant(cx: Context, target: Any, args: Args, kwargs: Kwargs) -> Itera
     if role := registry.role_of(target):
         yield lambda: foreign_calls.call_typed(cx, target, role, args, kwargs)
     if is_sink(target):
+        if cx.has_pools:
+            raise Unpoolable("the program has an effect, and so could not be run again")
         foreign_calls.check_unaware(cx, target)
         yield lambda: boxing.foreign(cx, target, args, lattice.Boxed(), Role.DISCARDS, kwargs)
     elif foreign_calls.is_structural(target):

@@ -62,7 +62,8 @@ def enter(cx: Context, lowered: Lowered, namespace: dict[str, Any], bound: Kwarg
     signature = cx.nesting.rules, _signature(cx, inputs, exact)
     same = [frame for frame in earlier if frame.signature == signature] or earlier[:-MOST_SELF_INLININGS]
     if same:
-        cx.facts.recursive.add(same[0].site)
+        # With pools, the outermost call differs only in objects that are about to be rows too.
+        cx.facts.recursive.add((earlier if cx.has_pools and not exact else same)[0].site)
         raise Restart
 
     def inline(inputs: Struct) -> Abstract:

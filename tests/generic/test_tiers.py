@@ -233,8 +233,7 @@ def swarm(x):
     bodies = [Cell(level) for level in np.concatenate([x] * 4)]
     for body in bodies:
         body.level += bodies[0].level
-    print(end="")  # A program with an effect has no pools.
-    return sum(body.level**2 for body in bodies)
+    return sum(body.level**2 for body in set(bodies))
 
 
 def test_explain_names_the_cause_and_each_functions_tier():

@@ -5,6 +5,7 @@ import datetime
 import heapq
 import math
 import random
+import warnings
 
 import numpy as np
 import pytest
@@ -118,7 +119,35 @@ def arrays_in_fields(x):
     return np.sum(np.array([body.mass for body in bodies]) ** 2)
 
 
-@pytest.mark.parametrize("f", [tree, ties_in_a_heap, order_after_deletions, counts_in_a_closure, dated])
+def shrinks_and_grows_in_loops(x):
+    bodies = bodies_of(x)
+    for body in bodies:
+        if len(bodies) < 60:
+            bodies.append(Body(body.mass**2))
+    counts = np.array([k if k % 2 else np.int64(k) for k in range(len(x))])
+    return sum(bodies.pop().mass * bodies.pop().mass * body.mass for body in reversed(bodies)) * x[counts].sum()
+
+
+def keeps_a_generator(x):
+    rng = random.Random(4)
+    bodies = [Body(k, rng) for k in x]
+    for body in bodies:
+        body.mass *= body.partner.gauss(body.mass, 0.1)
+    return sum(body.mass for body in bodies)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        shrinks_and_grows_in_loops,
+        keeps_a_generator,
+        tree,
+        ties_in_a_heap,
+        order_after_deletions,
+        counts_in_a_closure,
+        dated,
+    ],
+)
 def test_programs(f, tiers):
     check(f)
     assert tiers == ["pools"]
@@ -131,12 +160,13 @@ def test_pools_grow_in_machine_code(tiers):
 
 def test_other_modes(tiers):
     def f(x):
-        bodies = bodies_of(x)
-        for _ in ad.checkpointed(range(6), snapshots=2):
+        bodies, totals = bodies_of(x), collections.defaultdict(float)
+        for step in ad.checkpointed(range(6), snapshots=2):
+            bodies.append(Body(totals[step - 1], bodies[step]))
             for body in bodies:
                 body.partner = Body(math.sin(body.mass * body.partner.mass))
-                body.mass += 0.1 * body.partner.mass
-        return bodies[0].mass * bodies[7].partner.mass
+                totals[step] += 0.1 * body.partner.mass
+        return bodies[-1].mass * bodies[7].partner.mass
 
     gradient = ad.grad(f, backend="python")
     assert gradient(X) == pytest.approx(differences(f), rel=1e-6)
@@ -155,9 +185,20 @@ def test_a_second_run_finds_arguments_and_generators_as_they_were(tiers):
     assert tiers == ["pools"]
 
 
-def test_a_program_that_prints_runs_once(tiers, capsys):
-    ad.grad(lambda x: print("begun") or chain(x), backend="python")(X)
-    assert capsys.readouterr().out == "begun\n" and tiers == ["generic"]
+def test_a_program_prints_once_however_often_it_runs(tiers, capsys):
+    def f(x, warns):
+        print("begun", len(x), sep=":")
+        total = chain(x)
+        if warns:
+            warnings.warn("late", stacklevel=1)
+        return total
+
+    gradient = ad.grad(f, backend="python")
+    gradient(X, 0)
+    assert capsys.readouterr().out == "begun:5\n" and tiers == ["pools"]
+    with pytest.warns(UserWarning, match="late"):
+        gradient(X, 1)
+    assert capsys.readouterr().out == "begun:5\n" and tiers == ["pools", "pools", "generic"]
 
 
 def changed_after_it_is_kept(x):

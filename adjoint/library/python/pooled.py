@@ -85,7 +85,7 @@ def assign_all(items: list[Any], source: Any) -> None:
 
 def extend(items: Any, iterable: Any) -> None:
     """A list may be extended by itself."""
-    if type(iterable) is type(items):
+    if type(iterable) is list:
         for k in range(len(iterable)):
             items.append(iterable[k])
     else:
@@ -106,7 +106,7 @@ def _rise(heap: list[Any], top: int, k: int) -> None:
     while k > top and held_in(heap, rising) < held_in(heap, above := slot(heap, (k - 1) >> 1)):
         set_slot(heap, k, above)
         k = (k - 1) >> 1
-    set_slot(heap, k, rising)
+        set_slot(heap, k, rising)
 
 
 def _sink(heap: list[Any], top: int) -> None:
@@ -117,7 +117,7 @@ def _sink(heap: list[Any], top: int) -> None:
             child += 1
         set_slot(heap, k, slot(heap, child))
         k = child
-    set_slot(heap, k, sinking)
+        set_slot(heap, k, sinking)
     _rise(heap, top, k)
 
 

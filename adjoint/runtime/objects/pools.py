@@ -5,6 +5,7 @@ Such a program has no effect until it ends, so it can always be run again: with 
 
 from __future__ import annotations
 
+import io
 from collections.abc import Iterable
 from typing import Any
 
@@ -43,8 +44,11 @@ class Unfit(UnsupportedError):
         super().__init__(problem, advice)
 
 
-class OutOfRoom(Exception):
-    """A pool is full. The arguments are the program's key, and how many rows each of its pools needs so far."""
+class OutOfRoom(BaseException):
+    """A pool is full. The arguments are the program's key, and how many rows each of its pools needs so far.
+
+    It is no error, so code whose errors may come out of order lets it pass as it is.
+    """
 
     def make_room(self) -> Any:
         """New sizes, larger for every pool that is filling up. Other threads may be reading the old ones."""
@@ -73,3 +77,16 @@ class Symbols:
 
     def thing(self, number: int) -> Any:
         return self.things[number]
+
+
+class Printout(io.StringIO):
+    """What one run has printed."""
+
+    def add(self, *values: Any, **options: Any) -> None:
+        print(*values, file=self, **options)
+
+    def take(self) -> str:
+        text = self.getvalue()
+        self.seek(0)
+        self.truncate()
+        return text

@@ -153,9 +153,6 @@ class Transfer:
             fields = {"key": list(chain(things))} | (
                 {"value": list(chain(map(dict.values, things)))} if cls is dict else {}
             )
-            if layout.key_shape:
-                owners = [self._numbers[family][id(thing)] for thing in things for _ in thing]
-                self._add(family, CODE, [owners, *self._codes(layout.key_shape, fields["key"])])
         else:
             fields = {"item": list(chain(things))}
         for name, values in fields.items():
@@ -163,6 +160,9 @@ class Transfer:
                 self._add(family, name, layout.forms[name].encode(self, values))
             elif any(value is not ABSENT for value in values):
                 raise Misfit
+        if layout.key_shape:
+            owners = [self._numbers[family][id(thing)] for thing in things for _ in thing]
+            self._add(family, CODE, [owners, *self._codes(layout.key_shape, fields["key"])])
 
     def _add(self, family: int, name: str, leaves: Leaves) -> None:
         for leaf, numbers in enumerate(leaves):

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-from adjoint.ir.nodes import Constant, Op, Value
+from adjoint.ir.nodes import Constant, Function, Op, Value
 from adjoint.ir.operations import Alloc
 from adjoint.ir.types import INT, Array, Scalar
 from adjoint.specialize.core.scopes import Scoped
@@ -36,6 +36,8 @@ class Columns(Scoped):
     # The runtime's name for the pools, and its table of strings if one is needed. Both are settled at the end.
     key: Constant = field(default_factory=lambda: Constant(None))
     symbols: Value | None = None
+    # What holds back the text that the program prints, if it prints any.
+    printout: Value | None = None
     # The virtual objects whose `__init__` is running, and those that are being given a row too late.
     unfinished: frozenset[Ref] = frozenset()
     moving: frozenset[Ref] = frozenset()
@@ -48,6 +50,14 @@ class Columns(Scoped):
     makers: list[str] = field(default_factory=list)
     # The objects from outside that are copied in: the row of each, its path, itself, and its family.
     roots: list[tuple[Value, Path, Any, int]] = field(default_factory=list)
+    # With its family, each operation that changes a container's size; and for each loop that counts on there being
+    # none, where it reads that size and where it reads an item.
+    resizes: list[tuple[int, Op]] = field(default_factory=list)
+    counted: list[tuple[int, Op, Op]] = field(default_factory=list)
+    # The entry that a key has been found to have, by the identities of the dict and of the key's code.
+    entries: dict[Hashable, Value] = field(default_factory=dict)
+    # The functions that many places call, by their names and families.
+    routines: dict[Hashable, Function] = field(default_factory=dict)
     # The families of which an object is changed after it is made.
     changed: set[int] = field(default_factory=set)
 

@@ -8,10 +8,12 @@ from typing import Any
 
 from adjoint.runtime.objects.structure import is_record_class
 from adjoint.specialize.core import lattice
+from adjoint.specialize.core.lookup import defines
 from adjoint.specialize.core.signals import Restart, Unpoolable
 
 # Where objects are made: an operation of the program, and those of the library under it.
 Place = object
+_ARITHMETIC = "__add__", "__sub__", "__mul__"
 Join = Callable[[lattice.ValueType, lattice.ValueType], lattice.ValueType]
 
 
@@ -25,6 +27,8 @@ class Family:
     # What the keys of hashed ones are made of.
     key_shape: Any = None
     has_deletions: bool = False
+    # Whether one may change its size during a loop over one.
+    is_restless: bool = False
 
 
 @dataclass(slots=True)
@@ -76,6 +80,15 @@ class Schema:
         assert isinstance(family, Family)
         return family
 
+    def makes_rows(self, place: Place, cls: type) -> bool:
+        """Once one instance is a row, all are; except in a class with arithmetic, whose instances die young."""
+        is_whole_class = cls in self._numbers and not any(defines(cls, name) for name in _ARITHMETIC)
+        return is_whole_class or place in self.pooled
+
+    def make_restless(self, number: int) -> None:
+        self.revised |= not self[number].is_restless
+        self[number].is_restless = True
+
     def symbol(self, thing: Any) -> int:
         return self.symbols.setdefault(thing, len(self.symbols))
 
@@ -111,6 +124,7 @@ class Schema:
         kept, dropped = self[first], self[second]
         self._families[second], self.revised = first, True
         kept.has_deletions |= dropped.has_deletions
+        kept.is_restless |= dropped.is_restless
         if dropped.key_shape:
             self.require_key_shape(first, dropped.key_shape)
         for name, value_type in dropped.fields.items():

@@ -120,6 +120,9 @@ def check_copies(cx: Context, main: Function, are_handed_out: bool) -> bool:
     aliases = {copy: closure([copy.args[1]], neighbours) for copy in copies}
     if any(isinstance(op, Address | Box) for view in closure(pooled, neighbours) for op in users[view]):
         raise Unpoolable("an array that is kept in an object is told apart from others, or handed to Python")
+    given = [param for param in cx.entry.params if param.is_array]
+    if any(not found.isdisjoint(given) for found in aliases.values()) and is_written(main, given):
+        raise Unpoolable("a view of an argument is kept in an object, and an argument is changed")
     changes = is_written(main, pooled, copies)
     owners = {op: function for function in main.reachable() for op in function.body.walk()}
     called = {op.callee for op in owners if isinstance(op, Call)}

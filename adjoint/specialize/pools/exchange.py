@@ -150,7 +150,7 @@ class Exchange:
         def copy(row: Value) -> None:
             items = {column: memory.load(cx, source, row) for column, source in sources.items()}
             if code := [items.pop(column) for column in sources if column[1] == CODE]:
-                tables.link(cx, pool, row, code)
+                tables.link(cx, pool, row, *code)
             for column, item in items.items():
                 memory.store(cx, self._value(column), row, item)
 

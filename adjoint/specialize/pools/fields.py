@@ -94,7 +94,7 @@ def stored(cx: Context, value: Abstract, within: tuple[type, ...] = ()) -> Abstr
             return control.split(cx, value, lambda one: stored(cx, one, within), numbers=False)
         case Typed():
             return arrays.stored(cx, value.value)
-        case Const() | Dynamic() if class_of(value) is str:
+        case Const() | Dynamic() if class_of(value) in (str, *symbols.GENERATORS):
             return symbols.numbered(cx, value)
         case Struct(items=(Lazy(), *_)) if value.cls is types.FunctionType:
             return value
@@ -146,9 +146,11 @@ def loaded(cx: Context, value: Abstract) -> Abstract:
     match value:
         case Row(cls=np.ndarray):
             return arrays.loaded(cx, value)
+        case Row() if value.cls in symbols.GENERATORS:
+            return Dynamic(symbols.boxed(cx, value), value.cls)
         case Const(value=arrays.Input() as given):
             return arrays.loaded_input(cx, given)
-        case Choice() if _holds_arrays(value):
+        case Choice() if _needs_code(value):
             return control.split(cx, value, functools.partial(loaded, cx), numbers=False)
         case Choice():
             return Choice(value.tag, {tag: loaded(cx, option) for tag, option in value.options.items()})
@@ -165,7 +167,8 @@ def loaded(cx: Context, value: Abstract) -> Abstract:
     return value
 
 
-def _holds_arrays(value: Abstract) -> bool:
+def _needs_code(value: Abstract) -> bool:
+    """Whether `loaded` emits anything, which must not run for an option that a `Choice` does not hold."""
     if isinstance(value, Choice | Struct):
-        return any(map(_holds_arrays, value.options.values() if isinstance(value, Choice) else value.items))
-    return class_of(value) in (np.ndarray, arrays.Input)
+        return any(map(_needs_code, value.options.values() if isinstance(value, Choice) else value.items))
+    return class_of(value) in (np.ndarray, arrays.Input, *symbols.GENERATORS)

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import hashlib
-import random
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from adjoint.analysis.activity import closure
 from adjoint.analysis.effects import may_have_effects
+from adjoint.analysis.recording import Schedule
 from adjoint.ir.builder import integer
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value
-from adjoint.ir.operations import Alloc, Derive, Foreign, Load, Loop, Role
+from adjoint.ir.operations import Access, Alloc, Derive, Foreign, If, Load, Loop, Raise, Role, is_map
 from adjoint.ir.types import INT, OBJECT, Array
 from adjoint.runtime.objects.pools import Symbols, room_for
 from adjoint.runtime.objects.roles import is_sink
@@ -21,12 +19,11 @@ from adjoint.specialize.core import protection
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.entry import Fixed
 from adjoint.specialize.core.signals import Restart, Unpoolable
-from adjoint.specialize.pools import arrays, survey
+from adjoint.specialize.pools import arrays, survey, symbols
 from adjoint.specialize.pools.exchange import Exchange
 
 # Typed code calls functions of these only to compute, to draw, or to look at what it passes them.
 _COMPUTING = "adjoint builtins _operator datetime math numpy scipy random _random".split()
-_GENERATORS = random.Random, np.random.Generator, np.random.RandomState
 
 
 class Pooling(NamedTuple):
@@ -43,10 +40,12 @@ class Pooling(NamedTuple):
 
 def finish(cx: Context, body: Block) -> Pooling:
     survey.complete(cx)
-    _require_settled(cx)
     main, entry = Function("main", body), cx.entry
-    generators = tuple(k for k, param in enumerate(entry.params) if type(entry.paths[param][1]) in _GENERATORS)
-    _require_no_effects(main, [p for k, p in enumerate(entry.params) if p.type == OBJECT and k not in generators])
+    _find_restless(cx, main)
+    _require_settled(cx)
+    generators = tuple(k for k, param in enumerate(entry.params) if type(entry.paths[param][1]) in symbols.GENERATORS)
+    harmless = [cx.columns.printout, *(entry.params[k] for k in generators)]
+    _require_no_effects(main, [param for param in entry.params if param.type == OBJECT and param not in harmless])
     exchange = _exchange(cx, main)
     cx.position = None
     with cx.inside(Block()) as prologue:
@@ -59,6 +58,7 @@ def finish(cx: Context, body: Block) -> Pooling:
         entry.fulfil(table, ("{}.symbols", path) if path else made)
     home, room = _home(cx, main), len(entry.params)
     home.body.ops[:0] = [*_allocations(cx), *prologue.ops]
+    _keep_scalar(cx, main)
     return Pooling(room, generators, bool(exchange and exchange.writes_back), cx.budget.limits is not None)
 
 
@@ -67,7 +67,21 @@ def _require_settled(cx: Context) -> None:
         raise Restart
 
 
+def _find_restless(cx: Context, main: Function) -> None:
+    """Note the families of which one may change its size during a loop that has counted on that size."""
+    loops, root = Schedule(main).loops, cx.schema.root
+    for family, size, item in cx.columns.counted:
+        resizes = {op for other, op in cx.columns.resizes if root(other) == root(family)}
+        if resizes and item in loops:
+            around = [loop for loop in loops[item] if loop not in loops[size]]
+            if not around or not resizes.isdisjoint(Function("trip", around[0].body).walk()):
+                cx.schema.make_restless(family)
+
+
 def _exchange(cx: Context, main: Function) -> Exchange | None:
+    derives = [op for op in main.walk() if isinstance(op, Derive)]
+    if any(given.depth for given in cx.schema.inputs) and derives[1:] and _has_siblings(derives):
+        raise Unpoolable("an array that is kept in an object is an argument of one of several derivatives")
     writes_arrays = arrays.check_copies(cx, main, are_handed_out=False)
     if not cx.columns.roots:
         return None
@@ -84,6 +98,11 @@ def _exchange(cx: Context, main: Function) -> Exchange | None:
                 cx.schema.revised = True
     _require_settled(cx)
     return exchange
+
+
+def _has_siblings(derives: list[Derive]) -> bool:
+    depths = [sum(isinstance(inner, Derive) for inner in op.callee.walk()) for op in derives]
+    return len(set(depths)) < len(depths)
 
 
 def _require_no_effects(main: Function, objects: list[Value]) -> None:
@@ -122,6 +141,13 @@ def _home(cx: Context, main: Function) -> Function:
     return home
 
 
+def _keep_scalar(cx: Context, main: Function) -> None:
+    """Loops over rows gain little from vectors, which take long to compile."""
+    columns = {column for pool in cx.columns.pools.values() for column in pool.columns.values()}
+    for loop in (op for op in main.walk() if isinstance(op, Loop)):
+        loop.short |= any(isinstance(op, Access) and op.array in columns for op in loop.body.walk())
+
+
 def _outside_loops(block: Block) -> list[Op]:
     nested = (inner for op in block.ops if not isinstance(op, Loop) for inner in op.blocks)
     return [*block.ops, *(op for inner in nested for op in _outside_loops(inner))]
@@ -139,3 +165,14 @@ def _allocations(cx: Context) -> list[Op]:
         ops.append(Load([room, integer(pool.number)], results=[pool.room], in_bounds=(0,)))
         ops += [column.op for column in pool.columns.values() if column.op]
     return ops
+
+
+def tests_for_markers(function: Function) -> bool:
+    """Whether a program asks if a float in memory is still the constant that it was given, as in `self.mass == 0`."""
+    for op in function.walk():
+        if isinstance(op, If) and not any(isinstance(inner, Raise) for arm in op.blocks for inner in arm.ops):
+            test = op.condition.op
+            if is_map(test, "equal", "not_equal") and test.args[0].dtype.kind == "f":
+                if isinstance(test.args[0].op, Load) and isinstance(test.args[1], Constant):
+                    return True
+    return False

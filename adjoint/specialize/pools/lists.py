@@ -75,35 +75,38 @@ def put(cx: Context, owner: Row, key: Abstract, item: Abstract) -> None:
 def resize(cx: Context, owner: Row, size: Value) -> None:
     cx.columns.changed.add(owner.family)
     set_word(cx, owner.index, LENGTH, size)
-    if owner.cls is not list:
-        note_change(cx, owner)
+    note_change(cx, owner)
 
 
 def note_change(cx: Context, owner: Row) -> None:
-    set_word(cx, owner.index, VERSION, plus(cx, word(cx, owner.index, VERSION), 1))
+    """The last operation has changed a container's size."""
+    cx.columns.resizes.append((owner.family, cx.block.ops[-1]))
+    if owner.cls is not list and cx.schema[owner.family].is_restless:
+        set_word(cx, owner.index, VERSION, plus(cx, word(cx, owner.index, VERSION), 1))
 
 
 def extend_by_one(cx: Context, owner: Row) -> Value:
     """The row of a new last item."""
     size = length(cx, owner)
-    cx.branch(cx.map("equal", size, word(cx, owner.index, CAPACITY)), lambda: _grow(cx, owner, size))
+    is_full = cx.map("equal", size, word(cx, owner.index, CAPACITY))
+    cx.branch(is_full, lambda: memory.call_routine(cx, _grow, owner.family, owner.index, size))
     resize(cx, owner, plus(cx, size, 1))
     return slot(cx, owner, size)
 
 
-def _grow(cx: Context, owner: Row, size: Value) -> list[Value]:
-    more, old = plus(cx, size, 4), word(cx, owner.index, START)
+def _grow(cx: Context, family: int, address: Value, size: Value) -> list[Value]:
+    more, old = plus(cx, size, 4), word(cx, address, START)
     capacity = plus(cx, size, more)
     start = memory.take_words(cx, capacity)
-    shift = cx.map("subtract", memory.take(cx, memory.pool_of(cx, owner.family), more), size)
+    shift = cx.map("subtract", memory.take(cx, memory.pool_of(cx, family), more), size)
 
     def fill(k: Value) -> None:
         # The new slots come after the old, so this reads within the pool even where its result is not wanted.
         set_word(cx, start, k, cx.map("where", cx.map("less", k, size), word(cx, old, k), plus(cx, shift, k)))
 
     memory.repeat(cx, capacity, fill)
-    set_word(cx, owner.index, START, start)
-    set_word(cx, owner.index, CAPACITY, capacity)
+    set_word(cx, address, START, start)
+    set_word(cx, address, CAPACITY, capacity)
     return []
 
 

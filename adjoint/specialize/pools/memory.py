@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from adjoint.ir.builder import integer
-from adjoint.ir.nodes import Constant, Value
-from adjoint.ir.operations import Loop, Raise
+from adjoint.ir.nodes import Block, Constant, Function, Value
+from adjoint.ir.operations import Call, Raise
+from adjoint.ir.types import INT
 from adjoint.runtime.objects.pools import OutOfRoom, Unfit
 from adjoint.specialize.core.columns import Pool
 from adjoint.specialize.core.context import Context
@@ -66,12 +67,18 @@ def set_word(cx: Context, address: Value, offset: Integer, item: Integer) -> Non
 
 
 def repeat(cx: Context, trips: Value, body: Callable[..., list[Value] | None], *carried: Value) -> list[Value]:
-    """A loop of bookkeeping, which is not worth the time that it takes to vectorize."""
-    results = cx.count(trips, carried, lambda *values: body(*values) or [], bounded=True)
-    loop = cx.block.ops[-1]
-    assert isinstance(loop, Loop)
-    loop.short = True
-    return results
+    return cx.count(trips, carried, lambda *values: body(*values) or [], bounded=True)
+
+
+def call_routine(cx: Context, body: Callable[..., Sequence[Value]], family: int, *args: Value) -> list[Value]:
+    """Emit `body(cx, family, *args)` once for the whole program, and call that. All its values are integers."""
+    key = body, cx.schema.root(family), len(args)
+    if key not in cx.columns.routines:
+        with cx.setting(position=None), cx.inside(Block([Value(INT) for _ in args])) as block:
+            block.yields = list(body(cx, family, *block.params))
+        cx.columns.routines[key] = Function(body.__name__.strip("_"), block)
+    routine = cx.columns.routines[key]
+    return cx.append(Call(list(args), callee=routine, shared=True), *(INT for _ in routine.body.yields)).results
 
 
 def abandon(cx: Context, problem: str) -> NoReturn:

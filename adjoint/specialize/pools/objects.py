@@ -29,7 +29,7 @@ def place_of(cx: Context, cls: type) -> Place:
 def allocate(cx: Context, ref: Ref, content: Struct) -> Row | None:
     """A row for a new object, if an earlier attempt has seen one from the same place escape."""
     place = cx.schema.places[ref.site] = place_of(cx, content.cls)
-    return new_row(cx, content, place) if place in cx.schema.pooled else None
+    return new_row(cx, content, place) if cx.schema.makes_rows(place, content.cls) else None
 
 
 def new_row(cx: Context, content: Struct, place: Place) -> Row:
@@ -95,10 +95,13 @@ def construct(cx: Context, cls: type, initialize: Callable[[Abstract], object]) 
     cx.heap.frozen.pop(ref, None)
     with cx.columns.setting(unfinished=cx.columns.unfinished | {ref}):
         initialize(ref)
-    if place not in cx.schema.pooled:
+    if not cx.schema.makes_rows(place, cls):
         return ref
+    cx.schema.pooled.add(place)
     state = cx.heap.state
-    if ref in _reached(state, [value for slot, value in state.items() if slot in older or slot == ref]):
+    if ref in cx.heap.frozen or ref in _reached(
+        state, [value for slot, value in state.items() if slot in older or slot == ref]
+    ):
         cx.schema.pool([ref.site], cls, early=True)
     return new_row(cx, cx.heap.content(ref), place)
 

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import datetime
+import random
+
+import numpy as np
 
 from adjoint.ir.builder import integer
 from adjoint.ir.nodes import Constant, Value
@@ -15,6 +18,8 @@ from adjoint.specialize.core.values import Abstract, Const, Dynamic, Row
 
 # The index of such a `Row` is a number from `Symbols`, the ordinal of a date, or a whole number of days.
 CLASSES = str, datetime.date, datetime.timedelta
+# A field holds one of these by its number too. Reading the field gives the object itself.
+GENERATORS = random.Random, np.random.Generator, np.random.RandomState
 
 
 def table(cx: Context) -> Value:
@@ -29,8 +34,8 @@ def numbered(cx: Context, value: Abstract) -> Row:
             return value
         case Const(value=str()):
             return Row(integer(cx.schema.symbol(value.value)), str)
-        case Dynamic() if value.cls is str and _is_free_of_floats(cx, value.value):
-            return Row(cx.foreign(Symbols.number, [table(cx), value.value], [INT], Role.DISCARDS, pure=True)[0], str)
+        case Dynamic(cls=type() as cls) if cls in GENERATORS or cls is str and _is_free_of_floats(cx, value.value):
+            return Row(cx.foreign(Symbols.number, [table(cx), value.value], [INT], Role.DISCARDS, pure=True)[0], cls)
     raise Unpoolable("text that may be made from a float is kept in an object")
 
 
@@ -45,9 +50,9 @@ def _is_free_of_floats(cx: Context, value: Value) -> bool:
 
 def boxed(cx: Context, row: Row) -> Value:
     """The Python object for a `Row`. Any other than a string or a date would be real and pooled at once."""
-    if row.cls not in CLASSES:
+    if row.cls not in (*CLASSES, *GENERATORS):
         raise Unpoolable(f"a {row.cls.__name__} is passed to code that is not compiled")
-    if row.cls is str:
+    if row.cls is str or row.cls in GENERATORS:
         return cx.foreign(Symbols.thing, [table(cx), row.index], [OBJECT], Role.DISCARDS, pure=True)[0]
     make = datetime.date.fromordinal if row.cls is datetime.date else datetime.timedelta
     return cx.foreign(make, [row.index], [OBJECT], Role.DISCARDS, pure=True)[0]

@@ -6,11 +6,11 @@ A key is compared by its *code*, a few integers. A deleted entry keeps its slot 
 from __future__ import annotations
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from adjoint.ir.builder import integer
-from adjoint.ir.nodes import Block, Value
+from adjoint.ir.nodes import Block, Value, identity
 from adjoint.ir.operations import Loop
 from adjoint.ir.types import INT
 from adjoint.runtime.objects.pools import EXTRA
@@ -38,7 +38,7 @@ from adjoint.specialize.pools import fields, lists, memory, symbols
 from adjoint.specialize.pools.memory import load, plus, set_word, store, word
 
 # Products of two such numbers fit in 64 bits.
-_LOW_BITS, _MULTIPLIER = 2**31 - 1, 1597334677
+_LOW_BITS, _MULTIPLIER, _SPREAD = 2**31 - 1, 1597334677, 40503
 # In the column of owners, for an entry that has been deleted.
 _NOBODY = -1
 
@@ -104,14 +104,14 @@ def _column(cx: Context, family: int, name: str, leaf: int = 0) -> Value:
 
 def _bucket(cx: Context, family: int, code: Sequence[Value]) -> Value:
     """For the address of a dict and then the code of a key."""
-    mixed: Value = integer(0)
-    for number in code:
+    mixed = cx.map("multiply", code[0], _SPREAD)
+    for number in code[1:]:
         folded = cx.map("bitwise_xor", cx.map("bitwise_xor", number, cx.map("right_shift", number, 31)), mixed)
         mixed = cx.map("right_shift", cx.map("multiply", cx.map("bitwise_and", folded, _LOW_BITS), _MULTIPLIER), 16)
     return cx.map("bitwise_and", mixed, plus(cx, memory.pool_of(cx, family).room, -1))
 
 
-def _search(cx: Context, family: int, code: Sequence[Value]) -> tuple[Value, Value]:
+def _search(cx: Context, family: int, *code: Value) -> tuple[Value, Value]:
     """The entry with a code, and the one before it in its chain. Either may be -1."""
     first = plus(cx, load(cx, _column(cx, family, ".buckets"), _bucket(cx, family, code)), -1)
     with cx.inside(Block([Value(INT), Value(INT, "entry"), Value(INT, "before")])) as body:
@@ -123,39 +123,48 @@ def _search(cx: Context, family: int, code: Sequence[Value]) -> tuple[Value, Val
         body.yields = [goes_on, following, cx.map("where", matches, before, entry)]
     begins, room = cx.map("greater_equal", first, 0), memory.pool_of(cx, family).room
     loop = cx.append(Loop.over(integer(0), room, integer(1), begins, [first, integer(-1)], body), INT, INT)
-    loop.bounded = loop.short = True
+    loop.bounded = True
     return loop.results[0], loop.results[1]
 
 
 def find(cx: Context, owner: Row, code: Sequence[Value]) -> Value:
     """The entry of a key, or -1."""
-    return _search(cx, owner.family, [owner.index, *code])[0]
+    return memory.call_routine(cx, _search, owner.family, owner.index, *code)[0]
 
 
-def link(cx: Context, family: int, entry: Value, code: Sequence[Value]) -> None:
+def link(cx: Context, family: int, entry: Value, *code: Value) -> list[Value]:
     buckets, bucket = _column(cx, family, ".buckets"), _bucket(cx, family, code)
     for k, number in enumerate(code):
         store(cx, _column(cx, family, CODE, k), entry, number)
     store(cx, _column(cx, family, ".chain"), entry, plus(cx, load(cx, buckets, bucket), -1))
     store(cx, buckets, bucket, plus(cx, entry, 1))
+    return []
 
 
 def add(cx: Context, owner: Row, code: Sequence[Value], key: Abstract) -> Value:
     """A new entry, for a key that has none."""
     entry = lists.extend_by_one(cx, owner)
-    link(cx, owner.family, entry, [owner.index, *code])
+    memory.call_routine(cx, link, owner.family, entry, owner.index, *code)
     fields.write(cx, owner.family, "key", entry, key)
     return entry
 
 
-def entry_for(cx: Context, owner: Row, key: Abstract) -> Value:
-    """The entry of a key, which is added if need be."""
+def entry_for(cx: Context, owner: Row, key: Abstract, make: Callable[[list[Value]], Value] | None = None) -> Value:
+    """The entry of a key. If it has none, it gets one from `make`, which takes its code; or else one with no value."""
     code = code_of(cx, owner, key)
+    # As in `table[key] += 1`, where the second search would find what the first has.
+    asked = tuple(map(identity, (owner.index, *code)))
+    known = cx.columns.entries.get(asked)
+    if known and known.op in cx.block.ops and not cx.schema[owner.family].has_deletions:
+        return known
     entry = find(cx, owner, code)
-    is_new = cx.map("less", entry, 0)
-    return cx.as_index(
-        control.branch(cx, is_new, lambda: wrap(add(cx, owner, code, key), True), lambda: wrap(entry, True))
-    )
+
+    def missing() -> Abstract:
+        return wrap(make(code) if make else add(cx, owner, code, key), True)
+
+    found = cx.as_index(control.branch(cx, cx.map("less", entry, 0), missing, lambda: wrap(entry, True)))
+    cx.columns.entries[asked] = found
+    return found
 
 
 def put(cx: Context, owner: Row, key: Abstract, value: Abstract) -> None:
@@ -169,7 +178,7 @@ def delete(cx: Context, owner: Row, code: Sequence[Value]) -> None:
     cx.columns.changed.add(family)
     cx.schema.revised |= not cx.schema[family].has_deletions
     cx.schema[family].has_deletions = True
-    (entry, before), chain = _search(cx, family, code), _column(cx, family, ".chain")
+    (entry, before), chain = memory.call_routine(cx, _search, family, *code), _column(cx, family, ".chain")
     after = load(cx, chain, entry)
     control.branch(
         cx,

@@ -29,7 +29,7 @@ from adjoint.specialize.core.lookup import (
     intercepts_writes,
 )
 from adjoint.specialize.core.protocols import intercepts_assignment
-from adjoint.specialize.core.signals import Decline
+from adjoint.specialize.core.signals import Decline, Unpoolable
 from adjoint.specialize.core.values import (
     UNBOUND,
     Abstract,
@@ -317,6 +317,8 @@ def set_attribute(cx: Context, owner: Abstract, key: Abstract, value: Abstract) 
         cx.entry.guard("{} is {}", origin.path, Fixed(origin.sample))
         return variables.write_attribute(cx, origin.sample, boxing.static(cx, key), value)
     if cls is np.ndarray and boxing.static(cx, key) == "shape" and isinstance(owner, Typed):
+        if cx.has_pools:
+            raise Unpoolable("an array's shape is assigned")
         return array_shapes.assign_shape(cx, owner, value)
     if cls is np.ndarray and boxing.static(cx, key) == "flat" and isinstance(owner, Typed):
         cx.invoke(operator.setitem, get_attribute(cx, owner, key), boxing.lift(cx, slice(None)), value)

@@ -175,7 +175,7 @@ def _cursor(cx: Context, iterable: Abstract, stop: Stop, unroll: bool) -> Cursor
             cx.heap.pack_or_escape(iterable)
         return static(lambda: containers.static_items(cx, iterable))
     if pooled.is_pooled(iterable):
-        return Cursor(pooled.items_by_count(cx, iterable, stop))
+        return Cursor(*pooled.items_by_count(cx, iterable, stop))
     if cx.heap.is_packed(iterable):
         packed = iterable
 
@@ -228,6 +228,8 @@ def _cursor(cx: Context, iterable: Abstract, stop: Stop, unroll: bool) -> Cursor
 
         def backward(count: Value) -> Abstract:
             index = cx.map("subtract", cx.map("subtract", size, 1), count)
+            if pooled.is_pooled(source):
+                control.branch(cx, cx.map("less_equal", cx.as_index(cx.invoke(len, source)), index), stop)
             return forward.item(index) if forward else cx.invoke(operator.getitem, source, Typed(index, True))
 
         return Cursor(backward, size)

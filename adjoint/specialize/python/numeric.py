@@ -18,11 +18,12 @@ from adjoint.ir.operations import Accumulate, ArrayWrite, Assign, Map, Role, is_
 from adjoint.ir.types import BOOL, COMPLEX, DTYPES, FLOAT, INT, Scalar, numeric
 from adjoint.primitives import definitions as registry
 from adjoint.runtime import checks
-from adjoint.specialize.core import control, exceptions
+from adjoint.specialize.core import control, exceptions, joins
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.lookup import has_own_operators
 from adjoint.specialize.core.signals import Decline
 from adjoint.specialize.core.values import (
+    FLOATING,
     KIND_OF,
     KINDS,
     STRONG,
@@ -47,6 +48,8 @@ Operand = Typed | Number
 Kind = tuple[np.dtype[Any], bool]
 
 _BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
+# With a float, these take an integer for the float that it makes.
+_ALIKE_FOR_INTEGERS = (np.add, np.subtract, np.multiply)
 _GROWING = (np.add, np.subtract, np.multiply, np.negative, np.absolute, np.power, np.left_shift, np.floor_divide)
 # The messages for integers and for floats.
 _DIVISIONS: dict[np.ufunc, tuple[str, str]] = {
@@ -127,6 +130,8 @@ def elementwise(cx: Context, ufunc: np.ufunc, operands: Sequence[Operand], opera
         raise Decline
     compares = output == BOOL.dtype and {dtypes[0] for dtypes in signatures} <= {INT.dtype, FLOAT.dtype}
     mixed = len(pythons) > 1
+    if len(signatures) > 1 and ufunc in _ALIKE_FOR_INTEGERS and len(numbers) == 2 and all(map(_is_mixed, numbers)):
+        return _as_floats_or_integers(cx, ufunc, numbers, operator)
     if len(signatures) > 1 and not compares or mixed and (output not in (bool, FLOAT.dtype, INT.dtype)):
         return one_by_one()
     args = [convert(cx, operand, dtype) for operand, dtype in zip(operands, inputs)]
@@ -156,6 +161,25 @@ def elementwise(cx: Context, ufunc: np.ufunc, operands: Sequence[Operand], opera
     return Number(
         cx.map("bitwise_or", strong, base), frozenset([base, base | STRONG]), cx.cast(result, FLOAT.dtype), whole
     )
+
+
+def _is_mixed(number: Number) -> bool:
+    return {KINDS[kind][0] for kind in number.kinds} == {INT, FLOAT}
+
+
+def _as_floats_or_integers(cx: Context, ufunc: np.ufunc, numbers: list[Number], operator: bool) -> Abstract:
+    """Two paths, where there would be one for each pair of classes."""
+
+    def narrowed(number: Number, floating: int) -> Operand:
+        kinds = frozenset(kind | floating for kind in number.kinds if floating or not kind & FLOATING)
+        narrow = Number(cx.map("bitwise_or", number.tag, floating), kinds, number.real, number.whole)
+        return narrow if len(kinds) > 1 else as_array_operand(cx, joins.instance(cx, narrow, min(kinds)))
+
+    def path(floating: int) -> control.Thunk:
+        return lambda: elementwise(cx, ufunc, [narrowed(number, floating) for number in numbers], operator)
+
+    bits = cx.map("bitwise_and", cx.map("bitwise_or", numbers[0].tag, numbers[1].tag), FLOATING)
+    return control.branch(cx, cx.map("not_equal", bits, 0), path(FLOATING), path(0))
 
 
 def apply(cx: Context, function: Any, args: Sequence[Value], dtype: Any, checks_overflow: bool = False) -> Value:

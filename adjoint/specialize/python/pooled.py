@@ -205,7 +205,7 @@ def _field(cx: Context, owner: Row, key: Abstract) -> str | None:
 
 
 def _look_up(
-    cx: Context, owner: Row, key: Abstract, missing: Callable[[list[Value]], Abstract], removes: bool = False
+    cx: Context, owner: Row, key: Abstract, missing: Callable[[], Abstract], removes: bool = False
 ) -> Abstract:
     if name := not removes and _field(cx, owner, key):
         return objects.attribute(cx, owner, name)
@@ -217,7 +217,7 @@ def _look_up(
             tables.delete(cx, owner, code)
         return NONE if owner.cls is set else lists.held_in(cx, owner, entry, "value")
 
-    return control.branch(cx, cx.map("less", entry, 0), lambda: missing(code), found)
+    return control.branch(cx, cx.map("less", entry, 0), missing, found)
 
 
 def _missing(cx: Context, key: Abstract) -> NoReturn:
@@ -227,10 +227,17 @@ def _missing(cx: Context, key: Abstract) -> NoReturn:
     exceptions.fail(cx, KeyError, boxing.box(cx, key))
 
 
-def _insert(cx: Context, owner: Row, code: list[Value], key: Abstract, value: Abstract) -> Abstract:
-    entry = tables.add(cx, owner, code, key)
-    fields.write(cx, owner.family, "value", entry, value)
-    return lists.held_in(cx, owner, entry, "value")
+def _value_of(cx: Context, owner: Row, key: Abstract, default: Callable[[], Abstract]) -> Abstract:
+    """The value of a key, which gets the `default` first if it has none."""
+
+    def insert(code: list[Value]) -> Value:
+        value = default()
+        fields.write(cx, owner.family, "value", entry := tables.add(cx, owner, code, key), value)
+        return entry
+
+    if name := _field(cx, owner, key):
+        return objects.attribute(cx, owner, name)
+    return lists.held_in(cx, owner, tables.entry_for(cx, owner, key, insert), "value")
 
 
 @pooled_intrinsic(operator.getitem, splits=1)
@@ -244,16 +251,17 @@ def _getitem(cx: Context, owner: Abstract, key: Abstract) -> Abstract:
         return cx.call_definition(sequences.look_up, [_short(cx, owner), key], {})
     row = _row(owner, MAPPINGS)
 
-    def make_default(code: list[Value]) -> Abstract:
-        if not (factory := fields.read(cx, row.family, ".factory", integer(0))) or is_none(factory):
+    def default() -> Abstract:
+        factory = fields.read(cx, row.family, ".factory", integer(0)) if row.cls is defaultdict else None
+        if factory is None or is_none(factory):
             _missing(cx, key)
-        version = memory.word(cx, row.index, VERSION)
         value = cx.call(factory, [])
-        is_unchanged = cx.map("equal", version, memory.word(cx, row.index, VERSION))
-        memory.abandon_unless(cx, is_unchanged, "the factory of a defaultdict changes it")
-        return _insert(cx, row, code, key, value)
+        if not (isinstance(factory, Const) and factory.value in (int, float, list, set, dict, deque)):
+            is_missing = cx.map("less", tables.find(cx, row, tables.code_of(cx, row, key)), 0)
+            memory.abandon_unless(cx, is_missing, "the factory of a defaultdict adds the key itself")
+        return value
 
-    return _look_up(cx, row, key, make_default if row.cls is defaultdict else lambda _: _missing(cx, key))
+    return _value_of(cx, row, key, default)
 
 
 def _sliced(cx: Context, owner: Row, key: Abstract) -> Abstract:
@@ -293,28 +301,27 @@ def _delete(cx: Context, owner: Abstract, key: Abstract) -> None:
     if class_of(owner) in _MUTABLE and class_of(cx.force(key)) is not slice:
         cx.call_definition(library.delete, [_row(owner, _MUTABLE), cx.invoke(operator.index, key)], {})
     else:
-        _look_up(cx, _row(owner, _TABLES), key, lambda _: _missing(cx, key), removes=True)
+        _look_up(cx, _row(owner, _TABLES), key, lambda: _missing(cx, key), removes=True)
 
 
 @pooled_intrinsic(dict.get, splits=1)
 def _get(cx: Context, owner: Abstract, key: Abstract, default: Abstract = NONE, /) -> Abstract:
-    return _look_up(cx, _row(owner, MAPPINGS), key, lambda _: default)
+    return _look_up(cx, _row(owner, MAPPINGS), key, lambda: default)
 
 
 @pooled_intrinsic(dict.pop, splits=1)
 def _pop_key(cx: Context, owner: Abstract, key: Abstract, default: Abstract | None = None, /) -> Abstract:
-    return _look_up(cx, _row(owner, MAPPINGS), key, lambda _: default or _missing(cx, key), removes=True)
+    return _look_up(cx, _row(owner, MAPPINGS), key, lambda: default or _missing(cx, key), removes=True)
 
 
 @pooled_intrinsic(set.discard, splits=1)
 def _discard(cx: Context, owner: Abstract, key: Abstract, /) -> Abstract:
-    return _look_up(cx, _row(owner, (set,)), key, lambda _: NONE, removes=True)
+    return _look_up(cx, _row(owner, (set,)), key, lambda: NONE, removes=True)
 
 
 @pooled_intrinsic(dict.setdefault, splits=1)
 def _setdefault(cx: Context, owner: Abstract, key: Abstract, default: Abstract = NONE, /) -> Abstract:
-    row = _row(owner, MAPPINGS)
-    return _look_up(cx, row, key, lambda code: _insert(cx, row, code, key, default))
+    return _value_of(cx, _row(owner, MAPPINGS), key, lambda: default)
 
 
 @pooled_intrinsic(syntax.is_in, splits=0)
@@ -380,7 +387,13 @@ def may_help_with(operand: Abstract) -> bool:
     """Whether a call that is dynamic for the sake of this function or argument may not be so with pools."""
     if isinstance(operand, Const):
         return any(operand.value is cls for cls in (deque, defaultdict, set, random.Random))
-    return isinstance(operand, Dynamic) and operand.cls in (None, *SEQUENCES, *_TABLES, *symbols.CLASSES[1:])
+    return isinstance(operand, Dynamic) and operand.cls in (
+        None,
+        *SEQUENCES,
+        *_TABLES,
+        *symbols.CLASSES[1:],
+        random.Random,
+    )
 
 
 def is_pooled(value: Abstract) -> bool:
@@ -403,8 +416,10 @@ def _reversed(cx: Context, sequence: Abstract) -> NoReturn:
     raise Decline
 
 
-def items_by_count(cx: Context, iterable: Abstract, stop: Callable[[], NoReturn]) -> Callable[[Value], Abstract]:
-    """What gives the item of each trip of a loop over a container. Only a list may change its size meanwhile."""
+def items_by_count(
+    cx: Context, iterable: Abstract, stop: Callable[[], NoReturn]
+) -> tuple[Callable[[Value], Abstract], Value | None]:
+    """What gives the item of each trip of a loop over a container, and how many there are, if that cannot change."""
     part = DICT_VIEWS.get(iterable.cls) if isinstance(iterable, Struct) else None
     owner = iterable.items[0] if isinstance(iterable, Struct) else iterable
     assert isinstance(owner, Row)
@@ -412,19 +427,23 @@ def items_by_count(cx: Context, iterable: Abstract, stop: Callable[[], NoReturn]
         raise Unpoolable("a loop over a set would have another order")
     if owner.cls in MAPPINGS:
         tables.close_gaps(cx, _hashed(cx, owner))
-    version = None if owner.cls in (list, tuple) else memory.word(cx, owner.index, VERSION)
+    size = None if cx.schema[owner.family].is_restless else lists.length(cx, owner)
+    version = None if size or owner.cls in (list, tuple) else memory.word(cx, owner.index, VERSION)
 
     def item(count: Value) -> Abstract:
         if version:
             is_unchanged = cx.map("equal", version, memory.word(cx, owner.index, VERSION))
             memory.abandon_unless(cx, is_unchanged, f"a {owner.cls.__name__} changes size during a loop over it")
-        control.branch(cx, cx.map("less_equal", lists.length(cx, owner), count), stop)
+        if not size:
+            control.branch(cx, cx.map("less_equal", lists.length(cx, owner), count), stop)
         row = lists.slot(cx, owner, count)
+        if size and size.op and row.op:
+            cx.columns.counted.append((owner.family, size.op, row.op))
         names = {"items": ["key", "value"], "values": ["value"]}.get(part or "", ["key"])
         parts = [lists.held_in(cx, owner, row, name) for name in (names if owner.cls in MAPPINGS else ["item"])]
         return make_tuple(*parts) if part == "items" else parts[0]
 
-    return item
+    return item, size
 
 
 def _in_place_add(cx: Context, left: Abstract, right: Abstract) -> Abstract:

@@ -6,7 +6,6 @@ import dataclasses
 import datetime
 import functools
 import operator
-import random
 from typing import Any
 
 import numpy as np
@@ -26,13 +25,11 @@ from adjoint.specialize.core.values import (
     Abstract,
     Args,
     Const,
-    Dynamic,
     Number,
     Row,
     Struct,
     Typed,
     as_typed,
-    bound_method,
     class_of,
     is_array,
     make_tuple,
@@ -142,7 +139,8 @@ def as_array(cx: Context, items: Row, stacks: bool) -> Abstract:
         return Typed(cx.alloc([integer(0)], np.float64))
     if not has_one_dtype(cx, items) or not (stacks or isinstance(item, lattice.Leaf | lattice.Numbers)):
         raise Unpoolable("an array is made of items of several types")
-    if isinstance(item, lattice.Numbers) or isinstance(item, lattice.Leaf) and item.type == FLOAT:
+    is_float = isinstance(item, lattice.Numbers) and all(KINDS[kind][0] == FLOAT for kind in item.kinds)
+    if is_float or isinstance(item, lattice.Leaf) and item.type == FLOAT:
         array = cx.alloc([cx.as_index(cx.invoke(len, items))], np.float64)
         return cx.call_definition(library.filled, [Typed(array), items], {})
     return cx.call_definition(library.as_array, [items], {})
@@ -224,43 +222,14 @@ def _ordinal(cx: Context, day: Abstract) -> Abstract:
     return Typed(_days(day, date), True)
 
 
-@pooled_intrinsic(random.Random)
-def _generator(cx: Context, seed: Abstract) -> Abstract:
-    """A generator that the program seeds itself gives the same draws when the program runs again."""
-    if class_of(seed) is not int:
+def _of_text(method: Any, cx: Context, text: Abstract, *args: Abstract) -> Abstract:
+    if isinstance(text, Const) or any(class_of(arg) not in (str, int) for arg in (text, *args)):
         raise Decline
-    return boxing.foreign(cx, random.Random, [seed], lattice.Boxed(random.Random), Role.COMPUTES)
+    if method in _TESTS_OF_TEXT:
+        return boxing.look(cx, method, [text, *args])
+    return boxing.foreign(cx, method, [text, *args], lattice.Boxed(str), Role.FORMATS)
 
 
-@pooled_intrinsic(getattr, splits=2)
-def _method_of_generator(cx: Context, owner: Abstract, name: Abstract) -> Abstract:
-    if not isinstance(owner, Dynamic) or owner.cls is not random.Random or boxing.static(cx, name) != "random":
-        raise Decline
-    return bound_method(Const(random.Random.random), owner)
-
-
-@pooled_intrinsic(random.Random.seed, np.random.seed)
-def _seed(cx: Context, *args: Abstract) -> Abstract:
-    if not args or class_of(args[-1]) is not int:
-        raise Decline
-    return boxing.foreign(cx, random.Random.seed if args[1:] else np.random.seed, args, None, Role.COMPUTES)
-
-
-def _draw(method: Any, cx: Context, generator: Abstract, *args: Abstract) -> Abstract:
-    """Other methods are compiled from their source, which draws with these."""
-    if not isinstance(generator, Dynamic) or generator.cls is not random.Random:
-        raise Decline
-    if method in _WHOLE_DRAWS:
-        return boxing.foreign(cx, method, [generator, *args], lattice.Leaf(INT, True), Role.COMPUTES)
-    if method is random.Random.random:
-        return boxing.foreign(cx, method, [generator, *args], lattice.Leaf(FLOAT, True), Role.COMPUTES)
-    mean, spread = args if len(args) == 2 else (Const(0.0), Const(1.0))
-    if len(args) not in (0, 2):
-        raise Decline
-    standard = boxing.foreign(cx, method, [generator, Const(0.0), Const(1.0)], lattice.Leaf(FLOAT, True), Role.COMPUTES)
-    return cx.invoke(operator.add, mean, cx.invoke(operator.mul, standard, spread))
-
-
-_WHOLE_DRAWS = random.Random.randrange, random.Random.randint, random.Random._randbelow  # type: ignore[attr-defined]
-for _method in (*_WHOLE_DRAWS, random.Random.random, random.Random.gauss, random.Random.normalvariate):
-    pooled_intrinsic(_method)(functools.partial(_draw, _method))
+_TESTS_OF_TEXT = str.startswith, str.endswith, str.isdigit, str.isalpha, str.isupper, str.islower
+for _method in (*_TESTS_OF_TEXT, str.upper, str.lower, str.strip, str.replace):
+    pooled_intrinsic(_method)(functools.partial(_of_text, _method))
