@@ -134,7 +134,7 @@ def spin(x, steps):
 
 def test_ctrl_c():
     assert native(spin)(1.0, 5) == 5.0
-    timer = threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT))
+    timer = threading.Timer(0.2, signal.raise_signal, (signal.SIGINT,))
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):

@@ -79,7 +79,7 @@ def test_an_error_cancels_later_trips():
 def test_ctrl_c(goals):
     derivative = ad.value_and_grad(spin, backend="native")
     assert derivative(1.0, np.arange(8)) == (28.0, 28.0)
-    timer = threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT))
+    timer = threading.Timer(0.1, signal.raise_signal, (signal.SIGINT,))
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
