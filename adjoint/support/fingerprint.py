@@ -13,18 +13,19 @@ import numpy as np
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
 
-def _sources(folder: str) -> Iterator[str]:
+def _sources(folder: str) -> Iterator[os.DirEntry[str]]:
     with os.scandir(folder) as listing:
         for item in listing:
             if item.name.endswith((".py", ".ll")):
-                yield item.path
+                yield item
             elif item.name != "__pycache__" and item.is_dir():
                 yield from _sources(item.path)
 
 
-def _stamp(path: str) -> tuple[int, int] | None:
+def _stamp(file: str | os.DirEntry[str]) -> tuple[int, int] | None:
+    """On Windows a folder's listing has the status of each file, and asking for it again opens the file."""
     try:
-        status = os.stat(path)
+        status = os.stat(file) if isinstance(file, str) else file.stat()
     except OSError:
         return None
     return status.st_size, status.st_mtime_ns
@@ -32,7 +33,7 @@ def _stamp(path: str) -> tuple[int, int] | None:
 
 def _stamps() -> dict[str, tuple[int, int] | None]:
     try:
-        return {path: _stamp(path) for path in sorted(_sources(_PACKAGE))}
+        return dict(sorted((file.path, _stamp(file)) for file in _sources(_PACKAGE)))
     except OSError:
         return {}
 
