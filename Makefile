@@ -3,11 +3,12 @@ PYTHON ?= python3
 VENV ?= .venv
 FUZZ ?= --count 5000
 PEERS ?= jax $(if $(shell command -v clang-15),enzyme)
+PLATFORMS = 3.12 3.13 3.14 3.14t oldest oldest-torch windows aarch64
 BIN = $(VENV)/bin
 INSTALL = install --quiet --disable-pip-version-check --no-compile
 PYTEST = -m pytest -q -n auto --dist worksteal
 
-.PHONY: demo test lint installed oldest golden fuzz suites bench clean
+.PHONY: demo test lint installed platforms $(PLATFORMS:%=platform-%) beside-numba golden fuzz suites bench clean
 
 demo: $(VENV)/.base
 	$(BIN)/python examples/fit_plate.py
@@ -24,12 +25,14 @@ lint: $(VENV)/.dev
 installed:
 	PYTHON=$(PYTHON) .ci/installed
 
-# The tests, with each dependency at the lowest version that pyproject.toml allows.
-oldest:
-	$(PYTHON) -m venv $(VENV)/oldest
-	sed -E 's/\[[a-z,]+\]//g' pyproject.toml | grep -oE '[a-z]+>=[0-9.]+' | sed '/setuptools/d; s/>=/==/' > $(VENV)/oldest/pins
-	$(VENV)/oldest/bin/pip $(INSTALL) -c $(VENV)/oldest/pins --editable '.[dev]'
-	$(VENV)/oldest/bin/python $(PYTEST)
+# A sample of the tests on other Pythons, systems and versions. The script says what each needs.
+platforms: $(PLATFORMS:%=platform-%) beside-numba
+
+$(PLATFORMS:%=platform-%): platform-%:
+	PYTHON=$(PYTHON) VENV=$(VENV) .ci/platforms $*
+
+beside-numba:
+	PYTHON=$(PYTHON) .ci/beside-numba
 
 golden: $(VENV)/.dev
 	ADJOINT_UPDATE_GOLDEN=1 $(BIN)/python -m pytest -q tests/test_golden.py tests/passes/test_before_after.py
