@@ -276,6 +276,10 @@ class _Function:
                 [thing] = self.pop()
                 self.stack += [_NULL] * (name == "LOAD_METHOD" or sys.version_info >= (3, 12) and number & 1)
                 self.push(f"{thing}.{_name(value)}")
+            case "LOAD_SUPER_ATTR":
+                operands = self.pop(3)
+                self.stack += [_NULL] * (number & 1)
+                self.push("{}({}, {}).{name}".format(*operands, name=_name(value)))
             case "IMPORT_FROM":
                 self.push(f"{self.place()}.{_name(value)}")
             case "STORE_ATTR":

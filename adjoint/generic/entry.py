@@ -11,7 +11,7 @@ from adjoint.generic.core.refusals import position_in
 from adjoint.generic.core.tables import FAMILIES, PACKAGES
 from adjoint.generic.core.tables import kernels as kernels
 from adjoint.generic.derivatives import deciding, hot_loops, levels, probes, rules, ways_out
-from adjoint.generic.numpy import conversion, definitions, elements, memory, operators, ufuncs
+from adjoint.generic.numpy import conversion, definitions, elements, helpers, memory, operators, ufuncs
 from adjoint.generic.python import attributes, classes, containers, evaluation, memoized, numbers, standard, threads
 from adjoint.generic.solvers import implicit
 from adjoint.runtime.derivatives.ways_out import detours
@@ -19,7 +19,7 @@ from adjoint.support.errors import AdjointError
 
 # Imported for what they register.
 _HANDLERS = partial_derivatives, containers, deciding, evaluation, hot_loops, levels, probes, rules, threads, implicit
-_ARRAY_HANDLERS = elements, memory, operators
+_ARRAY_HANDLERS = elements, helpers, memory, operators
 
 FAMILIES += [
     attributes.for_built_in_hook,

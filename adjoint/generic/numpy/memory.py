@@ -53,12 +53,20 @@ def _viewer(method: Any) -> Any:
     return handler
 
 
-def _set_dtype(array: Any, dtype: Any) -> None:
-    _require_same_numbers(array, np.dtype(dtype))
-    _MEMBERS["dtype"].__set__(array, dtype)
+def _dtype_setter(setter: Any) -> Any:
+    def handler(array: Any, dtype: Any) -> None:
+        _require_same_numbers(array, np.dtype(dtype))
+        setter(array, dtype)
+
+    return handler
 
 
-SETTERS[id(_MEMBERS["dtype"])] = _set_dtype
+SETTERS[id(_MEMBERS["dtype"])] = _dtype_setter(_MEMBERS["dtype"].__set__)
+# NumPy's own code uses these methods since it has deprecated the setters.
+if "_set_dtype" in _MEMBERS:
+    handles_each(_MEMBERS["_set_dtype"])(_dtype_setter)
+if "_set_shape" in _MEMBERS:
+    runs_as_is(_MEMBERS["_set_shape"])
 
 
 @handles_each(*(_MEMBERS[name] for name in ("data", "ctypes", "__array_struct__")))

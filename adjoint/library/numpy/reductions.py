@@ -83,6 +83,10 @@ def _define_extremum(name: str, pairwise: Any, *targets: Any) -> Any:
 largest = _define_extremum("max", np.maximum, np.max, np.amax, np.ndarray.max)
 smallest = _define_extremum("min", np.minimum, np.min, np.amin, np.ndarray.min)
 
+if hasattr(np, "minmax"):
+    implements(np.minmax)(
+        lambda a, axis=None, *, keepdims=False: (np.min(a, axis, keepdims=keepdims), np.max(a, axis, keepdims=keepdims))
+    )
 implements(np.ptp)(
     lambda a, axis=None, keepdims=False: np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
 )
