@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import dis
+import functools
 import sys
 import types
 from collections.abc import Callable
@@ -51,13 +52,16 @@ def _outline(frame: types.FrameType, is_call: bool) -> tuple[Outlined | None, An
     return _outlined[key][1:]
 
 
+@functools.lru_cache(maxsize=256)
+def _protected(code: types.CodeType) -> list[range]:
+    return [range(entry.start, entry.end) for entry in dis.Bytecode(code).exception_entries]  # type: ignore[attr-defined]
+
+
 def _may_be_caught(frame: types.FrameType | None) -> bool:
     """Whether a `try` or `with` of the program's is around this point, so that it may go on after an exception."""
     while frame is not None:
-        if is_generic(frame.f_code):
-            entries = dis.Bytecode(frame.f_code).exception_entries  # type: ignore[attr-defined]
-            if any(entry.start <= frame.f_lasti < entry.end for entry in entries):
-                return True
+        if is_generic(frame.f_code) and any(frame.f_lasti in span for span in _protected(frame.f_code)):
+            return True
         frame = frame.f_back
     return False
 

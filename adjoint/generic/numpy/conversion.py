@@ -210,6 +210,11 @@ def _deep_copier(method: Any) -> Any:
 def _lister(method: Any) -> Any:
     def handler(self: Any, /, *args: Any) -> Any:
         made, slots = method(self, *args), slots_of(self)
+        if type(self) is np.ndarray and type(made) is list and slots is not None and self.ndim == 1 and self.dtype == float:
+            for number, slot in zip(made, slots.astype(int).tolist()):
+                if slot:
+                    kernels.bind(number, slot)
+            return made
         return made if slots is None else _attach_nested(made, getattr(np.asarray(slots), method.__name__)(*args))
 
     return handler
