@@ -39,7 +39,7 @@ from adjoint.generic.solvers.vectors import unknown_slots
 from adjoint.runtime.objects import structure
 from adjoint.runtime.objects.reachability import reachable
 from adjoint.runtime.objects.walking import DESCEND, contents, copy_replacing, walk
-from adjoint.support.ownership import Owner, is_written_in_python, owner_of
+from adjoint.support.ownership import Owner, is_written_in_python, owner_of, package_of
 
 # A longer array is taken for data, or for work space that each call fills again.
 _LONGEST_ARRAY = 1 << 16
@@ -50,7 +50,7 @@ _NEAR = 1e-5
 _SEQUENCES = list, collections.deque, set
 _NUMBERS = ATOMS | SCALARS
 # Their code is long, and keeps no number of the program's outside the arrays that it is given.
-_NOT_SEARCHED = "pandas", "xarray", "numba"
+_NOT_SEARCHED = "pandas", "xarray", "numba", "sympy", "matplotlib", "mpl_toolkits"
 _NEVER_IMPLICIT = "__repr__", "__str__", "__doc__", "__dict__", "__weakref__", "__annotations__"
 
 
@@ -176,7 +176,7 @@ class _Search:
 
     def _parts_of_function(self, function: Any) -> Iterable[Any]:
         parts = list(function.__closure__ or ())
-        if owner_of(function) is Owner.USER:
+        if owner_of(function) is Owner.USER and package_of(function.__globals__) not in _NOT_SEARCHED:
             names, namespace = _names(function.__code__), function.__globals__
             self.names |= names
             self.namespaces.setdefault(id(namespace), (namespace, set()))[1].update(names)

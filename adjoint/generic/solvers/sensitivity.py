@@ -87,7 +87,8 @@ class Sensitivity:
         self.peaks, self.steepest = np.zeros(len(self.probes)), np.zeros(len(self.probes) + 1)
         # The width of the next panel, and the times ahead at which one must end, each with the next one's start.
         self.width, self.breaks = np.inf, list[tuple[float, float]]()
-        self.is_stiff, self.searched_at = False, -2
+        # The number of panels before which no hidden jump is looked for, and how many a search in vain adds to that.
+        self.is_stiff, self.next_search, self.pause = False, 0, 2
 
     def continue_from(self, earlier: Sensitivity) -> None:
         """Take over what was learnt up to this one's start. New probes would bring transients that are long over."""
@@ -344,9 +345,9 @@ class Sensitivity:
     def _add_hidden_jump(self, times: Any, y: Any) -> bool:
         """One that only a change of the active values shows, as at a knot of a spline or a pulse of height zero."""
         # The search is slow, so it waits until narrower panels have not helped.
-        if abs(times[-1] - times[0]) > 0.02 * abs(self.span) or self.searched_at + 2 > len(self.trajectory.panels):
+        if abs(times[-1] - times[0]) > 0.02 * abs(self.span) or len(self.trajectory.panels) < self.next_search:
             return False
-        self.searched_at = len(self.trajectory.panels)
+        self.next_search, self.pause = len(self.trajectory.panels) + self.pause, 2 * self.pause
         try:
             with self.callbacks.nudged(self.equation.function) as function:
                 if function is None:
@@ -367,4 +368,5 @@ class Sensitivity:
         if not abs(own) < 1e-3 * abs(moved):
             return False
         self.breaks.insert(0, ends[:2])
+        self.next_search, self.pause = len(self.trajectory.panels) + 2, 2
         return True
