@@ -210,7 +210,8 @@ def _deep_copier(method: Any) -> Any:
 def _lister(method: Any) -> Any:
     def handler(self: Any, /, *args: Any) -> Any:
         made, slots = method(self, *args), slots_of(self)
-        if type(self) is np.ndarray and type(made) is list and slots is not None and self.ndim == 1 and self.dtype == float:
+        is_vector = type(self) is np.ndarray and self.ndim == 1 and self.dtype == float
+        if is_vector and type(made) is list and slots is not None:
             for number, slot in zip(made, slots.astype(int).tolist()):
                 if slot:
                     kernels.bind(number, slot)
