@@ -8,14 +8,20 @@ BIN = $(VENV)/bin
 INSTALL = install --quiet --disable-pip-version-check --no-compile
 PYTEST = -m pytest -q -n auto --dist worksteal
 
-.PHONY: demo test lint installed platforms $(PLATFORMS:%=platform-%) beside-numba golden fuzz suites bench clean
+# Many tests start a Python, which would otherwise compile NumPy and SciPy again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-slow lint installed platforms $(PLATFORMS:%=platform-%) beside-numba golden fuzz suites bench clean
 
 demo: $(VENV)/.base
 	$(BIN)/python examples/fit_plate.py
 
 # There is a process for each core already, so BLAS needs no threads.
 test: $(VENV)/.dev
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python $(PYTEST)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python $(PYTEST) -m 'not slow'
+
+test-slow: $(VENV)/.dev
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python $(PYTEST) -m slow
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -6,7 +6,7 @@ import linecache
 import os
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 
@@ -34,9 +34,10 @@ class Position:
     caller: Position | None = None
 
     def called_from(self, caller: Position | None) -> Position:
-        return (
-            self if caller is None else replace(self, caller=self.caller.called_from(caller) if self.caller else caller)
-        )
+        if caller is None:
+            return self
+        outer = self.caller.called_from(caller) if self.caller else caller
+        return Position(self.file, self.line, self.function, self.start, self.end, outer)
 
     def chain(self) -> Iterator[Position]:
         """The calls that led here, outermost first."""

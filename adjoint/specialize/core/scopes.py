@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
+
+
+class _Setting:
+    """A class, since a generator takes three times as long."""
+
+    __slots__ = ("holder", "values")
+
+    def __init__(self, holder: object, values: dict[str, Any]) -> None:
+        self.holder, self.values = holder, values
+
+    def __enter__(self) -> None:
+        for name, value in self.values.items():
+            self.values[name] = getattr(self.holder, name)
+            setattr(self.holder, name, value)
+
+    def __exit__(self, *error: object) -> None:
+        self.__enter__()
 
 
 class Scoped:
     __slots__ = ()
 
-    @contextmanager
-    def setting(self, **values: Any) -> Iterator[None]:
-        outer = {name: getattr(self, name) for name in values}
-        for name, value in values.items():
-            setattr(self, name, value)
-        try:
-            yield
-        finally:
-            for name, value in outer.items():
-                setattr(self, name, value)
+    def setting(self, **values: Any) -> _Setting:
+        return _Setting(self, values)
