@@ -113,10 +113,15 @@ class Specialization:
         self.has_dynamic = aliases.has_dynamic
         self.written = written
         self.writes_cells = any(ref.cls in CELLS for ref in entry.written)
-        if limits and (cause := self.has_dynamic and self._active_cause(program.causes) or self._missing_derivative()):
+        if limits and (cause := self.has_dynamic and self._active_cause(program.causes) or self._other_cause(backend)):
             untyped = Untyped(cause)
             untyped.guards.append(self.guards)
             raise untyped
+
+    def _other_cause(self, wanted: str) -> Cause | None:
+        if self.pooling and wanted == "auto" and pipeline.choose_backend(self.function, self._options()) == "python":
+            return Cause("its objects would be slower in pools than they are, without machine code", None)
+        return self._missing_derivative()
 
     def _missing_derivative(self) -> Cause | None:
         """Generic code has derivatives that typed code lacks, such as that of a Bessel function in its order."""

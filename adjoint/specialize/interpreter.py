@@ -62,6 +62,7 @@ from adjoint.specialize.core.values import (
     make_tuple,
 )
 from adjoint.specialize.heap import boxing, variables
+from adjoint.specialize.pools import memory
 from adjoint.specialize.python import closures, dynamic, iteration, resuming, warning_filters
 from adjoint.support.errors import UnsupportedError
 from adjoint.support.ownership import Owner
@@ -246,7 +247,12 @@ class Interpreter:
         return NONE
 
     def op_if(self, op: If, condition: Abstract) -> None:
-        control.branch(self.cx, self.truth(condition), lambda: self.run(op.then), lambda: self.run(op.otherwise))
+        control.branch(self.cx, self.truth(condition), lambda: self.arm(op.then), lambda: self.arm(op.otherwise))
+
+    def arm(self, block: Block) -> None:
+        if self.cx.has_pools and block.ops and isinstance(block.ops[-1], Raise):
+            return memory.or_abandon(self.cx, lambda: self.run(block))
+        self.run(block)
 
     def op_for(self, op: For, iterable: Abstract) -> None:
         unroll = self.owner is not Owner.USER or op.comprehension

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.library.python.sequences import clipped
-from adjoint.primitives.intrinsics import abandon, drop_first, held_in, set_slot, slot, truncate
+from adjoint.primitives.intrinsics import abandon, decline, drop_first, held_in, set_slot, slot, truncate
 
 
 def _move(items: Any, source: int, target: int) -> None:
@@ -205,6 +205,13 @@ def each(items: Any) -> Any:
 def add_all(members: Any, iterable: Any) -> None:
     for item in iterable:
         members.add(item)
+
+
+def count_all(counter: Any, iterable: Any) -> None:
+    if hasattr(iterable, "keys") or iterable is None:
+        decline()
+    for item in iterable:
+        counter[item] += 1
 
 
 def put_all(table: Any, source: Any) -> None:

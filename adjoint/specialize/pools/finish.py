@@ -160,6 +160,7 @@ def _allocations(cx: Context) -> list[Op]:
     key = cx.columns.key.value = hashlib.sha256(names.encode()).hexdigest()[:16], widths
     cx.entry.contiguous.add(len(cx.entry.params))
     room = cx.entry.parameter(("{}({})", Fixed(room_for), repr(key)), None, Array(INT.dtype, 1))
+    room.name = "sizes_of_pools"
     ops: list[Op] = [Alloc([integer(len(pools))], results=[cx.columns.taken], zero=True)]
     for pool in pools:
         ops.append(Load([room, integer(pool.number)], results=[pool.room], in_bounds=(0,)))

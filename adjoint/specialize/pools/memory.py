@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 from adjoint.ir.builder import integer
 from adjoint.ir.nodes import Block, Constant, Function, Value
@@ -15,6 +15,7 @@ from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.signals import Unpoolable, Unreachable
 
 Integer = Value | int
+T = TypeVar("T")
 
 
 def as_value(number: Integer) -> Value:
@@ -85,6 +86,16 @@ def abandon(cx: Context, problem: str) -> NoReturn:
     """Have generic code run the call from its start. No handler sees this, since nothing has had an effect yet."""
     cx.append(Raise([Constant(Unfit), Constant(problem)]))
     raise Unreachable
+
+
+def or_abandon(cx: Context, emit: Callable[[], T]) -> T:
+    """For a path that few runs take. If pools cannot hold it, only those runs are left to generic code."""
+    roll_back = cx.savepoint()
+    try:
+        return emit()
+    except Unpoolable as obstacle:
+        roll_back()
+        abandon(cx, str(obstacle))
 
 
 def abandon_unless(cx: Context, condition: Value, problem: str) -> None:

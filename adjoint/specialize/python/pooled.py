@@ -39,8 +39,8 @@ from adjoint.specialize.core.values import (
 from adjoint.specialize.heap import boxing
 from adjoint.specialize.pools import fields, lists, memory, objects, symbols, tables
 
-deque, defaultdict = collections.deque, collections.defaultdict
-SEQUENCES, MAPPINGS = (list, deque, tuple), (dict, defaultdict)
+deque, defaultdict, Counter = collections.deque, collections.defaultdict, collections.Counter
+SEQUENCES, MAPPINGS = (list, deque, tuple), (dict, defaultdict, Counter)
 _MUTABLE, _TABLES = (list, deque), (*MAPPINGS, set)
 
 
@@ -250,6 +250,8 @@ def _getitem(cx: Context, owner: Abstract, key: Abstract) -> Abstract:
     if isinstance(owner, Ref) and owner.cls is dict and _is_symbol(cx.force(key)):
         return cx.call_definition(sequences.look_up, [_short(cx, owner), key], {})
     row = _row(owner, MAPPINGS)
+    if row.cls is Counter:
+        return _look_up(cx, row, key, lambda: Const(0))
 
     def default() -> Abstract:
         factory = fields.read(cx, row.family, ".factory", integer(0)) if row.cls is defaultdict else None
@@ -301,7 +303,8 @@ def _delete(cx: Context, owner: Abstract, key: Abstract) -> None:
     if class_of(owner) in _MUTABLE and class_of(cx.force(key)) is not slice:
         cx.call_definition(library.delete, [_row(owner, _MUTABLE), cx.invoke(operator.index, key)], {})
     else:
-        _look_up(cx, _row(owner, _TABLES), key, lambda: _missing(cx, key), removes=True)
+        row = _row(owner, _TABLES)
+        _look_up(cx, row, key, lambda: NONE if row.cls is Counter else _missing(cx, key), removes=True)
 
 
 @pooled_intrinsic(dict.get, splits=1)
@@ -362,6 +365,14 @@ def _defaultdict(cx: Context, factory: Abstract = NONE, source: Abstract | None 
     return made
 
 
+@pooled_intrinsic(Counter)
+def _counter(cx: Context, iterable: Abstract | None = None, /) -> Abstract:
+    made = _new(cx, Counter)
+    if iterable:
+        cx.call_definition(library.count_all, [made, iterable], {})
+    return made
+
+
 @pooled_intrinsic(set)
 def _set(cx: Context, iterable: Abstract | None = None, /) -> Abstract:
     made = _new(cx, set)
@@ -386,7 +397,7 @@ for _cls, _name in DICT_VIEWS.items():
 def may_help_with(operand: Abstract) -> bool:
     """Whether a call that is dynamic for the sake of this function or argument may not be so with pools."""
     if isinstance(operand, Const):
-        return any(operand.value is cls for cls in (deque, defaultdict, set, random.Random))
+        return any(operand.value is cls for cls in (deque, defaultdict, Counter, set, random.Random))
     return isinstance(operand, Dynamic) and operand.cls in (
         None,
         *SEQUENCES,

@@ -71,7 +71,11 @@ def _compare_items(cx: Context, name: str, left: Args, right: Args) -> Abstract:
     def decide() -> Abstract:
         return Const(name == "ne") if name in ("eq", "ne") else cx.invoke(getattr(operator, name), *pair)
 
-    return control.branch(cx, alike.value, lambda: _compare_items(cx, name, left[1:], right[1:]), decide)
+    def go_on() -> Abstract:
+        # Later items are often there to be carried along, and are never reached.
+        return memory.or_abandon(cx, lambda: _compare_items(cx, name, left[1:], right[1:]))
+
+    return control.branch(cx, alike.value, go_on, decide)
 
 
 def _are_alike(cx: Context, left: Abstract, right: Abstract) -> Abstract:
