@@ -27,7 +27,7 @@ from adjoint.specialize.core.schema import Schema
 from adjoint.specialize.core.signals import Decline, Restart, Unpoolable
 from adjoint.specialize.core.values import Abstract, Const, Lazy, Path, Struct, Typed, as_typed, is_none, make_tuple
 from adjoint.specialize.heap import boxing
-from adjoint.specialize.pools import finish, survey
+from adjoint.specialize.pools import finish, objects, survey
 from adjoint.specialize.python import pooled, warning_filters
 from adjoint.support.errors import AdjointError, UnsupportedError
 
@@ -235,6 +235,7 @@ def _attempt(
         if catching:
             result = control.split(cx, result, outcome, numbers=False)
         body.yields = [boxing.box(cx, result, {})]
+        objects.assign_cells(cx)
         for op in () if dynamic else body.walk():
             if op not in done and isinstance(op, Foreign):
                 op.role = Role.DISCARDS

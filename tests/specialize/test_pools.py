@@ -292,3 +292,38 @@ def test_objects_from_outside_are_read_on_each_call():
     del bodies[5].mass
     with pytest.raises(AttributeError, match="mass"):
         gradient(X, bodies)
+
+
+class Numbered:
+    made = 0
+
+    def __init__(self, mass):
+        self.mass, self.number = mass, Numbered.made
+        Numbered.made += 1
+
+
+def test_a_counter_in_a_class_counts_one_run(tiers, monkeypatch):
+    def f(x):
+        things = [Numbered(x[k % 5]) for k in range(300)]
+        for thing in things:
+            thing.mass *= thing.number
+        return things[-1].mass
+
+    monkeypatch.setattr(Numbered, "made", 10)
+    gradient = ad.grad(f, backend="python")
+    assert [gradient(X)[4], gradient(X)[4], Numbered.made] == [309, 609, 610] and tiers == ["pools"] * 2
+
+
+SHELF = [Body(1.0) for _ in range(70)]
+
+
+def test_a_solver_sees_what_the_program_has_written():
+    optimize = pytest.importorskip("scipy.optimize")
+
+    def f(x):
+        for body in SHELF:
+            body.mass = x[0]
+        return optimize.brentq(lambda y: y**3 - SHELF[3].mass, 0.0, 2.0, xtol=1e-14)
+
+    value, gradient = ad.value_and_grad(f, backend="python")(X)
+    assert (value, gradient[0]) == pytest.approx((X[0] ** (1 / 3), X[0] ** (-2 / 3) / 3))

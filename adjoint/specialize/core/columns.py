@@ -58,6 +58,9 @@ class Columns(Scoped):
     entries: dict[Hashable, Value] = field(default_factory=dict)
     # The functions that many places call, by their names and families.
     routines: dict[Hashable, Function] = field(default_factory=dict)
+    # The globals and the cells from outside that are assigned, and the calls that do that as the program ends.
+    cells: dict[Ref, None] = field(default_factory=dict)
+    last_calls: list[Op] = field(default_factory=list)
     # The families of which an object is changed after it is made.
     changed: set[int] = field(default_factory=set)
 

@@ -174,7 +174,8 @@ def update(cx: Context, ref: Ref, content: Struct) -> None:
             cx.heap.escape(ref)
         cx.entry.exposed = True
         cx.entry.written.add(original)
-        _write_through(cx, cx.entry.boxed(*cx.entry.origins[original]), cx.heap.content(ref), content)
+        if not cx.has_pools:
+            _write_through(cx, cx.entry.boxed(*cx.entry.origins[original]), cx.heap.content(ref), content)
     cx.heap.state[ref] = content
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
+import types
 from collections import defaultdict
 from typing import Any, NamedTuple
 
@@ -21,6 +23,7 @@ from adjoint.specialize.core.entry import Fixed
 from adjoint.specialize.core.signals import Restart, Unpoolable
 from adjoint.specialize.pools import arrays, survey, symbols
 from adjoint.specialize.pools.exchange import Exchange
+from adjoint.support.ownership import Owner, owner_of
 
 # Typed code calls functions of these only to compute, to draw, or to look at what it passes them.
 _COMPUTING = "adjoint builtins _operator datetime math numpy scipy random _random".split()
@@ -45,8 +48,13 @@ def finish(cx: Context, body: Block) -> Pooling:
     _require_settled(cx)
     generators = tuple(k for k, param in enumerate(entry.params) if type(entry.paths[param][1]) in symbols.GENERATORS)
     harmless = [cx.columns.printout, *(entry.params[k] for k in generators)]
-    _require_no_effects(main, [param for param in entry.params if param.type == OBJECT and param not in harmless])
+    calls = [op for op in main.walk() if isinstance(op, Foreign) and op not in cx.columns.last_calls]
+    objects = [param for param in entry.params if param.type == OBJECT and param not in harmless]
+    _require_no_effects(main, calls, objects)
     exchange = _exchange(cx, main)
+    writes_back = bool(cx.columns.last_calls or exchange and exchange.writes_back)
+    if writes_back and any(_may_run_users_code(cx, arg) for op in calls for arg in op.args):
+        raise Unpoolable("code that is not compiled could see an object from outside before its changes are put back")
     cx.position = None
     with cx.inside(Block()) as prologue:
         path = exchange and exchange.load()
@@ -59,7 +67,7 @@ def finish(cx: Context, body: Block) -> Pooling:
     home, room = _home(cx, main), len(entry.params)
     home.body.ops[:0] = [*_allocations(cx), *prologue.ops]
     _keep_scalar(cx, main)
-    return Pooling(room, generators, bool(exchange and exchange.writes_back), cx.budget.limits is not None)
+    return Pooling(room, generators, writes_back, cx.budget.limits is not None)
 
 
 def _require_settled(cx: Context) -> None:
@@ -105,9 +113,8 @@ def _has_siblings(derives: list[Derive]) -> bool:
     return len(set(depths)) < len(depths)
 
 
-def _require_no_effects(main: Function, objects: list[Value]) -> None:
+def _require_no_effects(main: Function, calls: list[Foreign], objects: list[Value]) -> None:
     """Python may be called only on what the program has made itself. The driver restores arrays and generators."""
-    calls = [op for op in main.walk() if isinstance(op, Foreign)]
     successors = defaultdict(list, {value: list(to) for value, to in protection.successors_in(main).items()})
     for op in calls:
         for arg in op.args if op.role is Role.MOVES else ():
@@ -117,6 +124,13 @@ def _require_no_effects(main: Function, objects: list[Value]) -> None:
         functions = [arg.value for arg in op.args[:2] if isinstance(arg, Constant) and callable(arg.value)]
         if not op.known_function or not all(map(_is_harmless, functions)) or outside.intersection(op.args):
             raise Unpoolable("the program has an effect, and so could not be run again")
+
+
+def _may_run_users_code(cx: Context, operand: Value) -> bool:
+    thing = operand.value if isinstance(operand, Constant) else cx.entry.paths.get(operand, (None, None))[1]
+    code = thing if isinstance(thing, types.FunctionType | types.CodeType | type) else type(thing)
+    is_error = isinstance(code, type) and issubclass(code, BaseException)
+    return not is_error and owner_of(code) is Owner.USER or isinstance(thing, list | dict | functools.partial)
 
 
 def _is_harmless(function: Any) -> bool:

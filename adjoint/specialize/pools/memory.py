@@ -26,13 +26,18 @@ def plus(cx: Context, first: Value, second: Integer) -> Value:
     return cx.map("add", first, second) if isinstance(second, Value) or second else first
 
 
-def load(cx: Context, column: Value, row: Integer) -> Value:
+def _require_no_rule(cx: Context) -> None:
     if cx.nesting.rules:
         raise Unpoolable("a function with a rule of its own uses a pool")
+
+
+def load(cx: Context, column: Value, row: Integer) -> Value:
+    _require_no_rule(cx)
     return cx.load(column, [as_value(row)], in_bounds=(0,))
 
 
 def store(cx: Context, column: Value, row: Integer, item: Integer) -> None:
+    _require_no_rule(cx)
     cx.store(column, [as_value(row)], as_value(item), in_bounds=(0,))
 
 
@@ -73,6 +78,7 @@ def repeat(cx: Context, trips: Value, body: Callable[..., list[Value] | None], *
 
 def call_routine(cx: Context, body: Callable[..., Sequence[Value]], family: int, *args: Value) -> list[Value]:
     """Emit `body(cx, family, *args)` once for the whole program, and call that. All its values are integers."""
+    _require_no_rule(cx)
     key = body, cx.schema.root(family), len(args)
     if key not in cx.columns.routines:
         with cx.setting(position=None), cx.inside(Block([Value(INT) for _ in args])) as block:

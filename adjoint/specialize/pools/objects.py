@@ -5,7 +5,9 @@ from __future__ import annotations
 import types
 from collections.abc import Callable, Iterator
 
-from adjoint.runtime.objects.structure import is_record_class
+from adjoint.ir.nodes import Constant
+from adjoint.ir.operations import Role
+from adjoint.runtime.objects.structure import CELLS, is_record_class, set_field
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.schema import Place
 from adjoint.specialize.core.signals import Unpoolable
@@ -125,8 +127,23 @@ def _refs_in(value: Abstract) -> Iterator[Ref]:
 
 
 def note_write(cx: Context, ref: Ref) -> None:
-    """A virtual object is about to change. One from outside must be copied in, so that a run has no effect."""
-    if cx.heap.originals.get(ref, ref) in cx.entry.origins:
+    """A virtual object is about to change. So that a run has no effect, one from outside is copied in, or if it is a
+    variable, is assigned only by `assign_cells`."""
+    if ref in cx.entry.origins and ref.cls in CELLS and cx.budget.limits:
+        cx.columns.cells[ref] = None
+    elif cx.heap.originals.get(ref, ref) in cx.entry.origins:
         cx.heap.escape(ref)
     if ref not in cx.columns.unfinished:
         cx.schema.give_identity(ref.cls)
+
+
+def assign_cells(cx: Context) -> None:
+    """Give the variables from outside what they hold at the end of the program."""
+    held = {ref: cx.heap.content(ref).items[0] for ref in cx.columns.cells}
+    if any(
+        value is UNBOUND or isinstance(value, Choice) and UNBOUND in value.options.values() for value in held.values()
+    ):
+        raise Unpoolable("a variable from outside may end without a value")
+    for ref, thing in [(ref, cx.as_object(value)) for ref, value in held.items()]:
+        cx.foreign(set_field, [cx.entry.boxed(*cx.entry.origins[ref]), Constant(CELL_FIELD), thing], [], Role.DISCARDS)
+        cx.columns.last_calls.append(cx.block.ops[-1])
