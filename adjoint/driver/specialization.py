@@ -26,7 +26,7 @@ from adjoint.runtime.derivatives.modes import Mode
 from adjoint.runtime.derivatives.shadows import Shadows
 from adjoint.runtime.objects.copies import Copies, keeping_changes
 from adjoint.runtime.objects.guards import compiler_lock
-from adjoint.runtime.objects.structure import CELLS
+from adjoint.runtime.objects.structure import CELLS, build_function
 from adjoint.specialize.core.budget import Cause, Limits, Untyped
 from adjoint.specialize.pools.finish import tests_for_markers
 from adjoint.specialize.program import deep_recursion, specialize
@@ -106,7 +106,8 @@ class Specialization:
         self.backend = entry.backend or ("python" if written & entry.read_only or entry.needs_python else backend)
         # What comes from globals and closures, which dynamic operations may change behind the compiled code's back.
         self.watched = [k for k, p in enumerate(params) if p.type != OBJECT and entry.is_outside_arguments(p)]
-        self.has_copies = any(isinstance(op, Foreign) and op.known_function is Copies for op in self.function.walk())
+        called = {id(op.known_function) for op in self.function.walk() if isinstance(op, Foreign)}
+        self.has_copies, self.makes_functions = id(Copies) in called, id(build_function) in called
         self.variants: dict[Any, pipeline.Compiled] = {}
         # Whether one variant serves every call, with nothing to look at before or after it runs.
         self.is_direct = not (self.pairs or aliases.has_dynamic or self.has_copies or modes is not None or self.pooling)

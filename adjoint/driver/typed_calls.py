@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import dis
+import enum
 import functools
 import sys
 import types
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from adjoint.driver.tiers import Generic
 from adjoint.frontend.source import find_syntax
-from adjoint.generic.core.looking import reaches_active
+from adjoint.generic.core.looking import SCALARS, reaches_active
 from adjoint.generic.core.recording import at_depth, depth
 from adjoint.generic.core.refusals import here, is_generic, position_of, refuse
 from adjoint.generic.core.slots import is_array
@@ -23,6 +24,7 @@ from adjoint.generic.derivatives.typed_steps import TypedStep, can_run, mode_now
 from adjoint.primitives import intrinsics
 from adjoint.runtime.checks import outgrows_its_type
 from adjoint.runtime.derivatives.residual import run_sweep
+from adjoint.runtime.objects.guards import Guards
 from adjoint.support.errors import AdjointError
 
 if TYPE_CHECKING:
@@ -66,6 +68,22 @@ def _may_be_caught(frame: types.FrameType | None) -> bool:
     return False
 
 
+def _holds_floats(key: Any) -> bool:
+    return type(key) in SCALARS or isinstance(key, tuple | frozenset) and any(map(_holds_floats, key))
+
+
+def _may_fold_active(guards: Guards) -> bool:
+    """Typed code takes the keys of a dict, the items of a frozen set and the fields of an enum's member for constants.
+
+    Its guards compare the first two by value, so the same code would be found for a key that is active.
+    """
+    folded = [thing for _, thing in guards.constants]
+    if any(isinstance(thing, tuple | frozenset) and _holds_floats(thing) for thing in folded):
+        return True
+    members = (vars(thing) for thing in folded if isinstance(thing, enum.Enum))
+    return reaches_active(field for member in members for field in member.values() if not isinstance(field, type))
+
+
 @dataclass(frozen=True, slots=True)
 class TypedTier:
     """A `recording.Compiler`."""
@@ -103,6 +121,9 @@ class TypedTier:
         # The loop has copies of the variables that closures share, which a call in it must not change.
         has_cells = frame.f_code.co_cellvars or frame.f_code.co_freevars
         if isinstance(compiled, Generic) or compiled.writes_cells and has_cells:
+            return None
+        # A closure or a generator that outlived the loop would keep those copies.
+        if compiled.makes_functions or _may_fold_active(compiled.guards):
             return None
         size = sum(leaf.size for leaf in leaves if is_array(leaf))
         if size > _ELEMENTS_PER_EDGE * work or not can_run(compiled, leaves):

@@ -1,7 +1,9 @@
 """Moving between the tiers: what is left to generic code, and the loops that typed code takes over from it."""
 
 import contextlib
+import enum
 import heapq
+import io
 import math
 
 import numpy as np
@@ -152,11 +154,70 @@ def loops_over_objects(x):
     return total
 
 
+def repeats_its_result(x):
+    rate, rows = cells_of(x)[1].level, np.zeros((2, 12))
+    for i in range(len(x)):
+        rows = np.broadcast_to(x * rate * i, (2, 12))
+    return np.sum(rows * rows) + len(cells_of(x))
+
+
+def active_keys(x):
+    weights, total = {(cells_of(x)[1].level, 1): 2.0}, 0.0
+    for i in range(len(x)):
+        for position, _ in weights:
+            total += position * i
+    return total
+
+
+def active_frozen_set(x):
+    levels, total = frozenset([cells_of(x)[1].level, x[0]]), 0.0
+    for i in range(len(x)):
+        total += max(levels) * i
+    return total
+
+
+def active_member(x):
+    rates, total = enum.Enum("Rates", {"slow": cells_of(x)[1].level}), 0.0
+    for i in range(len(x)):
+        total += rates.slow.value * i
+    return total
+
+
+def closure_outlives_the_loop(x):
+    rate, scale = cells_of(x)[1].level, None
+    for _ in range(len(x)):
+        scale = lambda z: z * rate  # noqa: B023, E731
+    rate = x[0]
+    return scale(2.0)
+
+
+def generator_outlives_the_loop(x):
+    rate, terms = cells_of(x)[1].level, None
+    for _ in range(len(x)):
+        terms = (rate * k for k in range(3))
+    rate = x[0]
+    return sum(terms)
+
+
+def two_owners_of_one_buffer(x):
+    memory, total = bytearray(x.nbytes), cells_of(x)[1].level
+    written, read = np.frombuffer(memory), np.frombuffer(memory)
+    written[:] = x
+    for i in range(len(x)):
+        written[i] *= x[0]
+        total += read[i]
+    return total
+
+
 TYPED = [
+    repeats_its_result,
     *(carried_numbers, writes_in_place, overlapping_views, reads_twice_then_overwrites, makes_arrays),
     *(writes_to_an_object, leaves_early, runs_until, calls_a_closure, goes_on_after_an_error, checkpoints),
 ]
-UNTYPED = [ends_in_a_swallowed_error, closure_changes_a_variable, loops_over_objects]
+UNTYPED = [
+    *(ends_in_a_swallowed_error, closure_changes_a_variable, loops_over_objects, active_keys, active_frozen_set),
+    *(active_member, closure_outlives_the_loop, generator_outlives_the_loop, two_owners_of_one_buffer),
+]
 
 
 @pytest.fixture
@@ -183,12 +244,31 @@ def test_hot_loops(f, typed_places):
     assert bool({f.__name__, "_fill_until_it_fails"} & set(typed_places)) == (f in TYPED)
 
 
-@pytest.mark.parametrize("f", [carried_numbers, overlapping_views, writes_to_an_object])
+@pytest.mark.parametrize("f", [carried_numbers, overlapping_views, writes_to_an_object, repeats_its_result])
 def test_hot_loops_in_a_batch_of_tangents(f, typed_places):
     lanes = np.cos(X), np.sin(5 * X)
     _, found = ad.autodiff(ad.Forward, f, ad.BatchDuplicated, ad.BatchDuplicated(X.copy(), tuple(map(np.copy, lanes))))
     assert found == pytest.approx(lanes @ differences(f, X), rel=1e-6)
     assert f.__name__ in typed_places
+
+
+def test_text_from_a_hot_loop_is_not_read_back(typed_places):
+    def formats(x):
+        text = str(len(cells_of(x)))
+        for i in range(len(x)):
+            text = f"{x[0] * i}"
+        return float(text)
+
+    def prints(x):
+        stream = io.StringIO(str(len(cells_of(x))))
+        for i in range(len(x)):
+            print(x[0] * i, file=stream)
+        return float(stream.getvalue().split()[-1])
+
+    for f in (formats, prints):
+        with pytest.raises(ad.UnsupportedError, match="reads a value back"):
+            ad.grad(f)(X)
+        assert f.__name__ in typed_places
 
 
 def test_a_pullback_through_a_hot_loop_runs_many_times(typed_places):

@@ -6,6 +6,7 @@ one call therefore lists all that it has read and made, and each entry is matche
 
 from __future__ import annotations
 
+import io
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
@@ -16,7 +17,8 @@ from adjoint.generic.core.refusals import refuse
 from adjoint.generic.core.slots import is_active, is_array, slots_now
 from adjoint.generic.core.tables import kernels
 from adjoint.generic.derivatives.levels import innermost
-from adjoint.runtime.arrays.operations import overlaps_itself
+from adjoint.generic.python.text import remember
+from adjoint.runtime.arrays.operations import overlap, overlaps_itself
 from adjoint.runtime.derivatives.modes import Mode
 from adjoint.runtime.derivatives.shadows import Shadows, clear_all, owner
 from adjoint.support.position import Position
@@ -28,6 +30,8 @@ class Compiled(Protocol):
     # The positions among its operands of the numbers and arrays that may be active, and of the arrays that it writes.
     numeric: list[int]
     written: set[int]
+    # The pairs of its arrays of which it writes to one.
+    pairs: list[tuple[int, ...]]
 
     def run(self, leaves: tuple[Any, ...], tables: tuple[Shadows, ...]) -> Any: ...
 
@@ -38,8 +42,10 @@ def mode_now() -> Mode:
 
 
 def can_run(compiled: Compiled, leaves: tuple[Any, ...]) -> bool:
-    """An array that repeats its elements would have their cotangents counted once for each place."""
-    return not any(
+    """An array that repeats its elements would have their cotangents counted once for each place. Two that share
+    memory but have different owners, as from two calls of `np.frombuffer`, would not share their shadows."""
+    pairs = ((leaves[j], leaves[k]) for j, k in compiled.pairs)
+    return not any(owner(a) is not owner(b) and overlap(a, b) for a, b in pairs) and not any(
         is_array(leaves[k]) and overlaps_itself(leaves[k]) and is_active(leaves[k]) for k in compiled.numeric
     )
 
@@ -82,6 +88,8 @@ class TypedStep:
         with at_depth(0):
             result = compiled.run(leaves, (table,))
         table.log = None
+        for text in table.texts.values():
+            remember(text.getvalue() if isinstance(text, io.StringIO) else text)
         old = {id(owner(leaf) if is_array(leaf) else leaf) for leaf in (*leaves, *given.values())}
         made = [entry[0] for key, entry in table.numbers.items() if key not in old]
         made += [array for array in arrays if id(owner(array)) not in old]
@@ -102,8 +110,11 @@ class TypedStep:
             if self.tangents or any(sweep.read(slots) is not None for _, slots in self.inputs):
                 refuse("a compiled loop cannot be differentiated again", 'Make the pullback with backend="generic".')
             return
-        # Written arrays may overlap, and then have the same slots and tangents where they do.
-        for (_, slots), tangent in zip(self.outputs, self.tangents[sweep]):
+        # Outputs may overlap each other or themselves, and then have the same slots and tangents where they do.
+        for (shadow, slots), tangent in zip(self.outputs, self.tangents[sweep]):
+            if overlaps_itself(shadow):
+                slots, places = np.unique(slots, return_index=True)
+                tangent = tangent.ravel()[places]
             known = sweep.read(slots)
             sweep.add(slots, tangent if known is None else np.where(known == 0, tangent, 0))
 

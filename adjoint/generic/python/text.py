@@ -31,11 +31,16 @@ _NUMBER = re.compile(r"^\W*\d+\W*$|(?:\d+\.\d*|\.\d+)(?:e[-+]?\d+)?|\d+e[-+]?\d+
 _LOOKS_INSIDE = re.compile(r"\{[^{}:!]*[.\[]")
 
 
+def remember(made: Any) -> None:
+    """Note a text, or a copy of an array, that is made from active values."""
+    thread.recording.notes.setdefault(exported, []).append(made)
+
+
 def exported(made: Any, *sources: Any) -> Any:
     """Remember a text, or a copy of an array, if its sources may be active."""
     has_numbers = not isinstance(made, str) or _NUMBER.search(made)
     if has_numbers and reaches_active(sources):
-        thread.recording.notes.setdefault(exported, []).append(made)
+        remember(made)
     return made
 
 

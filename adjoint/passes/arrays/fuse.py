@@ -104,8 +104,10 @@ class _Fuser(NestBuilder):
             for op in block.ops:
                 for k, arg in enumerate(() if isinstance(op, Dim) else op.args):
                     self.uses[arg] += 1
-                    lasting = isinstance(op, Broadcast) and k == 0
-                    if arg not in own or not _consumes(op, k) or lasting and aliases.is_written(op.result):
+                    # A view that Python gets must stay one, since its shadow has the same strides.
+                    is_view = isinstance(op, Broadcast) and k == 0
+                    stays = is_view and (aliases.is_written(op.result) or aliases.of(op.result) in aliases.boxed)
+                    if arg not in own or not _consumes(op, k) or stays:
                         self.needs_memory.add(arg)
 
     def visit(self, block: Block) -> None:
