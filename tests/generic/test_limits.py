@@ -125,6 +125,26 @@ def test_a_queue_to_a_running_thread_is_refused():
     assert "_get" not in vars(jobs)
 
 
+@pytest.mark.parametrize("wake", ["put", "put_nowait"])
+def test_waking_an_older_thread_that_shares_state_is_refused(wake):
+    jobs, results, state = queue.Queue(), queue.Queue(), np.ones(2)
+
+    def serve():
+        while jobs.get():
+            results.put(state.sum())
+
+    def program(x, shared):
+        state[0] = x if shared else 2.0
+        getattr(jobs, wake)(True)
+        return x * results.get(timeout=60)
+
+    threading.Thread(target=serve, daemon=True).start()
+    assert slope(lambda x: program(x, False)) == 3.0
+    with pytest.raises(ad.UnsupportedError, match="another thread"):
+        slope(lambda x: program(x, True))
+    jobs.put(False)
+
+
 def test_a_running_pool_is_refused():
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
         assert slope(lambda x: x * pool.submit(abs, -2.0).result()) == 2.0

@@ -44,7 +44,8 @@ _MRO, _VARS = vars(type)["__mro__"].__get__, vars(type)["__dict__"].__get__
 
 def lookup(cls: type, name: str, default: Any = None) -> Any:
     """A member of a class or its bases, with no descriptor or metaclass asked."""
-    for base in _MRO(cls):
+    # CPython makes some of its own classes ready only when they are first asked for an attribute.
+    for base in _MRO(cls) or cls.__mro__:
         if name in (members := _VARS(base)):
             return members[name]
     return default

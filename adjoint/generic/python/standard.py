@@ -14,6 +14,7 @@ import copy
 import decimal
 import fractions
 import functools
+import heapq
 import io
 import itertools
 import operator
@@ -33,6 +34,7 @@ from adjoint.generic.core.looking import is_inert
 from adjoint.generic.core.slots import copy_of, is_active, is_array
 from adjoint.generic.core.tables import handles, handles_each, kernels, runs_as_is
 from adjoint.generic.python.text import exported, imported
+from adjoint.generic.python.unseen import note_compared
 from adjoint.runtime.objects.roles import is_sink
 from adjoint.support.ownership import Owner, is_written_in_python, owner_of
 
@@ -127,8 +129,8 @@ passes(str.join, vars(dict)["fromkeys"], vars(collections.OrderedDict)["fromkeys
 passes(*(vars(cls)[name] for cls in (set, frozenset) for name in _SET_METHODS if name in vars(cls)), iterables=ALL[1:])
 passes(map, filter, itertools.filterfalse, itertools.takewhile, itertools.dropwhile, callbacks=[0], iterables=ALL)
 passes(functools.reduce, callbacks=[0], iterables=[1])
-passes(sorted, itertools.groupby, iterables=[0], callbacks=[1, "key"])
-passes(list.sort, bisect.bisect_left, bisect.bisect_right, callbacks=["key"])
+passes(itertools.groupby, iterables=[0], callbacks=[1, "key"])
+passes(bisect.bisect_left, bisect.bisect_right, callbacks=["key"])
 passes(functools.cmp_to_key, callbacks=[0, "mycmp"])
 passes(re.Pattern.sub, re.Pattern.subn, callbacks=[1, "repl"])
 passes(contextvars.Context.run, callbacks=[1])
@@ -142,6 +144,24 @@ def _quantifier(function: Any) -> Any:
     return lambda items, /: function(map(kernels.truth, kernels.iterate(items)))
 
 
+@handles_each(list.sort, heapq.heapify)
+def _orderer(order: Any) -> Any:
+    def ordered(items: Any, /, **options: Any) -> Any:
+        if options.get("key") is not None:
+            options["key"] = kernels.callee(options["key"])
+        elif isinstance(items, list):
+            note_compared(list.copy(items))
+        return order(items, **options)
+
+    return ordered
+
+
+@handles(sorted)
+def _sorted(items: Any, /, **options: Any) -> list[Any]:
+    call(list.sort, items := list(kernels.iterate(items)), **options)
+    return items
+
+
 def for_extremum(function: Any) -> Any:
     if function is not min and function is not max:
         return None
@@ -149,6 +169,10 @@ def for_extremum(function: Any) -> Any:
     def extremum(*args: Any, **options: Any) -> Any:
         if options.get("key"):
             options["key"] = kernels.callee(options["key"])
+        elif len(args) != 1:
+            note_compared(args)
+        elif type(args[0]) in (list, tuple):
+            note_compared(args[0])
         return function(kernels.iterate(args[0]), **options) if len(args) == 1 else function(*args, **options)
 
     return kernels.shortcut("extremum", extremum, function)

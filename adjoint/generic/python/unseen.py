@@ -6,9 +6,10 @@ its generic code put in place of its own, from when its class is first met until
 
 from __future__ import annotations
 
+import itertools
 import threading
 import types
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from adjoint.generic.core.calls import has_handlers, lookup, rewritten
@@ -36,6 +37,15 @@ def note_class(cls: type) -> None:
     recording.callees[-id(cls)] = cls
     if is_written_in_python(cls):
         put_in_place(cls, _CALLED_ON_DICTS if issubclass(cls, dict) else _CALLED_UNSEEN)
+
+
+def note_compared(items: Sequence[Any]) -> None:
+    """These are about to be ordered. One from outside the derivative may read an active value that it does not hold."""
+    classes = set(map(type, items))
+    if classes == {tuple}:
+        classes = set(map(type, itertools.chain.from_iterable(items)))
+    for cls in classes:
+        note_class(cls)
 
 
 def put_in_place(cls: type, names: Iterable[str]) -> None:

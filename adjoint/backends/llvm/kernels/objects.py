@@ -274,8 +274,8 @@ def instantiate(context: int, args: int, count: int, keywords: int) -> int:
 
 
 def extremum(context: int, args: int, count: int, keywords: int) -> int:
-    """Its own word is `min` or `max`, which only compares several arguments."""
-    is_plain = count > 1 and not keywords
+    """Its own word is `min` or `max`, which only compares several arguments of a built-in class."""
+    is_plain = count > 1 and not keywords and not is_in_python(class_of(word[args]))
     return c.PyObject_Vectorcall(word[context + (OWN if is_plain else FALLBACK)], args, count, keywords)
 
 
