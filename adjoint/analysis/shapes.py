@@ -173,6 +173,10 @@ def _derive(op: Op, given: Sequence[Shape]) -> Shape | None:
         case Primitive() if op.name in SHAPED_LIKE:
             rest, last = SHAPED_LIKE[op.name]
             return *given[rest][:-1], given[last][-1]
+        case Primitive(name="taken_rows"):
+            return *given[1], *first[1:]
+        case Primitive(name="added_rows"):
+            return *given[2], *first[len(given[1]) :]
         case Primitive(name="half_spectrum" | "real_signal"):
             own = first[axis := dict(op.options)["axis"]]
             return *first[:axis], *(integers or [None if own is None else own // 2 + 1]), *first[axis + 1 :]

@@ -135,6 +135,7 @@ def lowering() -> Series:
     from adjoint.passes.arrays.delegate import delegate
     from adjoint.passes.arrays.expansion import expand_operations, has_expansions
     from adjoint.passes.arrays.fuse import fuse
+    from adjoint.passes.arrays.increments import arrange_increments, has_increments
     from adjoint.passes.arrays.kernels import call_kernels, has_kernels
     from adjoint.passes.arrays.sharing import share_arrays
     from adjoint.passes.arrays.small_arrays import pass_by_value, place_in_frame, state_lengths
@@ -154,6 +155,9 @@ def lowering() -> Series:
 
     def run_join_sweeps(unit: Unit) -> None:
         unit.reordered = join_sweeps(unit.function, unit.aliases)
+
+    def run_arrange_increments(unit: Unit) -> None:
+        arrange_increments(unit.function, unit.aliases, unit.shapes, unit.least_lengths)
 
     def run_version_loops(unit: Unit) -> None:
         function, aliases = unit.function, unit.aliases
@@ -189,6 +193,10 @@ def lowering() -> Series:
             Series(
                 [Pass("expand_operations", lambda unit: expand_operations(unit.function, apply_rule)), CLEAN_UP],
                 when=lambda unit: has_expansions(unit.function),
+            ),
+            Series(
+                [Pass("arrange_increments", run_arrange_increments), REMOVE_DEAD],
+                when=lambda unit: has_increments(unit.function),
             ),
             Pass(
                 "call_kernels",

@@ -149,7 +149,12 @@ class Primitive(Op):
 
     @property
     def is_cheap(self) -> bool:
-        return self.name == "rolled"
+        return self.name in ("rolled", "taken_rows")
+
+    @property
+    def is_native(self) -> bool:
+        """Whether it only moves elements, so that loops can do it in passing. Long sums in single precision are not."""
+        return self.is_cheap or self.name == "added_rows" and self.result.dtype in (np.float64, np.complex128)
 
 
 def is_primitive(op: Op | None, *names: str) -> TypeGuard[Primitive]:

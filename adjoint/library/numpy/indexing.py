@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.ir.operations import Role
 from adjoint.library.numpy.creation import as_shape
 from adjoint.library.numpy.reductions import deliver
 from adjoint.library.numpy.reshaping import ALL, along, axis_of
 from adjoint.primitives import intrinsics
-from adjoint.primitives.definitions import implements
+from adjoint.primitives.definitions import implements, typed_call
 from adjoint.rules import gathering
 from adjoint.runtime.derivatives.questions import stays_unchanged
 
@@ -82,13 +83,23 @@ def _fitted(a: Any, mask: Any) -> tuple[Any, Any]:
     return (a, mask) if mask.ndim else (a[None], mask[None])
 
 
+def _first_outside(indices: Any, length: int) -> int:
+    return int(indices[(indices >= length) | (indices < -length)][0])
+
+
+typed_call(Role.DISCARDS, _first_outside)
+
+
 def get_advanced(a: Any, key: Any) -> Any:
     key = np.asarray(key) if isinstance(key, (bool, np.bool_)) else key
     if _is_lone(a, key, "b"):
         return gathering.masked(*_fitted(a, key))
-    if intrinsics.prefers_short_code() and _is_lone(a, key, "i") and key.ndim:
+    # Native code adds the cotangents of an element one by one, which in single precision may lose too much.
+    is_single = a.dtype == np.float32 or a.dtype == np.complex64
+    if _is_lone(a, key, "i") and key.ndim and (intrinsics.prefers_short_code() or not is_single):
         if np.any((key >= len(a)) | (key < -len(a))):
-            raise IndexError("an index is out of bounds for axis 0")
+            index = intrinsics.run_as_is(0, _first_outside, key, len(a))
+            raise IndexError(f"index {index} is out of bounds for axis 0 with size {len(a)}")
         return gathering.taken(a, key)
     view, flat, shape, place = _locate(a, key)
     rest = view.shape[len(flat) :]

@@ -68,7 +68,7 @@ def _replace(builder: Builder, op: Op, contiguous: Collection[Value]) -> list[Va
         case Map() if not op.is_native:
             boxed = [builder.box(arg) if arg.is_scalar else arg for arg in args]
             return call(_quietly, Constant(op.function or vars(np)[op.name]), *boxed)
-        case Primitive() if op.name != "rolled":
+        case Primitive() if not op.is_native:
             options = dict(op.options)
             function, values = Constant(PRIMITIVES[op.name].function), map(Constant, options.values())
             return call(_quietly, function, *args, *values, keywords=tuple(options))

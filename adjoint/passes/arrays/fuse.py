@@ -72,11 +72,18 @@ def fuse(entry: Function, aliases: Aliases, shapes: Shapes) -> None:
 
 def _consumes(op: Op, k: int) -> bool:
     """Whether an operation can take its operand `k` as an expression."""
-    return isinstance(op, (Map, Copy, Broadcast, Reduce, SumTo)) or k == 1 and isinstance(op, ArrayWrite) or _rolls(op)
+    return (
+        isinstance(op, (Map, Copy, Broadcast, Reduce, SumTo))
+        or k == 1
+        and isinstance(op, ArrayWrite)
+        or k == 0
+        and is_primitive(op, "rolled", "added_rows")
+    )
 
 
-def _rolls(op: Op | None) -> TypeGuard[Primitive]:
-    return is_primitive(op, "rolled")
+def _moves(op: Op | None) -> TypeGuard[Primitive]:
+    """Whether an operation reads memory at other places than those of its result."""
+    return is_primitive(op, "rolled", "taken_rows")
 
 
 def _empty_like_result(dtype: Any, *operands: Any) -> Any:
@@ -109,6 +116,9 @@ class _Fuser(NestBuilder):
                     stays = is_view and (aliases.is_written(op.result) or aliases.of(op.result) in aliases.boxed)
                     if arg not in own or not _consumes(op, k) or stays:
                         self.needs_memory.add(arg)
+                    only_adds = isinstance(op, Accumulate) and op.sums and op.array.ndim == arg.ndim
+                    if is_primitive(arg.op, "added_rows") and not only_adds:
+                        self.needs_memory.add(arg)
 
     def visit(self, block: Block) -> None:
         outer, self.pending = self.pending, {}
@@ -128,8 +138,10 @@ class _Fuser(NestBuilder):
             self.reduce(op)
         elif isinstance(op, SumTo):
             self.sum_to(op)
-        elif _rolls(op):
+        elif is_primitive(op, "rolled"):
             self.roll(op)
+        elif is_primitive(op, "taken_rows", "added_rows"):
+            self.defer(op)
         elif isinstance(op, (Map, Copy)) and op.result.is_array:
             self.defer(op)
         elif isinstance(op, Broadcast) and (op.array.is_scalar or op.array in self.pending):
@@ -144,7 +156,7 @@ class _Fuser(NestBuilder):
                     self.visit(block)
         self.uses.subtract(op.args)
 
-    def tree(self, value: Value, into_rolls: bool = True) -> Iterator[Value]:
+    def tree(self, value: Value, into_moves: bool = True) -> Iterator[Value]:
         """The values in an expression, each once, operands first."""
         seen: set[Value] = set()
 
@@ -152,7 +164,7 @@ class _Fuser(NestBuilder):
             if value.is_array and value not in seen:
                 seen.add(value)
                 op = self.pending.get(value)
-                for arg in op.args if op and (into_rolls or not _rolls(op)) else ():
+                for arg in op.args if op and (into_moves or not _moves(op)) else ():
                     yield from walk(arg)
                 yield value
 
@@ -175,6 +187,10 @@ class _Fuser(NestBuilder):
             self.shapes[result] = self.given_shape(op)
             for arg in arrays:
                 self.fit(self.shape(arg), self.shapes[result])
+        elif is_primitive(op, "taken_rows"):
+            self.shapes[result] = self.shape(op.args[1]) + self.shape(op.args[0])[1:]
+        elif is_primitive(op, "added_rows"):
+            self.shapes[result] = [resolve(op.args[2], self.replaced), *self.shape(op.args[0])[op.args[1].ndim :]]
         else:
             self.shapes[result] = self.common_shape(list(map(self.shape, arrays)), op.checked)
         for arg in arrays:
@@ -189,14 +205,15 @@ class _Fuser(NestBuilder):
     def roll(self, op: Primitive) -> None:
         """A pending roll reads memory or another roll, so the roll of an expression is that of each of its leaves."""
         array, by = op.args
-        if array in self.pending and not self.is_light(array):
+        gathers = any(is_primitive(self.pending.get(node), "taken_rows") for node in self.tree(array))
+        if array in self.pending and (gathers or not self.is_light(array)):
             self.materialize(array)
         from_end, copies = dict(op.options)["axis"] - array.ndim, dict[Value, Value]()
-        for node in list(self.tree(array, into_rolls=False)):
+        for node in list(self.tree(array, into_moves=False)):
             inner = self.pending.get(node)
             if node.ndim < -from_end:
                 continue
-            if inner is None or _rolls(inner):
+            if inner is None or _moves(inner):
                 new: Op = op.with_operands([node, by], [node.like()])
                 assert isinstance(new, Primitive)
                 new.options = (("axis", node.ndim + from_end),)
@@ -206,14 +223,21 @@ class _Fuser(NestBuilder):
         self.defer(Copy([copies[array]], results=[op.result], position=op.position))
 
     def source(self, node: Value, shape: list[Value]) -> Operand:
-        """A leaf, or a roll of one, as a nest of this shape reads it."""
-        if not _rolls(op := self.pending.get(node)):
+        """A leaf, or a roll or a choice of its rows, as a nest of this shape reads it."""
+        if not _moves(op := self.pending.get(node)):
             return self.operand(node, shape)
+        if op.name == "taken_rows":
+            return self.picked(op.args[0], op.args[1], self.dim(op.args[0], 0), shape)
         return self.rolled(self.source(op.args[0], shape), dict(op.options)["axis"] - node.ndim, op.args[1])
 
     def materialize(self, value: Value) -> None:
         """Give an expression memory of its own."""
         shape, op = self.shapes[value], self.pending[value]
+        if is_primitive(op, "added_rows"):
+            self.replaced[value] = self.alloc(shape, value.dtype, zero=True)
+            self.add_rows(value, op, op.contract)
+            del self.pending[value]
+            return
         if (
             self.aliases.of(value) in self.sensitive
             and isinstance(op, Map)
@@ -225,6 +249,13 @@ class _Fuser(NestBuilder):
             self.replaced[value] = self.alloc(shape, value.dtype)
         self.scatter(value, value, shape)
         del self.pending[value]
+
+    def add_rows(self, target: Value, op: Primitive, contract: bool) -> None:
+        """Add rows to the places that an array of integers chooses for them."""
+        rows, index, count = op.args
+        shape = self.shape(rows)
+        places = self.picked(target, index, resolve(count, self.replaced), shape)
+        self.add(Write(self.expression(rows, shape), places, True, contract), shape)
 
     def snapshot(self, array: Value) -> Value:
         copy = self.alloc(self.shape(array), array.dtype)
@@ -248,8 +279,8 @@ class _Fuser(NestBuilder):
         consumed = op.source if isinstance(op, ArrayWrite) else None
         wanted = [value for value in self.pending if self.uses[value] > (value is consumed) and endangered(value)]
         if isinstance(op, ArrayWrite) and op.source in self.pending and op.source not in wanted:
-            rolls = [node for node in self.tree(op.source) if _rolls(self.pending.get(node))]
-            if any(self.overlaps(leaf, op) for leaf in self.leaves(op.source)) or any(map(endangered, rolls)):
+            moved = [node for node in self.tree(op.source) if isinstance(self.pending.get(node), Primitive)]
+            if any(self.overlaps(leaf, op) for leaf in self.leaves(op.source)) or any(map(endangered, moved)):
                 wanted.append(op.source)
         lost = list(dict.fromkeys(leaf for value in wanted for leaf in endangered(value)))
         if len(lost) < len(wanted) and not self.sensitive:
@@ -284,6 +315,8 @@ class _Fuser(NestBuilder):
     def write(self, op: ArrayWrite) -> None:
         target, value = op.array, op.source
         self.protect(op)
+        if is_primitive(scatter := self.pending.get(value), "added_rows"):
+            return self.add_rows(target, scatter, op.contract)
         shape = self.shape(target)
         if value.is_array:
             if _sums(op):
@@ -298,8 +331,8 @@ class _Fuser(NestBuilder):
 
     def expression(self, value: Value, shape: list[Value]) -> Expression:
         """A value as a nest of this shape computes it. What can be done before the loops is emitted now."""
-        nodes = list(self.tree(value, into_rolls=False))
-        ops = {node: op for node in nodes if (op := self.pending.get(node)) and not _rolls(op)}
+        nodes = list(self.tree(value, into_moves=False))
+        ops = {node: op for node in nodes if (op := self.pending.get(node)) and not _moves(op)}
         sources = {node: self.source(node, shape) for node in nodes if node not in ops}
         given = {node: list(op.args) for node, op in ops.items()}
 

@@ -50,13 +50,25 @@ class Operand:
     whole: bool
     # By the axes of the nest.
     shifts: tuple[tuple[int, Shift], ...] = ()
+    # The integers that choose its rows, and how many rows there are.
+    picks: tuple[Operand, Value] | None = None
+
+    @property
+    def parts(self) -> list[Operand]:
+        return [self, self.picks[0]] if self.picks else [self]
 
     def at(self, builder: NestBuilder, index: Index) -> list[Value]:
         """The index into `view` for a place in the nest."""
         index = list(index)
         for k, shift in self.shifts:
             index[k] = builder.map("add", index[k], builder.offset(index[k], shift))
-        places = (integer(0) if axis is None else index[axis] for axis in self.axes)
+        places = [integer(0) if axis is None else index[axis] for axis in self.axes]
+        if self.picks:
+            picks, count = self.picks
+            row = builder.cast(
+                builder.load(picks.view, picks.at(builder, index), in_bounds=picks.in_bounds), count.dtype
+            )
+            places[0] = builder.map("where", builder.map("less", row, 0), builder.map("add", row, count), row)
         return [builder.map("add", k, start) if start else k for k, start in zip(places, self.starts)]
 
     @property
@@ -104,6 +116,11 @@ class Fold:
 Statement = Write | Fold
 
 
+def _read_by(statement: Statement) -> list[Operand]:
+    picks = statement.target.parts[1:] if isinstance(statement, Write) else []
+    return [*(part for source in statement.expression.sources for part in source.parts), *picks]
+
+
 class NestBuilder(LengthBuilder):
     """A builder in which statements wait until an operation comes that must follow them."""
 
@@ -139,6 +156,15 @@ class NestBuilder(LengthBuilder):
             by = self.map("add", shifts[along][0], self.map("remainder", by, length))
         shifts[along] = self.wrapped(by, length), length
         return replace(operand, shifts=tuple(shifts.items()), whole=False)
+
+    def picked(self, array: Value, index: Value, count: Value, shape: list[Value]) -> Operand:
+        """The rows that an array of integers chooses among `count`, which are in bounds."""
+        split = len(shape) - array.ndim + 1
+        rows, picks = self.operand(array, [count, *shape[split:]]), self.operand(index, shape[:split])
+        axes = None, *(None if axis is None else axis + split - 1 for axis in rows.axes[1:])
+        if rows.axes[0] is None:
+            return replace(rows, axes=axes, whole=False)
+        return replace(rows, axes=axes, whole=False, picks=(replace(picks, whole=False), count))
 
     def offset(self, index: Value, shift: Shift) -> Value:
         """What a rolled operand adds to an index of the nest."""
@@ -180,7 +206,7 @@ class NestBuilder(LengthBuilder):
                 written = writer.target
                 # Additions to one array may come in any order.
                 ordered = [other.target] if isinstance(other, Write) and not (writer.adds and other.adds) else []
-                for used in (*other.expression.sources, *ordered):
+                for used in (*_read_by(other), *ordered):
                     in_step = used.whole and written.whole and self.are_parallel(used.array, written.array)
                     if self.aliases.of(used.array) is self.aliases.of(written.array) and not in_step:
                         return False
@@ -211,7 +237,7 @@ class NestBuilder(LengthBuilder):
 
     def _may_precede(self, op: Op) -> bool:
         written = self._written()
-        used = written | {self.aliases.of(source.array) for s in self._waiting for source in s.expression.sources}
+        used = written | {self.aliases.of(source.array) for s in self._waiting for source in _read_by(s)}
         for inner in within(op):
             if isinstance(inner, (Loop, Box)) or writes_unseen(inner):
                 return False
@@ -276,7 +302,7 @@ class NestBuilder(LengthBuilder):
     def _merged(self, shape: list[Value], used: list[Operand]) -> list[Value]:
         """Where all rows follow each other in memory, the last loop runs through them all."""
         views = {operand.view for operand in used if any(axis is not None for axis in operand.axes)}
-        is_irregular = any(o.shifts or o.view in views and o.axes != tuple(range(len(shape))) for o in used)
+        is_irregular = any(o.shifts or o.picks or o.view in views and o.axes != tuple(range(len(shape))) for o in used)
         # Short rows that may have gaps between them are better written out.
         has_gaps = any(
             isinstance(o.array.op, View) and not isinstance(o.array.op, Reshape) for o in used if o.view in views

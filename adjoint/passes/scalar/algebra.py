@@ -122,6 +122,9 @@ def _origin(source: Op, axis: int) -> tuple[Value, int] | Value | None:
             return integer(1) if kept[axis] in source.axes else (source.array, kept[axis])
         case Primitive() if source.name in SHAPED_LIKE:
             return source.args[SHAPED_LIKE[source.name][axis == ndim - 1]], axis
+        case Primitive(name="taken_rows"):
+            array, index = source.args
+            return (index, axis) if axis < index.ndim else (array, axis - index.ndim + 1)
         case Subscript():
             entries = [*source.pattern, *[(False, False, False)] * source.array.ndim]
             place = [k for k, entry in enumerate(entries) if entry != "i"][axis]

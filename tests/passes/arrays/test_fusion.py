@@ -166,3 +166,20 @@ def test_rows_of_one_array_in_one_nest_may_be_the_same_row():
     a, compiled = np.random.default_rng(0).normal(size=(19, 19)), ad.differentiable(rows, backend="native")
     for i, j in (2, 5), (3, 3), (18, -1):
         assert_allclose(compiled(a, i, j), rows(a, i, j), rtol=1e-14)
+
+
+def test_gathers_are_read_and_added_in_place():
+    def edges(x, pairs):
+        total, x = 0.0, x.copy()
+        for _ in range(2):
+            x[1:] = x[::-1][pairs[: len(x) - 1, 0]] * x[1:]
+            total += np.sum(x[2:][pairs] ** 3) + np.sum(x[pairs[:, 0]] * x[pairs[:, 1]])
+        return total
+
+    rng, derivative = np.random.default_rng(0), ad.value_and_grad(edges, backend="native")
+    (x, direction), pairs = rng.normal(size=(2, 9, 11)), rng.integers(-7, 7, (40, 2), np.int32)
+    (value, found), moved = derivative(x, pairs), edges(x + 1e-30j * direction, pairs)
+    assert_allclose([value, np.sum(found * direction)], [moved.real, moved.imag * 1e30], rtol=1e-11)
+    pairs[20], pairs[30] = -8, 7
+    with pytest.raises(IndexError, match="index -8 is out of bounds for axis 0 with size 7"):
+        derivative(x, pairs)

@@ -86,3 +86,16 @@ def test_a_cholesky_factor_of_several_blocks(kind):
     for size in 7, 12, 48, 49, 130:
         a = rng.normal(size=(size, size)) * (1.0 if kind is float else 1 + 1j) + 2 * size * np.eye(size)
         assert_allclose(derivative(a), 2 * np.linalg.inv(a + a.T.conj()), rtol=1e-9, atol=1e-15)
+
+
+def test_outer_products_of_many_trips_are_gathered():
+    def recurrent(w, h, steps):
+        for _ in range(steps):
+            h = h + 0.1 * (w.T @ (w @ h) ** 2)
+        return np.sum(h * h)
+
+    rng, derivative = np.random.default_rng(0), ad.grad(recurrent, backend="native")
+    (w, direction), h = 0.05 * rng.normal(size=(2, 30, 40)), rng.normal(size=40)
+    for steps in 0, 1, 32, 70:
+        expected = recurrent(w + 1e-30j * direction, h, steps).imag * 1e30
+        assert_allclose(np.sum(derivative(w, h, steps) * direction), expected, rtol=1e-11)
