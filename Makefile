@@ -54,6 +54,7 @@ suites: $(VENV)/.dev
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/compare.py --peers $(PEERS)
 	$(BIN)/python benchmarks/compare.py --file benchmarks/more_workloads.py
+	$(BIN)/python benchmarks/compare.py --file benchmarks/array_workloads.py --numpy-primal --peers jax
 
 clean:
 	rm -rf $(VENV) build *.egg-info .mypy_cache .pytest_cache .ruff_cache .hypothesis

@@ -18,13 +18,13 @@ def computation(op: Op) -> tuple[Any, ...]:
     return type(op), op.result.type, repr(attributes), id(op.function) if isinstance(op, Map) else None
 
 
-def _on_the_way(op: Op) -> Iterator[Op]:
+def on_the_way(op: Op) -> Iterator[Op]:
     """An operation and those nested in it, but for the blocks that end in an error."""
     yield op
     for block in op.blocks:
         if not any(isinstance(inner, Raise) for inner in block.ops):
             for inner in block.ops:
-                yield from _on_the_way(inner)
+                yield from on_the_way(inner)
 
 
 def find_repeats(function: Function, aliases: Aliases) -> dict[Value, Value]:
@@ -45,7 +45,7 @@ def _search(block: Block, aliases: Aliases, repeats: dict[Value, Value]) -> None
             if (first := known.setdefault(key, op)) is not op and (first.checked or not op.checked):
                 repeats[op.result] = first.result
             continue
-        for inner in _on_the_way(op) if known else ():
+        for inner in on_the_way(op) if known else ():
             if inner.effect is Effect.ANY and not isinstance(inner, ItemTransfer | Box):
                 known.clear()
             elif changed := {aliases.of(target) for target in inner.writes() if target.is_array}:

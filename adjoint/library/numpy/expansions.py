@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.primitives import intrinsics
+from adjoint.primitives.arithmetic import select
 
 
 def masked_rows(a: Any, mask: Any) -> Any:
@@ -55,6 +56,11 @@ def complex_exp(z: Any) -> Any:
     angle = np.where((x == -np.inf) & ~np.isfinite(y), 0, y)
     imag = np.where(y == 0, y, size * np.sin(angle) * rest)
     return intrinsics.elementwise("complex", z.dtype, size * np.cos(angle) * rest, imag)
+
+
+def log_add_exp(x: Any, y: Any) -> Any:
+    """Equal infinities have no difference."""
+    return np.maximum(x, y) + np.log1p(np.exp(-np.abs(select(x == y, 0, x - y))))
 
 
 def integer_power(base: Any, exponent: Any) -> int:

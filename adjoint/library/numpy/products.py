@@ -25,6 +25,10 @@ def matmul(a: Any, b: Any) -> Any:
         raise ValueError(f"matmul: the shapes {a.shape} and {b.shape} do not match in their core dimension")
     if a.ndim == 1 and b.ndim == 1:
         return np.sum(a * b).astype(dtype)
+    if a.ndim + b.ndim == 3:
+        # Unlike an index, a reshape shows that it keeps every element.
+        product = matmul(a[None], b) if a.ndim == 1 else matmul(a, b[:, None])
+        return intrinsics.reshape(product, (product.shape[2 - a.ndim],))
     if a.ndim == 1 or b.ndim == 1:
         return matmul(a[None], b)[..., 0, :] if a.ndim == 1 else matmul(a, b[:, None])[..., 0]
     if a.ndim > 2 and b.ndim == 2:

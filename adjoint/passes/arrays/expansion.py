@@ -18,6 +18,8 @@ def _definition(op: Op) -> Callable[..., Any] | None:
         return expansions.unmasked_rows
     if is_map(op, "exp") and op.result.is_array and op.result.dtype.kind == "c":
         return expansions.complex_exp
+    if is_map(op, "logaddexp"):
+        return expansions.log_add_exp
     return expansions.integer_power if is_map(op, "power") and op.checks_overflow and not op.is_native else None
 
 

@@ -15,6 +15,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from adjoint.analysis.aliases import Aliases
+from adjoint.analysis.repeats import on_the_way
 from adjoint.analysis.shapes import LeastLengths, Shapes
 from adjoint.ir.builder import Builder, integer
 from adjoint.ir.nodes import Block, Function, Op, Value
@@ -84,7 +85,7 @@ class _Arranger(Builder):
         """The sweep's own additions of outer products to large matrices, at which nothing in the loop looks."""
         body, seen = loop.body, set[Value]()
         found = [op for op in body.ops if isinstance(op, Accumulate) and op.sums and self.is_outer_product(op.source)]
-        for op in body.walk() if found else ():
+        for op in on_the_way(loop) if found else ():
             if op.effect is Effect.ANY and not isinstance(op, ItemTransfer | Raise) or isinstance(op, Box):
                 return []
             used = op.args[1:] if isinstance(op, Accumulate | Increment) else (*op.reads(), *op.writes())

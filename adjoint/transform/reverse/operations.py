@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from adjoint.ir.builder import integer
 from adjoint.ir.nodes import Constant, Op, Value
 from adjoint.ir.operations import (
     Accumulate,
@@ -24,11 +25,15 @@ from adjoint.ir.operations import (
     Push,
     Raise,
     Reduce,
+    Reshape,
     StackAdd,
     StackCopy,
     Store,
+    Subscript,
     SumTo,
+    Transpose,
     Unbox,
+    View,
 )
 from adjoint.ir.types import OBJECT, Scalar, Stack
 from adjoint.primitives.registry import PRIMITIVES
@@ -58,6 +63,9 @@ def reverse_operation(sweep: Cotangents, op: Op) -> None:
             sweep.add_term(op.array, *sweep.take_unsummed(op.result))
         case Broadcast() if op.array.is_scalar:
             sweep.add_term(op.array, sweep.take_unsummed(op.result)[0])
+        case View() if op.result in sweep.augmented.by_value:
+            if d := sweep.take(op.result):
+                sweep.add_term(op.array, _rearranged_back(sweep, op, d))
         case Load():
             if (d := sweep.take(op.result)) and op.array in shadows:
                 sweep.increment(shadows[op.array], op.index, d)
@@ -128,6 +136,17 @@ def _transpose(sweep: Cotangents, op: Map, k: int, d: Value, operands: list[Valu
         case "complex" if k:
             return sweep.map("imag", d)
     return sweep.cast(d, dtype)
+
+
+def _rearranged_back(sweep: Cotangents, op: View, d: Value) -> Value:
+    if isinstance(op, Transpose):
+        back: View = Transpose([d], axes=tuple(map(op.axes.index, range(d.ndim))))
+    elif isinstance(op, Subscript):
+        zeros = [integer(0)] * op.pattern.count(None)
+        back = Subscript([d, *zeros], pattern=tuple(entry or "i" for entry in op.pattern))
+    else:
+        back = Reshape([sweep.copy(d), *sweep.shape_of(op.array)], never_copies=True)
+    return sweep.append(back, op.array.type).result
 
 
 def _reduce(sweep: Cotangents, op: Reduce) -> None:

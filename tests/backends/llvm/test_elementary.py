@@ -174,6 +174,14 @@ class TestForArrays:
                 )
 
 
+def test_logaddexp_of_arrays_and_of_numbers():
+    compiled = ad.differentiable(lambda x, y: (np.logaddexp(x[:, None], y), np.logaddexp(x[1], y[2])), backend="native")
+    x = np.array([0, 0.5, -40, 800, -1e300, np.inf, -np.inf, np.nan])
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(compiled(x, x)[0], np.logaddexp(x[:, None], x), rtol=1e-15)
+    assert compiled(x, x)[1] == np.logaddexp(x[1], x[2])
+
+
 def test_gradient_with_huge_angles_among_ordinary_ones(backend):
     def f(x):
         return np.sum(np.sin(x) * np.cos(x) + np.log(x))

@@ -55,13 +55,17 @@ LAYOUTS = [np.ascontiguousarray, np.asfortranarray, lambda a: np.repeat(a, 2, ax
 
 @pytest.mark.parametrize("function", FUNCTIONS)
 def test_against_numpy(function):
-    rng, compiled = np.random.default_rng(0), ad.differentiable(function, backend="native")
-    for rows, columns in (3, 19), (1, 1), (20, 17):
+    def on_a_corner(a, b, rows, columns):
+        """Only the run shows which axes are broadcast."""
+        return function(a, b[:rows, :columns])
+
+    rng, compiled = np.random.default_rng(0), ad.differentiable(on_a_corner, backend="native")
+    for rows, columns in (7, 19), (20, 17):
         for shape in (rows, columns), (1, columns), (rows, 1):
-            for layout in LAYOUTS if rows > 1 or function is not layout_decides_aliasing else ():
-                a, b = rng.normal(size=(rows, columns)), rng.normal(size=shape)
+            for layout in LAYOUTS:
+                a, b = rng.normal(size=(2, rows, columns))
                 ours, theirs = layout(a.copy()), layout(a.copy())
-                assert_allclose(compiled(ours, b), function(theirs, b), rtol=1e-12, atol=1e-12)
+                assert_allclose(compiled(ours, b, *shape), on_a_corner(theirs, b, *shape), rtol=1e-12, atol=1e-12)
                 assert_allclose(ours, theirs, rtol=1e-12)
 
 
