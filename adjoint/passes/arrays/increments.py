@@ -34,6 +34,7 @@ from adjoint.ir.operations import (
     is_map,
     is_primitive,
 )
+from adjoint.ir.operations.arrays import Entry
 from adjoint.ir.rewrite import definitions, rewrite, use_counts
 from adjoint.ir.types import INT, Array
 
@@ -127,7 +128,7 @@ class _Arranger(Builder):
             if other in buffers:
                 for buffer, factor, axis in zip(buffers[other][1:], other.args, (1, 0)):
                     place = self.append(Subscript([buffer, held], pattern=("i",)), Array(buffer.dtype, 1)).result
-                    pattern = (_ALL, "i") if axis else ("i",)
+                    pattern: tuple[Entry, ...] = (_ALL, "i") if axis else ("i",)
                     self.append(
                         Assign(
                             [place, self.append(Subscript([factor, integer(0)], pattern=pattern), place.type).result]
