@@ -61,7 +61,7 @@ def _has_no_slope_at_zero(value: Value) -> bool:
     """Whether a value is plainly a sum of squares."""
     op = value.op
     if isinstance(value, Constant):
-        return bool(value.value >= 0)
+        return bool(value.value.imag == 0 and value.value.real >= 0)
     if is_map(op, "add", "cast", "positive") or isinstance(op, Reduce | Copy):
         return all(map(_has_no_slope_at_zero, op.args))
     return _is_square(op) or is_map(op, "multiply") and op.args[0] is op.args[1]

@@ -18,7 +18,7 @@ from library.table import check, check_nested, check_raises, check_refused, gene
     np.concatenate([u, one], out=v), np.take(long, i, out=w), np.stack([u, u, u], out=a), np.choose(j[:3], b, out=u)
     np.concatenate([long[2:4], u[:2]], 0, v), w.take(i, None, w), np.compress(mask, m[0], out=u)
     q = long.copy(); np.median(q, out=o, overwrite_input=True); o * np.sort(q)
-    np.std(m, 0, out=v), np.var(n, 1, out=w), np.median(a, 0, out=u), np.trace(b, out=o), np.ptp(tall, 0, out=b[0])
+    np.std(m, 0, out=v), np.var(n, 1, out=w), np.median(a, 0, out=u), np.trace(b, out=o), np.ptp(+tall, 0, out=b[0])
     np.dot(np.ones((4, 2), v.dtype), np.ones(2, v.dtype), out=(q := v.copy())), np.cumsum(np.ones(4), out=w)
     np.ones((3, 2)).sum(1, out=u)
     np.any(grid, 0, out=v), np.all(m > 0.2, axis=0, out=w), np.ones((2, 3)).max(0, out=u), grid.any(1, out=a[0])

@@ -130,11 +130,21 @@ def check_mode(row, backend, mode, single=False, strided=False):
     assert _sharing(value, ours) == _sharing(expected, theirs), "a view in place of a copy, or the reverse"
 
 
+def _skip_if_too_new(row):
+    function, names = function_of(row)
+    try:
+        function(*(_prepared(INPUTS[name]) for name in names))
+    except (AttributeError, ValueError) as error:
+        pytest.skip(f"this NumPy cannot run the row: {error}")
+
+
 def check(row, backend, forward=True):
     """Both modes. Between them, the back ends see each mode with each precision and each layout."""
     native = backend != "python"
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
+        if np.lib.NumpyVersion(np.__version__) < "2.2.0":
+            _skip_if_too_new(row)
         check_mode(row, backend, "reverse", single=not native, strided=native)
         if forward:
             check_mode(row, backend, "forward", single=native, strided=not native)

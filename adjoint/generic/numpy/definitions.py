@@ -35,6 +35,11 @@ _FORWARDED = {name: vars(_methods)[f"_{name}"] for name in "sum prod mean var st
     "cumsum": lambda a, axis=None, *args, **kwargs: _running(np.add, a, axis, *args, **kwargs),
     "cumprod": lambda a, axis=None, *args, **kwargs: _running(np.multiply, a, axis, *args, **kwargs),
 }
+# Older versions of NumPy give these no signature, and a positional `out` must not pass for an operand.
+_SIGNATURES: dict[Any, Any] = {
+    np.concatenate: lambda arrays, /, axis=0, out=None, *, dtype=None, casting="same_kind": None,
+    np.dot: lambda a, b, out=None: None,
+}
 _WRITERS = frozenset(
     [np.put, np.put_along_axis, np.putmask, np.place, np.copyto, np.fill_diagonal, np.nan_to_num]
     + [vars(np.ndarray)[name] for name in "put fill sort partition setflags".split()]
@@ -74,6 +79,8 @@ def _parameters(function: Any) -> dict[str, inspect.Parameter]:
     try:
         return dict(inspect.signature(function).parameters)
     except (TypeError, ValueError):
+        if function is np.concatenate or function is np.dot:
+            return _parameters(_SIGNATURES[function])
         # Older versions of NumPy give their methods no signature. Most have that of the function of the same name.
         is_method = getattr(function, "__objclass__", None) is np.ndarray and hasattr(np, function.__name__)
         return _parameters(getattr(np, function.__name__)) if is_method else {}
