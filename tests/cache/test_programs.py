@@ -129,6 +129,14 @@ def test_a_callee_is_seen_however_it_is_reached(session, monkeypatch, source):
     assert session.work < TRANSFORMS
 
 
+@pytest.mark.parametrize("question", ["isinstance(part, Soft)", "issubclass(Part, Soft)", "issubclass(Part, (Soft,))"])
+def test_a_registered_subclass_is_seen(session, question):
+    source = "import abc\nclass Soft(abc.ABC): pass\nclass Part: pass\npart = Part()\n"
+    source += f"def f(x): return x * (2 + {question})\n"
+    for last, slope in [("Soft.register(Part)", 3.0), ("", 2.0), ("Soft.register(Part)", 3.0)]:
+        assert ad.grad(session.start(source + last).f)(1.0) == slope
+
+
 CLASSES = """
 import abc, dataclasses, enum, typing
 class Kind(enum.Enum):

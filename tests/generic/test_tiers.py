@@ -169,6 +169,14 @@ def active_keys(x):
     return total
 
 
+def objects_as_keys(x):
+    counts, total = {cells_of(x)[1]: 2.0}, 0.0
+    for i in range(len(x)):
+        for cell in counts:
+            total += cell.level * i
+    return total
+
+
 def active_frozen_set(x):
     levels, total = frozenset([cells_of(x)[1].level, x[0]]), 0.0
     for i in range(len(x)):
@@ -216,6 +224,7 @@ TYPED = [
 ]
 UNTYPED = [
     *(ends_in_a_swallowed_error, closure_changes_a_variable, loops_over_objects, active_keys, active_frozen_set),
+    objects_as_keys,
     *(active_member, closure_outlives_the_loop, generator_outlives_the_loop, two_owners_of_one_buffer),
 ]
 

@@ -227,3 +227,47 @@ def test_parts_of_a_complex_array_are_assigned(backend):
         return np.sum(np.abs(z) ** 2)
 
     assert ad.grad(modulus, backend=backend)(2.0) == pytest.approx(72.0)
+
+
+@dataclasses.dataclass(unsafe_hash=True)
+class Species:
+    name: str
+    mass: float = dataclasses.field(compare=False)
+
+
+@pytest.mark.parametrize("make", [dict.fromkeys, frozenset])
+def test_the_fields_of_a_key_are_no_constants(make):
+    def weight(x, mixture):
+        return sum(species.mass * x for species in mixture)
+
+    def heavier(x, water, mixture):
+        water.mass = x * x
+        return weight(x, mixture)
+
+    slope, water = ad.grad(weight), Species("water", 18.0)
+    assert [slope(2.0, make([Species("water", mass)])) for mass in (18.0, 20.0)] == [18.0, 20.0]
+    assert ad.value_and_grad(heavier)(2.0, water, make([water])) == (8.0, 12.0)
+
+
+def test_a_descriptors_new_methods_are_seen():
+    class Scaled:
+        def __get__(self, thing, owner):
+            return thing.held
+
+        def __set__(self, thing, value):
+            thing.held = value
+
+    class Holder:
+        level = Scaled()
+
+    def f(x):
+        holder = Holder()
+        holder.level = x
+        return holder.level
+
+    slope = ad.grad(f, backend="python")
+    assert slope(1.0) == 1.0
+    Scaled.__get__ = lambda self, thing, owner: 2 * thing.held
+    assert slope(1.0) == 2.0
+    Scaled.__set__ = lambda self, thing, value: setattr(thing, "held", 3 * value)
+    assert slope(1.0) == 6.0

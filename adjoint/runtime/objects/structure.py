@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import enum
 import functools
 import types
 import weakref
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -77,6 +79,15 @@ def collection_base(cls: type | None) -> Any:
         return None
     base = next(base for base in cls.__mro__ if not is_written_in_python(base))
     return base if base in _CONTAINERS else None
+
+
+def has_instances(keys: Iterable[Any]) -> bool:
+    """Whether some of the keys of a dict or set have fields, which can change and which equality may ignore."""
+    return any(
+        has_instances(key) if isinstance(key, tuple | frozenset) else is_written_in_python(type(key))
+        for key in keys
+        if not isinstance(key, enum.Enum | type)
+    )
 
 
 def has_own(thing: Any, name: str) -> bool:

@@ -24,7 +24,7 @@ from adjoint.primitives.definitions import alias_of, is_known
 from adjoint.primitives.registry import USER_RULES
 from adjoint.runtime.arrays.operations import has_odd_strides
 from adjoint.runtime.objects.guards import Guards
-from adjoint.runtime.objects.structure import CELLS, GlobalCell, fields, is_record_class
+from adjoint.runtime.objects.structure import CELLS, GlobalCell, fields, has_instances, is_record_class
 from adjoint.specialize.core import lattice
 from adjoint.specialize.core.facts import Facts
 from adjoint.specialize.core.lookup import Misses, defines, find_member
@@ -242,6 +242,8 @@ class Entry:
             self.guard("{} is {}", path, Fixed(thing))
             return Const(thing)
         self.guard("type({}) is {}", path, Fixed(cls))
+        if cls is frozenset and self._has_instances(path, thing):
+            return Dynamic(self.boxed(path, thing), cls)
         if isinstance(thing, _BY_VALUE) or is_constant_object(thing) or cls is int and abs(thing) >= 2**63:
             self.guard("{} == {}", path, Fixed(thing))
             return Const(thing)
@@ -279,6 +281,12 @@ class Entry:
         self.guard(f"bool({{}}.__dict__) is {bool(vars(thing))}", path)
         return bool(vars(thing))
 
+    def _has_instances(self, path: Path, keys: Any) -> bool:
+        """Keys are constants, so a dict or frozen set is not taken apart if they are objects with fields."""
+        if answer := has_instances(keys):
+            self.guard("{}({})", Fixed(has_instances), path)
+        return answer
+
     def _array(self, path: Path, array: Any) -> Abstract:
         mask = _CONTIGUOUS | _ALIGNED | _WRITEABLE
         flags = array.flags.num & mask
@@ -307,6 +315,7 @@ class Entry:
             self.guard(f"len({{}}) > {LONGEST}", path)
         self.origins[ref] = path, thing
         escapes = ref.site in (self.facts.schema.imported if self.facts.schema else self.facts.heap)
+        escapes = escapes or cls is dict and not long and self._has_instances(path, thing)
         if escapes or long and not self._pack(ref, path, thing):
             value = self.pool(path, thing) if self.pool else Dynamic(self.boxed(path, thing), cls)
         else:

@@ -375,7 +375,7 @@ def object_setattr(cx: Context, owner: Abstract, key: Abstract, value: Abstract)
             exceptions.fail(cx, AttributeError, f"property {name!r} of {cls.__name__!r} object has no setter")
         cx.invoke(found.fset, owner, value)
     elif isinstance(setter, types.FunctionType):
-        cx.invoke(setter, cx.entry.peek(("{}", Fixed(found)), found), owner, value)
+        cx.invoke(members.member(cx, type(found), "__set__"), cx.entry.peek(("{}", Fixed(found)), found), owner, value)
     elif intercepts_writes(found) and not isinstance(found, types.MemberDescriptorType):
         if setter is MISSING:
             exceptions.fail(cx, AttributeError, "__set__")

@@ -20,7 +20,7 @@ from adjoint.specialize.core.signals import Decline
 from adjoint.specialize.core.values import KINDS, WEAK_CLASSES, Abstract, Args, Const, Kwargs, Number, Struct, class_of
 from adjoint.specialize.heap import boxing
 from adjoint.specialize.pools import objects
-from adjoint.specialize.python import members
+from adjoint.specialize.python import folding, members
 from adjoint.support.ownership import Owner, owner_of
 
 
@@ -95,9 +95,8 @@ def _goes_by_class(cx: Context, cls: type | None, classes: Any) -> bool:
         return True
     check = find_member(type(classes), "__instancecheck__")
     if check is abc.ABCMeta.__instancecheck__:
-        if cls and Owner.USER in (owner_of(cls), owner_of(classes)) and not issubclass(cls, classes):
-            # `register` can make it a subclass later.
-            cx.entry.guard("not issubclass({}, {})", Fixed(cls), Fixed(classes))
+        if cls and Owner.USER in (owner_of(cls), owner_of(classes)) and classes not in cls.__mro__:
+            folding.guard_subclass(cx, cls, classes)
     elif check is not vars(type)["__instancecheck__"]:
         return False
     return cls is None or not isinstance(find_member(cls, "__class__"), property)

@@ -21,6 +21,7 @@ from adjoint.specialize.core.lookup import TEXT_METHODS, has_own_operators
 from adjoint.specialize.core.signals import Decline
 from adjoint.specialize.core.values import Abstract, Args, Const, Kwargs, Ref, Typed, class_of, sample, scalar_type
 from adjoint.specialize.heap import boxing
+from adjoint.support.ownership import Owner
 
 _OPERATORS = [
     f for name, f in vars(operator).items() if name in operator.__all__ and isinstance(f, types.BuiltinFunctionType)
@@ -89,9 +90,16 @@ def _evaluate(cx: Context, function: Any, args: Args, kwargs: Kwargs, query: boo
     if function in (syntax.import_name, importlib.import_module):
         registry.load()
         return cx.entry.peek(("{}({}, *{})", Fixed(function), Fixed(values[0]), Fixed(values[1:])), result)
+    if function is issubclass and cx.frames.reader is Owner.USER:
+        guard_subclass(cx, *values)
     if not is_value(result, fresh=function is sorted or function is str.split):
         raise Decline
     return boxing.lift(cx, result)
+
+
+def guard_subclass(cx: Context, cls: Any, classes: Any) -> None:
+    """`register` can make a subclass later, and a process that finds this code on disk may not have called it."""
+    cx.entry.guard(f"issubclass({{}}, {{}}) is {issubclass(cls, classes)}", Fixed(cls), Fixed(classes))
 
 
 def _runs_user_code(function: Any, argument: Any) -> bool:

@@ -85,7 +85,9 @@ def bind(cx: Context, found: Any, receiver: Abstract | None, cls: type, name: st
         set_field(cx, receiver, name, value)
         return value
     if isinstance(getter, types.FunctionType) and (receiver is not None or runs_user_code(found)):
-        return cx.invoke(getter, cx.entry.peek(("{}", Fixed(found)), found), receiver or NONE, Const(cls))
+        return cx.invoke(
+            member(cx, type(found), "__get__"), cx.entry.peek(("{}", Fixed(found)), found), receiver or NONE, Const(cls)
+        )
     if getter is MISSING or receiver is None:
         return _class_variable(cx, found, cls, name)
     if isinstance(found, METHODS) or callable(found) and "cython" in type(found).__name__:
