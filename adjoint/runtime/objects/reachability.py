@@ -18,6 +18,8 @@ from adjoint.runtime.objects import structure
 from adjoint.support.ownership import Owner, owner_of, package_of
 
 _STEPS_INTO_PACKAGES = 2
+# No active value is let into these packages, so their functions and classes lead to none.
+_CLOSED = ("sympy",)
 _LOAD_GLOBAL = dis.opmap["LOAD_GLOBAL"]
 
 
@@ -41,6 +43,8 @@ def reachable(roots: Iterable[Any]) -> Iterator[Any]:
             seen[id(thing)] = thing
             yield thing
             if isinstance(thing, types.FunctionType):
+                if package_of(thing.__globals__) in _CLOSED:
+                    continue
                 pending += [thing.__closure__, thing.__defaults__, thing.__kwdefaults__, vars(thing)]
                 if not _is_known(thing):
                     package = package_of(thing.__globals__)
@@ -49,6 +53,7 @@ def reachable(roots: Iterable[Any]) -> Iterator[Any]:
             elif isinstance(thing, type):
                 members = [*vars(thing).values(), *thing.__bases__] if structure.is_record_class(thing) else []
                 package = package_of(getattr(sys.modules.get(thing.__module__), "__dict__", {})) if members else ""
+                members = [] if package in _CLOSED else members
                 (pending if package in ("", home) else abroad).extend(
                     member for member in members if not _is_known(member.fget if type(member) is property else member)
                 )
