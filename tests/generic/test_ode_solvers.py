@@ -308,3 +308,19 @@ def test_only_a_solution_that_is_far_off_is_suspect():
     spring = lambda k: integrate.solve_ivp(lambda t, y: [y[1], -k * y[0] - 0.3 * y[1]], (0, 10), [1.0, 0.0]).y[0, -1]
     with warnings.catch_warnings(action="error"):
         grad(spring)(4.0), grad(lambda growth: prey(growth, rtol=1e-6))(1.5)
+
+
+def test_a_trace_species_below_atol_in_a_stiff_system():
+    """The acid runs out halfway, and what is left of it decides the Jacobian."""
+    calls = iter(range(200_000))
+
+    def rates(y, t, feed):
+        next(calls)
+        acid, base, salt = y
+        neutralized = 1e10 * acid * base - 1e-4
+        return [-neutralized, feed * np.exp(-t) - neutralized, base - 0.1 * salt]
+
+    def salt(x):
+        return integrate.odeint(rates, [x[0], 1e-12, 0.0], [0, 5], (x[1],), rtol=1e-10, atol=1e-12, mxstep=9000)[-1, 2]
+
+    check(salt, [0.01, 0.03], h=1e-6)

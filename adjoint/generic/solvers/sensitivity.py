@@ -41,6 +41,9 @@ _SMALL, _DENSE = 8, 32
 # A defect in the slope at a panel's start counts for this share of the panel.
 _DEFECT_SHARE = 0.1
 _MOST_REJECTIONS = 60
+# In a stiff system, an error below `atol` in one element may be a large one in the Jacobian. So each panel that only
+# its probes have rejected makes the plain solutions' `atol` smaller by this factor, down to a share of what it was.
+_QUIETER, _QUIETEST = 0.5, 1e-7
 _SPLIT = "End the integration there, with an event if need be, and go on with another right-hand side."
 _UNRESOLVED = (
     "the derivative of this differential equation cannot be resolved: it is infinite, or the equation is too rough",
@@ -89,10 +92,11 @@ class Sensitivity:
         self.width, self.breaks = np.inf, list[tuple[float, float]]()
         # The number of panels before which no hidden jump is looked for, and how many a search in vain adds to that.
         self.is_stiff, self.next_search, self.pause = False, 0, 2
+        self.atol_share = 1.0
 
     def continue_from(self, earlier: Sensitivity) -> None:
         """Take over what was learnt up to this one's start. New probes would bring transients that are long over."""
-        self.width, self.is_stiff = earlier.width, earlier.is_stiff
+        self.width, self.is_stiff, self.atol_share = earlier.width, earlier.is_stiff, earlier.atol_share
         if np.allclose(self.y, earlier.y, 1e-2, np.max(self.atol)) and earlier.probes.any():
             self.probes, self.peaks = earlier.probes, earlier.peaks
 
@@ -161,6 +165,9 @@ class Sensitivity:
             is_sliver = self.t == self.start and (rejections >= _MOST_REJECTIONS // 2 or abs(width) < 1e-12 * abs(end))
             if error <= 1 or is_sliver:
                 error = max(error * (not is_sliver), self._recorded(end, times, values, allowed, is_sliver))
+                self.atol_share = max(self.atol_share * _QUIETER, _QUIETEST) if error > 1 else self.atol_share
+        else:
+            self.atol_share = 1.0
         factor = 0.85 * (error + 1e-30) ** (-1 / stages) if error < np.inf else 0.0
         if error <= 1:
             is_flat = not np.any(values != values[0]) and not np.any(self.probes)
@@ -177,7 +184,8 @@ class Sensitivity:
     def _solved(self, times: Any) -> Any:
         """The solution at these times, far more exact than a panel has to be; or None."""
         equation, y = self.equation, self.y.copy()
-        options = {"rtol": max(_NOISE * self.tolerance, 1e-12), "atol": _NOISE * self.atol, **equation.options}
+        atol = _NOISE * self.atol_share * self.atol
+        options = {"rtol": max(_NOISE * self.tolerance, 1e-12), "atol": atol, **equation.options}
         self.callbacks.rewind()
         with Unrecorded():
             try:
