@@ -12,18 +12,17 @@ from adjoint.primitives.arithmetic import select
 
 
 def masked_rows(a: Any, mask: Any) -> Any:
-    """It has room for one more, so that single elements can be written whether they are selected or not."""
-    count = int(np.sum(mask))
-    rows = np.empty((count + 1, *a.shape[mask.ndim :]), a.dtype)
+    """Single elements are written whether they are selected or not, so that no branch depends on the mask."""
+    rows = np.empty((int(np.sum(mask)), *a.shape[mask.ndim :]), a.dtype)
     _gather(a, mask, rows, 0)
-    return rows[:count]
+    return rows
 
 
 def _gather(a: Any, mask: Any, rows: Any, count: int) -> int:
     for i in range(len(mask)):
         if mask.ndim > 1:
             count = _gather(a[i], mask[i], rows, count)
-        elif a.ndim == 1 or mask[i]:
+        elif count < len(rows) if a.ndim == 1 else mask[i]:
             rows[count] = a[i]
             count += int(mask[i])
     return count
