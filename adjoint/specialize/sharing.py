@@ -7,9 +7,11 @@ size follows that of its source. One that changes or returns a virtual object is
 
 from __future__ import annotations
 
+import itertools
 import types
 from collections.abc import Callable, Iterator
 
+from adjoint.analysis.aliases import root_of
 from adjoint.analysis.size import weight
 from adjoint.ir.nodes import Block, Function, Value
 from adjoint.ir.operations import Call
@@ -18,7 +20,7 @@ from adjoint.specialize.core import control, exceptions, joins, lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.frames import Shared
 from adjoint.specialize.core.signals import Restart
-from adjoint.specialize.core.values import Abstract, Choice, Ref, Struct
+from adjoint.specialize.core.values import Abstract, Choice, Ref, Struct, Typed
 
 # In the units of `analysis.size.weight`. Specializing a call costs time too, however little code it leaves.
 MOST_REPEATED, _WEIGHT_OF_A_CALL = 3000, 10
@@ -75,7 +77,9 @@ def _specialization(
     # The function reads virtual objects where they are, so it serves only while they hold what they hold now.
     changed = [slot for slot in state if isinstance(slot, Ref) and slot in cx.entry.origins]
     held = frozenset((ref, state[ref]) for ref in _objects(cx, inputs, *changed) if ref in state)
-    key = code, id(namespace), catching, cx.frames.is_handling, cx.budget.on_trial, held
+    # What calls pass is merged, so a read-only array would count as written if it met one that is.
+    read_only = tuple(_is_read_only(cx, array) for array in _arrays(inputs))
+    key = code, id(namespace), catching, cx.frames.is_handling, cx.budget.on_trial, held, read_only
     known, exact = cx.nesting.shared.setdefault(key, []), joins.type_of(cx, inputs, state)
     wide = _without_float_constants(exact)
     for shared in known:
@@ -84,17 +88,23 @@ def _specialization(
     # A float stays a constant until a second one turns up in its place.
     params = wide if any(_without_float_constants(shared.params) == wide for shared in known) else exact
     with cx.step("shared"), cx.setting(position=None), cx.heap.setting(state=dict(state)):
-        defined = _define(cx, Function(code.co_name), params, inline, catching)
+        defined = _define(cx, Function(code.co_name), params, inline, catching, read_only)
     known += [defined] if defined else []
     return defined
 
 
 def _define(
-    cx: Context, function: Function, params: lattice.ValueType, inline: Inline, catching: bool
+    cx: Context,
+    function: Function,
+    params: lattice.ValueType,
+    inline: Inline,
+    catching: bool,
+    read_only: tuple[bool, ...],
 ) -> Shared | None:
     body = function.body = Block([Value(type) for type in lattice.leaf_types(params)])
     inputs = joins.rebuild(cx, params, iter(body.params))
     assert isinstance(inputs, Struct)
+    cx.protection.read_only.update(itertools.compress(_arrays(inputs), read_only))
     before, protection = dict(cx.heap.state), cx.protection
     first_write, limited = len(protection.writes), len(protection.protected) + len(protection.spent)
     with cx.frames.setting(parameters=frozenset(body.params)):
@@ -110,6 +120,18 @@ def _define(
         body.yields = joins.flatten(cx, end.value, result)
     writes = {array: position for array, _, position in protection.writes[first_write:]}
     return Shared(function, params, result, list(writes.items()))
+
+
+def _arrays(value: Abstract) -> list[Value]:
+    if isinstance(value, Struct):
+        return [array for item in value.items for array in _arrays(item)]
+    return [value.value] if isinstance(value, Typed) and value.value.is_array else []
+
+
+def _is_read_only(cx: Context, array: Value) -> bool:
+    while (array := root_of(array)) in cx.nesting.arguments:
+        array = cx.nesting.arguments[array]
+    return array in cx.protection.read_only or any(cx.entry.params[k] is array for k in cx.entry.read_only)
 
 
 def _objects(cx: Context, *values: Abstract) -> Iterator[Ref]:

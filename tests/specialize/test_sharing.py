@@ -162,6 +162,26 @@ def test_a_write_after_an_array_became_read_only(always):
         ad.grad(f)(X)
 
 
+def test_a_read_only_array_does_not_meet_a_written_one(backend, always):
+    def squares(u):
+        return np.sum(u * u)
+
+    def energy(u, x):
+        return squares(u) * x[0] + squares(u[1:])
+
+    def f(x, data):
+        u = x * x
+        total = energy(u, x) + energy(u, x)
+        for _ in ad.checkpointed(range(len(x)), snapshots=2):
+            smooth(u, x)
+            total += energy(data, x) * energy(u, x) + energy(data[1:], x)
+        return total
+
+    data = np.broadcast_to(X + 1, X.shape)
+    expected = [f(X + 1e-30j * step, data).imag * 1e30 for step in np.eye(len(X))]
+    assert ad.grad(f, backend=backend)(X, data) == pytest.approx(expected)
+
+
 def item(u, k):
     return u[k] * u[0]
 

@@ -23,6 +23,8 @@ class Protection:
     writes: list[tuple[Value, int, Position | None]] = field(default_factory=list)
     # The operands that a call was allowed to overwrite, each with the last operation of that call.
     spent: list[tuple[Value, Op]] = field(default_factory=list)
+    # The parameters of shared functions that only ever get read-only arrays from outside.
+    read_only: set[Value] = field(default_factory=set)
 
     def protect(self, array: Value, problem: str) -> None:
         self.protected.append((array, next_serial(), problem))
