@@ -13,6 +13,8 @@ import numpy as np
 import pytest
 
 import adjoint as ad
+from adjoint.driver import dispatch
+from adjoint.primitives.registry import USER_RULES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -29,8 +31,10 @@ def blocks_of(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks_of(page)], ids=lambda page: page.name)
-def test_code(page, tmp_path, monkeypatch, capsys):
+def test_code(page, tmp_path, monkeypatch, capsys, request):
     monkeypatch.chdir(tmp_path)
+    request.addfinalizer(dispatch.forget)
+    request.addfinalizer(lambda known=dict(USER_RULES): (USER_RULES.clear(), USER_RULES.update(known)))
     script = types.ModuleType(f"page_{page.stem}")
     monkeypatch.setitem(sys.modules, script.__name__, script)
     vars(script).update(np=np, ad=ad)

@@ -62,7 +62,8 @@ RANKS = {part: rank for rank, line in enumerate(LAYERS.splitlines()) for part in
 # These use nothing that a user could not.
 CLIENTS, PUBLIC = (
     {"diffeq", "distributed", "interop"},
-    {"__init__", "support.extras", "support.ownership", "support.suspicion", "runtime.derivatives.probes"},
+    {"__init__", "runtime.derivatives.probes"}
+    | {f"support.{name}" for name in ("extras", "originals", "ownership", "suspicion")},
 )
 # IPython looks for its hook in the top module.
 ALLOWED = {("__init__", "notebook")}

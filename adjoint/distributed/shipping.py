@@ -23,7 +23,7 @@ from typing import Any
 import cloudpickle
 
 import adjoint as ad
-from adjoint.frontend.source import original_of
+from adjoint.support.originals import original_of
 
 # How many sets of definitions a worker keeps.
 MOST_KEPT = 8

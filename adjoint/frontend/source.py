@@ -6,10 +6,8 @@ import __future__
 import ast
 import functools
 import linecache
-import operator
 import types
 import warnings
-import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,30 +17,10 @@ from adjoint.frontend.bytecode import identical, nested_codes, same_but_for_line
 from adjoint.frontend.cells import TIMED_FILES, timed_cells
 from adjoint.support.errors import SourceError
 from adjoint.support.fingerprint import is_own_and_unchanged
+from adjoint.support.originals import original_of
 from adjoint.support.position import Position, running_shell
 
 _FUTURES = __future__.annotations.compiler_flag
-_PLACE = operator.attrgetter("co_firstlineno", "co_name")
-# By the identity of generic code.
-_originals: dict[int, types.CodeType] = {}
-
-
-def note_originals(version: types.CodeType, original: types.CodeType) -> None:
-    """Generic code, and the functions that are defined in it, have the source of their originals."""
-    _originals[id(version)] = original
-    weakref.finalize(version, _originals.pop, id(version), None).atexit = False
-    versions, originals = (
-        sorted((inner for inner in code.co_consts if type(inner) is types.CodeType), key=_PLACE)
-        for code in (version, original)
-    )
-    if list(map(_PLACE, versions)) == list(map(_PLACE, originals)):
-        for pair in zip(versions, originals):
-            note_originals(*pair)
-
-
-def original_of(code: types.CodeType) -> types.CodeType:
-    """The code that generic code was made from. Any other is its own original."""
-    return _originals.get(id(code), code)
 
 
 def find_definition(code: types.CodeType, namespace: dict[str, Any]) -> Any:

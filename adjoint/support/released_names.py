@@ -56,6 +56,7 @@ MOVED = {
     "adjoint.library.scipy_spsolve": "adjoint.library.scipy.spsolve",
     "adjoint.library.scipy_stats": "adjoint.library.scipy.stats",
     "adjoint.library.sequences": "adjoint.library.python.sequences",
+    "adjoint.library.sequences:_clipped": "adjoint.library.python.sequences:clipped",
     "adjoint.library.shapes": "adjoint.library.numpy.reshaping",
     "adjoint.library.small_matrices": "adjoint.library.numpy.small_matrices",
     "adjoint.library.special": "adjoint.library.scipy.special",

@@ -73,7 +73,7 @@ def _linker() -> _Linker:
 def host() -> tuple[str, str, str, str]:
     """All that machine code depends on beside its LLVM IR: the platform, the CPU, its features and LLVM's set-up."""
     setup = f"{llvmlite.__version__} {llvm.llvm_version_info} {_linker().code_model}"
-    return _target().triple, llvm.get_host_cpu_name(), _host_features(), setup
+    return _target().triple, llvm.get_host_cpu_name(), _without_faults(_host_features()), setup
 
 
 def _host_features() -> str:
@@ -84,6 +84,14 @@ def _host_features() -> str:
         raise
     except RuntimeError:
         return ""
+
+
+def _without_faults(features: str) -> str:
+    """From version 22, LLVM turns AVX-512's moves of sign bits to masks into instructions that cannot name the upper
+    sixteen registers, and so reads another register (llvm-project issue 191304). These two extensions have the moves.
+    """
+    is_affected = "+avx512f" in features and llvm.llvm_version_info >= (22,)
+    return features + ",-avx512dq,-avx512bw" * is_affected
 
 
 def vector_bytes() -> int:

@@ -16,12 +16,13 @@ from typing import Any
 
 from adjoint.cache import store
 from adjoint.frontend.decompiler import NotDecompiled, decompile
-from adjoint.frontend.source import find_syntax, note_originals
+from adjoint.frontend.source import find_syntax
 from adjoint.generic.core.refusals import GENERIC
 from adjoint.generic.core.rewriter import Rewriter
 from adjoint.generic.core.tables import kernels
 from adjoint.support.errors import SourceError
 from adjoint.support.fingerprint import key_for
+from adjoint.support.originals import note_originals
 
 # The module of kernels is a constant of the code, so that no name is added to the user's globals. This marks its place.
 _KERNELS = b"\0adjoint kernels"

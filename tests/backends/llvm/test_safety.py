@@ -242,3 +242,18 @@ def test_strides_that_split_items_are_never_misread():
     records = np.zeros(3, [("z", complex), ("weight", float)])
     records["z"] = [1j, 2.0, 3 + 4j]
     np.testing.assert_allclose(native(lambda z: np.sum(np.abs(z) ** 2))(records["z"]), 2 * records["z"])
+
+
+def test_the_signs_of_lanes_are_read_from_the_right_register():
+    """With AVX-512, the constants of `log` fill the lower registers, so the indices are in the upper ones."""
+
+    def f(x, k):
+        total = 0.0
+        for j in range(len(x) - 3, -1, -1):
+            total += np.log(2 + x[max(j - k, 0)] ** 2)
+        return total
+
+    x = np.linspace(0.1, 1.0, 7)
+    value, gradient = ad.value_and_grad(f, backend="native")(x, 5)
+    assert value == pytest.approx(5 * np.log(2.01))
+    np.testing.assert_allclose(gradient, [5 * 0.2 / 2.01, 0, 0, 0, 0, 0, 0])
