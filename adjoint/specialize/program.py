@@ -235,7 +235,9 @@ def _attempt(
         if catching:
             result = control.split(cx, result, outcome, numbers=False)
         body.yields = [boxing.box(cx, result, {})]
-        objects.assign_cells(cx)
+        if cx.has_pools:
+            cx.columns.boxing_of_result = [op for op in body.walk() if op not in done]
+            objects.assign_cells(cx)
         for op in () if dynamic else body.walk():
             if op not in done and isinstance(op, Foreign):
                 op.role = Role.DISCARDS

@@ -135,6 +135,7 @@ SCALARS = """
     sorted(nodes, key=lambda k: k.a.real)[#].b | sorted(heap, key=lambda k: k[0], reverse=True)[#][2]
     max(nodes, key=lambda k: k.b.real).a | sum(@.notes) | (@.pair + @.pair).a | @.vector @@ @.vector
     sum(a.a * b.b for a, b in zip(nodes, nodes[1:] + nodes[:1])) | tuple(numbers)[#] | 0.1 * len(groups[j, 'a'])
+    sorted(jobs)[#].load | collections.Counter(k % 2 for k in table)[#]
     heapq.heappushpop(jobs, Job(#, $)).load | table.setdefault(#, $) | table.pop(#, t) | sum(reversed(numbers))
 """
 NODES = "Node($, $) | Leaf($, $, @) | (@.link or @) | grow(@, $, 2) | rng.choice(nodes) | world[#] | copy.copy(@)"
@@ -156,7 +157,7 @@ STATEMENTS = """
     heapq.heappush(heap, (#, len(heap) + 9 * j, 0.5)) | heapq.heapify(jobs) | heapq.heappush(jobs, Job(#, $))
     t += heapq.heapreplace(jobs, Job(#, $)).load | jobs.append(Job(j, $)); s = heapq.heappop(jobs).load
     records[#]['a'] *= $ | records[#]['count'] += 1 | records.append({'a': $, 'count': j}) | records[#]['more'] = $
-    ledger[#] = $ | ledger.pop(#, None) | world.append(@) | world[#].a = $ | world[#].link = @
+    s, *_, t = numbers | ledger[#] = $ | ledger.pop(#, None) | world.append(@) | world[#].a = $ | world[#].link = @
 """
 COMPOUNDS = [
     ("if ?:",), ("if ?:", "else:"), ("for u in nodes[:3]:",), ("for j in range(n - 1):",), ("for _ in range(n):",),

@@ -327,3 +327,20 @@ def test_a_solver_sees_what_the_program_has_written():
 
     value, gradient = ad.value_and_grad(f, backend="python")(X)
     assert (value, gradient[0]) == pytest.approx((X[0] ** (1 / 3), X[0] ** (-2 / 3) / 3))
+
+
+def test_active_arguments_in_fields_and_an_array_as_the_result(tiers):
+    def f(rates):
+        bodies = [Body(np.ones(2), (rates, f"k{k % 6}")) for k in range(40)]
+        for body in bodies:
+            table, name = body.partner
+            body.mass = body.mass * table.get(name, 0.5) + bodies[0].mass * (table[name] if name in table else 1.0)
+        first, *_, last = bodies
+        return last.mass if last.mass[0] > first.mass[0] else first.mass
+
+    def named(x):
+        return {f"k{k}": float(rate) for k, rate in enumerate(x)}
+
+    value, pullback = ad.vjp(f, named(X), backend="python")
+    assert value == pytest.approx(f(named(X))) and tiers == ["pools"]
+    assert list(pullback(np.ones(2))[0].values()) == pytest.approx(differences(lambda x: f(named(x)).sum()))

@@ -61,6 +61,8 @@ class Columns(Scoped):
     # The globals and the cells from outside that are assigned, and the calls that do that as the program ends.
     cells: dict[Ref, None] = field(default_factory=dict)
     last_calls: list[Op] = field(default_factory=list)
+    # The operations that make Python objects of the program's result.
+    boxing_of_result: list[Op] = field(default_factory=list)
     # The families of which an object is changed after it is made.
     changed: set[int] = field(default_factory=set)
 

@@ -112,11 +112,14 @@ def check_copies(cx: Context, main: Function, are_handed_out: bool) -> bool:
             neighbours[source].append(target)
             neighbours[target].append(source)
     users: dict[Value, list[Op]] = defaultdict(list)
+    # The caller may be given a view of a pool, unless it could hold the original too.
+    results = [] if cx.columns.roots else cx.columns.boxing_of_result
     for op in schedule.order:
-        for arg in op.args:
+        for arg in () if isinstance(op, Box) and op in results else op.args:
             users[arg].append(op)
     pooled = [column for pool in pools for column in pool.columns.values()]
     copies = {op for op in cx.columns.copies if op in schedule.order}
+    handed = {op.args[0] for op in results if isinstance(op, Box)}
     aliases = {copy: closure([copy.args[1]], neighbours) for copy in copies}
     if any(isinstance(op, Address | Box) for view in closure(pooled, neighbours) for op in users[view]):
         raise Unpoolable("an array that is kept in an object is told apart from others, or handed to Python")
@@ -124,6 +127,8 @@ def check_copies(cx: Context, main: Function, are_handed_out: bool) -> bool:
     if any(not found.isdisjoint(given) for found in aliases.values()) and is_written(main, given):
         raise Unpoolable("a view of an argument is kept in an object, and an argument is changed")
     changes = is_written(main, pooled, copies)
+    if changes and any(not found.isdisjoint(handed) for found in aliases.values()):
+        raise Unpoolable("an array is returned that an object has held and may have changed")
     owners = {op: function for function in main.reachable() for op in function.body.walk()}
     called = {op.callee for op in owners if isinstance(op, Call)}
     for copy in copies:

@@ -42,6 +42,8 @@ from adjoint.specialize.pools import fields, lists, memory, objects, symbols, ta
 deque, defaultdict, Counter = collections.deque, collections.defaultdict, collections.Counter
 SEQUENCES, MAPPINGS = (list, deque, tuple), (dict, defaultdict, Counter)
 _MUTABLE, _TABLES = (list, deque), (*MAPPINGS, set)
+# A virtual dict with more entries than this is hashed, once a key is known only at run time.
+MOST_COMPARED = 4
 
 
 def _row(value: Abstract, classes: tuple[type, ...]) -> Row:
@@ -164,11 +166,13 @@ def _tuple(cx: Context, iterable: Abstract) -> Abstract:
 @pooled_intrinsic(syntax.unpack, splits=1)
 def _unpack(cx: Context, iterable: Abstract, before: Any, after: Any) -> Abstract:
     owner = _row(iterable, SEQUENCES)
+    size, first, last = lists.length(cx, owner), before.value, after.value or 0
+    fits = cx.map("equal" if after.value is None else "greater_equal", size, first + last)
+    memory.abandon_unless(cx, fits, "a sequence is unpacked into another number of variables")
+    items = [lists.element(cx, owner, integer(k)) for k in range(first)]
     if after.value is not None:
-        raise Decline
-    problem = "a sequence is unpacked into another number of variables"
-    memory.abandon_unless(cx, cx.map("equal", lists.length(cx, owner), before.value), problem)
-    return make_tuple(*(lists.element(cx, owner, integer(k)) for k in range(before.value)))
+        items.append(_sliced(cx, owner, boxing.lift(cx, slice(first, -last or None))))
+    return make_tuple(*items, *(lists.element(cx, owner, memory.plus(cx, size, k)) for k in range(-last, 0)))
 
 
 @pooled_intrinsic(deque)
@@ -247,8 +251,8 @@ def _getitem(cx: Context, owner: Abstract, key: Abstract) -> Abstract:
         if class_of(cx.force(key)) is not slice:
             return lists.element(cx, row, lists.position(cx, row, key))
         return cx.invoke(tuple, _sliced(cx, row, key)) if row.cls is tuple else _sliced(cx, _row(row, (list,)), key)
-    if isinstance(owner, Ref) and owner.cls is dict and _is_symbol(cx.force(key)):
-        return cx.call_definition(sequences.look_up, [_short(cx, owner), key], {})
+    if _is_searched(cx, owner, key):
+        return cx.call_definition(sequences.look_up, [owner, key], {})
     row = _row(owner, MAPPINGS)
     if row.cls is Counter:
         return _look_up(cx, row, key, lambda: Const(0))
@@ -270,18 +274,13 @@ def _sliced(cx: Context, owner: Row, key: Abstract) -> Abstract:
     return cx.call_definition(sequences.sliced, [owner, key], {})
 
 
-def _is_symbol(value: Abstract) -> bool:
-    return isinstance(value, Row) and value.cls in symbols.CLASSES
-
-
-# A virtual dict with more entries than this is not searched by comparing a key with each.
-MOST_COMPARED = 4
-
-
-def _short(cx: Context, table: Ref) -> Ref:
-    if len(cx.heap.content(table).items) > MOST_COMPARED:
+def _is_searched(cx: Context, table: Abstract, key: Abstract) -> bool:
+    """Whether a key is compared with each of a virtual dict's. The dict of an active argument has to stay virtual."""
+    if not isinstance(table, Ref) or table.cls is not dict or boxing.constant(cx, key):
+        return False
+    if table not in cx.heap.originals and len(cx.heap.content(table).items) > MOST_COMPARED:
         cx.heap.escape(table)
-    return table
+    return class_of(cx.force(key)) in (*symbols.CLASSES, int)
 
 
 @pooled_intrinsic(operator.setitem, splits=1)
@@ -309,6 +308,8 @@ def _delete(cx: Context, owner: Abstract, key: Abstract) -> None:
 
 @pooled_intrinsic(dict.get, splits=1)
 def _get(cx: Context, owner: Abstract, key: Abstract, default: Abstract = NONE, /) -> Abstract:
+    if _is_searched(cx, owner, key):
+        return cx.call_definition(sequences.look_up, [owner, key, default], {})
     return _look_up(cx, _row(owner, MAPPINGS), key, lambda: default)
 
 
@@ -332,6 +333,8 @@ def _is_in(cx: Context, item: Abstract, container: Abstract) -> Abstract:
     def ask(holder: Abstract) -> Abstract:
         if isinstance(holder, Struct) and DICT_VIEWS.get(holder.cls) == "keys":
             holder = holder.items[0]
+        if holder in cx.heap.originals and _is_searched(cx, holder, item):
+            return cx.invoke(intrinsics.contains, holder, item)
         if isinstance(holder, Ref) and holder.cls is dict and not boxing.constant(cx, item):
             cx.heap.escape(holder)
         if class_of(holder) in SEQUENCES:

@@ -6,6 +6,7 @@ import dataclasses
 import datetime
 import functools
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -120,19 +121,25 @@ def _order(cx: Context, keys: Abstract, reverse: Abstract) -> Abstract:
     return cx.call_definition(library.order, [keys, reverse], {})
 
 
-def _is_totally_ordered(cx: Context, value_type: lattice.ValueType | None) -> bool:
+def _is_totally_ordered(cx: Context, value_type: lattice.ValueType | None, within: tuple[type, ...] = ()) -> bool:
     """Objects with no order pass, since they stand in tuples where no comparison reaches them."""
+    parts: Sequence[lattice.ValueType | None]
     match value_type:
-        case lattice.Either():
-            return all(_is_totally_ordered(cx, option) for option in value_type.options)
-        case lattice.Record() | lattice.Rows() | lattice.Known():
-            cls = type(value_type.value.value) if isinstance(value_type, lattice.Known) else value_type.cls  # type: ignore[union-attr]
-            methods = (find_member(cls, name) for name in ("__lt__", "__gt__", "__eq__") if has_special(cls, name))
-            parts = value_type.items if isinstance(value_type, lattice.Record) else ()
-            if isinstance(value_type, lattice.Rows) and has_special(cls, "__lt__"):
-                return False
-            return all(map(_is_generated, methods)) and all(_is_totally_ordered(cx, part) for part in parts)
-    return True
+        case lattice.Either(options=parts):
+            cls: type = object
+        case lattice.Record(cls=cls, items=parts):
+            pass
+        case lattice.Rows(cls=cls) if has_special(cls, "__lt__") and dataclasses.is_dataclass(cls):
+            names = [field.name for field in dataclasses.fields(cls) if field.compare and cls not in within]
+            parts = [cx.schema.type_of(value_type.family, name) for name in names]
+        case lattice.Rows(cls=cls):
+            parts = ()
+        case lattice.Known(value=known):
+            cls, parts = class_of(known) or object, ()
+        case _:
+            return True
+    methods = (find_member(cls, name) for name in ("__lt__", "__gt__", "__eq__") if has_special(cls, name))
+    return all(map(_is_generated, methods)) and all(_is_totally_ordered(cx, part, (*within, cls)) for part in parts)
 
 
 def as_array(cx: Context, items: Row, stacks: bool) -> Abstract:
