@@ -106,7 +106,7 @@ def test_callers_on_several_threads():
         assert_array_equal(list(pool.map(lambda x: gradient(x, STEPS, PICKS), inputs)), expected)
 
 
-@pytest.mark.skipif(not os.path.exists("/proc/self/task"), reason="needs Linux's list of threads")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork, and Linux's list of threads")
 def test_a_forked_child_starts_helpers_of_its_own():
     expected, going = gradient(X, STEPS, PICKS), threading.Event()
 
