@@ -30,6 +30,8 @@ BRANCH, KEY, ROUNDING = "branch", "key", "rounding"
 CLOSENESS = "closeness"
 # Rounding to fewer digits is taken to be meant as a step function.
 FEWEST_TIDY_DIGITS = 4
+# A larger number that is made whole is no index or count. It has been scaled up to keep its digits, as in `mpmath`.
+LARGEST_COUNT = 10**8
 _PROBLEMS = {
     BRANCH: "a tiny change of the input would flip {}",
     KEY: "a tiny change of the input would make {} miss the key that it has found",

@@ -589,3 +589,15 @@ def test_a_tie_after_very_many_harmless_ones():
 def test_fixed_point_numbers_are_suspect_and_counts_are_not(whole):
     gradient = ad.grad(lambda x, scale: x * whole(x * scale) / scale, backend="generic")
     assert [len(warnings_of(gradient, 1.2345678, scale)[1]) for scale in (1e3, 1e12)] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "tidied",
+    [
+        lambda x: int(1e12 * x) / 1e12,
+        lambda x: math.floor(x * 1e10 + 0.5) / 1e10,
+        lambda x: (np.full(9, x) * 1e12).astype(int)[0] / 1e12,
+    ],
+)
+def test_typed_code_notices_a_large_constant_scale(tidied):
+    assert len(warnings_of(ad.grad(tidied, backend="native"), 1.2345678)[1]) == 1

@@ -113,13 +113,9 @@ def _rounded(result: Any, number: Any, digits: Any = None, *others: Any, **optio
         ties.add_tie(site, 0.0, 0.5 * 10.0 ** -int(digits), slots, None)
 
 
-# A larger number that is made whole is no index or count. It has been scaled up to keep its digits, as in `mpmath`.
-_LARGEST_COUNT = 10**8
-
-
 def _note_fixed_point(number: Any) -> None:
-    if (slots := slots_of(number := _numbers(number))) is not None and np.any(is_large := abs(number) > _LARGEST_COUNT):
-        if site := ties.site_here(flips.ROUNDING):
+    if (slots := slots_of(number := _numbers(number))) is not None:
+        if np.any(is_large := abs(number) > flips.LARGEST_COUNT) and (site := ties.site_here(flips.ROUNDING)):
             ties.add_tie(site, 0.0, 0.5, slots, None, is_large)
 
 
@@ -128,7 +124,7 @@ def _makes_an_integer(handler: Any) -> Any:
 
     def call(*args: Any, **kwargs: Any) -> Any:
         result = handler(*args, **kwargs)
-        if type(result) is int and abs(result) > _LARGEST_COUNT and ties.is_watching():
+        if type(result) is int and abs(result) > flips.LARGEST_COUNT and ties.is_watching():
             _note_fixed_point(args[0])
         return result
 

@@ -77,7 +77,20 @@ def _may_decide(op: Op) -> bool:
         are_real = all((arg.is_scalar or arg.is_array) and arg.dtype.kind in "fi" for arg in _compared(op))
         return any(op.known_function is f for f in _DECIDING) and len(op.arguments) > len(op.keywords) + 1 and are_real
     is_test = is_map(op, *_COMPARISONS, "rint", "sign") or is_map(op, "cast") and op.result.dtype == bool
-    return is_test and op.args[0].dtype.kind in "fc"
+    return is_test and op.args[0].dtype.kind in "fc" or _fixed_point(op) is not None
+
+
+def _fixed_point(op: Op) -> tuple[Value, Value] | None:
+    """The number and the large factor of `int(x * 1e12)`, `floor(x * 1e12 + 0.5)` and the like."""
+    if not (is_map(op, "floor", "ceil", "trunc", "int") or is_map(op, "cast") and op.result.dtype.kind in "iu"):
+        return None
+    inner = op.args[0].op
+    while is_map(inner, "add", "floor", "ceil", "trunc") and all(isinstance(arg, Constant) for arg in inner.args[1:]):
+        inner = inner.args[0].op
+    for number, factor in (inner.args, inner.args[::-1]) if is_map(inner, "multiply") else ():
+        if isinstance(factor, Constant) and factor.dtype.kind == "f" and factor.value > flips.LARGEST_COUNT:
+            return number, factor
+    return None
 
 
 def _compared(call: Foreign) -> list[Value]:
@@ -100,6 +113,8 @@ def _site_of(op: Op) -> Site | None:
         number, digits = _compared(op)
         factor = scalar(10.0 ** min(digits.value, 300), float) if isinstance(digits, Constant) else digits
         return _rounding(position, number, factor)
+    if scaled := _fixed_point(op):
+        return _rounding(position, *scaled)
     if is_map(op, "rint"):
         product = op.args[0].op
         return _rounding(position, *product.args) if is_map(product, "multiply") else None
