@@ -77,6 +77,20 @@ def reshape_that_views_and_one_that_copies(x):
     return np.sum(m * m[0]) + copy @ view
 
 
+def chosen_array_read_whole_and_by_element(x):
+    u, v = x * x, np.sin(x)
+    chosen = u if x[0].real > 0 else v
+    return chosen @ chosen + chosen[1]
+
+
+def array_replaced_before_a_break(x):
+    u = x * x
+    for _ in range(len(x)):
+        u = u[:] * 0.9
+        break
+    return u[1] + u @ u
+
+
 def rotating_buffers(x):
     new = old = x
     for i in range(4):
@@ -153,6 +167,8 @@ PROGRAMS = [
     leading_ones,
     broadcast_of_changing_memory,
     reshape_that_views_and_one_that_copies,
+    chosen_array_read_whole_and_by_element,
+    array_replaced_before_a_break,
     rotating_buffers,
     index_array_that_indexes_itself,
     overlapping_update,

@@ -98,7 +98,9 @@ class _SweepWriter(Cotangents):
             return op.result not in self.shadows
         if isinstance(op, If):
             inside = (*op.then.ops, *op.otherwise.ops)
-            return all(isinstance(inner, Raise | Map) and self._only_adds(inner) for inner in inside)
+            # The reverse of a branch reads the shadows of its results.
+            is_simple = not any(result in self.shadows for result in op.results)
+            return is_simple and all(isinstance(inner, Raise | Map) and self._only_adds(inner) for inner in inside)
         return isinstance(op, Subscript | Transpose | Reshape | Dim | Load | Raise)
 
     def _outer(self, op: Op) -> list[Value]:
