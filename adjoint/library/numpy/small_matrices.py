@@ -145,5 +145,20 @@ def cholesky_pullback(d: Any, factor: Any) -> tuple[Any, bool]:
     return result, True
 
 
+def for_each(factorise: Any, *stacks: Any) -> tuple[Any, bool]:
+    """A factorisation of stacks of matrices, which is valid if that of each is."""
+    if stacks[0].ndim == 2:
+        return factorise(*stacks)  # type: ignore[no-any-return]
+    result = np.empty(stacks[-1].shape[:-2] if factorise is determinant else stacks[-1].shape)
+    if stacks[0].shape[-1] > MOST_ROWS:
+        return result, False
+    for i in range(len(result)):
+        one, valid = for_each(factorise, *(stack[i] for stack in stacks))
+        if not valid:
+            return result, False
+        result[i] = one
+    return result, True
+
+
 PRODUCTS = matmul, scaled_matmul
 FACTORISATIONS = solve_system, invert_matrix, determinant, cofactors, cholesky_factor, cholesky_pullback

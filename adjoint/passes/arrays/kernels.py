@@ -30,7 +30,7 @@ def _has_kernel(op: Op) -> bool:
     if not isinstance(op, Primitive):
         return False
     if op.name in _FACTORIZATIONS:
-        return op.result.dtype == np.float64 and all(arg.ndim == 2 for arg in op.args)
+        return op.result.dtype == np.float64
     return op.name in _PRODUCTS and op.result.dtype.kind in "fc"
 
 
@@ -96,7 +96,8 @@ def _multiply_quietly(a: Any, b: Any, out: Any) -> None:
 
 def _kernel(op: Primitive, params: list[Value], apply_rule: Callable[..., Any]) -> Function:
     builder, is_product = Builder(Block(params)), op.name in _PRODUCTS
-    found = apply_rule(builder, (_PRODUCTS | _FACTORIZATIONS)[op.name], *params)
+    rule = [_PRODUCTS[op.name]] if is_product else [small_matrices.for_each, _FACTORIZATIONS[op.name]]
+    found = apply_rule(builder, *rule, *params)
     *results, valid = [found] if is_product else found
     for inner in builder.block.ops:
         if isinstance(inner, If):

@@ -99,3 +99,15 @@ def test_outer_products_of_many_trips_are_gathered():
     for steps in 0, 1, 32, 70:
         expected = recurrent(w + 1e-30j * direction, h, steps).imag * 1e30
         assert_allclose(np.sum(derivative(w, h, steps) * direction), expected, rtol=1e-11)
+
+
+def test_stacks_of_small_matrices_are_factorised():
+    def volumes(a):
+        return np.linalg.det(a), np.linalg.solve(a, a[..., :2] ** 2)
+
+    a, compiled = np.random.default_rng(0).normal(size=(2, 9, 7, 7)), ad.differentiable(volumes, backend="native")
+    for found, expected in zip(compiled(a), volumes(a)):
+        assert_allclose(found, expected, rtol=1e-9, strict=True)
+    a[1, 4, 2] = 0.0
+    with pytest.raises(np.linalg.LinAlgError):
+        compiled(a)
