@@ -712,3 +712,26 @@ def in_batches(x):
 )
 def test_versions(f):
     assert_as_python(f)
+
+
+class Ranked:
+    def __init__(self, size):
+        self.size = size
+
+    @functools.cached_property
+    def score(self):
+        return 2 * self.size
+
+    def __lt__(self, other):
+        return self.score < other.score
+
+
+def test_a_comparison_that_remembers(backend):
+    def f(x):
+        first = Ranked(x[0])
+        least = sorted([Ranked(x[1]), first])[0].size
+        first.size = 5.0
+        return least + first.score
+
+    value, gradient = ad.value_and_grad(f, backend=backend.replace("native", "auto"))(np.array([1.0, 2.0]))
+    assert (value, *gradient) == (3.0, 3.0, 0.0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dis
+import functools
 import types
 from typing import Any
 
@@ -82,10 +83,15 @@ def box(cx: Context, value: Abstract, copies: Copies | None = None) -> Value:
 
 
 def _changes_when_shown(cls: type) -> bool:
-    codes = (
-        getattr(find_member(cls, name), "__code__", None) for name in ("__repr__", "__str__", "__format__", "__lt__")
-    )
-    return any(code and dis.opmap["STORE_ATTR"] in code.co_code[::2] for code in codes)
+    """Whether printing or comparing an instance may set an attribute, by way of any members of its class."""
+    names = ["__repr__", "__str__", "__format__", "__lt__", "__gt__", "__eq__"]
+    for name in names:
+        member = find_member(cls, name)
+        code = getattr(member.fget if type(member) is property else member, "__code__", None)
+        if type(member) is functools.cached_property or code and dis.opmap["STORE_ATTR"] in code.co_code[::2]:
+            return True
+        names += [other for other in code.co_names if other not in names] if code else ()
+    return False
 
 
 def _build(cx: Context, struct: Struct, copies: Copies | None) -> Value:
