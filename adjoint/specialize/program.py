@@ -28,7 +28,7 @@ from adjoint.specialize.core.signals import Decline, Restart, Unpoolable
 from adjoint.specialize.core.values import Abstract, Const, Lazy, Path, Struct, Typed, as_typed, is_none, make_tuple
 from adjoint.specialize.heap import boxing
 from adjoint.specialize.pools import finish, objects, survey
-from adjoint.specialize.python import pooled, warning_filters
+from adjoint.specialize.python import pooled, pooled_effects, warning_filters
 from adjoint.support.errors import AdjointError, UnsupportedError
 
 
@@ -156,6 +156,7 @@ MOST_POOL_ATTEMPTS, MOST_POOL_VALUES = 60, 100_000
 
 def _with_pools(known: Facts, limits: Limits | None, unbounded: bool, *call: Any) -> Program | str:
     """The program with a row for each object that cannot stay virtual, or else what stands in the way."""
+    pooled_effects.load_numpy_random()
     schema = Schema()
     facts = Facts(
         sites=known.sites, assigned=set(known.assigned), module_variables=known.module_variables, schema=schema

@@ -344,3 +344,14 @@ def test_active_arguments_in_fields_and_an_array_as_the_result(tiers):
     value, pullback = ad.vjp(f, named(X), backend="python")
     assert value == pytest.approx(f(named(X))) and tiers == ["pools"]
     assert list(pullback(np.ones(2))[0].values()) == pytest.approx(differences(lambda x: f(named(x)).sum()))
+
+
+def test_global_generators_are_seeded_and_drawn_from_once(tiers):
+    def f(x):
+        np.random.seed(3)
+        random.seed(4)
+        return np.random.rand() * chain(x) + random.uniform(0.0, x[0])
+
+    value = ad.value_and_grad(f, backend="python")(X)[0]
+    ours = np.random.rand(), random.random()
+    assert value == pytest.approx(f(X)) and ours == (np.random.rand(), random.random()) and tiers == ["pools"]

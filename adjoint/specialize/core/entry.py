@@ -27,6 +27,7 @@ from adjoint.runtime.objects.guards import Guards
 from adjoint.runtime.objects.structure import CELLS, GlobalCell, fields, has_instances, is_record_class
 from adjoint.specialize.core import lattice
 from adjoint.specialize.core.facts import Facts
+from adjoint.specialize.core.intrinsic_table import intrinsics_of
 from adjoint.specialize.core.lookup import Misses, defines, find_member
 from adjoint.specialize.core.protocols import is_modelled
 from adjoint.specialize.core.values import (
@@ -238,7 +239,8 @@ class Entry:
             return Const(other)
         # A built-in class method is a new object at each look-up.
         is_class_method = isinstance(thing, types.BuiltinFunctionType) and isinstance(thing.__self__, type)
-        if cls is bool or is_constant_object(thing) and not is_class_method:
+        is_known_to_pools = bool(self.pool and intrinsics_of(thing, has_pools=True))
+        if cls is bool or is_known_to_pools or is_constant_object(thing) and not is_class_method:
             self.guard("{} is {}", path, Fixed(thing))
             return Const(thing)
         self.guard("type({}) is {}", path, Fixed(cls))

@@ -94,7 +94,7 @@ def stored(cx: Context, value: Abstract, within: tuple[type, ...] = ()) -> Abstr
             return control.split(cx, value, lambda one: stored(cx, one, within), numbers=False)
         case Typed():
             return arrays.stored(cx, value.value)
-        case Const() | Dynamic() if class_of(value) in (str, *symbols.GENERATORS):
+        case Const() | Dynamic() if class_of(value) is str or symbols.is_generator(class_of(value)):
             return symbols.numbered(cx, value)
         case Struct(items=(Lazy(), *_)) if value.cls is types.FunctionType:
             return value
@@ -146,7 +146,7 @@ def loaded(cx: Context, value: Abstract) -> Abstract:
     match value:
         case Row(cls=np.ndarray):
             return arrays.loaded(cx, value)
-        case Row() if value.cls in symbols.GENERATORS:
+        case Row() if symbols.is_generator(value.cls):
             return Dynamic(symbols.boxed(cx, value), value.cls)
         case Const(value=arrays.Input() as given):
             return arrays.loaded_input(cx, given)
@@ -171,4 +171,4 @@ def _needs_code(value: Abstract) -> bool:
     """Whether `loaded` emits anything, which must not run for an option that a `Choice` does not hold."""
     if isinstance(value, Choice | Struct):
         return any(map(_needs_code, value.options.values() if isinstance(value, Choice) else value.items))
-    return class_of(value) in (np.ndarray, arrays.Input, *symbols.GENERATORS)
+    return class_of(value) in (np.ndarray, arrays.Input) or symbols.is_generator(class_of(value))

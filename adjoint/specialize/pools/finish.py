@@ -46,7 +46,7 @@ def finish(cx: Context, body: Block) -> Pooling:
     main, entry = Function("main", body), cx.entry
     _find_restless(cx, main)
     _require_settled(cx)
-    generators = tuple(k for k, param in enumerate(entry.params) if type(entry.paths[param][1]) in symbols.GENERATORS)
+    generators = tuple(k for k, param in enumerate(entry.params) if symbols.is_generator(type(entry.paths[param][1])))
     harmless = [cx.columns.printout, *(entry.params[k] for k in generators)]
     calls = [op for op in main.walk() if isinstance(op, Foreign) and op not in cx.columns.last_calls]
     objects = [param for param in entry.params if param.type == OBJECT and param not in harmless]

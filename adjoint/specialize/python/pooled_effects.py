@@ -49,11 +49,19 @@ def _method_of_generator(cx: Context, owner: Abstract, name: Abstract) -> Abstra
     return bound_method(Const(random.Random.random), owner)
 
 
-@pooled_intrinsic(random.Random.seed, np.random.seed)
-def _seed(cx: Context, *args: Abstract) -> Abstract:
+def _seed(function: Any, cx: Context, *args: Abstract) -> Abstract:
     if not args or class_of(args[-1]) is not int:
         raise Decline
-    return boxing.foreign(cx, random.Random.seed if args[1:] else np.random.seed, args, None, Role.COMPUTES)
+    return boxing.foreign(cx, function, args, None, Role.COMPUTES)
+
+
+pooled_intrinsic(random.Random.seed)(functools.partial(_seed, random.Random.seed))
+
+
+@functools.cache
+def load_numpy_random() -> None:
+    """NumPy takes a while to import that module, which only a program with pools should wait for."""
+    pooled_intrinsic(np.random.seed)(functools.partial(_seed, np.random.seed))
 
 
 def _draw(method: Any, cx: Context, generator: Abstract, *args: Abstract) -> Abstract:
