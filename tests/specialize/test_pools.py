@@ -355,3 +355,14 @@ def test_global_generators_are_seeded_and_drawn_from_once(tiers):
     value = ad.value_and_grad(f, backend="python")(X)[0]
     ours = np.random.rand(), random.random()
     assert value == pytest.approx(f(X)) and ours == (np.random.rand(), random.random()) and tiers == ["pools"]
+
+
+def test_objects_from_outside_that_share_their_attributes(tiers):
+    def f(x, bodies):
+        for body in bodies:
+            body.mass += x[0]
+        return bodies[0].mass
+
+    bodies = [Body(0.0) for _ in range(70)]
+    bodies[1].__dict__ = bodies[0].__dict__
+    assert ad.grad(f, backend="python")(X, bodies)[0] == 2 and tiers == ["generic"]

@@ -58,6 +58,11 @@ def _is_record(cls: type, layout: Layout) -> bool:
     return layout.names is not None or cls not in (list, tuple, collections.deque, dict, set)
 
 
+def _dictionaries(things: Things) -> list[dict[str, Any]]:
+    classes = {cls for cls in set(map(type, things)) if structure.is_record_class(cls) and cls.__dictoffset__}
+    return [vars(thing) for thing in things if type(thing) in classes]
+
+
 class Transfer:
     """The objects of one call. `others` are those that the program reaches in another way, and its arrays."""
 
@@ -97,12 +102,8 @@ class Transfer:
             raise Misfit
         outside = [other for other in others if self.plan.writes_arrays or type(other) is not np.ndarray]
         outside += [other.base for other in outside if type(other) is np.ndarray]
-        dictionaries = (
-            vars(thing)
-            for thing in (*things, *outside)
-            if structure.is_record_class(type(thing)) and type(thing).__dictoffset__
-        )
-        if len(set(known)) < len(known) or not set(known).isdisjoint(map(id, itertools.chain(outside, dictionaries))):
+        known += map(id, _dictionaries(things))
+        if len(set(known)) < len(known) or not set(known).isdisjoint(map(id, [*outside, *_dictionaries(outside)])):
             raise Misfit
         if any(type(thing) is dict and "__builtins__" in thing for thing in things):
             raise Misfit

@@ -155,7 +155,7 @@ def _copy_dict(cx: Context, owner: Abstract) -> Abstract:
 @pooled_intrinsic(tuple)
 def _tuple(cx: Context, iterable: Abstract) -> Abstract:
     """A tuple whose length only the run can tell is a list that nobody can change."""
-    if isinstance(iterable, Struct) or class_of(iterable) is tuple:
+    if issubclass(class_of(iterable) or tuple, tuple):
         return _row(iterable, (tuple,))
     listed = iterable if isinstance(iterable, Ref) and iterable.cls is list else cx.invoke(list, iterable)
     if isinstance(listed, Row):
