@@ -150,8 +150,9 @@ def test_no_reference_is_leaked_or_lost(program):
         for _ in range(runs):
             gradient(START.copy())
         gc.collect()
-        # The cache of attributes keeps the names that were looked up.
+        # The cache of attributes keeps the names that were looked up, and a free-threaded build frees some things late.
         getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
+        gc.collect()
         return np.array([sys.getallocatedblocks(), *map(sys.getrefcount, watched)])
 
     gradient, runs = ad.grad(program, backend="generic"), 3 if program is many_temporaries else 100

@@ -157,7 +157,7 @@ def resident_megabytes():
         return int(statm.read().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
 
 
-@pytest.mark.skipif(not os.path.exists("/proc/self/statm"), reason="needs Linux's account of memory")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's account of memory")
 @pytest.mark.parametrize("last", [0, 1000], ids=["returning", "raising"])
 def test_nothing_leaks(last):
     x, derivative = np.eye(64), native(holds_much)
@@ -218,10 +218,11 @@ def test_update_whose_old_value_is_used_is_checked_first():
 
 
 def test_recursion_as_deep_as_the_limit_allows():
-    limit = sys.getrecursionlimit()
+    # The main thread has a stack of 2 MB on Windows.
+    limit, depth = sys.getrecursionlimit(), 5_000 if sys.platform == "win32" else 10_000
     sys.setrecursionlimit(20_000)
     try:
-        assert native(power)(1.0, 10_000) == 10_000.0
+        assert native(power)(1.0, depth) == depth
     finally:
         sys.setrecursionlimit(limit)
 
