@@ -47,7 +47,8 @@ _CURES = {
 
 def direction(count: Any) -> Any:
     """The share of a step by which the element with this number moves. No sum of a few such shares equals another."""
-    turns = count * 0.7548776662466927 + 0.3
+    # The offset keeps the first few shares well apart, so that even their squares differ visibly.
+    turns = count * 0.7548776662466927 + 0.408
     mixed = (turns - np.floor(turns)) ** 2 * 997.0
     return 0.5 + (mixed - np.floor(mixed))
 

@@ -601,3 +601,8 @@ def test_fixed_point_numbers_are_suspect_and_counts_are_not(whole):
 )
 def test_typed_code_notices_a_large_constant_scale(tidied):
     assert len(warnings_of(ad.grad(tidied, backend="native"), 1.2345678)[1]) == 1
+
+
+def test_squares_of_two_zeros_move_apart():
+    gradient = ad.grad(lambda x: x[0] if x[2] ** 2 >= x[0] ** 2 else 2 * x[0], backend="generic")
+    assert warnings_of(gradient, np.zeros(3))[1]
