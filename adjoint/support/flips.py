@@ -22,6 +22,12 @@ SEARCH_REACH = 1e-5
 LOOSEST = 1e-3
 EPSILON = 2.0**-52
 
+# At zero these agree with a line or a constant, some up to the third order, which a step is too small to show. There
+# both tiers add the square of the operand's change, so that `sin(x) == x` is seen to hold at one point only.
+CURVED: tuple[Any, ...] = (
+    "sin", "cos", "tan", "sinh", "cosh", "tanh", "arcsin", "arctan", "arcsinh", "arctanh", "exp", "expm1", "log1p",
+)  # fmt: skip
+
 # The roles of a test in a loop.
 PLAIN, ENDING, NARROWING = "plain", "ending", "narrowing"
 

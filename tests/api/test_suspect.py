@@ -263,7 +263,17 @@ def after_a_rule(x):
     return 0.0 if sine(x[0]) == 0 else x[0]
 
 
+def no_remainder(x):
+    return 0.0 if np.sin(x[0]) == x[0] else x[0] + 0.0
+
+
+def no_versine(x):
+    return 0.0 if np.all(1 - np.cos(x) == 0) else x[0]
+
+
 SUSPECT = [
+    (no_remainder, [0.0], "np.sin(x[0]) == x[0]"),
+    (no_versine, [0.0, 0.0], "1 - np.cos(x) == 0"),
     (loose_bisection, [0.7], "np.sign(middle * middle - x[0])"),
     (many_bisections, [0.7, 1.3], "middle * middle > x"),
     (golden_section, [0.7], "(c - x[0]) ** 2 <"),

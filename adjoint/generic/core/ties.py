@@ -268,11 +268,13 @@ def note_bends(primitive: Any, targets: Any, operands: Any, sources: Any) -> Non
         is_bend = sources[0] is not None and np.shape(sources[0]) == np.shape(sources[1]) and sources[0] == sources[1]
     elif primitive == "power":
         is_bend = np.ndim(operands[1]) == 0 and operands[1] == 2
+    elif primitive in flips.CURVED:
+        is_bend = is_watching() and as_numbers(operands[0]) == 0
     else:
         is_bend = primitive in ("square", "absolute", "fabs", "hypot")
     if is_bend is False or not is_watching():
         return
-    is_square = primitive in ("multiply", "power", "square")
+    is_square = primitive in ("multiply", "power", "square", *flips.CURVED)
     for operand, slots in list(zip(operands, sources))[: 1 + (primitive == "hypot")]:
         if slots is not None and not np.iscomplexobj(targets):
             size = np.abs(as_numbers(operand) if primitive != "hypot" else np.hypot(*map(as_numbers, operands)))

@@ -49,6 +49,10 @@ class _Mover(Twinner):
     apply_rule: RuleCompiler
 
     def follow(self, builder: Builder, op: Op) -> None:
+        if is_map(op, *flips.CURVED) and op.result.dtype.kind == "f":
+            [operand], moved = op.args, self.twin(op.args[0])
+            bend = builder.map("where", builder.map("equal", operand, 0.0), builder.map("square", moved), 0.0)
+            return self.bind(builder, op.result, builder.map("add", builder.repeat(op, [moved]).result, bend))
         if not isinstance(op, Primitive) or op.name not in LINEARIZED:
             return super().follow(builder, op)
         change = builder.map("subtract", self.twin(op.args[0]), op.args[0])

@@ -38,6 +38,7 @@ from adjoint.backends.llvm.kernels.ties import (
     fabs,
     follows_roots,
     has_zero,
+    is_curved,
     is_jumping,
     is_quotient,
 )
@@ -102,12 +103,16 @@ def linked(state: int, first: int, i: int, j: int, x: float, y: float, out: floa
     if slot:
         return slot
     a, b = partial(first, x, y, out) if i else 0.0, partial(first + 1, x, y, out) if j else 0.0
-    if not b and (a == 1.0 or not a):
+    # A multiple of a root is known by its slot, which has to stay.
+    is_marked = not x and i and word[state + c.KEYS] and is_curved(first) and not word[state + c.HAS_ROOTS]
+    if not b and (a == 1.0 or not a) and not is_marked:
         return i if a else 0
     if not a and b == 1.0:
         return j
     slot = word[state + c.NEXT_SLOT]
     word[state + c.NEXT_SLOT] = slot + 1
+    if is_marked:
+        add_edge(state, 0, i, slot)
     if a:
         add_edge(state, slot, i, a)
     if b:

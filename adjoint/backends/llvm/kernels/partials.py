@@ -11,6 +11,7 @@ from adjoint.frontend.source import find_syntax
 from adjoint.primitives.registry import PARTIALS
 from adjoint.rules import elementwise
 from adjoint.runtime.derivatives.probes import JUMPING
+from adjoint.support.flips import CURVED
 
 # The functions of the C library that a rule may call, with their numbers of arguments.
 _LIBRARY = dict.fromkeys("sqrt exp exp2 log sin cos tan sinh cosh rint floor fabs".split(), 1)
@@ -31,6 +32,7 @@ _COMPLEX_FUNCTIONS = "exp log sin cos sinh cosh scale".split()
 _KINDS = {"is_product": "multiply", "is_power": "power", "is_square": "square", "is_size": "absolute fabs hypot"}
 _KINDS |= {"is_root": "sqrt", "is_quotient": "divide", "is_modulus": "absolute"}
 _KINDS |= {"is_scaling": "multiply divide negative square power", "is_jumping": " ".join(JUMPING)}
+_KINDS |= {"is_curved": " ".join(CURVED)}
 
 
 def _call(name: str, *args: ast.expr) -> ast.expr:
