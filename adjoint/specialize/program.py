@@ -161,7 +161,8 @@ def _with_pools(known: Facts, limits: Limits | None, unbounded: bool, *call: Any
     facts = Facts(
         sites=known.sites, assigned=set(known.assigned), module_variables=known.module_variables, schema=schema
     )
-    facts.abandoned = set() if known.heap else set(known.abandoned)
+    # A trial that has failed with no object in sight would only fail again.
+    facts.abandoned = set() if known.heap or known.packed else set(known.abandoned)
     limits = limits and Limits(limits.most_calls, MOST_POOL_VALUES, 0)
     for _ in range(MOST_POOL_ATTEMPTS):
         cx = evaluator.Evaluator(facts, Budget(limits=limits, has_pools=True), unbounded)

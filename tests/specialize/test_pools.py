@@ -131,7 +131,8 @@ def shrinks_and_grows_in_loops(x):
 def keeps_a_generator(x):
     rng = random.Random(4)
     bodies = [Body(k, rng) for k in x]
-    for body in bodies:
+    for _ in bodies:
+        body = rng.choice(bodies)
         body.mass *= body.partner.gauss(body.mass, 0.1)
     return sum(body.mass for body in bodies)
 

@@ -58,7 +58,7 @@ def _is_record(cls: type, layout: Layout) -> bool:
     return layout.names is not None or cls not in (list, tuple, collections.deque, dict, set)
 
 
-def _dictionaries(things: Things) -> list[dict[str, Any]]:
+def _dictionaries(things: Things) -> list[Any]:
     classes = {cls for cls in set(map(type, things)) if structure.is_record_class(cls) and cls.__dictoffset__}
     return [vars(thing) for thing in things if type(thing) in classes]
 

@@ -400,7 +400,7 @@ for _cls, _name in DICT_VIEWS.items():
 def may_help_with(operand: Abstract) -> bool:
     """Whether a call that is dynamic for the sake of this function or argument may not be so with pools."""
     if isinstance(operand, Const):
-        return any(operand.value is cls for cls in (deque, defaultdict, Counter, set, random.Random))
+        return any(operand.value is cls for cls in (deque, defaultdict, Counter, set))
     return isinstance(operand, Dynamic) and operand.cls in (
         None,
         *SEQUENCES,

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import functools
-import operator
 import random
 import warnings
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
 from adjoint.ir.operations import Role
-from adjoint.ir.types import FLOAT, INT, OBJECT
+from adjoint.ir.types import INT, OBJECT
 from adjoint.runtime.objects.pools import Printout
 from adjoint.specialize.core import lattice
 from adjoint.specialize.core.context import Context
@@ -34,14 +33,6 @@ from adjoint.specialize.pools import memory, symbols
 from adjoint.support.suspicion import suspect
 
 
-@pooled_intrinsic(random.Random)
-def _generator(cx: Context, seed: Abstract) -> Abstract:
-    """A generator that the program seeds itself gives the same draws when the program runs again."""
-    if class_of(seed) is not int:
-        raise Decline
-    return boxing.foreign(cx, random.Random, [seed], lattice.Boxed(random.Random), Role.COMPUTES)
-
-
 @pooled_intrinsic(getattr, splits=2)
 def _method_of_generator(cx: Context, owner: Abstract, name: Abstract) -> Abstract:
     if not isinstance(owner, Dynamic) or owner.cls is not random.Random or boxing.static(cx, name) != "random":
@@ -49,39 +40,24 @@ def _method_of_generator(cx: Context, owner: Abstract, name: Abstract) -> Abstra
     return bound_method(Const(random.Random.random), owner)
 
 
-def _seed(function: Any, cx: Context, *args: Abstract) -> Abstract:
-    if not args or class_of(args[-1]) is not int:
+@pooled_intrinsic(random.Random._randbelow)  # type: ignore[attr-defined]
+def _draw_below(cx: Context, generator: Abstract, bound: Abstract) -> Abstract:
+    """With this, `choice` and `shuffle` are compiled from their source."""
+    if class_of(generator) is not random.Random:
         raise Decline
-    return boxing.foreign(cx, function, args, None, Role.COMPUTES)
-
-
-pooled_intrinsic(random.Random.seed)(functools.partial(_seed, random.Random.seed))
+    draw = random.Random._randbelow  # type: ignore[attr-defined]
+    return boxing.foreign(cx, draw, [generator, bound], lattice.Leaf(INT, True), Role.COMPUTES)
 
 
 @functools.cache
 def load_numpy_random() -> None:
     """NumPy takes a while to import that module, which only a program with pools should wait for."""
-    pooled_intrinsic(np.random.seed)(functools.partial(_seed, np.random.seed))
 
-
-def _draw(method: Any, cx: Context, generator: Abstract, *args: Abstract) -> Abstract:
-    """Other methods are compiled from their source, which draws with these."""
-    if not isinstance(generator, Dynamic) or generator.cls is not random.Random:
-        raise Decline
-    if method in _WHOLE_DRAWS:
-        return boxing.foreign(cx, method, [generator, *args], lattice.Leaf(INT, True), Role.COMPUTES)
-    if method is random.Random.random:
-        return boxing.foreign(cx, method, [generator, *args], lattice.Leaf(FLOAT, True), Role.COMPUTES)
-    mean, spread = args if len(args) == 2 else (Const(0.0), Const(1.0))
-    if len(args) not in (0, 2):
-        raise Decline
-    standard = boxing.foreign(cx, method, [generator, Const(0.0), Const(1.0)], lattice.Leaf(FLOAT, True), Role.COMPUTES)
-    return cx.invoke(operator.add, mean, cx.invoke(operator.mul, standard, spread))
-
-
-_WHOLE_DRAWS = random.Random.randrange, random.Random.randint, random.Random._randbelow  # type: ignore[attr-defined]
-for _method in (*_WHOLE_DRAWS, random.Random.random, random.Random.gauss, random.Random.normalvariate):
-    pooled_intrinsic(_method)(functools.partial(_draw, _method))
+    @pooled_intrinsic(np.random.seed)
+    def _seed(cx: Context, seed: Abstract) -> Abstract:
+        if class_of(seed) is not int:
+            raise Decline
+        return boxing.foreign(cx, np.random.seed, [seed], None, Role.COMPUTES)
 
 
 @pooled_intrinsic(print, splits=0)
