@@ -616,3 +616,12 @@ def test_typed_code_notices_a_large_constant_scale(tidied):
 def test_squares_of_two_zeros_move_apart():
     gradient = ad.grad(lambda x: x[0] if x[2] ** 2 >= x[0] ** 2 else 2 * x[0], backend="generic")
     assert warnings_of(gradient, np.zeros(3))[1]
+
+
+def test_generic_code_sees_a_tie_of_the_fourth_order():
+    def f(x):
+        energy = x @ x
+        return x[0] if energy * energy else 0.0
+
+    assert warnings_of(ad.grad(f, backend="generic"), np.zeros(2))[1]
+    assert not warnings_of(ad.grad(f, backend="generic"), np.ones(2))[1]

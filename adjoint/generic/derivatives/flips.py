@@ -25,6 +25,8 @@ from adjoint.support.suspicion import one_call
 
 # If no more than this share of its terms' changes is left in a residual, its slope has converged too.
 _LEFT_OVER = 1e-7
+# An exact tie parts in a higher order if a whole step, a million times the usual one, changes it by this share.
+_PARTING = 1e-3
 
 
 class Run(Protocol):
@@ -132,19 +134,31 @@ class _Search:
                 flipped = np.where(self.guards, self._forwards(self._useful())[0], flipped)
             if not flipped.any() and not reached.all() and not self.run.lanes:
                 return self._backwards(np.flatnonzero(~reached))
+            if not flipped.any() and (exact := (self.a == self.b) & (self.kinds == flips.BRANCH) & ~self.guards).any():
+                flipped = exact & self._part_later() if self._has_squares() else flipped
         return int(np.argmax(flipped)) if flipped.any() else None
 
-    def _forwards(self, ignored: Any) -> tuple[Any, Any]:
-        """Which rows are suspect, and which depend on no step without a forward rule, which raises or gives NaN."""
+    def _probe(self, ignored: Any, factor: float = 1.0) -> tuple[Any, Any]:
+        """The change of each slot under a multiple of the step, and the rows that the sweep got as far as."""
         probe, steps = self._sweep(_Probe, True), self.run.recording.steps
         probe.ignored = ignored
         for slots, move in self.moves:
-            probe.add(slots, move)
+            probe.add(slots, factor * move)
         with contextlib.suppress(AdjointError):
             for count in range(probe.first_step, int(self.steps.max()) + 1):
                 probe.run(steps[count][0] if count < self.run.end[1] else self.run.end[0], count)
-        changes, reached = probe.derivatives, self.steps <= probe.first_step
-        changes[0] = 0.0
+        probe.derivatives[0] = 0.0
+        return probe.derivatives, self.steps <= probe.first_step
+
+    def _part_later(self) -> Any:
+        """Which rows part by a product of several zeros, which the usual step leaves far below rounding."""
+        changes, reached = self._probe(None, 1 / flips.STEP)
+        change = abs(changes[self.a_slots.astype(np.intp)] - changes[self.b_slots.astype(np.intp)])
+        return reached & (change > _PARTING * (1 + abs(self.a) + self._gross(changes)))
+
+    def _forwards(self, ignored: Any) -> tuple[Any, Any]:
+        """Which rows are suspect, and which depend on no step without a forward rule, which raises or gives NaN."""
+        changes, reached = self._probe(ignored)
         first, second = changes[self.a_slots.astype(np.intp)], changes[self.b_slots.astype(np.intp)]
         reached &= ~np.isnan(change := first - second)
         flipped = reached & (abs(change) > self._least(abs(first) > abs(second)))

@@ -66,7 +66,8 @@ def call(cx: Context, function: Abstract, args: Args, kwargs: Kwargs, reason: Ad
     """Leave a call until it runs, when its arguments' types and activities are known."""
     problem = _problem(cx, function, args, reason)
     if cx.budget.before_dynamic_call and not cx.budget.on_trial:
-        problem += cx.budget.before_dynamic_call(function, *map(cx.force, args))
+        addition = cx.budget.before_dynamic_call(function, *map(cx.force, args))
+        problem += "" if problem in addition else addition
     cx.budget.admit_dynamic_call(Cause(problem, cx.position))
     if (listed := _drained(cx, function, args)) is not None:
         args = listed
