@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.runtime.checks import outgrows_its_type
 from adjoint.runtime.objects.pools import OutOfRoom, Printout, Unfit
 from adjoint.specialize.pools.finish import Pooling
 from adjoint.support.errors import UnsupportedError
@@ -25,7 +24,8 @@ def run(
         try:
             return code(leaves)
         except (Exception, OutOfRoom) as error:
-            is_ours = isinstance(error, UnsupportedError) or outgrows_its_type(error)
+            # An integer may be too large for its column, even in Python.
+            is_ours = isinstance(error, UnsupportedError | OverflowError)
             if not (isinstance(error, OutOfRoom) or pooling.has_fallback and (is_ours or pooling.writes_back)):
                 raise
             exit_abandoned(error)

@@ -367,3 +367,57 @@ def test_objects_from_outside_that_share_their_attributes(tiers):
     bodies = [Body(0.0) for _ in range(70)]
     bodies[1].__dict__ = bodies[0].__dict__
     assert ad.grad(f, backend="python")(X, bodies)[0] == 2 and tiers == ["generic"]
+
+
+def test_a_window_on_an_array_that_a_pooled_object_holds(tiers):
+    def f(x, bodies, window):
+        for body in bodies:
+            body.mass += 1.0
+        return x[0] * window[0, 0]
+
+    gradient, bodies = ad.grad(f, backend="python"), [Body(np.zeros(3)) for _ in range(70)]
+    assert gradient(X, bodies, np.lib.stride_tricks.sliding_window_view(np.zeros(3), 2))[0] == 0
+    assert tiers == ["pools"]
+    assert gradient(X, bodies, np.lib.stride_tricks.sliding_window_view(bodies[2].mass, 2))[0] == 2
+
+
+def test_an_integer_that_outgrows_its_column(tiers, capsys):
+    def f(x):
+        bodies, count = [], 1
+        for _ in range(10 * len(x)):
+            count *= 3
+            bodies.append(Body(x[0], count))
+        print("made")
+        for body in bodies:
+            body.mass *= body.partner % 7
+        return sum(body.mass for body in bodies)
+
+    assert ad.grad(f, backend="python")(X)[0] == sum(3**k % 7 for k in range(1, 51))
+    assert capsys.readouterr().out == "made\n" and tiers == ["pools", "generic"]
+
+
+def test_the_caller_loops_over_a_dict_whose_values_are_put_back(tiers):
+    def f(x, table):
+        for key in table:
+            table[key] += 1.0
+        return x[0]
+
+    table, seen = dict.fromkeys(range(80), 0.0), []
+    del table[0]
+    for key in table:
+        ad.grad(f, backend="python")(X, table)
+        seen.append(key)
+    assert seen == list(range(1, 80)) and set(table.values()) == {79.0} and set(tiers) == {"pools"}
+
+
+def test_a_new_object_has_its_attributes_in_the_order_of_its_fellows(tiers):
+    def f(x, items):
+        total = 0.0
+        for item in items:
+            total += item.load * x[0]
+        items.append(Ranked(len(items), 2.0))
+        return total
+
+    items = [Ranked(k, 1.0) for k in range(70)]
+    assert ad.grad(f, backend="python")(X, items)[0] == 70 and tiers == ["pools"]
+    assert list(vars(items[-1]).items()) == [("rank", 70), ("load", 2.0)]

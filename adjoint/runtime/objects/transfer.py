@@ -101,7 +101,12 @@ class Transfer:
         if not all(array.base is None and array.flags.writeable for array in arrays):
             raise Misfit
         outside = [other for other in others if self.plan.writes_arrays or type(other) is not np.ndarray]
-        outside += [other.base for other in outside if type(other) is np.ndarray]
+        views = [other for other in outside if type(other) is np.ndarray and other.base is not None]
+        outside += [view.base for view in views]
+        # The base of a sliding window, for one, is not the array that owns its memory.
+        strays = [view for view in views if type(view.base) is not np.ndarray or view.base.base is not None]
+        if any(np.may_share_memory(view, array) for view in strays for array in arrays):
+            raise Misfit
         known += map(id, _dictionaries(things))
         if len(set(known)) < len(known) or not set(known).isdisjoint(map(id, [*outside, *_dictionaries(outside)])):
             raise Misfit
@@ -229,16 +234,22 @@ class Transfer:
 
     def _fill(self, cls: type, family: int, numbers: list[int]) -> None:
         if _is_record(cls, layout := self.plan.layouts[family]):
-            for name in layout.names or layout.forms:
+            # Attributes come in the order that they have in the first instance from outside.
+            model = () if cls is dict else structure.fields(next(iter(self._things[cls, family].values())))
+            for name in layout.names or dict.fromkeys(filter(layout.forms.__contains__, [*model, *layout.forms])):
                 self._set_fields(cls, family, name, numbers)
             return
         for address in numbers:
             container, rows = self._things[cls, family][address], self._slots(address)
-            container.clear()
             if cls is dict:
                 rows = rows[self._final[family, CODE, 0][rows] >= 0] if layout.key_shape else rows
-                container.update(zip(self._read(family, "key", rows), self._read(family, "value", rows)))
+                keys = self._read(family, "key", rows)
+                # The caller may be in a loop over it, and would lose its place.
+                if [(type(key), key) for key in container] != [(type(key), key) for key in keys]:
+                    container.clear()
+                container.update(zip(keys, self._read(family, "value", rows)))
             else:
+                container.clear()
                 container.extend(self._read(family, "item", rows))
 
     def _array(self, family: Any, address: int) -> Any:
