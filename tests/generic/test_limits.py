@@ -267,7 +267,16 @@ def descend(x, depth):
     return descend(x, depth - 1) if depth else sum(v * v for v in [x])
 
 
-def test_recursion_goes_as_deep_as_in_cpython():
+@pytest.fixture
+def usual_limit():
+    """Packages that other tests import change the limit."""
+    outer = sys.getrecursionlimit()
+    sys.setrecursionlimit(1000)
+    yield
+    sys.setrecursionlimit(outer)
+
+
+def test_recursion_goes_as_deep_as_in_cpython(usual_limit):
     room = sys.getrecursionlimit() - len(traceback.extract_stack()) - 50
 
     def program(x):
@@ -277,7 +286,7 @@ def test_recursion_goes_as_deep_as_in_cpython():
     assert ad.value_and_grad(program, backend="generic")(1.5) == (program(1.5), room // 2 + 5)
 
 
-def test_endless_recursion_is_an_error():
+def test_endless_recursion_is_an_error(usual_limit):
     limit = sys.getrecursionlimit()
     for program in (lambda x: Chain(x, -1), lambda x: descend(x, -1)):
         with pytest.raises(RecursionError):
