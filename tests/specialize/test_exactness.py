@@ -20,6 +20,7 @@ import numpy as np
 import pytest
 
 import adjoint as ad
+from adjoint.library.python.versions import compensated_sum
 
 X = np.array([0.7, 1.3, 2.1])
 GRID = np.arange(6.0).reshape(2, 3)
@@ -735,3 +736,11 @@ def test_a_comparison_that_remembers(backend):
 
     value, gradient = ad.value_and_grad(f, backend=backend.replace("native", "auto"))(np.array([1.0, 2.0]))
     assert (value, *gradient) == (3.0, 3.0, 0.0)
+
+
+def test_a_compensated_sum_of_integers_and_floats(backend):
+    def f(x):
+        return compensated_sum(float(value) if value > 0.5 else 1 for value in x) * x[0]
+
+    value, gradient = ad.value_and_grad(f, backend=backend)(np.array([0.25, 0.75, 2.0]))
+    assert (value, *gradient) == (0.9375, 3.75, 0.25, 0.25)

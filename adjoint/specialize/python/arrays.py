@@ -315,7 +315,12 @@ def _cast(cx: Context, value: Abstract, dtype: Abstract) -> Abstract:
 def _elementwise(cx: Context, name: Abstract, dtype: Abstract, *operands: Abstract) -> Abstract:
     values = [_typed(operand) for operand in operands]
     args = [cx.load(value) if value.is_array and not value.ndim else value for value in values]
-    return Typed(numeric.apply(cx, boxing.static(cx, name), args, _dtype(cx, dtype)))
+    function, result = boxing.static(cx, name), _dtype(cx, dtype)
+    if function in ("stop_gradient", "scale", "sign", "where"):
+        # A number of several kinds and its dtype are split apart, which also pairs them in ways that never run.
+        first = int(function == "where")
+        args[first:] = [cx.cast(arg, result) for arg in args[first:]]
+    return Typed(numeric.apply(cx, function, args, result))
 
 
 @intrinsic(library.reduce)
