@@ -34,7 +34,7 @@ def elements(n):
 def branches(n):
     yield "a, b = x[0], x[1]"
     for k in range(n):
-        yield from (f"if a > {1 / (k + 1)}:", "    a = math.sin(a) * b", "else:", "    b = b * a + 0.5")
+        yield from (f"if a > {1 / (k + 1.5)}:", "    a = math.sin(a) * b", "else:", "    b = b * a + 0.5")
     yield "return a * b"
 
 
