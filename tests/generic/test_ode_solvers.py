@@ -305,9 +305,19 @@ def test_only_a_solution_that_is_far_off_is_suspect():
     with pytest.warns(ad.SuspectDerivativeWarning, match="(?s)off the exact one.*in prey.*rtol"):
         slope = grad(prey)(1.5)
     assert slope == pytest.approx((prey(1.5 + 1e-5, **TIGHT) - prey(1.5 - 1e-5, **TIGHT)) / 2e-5, rel=1e-3)
-    spring = lambda k: integrate.solve_ivp(lambda t, y: [y[1], -k * y[0] - 0.3 * y[1]], (0, 10), [1.0, 0.0]).y[0, -1]
+    decay = lambda k: integrate.solve_ivp(lambda t, y: -k * y, (0, 2), [1.0]).y[0, -1]
     with warnings.catch_warnings(action="error"):
-        grad(spring)(4.0), grad(lambda growth: prey(growth, rtol=1e-6))(1.5)
+        grad(decay)(0.7), grad(lambda growth: prey(growth, rtol=1e-6))(1.5)
+
+
+@pytest.mark.parametrize("idle", [0, 100])
+def test_one_element_that_is_off_is_enough_to_be_suspect(idle):
+    def spring(k):
+        rates = lambda t, y: np.concatenate([[y[1], -k * y[0] - 0.3 * y[1]], np.zeros(idle)])
+        return integrate.solve_ivp(rates, (0, 10), np.eye(2 + idle)[0], rtol=1e-3 / np.sqrt(1 + idle / 2)).y[0, -1]
+
+    with pytest.warns(ad.SuspectDerivativeWarning, match="0.[1-9]% off"):
+        grad(spring)(4.0)
 
 
 def test_a_trace_species_below_atol_in_a_stiff_system():

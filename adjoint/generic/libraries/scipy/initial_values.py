@@ -23,8 +23,8 @@ from adjoint.generic.solvers.vectors import as_vector, joined, shaped_like, unkn
 from adjoint.support.suspicion import suspect
 
 _ODEINT_TOLERANCE = 1.49012e-8
-# As a share of each element's peak. Most solves at the default rtol stay below a fifth of this.
-_LARGEST_ERROR = 0.01
+# As a share of an element's peak. Past this, the slope of SciPy's values is mostly more than 1% off the exact one.
+_LARGEST_ERROR = 1e-3
 # LSODA keeps a dense Jacobian, so larger systems are solved again by the user's own method.
 _MOST_FOR_LSODA = 150
 # Before this version, all integrations by LSODA share their state.
@@ -59,14 +59,13 @@ def _solved(
 
 
 def _check_accuracy(sensitivity: Sensitivity, exact: Any, found: Any) -> None:
-    """The slope of a solver's error is several times the error itself, so a small one already matters."""
+    """The slope of a solver's error is ten times the error itself, or more, so a small one already matters."""
     errors = np.abs(found - exact).max(0, initial=0) - 100 * np.max(sensitivity.equation.atol)
     if np.any(errors > 0):
         peaks = np.abs(np.vstack([found, exact, *sensitivity.trajectory.values])).max(0)
-        error = np.sqrt(np.mean(np.square(np.maximum(errors, 0) / np.maximum(peaks, 1e-300))))
-        if error > _LARGEST_ERROR:
+        if (error := np.max(errors / np.where(peaks > 0, peaks, 1.0))) > _LARGEST_ERROR:
             suspect(
-                f"SciPy's solution is {error:.0%} off the exact one, which the derivative belongs to, so its values "
+                f"SciPy's solution is {error:.1%} off the exact one, which the derivative belongs to, so its values "
                 "have another slope",
                 "Give the solver a smaller rtol.",
                 here(),
