@@ -14,7 +14,7 @@ from adjoint.diagnostics.examples import stand_in
 from adjoint.diagnostics.nonfinite import debugging
 from adjoint.driver.tiers import Generic
 from adjoint.runtime.checks import Retry, outgrows_its_type
-from adjoint.runtime.derivatives.modes import Mode
+from adjoint.runtime.derivatives.modes import DynamicMode
 from adjoint.runtime.derivatives.residual import run_sweep
 from adjoint.runtime.derivatives.shadows import Shadows
 from adjoint.runtime.derivatives.ways_out import detours
@@ -41,7 +41,9 @@ ENTRY_LIMITS = 1200, 200_000, 12
 
 
 class Dispatcher:
-    def __init__(self, backend: str, modes: tuple[Mode, ...] | None, catching: bool, limits: Limits | None) -> None:
+    def __init__(
+        self, backend: str, modes: tuple[DynamicMode, ...] | None, catching: bool, limits: Limits | None
+    ) -> None:
         self.settings, self.limits = (backend, modes, catching), limits
         # Whether it serves calls of the user's own, rather than parts of a program.
         self.is_entry = False
@@ -177,7 +179,11 @@ _dispatchers: dict[Any, Dispatcher] = {}
 
 
 def dispatcher(
-    key: Any, backend: str, modes: tuple[Mode, ...] | None = None, catching: bool = False, limits: Limits | None = None
+    key: Any,
+    backend: str,
+    modes: tuple[DynamicMode, ...] | None = None,
+    catching: bool = False,
+    limits: Limits | None = None,
 ) -> Dispatcher:
     """The dispatcher for one function, shared by all its closures and wrappers. Guards tell those apart."""
     key = key, backend, modes, catching, limits
@@ -212,7 +218,7 @@ def key_of(function: Any) -> Any:
 
 
 def compiled_call(
-    modes: tuple[Mode, ...], tables: tuple[Shadows, ...], catching: bool, function: Any, args: Any, kwargs: Any
+    modes: tuple[DynamicMode, ...], tables: tuple[Shadows, ...], catching: bool, function: Any, args: Any, kwargs: Any
 ) -> Any:
     """Compile and run a call that generated code makes under the derivatives of `modes`."""
     key = args[0].sweep if function is run_sweep else (key_of(function), *map(type, args))

@@ -14,7 +14,7 @@ from adjoint.ir.nodes import Function, Lengths, Value
 from adjoint.ir.operations import Unbox
 from adjoint.ir.types import OBJECT
 from adjoint.ir.verifier import InvalidIR, verify
-from adjoint.runtime.derivatives.modes import Mode
+from adjoint.runtime.derivatives.modes import DynamicMode
 from adjoint.support.settings import settings
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 # Sets of values that may share memory.
 Groups = Sequence[Sequence[Value]]
 # The derivatives around a dynamic operation, each as its mode, its shadow table and the values that it varies.
-Levels = Sequence[tuple[Mode, Value, list[Value]]]
+Levels = Sequence[tuple[DynamicMode, Value, list[Value]]]
 
 
 class Options(NamedTuple):

@@ -22,7 +22,7 @@ from adjoint.ir.types import OBJECT, Stack, differentiable
 from adjoint.passes.scalar.lengths import LARGE, SHORT, always_fixed
 from adjoint.runtime.arrays.operations import overlap
 from adjoint.runtime.checks import Retry
-from adjoint.runtime.derivatives.modes import Mode
+from adjoint.runtime.derivatives.modes import DynamicMode
 from adjoint.runtime.derivatives.shadows import Shadows
 from adjoint.runtime.objects.copies import Copies, keeping_changes
 from adjoint.runtime.objects.guards import compiler_lock
@@ -62,7 +62,7 @@ class Specialization:
     def __init__(
         self,
         backend: str,
-        modes: tuple[Mode, ...] | None,
+        modes: tuple[DynamicMode, ...] | None,
         catching: bool,
         *call: Any,
         log: Log | None = None,

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value
-from adjoint.ir.operations import Mode, Request, Role
+from adjoint.ir.operations import DeriveMode, Request, Role
 from adjoint.ir.rewrite import free_values
 from adjoint.ir.rule_parts import Part, Rule, Usage
 from adjoint.ir.types import BOOL, COMPLEX, FLOAT, INT, OBJECT, Type
 from adjoint.support.naming import import_path
 
 # The enumerations and records that attributes hold.
-NAMED_CLASSES: tuple[type, ...] = Mode, Role, Part, Usage, Request, Rule
+NAMED_CLASSES: tuple[type, ...] = DeriveMode, Role, Part, Usage, Request, Rule
 _IMPLIED_TYPES: dict[type, Type] = {bool: BOOL, int: INT, float: FLOAT, complex: COMPLEX}
 
 

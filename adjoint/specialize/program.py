@@ -11,12 +11,12 @@ from typing import Any
 
 from adjoint.ir.builder import Builder
 from adjoint.ir.nodes import Block, Constant, Function, Value
-from adjoint.ir.operations import Foreign, Mode, Role
+from adjoint.ir.operations import DeriveMode, Foreign, Role
 from adjoint.ir.rewrite import splice
 from adjoint.ir.types import Type
 from adjoint.passes.structure.exits import remove_exits
 from adjoint.primitives import definitions as registry
-from adjoint.runtime.derivatives import modes as runtime_modes
+from adjoint.runtime.derivatives.modes import DynamicMode
 from adjoint.specialize import evaluator
 from adjoint.specialize.core import control, exceptions, lookup, unrolling
 from adjoint.specialize.core.budget import Budget, Cause, Hopeless, Limits, Unrolling, Untyped
@@ -77,7 +77,7 @@ def specialize(
     unbounded: bool = False,
     dynamic: bool = False,
     catching: bool = False,
-    modes: Sequence[runtime_modes.Mode] = (),
+    modes: Sequence[DynamicMode] = (),
     limits: Limits | None = None,
     pools: bool = False,
 ) -> Program:
@@ -104,7 +104,7 @@ def specialize(
         while True:
             cx = evaluator.Evaluator(facts, Budget(attempt, limits=limits), unbounded)
             cx.budget.before_dynamic_call = None if attempt else try_pools
-            cx.nesting.levels = tuple(Mode(mode.name) for mode in reversed(modes))
+            cx.nesting.levels = tuple(DeriveMode(mode.name) for mode in reversed(modes))
             try:
                 body = _with_room(_attempt, cx, function, args, kwargs, dynamic, catching)
             except Restart:

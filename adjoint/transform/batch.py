@@ -16,7 +16,20 @@ from collections.abc import Callable, Iterator, Sequence
 from adjoint.analysis.aliases import Aliases, root_of
 from adjoint.ir.builder import Builder
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value
-from adjoint.ir.operations import Box, Call, Derive, Dim, DynamicCall, Foreign, If, Loop, Mode, Request, Role, Unbox
+from adjoint.ir.operations import (
+    Box,
+    Call,
+    Derive,
+    DeriveMode,
+    Dim,
+    DynamicCall,
+    Foreign,
+    If,
+    Loop,
+    Request,
+    Role,
+    Unbox,
+)
 from adjoint.ir.rewrite import clone_op, rewrite, within
 from adjoint.runtime.derivatives.shadows import OneLaneOnly
 
@@ -27,12 +40,12 @@ def outline_batches(entry: Function) -> None:
     """Give each `Derive` with several lanes the mode BATCH, whose callee takes the derivative for a single lane."""
     for op in [op for op in entry.walk() if isinstance(op, Derive) and op.request.width > 1]:
         request, callee = op.request, op.callee
-        if request.mode is Mode.FORWARD and any(
+        if request.mode is DeriveMode.FORWARD and any(
             isinstance(inner, DynamicCall | Box | Unbox) for inner in callee.walk()
         ):
             # Its lanes may need a table each, which the forward transform gives them.
             continue
-        given, found = (request.inputs, request.outputs)[:: 1 if request.mode is Mode.FORWARD else -1]
+        given, found = (request.inputs, request.outputs)[:: 1 if request.mode is DeriveMode.FORWARD else -1]
         lane = Builder(Block([arg.like() for arg in op.args[: len(callee.params) + given]]), op.position)
         types = [result.type for result in op.results[: len(callee.body.yields) + found]]
         single = dataclasses.replace(request, width=1)
@@ -40,7 +53,7 @@ def outline_batches(entry: Function) -> None:
             lane.append(Derive(list(lane.block.params), callee=callee, request=single), *types).results
         )
         op.callee = Function(callee.name + "_batch", lane.block)
-        op.request = Request(Mode.BATCH, given, found, request.width)
+        op.request = Request(DeriveMode.BATCH, given, found, request.width)
 
 
 def expand_batch(builder: Builder, op: Derive, prepare: Callable[[Function], None]) -> list[Value]:

@@ -11,14 +11,14 @@ from adjoint.analysis.activity import Activity
 from adjoint.analysis.aliases import Aliases, is_contiguous
 from adjoint.ir.builder import Builder
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value
-from adjoint.ir.operations import Call, Derive, Detach, Mode, Role, Unbox
+from adjoint.ir.operations import Call, Derive, DeriveMode, Detach, Role, Unbox
 from adjoint.ir.rewrite import free_values, substitute, substitute_program
 from adjoint.ir.types import OBJECT, differentiable
 from adjoint.passes.scalar.dead import remove_dead
 from adjoint.passes.scalar.simplify import simplify
 from adjoint.passes.structure.closures import close_functions
 from adjoint.runtime.checks import require_disjoint
-from adjoint.runtime.derivatives import modes
+from adjoint.runtime.derivatives.modes import DynamicMode
 from adjoint.runtime.derivatives.residual import Residual, Sweep
 from adjoint.runtime.derivatives.shadows import Shadows
 from adjoint.transform.batch import expand_batch
@@ -54,7 +54,7 @@ def expand_derivatives(entry: Function, groups: Sequence[Sequence[Value]], tools
         block, op = next(pair for pair in pending if not any(isinstance(i, Derive) for i in pair[1].callee.walk()))
         builder = Builder(position=op.position)
         contiguous = [entry.params[k] for k in entry.contiguous]
-        if op.request.mode is Mode.BATCH:
+        if op.request.mode is DeriveMode.BATCH:
             results = expand_batch(builder, op, tools.prepare)
         else:
             results = _expand(builder, op, Aliases(entry, groups), contiguous, tools)
@@ -72,7 +72,7 @@ def _expand(builder: Builder, op: Derive, around: Aliases, known: Collection[Val
     problem = _pose(builder, prologue, op, args, around, known, tools)
     described = (f"{p.name}: {_annotation(p, problem.active)}" for p in params if p.name and p.type != OBJECT)
     body, results, function.doc = function.body, len(function.body.yields), ", ".join(described) + "."
-    if request.mode is Mode.FORWARD:
+    if request.mode is DeriveMode.FORWARD:
         lanes = [[param.like("d_") for param in problem.inputs] for _ in range(request.width)]
         body.yields = body.yields + forward_lanes(problem, lanes)
         body.params, body.ops = [*params, *itertools.chain(*lanes)], prologue.block.ops + body.ops
@@ -86,7 +86,7 @@ def _expand(builder: Builder, op: Derive, around: Aliases, known: Collection[Val
     body.yields = body.yields + kept
     returned = _call(builder, function, args)
     passed.update(zip(kept, returned[results:]))
-    if request.mode is Mode.REVERSE:
+    if request.mode is DeriveMode.REVERSE:
         return returned[:results] + _call(builder, sweep, [passed[value] for value in saved] + extras)
     op.sweep.code = sweep
     # What the sweep takes is followed by the shapes that its seeds must have.
@@ -129,7 +129,7 @@ def _pose(
     apply_rules(function, request.level, request.mode, analyze, tools.prepare)
     check_branches(function, analyze, inputs, tools.checking, tools.apply_rule, is_first_order=request.level == 1)
     resolve_reshapes(function, Aliases(function, (), exposed), contiguous)
-    if request.mode is not Mode.FORWARD and parallel_loops(function):
+    if request.mode is not DeriveMode.FORWARD and parallel_loops(function):
         copy_shared_starts(function, Aliases(function, (), exposed), contiguous)
     active = _prepared(function, inputs, analyze, contiguous, tools, request.level)
     aliases = active.aliases
@@ -163,7 +163,7 @@ def _prepared(
         return active
     no_table = Constant(None)
     answer_probes(
-        Problem(function, Mode.FORWARD, inputs, [], active.aliases, active, no_table, known, tools.apply_rule)
+        Problem(function, DeriveMode.FORWARD, inputs, [], active.aliases, active, no_table, known, tools.apply_rule)
     )
     if level == 1:
         drop_probes(function)
@@ -228,7 +228,7 @@ def _overlapping(
 
 def differentiate_dynamic(
     function: Function,
-    dynamic_mode: modes.Mode,
+    dynamic_mode: DynamicMode,
     table: Value,
     varied: Collection[Value],
     groups: Sequence[Sequence[Value]],
@@ -241,7 +241,7 @@ def differentiate_dynamic(
         *(p for p in function.params if p.type == OBJECT and p not in typed),
         *(v for group in groups for v in group),
     ]
-    mode = Mode(dynamic_mode.name)
+    mode = DeriveMode(dynamic_mode.name)
 
     def analyze() -> Activity:
         aliases = Aliases(function, (), exposed)
@@ -257,7 +257,7 @@ def differentiate_dynamic(
     active = _prepared(function, [], analyze, (), tools, level)
     answer_questions(function, active)
     problem = Problem(function, mode, [], [], active.aliases, active, table, (), tools.apply_rule, True, level=level)
-    if mode is Mode.FORWARD:
+    if mode is DeriveMode.FORWARD:
         forward_lanes(problem, [[]] * dynamic_mode.width)
         reveal_rules(function, level, mode)
         close_functions(function)

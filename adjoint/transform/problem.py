@@ -10,7 +10,7 @@ from adjoint.analysis.activity import Activity
 from adjoint.analysis.aliases import Aliases
 from adjoint.ir.builder import Builder
 from adjoint.ir.nodes import Function, Value
-from adjoint.ir.operations import Mode
+from adjoint.ir.operations import DeriveMode
 
 
 class RuleCompiler(Protocol):
@@ -24,7 +24,7 @@ class Problem:
     """A closed function to differentiate, with all that is known about it."""
 
     function: Function
-    mode: Mode
+    mode: DeriveMode
     inputs: list[Value]
     outputs: list[Value]
     aliases: Aliases

@@ -36,7 +36,7 @@ from adjoint.ir.operations import (
 from adjoint.ir.rewrite import rewrite
 from adjoint.ir.types import BOOL, OBJECT, Array, Stack, Type
 from adjoint.passes.scalar.algebra import simplify_dim
-from adjoint.runtime.derivatives import modes
+from adjoint.runtime.derivatives.modes import DynamicMode
 from adjoint.runtime.derivatives.shadows import Shadows
 from adjoint.transform.custom_rules.tangents import begin_rule
 from adjoint.transform.problem import Problem
@@ -148,7 +148,7 @@ class Shadowing(Builder, ABC):
                 self._follow_loop(op)
             case DynamicCall():
                 if self.active.is_varied(op.result) and not self.problem.lane:
-                    op.add_level(modes.Mode(self.problem.mode.value, self.problem.width).pair, self.problem.table)
+                    op.add_level(DynamicMode(self.problem.mode.value, self.problem.width).pair, self.problem.table)
             case Foreign(role=Role.FORMATS):
                 if self.active(op.results[-1]) and any(map(self.active.is_varied, op.args)):
                     self.table(Shadows.taint, op.results[-1])

@@ -26,7 +26,7 @@ from adjoint.driver.pipeline import PASSES
 from adjoint.ir.parser import parse
 from adjoint.ir.printer import show
 from adjoint.ir.verifier import verify
-from adjoint.runtime.derivatives.modes import Mode
+from adjoint.runtime.derivatives.modes import DynamicMode
 
 FILES = sorted(Path(__file__).with_name("cases").glob("*.test"))
 BY_NAME = {step.name: step for step in PASSES}
@@ -61,7 +61,9 @@ def unit_of(text):
         return [function.params[place] for place in places]
 
     groups = [params(group) for group in settings.pop("groups", ())]
-    levels = [(Mode(mode), function.params[at], params(inputs)) for mode, at, inputs in settings.pop("levels", ())]
+    levels = [
+        (DynamicMode(mode), function.params[at], params(inputs)) for mode, at, inputs in settings.pop("levels", ())
+    ]
     options = Options(**{name: settings.pop(name) for name in Options._fields if name in settings})
     return Unit(function, groups, levels, options, **settings)
 

@@ -19,7 +19,7 @@ from adjoint.generic.core.tables import kernels
 from adjoint.generic.derivatives.levels import innermost
 from adjoint.generic.python.text import remember
 from adjoint.runtime.arrays.operations import overlap, overlaps_itself
-from adjoint.runtime.derivatives.modes import Mode
+from adjoint.runtime.derivatives.modes import DynamicMode
 from adjoint.runtime.derivatives.shadows import Shadows, clear_all, owner
 from adjoint.support.position import Position
 
@@ -36,9 +36,9 @@ class Compiled(Protocol):
     def run(self, leaves: tuple[Any, ...], tables: tuple[Shadows, ...]) -> Any: ...
 
 
-def mode_now() -> Mode:
+def mode_now() -> DynamicMode:
     lanes = innermost().lanes
-    return Mode("forward", len(lanes)) if lanes else Mode("split")
+    return DynamicMode("forward", len(lanes)) if lanes else DynamicMode("split")
 
 
 def can_run(compiled: Compiled, leaves: tuple[Any, ...]) -> bool:

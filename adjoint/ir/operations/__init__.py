@@ -62,7 +62,18 @@ from adjoint.ir.operations.arrays import (
     Viewable,
     ZerosLike,
 )
-from adjoint.ir.operations.calls import Box, Call, Derive, DynamicCall, Foreign, Invocation, Mode, Request, Role, Unbox
+from adjoint.ir.operations.calls import (
+    Box,
+    Call,
+    Derive,
+    DeriveMode,
+    DynamicCall,
+    Foreign,
+    Invocation,
+    Request,
+    Role,
+    Unbox,
+)
 from adjoint.ir.operations.control import FOREVER, MOST_CHUNKS, Checkpoint, Chunks, Exit, If, Labeled, Loop, Raise
 from adjoint.ir.operations.stacks import (
     BulkTransfer,
@@ -104,7 +115,7 @@ __all__ = [
     "Box", "Broadcast", "BulkTransfer", "Call", "Capturing", "Checkpoint", "Chunks", "Closure", "ComplexPart", "Copy",
     "Delete", "Derive", "Detach", "Diagonal", "Dim", "DynamicCall", "Effect", "ElementWrite", "Entry", "Exit", "For",
     "Foreign", "Forget", "Generator", "Get", "GetGlobal", "If", "Increment", "Invocation", "ItemTransfer", "Labeled",
-    "LayoutQuery", "Load", "LocalOp", "Loop", "Map", "Mode", "NewStack", "Pop", "Primitive", "Push", "Raise",
+    "LayoutQuery", "Load", "LocalOp", "Loop", "Map", "DeriveMode", "NewStack", "Pop", "Primitive", "Push", "Raise",
     "ReadPrimal", "Reduce", "Reduction", "Release", "Request", "Reserve", "Reshape", "Role", "Set", "SetGlobal",
     "Shuffle", "StackAdd", "StackCopy", "StackOp", "StackSize", "Store", "Stride", "Subscript", "SumTo", "Transpose",
     "Try", "Unbox", "Undo", "Unsupported", "Untyped", "View", "Viewable", "While", "Yield", "ZerosLike", "is_map",

@@ -12,7 +12,7 @@ from adjoint.ir.operations.base import Operand, Operands
 from adjoint.ir.types import OBJECT
 
 
-class Mode(StrEnum):
+class DeriveMode(StrEnum):
     FORWARD = "forward"
     REVERSE = "reverse"
     SPLIT = "split"
@@ -44,7 +44,7 @@ class Request:
     If `shared`, inputs that overlap in memory have derivatives that overlap in the same way.
     """
 
-    mode: Mode
+    mode: DeriveMode
     inputs: int
     outputs: int
     width: int = 1
@@ -98,7 +98,7 @@ class Derive(Invocation):
     """Calls a derivative of an IR function."""
 
     # The default stands only while the callee is being specialized.
-    request: Request = Request(Mode.FORWARD, 0, 0)
+    request: Request = Request(DeriveMode.FORWARD, 0, 0)
     # In split mode: the runtime's `Sweep`, which is given the code of the pullback.
     sweep: Any = None
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from adjoint.runtime.checks import attempt
 from adjoint.runtime.derivatives.converted import closure_convert, convert_under
-from adjoint.runtime.derivatives.modes import Mode
+from adjoint.runtime.derivatives.modes import DynamicMode
 from adjoint.runtime.derivatives.residual import run_sweep
 from adjoint.runtime.derivatives.shadows import Shadows
 from adjoint.runtime.objects.reachability import reachable
@@ -40,7 +40,7 @@ def call(
     *args: Any,
 ) -> Any:
     """Call `function` under the derivatives that own `tables`, innermost first."""
-    modes, count = tuple(map(Mode.of, levels)), len(args) - len(keywords)
+    modes, count = tuple(map(DynamicMode.of, levels)), len(args) - len(keywords)
     positional, named = args[:count], dict(zip(keywords, args[count:]))
     texts: list[Shadows] = []
     if function is run_sweep:
@@ -71,7 +71,7 @@ def call(
     return result
 
 
-def _attempt_compiled(modes: tuple[Mode, ...], tables: tuple[Shadows, ...], *call: Any) -> Any:
+def _attempt_compiled(modes: tuple[DynamicMode, ...], tables: tuple[Shadows, ...], *call: Any) -> Any:
     """An exception that the compiled call raises, rather than returns, leaves its derivative half computed."""
     counts = [len(table.residuals) for table in tables]
     try:

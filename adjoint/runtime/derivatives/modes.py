@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 
-class Mode(NamedTuple):
+class DynamicMode(NamedTuple):
     """`name` is "forward", "reverse" or "split". `width` counts the tangents that forward mode carries at once."""
 
     name: str
@@ -21,7 +21,7 @@ class Mode(NamedTuple):
         return self.name, self.width
 
     @classmethod
-    def of(cls, mode: tuple[str, int] | str) -> Mode:
+    def of(cls, mode: tuple[str, int] | str) -> DynamicMode:
         """Read a mode from generated code, which has a plain pair or, in modules saved by 0.1, "forward 8"."""
         if isinstance(mode, str):
             name, _, width = mode.partition(" ")

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from adjoint.ir.builder import Builder
 from adjoint.ir.nodes import Block, Value
-from adjoint.ir.operations import Mode
+from adjoint.ir.operations import DeriveMode
 from adjoint.specialize.core import lattice
 from adjoint.specialize.core.budget import Budget
 from adjoint.specialize.core.columns import Columns
@@ -47,7 +47,7 @@ class Nesting(Scoped):
     """The derivatives and the custom rules around a point of the program."""
 
     # The modes of the derivatives, outermost first, that custom rules have to serve.
-    levels: tuple[Mode, ...] = ()
+    levels: tuple[DeriveMode, ...] = ()
     # An entry for each rule that this point is in. One function means something else under each.
     rules: tuple[Any, ...] = ()
     # The argument for each parameter of a differentiated function, and those parameters that are in C order.

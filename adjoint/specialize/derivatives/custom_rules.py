@@ -17,7 +17,7 @@ import numpy as np
 
 from adjoint.ir.builder import FALSE
 from adjoint.ir.nodes import Block, Function, Value, next_serial, placeholder
-from adjoint.ir.operations import Call, DynamicCall, Mode, Role
+from adjoint.ir.operations import Call, DeriveMode, DynamicCall, Role
 from adjoint.ir.rewrite import free_values, substitute
 from adjoint.ir.rule_parts import Part, Rule, Usage
 from adjoint.ir.types import BOOL, OBJECT, numeric
@@ -158,7 +158,7 @@ def _call(cx: Context, call: _Call) -> Abstract:
     # In the transpose of its own rule, a function is differentiated as it is written.
     if _key(cx, call.function) in cx.nesting.rules:
         return plain()
-    if cx.nesting.levels[-1] is Mode.FORWARD:
+    if cx.nesting.levels[-1] is DeriveMode.FORWARD:
         usage = Usage.REFUSED if is_none(call.jvp) else Usage.FORWARD
     else:
         usage = Usage.TRANSPOSED if is_none(call.vjp) else Usage.REVERSE

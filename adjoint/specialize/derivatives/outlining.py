@@ -11,7 +11,7 @@ from typing import Any
 
 from adjoint.analysis.aliases import is_contiguous
 from adjoint.ir.nodes import Block, Constant, Function, Value, next_serial
-from adjoint.ir.operations import Call, Derive, DynamicCall, Mode, Request, Role
+from adjoint.ir.operations import Call, Derive, DeriveMode, DynamicCall, Request, Role
 from adjoint.ir.types import INT, OBJECT, Array
 from adjoint.primitives import intrinsics as library
 from adjoint.runtime.derivatives import shadows
@@ -211,7 +211,7 @@ def _push_forward(
     tree = trees.describe_arguments(cx, inputs)
     values = [leaf.value for leaf in trees.leaves(tree)]
     given = [v for lane in lanes for v in _matched(cx, tree, lane, values, "tangent", map(cx.shape, values))]
-    outlined = _outline(cx, name, function, inputs, Request(Mode.FORWARD, 0, 0, len(lanes), _flag(cx, shared)))
+    outlined = _outline(cx, name, function, inputs, Request(DeriveMode.FORWARD, 0, 0, len(lanes), _flag(cx, shared)))
     outlined.op.args += given
     results = [[outlined.op.add_result(value.like("d_")) for value in outlined.values] for _ in lanes]
     cx.keep(outlined.op)
@@ -239,7 +239,7 @@ def _pull_back(
     cx: Context, name: Abstract, function: Abstract, inputs: Abstract, seeds: Abstract, shared: Any = None
 ) -> Abstract:
     lanes = _lanes(cx, seeds)
-    outlined = _outline(cx, name, function, inputs, Request(Mode.REVERSE, 0, 0, len(lanes), _flag(cx, shared)))
+    outlined = _outline(cx, name, function, inputs, Request(DeriveMode.REVERSE, 0, 0, len(lanes), _flag(cx, shared)))
     op, leaves = outlined.op, trees.leaves(outlined.inputs)
     op.args += [value for lane in lanes for value in _seeds(cx, outlined.outputs, outlined.values, lane, "shadow")]
     results = [[op.add_result(leaf.value.like("d_")) for leaf in leaves] for _ in lanes]
@@ -249,7 +249,7 @@ def _pull_back(
 
 @intrinsic(library.augment, splits=0)
 def _augment(cx: Context, name: Abstract, function: Abstract, inputs: Abstract, shared: Any = None) -> Abstract:
-    outlined = _outline(cx, name, function, inputs, Request(Mode.SPLIT, 0, 0, 1, _flag(cx, shared)))
+    outlined = _outline(cx, name, function, inputs, Request(DeriveMode.SPLIT, 0, 0, 1, _flag(cx, shared)))
     trees.detach_callables(outlined.inputs)
     outlined.op.sweep = Sweep(inputs=outlined.inputs, outputs=outlined.outputs)
     residual = outlined.op.add_result(Value(OBJECT, "residual"))

@@ -14,7 +14,7 @@ from adjoint.analysis.aliases import root_of
 from adjoint.analysis.recording import Schedule
 from adjoint.ir.builder import Builder, integer
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value
-from adjoint.ir.operations import Box, Dim, DynamicCall, Effect, Foreign, Mode, Raise, Role, Unbox
+from adjoint.ir.operations import Box, DeriveMode, Dim, DynamicCall, Effect, Foreign, Raise, Role, Unbox
 from adjoint.ir.rewrite import rewrite_program
 from adjoint.ir.types import OBJECT, Stack
 from adjoint.runtime.derivatives import journal as runtime
@@ -109,7 +109,7 @@ class Effects:
     """The operations of a trip are known by their numbers, which are the same in each clone."""
 
     def __init__(self, problem: Problem, draft: Draft, trip: Function, free: Collection[Value]) -> None:
-        self.aliases, self.volatile = problem.aliases, problem.mode is Mode.SPLIT or problem.nested
+        self.aliases, self.volatile = problem.aliases, problem.mode is DeriveMode.SPLIT or problem.nested
         self.ops, seeded = list(trip.walk()), _seeded_generators(trip)
         self.generators = list(dict.fromkeys(op.args[1] for op in self.ops if _is_draw(op) and op.args[1] in free))
         repeated = {*self.generators, *seeded}

@@ -13,7 +13,7 @@ from adjoint.analysis.aliases import Aliases
 from adjoint.analysis.recording import Schedule
 from adjoint.ir.builder import Builder
 from adjoint.ir.nodes import Block, Constant, Function, Value
-from adjoint.ir.operations import Accumulate, Call, Checkpoint, Effect, Increment, Loop, Mode
+from adjoint.ir.operations import Accumulate, Call, Checkpoint, DeriveMode, Effect, Increment, Loop
 from adjoint.ir.rewrite import clone_program, definitions, substitute, uses
 from adjoint.ir.types import INT, OBJECT
 from adjoint.passes.scalar.dead import remove_dead
@@ -55,7 +55,7 @@ class Trip:
         self.free = outside_values(original, drafted)
         self.number, self.replay = Value(INT, "trip"), Value(OBJECT, "replay")
         self.effects = Effects(problem, draft, original, self.free)
-        self.reusable = problem.mode is Mode.SPLIT or problem.nested
+        self.reusable = problem.mode is DeriveMode.SPLIT or problem.nested
         self.originals = [*body.params, *self.free, self.number, self.replay]
         self.arrays = [v for v in self.originals if v.is_array and v not in draft.shadows]
         # The carried arrays that have shadows.
@@ -73,7 +73,9 @@ class Trip:
         trip.body.yields = []
         self._drop_last_writes(trip, local)
         tape(
-            dataclasses.replace(problem, function=trip, aliases=self._aliases(trip), mode=Mode.REVERSE, nested=False),
+            dataclasses.replace(
+                problem, function=trip, aliases=self._aliases(trip), mode=DeriveMode.REVERSE, nested=False
+            ),
             local,
         )
         back = local.sweep.body

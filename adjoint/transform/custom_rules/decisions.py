@@ -11,7 +11,7 @@ from adjoint.analysis.activity import Activity
 from adjoint.analysis.sharing import relies_on_sharing
 from adjoint.ir.builder import Builder
 from adjoint.ir.nodes import Constant, Function, Op, Value
-from adjoint.ir.operations import Call, DynamicCall, Foreign, If, Mode, Role
+from adjoint.ir.operations import Call, DeriveMode, DynamicCall, Foreign, If, Role
 from adjoint.ir.rewrite import substitute_program
 from adjoint.ir.rule_parts import Part, Rule, Usage
 from adjoint.ir.types import BOOL, OBJECT
@@ -22,7 +22,7 @@ from adjoint.transform.custom_rules.parts import rewrite_parts, rule_of, section
 from adjoint.transform.refusals import refuse, rule_landing_pads
 
 
-def decide_rules(function: Function, level: int, mode: Mode, active: Activity) -> bool:
+def decide_rules(function: Function, level: int, mode: DeriveMode, active: Activity) -> bool:
     """Fold the choices that this derivative settles, in a function whose rules are hidden. Give whether it changed."""
     decisions = _Decisions(function, level, mode, active)
     for builder, op, rule in rewrite_parts(function):
@@ -38,7 +38,7 @@ def decide_rules(function: Function, level: int, mode: Mode, active: Activity) -
 
 
 class _Decisions:
-    def __init__(self, function: Function, level: int, mode: Mode, active: Activity) -> None:
+    def __init__(self, function: Function, level: int, mode: DeriveMode, active: Activity) -> None:
         self.level, self.mode, self.active = level, mode, active
         self.answers: dict[Value, Value] = {}
         self.has_examined, self.pads = False, rule_landing_pads(function)

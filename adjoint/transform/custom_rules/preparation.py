@@ -7,7 +7,7 @@ from collections.abc import Callable
 from adjoint.analysis.activity import Activity
 from adjoint.ir.builder import Builder
 from adjoint.ir.nodes import Constant, Function, Value
-from adjoint.ir.operations import Call, Copy, Foreign, Map, Mode
+from adjoint.ir.operations import Call, Copy, DeriveMode, Foreign, Map
 from adjoint.ir.rewrite import substitute_program
 from adjoint.ir.rule_parts import Part, Rule, Usage
 from adjoint.ir.types import BOOL
@@ -17,7 +17,11 @@ from adjoint.transform.custom_rules.parts import rewrite_parts, sections
 
 
 def apply_rules(
-    function: Function, level: int, mode: Mode, analyze: Callable[[], Activity], prepare: Callable[[Function], None]
+    function: Function,
+    level: int,
+    mode: DeriveMode,
+    analyze: Callable[[], Activity],
+    prepare: Callable[[Function], None],
 ) -> None:
     """Decide where a derivative needs rules, and get them ready for its transform. `reveal_rules` must follow that."""
     while any(op.rule for op in function.walk()):
@@ -60,7 +64,7 @@ def _emit_copies(builder: Builder, op: Foreign) -> None:
         builder.append(Copy([value]) if value.is_array else Map([value], name="positive")).add_result(result)
 
 
-def reveal_rules(function: Function, level: int, mode: Mode) -> None:
+def reveal_rules(function: Function, level: int, mode: DeriveMode) -> None:
     """After the transform, in the primal or the sweep: leave only the parts that serve derivatives further out."""
     for builder, op, rule in rewrite_parts(function):
         if isinstance(op, Foreign) and op.applies_rule:

@@ -12,13 +12,13 @@ from adjoint.ir.operations import (
     Broadcast,
     Checkpoint,
     Copy,
+    DeriveMode,
     Dim,
     Effect,
     Foreign,
     ItemTransfer,
     Loop,
     Map,
-    Mode,
     Primitive,
     Reduce,
     Reshape,
@@ -32,7 +32,7 @@ from adjoint.transform.problem import Problem
 def passable_classes(problem: Problem) -> set[Value]:
     """The classes of arrays whose cotangents regions can pass on by value, so that no shadow outlives its trip."""
     function, aliases = problem.function, problem.aliases
-    if problem.mode is not Mode.REVERSE or problem.nested or problem.shared:
+    if problem.mode is not DeriveMode.REVERSE or problem.nested or problem.shared:
         return set()
     taped = {aliases.of(op.stack) for op in function.walk() if isinstance(op, ItemTransfer)}
     no_axes = {aliases.of(target) for op in function.walk() for _, target in op.flows() if not target.ndim}

@@ -7,7 +7,7 @@ from collections import defaultdict
 
 from adjoint.ir.builder import Builder, integer
 from adjoint.ir.nodes import Block, Constant, Op, Value, is_constant
-from adjoint.ir.operations import Accumulate, Assign, Dim, Mode, ReadPrimal, SumTo
+from adjoint.ir.operations import Accumulate, Assign, DeriveMode, Dim, ReadPrimal, SumTo
 from adjoint.passes.scalar.algebra import simplify_dim
 from adjoint.transform.partials import zero_of
 from adjoint.transform.reverse.augment import Augmentation
@@ -26,7 +26,7 @@ class Cotangents(Builder):
         self.augmented, self.problem = augmented, augmented.problem
         self.active, self.shadows = augmented.active, augmented.shadows
         # Whether the sweep may run more than once, and so must leave the shadows at zero.
-        self.reusable = self.problem.mode is Mode.SPLIT
+        self.reusable = self.problem.mode is DeriveMode.SPLIT
         self.terms: dict[Value, Terms] = defaultdict(dict)
         # Terms for shadows, held back so that those for the same view are added to it in one pass.
         self.postponed: dict[tuple[Value, Op | None], Value] = {}

@@ -22,11 +22,11 @@ from adjoint.ir.builder import Builder
 from adjoint.ir.nodes import Block, Constant, Op, Value
 from adjoint.ir.operations import (
     Assign,
+    DeriveMode,
     Dim,
     Effect,
     ElementWrite,
     Loop,
-    Mode,
     NewStack,
     Push,
     ReadPrimal,
@@ -275,7 +275,7 @@ def attach_tape(problem: Problem, draft: Draft, restore: bool = True) -> None:
 
     Without `restore`, every value is cached where it is read; that simpler way is the oracle of the tests.
     """
-    reusable = problem.mode is Mode.SPLIT or problem.nested
+    reusable = problem.mode is DeriveMode.SPLIT or problem.nested
     recording = Recording(problem.function, problem.aliases, reusable, restore)
     builder = _TapeBuilder(problem, draft, recording)
     simplify(draft.sweep, memory=False)
@@ -300,11 +300,11 @@ def _own_memory(problem: Problem, draft: Draft, recording: Recording, stacks: li
         if recording.reusable and cls in recording.visible:
             copy = primal.copy(copy, keeps_strides=keeps_strides)
             copy.name = root.name
-        if cls in recording.restored and (copy is root or problem.mode is Mode.SPLIT):
+        if cls in recording.restored and (copy is root or problem.mode is DeriveMode.SPLIT):
             copy = prologue.copy(copy, keeps_strides=keeps_strides)
             copy.name = root.name
         copies.update({root: copy} if copy is not root else {})
-    for stack in stacks if problem.mode is Mode.SPLIT else ():
+    for stack in stacks if problem.mode is DeriveMode.SPLIT else ():
         copies[stack] = prologue.append(StackCopy([stack]), stack.type).result
         copies[stack].name = stack.name
     if len(stacks) == 1:
