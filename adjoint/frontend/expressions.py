@@ -9,11 +9,12 @@ from typing import Any
 import gast
 
 from adjoint.frontend.scope import Scope
-from adjoint.frontend.source import definition_of, first_line, nested_codes
+from adjoint.frontend.source import definition_of, nested_codes
 from adjoint.ir.nodes import Constant, Value
 from adjoint.ir.operations import Capturing, Closure, For, Generator, Get, Set, Yield
 from adjoint.runtime.derivatives import generators
 from adjoint.runtime.objects import syntax
+from adjoint.support.syntax import first_line
 
 OPERATORS = {
     "Add": "add", "Sub": "sub", "Mult": "mul", "MatMult": "matmul", "Div": "truediv", "FloorDiv": "floordiv",

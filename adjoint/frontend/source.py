@@ -7,7 +7,6 @@ import ast
 import functools
 import linecache
 import types
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,6 +18,7 @@ from adjoint.support.errors import SourceError
 from adjoint.support.fingerprint import is_own_and_unchanged
 from adjoint.support.originals import original_of
 from adjoint.support.position import Position, running_shell
+from adjoint.support.syntax import compile_quietly, first_line, statements_at, tree_of
 
 _FUTURES = __future__.annotations.compiler_flag
 
@@ -38,7 +38,7 @@ def find_syntax(code: types.CodeType, namespace: dict[str, Any]) -> Any:
         if node and (is_own_and_unchanged(file) or _compiles_alone(node, code, namespace)):
             return node
         if is_own_and_unchanged(file) or _compiles_to("".join(lines), code):
-            node = node or definition_of(code, _definitions("".join(lines)).get(code.co_firstlineno, []))
+            node = node or definition_of(code, _definitions_at("".join(lines), code.co_firstlineno))
             if node is not None:
                 return node
     # Under a name that is no file's, Python may remember another text: that of `python -c`, or of the globals' module.
@@ -63,8 +63,8 @@ def find_moved(code: types.CodeType, namespace: dict[str, Any]) -> types.CodeTyp
     flags = code.co_flags & _FUTURES
     for file in _homes(code.co_filename, namespace):
         for text in map("".join, _texts(file, namespace)):
-            tree = _compile(text, ast.PyCF_ONLY_AST)
-            written, printed = _compile(text, flags, file), tree and _compile(ast.unparse(tree), flags)
+            tree = tree_of(text)
+            written, printed = compile_quietly(text, flags, file), tree and compile_quietly(ast.unparse(tree), flags)
             for twins in zip(nested_codes(written), nested_codes(printed)) if written and printed else ():
                 if any(same_but_for_lines(code, twin) for twin in twins) and twins[0].co_name == code.co_name:
                     return twins[0]
@@ -93,20 +93,11 @@ def _texts(file: str, namespace: dict[str, Any]) -> Iterator[list[str]]:
         yield current
 
 
-def _compile(text: str | ast.Module, flags: int, file: str = "<source>") -> Any:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return compile(text, file, "exec", flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
-    except (SyntaxError, ValueError):
-        return None
-
-
 @functools.lru_cache(maxsize=64)
 def _codes(text: str, flags: int) -> dict[tuple[str, int], list[types.CodeType]]:
     """A text, compiled afresh: its code objects by name and first line."""
     found: dict[tuple[str, int], list[types.CodeType]] = {}
-    for code in nested_codes(top) if (top := _compile(text, flags)) else ():
+    for code in nested_codes(top) if (top := compile_quietly(text, flags)) else ():
         found.setdefault((code.co_name, code.co_firstlineno), []).append(code)
     return found
 
@@ -119,11 +110,11 @@ def _compiles_alone(node: Any, code: types.CodeType, namespace: dict[str, Any]) 
     # CPython compiles a call of an attribute of an imported name in another way.
     names = {name for inner in (code, *nested_codes(code)) for name in inner.co_names}
     imports = [f"import {name}" for name in names if type(namespace.get(name)) is types.ModuleType]
-    tree = _compile("\n".join([*imports, f"class {classes[-1] if classes else '_'}: pass"]), ast.PyCF_ONLY_AST)
+    tree = compile_quietly("\n".join([*imports, f"class {classes[-1] if classes else '_'}: pass"]), ast.PyCF_ONLY_AST)
     if tree is None:
         return False
     (tree.body[-1] if classes else tree).body[-1] = node
-    top = _compile(tree, code.co_flags & _FUTURES)
+    top = compile_quietly(tree, code.co_flags & _FUTURES)
     return bool(top) and any(identical(code, candidate) for candidate in nested_codes(top))
 
 
@@ -132,14 +123,10 @@ def _compiles_to(text: str, code: types.CodeType) -> bool:
     return any(same_code(code, candidate) for candidate in candidates)
 
 
-@functools.lru_cache(maxsize=64)
-def _definitions(text: str) -> dict[int, list[Any]]:
-    """A text's functions, by first line."""
-    found: dict[int, list[Any]] = {}
-    for node in ast.walk(tree) if (tree := _compile(text, ast.PyCF_ONLY_AST)) else ():
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
-            found.setdefault(first_line(node), []).append(node)
-    return found
+def _definitions_at(text: str, line: int) -> list[Any]:
+    tree, kinds = tree_of(text), (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+    nodes = (node for _, statement in statements_at(tree, line) for node in ast.walk(statement)) if tree else ()
+    return [node for node in nodes if isinstance(node, kinds) and first_line(node) == line]
 
 
 def _parse_alone(code: types.CodeType, lines: list[str]) -> Any:
@@ -156,15 +143,11 @@ def _parse_alone(code: types.CodeType, lines: list[str]) -> Any:
     while end < len(lines) and (lines[end][: depth + 1].isspace() or lines[end].lstrip()[:1] in ("", "#")):
         end += 1
     above = "\n" * (start - 1) + "if 1:\n" if depth else "\n" * start
-    tree = _compile(above + "".join(lines[start:end]), ast.PyCF_ONLY_AST)
+    tree = compile_quietly(above + "".join(lines[start:end]), ast.PyCF_ONLY_AST)
     node = tree and tree.body and (tree.body[0].body[0] if depth else tree.body[0])
     # A form feed counts as space, but starts the indentation again.
     whole = isinstance(node, ast.FunctionDef) and "\f" not in "".join(lines[start : end + 1])
     return node if whole and (node.name, first_line(node)) == (code.co_name, code.co_firstlineno) else None
-
-
-def first_line(node: Any) -> int:
-    return min([node.lineno, *(decorator.lineno for decorator in getattr(node, "decorator_list", ()))])
 
 
 def definition_of(code: types.CodeType, nodes: list[Any]) -> Any:
@@ -178,7 +161,7 @@ def definition_of(code: types.CodeType, nodes: list[Any]) -> Any:
 
 def _gives(node: Any, code: types.CodeType) -> bool:
     """Whether a lambda compiles to this code. Python 3.12 records no columns for one that returns a constant."""
-    top = _compile(ast.unparse(node if isinstance(node, ast.Lambda) else gast.gast_to_ast(node)), 0)
+    top = compile_quietly(ast.unparse(node if isinstance(node, ast.Lambda) else gast.gast_to_ast(node)), 0)
     own = [constant for constant in top.co_consts if isinstance(constant, types.CodeType)] if top else []
     return bool(own) and same_but_for_lines(code, own[-1])
 

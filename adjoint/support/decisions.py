@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 from adjoint.support.flips import NARROWING, PLAIN
 from adjoint.support.loop_tests import loop_tests, name_of
 from adjoint.support.position import Position
+from adjoint.support.syntax import statements_at, tree_of
 
 EACH = "each"
 _QUANTIFIERS = "any", "all"
@@ -78,24 +79,32 @@ def _source_of(file: str) -> _Source | None:
 
 @functools.lru_cache(maxsize=16)
 def _parse(text: str) -> _Source | None:
-    try:
-        return _Source(ast.parse(text))
-    except (SyntaxError, ValueError):
-        return None
+    return _Source(tree) if (tree := tree_of(text)) else None
 
 
 class _Source:
-    def __init__(self, tree: ast.AST) -> None:
+    def __init__(self, tree: ast.Module) -> None:
+        self.tree = tree
+        # These two cover the statements that have been asked about.
         self.parents: dict[ast.AST, ast.AST] = {}
         self.starts: dict[tuple[int, int], list[ast.expr]] = {}
         self.roles: dict[ast.AST, dict[ast.AST, str]] = {}
         self.flows: dict[ast.AST, list[tuple[set[str], str]]] = {}
-        for node in ast.walk(tree):
+
+    def _index(self, scope: ast.AST, statement: ast.stmt) -> None:
+        """The statement's own entry comes last, since other threads take it to mean that all is there."""
+        starts: dict[tuple[int, int], list[ast.expr]] = {}
+        for node in ast.walk(statement):
             self.parents.update(dict.fromkeys(ast.iter_child_nodes(node), node))
             if isinstance(node, ast.expr):
-                self.starts.setdefault((node.lineno, node.col_offset), []).append(node)
+                starts.setdefault((node.lineno, node.col_offset), []).append(node)
+        self.starts.update(starts)
+        self.parents[statement] = scope
 
     def expressions_at(self, position: Position) -> list[ast.expr]:
+        for scope, statement in statements_at(self.tree, position.line):
+            if statement not in self.parents:
+                self._index(scope, statement)
         return [
             node
             for node in self.starts.get((position.line, position.start), ())

@@ -38,6 +38,7 @@ MOVED = {
     "adjoint.library.records:_Memoised": "adjoint.library.python.records:_Memoized",
     "adjoint.library.reductions": "adjoint.library.numpy.reductions",
     "adjoint.library.sampled": "adjoint.library.numpy.sampled",
+    "adjoint.library.sampled:ascending_polyval": "adjoint.library.numpy.series",
     "adjoint.library.scalars": "adjoint.library.python.scalars",
     "adjoint.library.scipy_array_api": "adjoint.library.scipy.array_api",
     "adjoint.library.scipy_distance": "adjoint.library.scipy.distance",

@@ -141,17 +141,6 @@ def polyval(p: Any, x: Any) -> Any:
     return result
 
 
-@implements(np.polynomial.polynomial.polyval)
-def ascending_polyval(x: Any, c: Any) -> Any:
-    c, x = np.atleast_1d(inexact(c)), operand(x)
-    if c.ndim != 1:
-        intrinsics.decline()
-    result = c[-1] + x * 0
-    for coefficient in c[-2::-1]:
-        result = coefficient + result * x
-    return result
-
-
 @implements(np.vander)
 def vander(x: Any, N: Any = None, increasing: bool = False) -> Any:
     x = np.asarray(x)

@@ -1,4 +1,4 @@
-"""`numpy.polynomial` without its shortcuts for coefficients that are zero. See `shortcuts.py`."""
+"""`numpy.polynomial`, without its shortcuts for coefficients that are zero. See `shortcuts.py`."""
 
 from __future__ import annotations
 
@@ -7,11 +7,24 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, polynomial, polyutils
 
+from adjoint.library.numpy.elementwise import inexact, operand
 from adjoint.library.numpy.shortcuts import following, significant, source_of, without_zeros
+from adjoint.primitives import intrinsics
 from adjoint.primitives.arithmetic import constant
 from adjoint.primitives.definitions import implements
 
 implements(polyutils.trimseq)(lambda seq: seq[: significant(seq)])
+
+
+@implements(polynomial.polyval)
+def ascending_polyval(x: Any, c: Any) -> Any:
+    c, x = np.atleast_1d(inexact(c)), operand(x)
+    if c.ndim != 1:
+        intrinsics.decline()
+    result = c[-1] + x * 0
+    for coefficient in c[-2::-1]:
+        result = coefficient + result * x
+    return result
 
 
 def _define(module: Any, prefix: str) -> None:
