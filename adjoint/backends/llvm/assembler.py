@@ -62,8 +62,8 @@ class Module:
         self.declarations: dict[str, str] = {}
         self.definitions: list[str] = []
         self.objects: dict[int, tuple[int, Any]] = {}
-        # The source positions at which code can fail. A failure records its place in this list.
-        self.positions: list[Position | None] = [None]
+        # The source positions at which code can fail, each with the number that a failure records.
+        self.positions: dict[Position | None, int] = {None: 0}
         self.metadata = ['!{!"memory"}', '!{!"branch_weights", i32 100000, i32 1}']
         self._tags: dict[Any, str] = {}
 
@@ -113,6 +113,8 @@ class Assembler:
         self.lanes = 1
         # Whether a failed check raises `Retry` instead of its error.
         self.speculative = False
+        # The labels of the blocks that fail in this function. Checks share them, since LLVM's time goes by blocks.
+        self.failures: dict[object, str] = {}
         self._numbers = itertools.count()
 
     def fresh(self, prefix: str = "%v") -> str:
@@ -149,6 +151,15 @@ class Assembler:
             self.do(instruction)
             return ""
         return self(instruction)
+
+    def call_python(self, function: str, *args: tuple[str, str]) -> str:
+        """Call a Python object with the GIL. Each argument is a code of `Py_BuildValue`, and a type and an operand."""
+        codes, declarations = "".join(code for code, _ in args), self.module.declarations
+        name = f"@codes.{codes}"
+        declarations[name] = f'{name} = private constant [{len(codes) + 3} x i8] c"({codes})\\00"'
+        declarations["PyObject_CallFunction"] = "declare ptr @PyObject_CallFunction(ptr, ptr, ...)"
+        passed = f"ptr {function}", f"ptr {name}", *(operand for _, operand in args)
+        return self(f"call ptr (ptr, ptr, ...) @PyObject_CallFunction({', '.join(passed)})")
 
     def call_for_complex(self, name: str, *args: str, is_pure: bool = False) -> str:
         """Call a C function that gives a complex double. Arguments of that type are passed as the system's C does."""
@@ -198,10 +209,7 @@ class Assembler:
         self.begin(after)
 
     def _site(self) -> int:
-        positions = self.module.positions
-        if positions[-1] is not self.position:
-            positions.append(self.position)
-        return len(positions) - 1
+        return self.module.positions.setdefault(self.position, len(self.module.positions))
 
     def fail(self, following: str | None = None) -> None:
         """Leave the function, and go on writing under the label `following`."""
@@ -211,10 +219,14 @@ class Assembler:
 
     def require(self, condition: str, error: str | None = None, *args: str) -> None:
         """Fail unless a condition holds; `error` names the function that sets the exception, if none has."""
-        rare, after = self.fresh("rare"), self.fresh("after")
+        retries, new, after = error and self.speculative, self.fresh("rare"), self.fresh("after")
+        kind = checks.Retry if retries else (self._site(), error)
+        rare = new if args and not retries else self.failures.setdefault(kind, new)
         self.do(f"br i1 {condition}, label %{after}, label %{rare}, !prof !1")
+        if rare != new:
+            return self.begin(after)
         self.begin(rare)
-        if error and self.speculative:
+        if retries:
             self.retry()
         elif error:
             self.call("void", f"adjoint_{error}_error", *args, attributes="cold")

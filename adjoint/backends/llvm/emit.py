@@ -18,13 +18,15 @@ from adjoint.backends.llvm.memory import Descriptor
 from adjoint.backends.llvm.pieces import Step, emit_in_pieces, emit_late, is_late
 from adjoint.backends.llvm.state import CELL, FunctionState
 from adjoint.ir import operations as ops
-from adjoint.ir.nodes import Block, Function, Op, Value, is_constant
+from adjoint.ir.nodes import Block, Constant, Function, Op, Value, is_constant
 from adjoint.ir.rewrite import operands
 from adjoint.ir.types import OBJECT, Scalar, Stack, Type, lanes_of
 from adjoint.support.errors import locate_site
 
 # The fuel that a call uses.
 CALL_COST = 8
+# An innermost loop of no more trips than this uses none.
+FEW_TRIPS = 64
 
 
 def emit_module(entry: Function, aliases: Aliases, reordered: bool) -> Module:
@@ -75,6 +77,23 @@ def _lender(value: Value) -> Value:
 def _item_type(stack: Value) -> Type:
     assert isinstance(stack.type, Stack)
     return stack.type.item
+
+
+def _is_brief(loop: ops.Loop) -> bool:
+    """Whether a loop surely has too few trips to spend fuel on, as has the remainder of a vector loop."""
+
+    def is_rounded(part: Value, whole: Value) -> bool:
+        match part.op:
+            case ops.Map(name="bitwise_and", args=[given, Constant(value=mask)]):
+                return given is whole and -FEW_TRIPS <= mask < 0
+        return False
+
+    match loop.start, loop.stop, loop.stop.op:
+        case Constant(value=start), Constant(value=stop), _:
+            return bool(abs(stop - start) <= FEW_TRIPS)
+        case Constant(value=0), _, ops.Map(name="subtract", args=[whole, part]):
+            return is_rounded(part, whole)
+    return is_rounded(loop.start, loop.stop)
 
 
 def _flat(types: Sequence[Type]) -> list[str]:
@@ -210,7 +229,7 @@ class Emitter(FunctionState):
         """A loop that is `bounded` by the size of an array spends its fuel at once, so its body has no poll."""
         body, (start, stop, step), begins = op.body, self.scalars(op.bounds), self.one(op.begins)
         trips = self.trips(start, stop, step)
-        if op.bounded:
+        if op.bounded and not _is_brief(op):
             self.spend(trips, poll=not self.polled)
         types = ["i64", "i1", *_flat([result.type for result in op.results])]
         initial = ["0", begins, *(part for value in op.carried for part in self.retain(value))]

@@ -6,10 +6,14 @@ import functools
 from collections.abc import Sequence
 
 from adjoint.backends.llvm import objects
+from adjoint.backends.llvm.assembler import parts_of
 from adjoint.backends.llvm.state import FunctionState
 from adjoint.ir.nodes import Constant, Value
 from adjoint.ir.operations import Foreign, Raise
-from adjoint.ir.types import BOOL, COMPLEX, FLOAT, INT, OBJECT
+from adjoint.ir.types import BOOL, COMPLEX, FLOAT, INT, OBJECT, Type
+
+# The types that `Py_BuildValue` boxes, which takes far less code than boxing them one by one.
+_CODES: dict[Type, str] = {INT: "L", FLOAT: "d", OBJECT: "O"}
 
 
 def _call(asm: FunctionState, function: Value, args: Sequence[Value], keywords: tuple[str, ...] = ()) -> Value:
@@ -59,6 +63,13 @@ def emit_raise(asm: FunctionState, op: Raise) -> None:
     if len(known) == len(op.args):
         make = functools.partial(known[0], *known[1:])
         asm.call("void", "adjoint_raise_new", f"ptr {asm.module.object(make)}", attributes="cold")
+        return asm.fail()
+    if isinstance(op.error, Constant) and all(arg.type in _CODES for arg in op.arguments):
+        asm.call("void", "adjoint_hold")
+        args = ((_CODES[arg.type], f"{parts_of(arg.type)[0]} {asm.one(arg)}") for arg in op.arguments)
+        made = f"ptr {asm.call_python(asm.one(op.error), *args)}"
+        asm.call("void", "adjoint_raise", made, attributes="cold")
+        asm.call("void", "Py_DecRef", made)
         return asm.fail()
     error = _call(asm, op.error, op.arguments) if isinstance(op.error, Constant) else op.error
     asm.call("void", "adjoint_raise", f"ptr {asm.one(error)}", attributes="cold")

@@ -116,12 +116,17 @@ def parse(text: str, context: Any = None) -> Any:
 
 
 def optimized(text: str, target: Any = None) -> Any:
-    """Level 1 gives code as fast as level 2 does, sooner: redundancy is gone by now, and loops are vectorized."""
-    context = llvm.create_context()
-    module, options = parse(text, context), llvm.create_pipeline_tuning_options(speed_level=1)
-    options.loop_vectorization = options.slp_vectorization = False
-    builder = llvm.create_pass_builder(target or machine(), options)
-    builder.getModulePassManager().run(module, builder)
+    """By now calls are inlined, redundancy is gone and loops are vectorized. So it is enough to pass constants on to
+    callees, and to simplify each function as level 1 does. The rest of LLVM's passes take time and gain nothing."""
+    context, options = llvm.create_context(), llvm.create_pipeline_tuning_options(speed_level=1)
+    module, constants = parse(text, context), llvm.create_new_module_pass_manager()
+    constants.add_ipsccp_pass()
+    constants.add_dead_arg_elimination_pass()
+    constants.run(module, llvm.create_pass_builder(target or machine(), options))
+    for function in module.functions:
+        if not function.is_declaration:
+            builder = llvm.create_pass_builder(target or machine(), options)
+            builder.getFunctionPassManager().run(function, builder)
     if branches := lane_branches.bodies(function.name for function in module.functions):
         module.link_in(parse(branches, context))
         inliner = llvm.create_new_module_pass_manager()

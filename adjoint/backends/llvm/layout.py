@@ -50,9 +50,9 @@ def _file(name: str) -> str:
 
 
 def runtime_text() -> str:
-    """The runtime as one LLVM module."""
-    template = string.Template("".join(map(_file, (*_FILES, system.CONVENTIONS.interface))))
-    return template.substitute(
+    """The runtime as one LLVM module. A first call waits for it, so only functions marked `hot` are optimized."""
+    text = "".join(map(_file, (*_FILES, system.CONVENTIONS.interface))).replace(") {\n", ") noinline optnone {\n")
+    return string.Template(text).substitute(
         DATA_OFFSET=DATA_OFFSET, READ_ONLY=READ_ONLY, MOST_CHUNKS=MOST_CHUNKS, STACK_SIZE=STACK.size
     )
 

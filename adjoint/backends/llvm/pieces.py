@@ -158,8 +158,8 @@ class _Frame:
 @contextmanager
 def _function(asm: FunctionState, head: str, frame: _Frame) -> Iterator[None]:
     """Put what is written inside in a new function."""
-    outer = asm.entry, asm.lines, asm.label, asm.inlines
-    asm.entry, asm.lines, asm.label, asm.inlines = [], [], "start", False
+    outer = asm.entry, asm.lines, asm.label, asm.failures, asm.inlines
+    asm.entry, asm.lines, asm.label, asm.failures, asm.inlines = [], [], "start", {}, False
     asm.take_fuel()
     yield
     asm.leave_fuel()
@@ -174,7 +174,7 @@ def _function(asm: FunctionState, head: str, frame: _Frame) -> Iterator[None]:
         "  ret i1 false",
         "}",
     ]
-    asm.entry, asm.lines, asm.label, asm.inlines = outer
+    asm.entry, asm.lines, asm.label, asm.failures, asm.inlines = outer
 
 
 def _call(asm: FunctionState, function: str, frame: _Frame, returns: bool = True) -> None:

@@ -35,22 +35,18 @@ def c_function(types: Sequence[str], returns: bool, target: Any, operands: Seque
     state = asm.call("i32", "PyGILState_Ensure")
 
     def call(target: Any, operands: Sequence[Any]) -> list[str]:
-        codes, values = "", [f"ptr {module.object(target)}"]
-        for operand in operands:
-            is_argument = isinstance(operand, Argument)
-            type = types[operand.position] if is_argument else "ptr"
-            codes += _CODES[type] if is_argument else "O"
-            values.append(f"{type} {registers[operand.position] if is_argument else module.object(operand)}")
-        name = f"@codes.{len(module.definitions)}"
-        module.definitions.append(f'{name} = private constant [{len(codes) + 3} x i8] c"({codes})\\00"')
-        values.insert(1, f"ptr {name}")
-        return [asm(f"call ptr (ptr, ptr, ...) @PyObject_CallFunction({', '.join(values)})")]
+        args = (
+            (_CODES[types[operand.position]], f"{types[operand.position]} {registers[operand.position]}")
+            if isinstance(operand, Argument)
+            else ("O", f"ptr {module.object(operand)}")
+            for operand in operands
+        )
+        return [asm.call_python(module.object(target), *args)]
 
     def unpack_and_call() -> list[str]:
         registers[:] = [asm(f"load double, ptr {asm.offset('%array', k, 'double')}") for k in range(len(types))]
         return call(target, operands)
 
-    module.declarations["PyObject_CallFunction"] = "declare ptr @PyObject_CallFunction(ptr, ptr, ...)"
     if packed:
         fits = asm(f"icmp eq i32 %count, {len(types)}")
         [result] = asm.choose(fits, ["ptr"], unpack_and_call, lambda: call(_wrong_count, [len(types)]))

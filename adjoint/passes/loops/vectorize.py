@@ -55,6 +55,8 @@ from adjoint.passes.loops.widening import Widener, reduce_lanes, shuffle
 from adjoint.passes.scalar.dead import remove_dead
 
 _PLAIN = Access, Map, AxisQuery, View, If, ItemTransfer, Shuffle, AnyLane
+# The most operations that cycles, written out for each lane, may come to. More take long to compile, and gain little.
+MOST_REPEATED = 1500
 
 
 @dataclass(frozen=True, slots=True)
@@ -201,6 +203,8 @@ class _Vectorizer:
         reads = [op for op in body.walk() if isinstance(op, Load | Pop) and aliases.of(op.args[0]) in changed]
         predicate(body, varying_values(body, aliases, private, (op.result for op in reads)), setting.exclusive)
         self._schedule(lanes, private)
+        if len(self.graph.serial) * lanes > MOST_REPEATED:
+            raise NotVectorizable
         if shorten_recurrences(body, self.graph.serial):
             self._schedule(lanes, private)
         sources = [op.result for op in reads if isinstance(op, Pop) or self.graph.conflicts[op]]

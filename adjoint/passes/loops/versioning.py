@@ -28,7 +28,7 @@ from adjoint.passes.loops.vectorize import Setting, VectorLoop, is_plain, vector
 # Vectors are used where they leave at most this share of the time. Around inner loops they must gain more, since
 # those could have vectors of their own.
 GAIN, OUTER_GAIN, SCATTERED_GAIN = 0.85, 0.5, 0.4
-# In a vectorized outer loop of more operations, vectors for its few remaining iterations are not worth compiling.
+# In a vectorized outer loop of more operations, the few remaining iterations get no vectors, and are compiled when needed.
 LONG = 80
 
 
@@ -54,6 +54,12 @@ def _walks_an_array(loop: Loop) -> bool:
     return any(form and form.slope.known != 0 for form in indices)
 
 
+def _alone(loop: Loop) -> Block:
+    """A block that runs a loop. The loop gets new results, so that a branch around it can take over its old ones."""
+    results, loop.results = loop.results, []
+    return Block([], [loop], [loop.add_result(result.like()) for result in results])
+
+
 class _Versioner(Builder):
     def __init__(self, setting: Setting, deciding: set[Value]) -> None:
         super().__init__()
@@ -72,7 +78,8 @@ class _Versioner(Builder):
                     self.version_innermost(op)
                     continue
                 if not op.fused and op not in self.stays_scalar and is_plain(op, Loop, Alloc, NewStack):
-                    self.vectorize_outer(op, depth)
+                    if self.vectorize_outer(op, depth):
+                        continue
             for inner in op.blocks:
                 self.visit(inner, depth + isinstance(op, Loop))
             self.keep(op)
@@ -83,13 +90,13 @@ class _Versioner(Builder):
         ordered = [k for k, result in results if result in self.deciding and result.dtype.kind == "f"]
         return vectorize(self, copy, _is_descending(loop), self.setting, ordered)
 
-    def vectorize_outer(self, loop: Loop, depth: int) -> None:
-        """Emit a vector loop if that pays, and have the loop itself start where that one stops."""
+    def vectorize_outer(self, loop: Loop, depth: int) -> bool:
+        """Emit a vector loop if that pays, and then the loop itself from where that one stops. Say whether it does."""
         with self.inside(Block()) as prelude:
             copy = normalized(self, loop)
             vectors = self.vector_form(copy, loop)
         if vectors is None or vectors.cost > OUTER_GAIN * costs.of(copy.body):
-            return
+            return False
         with self.inside(prelude):
             count = self.vectorized_count(copy, vectors)
             loop.carried = self.run_vectors(vectors, integer(0), count, loop.carried)
@@ -99,10 +106,18 @@ class _Versioner(Builder):
                     self.visit(inner, depth + 1)
             # One step past the last index may lie beyond the largest integer.
             resumed = self.map("add", loop.start, self.map("multiply", count, loop.step))
-            loop.start = self.map("where", self.map("less", count, copy.stop), resumed, loop.stop)
+            remains = self.map("less", count, copy.stop)
+            loop.start = self.map("where", remains, resumed, loop.stop)
         self.block.ops += prelude.ops
-        if len(inner_ops := list(loop.body.walk())) > LONG:
+        if is_long := len(inner_ops := list(loop.body.walk())) > LONG:
             self.stays_scalar.update(inner_ops)
+        self.visit(loop.body, depth + 1)
+        if is_long:
+            results, blocks = loop.results, [_alone(loop), Block([], [], list(loop.carried))]
+            self.append(If([remains], results=results, blocks=blocks, either=True))
+        else:
+            self.keep(loop)
+        return True
 
     def all_distinct(self, tests: list[Value]) -> Value:
         return self.all(list(dict.fromkeys(tests)))
@@ -133,8 +148,7 @@ class _Versioner(Builder):
         if reserves:
             # A loop that only an error ends must not ask for room for all its iterations.
             tests.append(self.map("less", trips, MOST_TRIPS))
-        results, loop.results = loop.results, []
-        fallback = Block([], [loop], [loop.add_result(result.like()) for result in results])
+        results, fallback = loop.results, _alone(loop)
         if retries:
             fallback = Block([], [Raise(position=loop.position)], list(map(placeholder, types)))
         with self.inside(Block()) as tested:

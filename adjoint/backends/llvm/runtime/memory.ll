@@ -10,7 +10,7 @@
 @pool_lock = internal global i32 0
 
 ; Small sizes are multiples of 64. Large ones come in eight steps to a doubling.
-define internal i64 @rounded(i64 %size) {
+define internal i64 @rounded(i64 %size) hot {
   %zeros = call i64 @llvm.ctlz.i64(i64 %size, i1 false)
   %coarse = sub i64 60, %zeros
   %small = icmp ule i64 %size, 16384
@@ -50,7 +50,7 @@ done:
 }
 
 ; A block off a list, or null. `total` counts the bytes on that list and its like.
-define internal ptr @unlink(ptr %list, ptr %total, i64 %size) {
+define internal ptr @unlink(ptr %list, ptr %total, i64 %size) hot {
   %block = load ptr, ptr %list
   %none = icmp eq ptr %block, null
   br i1 %none, label %done, label %reuse
@@ -94,7 +94,7 @@ define internal void @drain_thread(ptr %thread) {
 }
 
 ; A block of a size that is rounded already, or null.
-define internal ptr @take(ptr %run, i64 %size) {
+define internal ptr @take(ptr %run, i64 %size) hot {
   %is_small = icmp ule i64 %size, 16384
   br i1 %is_small, label %small, label %large
 small:
@@ -165,7 +165,7 @@ keep:
 }
 
 ; A null block has the size 0.
-define internal void @give(ptr %run, ptr %block, i64 %size) {
+define internal void @give(ptr %run, ptr %block, i64 %size) hot {
   %above = sub i64 %size, 1
   %is_small = icmp ult i64 %above, 16384
   br i1 %is_small, label %small, label %large
@@ -193,7 +193,7 @@ large:
   ret void
 }
 
-define internal ptr @new_header(ptr %run, i64 %wanted, i32 %kind) {
+define internal ptr @new_header(ptr %run, i64 %wanted, i32 %kind) hot {
   %size = call i64 @rounded(i64 %wanted)
   %header = call ptr @take(ptr %run, i64 %size)
   %none = icmp eq ptr %header, null
@@ -210,7 +210,7 @@ fill:
 
 ; The data begins 64 bytes in. A negative size stands for a shape that is negative or overflows.
 ; The common case, a small block that the thread has at hand, is spelt out to take no call.
-define ptr @adjoint_allocate(ptr %run, i64 %bytes) {
+define ptr @adjoint_allocate(ptr %run, i64 %bytes) hot {
   %is_small = icmp ule i64 %bytes, 16320
   br i1 %is_small, label %small, label %check
 small:
@@ -270,7 +270,7 @@ define internal void @share(ptr %run) {
   ret void
 }
 
-define void @adjoint_retain(ptr %run, ptr %header) {
+define void @adjoint_retain(ptr %run, ptr %header) hot {
   %none = icmp eq ptr %header, null
   br i1 %none, label %done, label %count
 count:
@@ -290,7 +290,7 @@ done:
 }
 
 ; Once Python has seen a buffer or a stack, its capsule frees it, and native references keep the capsule alive.
-define void @adjoint_release(ptr %run, ptr %header) {
+define void @adjoint_release(ptr %run, ptr %header) hot {
   %none = icmp eq ptr %header, null
   br i1 %none, label %done, label %look
 look:

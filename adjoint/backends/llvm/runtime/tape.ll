@@ -6,7 +6,7 @@
 ; The place for the capacity belongs to compiled code, which a stack that Python holds may outlive.
 @no_hint = internal global i64 0
 
-define ptr @adjoint_new_stack(ptr %run, i64 %item, i64 %owns, ptr %hint) {
+define ptr @adjoint_new_stack(ptr %run, i64 %item, i64 %owns, ptr %hint) hot {
   %stack = call ptr @new_header(ptr %run, i64 $STACK_SIZE, i32 2)
   %none = icmp eq ptr %stack, null
   br i1 %none, label %done, label %fill
@@ -23,7 +23,7 @@ done:
 }
 
 ; Apply `change` to a stack's items, if they own anything: to their headers, or else `change_object` to them.
-define internal void @each_item(ptr %run, ptr %stack, ptr %change, ptr %change_object) {
+define internal void @each_item(ptr %run, ptr %stack, ptr %change, ptr %change_object) hot {
 start:
   %whole = load %Stack, ptr %stack
   %top = extractvalue %Stack %whole, 1
@@ -47,7 +47,7 @@ done:
   ret void
 }
 
-define internal void @free_stack(ptr %run, ptr %stack) {
+define internal void @free_stack(ptr %run, ptr %stack) hot {
   call void @each_item(ptr %run, ptr %stack, ptr @adjoint_release, ptr @drop_object)
   %whole = load %Stack, ptr %stack
   %end = extractvalue %Stack %whole, 2
@@ -66,7 +66,7 @@ define internal void @free_stack(ptr %run, ptr %stack) {
 }
 
 ; Memory that is freed no longer counts towards the limit: a loop may make and sweep a small tape on each trip.
-define internal void @refund(ptr %run, i64 %bytes) alwaysinline {
+define internal void @refund(ptr %run, i64 %bytes) hot {
   %used = load i64, ptr %run
   %left = sub i64 %used, %bytes
   store i64 %left, ptr %run
@@ -212,7 +212,7 @@ fail:
 }
 
 ; Count a buffer that a tape keeps alive, once.
-define i1 @adjoint_charge(ptr %run, ptr %header) {
+define i1 @adjoint_charge(ptr %run, ptr %header) hot {
   %none = icmp eq ptr %header, null
   br i1 %none, label %done, label %look
 look:
