@@ -12,6 +12,7 @@ from dataclasses import astuple, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from adjoint.analysis.aliases import Aliases
+from adjoint.analysis.shapes import Shapes
 from adjoint.analysis.size import is_long_package_code
 from adjoint.backends.llvm.errors import LoadError
 from adjoint.cache.programs import Program
@@ -141,6 +142,7 @@ def lowering() -> Series:
     from adjoint.passes.arrays.small_arrays import pass_by_value, place_in_frame, state_lengths
     from adjoint.passes.arrays.sums import factor_sums
     from adjoint.passes.loops.draws import draw_ahead, has_draws
+    from adjoint.passes.loops.sharing import share_nests
     from adjoint.passes.loops.signs import mark_signs
     from adjoint.passes.loops.vectorize import Setting
     from adjoint.passes.loops.versioning import version_loops
@@ -159,12 +161,17 @@ def lowering() -> Series:
     def run_arrange_increments(unit: Unit) -> None:
         arrange_increments(unit.function, unit.aliases, unit.shapes, unit.least_lengths)
 
-    def run_version_loops(unit: Unit) -> None:
+    def setting(unit: Unit) -> Setting:
         function, aliases = unit.function, unit.aliases
         strided = (param for k, param in enumerate(function.params) if k not in function.contiguous)
         exclusive = not any(isinstance(op, Loop) and op.parallel is not None for op in function.walk())
         odd = {*aliases.unboxed, *map(aliases.of, strided)}
-        version_loops(function, Setting(aliases, unit.shapes, odd, jit.vector_bytes(), unit.speculative, exclusive))
+        return Setting(aliases, unit.shapes, odd, jit.vector_bytes(), unit.speculative, exclusive)
+
+    def run_share_nests(unit: Unit) -> None:
+        if (groups := share_nests(unit.function, setting(unit))) is not None:
+            unit.groups = [*unit.groups, *groups]
+            unit.invalidate()
 
     # Once arrays are read element by element, loads stay where they are.
     clean_up = Series([Pass("simplify_scalars", lambda unit: simplify(unit.function, False, True)), REMOVE_DEAD])
@@ -212,7 +219,8 @@ def lowering() -> Series:
                 "plan_threads", lambda unit: unit.log.threads.extend(plan_threads(unit.function, lambda: unit.aliases))
             ),
             _plain(mark_signs),
-            Pass("version_loops", run_version_loops),
+            Pass("share_nests", run_share_nests, preserves=(Aliases, Shapes)),
+            Pass("version_loops", lambda unit: version_loops(unit.function, setting(unit))),
             clean_up,
             _plain(hoist_stacks),
             Pass("place_in_frame", lambda unit: place_in_frame(unit.function, unit.aliases), preserves=(Aliases,)),

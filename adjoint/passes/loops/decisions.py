@@ -9,7 +9,7 @@ from collections import defaultdict
 
 from adjoint.ir.elementwise import Name
 from adjoint.ir.nodes import Function, Op, Value
-from adjoint.ir.operations import If, Loop, Map, Raise, is_map
+from adjoint.ir.operations import Call, If, Invocation, Loop, Map, Raise, is_map
 
 _STEPS = "floor", "ceil", "trunc", "rint", "floor_divide", "sign"
 _ORDERINGS: tuple[Name, ...] = "less", "less_equal", "greater", "greater_equal"
@@ -20,7 +20,7 @@ def deciding_values(entry: Function) -> set[Value]:
     sources: dict[Value, list[Value]] = defaultdict(list)
     pending: list[Value] = []
     for op in entry.walk():
-        for source, target in op.flows():
+        for source, target in Invocation.flows(op) if isinstance(op, Call) else op.flows():
             sources[target].append(source)
         if isinstance(op, Map):
             sources[op.result] += op.args

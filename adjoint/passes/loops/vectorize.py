@@ -117,7 +117,7 @@ def vectorize(
     return vector_loop
 
 
-def _may_fail(op: Op, aliases: Aliases) -> bool:
+def may_fail(op: Op, aliases: Aliases) -> bool:
     if isinstance(op, Access):
         may_be_read_only = isinstance(op, ElementWrite) and aliases.of(op.array) in aliases.unboxed
         return may_be_read_only or op.checked and len(op.in_bounds) < op.array.ndim
@@ -161,12 +161,12 @@ def _count_lanes(loop: Loop, setting: Setting) -> int:
     return lanes
 
 
-def _dense_axis(array: Value) -> int | None:
+def dense_axis(array: Value) -> int | None:
     """The axis along which an array's elements are most likely to be neighbours in memory."""
     op = array.op
     if not isinstance(op, View) or not op.array.is_array or isinstance(op, Reshape):
         return array.ndim - 1 if array.ndim else None
-    axis = _dense_axis(op.array)
+    axis = dense_axis(op.array)
     if axis is None or isinstance(op, ComplexPart | Diagonal):
         return None
     if isinstance(op, Transpose):
@@ -194,7 +194,7 @@ class _Vectorizer:
         _forget_conditional_bounds(body)
         self.forms = AffineForms(before, loop)
         self.tests = hoist_checks(self.forms, loop, everywhere=True)
-        self.may_fail = any(_may_fail(op, aliases) for op in body.walk())
+        self.may_fail = any(may_fail(op, aliases) for op in body.walk())
         private = private_classes(body, aliases)
         escapes = allocated_classes(body, aliases) - private
         if self.may_fail and not setting.speculative or escapes or not all(param.is_scalar for param in loop.params):
@@ -242,7 +242,7 @@ class _Vectorizer:
         wide, graph = self.wide, self.graph
         unit_strides: dict[tuple[Value, int], None] = {}
         for op, reference in graph.references.items():
-            if not isinstance(op, Access) or op.array in self.forms.inner or (axis := _dense_axis(op.array)) is None:
+            if not isinstance(op, Access) or op.array in self.forms.inner or (axis := dense_axis(op.array)) is None:
                 continue
             if not (form := reference.forms[axis]) or form.slope.known not in (1, -1):
                 continue

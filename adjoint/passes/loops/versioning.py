@@ -28,7 +28,7 @@ from adjoint.passes.loops.vectorize import Setting, VectorLoop, is_plain, vector
 # Vectors are used where they leave at most this share of the time. Around inner loops they must gain more, since
 # those could have vectors of their own.
 GAIN, OUTER_GAIN, SCATTERED_GAIN = 0.85, 0.5, 0.4
-# In a vectorized outer loop of more operations, the few remaining iterations get no vectors, and are compiled when needed.
+# In a vectorized outer loop of more operations, the remaining iterations get no vectors, and are compiled when needed.
 LONG = 80
 
 
