@@ -47,6 +47,8 @@ class Dispatcher:
         self.settings, self.limits = (backend, modes, catching), limits
         # Whether it serves calls of the user's own, rather than parts of a program.
         self.is_entry = False
+        # What tells it from the dispatchers of other functions.
+        self.key: Any = None
         self.checks_branches = True
         self.known: list[Specialization | Generic] = []
         # Guards, and code that needs no more than those around it.
@@ -153,7 +155,7 @@ class Dispatcher:
         from adjoint.driver.shortcuts import StoredShortcut
 
         with compiler_lock:
-            stored = StoredShortcut(backend, function, args, kwargs)
+            stored = StoredShortcut(backend, self.key, function, args, kwargs)
             if isinstance(shortcut := stored.load(), Generic):
                 self.known = [shortcut, *self.known[: MOST_KEPT - 1]]
                 return shortcut, ()
@@ -193,7 +195,7 @@ def dispatcher(
 def entry_dispatcher(key: Any, backend: str, check_branches: bool = True) -> Dispatcher:
     """The dispatcher for a call that the user makes. Only "native" never falls back on generic code."""
     found = dispatcher((key, bool(check_branches)), backend, limits=None if backend == "native" else ENTRY_LIMITS)
-    found.is_entry, found.checks_branches = True, bool(check_branches)
+    found.is_entry, found.key, found.checks_branches = True, key, bool(check_branches)
     return found
 
 

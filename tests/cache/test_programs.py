@@ -336,3 +336,34 @@ def test_objects_make_the_round_trip(thing):
 def test_other_objects_are_not_written_down(thing):
     with pytest.raises(Uncacheable):
         encode(thing, {})
+
+
+UNTYPED = """
+LOOSE = True
+class Body:
+    @staticmethod
+    def make(x):
+        from fractions import Fraction
+        return Body(x)
+    def __init__(self, x):
+        self.x = x
+def f(x):
+    bodies = [Body.make(x), Body.make(2 * x)]
+    return sum(body.x**2 for body in (set(bodies) if LOOSE else bodies))
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "work"),
+    [
+        ("", "", NONE),
+        ("LOOSE = True", "LOOSE = False", ALL),
+        ("set(bodies)", "bodies", ALL),
+        ("= x", "= x + 0", SPECIALISER),
+    ],
+)
+def test_a_verdict_for_generic_code_lasts_until_its_reason_may_be_gone(session, monkeypatch, old, new, work):
+    for source in UNTYPED, UNTYPED.replace(old, new):
+        monkeypatch.setitem(sys.modules, "model", model := session.start(source))
+        assert ad.grad(model.f)(0.5) == 5.0
+    assert session.specialize.called == (work != NONE) and session.differentiate.called == (work == ALL)

@@ -73,6 +73,7 @@ def test_writes_in_place(row):
     np.round(m.T).flags.f_contiguous
     v.astype(">f8") * 2, np.array(v, ">f8").astype(float), v.astype(">f8")[0]
     v.getfield(v.dtype) * 2
+    v.setfield(w * u[0], dtype=v.dtype); v * v
     np.frombuffer(v.copy(), v.dtype) * 2, np.asarray(memoryview(np.ones(2))) * x
     f = io.BytesIO(); np.save(f, v); np.savez(f, v); np.savetxt(io.StringIO(), m); v * v
     text = str(v) + repr(m) + np.array2string(v) + np.array_str(v) + f"{v[0]:.2f}{o}"; v * v

@@ -13,6 +13,7 @@ import pytest
 import scipy.constants
 
 import adjoint as ad
+from adjoint.specialize.core import budget
 
 MODEL = """
     GRAVITY = 9.81
@@ -56,6 +57,21 @@ def test_changes_to_a_model_are_seen(plant):
 
 def test_an_active_value_in_a_global_of_a_model(plant):
     assert ad.grad(lambda rate: plant.loss(rate), backend="python")(3.0) == 7.0
+
+
+@pytest.mark.parametrize("trips", ["", "for _ in range(int(50 * x))"])
+def test_long_code_of_a_package_is_compiled_only_if_it_repeats(trips, tmp_path, monkeypatch):
+    (tmp_path / "plant").mkdir()
+    (tmp_path / "plant/__init__.py").write_text(
+        f"import numpy as np\ndef grow(x):\n {trips or 'if True'}:\n" + "  x = np.sum(x) + 1.0\n" * 40 + " return x\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(budget, "_MOST_STRAIGHT_VALUES", 50)
+    grow = importlib.import_module("plant").grow
+    del sys.modules["plant"]
+    gradient = ad.grad(lambda x: grow(x), backend="python")
+    assert gradient(0.5) == 1.0
+    assert ("runs as generic code" in str(gradient.explain(0.5))) == (not trips)
 
 
 def in_a_loop_over_our_generator(x):

@@ -15,6 +15,7 @@ import weakref
 from typing import Any
 
 from adjoint.cache import store
+from adjoint.cache.verdicts import code_digest
 from adjoint.frontend.decompiler import NotDecompiled, decompile
 from adjoint.frontend.source import find_syntax
 from adjoint.generic.core.refusals import GENERIC
@@ -27,8 +28,6 @@ from adjoint.support.originals import note_originals
 # The module of kernels is a constant of the code, so that no name is added to the user's globals. This marks its place.
 _KERNELS = b"\0adjoint kernels"
 _POSITION = ast.stmt._attributes
-# Later versions of the format mark which objects are shared, so that equal code may give other bytes.
-_PLAIN_MARSHAL = 2
 # By the identity of a code object, since equal ones may come from different files.
 _versions: dict[int, types.CodeType | SourceError] = {}
 
@@ -64,11 +63,8 @@ def _compiler_key() -> str | None:
 
 
 def _key_of(code: types.CodeType) -> str | None:
-    try:
-        data = marshal.dumps(code, _PLAIN_MARSHAL)
-    except ValueError:
-        return None
-    return (compiler := _compiler_key()) and hashlib.sha256(compiler.encode() + data).hexdigest()
+    compiler, digest = _compiler_key(), code_digest(code)
+    return compiler and digest and hashlib.sha256((compiler + digest).encode()).hexdigest()
 
 
 def _stored_or_compiled(original: types.CodeType, namespace: dict[str, Any]) -> types.CodeType:

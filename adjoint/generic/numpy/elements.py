@@ -310,9 +310,14 @@ handles(np.void.__setitem__)(
 )
 
 
-handles(np.void.getfield)(lambda record, *args: _element(np.asarray(record).getfield(*args), ()))
-handles(np.void.setfield)(lambda record, value, *args: _set_elements(np.asarray(record).getfield(*args), ..., value))
-handles(np.ndarray.setfield)(lambda array, value, *args: _set_elements(array.getfield(*args), ..., value))
+@handles(np.void.getfield)
+def _getfield(record: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return _element(np.asarray(record).getfield(*args, **kwargs), ())
+
+
+@handles(np.void.setfield, np.ndarray.setfield)
+def _setfield(array: Any, /, val: Any, *args: Any, **kwargs: Any) -> None:
+    _set_elements(np.asarray(array).getfield(*args, **kwargs), ..., val)
 
 
 def _field(record: Any, key: Any) -> Any:

@@ -182,8 +182,8 @@ def for_extremum(function: Any) -> Any:
 def _inserter(insort: Any) -> Any:
     search = getattr(bisect, insort.__name__.replace("insort", "bisect"))
 
-    def insert(items: Any, x: Any, lo: int = 0, hi: int | None = None, *, key: Any = None) -> None:
-        kernels.method(items, "insert")(call(search, items, call(key, x) if key else x, lo, hi, key=key), x)
+    def insert(a: Any, x: Any, lo: int = 0, hi: int | None = None, *, key: Any = None) -> None:
+        kernels.method(a, "insert")(call(search, a, call(key, x) if key else x, lo, hi, key=key), x)
 
     return insert
 

@@ -17,6 +17,8 @@ from adjoint.specialize.core.values import Path
 from adjoint.support.position import Position
 
 _MOST_TRIED_VALUES = 8000
+# Of one trial's values, those outside all loops. Such code runs once in a call, so generic code loses little on it.
+_MOST_STRAIGHT_VALUES = 12_000
 
 
 class Untyped(Exception):
@@ -75,6 +77,10 @@ class Budget(Scoped):
     # Whether this point is in a call that is inlined on trial, and the serial of the last value that it may make.
     on_trial: bool = False
     trial_ends: float = math.inf
+    # Whether this point is in a loop, how many values loops have made, and the same limit when those are not counted.
+    in_loop: bool = False
+    looped_values: int = 0
+    straight_ends: float = math.inf
 
     # None if the program must be typed, however long that takes.
     limits: Limits | None = None
@@ -97,6 +103,17 @@ class Budget(Scoped):
                 self.give_up(Cause("the program would be too long with all its calls inlined", position))
         if self.on_trial and next_serial() > self.trial_ends:
             raise Abandon
+        if not self.in_loop and next_serial() - self.looped_values > self.straight_ends:
+            raise Abandon
+
+    @contextmanager
+    def looping(self) -> Iterator[None]:
+        start, before = next_serial(), self.looped_values
+        try:
+            with self.setting(in_loop=True):
+                yield
+        finally:
+            self.looped_values = before + next_serial() - start
 
     @contextmanager
     def trial(self, most_values: float, position: Position | None) -> Iterator[None]:
@@ -104,8 +121,9 @@ class Budget(Scoped):
         limits, start = self.limits or Limits(0, 0, 0), next_serial()
         if limits.has_abandoned and limits.tried_values > _MOST_TRIED_VALUES:
             self.give_up(Cause("too much of a package's code here has no types", position))
+        straight_ends = start - self.looped_values + (_MOST_STRAIGHT_VALUES if self.limits else math.inf)
         try:
-            with self.setting(on_trial=True, trial_ends=start + most_values):
+            with self.setting(on_trial=True, trial_ends=start + most_values, straight_ends=straight_ends):
                 yield
         except Abandon:
             limits.has_abandoned = True

@@ -253,7 +253,7 @@ def loop(
 
     def trip() -> None:
         shared = cx.nesting.apart() if parallel else cx.nesting.shared
-        with cx.heap.setting(before_loop=before), cx.nesting.setting(shared=shared):
+        with cx.heap.setting(before_loop=before), cx.nesting.setting(shared=shared), cx.budget.looping():
             block.yields = [body(block.params[0]) or TRUE]
 
     while True:

@@ -36,11 +36,11 @@ def _written(_: None, columns: Any, index: Any, *args: Any) -> None:
 
 @handles_each(*members("core.generic:NDFrame", "astype"), pd.to_numeric)
 def _parser(function: Any) -> Any:
-    def parse(source: Any, *args: Any, **kwargs: Any) -> Any:
-        if not is_inert((source, *args, *kwargs.values())):
-            return rewritten(function)(source, *args, **kwargs)
-        made = function(source, *args, **kwargs)
-        dtypes = source.dtypes if isinstance(source, pd.DataFrame) else [getattr(source, "dtype", np.dtype(object))]
+    def parse(arg: Any, *args: Any, **kwargs: Any) -> Any:
+        if not is_inert((arg, *args, *kwargs.values())):
+            return rewritten(function)(arg, *args, **kwargs)
+        made = function(arg, *args, **kwargs)
+        dtypes = arg.dtypes if isinstance(arg, pd.DataFrame) else [getattr(arg, "dtype", np.dtype(object))]
         return imported(made) if any(dtype.kind in "OUT" for dtype in dtypes) else made
 
     return parse
