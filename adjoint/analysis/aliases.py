@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value
 from adjoint.ir.operations import (
@@ -139,12 +139,11 @@ def root_of(value: Value) -> Value:
     return value
 
 
-def is_contiguous(value: Value, known: Iterable[Value] = ()) -> bool:
+def is_contiguous(value: Value, known: Container[Value] = ()) -> bool:
     """Whether an array is surely in C order, on both back ends, given that those `known` are."""
-    op = value.op
-    if op is None or not value.ndim:
-        return not value.ndim or value in known
-    match op:
+    if not value.ndim or value in known:
+        return True
+    match op := value.op:
         case Subscript():
             first, *rest = list(itertools.dropwhile(lambda entry: entry in ("i", None), op.pattern)) or [None]
             steps = isinstance(first, tuple) and first[2]

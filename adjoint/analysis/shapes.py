@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import operator
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 
+from adjoint.analysis.flows import sources_of
 from adjoint.ir.elementwise import Name
 from adjoint.ir.nodes import Constant, Function, Op, Value
 from adjoint.ir.operations import (
@@ -15,12 +15,8 @@ from adjoint.ir.operations import (
     Copy,
     Detach,
     Dim,
-    ItemTransfer,
     Map,
-    NewStack,
-    Pop,
     Primitive,
-    Push,
     Reduce,
     Reshape,
     Subscript,
@@ -59,22 +55,7 @@ class Shapes:
 
     def __init__(self, function: Function) -> None:
         ops = list(function.walk())
-        self._sources: dict[Value, list[Value]] = defaultdict(list)
-        self._known: dict[Value, Shape] = {}
-        pushed: dict[Value, list[Value]] = defaultdict(list)
-        shared = {arg for op in ops for arg in op.args if not isinstance(op, ItemTransfer)}
-        shared.update(value for block in function.blocks() for value in block.yields)
-        for op in ops:
-            for source, target in op.flows():
-                self._sources[target].append(source)
-            if isinstance(op, Push):
-                pushed[op.stack].append(op.item)
-        for op in ops:
-            if isinstance(op, Pop) and isinstance(op.stack.op, NewStack) and op.stack not in shared:
-                self._sources[op.result] = pushed[op.stack]
-        for param in function.params:
-            self._sources.pop(param, None)
-        self._known.update(self._given(function))
+        self._sources, self._known = sources_of(function), self._given(function)
         values = [value for op in ops for value in (*(p for block in op.blocks for p in block.params), *op.results)]
         values += [param for callee in function.reachable()[1:] for param in callee.params]
         self._open = {value for value in values if _width(value)}

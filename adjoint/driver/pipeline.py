@@ -26,6 +26,7 @@ from adjoint.ir.nodes import Constant, Function, Value
 from adjoint.ir.operations import DynamicCall, Loop
 from adjoint.ir.rewrite import clone_program
 from adjoint.passes.arrays.masks import has_masks, widen_selections
+from adjoint.passes.arrays.slices import has_sliced_maps, narrow_maps
 from adjoint.passes.arrays.views import skip_views
 from adjoint.passes.loops.boundaries import split_boundaries
 from adjoint.passes.loops.scratch import privatize_scratch
@@ -73,6 +74,13 @@ STRUCTURING = Series(
 RESHAPING = Series(
     [
         Series([FIX_LENGTHS, SKIP_VIEWS, CLEAN_UP], when=lambda unit: unit.function.shortest > 0),
+        Series(
+            [
+                Pass("narrow_maps", lambda u: narrow_maps(u.function, u.aliases, u.shapes, u.least_lengths)),
+                CLEAN_UP,
+            ],
+            when=lambda unit: not unit.options.debug_nans and has_sliced_maps(unit.function),
+        ),
         Series(
             [Pass("widen_selections", lambda unit: widen_selections(unit.function, unit.aliases)), CLEAN_UP],
             when=lambda unit: not unit.options.debug_nans and has_masks(unit.function),

@@ -91,7 +91,7 @@ class Specialization:
         # Code that only screens its branches would always have to be followed by code that examines them.
         self.expects_ties = bool(self.pooling) and tests_for_markers(self.function)
         fixed = always_fixed(self.function) if backend != "python" and modes is None and not entry.backend else 0
-        self.lengths = entry.fix_lengths(fixed, SHORT, LARGE) if fixed else ((), 0)
+        self.lengths = entry.fix_lengths(fixed, max(fixed, SHORT), LARGE) if fixed else ((), 0)
         self.guards = entry.guards()
         self.fetch = self.guards.fetcher()
         params, aliases = self.function.params, Aliases(self.function)

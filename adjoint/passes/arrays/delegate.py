@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.analysis.aliases import is_contiguous
+from adjoint.analysis.flows import known_contiguous
 from adjoint.ir.builder import TRUE, Builder, integer
 from adjoint.ir.nodes import Constant, Function, Op, Value
 from adjoint.ir.operations import (
@@ -38,7 +39,7 @@ from adjoint.runtime.objects.syntax import make_tuple
 
 def delegate(entry: Function) -> None:
     replaced: dict[Value, Value] = {}
-    contiguous = {entry.params[k] for k in entry.contiguous}
+    contiguous = known_contiguous(entry)
     for builder, op in rewrite_program(entry):
         results = _replace(builder, op, contiguous)
         if results is None:

@@ -20,12 +20,14 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from adjoint.analysis.aliases import Aliases, is_contiguous
+from adjoint.analysis.flows import known_contiguous
 from adjoint.analysis.shapes import LeastLengths, Shapes
 from adjoint.ir.builder import integer, scalar
 from adjoint.ir.elementwise import Name
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, is_constant
 from adjoint.ir.operations import (
     Accumulate,
+    Alloc,
     ArrayWrite,
     Broadcast,
     Copy,
@@ -41,7 +43,7 @@ from adjoint.ir.operations import (
     Unbox,
     is_primitive,
 )
-from adjoint.ir.rewrite import resolve, rewrite, substitute_program, within
+from adjoint.ir.rewrite import operands, resolve, rewrite, substitute_program, within
 from adjoint.ir.types import Scalar
 from adjoint.passes.arrays.nests import (
     Expression,
@@ -96,11 +98,13 @@ class _Fuser(NestBuilder):
     def __init__(self, entry: Function, aliases: Aliases, shapes: Shapes) -> None:
         unboxed = (op.result for op in entry.walk() if isinstance(op, Unbox))
         visible = {*aliases.boxed, *map(aliases.of, (*entry.params, *unboxed))}
-        super().__init__(shapes, LeastLengths(entry), aliases, visible, {entry.params[k] for k in entry.contiguous})
+        super().__init__(shapes, LeastLengths(entry), aliases, visible, known_contiguous(entry))
         # Results that exist as expressions only, and how many uses of each are still to come.
         self.pending: dict[Value, Op] = {}
         self.uses: Counter[Value] = Counter()
         self.needs_memory: set[Value] = set()
+        # The block's allocations of zeros that nothing has used yet.
+        self.blank: dict[Value, Alloc] = {}
         # The alias classes that are written and whose strides the program looks at.
         self.sensitive = {
             aliases.of(op.array) for op in entry.walk() if isinstance(op, Stride) and aliases.is_written(op.array)
@@ -121,12 +125,12 @@ class _Fuser(NestBuilder):
                         self.needs_memory.add(arg)
 
     def visit(self, block: Block) -> None:
-        outer, self.pending = self.pending, {}
+        outer, self.pending, self.blank = (self.pending, self.blank), {}, {}
         for _, op in rewrite(block, self):
             self.lower(op)
         with self.inside(block):
             self.flush()
-        self.pending = outer
+        self.pending, self.blank = outer
 
     def lower(self, op: Op) -> None:
         if isinstance(op, Dim):
@@ -155,6 +159,10 @@ class _Fuser(NestBuilder):
                 for block in op.blocks:
                     self.visit(block)
         self.uses.subtract(op.args)
+        for value in operands(op) if self.blank else ():
+            self.blank.pop(value, None)
+        if isinstance(op, Alloc) and op.zero:
+            self.blank[op.result] = op
 
     def tree(self, value: Value, into_moves: bool = True) -> Iterator[Value]:
         """The values in an expression, each once, operands first."""
@@ -325,6 +333,10 @@ class _Fuser(NestBuilder):
             self.fit(self.shape(target), shape, op.checked)
             if value not in self.pending and self.overlaps(value, op):
                 value = self.snapshot(value)
+        if target in self.blank and op.contract and value is not target and self.fills(op):
+            # The first term of a shadow takes the place of its zeros.
+            self.blank[target].zero = False
+            return self.scatter(target, value, shape)
         if _sums(op):
             return self.add_down(target, value, shape, op.contract)
         self.scatter(target, value, shape, adds=isinstance(op, Accumulate), contract=op.contract)
@@ -445,7 +457,8 @@ class _Fuser(NestBuilder):
             return self.store(out, place, combined, in_bounds=in_bounds).results
 
         if array.ndim - 1 in axes or wide != dtype:
-            self.nest(lengths, [], fold)
+            known = [length.value for length in shape if isinstance(length, Constant)]
+            self.nest(lengths, [], fold, is_long=len(known) == len(shape) and math.prod(known) > MOST_FUSED)
         else:
             self.scatter(out, start, lengths)
             self.flush()

@@ -24,6 +24,8 @@ _FACTORIZATIONS = {f.__name__: f for f in small_matrices.FACTORISATIONS}
 # A product is written out in place if it is known to have at most this many terms, for each matrix of a stack; or at
 # most the second number for each of its rows.
 MOST_INLINED, MOST_IN_ROW = 27, 9
+# One of a matrix and a vector is a plain nest of loops if it is known to have at most this many.
+MOST_WITH_VECTOR = 256
 
 
 def _has_kernel(op: Op) -> bool:
@@ -37,6 +39,8 @@ def _has_kernel(op: Op) -> bool:
 def _is_tiny(op: Primitive, shapes: Shapes) -> bool:
     (*_, rows, ours), (*_, theirs, columns) = map(shapes, op.args)
     in_row = (ours or theirs or 0) * (columns or 0)
+    if rows and 1 in (rows, columns) and op.result.ndim == 2 and op.result.dtype == np.float64:
+        return 0 < in_row * rows <= MOST_WITH_VECTOR
     return 0 < in_row * rows <= MOST_INLINED if rows else 0 < in_row <= MOST_IN_ROW
 
 
@@ -63,7 +67,7 @@ def call_kernels(entry: Function, shapes: Shapes, apply_rule: Callable[..., Any]
         elif 1 in (shapes(op.args[0])[-1], shapes(op.args[1])[-2]):
             replaced[op.result] = _terms(builder, op, *op.args)
         elif _is_tiny(op, shapes):
-            replaced[op.result] = _product(builder, op)
+            replaced[op.result] = _product(builder, op, shapes)
         else:
             shape = [*builder.shape(op.args[0])[:-1], builder.dim(op.args[1], op.result.ndim - 1)]
             replaced[op.result] = builder.alloc(shape, op.result.dtype)
@@ -76,17 +80,31 @@ def _terms(builder: Builder, op: Primitive, a: Value, b: Value) -> Value:
     return builder.map("multiply" if op.name == "matmul" else "scale", a, b, contract=op.contract)
 
 
-def _product(builder: Builder, op: Primitive) -> Value:
-    """A matrix product as the sum of a broadcast one."""
+def _product(builder: Builder, op: Primitive, shapes: Shapes) -> Value:
+    """A matrix product as the sum of a broadcast one. With a vector, its last axis runs along the matrix's rows."""
     (a, b), ndim = op.args, op.result.ndim
 
     def with_axis(array: Value, place: int) -> Value:
         pattern = *[(False, False, False)] * place, None
         return builder.append(Subscript([array], pattern=pattern), Array(array.dtype, ndim + 1)).result
 
-    columns = builder.append(Transpose([b], axes=(*range(ndim - 2), ndim - 1, ndim - 2)), b.type).result
-    terms = _terms(builder, op, with_axis(a, ndim - 1), with_axis(columns, ndim - 2))
-    return builder.append(Reduce([terms], name="sum", axes=(ndim,), contract=op.contract), op.result.type).result
+    def flipped(array: Value) -> Value:
+        axes = *range(ndim - 2), ndim - 1, ndim - 2
+        if isinstance(array.op, Transpose) and array.op.axes == axes:
+            return array.op.array
+        return builder.append(Transpose([array], axes=axes), array.type).result
+
+    def total(left: Value, right: Value, axis: int, keepdims: bool = False) -> Value:
+        terms = _terms(builder, op, left, right)
+        summed = Reduce([terms], name="sum", axes=(axis,), keepdims=keepdims, contract=op.contract)
+        return builder.append(summed, op.result.type).result
+
+    is_long = ndim == 2 and (shapes.size(a) or 0) * (shapes(b)[1] or 0) > MOST_INLINED
+    if is_long and shapes(a)[0] == 1 and not isinstance(b.op, Transpose):
+        return total(flipped(a), b, 0, keepdims=True)
+    if is_long and shapes(b)[1] == 1 and isinstance(a.op, Transpose):
+        return total(with_axis(flipped(a), 2), with_axis(b, 2), 0)
+    return total(with_axis(a, ndim - 1), with_axis(flipped(b), ndim - 2), ndim)
 
 
 def _multiply_quietly(a: Any, b: Any, out: Any) -> None:

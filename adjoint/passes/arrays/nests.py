@@ -327,12 +327,13 @@ class NestBuilder(LengthBuilder):
         body: Callable[..., list[Value]],
         shifts: Sequence[Shift] = (),
         ordered: Collection[int] = (),
+        is_long: bool = False,
     ) -> list[Value]:
         """Loop over a shape. But for sums, only trips along the axes `ordered` may depend on each other.
 
-        The innermost loop is cut where one of the `shifts` wraps around.
+        The innermost loop is cut where one of the `shifts` wraps around. A body that `is_long` is never written out.
         """
-        last = _last_loop(shape)
+        last = len(shape) - 1 if is_long else _last_loop(shape)
 
         def visit(index: Index, values: list[Value]) -> list[Value]:
             if (axis := len(index)) == len(shape):

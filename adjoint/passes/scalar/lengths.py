@@ -5,13 +5,15 @@ from __future__ import annotations
 from adjoint.analysis.shapes import LeastLengths, Shapes
 from adjoint.ir.builder import FALSE, TRUE, integer
 from adjoint.ir.nodes import Function, Op, Value, is_constant
-from adjoint.ir.operations import Alloc, ArrayWrite, Dim, Loop, Map, Pop, Primitive, is_map
+from adjoint.ir.operations import Alloc, ArrayWrite, Dim, Loop, Map, Pop, Primitive, is_map, is_primitive
 from adjoint.ir.rewrite import substitute_program
 from adjoint.ir.types import INT
 
 # Code is compiled for each length up to the first number: where loops make that worthwhile, or in an array with as many
 # elements as the second.
 SHORT, LARGE = 6, 256
+# And up to this, where a loop multiplies matrices. Their sizes are a model's, and seldom vary from call to call.
+MODEL = 16
 
 
 def always_fixed(function: Function) -> int:
@@ -20,7 +22,9 @@ def always_fixed(function: Function) -> int:
     A loop that makes whole arrays, or runs along an axis, spends more on a short one than on its arithmetic. Other
     array code needs to know only which axes have length 1, since no others are broadcast.
     """
-    inside = (op for loop in function.walk() if isinstance(loop, Loop) for op in loop.body.walk())
+    inside = [op for loop in function.walk() if isinstance(loop, Loop) for op in loop.body.walk()]
+    if any(is_primitive(op, "matmul") for op in inside):
+        return MODEL
     if any(map(_has_overhead, inside)):
         return SHORT
     return int(any(_has_overhead(op) for op in function.walk() if not isinstance(op, Loop | Alloc)))

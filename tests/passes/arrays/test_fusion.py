@@ -187,3 +187,15 @@ def test_gathers_are_read_and_added_in_place():
     pairs[20], pairs[30] = -8, 7
     with pytest.raises(IndexError, match="index -8 is out of bounds for axis 0 with size 7"):
         derivative(x, pairs)
+
+
+def test_slices_of_elementwise_results():
+    def roughness(a, step):
+        across, down = np.diff(a, axis=1)[:-1], (2.0 * np.diff(a, axis=0) ** 2)[::step, :-1][::step]
+        return np.sum(np.sin(across) ** 2) + np.sum(down * down) + np.sum(np.cos(a)[1:] * (a * a[0])[:-1])
+
+    rng, derivative = np.random.default_rng(0), ad.value_and_grad(roughness, backend="native")
+    for shape, step in ((7, 19), 1), ((8, 7), -2), ((2, 2), 3):
+        a, direction = rng.normal(size=(2, *shape))
+        (value, gradient), expected = derivative(a, step), roughness(a + 1e-30j * direction, step)
+        assert_allclose([value, np.sum(gradient * direction)], [expected.real, expected.imag * 1e30], rtol=1e-11)

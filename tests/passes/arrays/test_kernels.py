@@ -111,3 +111,16 @@ def test_stacks_of_small_matrices_are_factorised():
     a[1, 4, 2] = 0.0
     with pytest.raises(np.linalg.LinAlgError):
         compiled(a)
+
+
+def test_products_of_vectors_with_matrices_of_known_size():
+    def recurrent(w, h):
+        for _ in range(5):
+            h = h + 0.1 * (np.sin(w @ h) @ w + w.T @ np.cos(h @ w.T))
+        return np.sum(h * h)
+
+    rng = np.random.default_rng(0)
+    (w, d_w), (h, d_h) = 0.3 * rng.normal(size=(2, 7, 16)), rng.normal(size=(2, 16))
+    by_w, by_h = ad.grad(recurrent, (0, 1), backend="native")(w, h)
+    expected = recurrent(w + 1e-30j * d_w, h + 1e-30j * d_h).imag * 1e30
+    assert_allclose(np.sum(by_w * d_w) + by_h @ d_h, expected, rtol=1e-11)
