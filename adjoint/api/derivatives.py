@@ -147,7 +147,7 @@ class Derivative:
                 "It runs as generic code, which `adjoint dump --emit python` and `.source` show.",
                 specialization.position,
             )
-        entry, groups = specialization.build(specialization.overlaps(leaves))
+        entry, groups = specialization.build(specialization.harness.overlaps(leaves))
         entry.name = self._title()
         return entry, groups
 

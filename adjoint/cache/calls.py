@@ -3,6 +3,9 @@
 This covers more than the compiler would read: every global and attribute that any reachable code names. It knows
 only functions, modules, classes and their instances, numbers, arrays and plain containers. It raises `Uncacheable` at
 anything else, and at any way of reaching an object whose name is not in the code.
+
+Two things are left out. Of much data, only the code that it leads to is described: the guards test whatever is read
+of the rest. And a file of the user's is known by its name, so a program is found again in another folder.
 """
 
 from __future__ import annotations
@@ -10,12 +13,16 @@ from __future__ import annotations
 import abc
 import collections
 import dataclasses
+import datetime
 import dis
 import enum
 import functools
+import gc
 import importlib
 import operator
+import os
 import types
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -25,17 +32,22 @@ from adjoint.ir.types import DTYPES
 from adjoint.primitives.registry import USER_RULES
 from adjoint.runtime.objects.structure import fields, is_record_class
 from adjoint.support.ownership import Owner, is_written_in_python, owner_of
+from adjoint.support.position import file_label
 
 # Describing must cost much less than it saves.
-MOST_WORDS, MOST_BYTECODE = 5000, 100_000
-_REFLECTIVE = (
+MOST_WORDS, MOST_BYTECODE, MOST_DATA = 100_000, 400_000, 1_000_000
+# Longer containers, and further instances, count as much data.
+LONGEST, MOST_INSTANCES = 64, 40
+_REFLECTIVE = frozenset(map(id, [
     getattr, hasattr, setattr, delattr, vars, dir, globals, locals, eval, exec, __import__, importlib.import_module,
     operator.attrgetter, operator.methodcaller,
-)  # fmt: skip
+]))  # fmt: skip
 _NUMBERS = frozenset([int, float, complex, *(dtype.type for dtype in DTYPES if dtype.kind != "b")])
+_ATOMS = _NUMBERS | {bool, np.bool_, bytes, types.NoneType, np.ndarray, datetime.date, datetime.timedelta}
+_COLLECTIONS = set, collections.deque, collections.defaultdict, collections.Counter, collections.OrderedDict
 _CODE_PARTS = (
     "co_code co_exceptiontable co_linetable co_names co_varnames co_cellvars co_freevars co_argcount "
-    "co_posonlyargcount co_kwonlyargcount co_flags co_filename co_firstlineno co_name co_qualname"
+    "co_posonlyargcount co_kwonlyargcount co_flags co_firstlineno co_name co_qualname"
 ).split()
 _GLOBAL_ACCESS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL"}
 _ATTRIBUTE_ACCESS = {"LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "STORE_ATTR", "DELETE_ATTR"}
@@ -65,18 +77,34 @@ _UNREAD = {
 }  # fmt: skip
 
 
+class Detail(enum.Enum):
+    WHOLE = "for what classes, enums and rules hold, which the compiler may read without a guard"
+    VALUES = "much data is left out"
+    TYPES = "so are the values of numbers"
+
+
+def _is_data(cls: type) -> bool:
+    if cls in (tuple, list, dict, *_COLLECTIONS):
+        return True
+    is_instance = is_record_class(cls) or issubclass(cls, tuple) and not issubclass(cls, enum.Enum)
+    return is_instance and owner_of(cls) is Owner.USER
+
+
 class Call:
     """Arrays, and numbers among `arguments`, are described by type. The guards see to those whose values matter."""
 
     def __init__(self, known: Any, arguments: Any) -> None:
         self.words: list[Any] = []
         self.constants: list[Any] = []
-        self.places: dict[int, int] = {}
+        self.places: dict[int | str, int] = {}
         self._modules: list[types.ModuleType] = []
         self._attributes: dict[str, None] = {}
-        self._bytecode = 0
-        self._add([known, list(USER_RULES.values())])
-        self._add(arguments, by_type=True)
+        self._data: dict[int, Any] = {}
+        self._texts: set[str] = set()
+        self._bytecode = self._data_size = self._instances = 0
+        self._add_all(USER_RULES.values(), Detail.WHOLE)
+        self._add(known)
+        self._add(arguments, Detail.TYPES)
         # A module may be passed about, so any attribute that any function reads may be read of any module.
         done: set[tuple[int, str]] = set()
         while pending := [(m, name) for m in self._modules for name in self._attributes if (id(m), name) not in done]:
@@ -85,6 +113,8 @@ class Call:
                 if name in vars(module):
                     self.words.append(("attribute", self.places[id(module)], name))
                     self._add(vars(module)[name])
+        # A path that the program may compute with is more than a place in messages.
+        self.words.append([file for file in self.places if file in self._texts])
 
     def _is_new(self, thing: Any) -> bool:
         """Note an object whose identity matters."""
@@ -95,11 +125,18 @@ class Call:
         self.words.append(("object", self.places[id(thing)]))
         return new
 
-    def _add(self, thing: Any, by_type: bool = False) -> None:
+    def _add_all(self, things: Iterable[Any], detail: Detail = Detail.VALUES) -> None:
+        self.words.append(("items", len(things := list(things))))
+        for thing in things:
+            self._add(thing, detail)
+
+    def _add(self, thing: Any, detail: Detail = Detail.VALUES) -> None:
         cls, words = type(thing), self.words
-        if len(words) > MOST_WORDS or any(thing is function for function in _REFLECTIVE):
+        if len(words) > MOST_WORDS or id(thing) in _REFLECTIVE:
             raise Uncacheable
-        if by_type and cls in _NUMBERS:
+        if cls is str or thing is None:
+            words.append(thing)
+        elif detail is Detail.TYPES and cls in _NUMBERS:
             words.append(("number", cls.__module__, cls.__name__))
         elif cls is np.ndarray:
             # Short lengths may be compiled in. The guards would notice, but two programs would then share one entry.
@@ -107,37 +144,65 @@ class Call:
             lengths += [thing.size >= 256] if min(lengths, default=8) < 8 else []
             words.append(("array", encode(thing.dtype, {}), lengths, thing.flags.c_contiguous))
         elif cls in (tuple, list, dict):
-            words.append((cls.__name__, len(thing)))
+            words.append(("container", cls.__name__))
             if cls is tuple or self._is_new(thing):
-                for item in thing:
-                    self._add(item, by_type and cls is not dict)
-                for item in thing.values() if cls is dict else ():
-                    self._add(item, by_type)
+                self._add_contents(thing, detail)
         elif cls is types.ModuleType:
             self._add_module(thing)
         elif cls is types.FunctionType and not is_exported(thing):
             self._add_function(thing)
         elif cls is functools.partial:
-            self._add(["partial", thing.func, thing.args, thing.keywords, vars(thing)], by_type)
+            self._add_all(["partial", thing.func, thing.args, thing.keywords, vars(thing)], detail)
         elif str(cls.__module__).startswith("adjoint.api.") and not isinstance(thing, enum.Enum):
             held = {name: value for name, value in fields(thing).items() if name not in _UNREAD}
             if self._is_new(thing):
-                self._add([cls, held], by_type and not callable(thing))
+                self._add_all([cls, held], Detail.VALUES if callable(thing) and detail is Detail.TYPES else detail)
         elif cls in (set, frozenset) and all(type(item) in (str, int) for item in thing):
             words.append((cls.__name__, sorted(map(repr, thing))))
+        elif cls in _COLLECTIONS:
+            words.append(("container", cls.__name__))
+            self._add_data(thing)
         elif cls in _PARTS:
             if self._is_new(thing):
-                self._add([cls.__qualname__, *(getattr(thing, name) for name in _PARTS[cls])], by_type)
+                self._add_all([cls.__qualname__, *(getattr(thing, name) for name in _PARTS[cls])], detail)
         elif cls is _FIELD_OF_A_TUPLE:
             words.append(("field", self._is_new(thing), thing.__reduce__()[1]))
         elif cls is types.BuiltinMethodType and isinstance(thing.__self__, type):
-            self._add(["method", thing.__self__, thing.__name__])
+            self._add_all(["method", thing.__self__, thing.__name__])
         elif cls in _METACLASSES and is_written_in_python(thing) and not is_exported(thing):
             self._add_class(thing)
         elif (is_record_class(cls) or issubclass(cls, tuple | enum.Enum)) and not is_exported(thing):
-            self._add_instance(thing, by_type)
+            self._add_instance(thing, detail)
         else:
             self._add_other(thing)
+
+    def _add_contents(self, container: Any, detail: Detail) -> None:
+        if len(container) > LONGEST and (detail is not Detail.WHOLE or type(container) is list):
+            self._add_data(container)
+        elif type(container) is dict:
+            self._add_all(container, Detail.VALUES if detail is Detail.TYPES else detail)
+            self._add_all(container.values(), detail)
+        else:
+            self._add_all(container, detail)
+
+    def _add_data(self, root: Any) -> None:
+        """Describe what some data leads to that is not data itself, such as the classes of its objects."""
+        holders = [root]
+        self.words.append(("data",))
+        while level := gc.get_referents(*holders):
+            self._data_size, holders = self._data_size + len(level), []
+            if self._data_size > MOST_DATA:
+                raise Uncacheable
+            for thing in level:
+                if type(thing) is str:
+                    self._texts.add(thing)
+                elif type(thing) not in _ATOMS and id(thing) not in self._data and id(thing) not in self.places:
+                    self._data[id(thing)] = thing
+                    if _is_data(type(thing)):
+                        holders.append(thing)
+                    else:
+                        self._add(thing)
+        self.words.append(("end of data",))
 
     def _add_other(self, thing: Any) -> None:
         """An object such as a date or a random generator gets no place, so code that depends on it is never saved."""
@@ -149,23 +214,40 @@ class Call:
     def _add_class(self, cls: type) -> None:
         if self._is_new(cls):
             members = {name: member for name, member in vars(cls).items() if name not in _UNREAD}
-            self._add([type(cls), cls.__name__, cls.__qualname__, cls.__bases__, members])
+            self._add_all([type(cls), cls.__name__, cls.__qualname__, cls.__bases__, members], Detail.WHOLE)
 
-    def _add_instance(self, thing: Any, by_type: bool) -> None:
+    def _add_instance(self, thing: Any, detail: Detail) -> None:
         cls = type(thing)
-        if self._is_new(thing):
-            self._add(cls)
-            # An enum's member is a constant, whose value is folded with no guard of its own.
-            self.words.append(encode(thing._value_, {}) if issubclass(cls, enum.Enum) else None)
+        if not self._is_new(thing):
+            return
+        self._add(cls)
+        if issubclass(cls, enum.Enum):
+            # A member is a constant, whose value is folded with no guard of its own.
+            self.words.append(encode(thing._value_, {}))
+            detail = Detail.WHOLE
+        self._instances += detail is not Detail.WHOLE
+        if detail is not Detail.WHOLE and self._instances > MOST_INSTANCES and _is_data(cls):
+            self._add_data(thing)
+        else:
             items = tuple.__getitem__(thing, slice(None)) if issubclass(cls, tuple) else ()
-            self._add([items, fields(thing)], by_type and not issubclass(cls, enum.Enum))
+            self._add_all([items, fields(thing)], detail)
+
+    def _add_file(self, file: Any) -> None:
+        if type(file) is not str or not os.path.isabs(file) or owner_of(file) is not Owner.USER:
+            self._add(file)
+            return
+        if file not in self.places:
+            self.places[file] = len(self.constants)
+            self.constants.append(file)
+        self.words.append(("file", self.places[file], file_label(file)))
 
     def _add_module(self, module: types.ModuleType) -> None:
         if self._is_new(module):
             # NumPy imports its parts on first use. What they are follows from its version.
             if "__getattr__" in vars(module) and module.__name__.partition(".")[0] != "numpy":
                 raise Uncacheable
-            self.words.append(("module", module.__name__, vars(module).get("__file__")))
+            self.words.append(("module", module.__name__))
+            self._add_file(vars(module).get("__file__"))
             self._modules.append(module)
             self._is_new(vars(module))
 
@@ -181,7 +263,8 @@ class Call:
             self._add_code(code, names)
         cells = [fields(cell) for cell in function.__closure__ or () if self._is_new(cell)]
         labels = function.__name__, function.__qualname__, function.__module__
-        self._add([labels, function.__defaults__, function.__kwdefaults__, cells, vars(function)])
+        self._add_all([labels, function.__defaults__, function.__kwdefaults__, vars(function)])
+        self._add_all(cells)
         for name in names:
             holder = namespace if name in namespace else function.__builtins__  # type: ignore[attr-defined]
             self.words.append(("global", name, holder is namespace, name in holder))
@@ -193,6 +276,7 @@ class Call:
             raise Uncacheable
         self._is_new(code)
         self.words.append([getattr(code, part) for part in _CODE_PARTS])
+        self._add_file(code.co_filename)
         for constant in code.co_consts:
             if isinstance(constant, types.CodeType):
                 self._add_code(constant, names)

@@ -1,11 +1,13 @@
 """The Python objects that machine code refers to, as JSON.
 
 An object is plain data, a function or class that a known package exports, or one of those `given`: the constants of
-the program being compiled, which every process that has the same program has its own copy of.
+the program being compiled, which every process that has the same program has its own copy of. The paths of
+its files are given too.
 """
 
 from __future__ import annotations
 
+import dataclasses
 import enum
 import functools
 import importlib
@@ -17,6 +19,8 @@ from typing import Any
 import numpy as np
 
 from adjoint.ir.types import DTYPES
+from adjoint.runtime.objects.forms import ABSENT, Form, Layout
+from adjoint.runtime.objects.transfer import Plan
 from adjoint.support.naming import import_path
 from adjoint.support.position import Position
 
@@ -45,7 +49,15 @@ _SEQUENCES: dict[str, Callable[..., Any]] = {
     "scalar": lambda dtype, value: dtype.type(value),
     "member": lambda cls, name: cls[name],
     "partial": lambda function, args, keywords: functools.partial(function, *args, **dict(keywords)),
+    "absent": lambda: ABSENT,
+    "record": lambda cls, *fields: cls(*fields),
+    "dict": lambda *items: dict(items),
+    "frozenset": lambda *items: frozenset(items),
 }
+# These never change, and nor do their dicts. Elsewhere a dict has an identity, and a frozen set an order, to keep.
+_RECORDS = Plan, Layout, Form
+
+Places = Mapping[int | str, int]
 
 
 class Uncacheable(Exception):
@@ -62,6 +74,8 @@ def _parts(thing: Any) -> tuple[str, Sequence[Any]] | None:
         return "complex", (thing.real, thing.imag)
     if cls is Position:
         return "position", (thing.file, thing.line, thing.function, thing.start, thing.end, thing.caller)
+    if thing is ABSENT:
+        return "absent", ()
     if cls is functools.partial:
         return "partial", (thing.func, thing.args, tuple(thing.keywords.items()))
     if issubclass(cls, np.generic) and thing.dtype in DTYPES:
@@ -69,15 +83,26 @@ def _parts(thing: Any) -> tuple[str, Sequence[Any]] | None:
     return ("member", (cls, thing.name)) if issubclass(cls, enum.Enum) and thing.name in cls.__members__ else None
 
 
-def encode(thing: Any, given: Mapping[int, int]) -> Any:
-    """`given` has the number of each given object, by its identity."""
+def _encode_field(thing: Any, given: Places) -> Any:
+    if type(thing) not in (dict, frozenset):
+        return encode(thing, given)
+    return [type(thing).__name__, *(encode(item, given) for item in (thing.items() if type(thing) is dict else thing))]
+
+
+def encode(thing: Any, given: Places) -> Any:
+    """`given` has the number of each given object by its identity, and of each given file by its path."""
     cls = type(thing)
+    if cls is str and thing in given:
+        return ["given", given[thing]]
     if thing is None or cls in (str, bool) or cls is int and thing.bit_length() <= 64:
         return thing
     if id(thing) in given:
         return ["given", given[id(thing)]]
     if cls is float:
         return ["float", struct.pack(">d", thing).hex()]
+    if issubclass(cls, _RECORDS):
+        fields = (_encode_field(getattr(thing, field.name), given) for field in dataclasses.fields(thing))
+        return ["record", encode(cls, given), *fields]
     if parts := _parts(thing):
         return [parts[0], *(encode(part, given) for part in parts[1])]
     if issubclass(cls, np.dtype) and thing in DTYPES and thing.metadata is None:

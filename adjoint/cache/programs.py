@@ -38,7 +38,7 @@ class Program:
     def __init__(self, *things: Any) -> None:
         self.words: list[Any] = []
         self.constants: list[Any] = []
-        self.places: dict[int, int] = {}
+        self.places: dict[int | str, int] = {}
         self._numbers: dict[int, tuple[int, Any]] = {}
         if any(is_exported(function) for function, _ in USER_RULES.values()):
             # Our own rules, which are compiled after the specializer has run, may call that function.

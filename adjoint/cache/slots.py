@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
+import os
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -19,12 +21,15 @@ class Description(Protocol):
 
     words: list[Any]
     constants: list[Any]
-    # The place of each object in `constants`, by its identity.
-    places: dict[int, int]
+    # The place of each object in `constants`, by its identity; and of each file, by its path.
+    places: dict[int | str, int]
 
 
 class Slot:
-    """The place in the cache for what `inputs` compile to, if they can be described. Make it before they change."""
+    """The place in the cache for what `inputs` compile to, if they can be described. Make it before they change.
+
+    It has room for any number of variants, by their names.
+    """
 
     def __init__(self, describe: Callable[..., Description], *inputs: Any) -> None:
         self._key: str | None = None
@@ -34,8 +39,11 @@ class Slot:
             return
         self._key = key_for(describe.__name__, ascii(self._description.words))
 
-    def load(self) -> Image | None:
-        if self._key is None or (payload := store.read(self._key)) is None:
+    def _key_of(self, variant: str) -> str | None:
+        return self._key and hashlib.sha256((self._key + variant).encode()).hexdigest()
+
+    def load(self, variant: str = "") -> Image | None:
+        if (key := self._key_of(variant)) is None or (payload := store.read(key)) is None:
             return None
         head, _, code = payload.partition(b"\n")
         try:
@@ -43,13 +51,17 @@ class Slot:
         except (Uncacheable, ImportError):
             return None
 
-    def save(self, image: Image) -> None:
+    def save(self, image: Image, variant: str = "") -> None:
         # Passes are imported on first use, so the files must be those of the key even now.
-        if self._key is None or key_for() is None:
+        if (key := self._key_of(variant)) is None or key_for() is None:
             return
         code, objects = image
         try:
             head = {name: encode(thing, self._description.places) for name, thing in objects.items()}
-        except Uncacheable:
+        except (Uncacheable, RecursionError):
             return
-        store.write(self._key, json.dumps(head).encode() + b"\n" + code)
+        payload = json.dumps(head).encode() + b"\n" + code
+        # The key does not say where the files are, so the entry must not.
+        files = [file for file in self._description.places if isinstance(file, str)]
+        if not any(os.fsencode(file) in code or json.dumps(file)[1:-1].encode() in payload for file in files):
+            store.write(key, payload)

@@ -26,6 +26,7 @@ from adjoint.support.suspicion import is_checked, one_call
 from adjoint.support.unwinding import exit_abandoned
 
 if TYPE_CHECKING:
+    from adjoint.driver.shortcuts import StoredShortcut
     from adjoint.driver.specialization import Specialization
 
 BACKENDS = "auto", "python", "native", "generic"
@@ -35,6 +36,7 @@ MOST_KEPT = 64
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
 Found = tuple["Specialization | Generic", Args]
+Shortcut = tuple[Fetch, Callable[..., Any]]
 # How many calls one attempt at typed code may inline, how many values all may make, and how many calls may be dynamic.
 Limits = tuple[int, int, int]
 ENTRY_LIMITS = 1200, 200_000, 12
@@ -51,33 +53,41 @@ class Dispatcher:
         self.key: Any = None
         self.checks_branches = True
         self.known: list[Specialization | Generic] = []
-        # Guards, and code that needs no more than those around it.
-        self.shortcuts: list[tuple[Fetch, Callable[..., Any]]] = []
+        # Guards, and code that needs no more than those around it; and the same for careful code from the disk.
+        self.shortcuts: list[Shortcut] = []
+        self.careful_shortcuts: list[Shortcut] = []
         # Stand-ins for the arguments that were last compiled for, with which a notebook shows the code.
         self.example: Any = None
 
-    def call(self, function: Any, args: Args, kwargs: Kwargs, tables: tuple[Shadows, ...] = ()) -> Any:
+    def call(
+        self, function: Any, args: Args, kwargs: Kwargs, tables: tuple[Shadows, ...] = (), careful: bool = False
+    ) -> Any:
         try:
             if not (debugging.get() or detours.get()):
-                for fetch, code in self.shortcuts:
+                for fetch, code in self.careful_shortcuts if careful else self.shortcuts:
                     if (leaves := fetch(function, args, kwargs)) is not None:
                         try:
                             return code(*leaves)
                         except Retry:
                             pass
-                        specialization, leaves = self.find(function, args, kwargs)
-                        assert not isinstance(specialization, Generic)
-                        with one_call(self.checks_branches):
-                            return specialization.run(leaves, tables, careful=True)
+                        return self.call(function, args, kwargs, tables, careful=True)
             with one_call(self.checks_branches):
-                if (found := self._lookup(function, args, kwargs) or self._first_call(function, args, kwargs)) is None:
-                    return self.call(function, args, kwargs)
-                specialization, leaves = found
-                if isinstance(specialization, Generic):
-                    return run_generic(function, args, kwargs, self.settings[0])
-                if specialization.is_direct and self._is_usual():
-                    self._add_shortcut(specialization.fetch, specialization.code(leaves).run, specialization.is_pure())
-                result = specialization.run(leaves, tables)
+                found = self._lookup(function, args, kwargs)
+                stored = None if found else self._stored(function, args, kwargs)
+                if stored and self._load(stored, careful):
+                    self.example = stand_in((args, kwargs))
+                    return self.call(function, args, kwargs, tables, careful)
+                specialization, leaves = found or self._specialize(function, args, kwargs)
+                try:
+                    if isinstance(specialization, Generic):
+                        return run_generic(function, args, kwargs, self.settings[0])
+                    if specialization.is_direct and self._is_usual() and not careful:
+                        code = specialization.code(leaves).run
+                        self._add_shortcut(specialization.fetch, code, specialization.is_pure())
+                    result = specialization.run(leaves, tables, careful)
+                finally:
+                    if stored:
+                        stored.save(specialization, leaves)
         except BaseException as error:
             exit_abandoned(error)
             may_start_again = outgrows_its_type(error) and self.limits and self._can_start_again(function, args, kwargs)
@@ -87,7 +97,7 @@ class Dispatcher:
                 return run_generic(function, args, kwargs, self.settings[0])
         if specialization.has_dynamic:
             after = specialization.fetch(function, args, kwargs)
-            if after is None and specialization.has_copies:
+            if after is None and specialization.harness.has_copies:
                 # Writing private copies back to the arguments breaks guards too.
                 return result
             if after is None or any(after[k] is not leaves[k] for k in specialization.watched):
@@ -147,34 +157,37 @@ class Dispatcher:
             self.known = [specialization, *self.known[: MOST_KEPT - 1]]
         return specialization, leaves
 
-    def _first_call(self, function: Any, args: Args, kwargs: Kwargs) -> Found | None:
-        """Like `find`, unless the disk has a shortcut for the call, which is then added."""
+    def _stored(self, function: Any, args: Args, kwargs: Kwargs) -> StoredShortcut | None:
+        """The call's place on disk, if calls of its kind have one."""
         backend, modes, _ = self.settings
-        if backend == "python" or modes is not None or not self._is_usual() or settings.verify:
-            return self._specialize(function, args, kwargs)
+        if backend == "python" or modes is not None or not self._is_usual() or detours.get() or settings.verify:
+            return None
         from adjoint.driver.shortcuts import StoredShortcut
 
         with compiler_lock:
-            stored = StoredShortcut(backend, self.key, function, args, kwargs)
-            if isinstance(shortcut := stored.load(), Generic):
-                self.known = [shortcut, *self.known[: MOST_KEPT - 1]]
-                return shortcut, ()
-            if shortcut:
-                self.example = stand_in((args, kwargs))
-                self._add_shortcut(*shortcut)
-                return None
-            specialization, leaves = self._specialize(function, args, kwargs)
-            stored.save(specialization, leaves)
-        return specialization, leaves
+            return StoredShortcut(backend, self.key, function, args, kwargs)
 
-    def _add_shortcut(self, fetch: Fetch, code: Callable[..., Any], is_pure: bool) -> None:
+    def _load(self, stored: StoredShortcut, careful: bool) -> bool:
+        """Learn how to make a call from the disk, and give whether it could tell."""
+        with compiler_lock:
+            if isinstance(found := stored.load(careful), Generic):
+                self.known = [found, *self.known[: MOST_KEPT - 1]]
+            elif found:
+                self._add_shortcut(*found, careful)
+        return found is not None
+
+    def _add_shortcut(self, fetch: Fetch, code: Callable[..., Any], is_pure: bool, careful: bool = False) -> None:
         """In a new list, since other threads may be looking through the old one. Only code with effects can warn."""
 
         def warning_once(*leaves: Any) -> Any:
             with one_call(self.checks_branches):
                 return code(*leaves)
 
-        self.shortcuts = [(fetch, code if is_pure else warning_once), *self.shortcuts[: MOST_KEPT - 1]]
+        shortcut = fetch, code if is_pure else warning_once
+        if careful:
+            self.careful_shortcuts = [shortcut, *self.careful_shortcuts[: MOST_KEPT - 1]]
+        else:
+            self.shortcuts = [shortcut, *self.shortcuts[: MOST_KEPT - 1]]
 
 
 _dispatchers: dict[Any, Dispatcher] = {}
@@ -211,7 +224,7 @@ def forget() -> None:
     """Have every call compiled again, because a function has got another meaning."""
     with compiler_lock:
         for known in list(_dispatchers.values()):
-            known.known, known.shortcuts = [], []
+            known.known, known.shortcuts, known.careful_shortcuts = [], [], []
 
 
 def key_of(function: Any) -> Any:

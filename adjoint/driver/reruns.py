@@ -8,21 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.runtime.objects.pools import OutOfRoom, Printout, Unfit
-from adjoint.specialize.pools.finish import Pooling
+from adjoint.runtime.checks import Retry
+from adjoint.runtime.objects.pools import OutOfRoom, Pooling, Printout, Unfit
 from adjoint.support.errors import UnsupportedError
 from adjoint.support.unwinding import exit_abandoned
 
 
-def run(
-    code: Callable[[tuple[Any, ...]], Any], leaves: tuple[Any, ...], written: Iterable[int], pooling: Pooling
-) -> Any:
+def run(code: Callable[..., Any], leaves: tuple[Any, ...], written: Iterable[int], pooling: Pooling) -> Any:
     """Raises `Unfit` only with the arrays that are `written`, and the random generators, as they were."""
     restorers = [_restorer(leaves[k]) for k in (*written, *pooling.generators)]
     printout = next((leaf for leaf in leaves if type(leaf) is Printout), None)
     while True:
         try:
-            return code(leaves)
+            return code(*leaves)
+        except Retry:
+            raise
         except (Exception, OutOfRoom) as error:
             # An integer may be too large for its column, even in Python.
             is_ours = isinstance(error, UnsupportedError | OverflowError)

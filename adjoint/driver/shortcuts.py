@@ -11,14 +11,27 @@ from adjoint.cache.calls import Call
 from adjoint.cache.slots import Slot
 from adjoint.cache.verdicts import VerdictSlot
 from adjoint.driver import native
+from adjoint.driver.harness import Harness, Pairs
 from adjoint.driver.tiers import Generic
 from adjoint.primitives.registry import USER_RULES
 from adjoint.runtime.objects.guards import Fetch, Guards
+from adjoint.runtime.objects.pools import Pooling
 from adjoint.support.settings import settings
 from adjoint.support.suspicion import is_checked
 
 if TYPE_CHECKING:
     from adjoint.driver.specialization import Specialization
+
+# By whether the code is careful.
+_VARIANTS = {False: "", True: "careful"}
+
+
+def _with_overlaps(fetch: Fetch, harness: Harness, overlaps: Pairs) -> Fetch:
+    def fetch_alike(*call: Any) -> tuple[Any, ...] | None:
+        leaves = fetch(*call)
+        return leaves if leaves is not None and harness.overlaps(leaves) == overlaps else None
+
+    return fetch_alike if harness.pairs else fetch
 
 
 class StoredShortcut:
@@ -36,26 +49,33 @@ class StoredShortcut:
         function, args, kwargs = self._call
         return Slot(Call, (*self._conditions, function), (args, kwargs))
 
-    def load(self) -> tuple[Fetch, Callable[..., Any], bool] | Generic | None:
+    def load(self, careful: bool) -> tuple[Fetch, Callable[..., Any], bool] | Generic | None:
+        """The guards, the code, and whether it is certain not to warn."""
         if verdict := self._verdict.load(*self._call):
             guards, (problem, position) = verdict
             if (generic := Generic(guards, problem, position)).fetch(*self._call) is not None:
                 return generic
-        if (image := self._slot.load()) is None:
+        if (image := self._slot.load(_VARIANTS[careful])) is None:
             return None
         code, objects = image
-        fetch, is_pure = Guards(*objects.pop("guards")).fetcher(), objects.pop("is_pure")
-        run = None if fetch(*self._call) is None else native.link_stored(code, objects)
-        return None if run is None else (fetch, run, is_pure)
+        tests, (written, pairs, has_copies), pooling, overlaps, is_pure = objects.pop("shortcut")
+        harness = Harness(written, pairs, has_copies, pooling and Pooling(*pooling))
+        fetch = _with_overlaps(Guards(*tests).fetcher(), harness, overlaps)
+        if fetch(*self._call) is None or (run := native.link_stored(code, objects)) is None:
+            return None
+        return fetch, run if harness.is_idle else functools.partial(harness.run, run), is_pure and not careful
 
     def save(self, specialization: Specialization | Generic, leaves: tuple[Any, ...]) -> None:
-        """A program with dynamic operations depends on more than its call shows: on all that those might change."""
+        """Keep the variants that the call has run."""
         if isinstance(specialization, Generic):
             self._verdict.save(specialization.guards, (specialization.problem, specialization.position))
             return
-        if not specialization.is_direct or specialization.has_dynamic:
+        # A program with dynamic operations depends on more than its call shows: on all that those might change.
+        if specialization.has_dynamic:
             return
-        if image := specialization.code(leaves).image:
-            self._slot.save(
-                (image[0], image[1] | {"guards": tuple(specialization.guards), "is_pure": specialization.is_pure()})
-            )
+        *plain, pooling = specialization.harness
+        overlaps, guards = specialization.harness.overlaps(leaves), tuple(specialization.guards)
+        shortcut = guards, tuple(plain), pooling and tuple(pooling), overlaps, specialization.is_pure()
+        for careful, variant in _VARIANTS.items():
+            if (compiled := specialization.compiled(overlaps, careful)) and compiled.image:
+                self._slot.save((compiled.image[0], compiled.image[1] | {"shortcut": shortcut}), variant)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import gc
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -13,18 +14,18 @@ from adjoint.analysis.aliases import Aliases
 from adjoint.analysis.effects import may_have_effects, outgrows_before_effects
 from adjoint.diagnostics.nonfinite import debugging
 from adjoint.diagnostics.progress import announcing
-from adjoint.driver import pipeline, reruns
+from adjoint.driver import pipeline
+from adjoint.driver.harness import Harness, Pairs
 from adjoint.driver.pass_manager import Groups, Log, Options, Unit
 from adjoint.ir.nodes import Function, Value
 from adjoint.ir.operations import Derive, DynamicCall, Foreign, Loop
 from adjoint.ir.rewrite import clone_program
 from adjoint.ir.types import OBJECT, Stack, differentiable
 from adjoint.passes.scalar.lengths import LARGE, SHORT, always_fixed
-from adjoint.runtime.arrays.operations import overlap
 from adjoint.runtime.checks import Retry
 from adjoint.runtime.derivatives.modes import DynamicMode
 from adjoint.runtime.derivatives.shadows import Shadows
-from adjoint.runtime.objects.copies import Copies, keeping_changes
+from adjoint.runtime.objects.copies import Copies
 from adjoint.runtime.objects.guards import compiler_lock
 from adjoint.runtime.objects.structure import CELLS, build_function
 from adjoint.specialize.core.budget import Cause, Limits, Untyped
@@ -38,7 +39,6 @@ if TYPE_CHECKING:
     from adjoint.diagnostics.report import Report
 
 
-Pairs = tuple[tuple[int, int], ...]
 # For each derivative around a dynamic operation, the positions of the parameters that it varies.
 Varied = tuple[tuple[int, ...], ...]
 
@@ -87,9 +87,8 @@ class Specialization:
                 )
             pipeline.structure(Unit(program.function, log=self.log))
         self.function, entry, self.modes = program.function, program.entry, modes
-        self.pooling = program.pooling
         # Code that only screens its branches would always have to be followed by code that examines them.
-        self.expects_ties = bool(self.pooling) and tests_for_markers(self.function)
+        self.expects_ties = bool(program.pooling) and tests_for_markers(self.function)
         fixed = always_fixed(self.function) if backend != "python" and modes is None and not entry.backend else 0
         self.lengths = entry.fix_lengths(fixed, max(fixed, SHORT), LARGE) if fixed else ((), 0)
         self.guards = entry.guards()
@@ -98,7 +97,6 @@ class Specialization:
         arrays = [k for k, param in enumerate(params) if param.is_array]
         written = {k for k in arrays if aliases.writes.get(aliases.of(params[k]))}
         self.writes_parameters = bool(written)
-        self.pairs = [pair for pair in itertools.combinations(arrays, 2) if written.intersection(pair)]
         self.numeric = [k for k, param in enumerate(params) if param.type != OBJECT and differentiable(param.type)]
         # A tape's buffers overlap in ways that no look at the parameters would show.
         self.all_overlap = entry.backend is not None
@@ -107,12 +105,15 @@ class Specialization:
         # What comes from globals and closures, which dynamic operations may change behind the compiled code's back.
         self.watched = [k for k, p in enumerate(params) if p.type != OBJECT and entry.is_outside_arguments(p)]
         called = {id(op.known_function) for op in self.function.walk() if isinstance(op, Foreign)}
-        self.has_copies, self.makes_functions = id(Copies) in called, id(build_function) in called
+        self.makes_functions = id(build_function) in called
+        self.written = written
+        self.pairs = [pair for pair in itertools.combinations(arrays, 2) if written.intersection(pair)]
+        deciding = () if self.all_overlap else tuple(self.pairs)
+        self.harness = Harness(tuple(sorted(written)), deciding, id(Copies) in called, program.pooling)
         self.variants: dict[Any, pipeline.Compiled] = {}
         # Whether one variant serves every call, with nothing to look at before or after it runs.
-        self.is_direct = not (self.pairs or aliases.has_dynamic or self.has_copies or modes is not None or self.pooling)
+        self.is_direct = self.harness.is_idle and not aliases.has_dynamic and modes is None
         self.has_dynamic = aliases.has_dynamic
-        self.written = written
         self.writes_cells = any(ref.cls in CELLS for ref in entry.written)
         if limits and (cause := self.has_dynamic and self._active_cause(program.causes) or self._other_cause(backend)):
             untyped = Untyped(cause)
@@ -120,7 +121,11 @@ class Specialization:
             raise untyped
 
     def _other_cause(self, wanted: str) -> Cause | None:
-        if self.pooling and wanted == "auto" and pipeline.choose_backend(self.function, self._options()) == "python":
+        if (
+            self.harness.pooling
+            and wanted == "auto"
+            and pipeline.choose_backend(self.function, self._options()) == "python"
+        ):
             return Cause("its objects would be slower in pools than they are, without machine code", None)
         return self._missing_derivative()
 
@@ -152,11 +157,6 @@ class Specialization:
         aliases, params = Aliases(self.function), self.function.params
         writes = {op for k in self.written for op in aliases.writes[aliases.of(params[k])]}
         return outgrows_before_effects(self.function, writes)
-
-    def overlaps(self, leaves: Sequence[Any]) -> Pairs:
-        return (
-            () if self.all_overlap else tuple(pair for pair in self.pairs if overlap(leaves[pair[0]], leaves[pair[1]]))
-        )
 
     def _variant(self, overlaps: Pairs, varied: Varied, options: Options) -> Unit:
         """A copy of the program, with the groups of its values that share memory and the derivatives around it."""
@@ -191,7 +191,7 @@ class Specialization:
         self, leaves: tuple[Any, ...], tables: tuple[Shadows, ...] = (), careful: bool = False
     ) -> pipeline.Compiled:
         """The variant to call with `leaves` and `tables`. Unless it is `careful`, it may raise `Retry`."""
-        overlaps = self.overlaps(leaves) if self.pairs else ()
+        overlaps = self.harness.overlaps(leaves)
         varied = (
             tuple(tuple(k for k in self.numeric if table.is_varied(leaves[k])) for table in tables) if tables else ()
         )
@@ -204,15 +204,14 @@ class Specialization:
                     code = self.variants[key] = pipeline.compile_program(unit)
         return code
 
-    def run(self, leaves: tuple[Any, ...], tables: tuple[Shadows, ...], careful: bool = False) -> Any:
-        if self.pooling:
-            return reruns.run(lambda given: self._run(given, tables, careful), leaves, self.written, self.pooling)
-        if not self.has_copies:
-            return self._run(leaves, tables, careful)
-        with keeping_changes():
-            return self._run(leaves, tables, careful)
+    def compiled(self, overlaps: Pairs, careful: bool) -> pipeline.Compiled | None:
+        """A variant for a call of the user's own, if a run has needed it."""
+        return self.variants.get((overlaps, (), debugging.get(), careful, is_checked()))
 
-    def _run(self, leaves: tuple[Any, ...], tables: tuple[Shadows, ...], careful: bool) -> Any:
+    def run(self, leaves: tuple[Any, ...], tables: tuple[Shadows, ...], careful: bool = False) -> Any:
+        return self.harness.run(functools.partial(self._run, tables, careful), *leaves)
+
+    def _run(self, tables: tuple[Shadows, ...], careful: bool, *leaves: Any) -> Any:
         if not careful:
             try:
                 return self.code(leaves, tables).run(*leaves, *tables)
@@ -226,20 +225,23 @@ class Specialization:
 
     def _options(self, careful: bool = False) -> Options:
         dynamic = self.modes is not None
-        checks = is_checked(), not (careful or dynamic or self.has_copies or self.expects_ties) and self.is_pure()
+        checks = (
+            is_checked(),
+            not (careful or dynamic or self.harness.has_copies or self.expects_ties) and self.is_pure(),
+        )
         return Options(self.backend, self.all_overlap, dynamic, debugging.get(), careful, *self.lengths, *checks)
 
     def run_passes(self, leaves: tuple[Any, ...], log: Log) -> str:
         """Run the passes of the variant for `leaves`, with no code emitted. Give the name of its back end."""
         with compiling():
-            unit = self._variant(self.overlaps(leaves), (), self._options())
+            unit = self._variant(self.harness.overlaps(leaves), (), self._options())
             unit.log = log
             return pipeline.run_passes(unit)[1]
 
     def explain(self, leaves: tuple[Any, ...]) -> Report:
         from adjoint.diagnostics.explain import explain
 
-        overlaps, options = self.overlaps(leaves), self._options()
+        overlaps, options = self.harness.overlaps(leaves), self._options()
 
         def measure() -> dict[str, float]:
             """A variant that this process has not compiled is compiled now, without the disk cache."""

@@ -17,6 +17,7 @@ from adjoint.ir.types import Type
 from adjoint.passes.structure.exits import remove_exits
 from adjoint.primitives import definitions as registry
 from adjoint.runtime.derivatives.modes import DynamicMode
+from adjoint.runtime.objects.pools import Pooling
 from adjoint.specialize import evaluator
 from adjoint.specialize.core import control, exceptions, lookup, unrolling
 from adjoint.specialize.core.budget import Budget, Cause, Hopeless, Limits, Unrolling, Untyped
@@ -40,7 +41,7 @@ class Program:
     entry: Entry
     # Why each of its dynamic calls is one.
     causes: list[Cause]
-    pooling: finish.Pooling | None = None
+    pooling: Pooling | None = None
 
 
 class _Pooled(Exception):

@@ -238,6 +238,9 @@ def test_overlapping_arguments_get_code_of_their_own(session):
     a = np.full(1, 5.0)
     assert ad.grad(session.start(source).f)(3.0, a.copy(), a.copy()) == 5.0
     assert ad.grad(session.start(source).f)(3.0, a, a) == 6.0
+    slope = ad.grad(session.start(source).f)
+    assert (slope(4.0, a, a), session.work) == (8.0, NONE)
+    assert slope(3.0, a.copy(), a.copy()) == 4.0
 
 
 def test_cached_code_is_linked_with_this_processs_objects(session):
@@ -261,6 +264,70 @@ def test_an_error_points_at_the_line_where_the_code_now_is(session):
             ad.grad(session.start("\n" * blank_lines + source).f)(np.ones(2), 5)
         assert f"model.py:{4 + blank_lines} in f" in caught.value.__notes__[0]
         assert session.work == work
+
+
+def test_a_program_is_found_in_another_folder_and_points_at_its_file_there(session, tmp_path):
+    for folder, work in [("here", ALL), ("there", NONE)]:
+        session.path = tmp_path / folder / "model.py"
+        session.path.parent.mkdir()
+        with pytest.raises(IndexError) as caught:
+            ad.grad(session.start(f"def f(x, i):\n    return x[i]  # {folder}\n").f)(np.ones(2), 5)
+        assert f"# {folder}" in caught.value.__notes__[0] and session.work == work
+
+
+LINKS = """
+class Link:
+    def __init__(self, k, rest): self.k, self.rest = k, rest
+    def pull(self, x): return self.k * x
+class Last(Link):
+    def pull(self, x): return 2 * x
+def chain(count, k, last=Last):
+    link = last(k, None)
+    for _ in range(count): link = Link(k, link)
+    return link
+def f(x, link):
+    total = 0.0
+    while link is not None:
+        total += link.pull(x)
+        link.k += 1.0
+        link = link.rest
+    return total
+"""
+
+
+def test_a_program_with_pools_compiles_nothing_and_puts_its_writes_back(session):
+    def slope(source, count, k, last="Last"):
+        model = session.start(source)
+        link = model.chain(count, k, getattr(model, last))
+        found = ad.grad(model.f)(1.0, link)
+        assert link.k == link.rest.rest.k == k + 1
+        return found
+
+    assert (slope(LINKS, 100, 1.0), session.work) == (102.0, ALL)
+    assert (slope(LINKS, 3000, 1.0), session.work) == (3002.0, NONE)
+    assert slope(LINKS, 100, 1.0, "Link") == 101.0
+    assert slope(LINKS.replace("2 * x", "3 * x"), 100, 1.0) == 103.0
+
+
+def test_what_lies_in_a_long_list_is_seen(session):
+    source = """
+    class Part:
+        def __init__(self, g, k): self.g, self.k = g, k
+    def last(x): return 2 * x
+    PARTS = [Part(abs, 1.0) for _ in range(99)] + [Part(last, 5.0)]
+    def f(x): return sum(part.k * part.g(x) for part in PARTS)
+    """
+    assert (ad.grad(session.start(source).f)(1.0), session.work) == (109.0, ALL)
+    assert (ad.grad(session.start(source.replace("5.0", "6.0")).f)(1.0), session.work) == (111.0, NONE)
+    assert ad.grad(session.start(source.replace("2 * x", "3 * x")).f)(1.0) == 114.0
+
+
+def test_the_careful_variant_is_kept_too(session):
+    source = "def f(x):\n    return np.sum(0.0 * np.sqrt(x) + x)\n"
+    assert ad.grad(session.start(source).f)(np.ones(9)).tolist() == [1.0] * 9
+    for is_compiled in (True, False):
+        assert ad.grad(session.start(source).f)(np.zeros(9)).tolist() == [1.0] * 9
+        assert bool(session.work) is is_compiled
 
 
 def test_debug_nans_gets_code_of_its_own(session):

@@ -13,6 +13,7 @@ import pytest
 import adjoint as ad
 from adjoint.driver import dispatch, reruns
 from adjoint.runtime.objects import pools
+from adjoint.runtime.objects.transfer import Transfer
 
 X = np.linspace(0.3, 0.9, 5)
 
@@ -301,6 +302,32 @@ class Numbered:
     def __init__(self, mass):
         self.mass, self.number = mass, Numbered.made
         Numbered.made += 1
+
+
+@pytest.mark.parametrize(
+    ("wrap", "unwrap"),
+    [
+        (lambda body: body, lambda held: held),
+        (lambda body: [(1, body)], lambda held: held[0][1]),
+        (lambda body: {7: body}, lambda held: held[7]),
+    ],
+    ids=["field", "tuple in a list", "dict"],
+)
+def test_a_long_ring_from_outside_is_copied_in_a_few_batches(wrap, unwrap, tiers, monkeypatch):
+    def f(x, first):
+        body, total = unwrap(first.partner), first.mass * x[0]
+        while body is not first:
+            body, total = unwrap(body.partner), total + body.mass * x[0]
+        return total
+
+    ring = [Body(float(k)) for k in range(300)]
+    for k, body in enumerate(ring):
+        body.partner = wrap(ring[k - 1])
+    slope = ad.grad(f, backend="python")
+    slope(X, ring[0])
+    batches, open_batch = [], Transfer._open
+    monkeypatch.setattr(Transfer, "_open", lambda *args: batches.append(args) or open_batch(*args))
+    assert slope(X, ring[0])[0] == sum(range(300)) and set(tiers) == {"pools"} and len(batches) < 20
 
 
 def test_a_counter_in_a_class_counts_one_run(tiers, monkeypatch):

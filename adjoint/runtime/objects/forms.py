@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import collections
 import datetime
+import functools
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -17,8 +19,12 @@ Things = Sequence[Any]
 # A sequence of numbers for each column.
 Leaves = list[Sequence[Any]]
 
-# In place of an attribute that an object lacks.
-ABSENT: Any = type("Absent", (), {})()
+
+class Absent:
+    """Its one instance is in place of an attribute that an object lacks."""
+
+
+ABSENT: Any = Absent()
 
 
 class Misfit(ValueError):
@@ -160,15 +166,22 @@ class OneOf(Form):
     options: tuple[Form, ...]
 
     def leaves(self, heap: Heap, things: Things) -> Leaves:
-        tags = [next((tag for tag, form in enumerate(self.options) if form.fits(thing)), -1) for thing in things]
+        tags = self._tags(things)
         if -1 in tags:
             raise Misfit
         found: Leaves = [tags]
         for tag, form in enumerate(self.options):
-            for leaf in form.encode(heap, [thing for thing, own in zip(things, tags) if own == tag]):
+            chosen = [own == tag for own in tags]
+            for leaf in form.encode(heap, list(itertools.compress(things, chosen))):
                 rest = iter(leaf)
-                found.append([next(rest) if own == tag else 0 for own in tags])
+                found.append([next(rest) if is_chosen else 0 for is_chosen in chosen])
         return found
+
+    def _tags(self, things: Things) -> list[int]:
+        by_class = {cls: tag for tag, form in enumerate(self.options) for cls in form.classes}
+        if len(by_class) == sum(len(form.classes) for form in self.options):
+            return list(map(by_class.get, map(type, things), itertools.repeat(-1)))
+        return [next((tag for tag, form in enumerate(self.options) if form.fits(thing)), -1) for thing in things]
 
     def decode(self, heap: Heap, leaves: Leaves, count: int) -> Things:
         tags, rest, decoded = leaves[0], iter(leaves[1:]), []
@@ -179,8 +192,27 @@ class OneOf(Form):
         return [next(decoded[tag]) for tag in tags]
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Layout:
+    """The fields of one family. Only those that the program touches are `loaded`."""
+
+    forms: dict[str, Form]
+    loaded: tuple[str, ...]
+    # The keys of dicts that are records; or what the keys of hashed ones are made of, if any is looked up.
+    names: tuple[str, ...] | None
+    key_shape: Any
+    is_changed: bool
+
+    def holds_records(self, cls: type) -> bool:
+        return self.names is not None or cls not in (list, tuple, collections.deque, dict, set)
+
+
+def attribute_reader(cls: type) -> Callable[[Any], dict[str, Any]]:
+    """What gives the attributes of an instance of a class."""
+    slots = structure.slots_of(cls)
+    return functools.partial(structure.fields_among, slots) if slots or not cls.__dictoffset__ else vars
+
+
 def attributes_of(records: Things) -> list[dict[str, Any]]:
     """For instances of one class."""
-    cls = type(records[0]) if records else object
-    has_slots = not cls.__dictoffset__ or any(vars(base).get("__slots__") for base in cls.__mro__)
-    return list(map(structure.fields if has_slots else vars, records))
+    return list(map(attribute_reader(type(records[0])), records)) if records else []

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,18 @@ FIRST_ROOM = 256
 AMPLE_ROOM = 1 << 14
 
 _rooms: dict[Key, Any] = {}
+
+
+class Pooling(NamedTuple):
+    """What the driver has to know in order to run a program again."""
+
+    # The position of the parameter with the sizes of the pools, and those of the random generators.
+    room: int
+    generators: tuple[int, ...]
+    # Whether it changes objects from outside, which it does only as its last step.
+    writes_back: bool
+    # Whether generic code may take over.
+    has_fallback: bool
 
 
 def room_for(key: Key) -> Any:

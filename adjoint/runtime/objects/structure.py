@@ -101,14 +101,26 @@ def fields(thing: Any) -> dict[str, Any]:
             return {"cell_contents": thing.cell_contents}
         except ValueError:
             return {}
+    return fields_among(slots_of(type(thing)), thing)
+
+
+def slots_of(cls: type) -> list[tuple[str, Any]]:
+    return [
+        (name, member)
+        for base in reversed(cls.__mro__[:-1])
+        for name, member in vars(base).items()
+        if type(member) is types.MemberDescriptorType and name != "__dict__"
+    ]
+
+
+def fields_among(slots: list[tuple[str, Any]], thing: Any) -> dict[str, Any]:
+    """`fields`, for one of many instances of a class."""
     found = {}
-    for base in reversed(type(thing).__mro__):
-        for name, member in vars(base).items():
-            if type(member) is types.MemberDescriptorType and name != "__dict__":
-                try:
-                    found[name] = member.__get__(thing)
-                except AttributeError:
-                    pass
+    for name, slot in slots:
+        try:
+            found[name] = slot.__get__(thing)
+        except AttributeError:
+            pass
     return found | vars(thing) if type(thing).__dictoffset__ else found
 
 

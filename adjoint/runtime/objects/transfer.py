@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 
 from adjoint.runtime.objects import structure
-from adjoint.runtime.objects.forms import ABSENT, Form, Leaves, Misfit, Things, attributes_of
+from adjoint.runtime.objects.chains import Chains
+from adjoint.runtime.objects.forms import ABSENT, Layout, Leaves, Misfit, Things, attributes_of
 from adjoint.runtime.objects.pools import EXTRA, HEADER_WORDS, LENGTH, START, Symbols
 
 # A pool, a field and the number of a leaf.
@@ -23,22 +24,12 @@ Column = tuple[Any, str, int]
 WORDS: Column = "words", "words", 0
 # The field with the codes of keys. Its first leaf is the address of the dict, or -1 once the entry is deleted.
 CODE = ".code"
+# A batch of fewer objects than this costs more than its objects do.
+FEW = 16
 
 
 def elements_of(dtype: Any) -> Column:
     return ("elements", dtype), "elements", 0
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Layout:
-    """The fields of one family. Only those that the program touches are `loaded`."""
-
-    forms: dict[str, Form]
-    loaded: tuple[str, ...]
-    # The keys of dicts that are records; or what the keys of hashed ones are made of, if any is looked up.
-    names: tuple[str, ...] | None
-    key_shape: Any
-    is_changed: bool
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -52,10 +43,6 @@ class Plan:
     given: dict[Column, Any]
     returned: tuple[Column, ...]
     writes_arrays: bool
-
-
-def _is_record(cls: type, layout: Layout) -> bool:
-    return layout.names is not None or cls not in (list, tuple, collections.deque, dict, set)
 
 
 def _dictionaries(things: Things) -> list[Any]:
@@ -77,8 +64,7 @@ class Transfer:
         self._final: dict[Column, Any] = {}
         self._unfilled: collections.deque[tuple[type, int, list[int]]] = collections.deque()
         self.rows = [self.numbers(cls, family, [root])[0] for (cls, family), root in zip(plan.roots, roots)]
-        while self._pending:
-            self._open(*self._pending.popleft())
+        self._open_all()
         self.columns = [self._column(column, dtype) for column, dtype in plan.given.items()]
         if plan.returned:
             self._require_unshared(others)
@@ -117,10 +103,12 @@ class Transfer:
         if cls is str:
             return list(map(self.symbols.number, things))
         numbers, found = self._numbers[family], self._things[cls, family]
-        new = list({id(thing): thing for thing in things if id(thing) not in numbers}.values())
+        identities = list(map(id, things))
+        unknown = itertools.filterfalse(numbers.__contains__, identities)
+        new = list(map(dict(zip(identities, things)).__getitem__, dict.fromkeys(unknown)))
         if cls is np.ndarray:
             addresses: Sequence[int] = [self._place_array(array, family) for array in new]
-        elif _is_record(cls, self.plan.layouts[family]):
+        elif self.plan.layouts[family].holds_records(cls):
             addresses = range(self._taken[family], self._taken[family] + len(new))
             self._taken[family] += len(new)
         else:
@@ -129,7 +117,7 @@ class Transfer:
         found.update(zip(addresses, new))
         if new and cls is not np.ndarray:
             self._pending.append((cls, family, new))
-        return [numbers[id(thing)] for thing in things]
+        return list(map(numbers.__getitem__, identities))
 
     def _place_array(self, array: Any, family: Any) -> int:
         if (array.dtype, array.ndim) != family or array.ndim > 1 and not array.flags.c_contiguous:
@@ -148,11 +136,21 @@ class Transfer:
         self._taken[family] += size
         return address
 
+    def _open_all(self) -> None:
+        chains, opened = None, 0
+        while self._pending:
+            cls, family, things = self._pending.popleft()
+            if len(things) < FEW and (opened := opened + 1) > 2 * len(self.plan.layouts):
+                chains = chains or Chains(self.plan.layouts, self._numbers)
+                for batch in chains.beyond(cls, family, things):
+                    self.numbers(*batch)
+            self._open(cls, family, things)
+
     def _open(self, cls: type, family: int, things: Things) -> None:
         layout, chain = self.plan.layouts[family], itertools.chain.from_iterable
         if layout.names is not None and any(tuple(thing) != layout.names for thing in things):
             raise Misfit
-        if _is_record(cls, layout):
+        if layout.holds_records(cls):
             records = things if cls is dict else attributes_of(things)
             fields = {name: [record.get(name, ABSENT) for record in records] for name in layout.loaded}
         elif cls in (dict, set):
@@ -194,7 +192,7 @@ class Transfer:
                 for address, array in things.items() if self.plan.writes_arrays else ():
                     array[...] = self._array(family, address)
             elif (layout := self.plan.layouts[family]).is_changed and cls is not tuple:
-                if _is_record(cls, layout):
+                if layout.holds_records(cls):
                     self._update_records(cls, family, len(things))
                 else:
                     self._fill(cls, family, list(things))
@@ -233,7 +231,7 @@ class Transfer:
         return words[words[address + START] :][: words[address + LENGTH]]
 
     def _fill(self, cls: type, family: int, numbers: list[int]) -> None:
-        if _is_record(cls, layout := self.plan.layouts[family]):
+        if (layout := self.plan.layouts[family]).holds_records(cls):
             # Attributes come in the order that they have in the first instance from outside.
             model = () if cls is dict else structure.fields(next(iter(self._things[cls, family].values())))
             for name in layout.names or dict.fromkeys(filter(layout.forms.__contains__, [*model, *layout.forms])):

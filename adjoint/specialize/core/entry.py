@@ -332,7 +332,7 @@ class Entry:
         known, classes = scalar_type(thing[0]), set(map(type, thing))
         if not known or len(classes) > 1 or classes == {int} and max(map(abs, thing)) >= 2**63:
             return False
-        self.guard("set(map(type, {})) == {}", path, Fixed(classes))
+        self.guard("set(map(type, {})) == {{{}}}", path, Fixed(type(thing[0])))
         array = ("{}({}, {})", Fixed(np.array), path, Fixed(known[0].dtype))
         column = self.parameter(array, thing, Array(known[0].dtype, 1))
         self._contents[ref] = lattice.outside_contents(

@@ -11,7 +11,7 @@ from adjoint.ir.operations import Role
 from adjoint.ir.types import INT, OBJECT, Array, Scalar
 from adjoint.runtime.objects import forms
 from adjoint.runtime.objects.structure import is_record_class
-from adjoint.runtime.objects.transfer import CODE, WORDS, Column, Layout, Plan, Transfer, elements_of
+from adjoint.runtime.objects.transfer import CODE, WORDS, Column, Plan, Transfer, elements_of
 from adjoint.specialize.core import lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.entry import Fixed
@@ -26,7 +26,7 @@ class Exchange:
     def __init__(self, cx: Context, writes_arrays: bool) -> None:
         self.cx, self.schema = cx, cx.schema
         self.changed = set(map(self.schema.root, cx.columns.changed))
-        self.layouts: dict[int, Layout] = {}
+        self.layouts: dict[int, forms.Layout] = {}
         self.classes: dict[type, int] = {}
         # The columns that are filled at entry, and all those of the families in `layouts`.
         self.given: dict[Column, Scalar] = {WORDS: INT}
@@ -63,7 +63,9 @@ class Exchange:
             raise Unpoolable("an object from outside may be copied, with attributes that pools do not have")
         if is_record_class(cls):
             self.classes[cls], loaded = number, sorted(name for owner, name in self.schema.touched if owner is cls)
-        self.layouts[number] = Layout(found, tuple(loaded), family.names, family.key_shape, number in self.changed)
+        self.layouts[number] = forms.Layout(
+            found, tuple(loaded), family.names, family.key_shape, number in self.changed
+        )
         for name, value_type in list(family.fields.items()):
             if name in loaded or self.is_whole:
                 found[name] = self._form(value_type, name in loaded)

@@ -6,7 +6,7 @@ import functools
 import hashlib
 import types
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import Any
 
 from adjoint.analysis.activity import closure
 from adjoint.analysis.effects import may_have_effects
@@ -15,7 +15,7 @@ from adjoint.ir.builder import integer
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value
 from adjoint.ir.operations import Access, Alloc, Derive, Foreign, If, Load, Loop, Raise, Role, is_map
 from adjoint.ir.types import INT, OBJECT, Array
-from adjoint.runtime.objects.pools import Symbols, room_for
+from adjoint.runtime.objects.pools import Pooling, Symbols, room_for
 from adjoint.runtime.objects.roles import is_sink
 from adjoint.specialize.core import protection
 from adjoint.specialize.core.context import Context
@@ -27,18 +27,6 @@ from adjoint.support.ownership import Owner, owner_of
 
 # Typed code calls functions of these only to compute, to draw, or to look at what it passes them.
 _COMPUTING = "adjoint builtins _operator datetime math numpy scipy random _random".split()
-
-
-class Pooling(NamedTuple):
-    """What the driver has to know in order to run a program again."""
-
-    # The position of the parameter with the sizes of the pools, and those of the random generators.
-    room: int
-    generators: tuple[int, ...]
-    # Whether it changes objects from outside, which it does only as its last step.
-    writes_back: bool
-    # Whether generic code may take over.
-    has_fallback: bool
 
 
 def finish(cx: Context, body: Block) -> Pooling:
