@@ -57,10 +57,17 @@ class Shapes:
         ops = list(function.walk())
         self._sources, self._known = sources_of(function), self._given(function)
         values = [value for op in ops for value in (*(p for block in op.blocks for p in block.params), *op.results)]
-        values += [param for callee in function.reachable()[1:] for param in callee.params]
-        self._open = {value for value in values if _width(value)}
-        while sum([self._update(value) for value in values if value in self._open]):
-            pass
+        callees = dict.fromkeys(callee for op in ops for callee in op.callees() if callee is not function)
+        values = [value for value in (*(p for callee in callees for p in callee.params), *values) if _width(value)]
+        self._open = set(values)
+        changed = set(filter(self._update, values))
+        # Operands come before their results, so only what is passed on can start a round of changes.
+        while changed:
+            changed = set()
+            for value in values:
+                is_stale = value in self._sources or value.op and not changed.isdisjoint(value.op.args)
+                if is_stale and self._update(value):
+                    changed.add(value)
 
     def _given(self, function: Function) -> dict[Value, Shape]:
         return {function.params[k]: shape for k, shape in function.lengths}
