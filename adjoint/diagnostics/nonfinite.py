@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,8 @@ import numpy as np
 from adjoint.ir.nodes import Function
 from adjoint.ir.operations import Primitive, Role, is_map
 from adjoint.ir.rewrite import rewrite_program
+from adjoint.runtime.checks import debugging
 from adjoint.support.errors import NonFiniteError
-
-debugging = ContextVar("debugging", default=False)
 
 
 @contextmanager

@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Any
 # Imported here since it notes the state that our own files are in.
 import adjoint.support.fingerprint  # noqa: F401
 from adjoint.diagnostics.examples import stand_in
-from adjoint.diagnostics.nonfinite import debugging
 from adjoint.driver.tiers import Generic
-from adjoint.runtime.checks import Retry, outgrows_its_type
+from adjoint.runtime.checks import Retry, debugging, outgrows_its_type
 from adjoint.runtime.derivatives.modes import DynamicMode
 from adjoint.runtime.derivatives.residual import run_sweep
 from adjoint.runtime.derivatives.shadows import Shadows

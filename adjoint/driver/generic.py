@@ -6,10 +6,11 @@ import functools
 from typing import Any
 
 from adjoint.backends.llvm.errors import LoadError, cannot_load
-from adjoint.diagnostics.nonfinite import debugging, require_finite
+from adjoint.diagnostics.nonfinite import require_finite
 from adjoint.driver import native
 from adjoint.generic import entry
 from adjoint.generic.core.recording import Compiler
+from adjoint.runtime.checks import debugging
 from adjoint.runtime.objects.guards import compiler_lock
 
 

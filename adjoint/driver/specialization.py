@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 from adjoint.analysis.aliases import Aliases
 from adjoint.analysis.effects import may_have_effects, outgrows_before_effects
-from adjoint.diagnostics.nonfinite import debugging
 from adjoint.diagnostics.progress import announcing
 from adjoint.driver import pipeline
 from adjoint.driver.harness import Harness, Pairs
@@ -22,7 +21,7 @@ from adjoint.ir.operations import Derive, DynamicCall, Foreign, Loop
 from adjoint.ir.rewrite import clone_program
 from adjoint.ir.types import OBJECT, Stack, differentiable
 from adjoint.passes.scalar.lengths import LARGE, SHORT, always_fixed
-from adjoint.runtime.checks import Retry
+from adjoint.runtime.checks import Retry, debugging
 from adjoint.runtime.derivatives.modes import DynamicMode
 from adjoint.runtime.derivatives.shadows import Shadows
 from adjoint.runtime.objects.copies import Copies
@@ -114,6 +113,8 @@ class Specialization:
         # Whether one variant serves every call, with nothing to look at before or after it runs.
         self.is_direct = self.harness.is_idle and not aliases.has_dynamic and modes is None
         self.has_dynamic = aliases.has_dynamic
+        self.written = written
+        self.stores_objects = bool(entry.written)
         self.writes_cells = any(ref.cls in CELLS for ref in entry.written)
         if limits and (cause := self.has_dynamic and self._active_cause(program.causes) or self._other_cause(backend)):
             untyped = Untyped(cause)

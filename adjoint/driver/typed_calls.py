@@ -72,6 +72,12 @@ def _holds_floats(key: Any) -> bool:
     return type(key) in SCALARS or isinstance(key, tuple | frozenset) and any(map(_holds_floats, key))
 
 
+def _is_permuted(thing: Any) -> bool:
+    """Whether something is an array whose axes do not lie in C order."""
+    steps = [abs(step) for step, n in zip(thing.strides, thing.shape) if step and n > 1] if is_array(thing) else []
+    return steps != sorted(steps, reverse=True)
+
+
 def _may_fold_active(guards: Guards) -> bool:
     """Typed code takes the keys of a dict, the items of a frozen set and the fields of an enum's member for constants.
 
@@ -124,6 +130,10 @@ class TypedTier:
             return None
         # A closure or a generator that outlived the loop would keep those copies.
         if compiled.makes_functions or _may_fold_active(compiled.guards):
+            return None
+        # The first trip shows how NumPy lays out what the loop makes. Typed code would give that in C order.
+        made = [variables.get(name) for name in outlined.outputs]
+        if any(map(_is_permuted, leaves_of([made, leaves if compiled.stores_objects else ()]))):
             return None
         size = sum(leaf.size for leaf in leaves if is_array(leaf))
         if size > _ELEMENTS_PER_EDGE * work or not can_run(compiled, leaves):

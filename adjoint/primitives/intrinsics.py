@@ -213,9 +213,14 @@ def derivative_order(*values: Any) -> int:
     raise NotImplementedError
 
 
+def matches(item: Any, other: Any) -> Any:
+    """How built-in containers compare their items."""
+    return item is other or item == other
+
+
 def contains(container: Any, item: Any) -> bool:
     for candidate in container:
-        if candidate is item or candidate == item:
+        if matches(candidate, item):
             return True
     return False
 
@@ -224,7 +229,7 @@ def same_items(first: Any, second: Any) -> bool:
     if len(first) != len(second):
         return False
     for a, b in zip(first, second):
-        if not a == b:
+        if not matches(a, b):
             return False
     return True
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,10 @@ from adjoint.support.unwinding import make_fatal
 
 LARGE_INTEGER = "an integer outgrew 64 bits; pass backend='python' for integers of any size"
 COMPLEX_POWER = "a negative float to a fractional power is complex"
+TWO_NANS = "whether two NaNs match as items depends on their identity, which typed code does not keep"
+
+# Whether `debug_nans` is in force.
+debugging = ContextVar("debugging", default=False)
 
 
 class Retry(Exception):
@@ -22,10 +27,10 @@ class Retry(Exception):
 
 
 def outgrows_its_type(error: BaseException) -> bool:
-    """Whether machine code has failed only because a number needs one of Python's wider types."""
+    """Whether typed code has failed only because a number needs one of Python's wider types, or an identity."""
     if type(error) is OverflowError:
         return error.args == (LARGE_INTEGER,)
-    return type(error) is UnsupportedError and error.problem == COMPLEX_POWER
+    return type(error) is UnsupportedError and error.problem in (COMPLEX_POWER, TWO_NANS)
 
 
 def attempt(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[bool, Any]:
@@ -48,6 +53,11 @@ def require_disjoint(first: Any, second: Any) -> None:
             "an array that is differentiated overlaps another, and the function writes to one of them",
             "Pass a copy, or use adjoint.autodiff with shadows that overlap in the same way.",
         )
+
+
+def expects_failure() -> bool:
+    """Whether the user has asked for a check that can end a derivative at any operation."""
+    return debugging.get() or bool(os.environ.get("ADJOINT_TAPE_LIMIT"))
 
 
 def tape_limit() -> int:

@@ -310,6 +310,8 @@ class Interpreter:
         has_clauses = self.owner is not Owner.ADJOINT and isinstance(classes, Struct)
         if has_clauses and self.owner is Owner.USER:
             warning_filters.watch_handler(self.cx, tuple(_classes(handled)))
+        if isinstance(op.classes, Constant):
+            exceptions.watch_cleanup(self.cx)
 
         def handle(error: Abstract) -> None:
             self.op_forget(Forget(variables=op.dead))

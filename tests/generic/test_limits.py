@@ -11,6 +11,7 @@ import struct
 import subprocess
 import sys
 import threading
+import time
 import traceback
 import warnings
 
@@ -338,3 +339,25 @@ def test_generic_code_comes_from_the_disk_cache(tmp_path, monkeypatch):
     assert slope(made("f = lambda x: 3 * x")) == 3.0
     monkeypatch.setattr(versions, "find_syntax", None)
     assert slope(made("f = lambda x: 2 * x")) == 2.0
+
+
+@pytest.mark.parametrize("backend", ["auto", "generic"])
+def test_sleeping_while_an_older_thread_polls_is_refused(backend):
+    box, stop = {"job": None, "result": None}, threading.Event()
+
+    def serve():
+        while not stop.wait(0.001):
+            box["result"] = box["job"] and 2 * box["job"]
+
+    def program(x):
+        box["job"] = x * x
+        time.sleep(0.01)
+        return x * (box["result"] or 1.0)
+
+    (worker := threading.Thread(target=serve, daemon=True)).start()
+    try:
+        with pytest.raises(ad.UnsupportedError, match="another thread"):
+            ad.grad(program, backend=backend)(1.5)
+    finally:
+        stop.set()
+        worker.join()

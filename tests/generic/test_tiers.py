@@ -217,6 +217,23 @@ def two_owners_of_one_buffer(x):
     return total
 
 
+def makes_arrays_in_another_order(x):
+    u = (x * cells_of(x)[1].level).reshape(3, 4).T
+    for _ in range(9):
+        u = np.sin(u)
+    u.ravel()[0] = 7.0
+    return np.sum(u)
+
+
+def stores_arrays_in_another_order(x):
+    cell = cells_of(x)[1]
+    cell.history = x.reshape(3, 4).T
+    for _ in range(9):
+        cell.history = np.sin(cell.history)
+    cell.history.reshape(-1)[0] = 7.0
+    return np.sum(cell.history)
+
+
 TYPED = [
     repeats_its_result,
     *(carried_numbers, writes_in_place, overlapping_views, reads_twice_then_overwrites, makes_arrays),
@@ -224,7 +241,7 @@ TYPED = [
 ]
 UNTYPED = [
     *(ends_in_a_swallowed_error, closure_changes_a_variable, loops_over_objects, active_keys, active_frozen_set),
-    objects_as_keys,
+    *(objects_as_keys, makes_arrays_in_another_order, stores_arrays_in_another_order),
     *(active_member, closure_outlives_the_loop, generator_outlives_the_loop, two_owners_of_one_buffer),
 ]
 

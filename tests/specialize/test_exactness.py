@@ -744,3 +744,65 @@ def test_a_compensated_sum_of_integers_and_floats(backend):
 
     value, gradient = ad.value_and_grad(f, backend=backend)(np.array([0.25, 0.75, 2.0]))
     assert (value, *gradient) == (0.9375, 3.75, 0.25, 0.25)
+
+
+# Containers take an item to match itself.
+
+MISSING_VALUES = [np.nan, 1.0]
+
+
+class Unequal:
+    def __eq__(self, other):
+        return False
+
+
+def nan_among_globals(x):
+    readings = [1.0, np.nan, 2.0]
+    return sum(x[i] if readings[i] in MISSING_VALUES else x[i] ** 2 for i in range(3))
+
+
+def computed_nan(x):
+    a, b = float(x[0]) * math.nan, float(x[1]) * math.nan
+    return x[0] * [a, b, a].count(a) + x[1] * ((a, 1) == (a, 1)) + x[2] * ([a] == [a]) + x[2] ** 2 * ([a] == [b])
+
+
+def nan_in_a_long_list(x):
+    items = [float(value) if value < 2 else math.nan for value in x]
+    return x[0] * items.index(math.nan) + x[1] * (math.nan in items)
+
+
+def unequal_to_itself(x):
+    first, second = Unequal(), Unequal()
+    items = [first, second]
+    return x[0] * items.index(second) + x[1] * items.count(first) + x[2] * ((first, x) == (first, x))
+
+
+@each(nan_among_globals, computed_nan, nan_in_a_long_list, unequal_to_itself)
+def test_identical_items_match(f):
+    assert_as_python(f)
+
+
+def test_two_nans_after_an_effect_are_refused():
+    def f(x):
+        x[0] = math.inf * x[0] - math.inf
+        a = x[0]
+        return x[1] * (a in [a])
+
+    with pytest.raises(ad.UnsupportedError, match="identity"), np.errstate(all="ignore"):
+        ad.grad(f, backend="python")(X.copy())
+
+
+@pytest.mark.parametrize("is_redirected", [False, True])
+def test_a_printed_number_that_is_read_back_is_refused(is_redirected, tmp_path):
+    path = tmp_path / "state.txt"
+
+    def f(x):
+        if is_redirected:
+            with contextlib.redirect_stdout(file):
+                print(x[0], flush=True)
+        else:
+            print(x[0], file=file, flush=True)
+        return float(path.read_text()) * x[1]
+
+    with path.open("w") as file, pytest.raises(ad.UnsupportedError, match="back from text"):
+        ad.grad(f, backend="python")(X.copy())

@@ -276,3 +276,33 @@ def test_a_custom_rule_applies_inside_a_try(backend):
     log = []
     assert reverse(lambda x: x * nested(x, reverse_only, log), backend)(1.5) == 2 * 1.5 + 3 * 1.5
     assert log == ["enter outer", "enter inner", "not reached", "exit inner", "finally", "exit outer"]
+
+
+def long_loop(x):
+    for _ in range(300_000):
+        x = np.sin(x)
+    return x
+
+
+@pytest.mark.parametrize("program", [nested, excepts, swallowing_managers, jumps_in_finally, generator_manager])
+@pytest.mark.parametrize("backend", ["auto", "generic"])
+def test_a_full_tape_unwinds(program, backend, monkeypatch):
+    monkeypatch.setenv("ADJOINT_TAPE_LIMIT", "1e5")
+    log = []
+    with pytest.raises(MemoryError):
+        ad.grad(lambda x: program(x, long_loop, log), backend=backend)(1.5)
+    assert log == PROGRAMS[program]
+
+
+def test_cleanup_runs_under_debug_nans():
+    def restoring(x, log):
+        try:
+            return np.sqrt(x)
+        finally:
+            log.append("finally")
+
+    log = []
+    assert ad.jvp(restoring, (4.0, log), (1.0, None)) == (2.0, 0.25)
+    with ad.debug_nans(), pytest.raises(ad.NonFiniteError):
+        ad.jvp(restoring, (0.0, log), (1.0, None))
+    assert log == ["finally"] * 2

@@ -171,7 +171,9 @@ def from_source(function: Any) -> Any:
     """What to call for a function that has neither a handler nor a definition that fits."""
     if type(function) is not types.FunctionType:
         return opaque(function) if callable(function) else function
-    if owner_of(function) is not Owner.PACKAGE or function.__code__.co_flags & _SUSPENDS:
+    if (owner := owner_of(function)) is Owner.USER:
+        kernels.note_module(function.__globals__)
+    if owner is not Owner.PACKAGE or function.__code__.co_flags & _SUSPENDS:
         return rewritten(function)
     version = functools.cache(lambda: rewritten(function))
     is_standard = function.__globals__["__name__"].partition(".")[0] in sys.stdlib_module_names

@@ -99,11 +99,12 @@ class Recording:
         self.positions: list[tuple[int, Any]] | None = [] if thread.check else None
         self.step_bytes = 0
         self.limit: int | None = None
-        # The first refusal, which ends the derivative even if the program swallows it.
-        self.refusal: AdjointError | None = None
+        # The first refusal or lack of room, which ends the derivative even if the program swallows it.
+        self.refusal: AdjointError | MemoryError | None = None
         # What handlers keep for the length of this run, each under a key of its own.
         self.notes: dict[Any, Any] = {}
         self.cleanups: list[Callable[[], None]] = []
+        self.stdout = sys.stdout
 
     def reserve_slots(self, count: int) -> int:
         first = self.state.next_slot

@@ -123,6 +123,7 @@ def overflow(error: MemoryError) -> MemoryError:
     chain = list(position.chain()) if (position := here()) else []
     if place := next(filter(None, map(_loop_around, chain)), position):
         error.add_note(place.describe())
+    thread.recording.refusal = thread.recording.refusal or error
     return error
 
 

@@ -85,8 +85,12 @@ class TypedStep:
                 _put(_shadow(lane, value), sweep.read(slots))
         arrays: list[Any] = []
         table.log = arrays
-        with at_depth(0):
-            result = compiled.run(leaves, (table,))
+        try:
+            with at_depth(0):
+                result = compiled.run(leaves, (table,))
+        except MemoryError as error:
+            thread.recording.refusal = thread.recording.refusal or error
+            raise
         table.log = None
         for text in table.texts.values():
             remember(text.getvalue() if isinstance(text, io.StringIO) else text)

@@ -251,16 +251,22 @@ def awaited(thing: Any) -> Any:
 # Exceptions and `with`
 
 
+def _fatal() -> tuple[type[BaseException], ...]:
+    """The classes of the errors that the program cannot catch. They include `MemoryError` once the tape is full."""
+    refusal = thread.recording and thread.recording.refusal
+    return (AdjointError, MemoryError) if isinstance(refusal, MemoryError) else (AdjointError,)
+
+
 @kernel
 def refusals() -> Any:
     """A manager that is given a refusal may throw it into a generator, whose handlers are its way to clean up."""
-    return () if thread.recording and thread.recording.notes.get(_Managed) else AdjointError
+    return () if thread.recording and thread.recording.notes.get(_Managed) else _fatal()
 
 
 @kernel
 def keep_refusing() -> None:
     if (recording := thread.recording) and recording.refusal and not recording.notes.get(_Managed):
-        if not isinstance(sys.exception(), AdjointError | GeneratorExit):
+        if not isinstance(sys.exception(), (*_fatal(), GeneratorExit)):
             raise recording.refusal
 
 
@@ -272,7 +278,7 @@ class _Managed(contextlib.AbstractContextManager[Any]):
         return self.enter()
 
     def __exit__(self, *exception: Any) -> Any:
-        if not isinstance(exception[1], AdjointError) or not thread.recording:
+        if not isinstance(exception[1], _fatal()) or not thread.recording:
             return self.exit(*exception)
         notes = thread.recording.notes
         outer, notes[_Managed] = notes.get(_Managed), True

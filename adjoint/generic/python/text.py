@@ -156,7 +156,8 @@ def _filled(template: str, args: tuple[Any, ...], fields: Any, numbers: Iterator
 
 @handles(print)
 def _print(*things: Any, **options: Any) -> None:
-    if options.get("file") is None and not isinstance(sys.stdout, io.StringIO):
+    is_redirected = isinstance(sys.stdout, io.StringIO) or depth() and sys.stdout is not thread.recording.stdout
+    if options.get("file") is None and not is_redirected:
         print(*things, **options)
     else:
         print(*(converted(thing, "s") for thing in things), **options)

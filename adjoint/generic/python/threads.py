@@ -2,7 +2,7 @@
 
 A thread that can reach one cannot start, since the function that starts it is compiled code. This module watches what
 is handed over later: through a queue, or through what a thread was given at its start. A thread that was running before
-the derivative began is looked at when it is woken.
+the derivative began is looked at when it is woken, and when this one waits or sleeps.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import _thread
 import queue
 import sys
 import threading
+import time
 import traceback
 from typing import Any
 
@@ -29,7 +30,7 @@ _ADVICE = "Compute with it in the thread that takes the derivative, or wrap it i
 
 runs_as_is(_thread.get_ident, _thread.allocate_lock, _thread.RLock, _thread._local, _thread._local.__new__)
 runs_as_is(*(member for cls in (_thread.LockType, _thread.RLock) for member in vars(cls).values() if callable(member)))
-runs_as_is(threading.current_thread, threading.Condition.wait, threading.Event.wait, threading.Thread.is_alive)
+runs_as_is(threading.current_thread, threading.Thread.is_alive)
 
 
 def _started() -> list[Any]:
@@ -42,8 +43,8 @@ def _given(worker: threading.Thread) -> tuple[Any, ...]:
     return worker, *(vars(worker).get(name) for name in ("_target", "_args", "_kwargs"))
 
 
-def _check_woken(signal: Any) -> None:
-    """Refuse to wake a thread of the program's that can reach an active value.
+def _check_woken(signal: Any = None) -> None:
+    """Refuse to wake a thread of the program's that can reach an active value. Without a signal, any may be awake.
 
     Those of other packages, such as a notebook's, can reach everything and compute nothing for the program.
     """
@@ -54,7 +55,7 @@ def _check_woken(signal: Any) -> None:
         if namespace is None or owner_of(namespace) is not Owner.USER or package_of(namespace) not in _running():
             continue
         things = list(reachable(_given(worker)))
-        if any(thing is signal for thing in things) and any(map(is_active, things)):
+        if (signal is None or any(thing is signal for thing in things)) and any(map(is_active, things)):
             refuse(_PROBLEM, _ADVICE)
 
 
@@ -84,6 +85,15 @@ def _meeting(function: Any) -> Any:
         return function(self, *args, **kwargs)
 
     return meet
+
+
+@handles_each(time.sleep, threading.Event.wait, threading.Condition.wait)
+def _waiting(function: Any) -> Any:
+    def wait(*args: Any, **kwargs: Any) -> Any:
+        _check_woken(*(() if function is time.sleep else args[:1]))
+        return function(*args, **kwargs)
+
+    return wait
 
 
 @handles(queue.SimpleQueue.put, queue.SimpleQueue.put_nowait)

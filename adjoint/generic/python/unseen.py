@@ -6,15 +6,18 @@ its generic code put in place of its own, from when its class is first met until
 
 from __future__ import annotations
 
+import dis
+import functools
 import itertools
 import threading
 import types
+import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from adjoint.generic.core.calls import has_handlers, lookup, rewritten
 from adjoint.generic.core.recording import thread
-from adjoint.generic.core.tables import HANDLERS
+from adjoint.generic.core.tables import HANDLERS, kernel
 from adjoint.support.ownership import Owner, is_written_in_python, owner_of
 
 _NAMES = """
@@ -24,6 +27,11 @@ _NAMES = """
 _CALLED_UNSEEN = frozenset(f"__{name}__" for name in _NAMES.split())
 # The methods of `OrderedDict` call these on its subclasses, and `str.format_map` on any dict.
 _CALLED_ON_DICTS = _CALLED_UNSEEN | {"__getitem__", "__setitem__", "__delitem__", "__missing__"}
+_COMPARING = "__hash__", "__eq__", "__lt__", "__gt__"
+_STORES = frozenset(f"STORE_{place}" for place in ("ATTR", "SUBSCR", "SLICE", "GLOBAL", "DEREF"))
+_CHANGING = frozenset("append extend insert add update setdefault setattr __setattr__".split())
+# By the identity of a class: those of its comparing methods that may store something.
+_storing: dict[int, list[str]] = {}
 # For each function whose code is replaced: the original, and how many recordings need it so.
 _replaced: dict[types.FunctionType, list[Any]] = {}
 _lock = threading.RLock()
@@ -46,6 +54,33 @@ def note_compared(items: Sequence[Any]) -> None:
         classes = set(map(type, itertools.chain.from_iterable(items)))
     for cls in classes:
         note_class(cls)
+
+
+@kernel
+def note_module(namespace: dict[str, Any]) -> None:
+    """A module's code is about to run. Older instances of its classes may be hashed or compared where no kernel is
+    told, and read an active value that they do not hold."""
+    recording = thread.recording
+    if recording is None or (note_module, id(namespace)) in recording.notes:
+        return
+    recording.notes[note_module, id(namespace)] = namespace
+    for cls in [thing for thing in list(namespace.values()) if issubclass(type(thing), type)]:
+        if is_written_in_python(cls):
+            if (names := _storing.get(id(cls))) is None:
+                names = _storing[id(cls)] = [name for name in _COMPARING if _may_store(lookup(cls, name), cls)]
+                weakref.finalize(cls, _storing.pop, id(cls), None).atexit = False
+            put_in_place(cls, names)
+
+
+def _may_store(method: Any, cls: type) -> bool:
+    """Whether a method of the user's assigns more than its variables, or names something that may."""
+    if type(method) is not types.FunctionType or owner_of(method) is not Owner.USER:
+        return False
+    code = method.__code__
+    if any(step.opname in _STORES for step in dis.get_instructions(code)) or _CHANGING.intersection(code.co_names):
+        return True
+    named = (found for name in code.co_names for found in (lookup(cls, name), method.__globals__.get(name)))
+    return any(issubclass(type(thing), types.FunctionType | property | functools.cached_property) for thing in named)
 
 
 def put_in_place(cls: type, names: Iterable[str]) -> None:

@@ -146,14 +146,14 @@ def sort(self: list[Any], *, key: Any = None, reverse: bool = False) -> None:
 @implements(list.index, tuple.index)
 def position(self: Any, value: Any, /) -> int:
     for k, item in enumerate(self):
-        if item == value:
+        if intrinsics.matches(item, value):
             return k
     raise ValueError("the value is not in the sequence")
 
 
 @implements(list.count, tuple.count)
 def occurrences(self: Any, value: Any, /) -> int:
-    return sum(1 for item in self if item == value)
+    return sum(1 for item in self if intrinsics.matches(item, value))
 
 
 @implements(list.remove)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.library.python.sequences import clipped
-from adjoint.primitives.intrinsics import abandon, decline, drop_first, held_in, set_slot, slot, truncate
+from adjoint.primitives.intrinsics import abandon, decline, drop_first, held_in, matches, set_slot, slot, truncate
 
 
 def _move(items: Any, source: int, target: int) -> None:
@@ -53,7 +53,7 @@ def delete(items: Any, index: Any) -> None:
 
 def remove(items: Any, value: Any) -> None:
     for k in range(len(items)):
-        if (item := items[k]) is value or item == value:
+        if matches(items[k], value):
             return delete(items, k)
     raise ValueError("list.remove(x): x not in list" if type(items) is list else "the value is not in the deque")
 

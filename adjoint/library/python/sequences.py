@@ -74,7 +74,7 @@ def merged(first: dict[Any, Any], second: dict[Any, Any]) -> dict[Any, Any]:
 
 def look_up(table: dict[Any, Any], key: Any, *default: Any) -> Any:
     for candidate, value in table.items():
-        if candidate == key:
+        if intrinsics.matches(candidate, key):
             return value
     if not default:
         raise KeyError(key)

@@ -5,8 +5,10 @@ from __future__ import annotations
 import importlib
 import io
 import operator
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
+
+import numpy as np
 
 
 def make_tuple(*items: Any) -> tuple[Any, ...]:
@@ -53,6 +55,11 @@ def print_to(file: Any, /, *values: Any, **options: Any) -> Any:
 
 def is_in(item: Any, container: Any) -> bool:
     return operator.contains(container, item)
+
+
+def holds_nan(container: Any) -> bool:
+    items = container if isinstance(container, Collection) and not isinstance(container, np.ndarray) else ()
+    return any(isinstance(item, float | complex | np.inexact) and item != item for item in items)
 
 
 def import_name(module: str, name: str, package: str | None) -> Any:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 from adjoint.ir.nodes import Constant, Op, Value
 from adjoint.ir.operations import Map, Raise, Role
@@ -18,11 +18,13 @@ from adjoint.runtime import checks
 from adjoint.specialize.core import control
 from adjoint.specialize.core.budget import Abandon, Cause
 from adjoint.specialize.core.context import Context
+from adjoint.specialize.core.entry import Fixed
 from adjoint.specialize.core.frames import Catcher
 from adjoint.specialize.core.signals import Unreachable
 from adjoint.specialize.core.values import NONE, Abstract, Choice, Dynamic, Failure, Struct
 from adjoint.support import unwinding
 from adjoint.support.errors import AdjointError, SourceError, UnsupportedError
+from adjoint.support.ownership import Owner
 
 
 def catcher_of(cx: Context, *classes: type | None) -> Catcher | None:
@@ -130,6 +132,22 @@ def prefer_generic(cx: Context, problem: str) -> None:
     """The same for a difference that seldom shows, and that a program which must be typed lives with."""
     if cx.budget.limits:
         disclaim(cx, problem)
+
+
+def watch_cleanup(cx: Context) -> None:
+    """The program has cleanup code here. The transforms add their checks when there is no way to it any more."""
+    if cx.budget.limits and cx.frames.reader is Owner.USER:
+        is_expected = checks.expects_failure()
+        cx.entry.guard(f"{{}}() is {is_expected}", Fixed(checks.expects_failure))
+        if is_expected:
+            disclaim(cx, "typed code would skip this cleanup if debug_nans or ADJOINT_TAPE_LIMIT ended the call")
+
+
+def watch_text(cx: Context, use: Literal["prints", "parses"]) -> None:
+    """Typed code loses track of what it prints to a file. Generic code tells whether a number comes back from there."""
+    cx.protection.text_uses.add(use)
+    if len(cx.protection.text_uses) == 2:
+        prefer_generic(cx, "this may read back a number that the program has printed")
 
 
 def fail_if(cx: Context, condition: Value, cls: type[BaseException], *args: Any) -> None:

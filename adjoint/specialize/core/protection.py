@@ -25,6 +25,8 @@ class Protection:
     spent: list[tuple[Value, Op]] = field(default_factory=list)
     # The parameters of shared functions that only ever get read-only arrays from outside.
     read_only: set[Value] = field(default_factory=set)
+    # Which of "prints" and "parses" the program does; see `exceptions.watch_text`.
+    text_uses: set[str] = field(default_factory=set)
 
     def protect(self, array: Value, problem: str) -> None:
         self.protected.append((array, next_serial(), problem))

@@ -38,7 +38,7 @@ from adjoint.specialize.core.values import (
     wrap,
 )
 from adjoint.specialize.heap import boxing, packing
-from adjoint.specialize.python import members
+from adjoint.specialize.python import identity, members
 
 _BUILT_IN = (list, tuple, dict)
 # The derivative of a choice among n numbers by branches has n * n operations, so more than these go in an array.
@@ -370,6 +370,12 @@ def _is_in(cx: Context, item: Abstract, container: Abstract) -> Abstract:
     virtual = virtual or class_of(container) in (*ITERATORS, Resumable)
     if virtual and not isinstance(container, Const) and not isinstance(item, Dynamic):
         return cx.invoke(library.contains, container, item)
+
+    def doubt_nans() -> None:
+        identity.doubt_nans(cx, boxing.look(cx, syntax.holds_nan, [container]).value)  # type: ignore[union-attr]
+
+    if not is_array(container) and (is_nan := identity.is_nan(cx, item)):
+        control.branch(cx, is_nan, doubt_nans)
     return boxing.look(cx, syntax.is_in, [item, container])
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import random
+import time
 import types
 import warnings
 from typing import Any
@@ -15,6 +16,7 @@ from adjoint.ir.types import DTYPES, Array
 from adjoint.runtime.objects.roles import moves_references
 from adjoint.specialize.core import control, exceptions, lattice
 from adjoint.specialize.core.context import Context
+from adjoint.specialize.core.intrinsic_table import intrinsic
 from adjoint.specialize.core.lookup import has_special
 from adjoint.specialize.core.signals import Decline
 from adjoint.specialize.core.values import (
@@ -51,6 +53,12 @@ def check_unaware(cx: Context, function: Any) -> None:
     is_compiled = isinstance(function, types.BuiltinFunctionType | types.MethodDescriptorType) or is_numerical(function)
     if cx.frames.is_handling and not is_compiled:
         exceptions.prefer_generic(cx, "typed code does not tell the functions in a handler which exception it handles")
+
+
+@intrinsic(time.sleep, splits=0)
+def _sleep(cx: Context, seconds: Abstract) -> Abstract:
+    exceptions.prefer_generic(cx, "this may wait for another thread, whose reads and writes typed code does not see")
+    raise Decline
 
 
 def is_structural(function: Any) -> bool:

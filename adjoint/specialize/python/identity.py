@@ -9,9 +9,12 @@ import types
 from adjoint.ir.nodes import Value
 from adjoint.ir.operations import Address, Role, View
 from adjoint.ir.types import INT
+from adjoint.primitives import intrinsics as library
+from adjoint.runtime import checks
 from adjoint.specialize.core import control, exceptions, joins, lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.intrinsic_table import intrinsic
+from adjoint.specialize.core.lookup import has_special
 from adjoint.specialize.core.signals import Unpoolable
 from adjoint.specialize.core.values import (
     Abstract,
@@ -26,9 +29,11 @@ from adjoint.specialize.core.values import (
     Typed,
     as_typed,
     class_of,
+    is_array,
 )
 from adjoint.specialize.heap import boxing
 from adjoint.specialize.pools import symbols
+from adjoint.support.errors import UnsupportedError
 from adjoint.support.ownership import Owner
 
 
@@ -121,6 +126,40 @@ def _are_one_function(cx: Context, left: Struct, right: Struct) -> Abstract:
 def _doubt_identity(cx: Context, things: str) -> None:
     if cx.frames.reader is Owner.USER:
         exceptions.prefer_generic(cx, f"typed code takes {things} that are alike for one object")
+
+
+@intrinsic(library.matches, numbers=True)
+def _matches(cx: Context, item: Abstract, other: Abstract) -> Abstract:
+    """Identity is asked for only where it can differ from equality."""
+
+    def are_equal() -> Abstract:
+        return cx.invoke(bool, cx.invoke(operator.eq, item, other))
+
+    if isinstance(item, Const) and isinstance(other, Const) and item.value is other.value:
+        return Const(True)
+    if (first := is_nan(cx, item)) and (second := is_nan(cx, other)):
+        doubt_nans(cx, cx.all([first, second]), item, other)
+    elif is_array(item) or class_of(item) is None or has_special(class_of(item), "__eq__"):
+        same = as_typed(is_same(cx, item, other))
+        assert same is not None
+        return control.branch(cx, same.value, lambda: Const(True), are_equal)
+    return are_equal()
+
+
+def is_nan(cx: Context, value: Abstract) -> Value | None:
+    """None for what surely is no NaN."""
+    typed = Typed(value.real) if isinstance(value, Number) else as_typed(value)
+    if typed is None or not typed.value.is_scalar or typed.value.dtype.kind not in "fc":
+        return None
+    return None if isinstance(value, Const) and value.value == value.value else cx.map("isnan", typed.value)
+
+
+def doubt_nans(cx: Context, are_nans: Value, *items: Abstract) -> None:
+    """Where two NaNs meet as items, a call that has had no effect starts again as generic code."""
+    if any(isinstance(item, Const) for item in items):
+        exceptions.prefer_generic(cx, checks.TWO_NANS)
+    advice = 'Test for a NaN with math.isnan, or pass backend="generic".'
+    exceptions.fail_if(cx, are_nans, UnsupportedError, checks.TWO_NANS, advice)
 
 
 @intrinsic(id)

@@ -38,20 +38,26 @@ def _enter(cx: Context, manager: Abstract) -> Abstract:
         exceptions.prefer_generic(cx, "typed code cannot tell what an np.errstate from outside does")
     if class_of(manager) is contextlib.suppress:
         warning_filters.watch_handler(cx, (Exception,))
+    if class_of(manager) is contextlib.redirect_stdout:
+        exceptions.watch_text(cx, "prints")
     entered = cx.call(cx.invoke(getattr, manager, Const("__enter__")), [])
-    _note(cx, unwinding.note_entered, manager)
+    if not _note(cx, unwinding.note_entered, manager):
+        exceptions.watch_cleanup(cx)
     return entered
 
 
-def _note(cx: Context, event: Callable[[Any], None], manager: Abstract) -> None:
-    """Tell the run time of a manager that exists there. A generator may be suspended in one, and never exit it."""
+def _note(cx: Context, event: Callable[[Any], None], manager: Abstract) -> bool:
+    """Tell the run time of a manager, if it exists there. A generator may be suspended in one, and never exit it."""
     frame = cx.frames.stack[-1]
     if frame.code.co_flags & inspect.CO_GENERATOR or AT in frame.cells:
-        return
+        return False
     if isinstance(manager, Dynamic | Const):
         cx.foreign(event, [boxing.box(cx, manager)], [], Role.DISCARDS)
     elif isinstance(manager, Ref) and manager in cx.entry.origins:
         cx.foreign(event, [cx.entry.boxed(*cx.entry.origins[manager])], [], Role.DISCARDS)
+    else:
+        return False
+    return True
 
 
 @intrinsic(syntax.exit_context)

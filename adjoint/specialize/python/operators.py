@@ -265,6 +265,8 @@ def _conversion(cls: type, type: Any, cx: Context, value: Abstract) -> Abstract:
         return cx.invoke(cls, members.call_special(cx, value, f"__{cls.__name__}__"))
     if cx.frames.root is not None and not cx.frames.stack:
         raise Decline
+    if cls is not int:
+        exceptions.watch_text(cx, "parses")
     return boxing.unbox(cx, dynamic.call(cx, Const(cls), [value], {}), type, True)
 
 
@@ -307,6 +309,7 @@ def _round(cx: Context, number: Abstract, ndigits: Abstract) -> Abstract:
 def _print(cx: Context, *args: Abstract, file: Abstract, **options: Abstract) -> None:
     """What is printed to a stream in memory can be read back, so the stream counts as text."""
     if not issubclass(class_of(cx.force(file)) or io.StringIO, io.StringIO):
+        exceptions.watch_text(cx, "prints")
         raise Decline
     holder = boxing.foreign(cx, syntax.print_to, [file, *args], lattice.Boxed(), Role.FORMATS, options)
     # This tells the analyses that the two may be one object.
@@ -330,8 +333,8 @@ def _on_sequences(cx: Context, name: str, left: Abstract, right: Abstract) -> Ab
     first, second = containers.static_items(cx, left), containers.static_items(cx, right)
     if name == "mod" and cls is str:
         return boxing.foreign(cx, operator.mod, [left, right], lattice.Boxed(str), Role.FORMATS)
-    if name in ("eq", "ne") and cls is not base or base is tuple and name in ("eq", "ne"):
-        if first is not None and second is not None and issubclass(class_of(right) or object, tuple):
+    if name in ("eq", "ne") and base in (tuple, list):
+        if first is not None and second is not None and issubclass(class_of(right) or object, base):
             same = cx.invoke(library.same_items, left, right)
             return same if name == "eq" else cx.invoke(operator.not_, same)
     if name in ("eq", "ne", "lt", "le", "gt", "ge") and not is_array(left) and not is_array(right):
