@@ -19,7 +19,7 @@ from adjoint.backends.llvm.pieces import Step, emit_in_pieces, emit_late, is_lat
 from adjoint.backends.llvm.state import CELL, FunctionState
 from adjoint.ir import operations as ops
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, is_constant
-from adjoint.ir.rewrite import operands
+from adjoint.ir.rewrite import definitions, operands
 from adjoint.ir.types import OBJECT, Scalar, Stack, Type, lanes_of
 from adjoint.support.errors import locate_site
 
@@ -94,6 +94,21 @@ def _is_brief(loop: ops.Loop) -> bool:
         case Constant(value=0), _, ops.Map(name="subtract", args=[whole, part]):
             return is_rounded(part, whole)
     return is_rounded(loop.start, loop.stop)
+
+
+def _hides_index(loop: ops.Loop) -> bool:
+    """Whether LLVM's search for the best induction variables, its slowest pass, has nothing to gain in a loop.
+
+    That is so in a remainder, and where whole vectors follow each other in memory. The index then goes through
+    `llvm.expect`, which is no instruction, and which the search cannot see through.
+    """
+    if not loop.bounded or isinstance(loop.start, Constant) and isinstance(loop.stop, Constant):
+        return False
+    if loop.short or is_constant(loop.step, 1):
+        return loop.short
+    inner = set(definitions(loop.body))
+    accesses = (op for op in loop.body.walk() if isinstance(op, ops.Access))
+    return all(op.unit_axis is not None or inner.isdisjoint(op.index) for op in accesses)
 
 
 def _flat(types: Sequence[Type]) -> list[str]:
@@ -232,18 +247,24 @@ class Emitter(FunctionState):
         if op.bounded and not _is_brief(op):
             self.spend(trips, poll=not self.polled)
         types = ["i64", "i1", *_flat([result.type for result in op.results])]
-        initial = ["0", begins, *(part for value in op.carried for part in self.retain(value))]
+        # An index that may come near the limits of 64 bits is computed from a count of the trips.
+        first, end, advance = "0", trips, "add nuw i64 1"
+        if op.bounded:
+            first, end, advance = start, self(f"add i64 {start}, {self.times(trips, step)}"), f"add nsw i64 {step}"
+        initial = [first, begins, *(part for value in op.carried for part in self.retain(value))]
         before, head, inside, after = self.label, self.fresh("head"), self.fresh("body"), self.fresh("done")
         self.do(f"br label %{head}")
         self.begin(head)
         phis, at = [self.fresh() for _ in types], len(self.lines)
         self.lines += [""] * len(phis)
-        more = self(f"icmp ne i64 {phis[0]}, {trips}")
+        more = self(f"icmp ne i64 {phis[0]}, {end}")
         unbroken = is_constant(op.begins, True) and is_constant(op.continues, True)
         self.do(f"br i1 {more if unbroken else self(f'and i1 {more}, {phis[1]}')}, label %{inside}, label %{after}")
         self.begin(inside)
-        flag = "nsw " * op.bounded
-        self.own_all(body.params, [self(f"add {flag}i64 {start}, {self.times(phis[0], step, flag)}"), *phis[2:]])
+        index = phis[0] if op.bounded else self(f"add i64 {start}, {self.times(phis[0], step)}")
+        if _hides_index(op):
+            index = self.call("i64", "llvm.expect.i64", f"i64 {index}", "i64 0")
+        self.own_all(body.params, [index, *phis[2:]])
         outer = self.speculative, self.polled, self.inlines
         if not op.bounded:
             self.spend("1")
@@ -251,7 +272,7 @@ class Emitter(FunctionState):
         self.speculative, self.inlines = self.speculative or op.speculative, True
         yields = self.block(body)
         self.speculative, self.polled, self.inlines = outer
-        following = [self(f"add nuw i64 {phis[0]}, 1"), *yields]
+        following = [self(f"{advance}, {phis[0]}"), *yields]
         for k, (name, type) in enumerate(zip(phis, types)):
             self.lines[at + k] = f"  {name} = phi {type} [{initial[k]}, %{before}], [{following[k]}, %{self.label}]"
         self.do(f"br label %{head}{self._hints()}")

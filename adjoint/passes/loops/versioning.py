@@ -30,6 +30,8 @@ from adjoint.passes.loops.vectorize import Setting, VectorLoop, is_plain, vector
 GAIN, OUTER_GAIN, SCATTERED_GAIN = 0.85, 0.5, 0.4
 # In a vectorized outer loop of more operations, the remaining iterations get no vectors, and are compiled when needed.
 LONG = 80
+# The same for an innermost loop, whose remainder must outweigh the call of a late piece.
+VERY_LONG = 400
 
 
 def version_loops(entry: Function, setting: Setting) -> None:
@@ -106,17 +108,12 @@ class _Versioner(Builder):
                     self.visit(inner, depth + 1)
             # One step past the last index may lie beyond the largest integer.
             resumed = self.map("add", loop.start, self.map("multiply", count, loop.step))
-            remains = self.map("less", count, copy.stop)
-            loop.start = self.map("where", remains, resumed, loop.stop)
+            loop.start = self.map("where", self.map("less", count, copy.stop), resumed, loop.stop)
         self.block.ops += prelude.ops
         if is_long := len(inner_ops := list(loop.body.walk())) > LONG:
             self.stays_scalar.update(inner_ops)
         self.visit(loop.body, depth + 1)
-        if is_long:
-            results, blocks = loop.results, [_alone(loop), Block([], [], list(loop.carried))]
-            self.append(If([remains], results=results, blocks=blocks, either=True))
-        else:
-            self.keep(loop)
+        self.run_remainder(loop, is_long)
         return True
 
     def all_distinct(self, tests: list[Value]) -> Value:
@@ -167,11 +164,21 @@ class _Versioner(Builder):
 
     def with_remainder(self, loop: Loop, vectors: VectorLoop, remainder_first: bool) -> list[Value]:
         """Emit a vector loop, and the normalized scalar loop for the iterations that fill no vector."""
-        trips, count = loop.stop, self.vectorized_count(loop, vectors)
+        trips, count, loop.short = loop.stop, self.vectorized_count(loop, vectors), True
+        is_late = sum(1 for _ in loop.body.walk()) > VERY_LONG
         if remainder_first:
             loop.stop = self.map("subtract", trips, count)
-            self.keep(loop)
-            return self.run_vectors(vectors, loop.stop, trips, list(loop.results))
+            return self.run_vectors(vectors, loop.stop, trips, self.run_remainder(loop, is_late))
         loop.start, loop.carried = count, self.run_vectors(vectors, integer(0), count, loop.carried)
-        self.keep(loop)
-        return list(loop.results)
+        return self.run_remainder(loop, is_late)
+
+    def run_remainder(self, loop: Loop, is_late: bool) -> list[Value]:
+        """Emit a loop. If it `is_late`, it is compiled only once it has iterations to run."""
+        results = loop.results
+        if is_late:
+            some = self.map("not_equal", loop.start, loop.stop)
+            blocks = [_alone(loop), Block([], [], list(loop.carried))]
+            self.append(If([some], results=results, blocks=blocks, either=True))
+        else:
+            self.keep(loop)
+        return list(results)
