@@ -187,6 +187,11 @@ def prefers_short_code() -> bool:
     raise NotImplementedError
 
 
+def is_typed_by_request() -> bool:
+    """Whether the user has named a back end of typed code, rather than left the tier to adjoint."""
+    raise NotImplementedError
+
+
 def known_length(array: Any, axis: int) -> int | None:
     """The length of an axis, if it is known now or the program can be compiled for it."""
     raise NotImplementedError

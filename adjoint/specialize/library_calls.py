@@ -44,6 +44,11 @@ def _prefers_short_code(cx: Context) -> Abstract:
     return Const(in_package or cx.unbounded or cx.facts.nested)
 
 
+@intrinsic(library.is_typed_by_request)
+def _is_typed_by_request(cx: Context) -> Abstract:
+    return Const(cx.unbounded or not cx.budget.limits)
+
+
 def _has_other_semantics(thing: Any) -> bool:
     """Whether a class or function belongs to a kind of array whose arithmetic is not that of plain arrays."""
     if getattr(thing, "__name__", None) in _MASK_QUERIES:

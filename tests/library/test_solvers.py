@@ -132,6 +132,14 @@ def test_hard_integrands(function, point, slope):
     assert ad.grad(function, backend="python")(point) == pytest.approx(slope, rel=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("term", "area"), [(lambda t: np.cos(900 * t), math.sin(900) / 900), (lambda t: max(t - 0.3, 0.0), 0.245)]
+)
+def test_a_term_that_shows_only_in_the_derivative(term, area):
+    slope = ad.grad(lambda p: integrate.quad(lambda t: 1 + p * term(t), 0, 1)[0])(0.0)
+    assert slope == pytest.approx(area, rel=1e-7)
+
+
 def test_second_order_of_an_integral():
     area = lambda p: integrate.quad(lambda t: p * t * t, 0, p)[0]
     assert ad.grad(ad.grad(area), backend="python")(2.0) == pytest.approx(16)

@@ -3,6 +3,9 @@
 The integral is taken a second time, over a fixed interval that is mapped onto the real one. The derivative of that sum
 is the same sum over the integrand's derivative, and the moving nodes supply the terms of the limits. The limits
 themselves are never evaluated, so the integrand may be singular there.
+
+The mesh here can follow only the integrand, so it is too coarse for a term whose factor is now zero. That of generic
+code follows the derivative too, and gets every active call unless the user has asked for typed code.
 """
 
 from __future__ import annotations
@@ -13,10 +16,11 @@ from typing import Any
 import numpy as np
 from scipy import integrate
 
+from adjoint.ir.operations import Role
 from adjoint.library.implicit import GENERIC_ONLY, as_tuple, like
 from adjoint.primitives import intrinsics
 from adjoint.primitives.arithmetic import variation
-from adjoint.primitives.definitions import implements, seal
+from adjoint.primitives.definitions import implements, seal, typed_call
 from adjoint.runtime.derivatives.rule_calls import shows_active
 from adjoint.support.errors import UnsupportedError
 
@@ -25,7 +29,7 @@ seal(GENERIC_ONLY, integrate.odeint, integrate.solve_ivp, integrate.solve_bvp)
 seal(GENERIC_ONLY, integrate.ode.integrate, integrate.OdeSolver.step, integrate.OdeSolver.dense_output)
 seal(GENERIC_ONLY, integrate.OdeSolution.__call__, integrate.DenseOutput.__call__)
 
-# The mesh follows the integrand, not its derivative, and so is made far finer than the value needs.
+# For the derivative's sake, the mesh is made far finer than the value needs.
 _TOLERANCE = 1e-13
 _MOST_PANELS = 20_000
 # Inner panels get this narrow at a jump, and at a kink.
@@ -129,11 +133,23 @@ def _edges(a: float, b: float, points: Any) -> Any:
     return np.concatenate((np.array([low]), inner[(low < inner) & (inner < high)], np.array([high])))
 
 
+def typed_quadrature(term: Any, edges: Any) -> float:
+    """A zero with no derivative. If an active value reaches it, the program goes to generic code."""
+    return 0.0
+
+
+typed_call(Role.COMPUTES, typed_quadrature)
+
+
 def _with_derivatives(integrand: Any, a: Any, b: Any, points: Any, value: Any, error: float) -> Any:
     a, b = like(0.0, a), like(0.0, b)
     edges = _edges(a, b, points)
     # Whether a value is varied follows from the code that gives it, wherever that is evaluated.
-    order = intrinsics.derivative_order(_term(integrand, 0.5, float(edges[0]), float(edges[1]), type(value)(0)), edges)
+    term = _term(integrand, 0.5, float(edges[0]), float(edges[1]), type(value)(0))
+    if intrinsics.is_typed_by_request():
+        order = intrinsics.derivative_order(term, edges)
+    else:
+        order, value = 0, value + like(value, typed_quadrature(term, edges))
     # An active value that is only compared may still move a jump, which the second integral refuses.
     if not (order or shows_active(integrand)):
         return value
