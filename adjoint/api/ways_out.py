@@ -84,7 +84,7 @@ def inactive(f: Function) -> Function:
 
 def by_differences(f: Function) -> Function:
     """The same function, which is never read. Its derivative is by central differences: two more calls for each active
-    number among its arguments, and about ten digits."""
+    number among its arguments, and about ten digits. It may write results to arrays that it is given."""
     _require_callable(f, "what is differenced")
 
     def differenced(*args: Any, **kwargs: Any) -> Any:

@@ -13,12 +13,13 @@ from adjoint.generic.core.tables import kernels as kernels
 from adjoint.generic.derivatives import deciding, hot_loops, levels, probes, rules, ways_out
 from adjoint.generic.numpy import conversion, definitions, elements, helpers, memory, operators, ufuncs
 from adjoint.generic.python import attributes, classes, containers, evaluation, memoized, numbers, standard, threads
-from adjoint.generic.solvers import implicit
+from adjoint.generic.solvers import differences, implicit
 from adjoint.runtime.derivatives.ways_out import detours
 from adjoint.support.errors import AdjointError
 
 # Imported for what they register.
-_HANDLERS = partial_derivatives, containers, deciding, evaluation, hot_loops, levels, probes, rules, threads, implicit
+_HANDLERS = partial_derivatives, containers, deciding, evaluation, hot_loops, levels, probes, rules, threads
+_SOLVERS = differences, implicit
 _ARRAY_HANDLERS = elements, helpers, memory, operators
 
 FAMILIES += [

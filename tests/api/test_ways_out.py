@@ -111,6 +111,58 @@ def test_differences_of_structures_and_complex_numbers():
     assert np.append(*found) == pytest.approx(np.append(*expected), rel=1e-8)
 
 
+BUFFER, STORE = np.zeros(2), {}
+
+
+def product(a, b, out):
+    out[:] = a * b
+
+
+@pytest.mark.parametrize("x", [X, 0 * X])
+def test_differences_of_what_is_written_to_an_argument(x):
+    def loss(x, product):
+        out, scaled = np.zeros(2), 1 + x
+        product(x, 1 + x[::-1], out)
+        product(scaled, 1 + x[0], scaled)
+        return np.sum(np.exp(out) * scaled)
+
+    differenced = ad.by_differences(product)
+    assert ad.grad(loss)(x, differenced) == pytest.approx(ad.grad(loss, backend="generic")(x, product), rel=1e-8)
+    assert ad.hessian(loss)(x, differenced) == pytest.approx(ad.hessian(loss, backend="generic")(x, product), rel=1e-5)
+
+
+def test_differences_at_tiny_numbers():
+    assert ad.grad(ad.by_differences(math.exp))(1e-13) == pytest.approx(1.0, rel=1e-8)
+    assert ad.grad(ad.by_differences(lambda x: 1e3 + math.sin(1e9 * x)))(1e-9) == pytest.approx(
+        1e9 * math.cos(1), rel=1e-6
+    )
+
+
+def test_differences_of_labelled_data():
+    pd = pytest.importorskip("pandas")
+    squares = ad.by_differences(lambda table: table * table)
+    assert ad.grad(lambda x: squares(pd.DataFrame({"a": x, "n": 1}))["a"].sum())(X) == pytest.approx(2 * X)
+    with pytest.raises(ad.UnsupportedError, match="changes an argument"):
+        ad.grad(lambda x: ad.by_differences(lambda table: table.insert(0, "b", table["a"]))(pd.DataFrame({"a": x})))(X)
+
+
+@pytest.mark.parametrize(
+    ("function", "read", "problem"),
+    [
+        (lambda x: STORE.update(y=x * x), lambda _: STORE["y"], "has stored"),
+        (lambda x: BUFFER.fill(x * x), lambda _: BUFFER[0], "has stored"),
+        (lambda x, draws=np.random.default_rng(0): x * draws.random(), float, "called again"),  # noqa: B008
+        (lambda x: {x * x}, set.pop, "no differences"),
+        (lambda x: map(math.sin, [x]), next, "no differences"),
+    ],
+)
+def test_differences_refuse_results_that_they_do_not_see(function, read, problem):
+    loss = lambda x: read(ad.by_differences(function)(x))
+    loss(0.7)
+    with pytest.raises(ad.UnsupportedError, match=problem):
+        ad.grad(loss)(0.7)
+
+
 def test_differences_refuse_what_they_cannot_vary():
     with pytest.raises(ad.UnsupportedError, match="in another way"):
         ad.grad(lambda x: ad.by_differences(lambda y: x * y)(x))(1.0)

@@ -221,6 +221,9 @@ class _Silence:
 class Callbacks:
     """The functions and arguments that one call of a solver is given. Further calls belong in a `with` block."""
 
+    # What an error calls a float that is left behind with no derivative.
+    stored = "what a solver's function has stored outside itself"
+
     def __init__(self, *given: Any, solver: Any = None) -> None:
         """If the `solver` is an object, its own state is left to it."""
         search = _Search(given if depth() else (), solver)
@@ -327,9 +330,11 @@ class Callbacks:
 
     def _with_slots(self, left: Any, repeated: Any) -> Any:
         if self.unknown is None:
-            self.unknown = unknown_slots(["what a solver's function has stored outside itself"])[0] * (1 + 1j)
+            self.unknown = unknown_slots([self.stored])[0] * (1 + 1j)
         slots = self.unknown
-        if is_inexact(repeated) and np.shape(repeated) == np.shape(left):
+        # Without a last call, an equal constant may be what an earlier run of the program has left.
+        is_telling = self.is_settled or is_array(left) or is_active(repeated)
+        if is_inexact(repeated) and is_telling and np.shape(repeated) == np.shape(left):
             found = slots_now(repeated)
             is_near = np.isclose(left, repeated, rtol=_NEAR, atol=0, equal_nan=True)
             slots = np.where(is_near, 0 if found is None else found, slots)[()]
