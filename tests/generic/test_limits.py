@@ -361,3 +361,13 @@ def test_sleeping_while_an_older_thread_polls_is_refused(backend):
     finally:
         stop.set()
         worker.join()
+
+
+def test_memory_that_is_lent_by_its_address_is_refused():
+    class Field:
+        def __init__(self, values):
+            self.values, self.__array_interface__ = values, values.__array_interface__
+
+    assert slope(lambda x: x * np.asarray(Field(np.ones(3))).sum()) == 3.0
+    with pytest.raises(ad.UnsupportedError, match="__array__"):
+        slope(lambda x: np.asarray(Field(np.full(3, x))).sum())

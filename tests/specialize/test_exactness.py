@@ -506,6 +506,25 @@ def by_writeability(x):
     return np.sum(rows * rows)
 
 
+def by_a_function_that_keeps_the_order(x):
+    table = np.sort(np.concatenate([(x * GRID).T, GRID.T]), axis=0)
+    table.ravel()[1] = 100 * x[1]
+    return np.sum(table)
+
+
+def by_the_result_of_a_loop(x):
+    table = np.asfortranarray(x * GRID)
+    for _ in range(40):
+        table = 0.9 * table + 0.1 * x[0] * np.sin(table)
+    table.ravel()[1] = 100 * x[1]
+    return np.sum(table)
+
+
+@each(by_a_function_that_keeps_the_order, by_the_result_of_a_loop)
+def test_a_write_to_a_flattened_array(f):
+    assert_as_python(f, "auto")
+
+
 @each(in_memory_order, by_strides, by_contiguity, by_a_reshaped_copy, by_writeability)
 def test_layout(f):
     assert_as_python(f, "auto")

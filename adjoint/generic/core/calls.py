@@ -19,6 +19,8 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from adjoint.generic.core.looking import is_inert, reaches_active
 from adjoint.generic.core.recording import thread
 from adjoint.generic.core.refusals import fail, is_generic, refuse_call
@@ -39,6 +41,9 @@ _SHORT_CODE, _MOST_LOOKS = 100, 16
 _MORE_FRAMES = 3000
 # The packages whose handlers are loaded.
 _handled: set[str] = set()
+# By the identity of a callable that `_is_lasting`: itself, and what every recording calls in its place.
+_lasting: dict[int, tuple[Any, Any]] = {}
+_NUMPY_CALLABLES = np.ufunc, type(np.sum)
 _MRO, _VARS = vars(type)["__mro__"].__get__, vars(type)["__dict__"].__get__
 
 
@@ -94,6 +99,9 @@ def callee(function: Any) -> Any:
 
 def _resolve(function: Any) -> Any:
     recording = thread.recording
+    is_usual = not (USER_RULES or thread.detour)
+    if is_usual and (known := _lasting.get(id(function))):
+        return recording.callees.setdefault(id(function), known[1])
     if USER_RULES and (ruled := _registered(function)):
         return kernels.callee(ruled)
     cls = type(function)
@@ -112,11 +120,25 @@ def _resolve(function: Any) -> Any:
     found = kernels.accelerated(found) if type(found) is Elementwise else found
     found = kernels.shortcut(found.name, found.handler, *found.needs) if type(found) is Shortcut else found
     found = OBSERVERS[id(function)](found) if id(function) in OBSERVERS else found
+    if is_usual and _is_lasting(function):
+        _lasting[id(function)] = function, found
     # An object that is made for one call should not live until the derivative ends.
     if cls is not functools.partial:
         recording.callees[id(function)] = found
         recording.kept.append(function)
     return found
+
+
+def _is_lasting(function: Any) -> bool:
+    """Whether a callable lives as long as the process, and nothing that the program does can change its meaning."""
+    cls = type(function)
+    if cls is types.FunctionType:
+        return owner_of(function) is Owner.ADJOINT and "<" not in function.__code__.co_qualname
+    if cls is types.BuiltinFunctionType:
+        return type(function.__self__) is types.ModuleType
+    if cls is type or cls in DESCRIPTORS:
+        return not is_written_in_python(function if cls is type else function.__objclass__)
+    return cls in _NUMPY_CALLABLES and vars(np).get(function.__name__) is function
 
 
 def _registered(function: Any) -> Any:
@@ -134,6 +156,7 @@ def _load_handlers() -> None:
                 importlib.import_module(module)
         _handled.add(package.partition(".")[0])
         PACKAGES.pop(package, None)
+        _lasting.clear()
 
 
 def has_handlers(function: types.FunctionType) -> bool:

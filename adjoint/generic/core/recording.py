@@ -26,6 +26,7 @@ MOST_SLOTS = 2**31 - 1
 _BYTES_PER_EDGE = EDGE.itemsize + 8
 # How many bytes of arrays may get slots before those that are dead are looked for.
 _LEAST_ALLOWANCE = 1 << 20
+_GROWING_FAST = range(1 << 16, 1 << 23)
 
 
 class State(ctypes.Structure):
@@ -135,7 +136,8 @@ class Recording:
 
     def _enlarge(self, needed: int) -> None:
         state = self.state
-        capacity = max(2 * needed, 4096)
+        # Memory that is not touched costs nothing, where each copy of a long recording costs as much as making it.
+        capacity = max(2 * needed, 8 * needed if needed in _GROWING_FAST else 4096)
         if capacity > 4096:
             capacity = min(capacity, self._room(needed * _BYTES_PER_EDGE) // _BYTES_PER_EDGE)
         if state.next_slot + capacity - state.edge_count > MOST_SLOTS:

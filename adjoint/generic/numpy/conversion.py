@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import copy
+import inspect
 from typing import Any
 
 import numpy as np
 
 from adjoint.generic.core.calls import call, is_python, lookup, special
-from adjoint.generic.core.looking import ATOMS, SCALARS, is_inert
+from adjoint.generic.core.looking import ATOMS, SCALARS, is_inert, reaches_active
 from adjoint.generic.core.refusals import refuse
 from adjoint.generic.core.slots import NUMBERS, attach, base_view, is_array, slot_dtype, slots_of
 from adjoint.generic.core.tables import handles, handles_each, kernels
@@ -30,6 +31,11 @@ def prepared(thing: Any, dtype: Any = None) -> Any:
         return kernels.method(thing.base, "flatten")()
     if is_python(lookup(cls, "__array__")):
         return special(thing, "__array__")(*(() if dtype is None else (np.dtype(dtype),)))
+    if _lends_address(thing) and reaches_active([thing]):
+        refuse(
+            f"a {cls.__name__} gives NumPy the address of its memory, which loses the derivatives there",
+            "Give its class an `__array__` method.",
+        )
     if not hasattr(cls, "__array__") and not hasattr(cls, "__array_interface__") and not issubclass(cls, NUMBERS):
         if lookup(cls, "__getitem__") and lookup(cls, "__len__") and _has_length(thing) and not is_inert([thing]):
             return [prepared(item, dtype) for item in kernels.iterate(thing)]
@@ -37,6 +43,14 @@ def prepared(thing: Any, dtype: Any = None) -> Any:
         if kind in "fc" and any(is_python(lookup(cls, hook)) for hook in ("__float__", "__complex__")):
             return to_float(thing) if kind == "f" else to_complex(thing)
     return thing
+
+
+def _lends_address(thing: Any) -> bool:
+    """One that names the array behind it as its `base`, as NumPy's own do, leads to that array's slots."""
+    has_interface = inspect.getattr_static(thing, "__array_interface__", None) or lookup(
+        type(thing), "__array_struct__"
+    )
+    return bool(has_interface) and not is_array(inspect.getattr_static(thing, "base", None))
 
 
 def _has_length(thing: Any) -> bool:

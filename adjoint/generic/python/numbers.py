@@ -151,7 +151,7 @@ def for_mathematics(function: Any) -> Any:
     module = getattr(function, "__self__", None) if type(function) is type(math.sin) else None
     if module is not math and module is not cmath:
         return None
-    name, cls = function.__name__, float if module is math else complex
+    name, cls = function.__name__, float if module is math or function is cmath.rect else complex
     primitive = function if function in PARTIALS else _PRIMITIVES.get(name, name)
     count = len(PARTIALS.get(primitive, ())) if name not in ("ldexp", "nextafter") else 0
     definition = _SEQUENCE_DEFINITIONS.get(name)

@@ -76,6 +76,8 @@ class Context(Builder, Scoped, abc.ABC):
         self.protection = Protection()
         # The arrays that the program has made, and that have the strides which NumPy would give them.
         self.laid_out_exactly: set[Value] = set()
+        # For the result of a function of NumPy's: the operands whose order in memory NumPy may give it.
+        self.laid_out_after: dict[Value, list[Value]] = {}
         self.columns = Columns()
         self._path, self._count = 0, 0
 

@@ -15,9 +15,9 @@ from adjoint.ir.operations import Broadcast, Diagonal, Map, Transpose, View
 from adjoint.primitives.definitions import definition_of
 from adjoint.specialize.core import exceptions
 from adjoint.specialize.core.context import Context
-from adjoint.specialize.core.values import NONE, Abstract, Args, Const, Kwargs, Typed, is_array
+from adjoint.specialize.core.values import NONE, Abstract, Args, Const, Kwargs, Ref, Struct, Typed, is_array
 from adjoint.specialize.heap import boxing
-from adjoint.specialize.python import keywords
+from adjoint.specialize.python import foreign_calls, keywords
 from adjoint.support.ownership import Owner
 
 _ADVICE = 'Pass backend="auto".'
@@ -43,6 +43,7 @@ _EXACT = _identities(
     np.asarray, np.copy, np.eye, np.identity, np.outer,
 )  # fmt: skip
 _IN_C_ORDER = _identities(np.ndarray.copy, np.ascontiguousarray)
+_PRODUCTS = _identities(np.dot, np.ndarray.dot, np.matmul, np.linalg.solve, np.linalg.inv)
 _NOTED = _RESHAPING | _READ_ONLY | _EXACT | _IN_C_ORDER
 
 
@@ -54,6 +55,11 @@ def _outside(cx: Context, array: Value) -> Value:
 
 def _is_exact(cx: Context, array: Value) -> bool:
     """Whether an array surely has the strides that NumPy would give it."""
+    view = array
+    while view not in cx.laid_out_after and isinstance(view.op, View):
+        view = view.op.array
+    if any(_may_be_permuted(cx, operand) for operand in cx.laid_out_after.get(view, ())):
+        return False
     root = _outside(cx, root_of(array))
     if isinstance(root.op, View) and root is not array:
         return _is_exact(cx, root)
@@ -80,7 +86,9 @@ def _may_be_permuted(cx: Context, array: Value) -> bool:
         is_given = value in cx.entry.paths or value in cx.frames.parameters
         if isinstance(value.op, Transpose) or is_given and value not in cx.contiguous():
             return True
-        pending += value.op.args if isinstance(value.op, View | Map) else ()
+        if (op := value.op) and (isinstance(op, View | Map) or op.blocks):
+            pending += [*op.args, *(given for block in op.blocks for given in block.yields)]
+        pending += cx.laid_out_after.get(value, ())
     return False
 
 
@@ -110,6 +118,18 @@ def check_attribute(cx: Context, array: Value, name: str) -> None:
 def _first_array(cx: Context, args: Args) -> Value | None:
     first = cx.force(args[0]) if args else NONE
     return first.value if isinstance(first, Typed) and is_array(first) else None
+
+
+def _is_layout_unknown(target: Any) -> bool:
+    """The result of a ufunc is a `Map`, which shows its operands."""
+    return foreign_calls.is_numerical(target) and not isinstance(target, np.ufunc)
+
+
+def _arrays_in(cx: Context, args: Args) -> list[Value]:
+    """The arrays among arguments, and in those that are tuples or short lists."""
+    held = [cx.heap.held(cx.heap.state, arg) if isinstance(arg, Ref) and arg.cls is list else arg for arg in args]
+    parts = [cx.force(part) for arg in held if arg for part in (arg.items if isinstance(arg, Struct) else [arg])]
+    return [part.value for part in parts if isinstance(part, Typed) and is_array(part)]
 
 
 def check_call(cx: Context, target: Any, args: Args, kwargs: Kwargs) -> None:
@@ -162,7 +182,13 @@ def note_result(cx: Context, target: Any, args: Args, kwargs: Kwargs, result: Ab
     """Look at what a call of the program's own has given."""
     if any(name.startswith("overwrite_") for name in kwargs) and cx.frames.reader is Owner.USER:
         _note_spent(cx, target, args, kwargs)
-    if (key := id(target)) not in _NOTED or not isinstance(result, Typed) or not is_array(result):
+    if not isinstance(result, Typed) or not is_array(result):
+        return
+    if (key := id(target)) not in _NOTED:
+        if result.value.ndim > 1 and key not in _PRODUCTS and _is_layout_unknown(target):
+            operands = _arrays_in(cx, args)
+            if root_of(result.value) not in map(root_of, operands):
+                cx.laid_out_after[result.value] = operands
         return
     given, made = _first_array(cx, args), result.value
     if key in _READ_ONLY and (target is not np.diag or made.ndim == 1):

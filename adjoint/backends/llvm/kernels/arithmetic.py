@@ -7,6 +7,7 @@ from adjoint.backends.llvm.kernels import c_api as c
 from adjoint.backends.llvm.kernels.c_api import int32, local, real, word
 from adjoint.backends.llvm.kernels.objects import chosen, is_function, is_in_python
 from adjoint.backends.llvm.kernels.tables import (
+    EDGE,
     OWN,
     SET_ITEM,
     UNKNOWN,
@@ -27,6 +28,7 @@ from adjoint.backends.llvm.kernels.tables import (
     new,
     new_region,
     pass_on,
+    put_edge,
     size_of,
     slot_distance,
     slot_of,
@@ -50,11 +52,18 @@ COMPUTE, ARITY, PARTIALS, FIRST_METHOD, SECOND_METHOD, TAKES_INERT, OUT_OF_PLACE
 # The kinds of operands.
 INTEGER, REAL, INTEGERS, REALS, INERT, OTHER = range(6)
 MOST_AXES = 8
+# The forms of partial derivatives that need no call.
+CONSTANT, FIRST, SECOND = range(3)
 
 
 def partial(number: int, x: float, y: float, out: float) -> float:
     """`partials.py` writes its body."""
     return 0.0
+
+
+def form_of(number: int) -> int:
+    """Whether a partial derivative is a `CONSTANT`, the `FIRST` or `SECOND` operand, or else -1. Written there too."""
+    return -1
 
 
 def kind_of(thing: int) -> int:
@@ -344,16 +353,52 @@ def link_axis(state: int, first: int, shape: int, cursors: int, axis: int, x: in
     `shape` is the address of the rank and then the lengths. If `first` is -1, the elements are an edge's own parts.
     """
     is_last, steps = axis + 1 >= word[shape], cursors + 16 + 8 * axis
-    to_i, to_j, to_slot = word[cursors + 8], word[cursors + 104], word[cursors + 200]
-    for _ in range(word[shape + 8 + 8 * axis] if word[shape] else 1):
+    length = word[shape + 8 + 8 * axis] if word[shape] else 1
+    if is_last and first >= 0:
+        link_results(state, first, length, cursors, steps, x, y, z)
+        return
+    for _ in range(length):
         if not is_last:
             link_axis(state, first, shape, cursors, axis + 1, x, y, z)
-        elif first >= 0:
-            i, j = int(real[x + to_i]) if to_i else 0, int(real[y + to_j]) if to_j else 0
-            real[z + to_slot] = linked(state, first, i, j, real[x], real[y], real[z])
         elif real[y] > 0 and real[x] > 0 and real[z]:
             add_edge(state, int(real[x]), int(real[y]), real[z])
         x, y, z = x + word[steps], y + word[steps + 96], z + word[steps + 192]
+
+
+def link_results(state: int, first: int, length: int, cursors: int, steps: int, x: int, y: int, z: int) -> None:
+    """`linked` along a last axis. What it does in the usual case is done here, with the counts kept in registers."""
+    to_i, to_j, to_slot = word[cursors + 8], word[cursors + 104], word[cursors + 200]
+    x_step, y_step, z_step = word[steps], word[steps + 96], word[steps + 192]
+    left, right = form_of(first), form_of(first + 1)
+    a = partial(first, 0.0, 0.0, 0.0) if left == CONSTANT else 0.0
+    b = partial(first + 1, 0.0, 0.0, 0.0) if right == CONSTANT else 0.0
+    slot, count, edges = word[state + c.NEXT_SLOT], word[state + c.EDGE_COUNT], word[state + c.EDGE_MEMORY]
+    for _ in range(length):
+        i, j, u, v = int(real[x + to_i]) if to_i else 0, int(real[y + to_j]) if to_j else 0, real[x], real[y]
+        if i and left != CONSTANT:
+            a = v if left == SECOND else partial(first, u, v, real[z])
+        if j and right != CONSTANT:
+            b = u if right == FIRST else partial(first + 1, u, v, real[z])
+        has_a, has_b = i != 0 and a != 0.0, j != 0 and b != 0.0
+        if -1e-7 <= u and u <= 1e-7 and i + j:
+            word[state + c.NEXT_SLOT], word[state + c.EDGE_COUNT] = slot, count
+            found = linked(state, first, i, j, u, v, real[z])
+            slot, count = word[state + c.NEXT_SLOT], word[state + c.EDGE_COUNT]
+        elif not has_b and (not has_a or a == 1.0):
+            found = i if has_a else 0
+        elif not has_a and b == 1.0:
+            found = j
+        else:
+            found, slot = slot, slot + 1
+            if has_a:
+                put_edge(edges + EDGE * count, found, i, a)
+                count += 1
+            if has_b:
+                put_edge(edges + EDGE * count, found, j, b)
+                count += 1
+        real[z + to_slot] = found
+        x, y, z = x + x_step, y + y_step, z + z_step
+    word[state + c.NEXT_SLOT], word[state + c.EDGE_COUNT] = slot, count
 
 
 def broadcast(shape: int, operand: int) -> bool:

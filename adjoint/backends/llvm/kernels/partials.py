@@ -102,9 +102,16 @@ def _expression(rule: Any, translate: Any = _translated) -> str:
     return ast.unparse(translate(node.body, dict(zip(operands, "xy")) | {out: "out"}))
 
 
+def _form(expression: str) -> int | None:
+    """As `form_of` in `arithmetic.py` gives it."""
+    is_constant = not any(isinstance(node, ast.Name) for node in ast.walk(ast.parse(expression)))
+    return 0 if is_constant else {"x": 1, "y": 2}.get(expression)
+
+
 def write_partials() -> tuple[str, dict[Any, int]]:
     """The source of `partial` and of what it calls, and for each primitive the number of its first partial."""
     numbers: dict[Any, int] = {}
+    forms: list[tuple[int, int]] = []
     lines = [
         f"def {name}({', '.join(f'{x}: float' for x in 'xy'[:count])}) -> float: ..."
         for name, count in _LIBRARY.items()
@@ -119,7 +126,9 @@ def write_partials() -> tuple[str, dict[Any, int]]:
             continue
         numbers[primitive if isinstance(primitive, str) else f"math.{primitive.__name__}"] = first = 2 * len(numbers)
         lines += [f"    if number == {first + k}: return {text}" for k, text in enumerate(found)]
-    lines.append("    return 0.0")
+        forms += [(first + k, form) for k, text in enumerate(found) if (form := _form(text)) is not None]
+    lines += ["    return 0.0", "def form_of(number: int) -> int:"]
+    lines += [*(f"    if number == {number}: return {form}" for number, form in forms), "    return -1"]
     for name, members in _KINDS.items():
         tests = " or ".join(f"first == {numbers.get(member, -1)}" for member in members.split())
         lines.append(f"def {name}(first: int) -> bool: return {tests}")

@@ -402,9 +402,12 @@ def make_room(state: int, count: int) -> bool:
     return fits or call_recording(state, c.NAME_GROW, count)
 
 
-def add_edge(state: int, target: int, source: int, weight: float) -> None:
-    edge = word[state + c.EDGE_MEMORY] + EDGE * word[state + c.EDGE_COUNT]
+def put_edge(edge: int, target: int, source: int, weight: float) -> None:
     int32[edge], int32[edge + 4], real[edge + 8] = target, source, weight
+
+
+def add_edge(state: int, target: int, source: int, weight: float) -> None:
+    put_edge(word[state + c.EDGE_MEMORY] + EDGE * word[state + c.EDGE_COUNT], target, source, weight)
     word[state + c.EDGE_COUNT] += 1
 
 
