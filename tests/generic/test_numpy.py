@@ -132,6 +132,8 @@ def test_arrays_of_objects(row):
     g = np.random.default_rng(1); g.gamma(1 + x, y, 3), g.standard_gamma(1 + v), g.chisquare(2 + x), g.beta(1 + v, 0.5)
     g = np.random.default_rng(1); g.beta(1 + x, 2 + y), g.dirichlet(1 + u, 2), g.random()
     g = np.random.RandomState(1); g.gamma(1 + x, y, 3), g.beta(1 + v, 2), g.dirichlet([1 + x, 2]), g.pareto(x)
+    g = np.random.RandomState(1); g.multivariate_normal(u, a @ a.T + np.eye(3), 2), g.rand()
+    g = np.random.default_rng(1); [g.multivariate_normal(u, b @ b.T, method=k) for k in ("svd", "eigh", "cholesky")]
     g = np.random.RandomState(1); g.weibull(a=v), g.rayleigh(x), g.choice(v), g.permutation(m), g.rand()
 """)
 def test_draws(row):

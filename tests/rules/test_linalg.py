@@ -12,7 +12,7 @@ from library.table import check, check_raises, check_refused, check_second_order
     s, q = la.eigh(a); s, q * q[0], la.eigvalsh(batch, "U"), la.eigvalsh(za), la.eigh(batch).eigenvectors ** 2
     p, s, q = la.svd(m, full_matrices=False); p * p[0], s, q * q[:, :1], la.svd(t, compute_uv=False), la.svdvals(za)
     p, s, q = la.svd(n); p * p[0], s, q * q[:, :1], la.svd(tall, False).U ** 2, la.svd(batch).Vh ** 2
-    la.qr(a), la.qr(tall), la.qr(t), la.qr(n, "r"), la.qr(za[:, :2]), la.qr(tall, "complete").R
+    la.qr(a), la.qr(tall), la.qr(t), la.qr(n, "r"), la.qr(za[:, :2], "complete")
     la.eig(za), la.eigvals(a - a.T + b), la.eig(a + a.T + 0.1 * b)[1] ** 2
     la.eigh(za), la.eigh(za, "U"), la.svd(za), la.svd(za[:2], False)
     la.pinv(tall), la.pinv(t), la.pinv(za[:2]), la.lstsq(n, v), la.lstsq(m, a, rcond=None)

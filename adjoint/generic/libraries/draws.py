@@ -13,10 +13,13 @@ from numpy.random import Generator, RandomState
 from adjoint.generic.core.calls import call
 from adjoint.generic.core.looking import is_inert
 from adjoint.generic.core.refusals import refuse
-from adjoint.generic.core.slots import base_view, is_array, slots_of
+from adjoint.generic.core.slots import base_view, is_active, is_array, slots_of
 from adjoint.generic.core.tables import handles_each, kernels
 from adjoint.generic.numpy.conversion import as_array
 from adjoint.generic.numpy.definitions import undifferentiated, with_slots_of, without_handler
+
+# Eigenvalues that are nearer than this, as a share of the largest, count as equal.
+_LEAST_GAP = 1e-12
 
 
 def _methods(name: str) -> list[Any]:
@@ -87,12 +90,18 @@ def _shares(generator: Any, shapes: Any, size: Any) -> Any:
     return drawn / drawn.sum(-1, keepdims=True)
 
 
-def _replayed(method: Any, generator: Any, shapes: Any, *args: Any) -> tuple[Any, Any]:
-    """What NumPy draws, and the shares that the same bits give."""
+def _foreseen(method: Any, generator: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """What NumPy draws. The generator is left to give the same bits again."""
     is_legacy = isinstance(generator, RandomState)
     state = generator.get_state(legacy=False) if is_legacy else generator.bit_generator.state
-    drawn = method(generator, *args)
+    drawn = method(generator, *args, **kwargs)
     generator.set_state(state) if is_legacy else setattr(generator.bit_generator, "state", state)
+    return drawn
+
+
+def _replayed(method: Any, generator: Any, shapes: Any, *args: Any) -> tuple[Any, Any]:
+    """What NumPy draws, and the shares that the same bits give."""
+    drawn = _foreseen(method, generator, *args)
     size = np.shape(drawn)[: -1 if method.__name__ == "dirichlet" else None]
     return drawn, call(_shares, generator, shapes, size)
 
@@ -118,6 +127,37 @@ def _beta(method: Any) -> Any:
             refuse("a draw from a beta distribution has no derivative where both shapes are 1 or less")
         drawn, shares = _replayed(method, self, shapes, a, b, size)
         return with_slots_of(drawn, shares[..., 0])
+
+    return handler
+
+
+def _correlated(normals: Any, mean: Any, cov: Any, method: str, is_legacy: bool) -> Any:
+    if method == "cholesky":
+        return mean + normals @ np.linalg.cholesky(cov).T
+    if method == "eigh":
+        values, vectors = np.linalg.eigh(cov)
+    else:
+        left, values, right = np.linalg.svd(cov)
+        vectors = right.T if is_legacy else left
+    return mean + normals @ (vectors * np.sqrt(np.abs(values))).T
+
+
+@handles_each(*_methods("multivariate_normal"))
+def _multivariate_normal(method: Any) -> Any:
+    def handler(self: Any, /, mean: Any, cov: Any, *args: Any, **kwargs: Any) -> Any:
+        if is_inert([mean, cov]):
+            return method(self, mean, cov, *args, **kwargs)
+        drawn, how = _foreseen(method, self, mean, cov, *args, **kwargs), kwargs.get("method", "svd")
+        mean, cov = call(np.asarray, mean, float), call(np.asarray, cov, float)
+        if how != "cholesky" and is_active(cov):
+            values = np.linalg.eigvalsh(cov)
+            if np.any(np.diff(values, prepend=0) <= _LEAST_GAP * values[-1]):
+                refuse(
+                    "this draw has no derivative, since its covariance is singular or has a repeated eigenvalue",
+                    'Pass method="cholesky" to a Generator, or multiply standard normal draws by a factor yourself.',
+                )
+        normals = self.standard_normal(drawn.shape)
+        return with_slots_of(drawn, call(_correlated, normals, mean, cov, how, isinstance(self, RandomState)))
 
     return handler
 

@@ -188,6 +188,20 @@ def _unknown(x: Any) -> Any:
 implements(np.linalg.svdvals)(lambda x, /: svd(x, compute_uv=False))
 
 
+def _turning_of_complement(q: Any) -> Any:
+    """Zeros with the derivatives of the columns that LAPACK adds to `q`.
+
+    The whole basis is a product of as many reflections as `q` has columns, so it differs from the identity in that
+    rank, which determines it. Where LAPACK skips a reflection, the basis jumps.
+    """
+    count = q.shape[-1]
+    moved = q - np.eye(q.shape[-2], count, dtype=q.dtype)
+    top = conjugate_transpose(moved[..., :count, :])
+    jumps = np.asarray(slogdet(constant(top))[0] == 0)[..., None, None]
+    shift = moved @ solve(np.where(jumps, np.eye(count, dtype=q.dtype), top), conjugate_transpose(q[..., count:, :]))
+    return np.where(jumps, _unknown(variation(shift) + variation(np.sum(q))), variation(shift))
+
+
 @implements(np.linalg.qr)
 def qr(a: Any, mode: str = "reduced") -> Any:
     a = matrices(a, square=False)
@@ -196,8 +210,7 @@ def qr(a: Any, mode: str = "reduced") -> Any:
     q = like_first("orthonormal_basis", a[..., : a.shape[-2]])
     r = np.triu(conjugate_transpose(q) @ a)
     if mode == "complete":
-        # No formula singles out the columns that complete the basis.
-        extra = complete_basis(constant(a))[..., q.shape[-1] :] + scale(np.nan, variation(np.sum(a)))
+        extra = complete_basis(constant(a))[..., q.shape[-1] :] + _turning_of_complement(q)
         return QRResult(
             np.concatenate((q, extra), -1), np.concatenate((r, np.zeros_like(a[..., q.shape[-1] :, :])), -2)
         )
