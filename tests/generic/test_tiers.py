@@ -364,3 +364,24 @@ def test_a_runaway_record_names_its_loop(monkeypatch):
     with pytest.raises(MemoryError, match="checkpointed") as caught:
         ad.grad(runaway, backend="generic")(0.5)
     assert "while True:" in caught.value.__notes__[0]
+
+
+class Gain:
+    def __init__(self, k):
+        self.k = k
+
+    def apply(self, x, power=1, *, sign=1):
+        return sign * self.k * x**power
+
+
+def test_what_changes_between_two_calls_is_seen(monkeypatch):
+    slope = ad.grad(lambda x: Gain(x).apply(x), backend="generic")
+    assert slope(3.0) == slope(3.0) == 6.0
+    for holder, name, value, expected in [
+        (Gain.apply, "__defaults__", (2,), 27.0),
+        (Gain.apply, "__kwdefaults__", {"sign": -1}, -27.0),
+        (Gain, "__init__", lambda self, k: setattr(self, "k", 2 * k), -54.0),
+        (Gain.apply, "__code__", (lambda self, x, power=1, *, sign=1: self.k).__code__, 2.0),
+    ]:
+        monkeypatch.setattr(holder, name, value)
+        assert slope(3.0) == slope(3.0) == expected

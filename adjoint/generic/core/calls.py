@@ -16,7 +16,7 @@ import sys
 import threading
 import types
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ from adjoint.generic.core.tables import FAMILIES, HANDLERS, OBSERVERS, PACKAGES,
 from adjoint.generic.core.versions import generic_version
 from adjoint.primitives.registry import USER_RULES
 from adjoint.support.errors import SourceError
-from adjoint.support.naming import public_name
+from adjoint.support.naming import import_path, public_name
 from adjoint.support.ownership import Owner, is_written_in_python, owner_of
 
 Function = Callable[..., Any]
@@ -44,6 +44,9 @@ _handled: set[str] = set()
 # By the identity of a callable that `_is_lasting`: itself, and what every recording calls in its place.
 _lasting: dict[int, tuple[Any, Any]] = {}
 _NUMPY_CALLABLES = np.ufunc, type(np.sum)
+# By the identity of a function or class of the user's: the arguments of `keep_choice`.
+_choices: dict[int, tuple[Any, Any, Callable[[], bool]]] = {}
+_MOST_CHOICES = 10_000
 _MRO, _VARS = vars(type)["__mro__"].__get__, vars(type)["__dict__"].__get__
 
 
@@ -54,6 +57,11 @@ def lookup(cls: type, name: str, default: Any = None) -> Any:
         if name in (members := _VARS(base)):
             return members[name]
     return default
+
+
+def defined_among(cls: type, names: Container[str]) -> set[str]:
+    """Those of some names that a class or a base other than `object` has members for."""
+    return {name for base in (_MRO(cls) or cls.__mro__)[:-1] for name in _VARS(base) if name in names}
 
 
 def referent(thing: Any) -> Any:
@@ -104,6 +112,10 @@ def _resolve(function: Any) -> Any:
         return recording.callees.setdefault(id(function), known[1])
     if USER_RULES and (ruled := _registered(function)):
         return kernels.callee(ruled)
+    if (kept := _choices.get(id(function))) and kept[2]():
+        recording.callees[id(function)] = kept[1]
+        recording.kept.append(function)
+        return kept[1]
     cls = type(function)
     if cls is types.MethodType:
         return cls(kernels.callee(function.__func__), function.__self__)
@@ -187,7 +199,25 @@ def choose(function: Any) -> Any:
     for find_handler in FAMILIES:
         if (handler := find_handler(function)) is not None:
             return handler
-    return from_source(function)
+    found = from_source(function)
+    if type(function) is types.FunctionType:
+        code, defaults, keywords = function.__code__, function.__defaults__, function.__kwdefaults__
+        keep_choice(
+            function,
+            found,
+            lambda: (
+                function.__code__ is code and function.__defaults__ is defaults and function.__kwdefaults__ is keywords
+            ),
+        )
+    return found
+
+
+def keep_choice(function: Any, found: Any, holds: Callable[[], bool]) -> None:
+    """Spare later recordings a choice, for as long as it `holds`. Only what a module holds anyway is kept alive."""
+    if owner_of(function) is Owner.USER and import_path(function):
+        if len(_choices) >= _MOST_CHOICES:
+            _choices.clear()
+        _choices[id(function)] = function, found, holds
 
 
 def from_source(function: Any) -> Any:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import abc
 import functools
 import sys
 import types
 from typing import Any
 
-from adjoint.generic.core.calls import MISSING, call, described, is_python, lookup, special
+from adjoint.generic.core.calls import MISSING, call, described, is_python, keep_choice, lookup, special
 from adjoint.generic.core.looking import is_inert
 from adjoint.generic.core.refusals import is_generic
 from adjoint.generic.core.tables import handles, kernel, kernels
@@ -21,7 +22,20 @@ kernels.type = type
 def for_constructor(cls: Any) -> Any:
     if not issubclass(type(cls), type) or not is_written_in_python(cls):
         return None
-    return special(cls, "__call__") if is_python(lookup(type(cls), "__call__")) else _instantiator(cls)
+    if is_python(lookup(type(cls), "__call__")):
+        return special(cls, "__call__")
+    found, init = _instantiator(cls), lookup(cls, "__init__")
+    version = type(init) is types.FunctionType and kernels.callee(init)
+
+    def holds() -> bool:
+        note_class(cls)
+        is_unchanged = type(cls) is meta and cls.__new__ is _NEW and lookup(cls, "__init__") is init
+        return is_unchanged and (not version or kernels.callee(init) is version)
+
+    meta = type(cls)
+    if (meta is type or meta is abc.ABCMeta) and lookup(cls, "__new__") is _NEW:
+        keep_choice(cls, found, holds)
+    return found
 
 
 @handles(_TYPE_CALL)

@@ -12,10 +12,10 @@ import itertools
 import threading
 import types
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
-from adjoint.generic.core.calls import has_handlers, lookup, rewritten
+from adjoint.generic.core.calls import defined_among, has_handlers, lookup, rewritten
 from adjoint.generic.core.recording import thread
 from adjoint.generic.core.tables import HANDLERS, kernel
 from adjoint.support.ownership import Owner, is_written_in_python, owner_of
@@ -69,7 +69,8 @@ def note_module(namespace: dict[str, Any]) -> None:
             if (names := _storing.get(id(cls))) is None:
                 names = _storing[id(cls)] = [name for name in _COMPARING if _may_store(lookup(cls, name), cls)]
                 weakref.finalize(cls, _storing.pop, id(cls), None).atexit = False
-            put_in_place(cls, names)
+            if names:
+                put_in_place(cls, names)
 
 
 def _may_store(method: Any, cls: type) -> bool:
@@ -83,9 +84,9 @@ def _may_store(method: Any, cls: type) -> bool:
     return any(issubclass(type(thing), types.FunctionType | property | functools.cached_property) for thing in named)
 
 
-def put_in_place(cls: type, names: Iterable[str]) -> None:
+def put_in_place(cls: type, names: Container[str]) -> None:
     """Do so for those of these methods of a class that are the user's."""
-    for name in names:
+    for name in sorted(defined_among(cls, names)):
         function = lookup(cls, name)
         function = function.__func__ if type(function) is classmethod else function
         # The standard library's decorators, such as `recursive_repr`, call what they wrap as it is.
