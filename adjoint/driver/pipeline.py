@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from adjoint.analysis.aliases import Aliases
 from adjoint.analysis.shapes import Shapes
-from adjoint.analysis.size import is_long_package_code
 from adjoint.backends.llvm.errors import LoadError
 from adjoint.cache.programs import Program
 from adjoint.cache.slots import Image, Slot
@@ -293,8 +292,7 @@ def choose_backend(function: Function, options: Options) -> str:
 
 
 def _suitable_backend(function: Function, options: Options) -> str:
-    """`"auto"` is native, except for code with nothing to gain: no typed loop between its dynamic operations, or
-    nothing but a package's long array code."""
+    """`"auto"` is native, except for code with nothing to gain: no typed loop between its dynamic operations."""
     wanted, dynamic = options.backend, options.dynamic
     if options.settled:
         return wanted
@@ -305,8 +303,6 @@ def _suitable_backend(function: Function, options: Options) -> str:
             'Pass backend="auto", or keep the values in arrays, tuples and records of fixed types.',
             active[0].position,
         )
-    if wanted == "auto" and is_long_package_code(function):
-        return "python"
     if wanted != "auto" or not (active or dynamic):
         return "python" if wanted == "python" else "native"
     loops = (op for op in function.walk() if isinstance(op, Loop))

@@ -181,12 +181,6 @@ def resume(residual: Any, seed: Any) -> Any:
     raise NotImplementedError
 
 
-def prefers_short_code() -> bool:
-    """Whether one call of NumPy serves better than loops: on the Python back end, and in a package's array code, which
-    is long and slow to compile."""
-    raise NotImplementedError
-
-
 def is_typed_by_request() -> bool:
     """Whether the user has named a back end of typed code, rather than left the tier to adjoint."""
     raise NotImplementedError

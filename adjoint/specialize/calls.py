@@ -19,7 +19,7 @@ from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.entry import Fixed
 from adjoint.specialize.core.intrinsic_table import Intrinsic, accepts, intrinsics_of
 from adjoint.specialize.core.lookup import defines
-from adjoint.specialize.core.protocols import overrides_numpy
+from adjoint.specialize.core.protocols import is_generated, overrides_numpy
 from adjoint.specialize.core.signals import Decline, Unpoolable
 from adjoint.specialize.core.values import Abstract, Args, Choice, Const, Dynamic, Kwargs, Lazy, Ref, Struct, class_of
 from adjoint.specialize.derivatives import registered
@@ -138,7 +138,7 @@ def _for_constant(cx: Context, target: Any, args: Args, kwargs: Kwargs) -> Itera
         yield lambda: foreign_calls.call_structural(cx, target, args, kwargs)
     elif isinstance(target, type):
         yield lambda: classes.instantiate(cx, target, args, kwargs)
-    elif generated.is_generated(target):
+    elif is_generated(target):
         yield lambda: generated.call(cx, target, args, kwargs)
     elif isinstance(source := getattr(target, "_implementation", target), types.FunctionType):
         yield lambda: functions.call_source(cx, closures.closure_of(cx, source), args, kwargs)

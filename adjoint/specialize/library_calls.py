@@ -38,12 +38,6 @@ def strategies(cx: Context, target: Any, args: Args, kwargs: Kwargs) -> Iterator
         yield lambda: read(active)
 
 
-@intrinsic(library.prefers_short_code)
-def _prefers_short_code(cx: Context) -> Abstract:
-    in_package = any(cx.frames.is_imported(frame.namespace) for frame in cx.frames.stack)
-    return Const(in_package or cx.unbounded or cx.facts.nested)
-
-
 @intrinsic(library.is_typed_by_request)
 def _is_typed_by_request(cx: Context) -> Abstract:
     return Const(cx.unbounded or not cx.budget.limits)

@@ -132,7 +132,9 @@ def specialize(
     except _Pooled as found:
         return found.args[0]  # type: ignore[no-any-return]
     except Untyped as untyped:
-        if not dynamic and facts.dynamic and (unrolled := _unrolled(settle, guards, largest)):
+        # A package's code that has failed its trial would take as long to fail it again.
+        may_unroll = facts.dynamic and not (dynamic or facts.abandoned)
+        if may_unroll and (unrolled := _unrolled(settle, guards, largest)):
             return unrolled
         for entry in given_up[-1:]:
             for template, path in guards:

@@ -12,7 +12,7 @@ import types
 from collections.abc import Callable, Iterator
 
 from adjoint.analysis.aliases import root_of
-from adjoint.analysis.size import weight
+from adjoint.analysis.weight import weight
 from adjoint.ir.nodes import Block, Function, Value
 from adjoint.ir.operations import Call
 from adjoint.ir.types import FLOAT
@@ -22,7 +22,7 @@ from adjoint.specialize.core.frames import Shared
 from adjoint.specialize.core.signals import Restart
 from adjoint.specialize.core.values import Abstract, Choice, Ref, Struct, Typed
 
-# In the units of `analysis.size.weight`. Specializing a call costs time too, however little code it leaves.
+# In the units of `analysis.weight`. Specializing a call costs time too, however little code it leaves.
 MOST_REPEATED, _WEIGHT_OF_A_CALL = 3000, 10
 
 Inline = Callable[[Struct], Abstract]

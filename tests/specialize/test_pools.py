@@ -448,3 +448,16 @@ def test_a_new_object_has_its_attributes_in_the_order_of_its_fellows(tiers):
     items = [Ranked(k, 1.0) for k in range(70)]
     assert ad.grad(f, backend="python")(X, items)[0] == 70 and tiers == ["pools"]
     assert list(vars(items[-1]).items()) == [("rank", 70), ("load", 2.0)]
+
+
+def test_an_object_gains_attributes_in_the_order_of_their_assignments(tiers):
+    def f(x, bodies):
+        for body in bodies:
+            body.speed = 2.0
+            body.age = 1
+            body.load = body.mass
+        return x[0] * bodies[0].speed
+
+    bodies = [Body(1.0) for _ in range(70)]
+    assert ad.grad(f, backend="python")(X, bodies)[0] == 2 and tiers == ["pools"]
+    assert list(vars(bodies[-1])) == ["mass", "partner", "speed", "age", "load"]

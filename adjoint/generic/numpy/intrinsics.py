@@ -39,7 +39,7 @@ def _decline() -> NoReturn:
 
 
 handles(intrinsics.static)(lambda value: value)
-handles(intrinsics.is_static, intrinsics.prefers_short_code)(lambda *value: True)
+handles(intrinsics.is_static)(lambda value: True)
 handles(intrinsics.is_typed)(lambda value: type(value) is np.ndarray or isinstance(value, (int, np.generic, *NUMBERS)))
 handles(intrinsics.call_special)(lambda receiver, name: special(receiver, name)())
 handles(intrinsics.attribute_names)(

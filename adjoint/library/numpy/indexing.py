@@ -96,7 +96,7 @@ def get_advanced(a: Any, key: Any) -> Any:
         return gathering.masked(*_fitted(a, key))
     # Native code adds the cotangents of an element one by one, which in single precision may lose too much.
     is_single = a.dtype == np.float32 or a.dtype == np.complex64
-    if _is_lone(a, key, "i") and key.ndim and (intrinsics.prefers_short_code() or not is_single):
+    if _is_lone(a, key, "i") and key.ndim and not is_single:
         if np.any((key >= len(a)) | (key < -len(a))):
             index = intrinsics.run_as_is(0, _first_outside, key, len(a))
             raise IndexError(f"index {index} is out of bounds for axis 0 with size {len(a)}")

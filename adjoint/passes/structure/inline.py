@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from adjoint.analysis.size import weight
+from adjoint.analysis.weight import weight
 from adjoint.ir.nodes import Function, Value
 from adjoint.ir.operations import Call
 from adjoint.ir.rewrite import rewrite, splice, substitute

@@ -52,3 +52,12 @@ def overrides_numpy(cls: type | None, name: str) -> bool:
     if cls is None or not is_written_in_python(cls) or owner_of(cls) is not Owner.USER:
         return False
     return any(is_users(find_member(cls, hook)) for hook in (*_NUMPY_HOOKS, _METHODS.get(name, name)))
+
+
+def is_generated(function: Any) -> bool:
+    """Whether a function is a method that `dataclasses` wrote, and so has no source."""
+    return (
+        isinstance(function, types.FunctionType)
+        and function.__name__ in ("__init__", "__eq__", "__lt__", "__le__", "__gt__", "__ge__")
+        and function.__code__.co_qualname.startswith("__create_fn__.")
+    )

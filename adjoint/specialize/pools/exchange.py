@@ -62,7 +62,10 @@ class Exchange:
         if cls in self.schema.copied:
             raise Unpoolable("an object from outside may be copied, with attributes that pools do not have")
         if is_record_class(cls):
-            self.classes[cls], loaded = number, sorted(name for owner, name in self.schema.touched if owner is cls)
+            # An object that gains attributes gets them in this order.
+            assigned = [name for owner, name in self.cx.columns.assigned if owner is cls]
+            touched = sorted(name for owner, name in self.schema.touched if owner is cls)
+            self.classes[cls], loaded = number, list(dict.fromkeys(assigned + touched))
         self.layouts[number] = forms.Layout(
             found, tuple(loaded), family.names, family.key_shape, number in self.changed
         )

@@ -60,16 +60,23 @@ def admit(cx: Context, family: int, name: str, value_type: lattice.ValueType) ->
     """Widen a field to hold a type too, and give its type then."""
     cx.schema.widen(family, name, _general(cx, value_type), functools.partial(joins.join, cx))
     wide = cx.schema.type_of(family, name)
-    if wide is None or not all(isinstance(type, Scalar) for type in lattice.leaf_types(wide)):
-        raise Unpoolable("a field or a container holds values of too many kinds")
+    _scalars(wide)
+    assert wide is not None
     return wide
+
+
+def _scalars(value_type: lattice.ValueType | None) -> list[Scalar]:
+    """The types of a field's columns."""
+    leaves = lattice.leaf_types(value_type) if value_type else []
+    scalars = [type for type in leaves if isinstance(type, Scalar)]
+    if value_type is None or len(scalars) < len(leaves):
+        raise Unpoolable("a field or a container holds values of too many kinds")
+    return scalars
 
 
 def columns_of(cx: Context, family: int, name: str, value_type: lattice.ValueType) -> Iterator[Value]:
     pool = memory.pool_of(cx, family)
-    for leaf, type in enumerate(lattice.leaf_types(value_type)):
-        if not isinstance(type, Scalar):
-            raise Unpoolable("a field or a container holds values of too many kinds")
+    for leaf, type in enumerate(_scalars(value_type)):
         yield pool.column(name, type, leaf)
 
 

@@ -83,6 +83,7 @@ def contents(cx: Context, owner: Row) -> Struct:
 def set_attribute(cx: Context, owner: Row, name: str, value: Abstract) -> None:
     survey.touch(cx, owner, name)
     cx.columns.changed.add(owner.family)
+    cx.columns.assigned.append((owner.cls, name))
     fields.write(cx, owner.family, name, owner.index, value)
 
 

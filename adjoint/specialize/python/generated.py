@@ -39,17 +39,6 @@ from adjoint.specialize.heap import boxing
 from adjoint.specialize.pools import objects
 from adjoint.specialize.python import attributes, closures, members, pooled_values
 
-_COMPARISONS = ("__eq__", "__lt__", "__le__", "__gt__", "__ge__")
-
-
-def is_generated(function: Any) -> bool:
-    """Whether a function is a method that `dataclasses` wrote, and so has no source."""
-    return (
-        isinstance(function, types.FunctionType)
-        and function.__name__ in ("__init__", *_COMPARISONS)
-        and function.__code__.co_qualname.startswith("__create_fn__.")
-    )
-
 
 def call(cx: Context, method: Any, args: Args, kwargs: Kwargs) -> Abstract:
     if method.__name__ == "__init__":

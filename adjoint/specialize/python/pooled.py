@@ -116,9 +116,14 @@ def _truncate(cx: Context, owner: Abstract, size: Abstract) -> None:
     lists.resize(cx, _row(owner, _MUTABLE), cx.as_index(size))
 
 
+def _viewed(value: Abstract) -> Abstract:
+    """The dict of a view. Anything else stands for itself."""
+    return value.items[0] if isinstance(value, Struct) and value.cls in DICT_VIEWS else value
+
+
 @pooled_intrinsic(len, capped_length)
 def _length(cx: Context, value: Abstract) -> Abstract:
-    value = value.items[0] if isinstance(value, Struct) and value.cls in DICT_VIEWS else value
+    value = _viewed(value)
     if class_of(value) in SEQUENCES:
         return Typed(lists.length(cx, _row(value, SEQUENCES)), True)
     if names := cx.schema[(owner := _row(value, _TABLES)).family].names:
@@ -412,8 +417,7 @@ def may_help_with(operand: Abstract) -> bool:
 
 def is_pooled(value: Abstract) -> bool:
     """Whether a value is a container in a pool, or a view of one."""
-    value = value.items[0] if isinstance(value, Struct) and value.cls in DICT_VIEWS else value
-    return isinstance(value, Row) and value.cls in (*SEQUENCES, *_TABLES)
+    return isinstance(owner := _viewed(value), Row) and owner.cls in (*SEQUENCES, *_TABLES)
 
 
 @pooled_intrinsic(iter)
@@ -435,7 +439,7 @@ def items_by_count(
 ) -> tuple[Callable[[Value], Abstract], Value | None]:
     """What gives the item of each trip of a loop over a container, and how many there are, if that cannot change."""
     part = DICT_VIEWS.get(iterable.cls) if isinstance(iterable, Struct) else None
-    owner = iterable.items[0] if isinstance(iterable, Struct) else iterable
+    owner = _viewed(iterable)
     assert isinstance(owner, Row)
     if owner.cls is set:
         raise Unpoolable("a loop over a set would have another order")

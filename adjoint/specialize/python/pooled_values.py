@@ -20,6 +20,7 @@ from adjoint.specialize.core import control, lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.intrinsic_table import pooled_intrinsic
 from adjoint.specialize.core.lookup import find_member, has_special
+from adjoint.specialize.core.protocols import is_generated
 from adjoint.specialize.core.signals import Decline, Unpoolable
 from adjoint.specialize.core.values import (
     KINDS,
@@ -90,15 +91,11 @@ def _are_alike(cx: Context, left: Abstract, right: Abstract) -> Abstract:
             is_number = cx.map("invert", cx.map("isnan", value))
             memory.abandon_unless(cx, is_number, "a NaN is compared as an item of a tuple, where its identity counts")
         return are_equal()
-    if not has_special(class_of(left), "__eq__") or _is_generated(find_member(class_of(left), "__eq__")):
+    if not has_special(class_of(left), "__eq__") or is_generated(find_member(class_of(left), "__eq__")):
         return are_equal()
     is_same = as_typed(cx.invoke(operator.is_, left, right))
     assert is_same is not None
     return control.branch(cx, is_same.value, lambda: Const(True), are_equal)
-
-
-def _is_generated(method: Any) -> bool:
-    return str(getattr(getattr(method, "__code__", None), "co_qualname", "")).startswith("__create_fn__.")
 
 
 def compare_fields(cx: Context, method: Any, left: Abstract, right: Abstract) -> Abstract:
@@ -139,7 +136,7 @@ def _is_totally_ordered(cx: Context, value_type: lattice.ValueType | None, withi
         case _:
             return True
     methods = (find_member(cls, name) for name in ("__lt__", "__gt__", "__eq__") if has_special(cls, name))
-    return all(map(_is_generated, methods)) and all(_is_totally_ordered(cx, part, (*within, cls)) for part in parts)
+    return all(map(is_generated, methods)) and all(_is_totally_ordered(cx, part, (*within, cls)) for part in parts)
 
 
 def as_array(cx: Context, items: Row, stacks: bool) -> Abstract:
