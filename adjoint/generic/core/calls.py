@@ -202,22 +202,24 @@ def choose(function: Any) -> Any:
     found = from_source(function)
     if type(function) is types.FunctionType:
         code, defaults, keywords = function.__code__, function.__defaults__, function.__kwdefaults__
-        keep_choice(
-            function,
-            found,
-            lambda: (
+
+        def renew() -> bool:
+            kernels.note_module(function.__globals__)
+            return (
                 function.__code__ is code and function.__defaults__ is defaults and function.__kwdefaults__ is keywords
-            ),
-        )
+            )
+
+        keep_choice(function, found, renew)
     return found
 
 
-def keep_choice(function: Any, found: Any, holds: Callable[[], bool]) -> None:
-    """Spare later recordings a choice, for as long as it `holds`. Only what a module holds anyway is kept alive."""
+def keep_choice(function: Any, found: Any, renew: Callable[[], bool]) -> None:
+    """Have later recordings call `renew` in place of `choose`. It must tell them all that choosing would, and give
+    whether the choice still holds. Only what a module holds anyway is kept alive."""
     if owner_of(function) is Owner.USER and import_path(function):
         if len(_choices) >= _MOST_CHOICES:
             _choices.clear()
-        _choices[id(function)] = function, found, holds
+        _choices[id(function)] = function, found, renew
 
 
 def from_source(function: Any) -> Any:

@@ -27,14 +27,14 @@ def for_constructor(cls: Any) -> Any:
     found, init = _instantiator(cls), lookup(cls, "__init__")
     version = type(init) is types.FunctionType and kernels.callee(init)
 
-    def holds() -> bool:
+    def renew() -> bool:
         note_class(cls)
         is_unchanged = type(cls) is meta and cls.__new__ is _NEW and lookup(cls, "__init__") is init
         return is_unchanged and (not version or kernels.callee(init) is version)
 
     meta = type(cls)
     if (meta is type or meta is abc.ABCMeta) and lookup(cls, "__new__") is _NEW:
-        keep_choice(cls, found, holds)
+        keep_choice(cls, found, renew)
     return found
 
 
