@@ -41,12 +41,11 @@ _SHORT_CODE, _MOST_LOOKS = 100, 16
 _MORE_FRAMES = 3000
 # The packages whose handlers are loaded.
 _handled: set[str] = set()
-# By the identity of a callable that `_is_lasting`: itself, and what every recording calls in its place.
-_lasting: dict[int, tuple[Any, Any]] = {}
+# By the identity of a callable that `_is_lasting`, or that `keep_choice` has got: itself, what every recording calls in
+# its place, and what has to renew that.
+_lasting: dict[int, tuple[Any, Any, Callable[[], bool] | None]] = {}
+_MOST_LASTING = 10_000
 _NUMPY_CALLABLES = np.ufunc, type(np.sum)
-# By the identity of a function or class of the user's: the arguments of `keep_choice`.
-_choices: dict[int, tuple[Any, Any, Callable[[], bool]]] = {}
-_MOST_CHOICES = 10_000
 _MRO, _VARS = vars(type)["__mro__"].__get__, vars(type)["__dict__"].__get__
 
 
@@ -108,14 +107,11 @@ def callee(function: Any) -> Any:
 def _resolve(function: Any) -> Any:
     recording = thread.recording
     is_usual = not (USER_RULES or thread.detour)
-    if is_usual and (known := _lasting.get(id(function))):
+    if is_usual and (known := _lasting.get(id(function))) and (known[2] is None or known[2]()):
+        recording.kept.append(function)
         return recording.callees.setdefault(id(function), known[1])
     if USER_RULES and (ruled := _registered(function)):
         return kernels.callee(ruled)
-    if (kept := _choices.get(id(function))) and kept[2]():
-        recording.callees[id(function)] = kept[1]
-        recording.kept.append(function)
-        return kept[1]
     cls = type(function)
     if cls is types.MethodType:
         return cls(kernels.callee(function.__func__), function.__self__)
@@ -133,7 +129,7 @@ def _resolve(function: Any) -> Any:
     found = kernels.shortcut(found.name, found.handler, *found.needs) if type(found) is Shortcut else found
     found = OBSERVERS[id(function)](found) if id(function) in OBSERVERS else found
     if is_usual and _is_lasting(function):
-        _lasting[id(function)] = function, found
+        _lasting[id(function)] = function, found, None
     # An object that is made for one call should not live until the derivative ends.
     if cls is not functools.partial:
         recording.callees[id(function)] = found
@@ -216,10 +212,10 @@ def choose(function: Any) -> Any:
 def keep_choice(function: Any, found: Any, renew: Callable[[], bool]) -> None:
     """Have later recordings call `renew` in place of `choose`. It must tell them all that choosing would, and give
     whether the choice still holds. Only what a module holds anyway is kept alive."""
-    if owner_of(function) is Owner.USER and import_path(function):
-        if len(_choices) >= _MOST_CHOICES:
-            _choices.clear()
-        _choices[id(function)] = function, found, renew
+    if not (USER_RULES or thread.detour) and owner_of(function) is Owner.USER and import_path(function):
+        if len(_lasting) >= _MOST_LASTING:
+            _lasting.clear()
+        _lasting[id(function)] = function, found, renew
 
 
 def from_source(function: Any) -> Any:
