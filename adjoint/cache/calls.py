@@ -2,7 +2,7 @@
 
 This covers more than the compiler would read: every global and attribute that any reachable code names. It knows
 only functions, modules, classes and their instances, numbers, arrays and plain containers. It raises `Uncacheable` at
-anything else, and at any way of reaching an object whose name is not in the code.
+anything else, and at code that imports, evaluates text or looks into namespaces.
 
 Two things are left out. Of much data, only the code that it leads to is described: the guards test whatever is read
 of the rest. And a file of the user's is known by its name, so a program is found again in another folder.
@@ -38,10 +38,11 @@ from adjoint.support.position import file_label
 MOST_WORDS, MOST_BYTECODE, MOST_DATA = 100_000, 400_000, 1_000_000
 # Longer containers, and further instances, count as much data.
 LONGEST, MOST_INSTANCES = 64, 40
-_REFLECTIVE = frozenset(map(id, [
-    getattr, hasattr, setattr, delattr, vars, dir, globals, locals, eval, exec, __import__, importlib.import_module,
-    operator.attrgetter, operator.methodcaller,
-]))  # fmt: skip
+_REFLECTIVE = frozenset(map(id, [globals, locals, eval, exec, __import__, importlib.import_module]))
+# These reach an attribute by a string.
+_BY_NAME = frozenset(
+    map(id, [getattr, hasattr, setattr, delattr, vars, dir, operator.attrgetter, operator.methodcaller])
+)
 _NUMBERS = frozenset([int, float, complex, *(dtype.type for dtype in DTYPES if dtype.kind != "b")])
 _ATOMS = _NUMBERS | {bool, np.bool_, bytes, types.NoneType, np.ndarray, datetime.date, datetime.timedelta}
 _COLLECTIONS = set, collections.deque, collections.defaultdict, collections.Counter, collections.OrderedDict
@@ -78,7 +79,7 @@ _UNREAD = {
 
 
 class Detail(enum.Enum):
-    WHOLE = "for what classes, enums and rules hold, which the compiler may read without a guard"
+    WHOLE = "for what classes, enums, defaults and rules hold, which the compiler may read without a guard"
     VALUES = "much data is left out"
     TYPES = "so are the values of numbers"
 
@@ -101,6 +102,7 @@ class Call:
         self._attributes: dict[str, None] = {}
         self._data: dict[int, Any] = {}
         self._texts: set[str] = set()
+        self._reads_by_name = False
         self._bytecode = self._data_size = self._instances = 0
         self._add_all(USER_RULES.values(), Detail.WHOLE)
         self._add(known)
@@ -113,6 +115,9 @@ class Call:
                 if name in vars(module):
                     self.words.append(("attribute", self.places[id(module)], name))
                     self._add(vars(module)[name])
+        if self._reads_by_name:
+            # The guards see to what is found, and this to what is not.
+            self.words.append([sorted(vars(module)) for module in self._modules if owner_of(module) is Owner.USER])
         # A path that the program may compute with is more than a place in messages.
         self.words.append([file for file in self.places if file in self._texts])
 
@@ -134,6 +139,7 @@ class Call:
         cls, words = type(thing), self.words
         if len(words) > MOST_WORDS or id(thing) in _REFLECTIVE:
             raise Uncacheable
+        self._reads_by_name |= id(thing) in _BY_NAME
         if cls is str or thing is None:
             words.append(thing)
         elif detail is Detail.TYPES and cls in _NUMBERS:
@@ -263,8 +269,8 @@ class Call:
             self._add_code(code, names)
         cells = [fields(cell) for cell in function.__closure__ or () if self._is_new(cell)]
         labels = function.__name__, function.__qualname__, function.__module__
-        self._add_all([labels, function.__defaults__, function.__kwdefaults__, vars(function)])
-        self._add_all(cells)
+        self._add_all([function.__defaults__, function.__kwdefaults__], Detail.WHOLE)
+        self._add_all([labels, vars(function), *cells])
         for name in names:
             holder = namespace if name in namespace else function.__builtins__  # type: ignore[attr-defined]
             self.words.append(("global", name, holder is namespace, name in holder))
@@ -288,5 +294,7 @@ class Call:
                 names[name] = None
             elif instruction.opname in _ATTRIBUTE_ACCESS and name not in _REFLECTIVE_ATTRIBUTES:
                 self._attributes[name] = None
-            elif instruction.opcode in dis.hasname or instruction.opname == "MATCH_CLASS":
+            elif instruction.opname == "MATCH_CLASS":
+                self._reads_by_name = True
+            elif instruction.opcode in dis.hasname:
                 raise Uncacheable

@@ -48,7 +48,7 @@ class Slot:
         head, _, code = payload.partition(b"\n")
         try:
             return code, {name: decode(data, self._description.constants) for name, data in json.loads(head).items()}
-        except (Uncacheable, ImportError):
+        except (Uncacheable, ImportError, AttributeError):
             return None
 
     def save(self, image: Image, variant: str = "") -> None:

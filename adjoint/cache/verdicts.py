@@ -10,29 +10,18 @@ from __future__ import annotations
 import ast
 import enum
 import functools
-import hashlib
 import json
-import marshal
 import sys
 import types
 from typing import Any
 
 from adjoint.cache import store
-from adjoint.cache.objects import Uncacheable, decode, encode
+from adjoint.cache.objects import Uncacheable, code_digest, decode, encode
 from adjoint.runtime.objects.guards import Guards
 from adjoint.support.fingerprint import key_for
 
-# Later versions of the format mark which objects are shared, so that equal code may give other bytes.
-_PLAIN_MARSHAL = 2
 # What a class holds under the name of a function, and where that has the function.
 _HOLDERS = {staticmethod: "__func__", classmethod: "__func__", property: "fget", functools.cached_property: "func"}
-
-
-def code_digest(code: types.CodeType) -> str | None:
-    try:
-        return hashlib.sha256(marshal.dumps(code, _PLAIN_MARSHAL)).hexdigest()
-    except ValueError:
-        return None
 
 
 def sketch(thing: Any) -> Any:
@@ -127,7 +116,7 @@ class VerdictSlot:
         guards, reason = json.loads(payload)
         try:
             return [_restored(source, sketches, call) for source, sketches in guards], decode(reason, ())
-        except (LookupError, TypeError, Uncacheable, ImportError, RecursionError):
+        except (LookupError, AttributeError, TypeError, Uncacheable, ImportError, RecursionError):
             return None
 
     def save(self, guards: list[Guards], reason: Any) -> None:

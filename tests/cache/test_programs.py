@@ -322,6 +322,33 @@ def test_what_lies_in_a_long_list_is_seen(session):
     assert ad.grad(session.start(source.replace("2 * x", "3 * x")).f)(1.0) == 114.0
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "getattr(Part(x), 'k') + hasattr(Part, 'other')",
+        "x + 0 * random.Random(0).random()",
+        "dataclasses.replace(Part(1.0), k=x).k",
+        "np.emath.sqrt(np.ones(9) * x * x)[0].real",
+    ],
+)
+def test_what_is_read_by_name_or_from_a_package_compiles_nothing(session, body):
+    source = f"import dataclasses, random\n@dataclasses.dataclass\nclass Part: k: float\ndef f(x): return {body}"
+    slopes = [ad.grad(session.start(source).f)(2.0) for _ in range(2)]
+    assert (slopes, session.work) == ([1.0, 1.0], NONE)
+
+
+def test_an_attribute_that_a_module_gains_is_seen(session):
+    source = "m = type(math)('m')\ndef f(x): return x * getattr(m, 'ga' + 'in', 2.0)\n"
+    for last, slope in [("", 2.0), ("m.gain = 3.0", 3.0), ("m.gain = 4.0", 4.0), ("", 2.0)]:
+        assert ad.grad(session.start(source + last).f)(1.0) == slope
+
+
+def test_a_long_default_is_seen(session):
+    source = "import typing\nclass C(typing.NamedTuple): t: tuple = (2.0,) * 70\ndef f(x): return C().t[69] * x"
+    for slope in (2.0, 3.0):
+        assert ad.grad(session.start(source.replace("2.0", str(slope))).f)(1.0) == slope
+
+
 def test_the_careful_variant_is_kept_too(session):
     source = "def f(x):\n    return np.sum(0.0 * np.sqrt(x) + x)\n"
     assert ad.grad(session.start(source).f)(np.ones(9)).tolist() == [1.0] * 9
@@ -390,6 +417,8 @@ def test_a_real_new_process_does_not_import_the_compiler(tmp_path):
         np.dtype("f4"),
         np.linalg.solve,
         Role.MOVES,
+        tuple.__new__,
+        functools.wraps.__code__,
         Position("a.py", 1, "f", 2, None, Position("b.py", 3, "g")),
         functools.partial(np.sum, axis=(0, 1)),
     ],

@@ -15,7 +15,7 @@ import weakref
 from typing import Any
 
 from adjoint.cache import store
-from adjoint.cache.verdicts import code_digest
+from adjoint.cache.objects import code_digest
 from adjoint.frontend.decompiler import NotDecompiled, decompile
 from adjoint.frontend.source import find_syntax
 from adjoint.generic.core.refusals import GENERIC
