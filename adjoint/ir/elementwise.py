@@ -64,7 +64,7 @@ Name = Literal[
     "expm1", "log2", "log10", "log1p", "tan", "arcsin", "arccos", "arctan", "arctan2", "sinh", "cosh", "arcsinh",
     "arccosh", "arctanh", "cbrt", "hypot", "nextafter", "bitwise_count", "deg2rad", "degrees", "divmod", "float_power",
     "fmax", "fmin", "frexp", "gcd", "heaviside", "isnat", "lcm", "ldexp", "logaddexp", "logaddexp2", "logical_and",
-    "logical_not", "logical_or", "logical_xor", "modf", "rad2deg", "radians", "spacing", "external",
+    "logical_not", "logical_or", "logical_xor", "modf", "rad2deg", "radians", "spacing", "multiply_add", "external",
 ]  # fmt: skip
 
 TRAITS: dict[Name, Traits] = {
@@ -73,6 +73,8 @@ TRAITS: dict[Name, Traits] = {
     "multiply": Traits(native="bifc", cheap=True, keeps_nan=True, folds=True),
     # A product in which zero times anything, NaN and infinity included, is zero.
     "scale": Traits(native="fc", cost=3.0, cheap=True, keeps_nan=True),
+    # `a * b + c`, which may be rounded only once. Only the vectorizer makes it.
+    "multiply_add": Traits(native="f", cheap=True, keeps_nan=True),
     "divide": Traits(native="fc", cost=10.0, cheap=True, keeps_nan=True, folds=True),
     "negative": Traits(native="ifc", cheap=True, keeps_nan=True, folds=True),
     "positive": Traits(native="bifc", cheap=True, keeps_nan=True),

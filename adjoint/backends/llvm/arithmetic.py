@@ -27,7 +27,7 @@ _INTEGER_INSTRUCTIONS = {
 }  # fmt: skip
 _INTRINSICS = {
     "sqrt": "sqrt", "absolute": "fabs", "fabs": "fabs", "floor": "floor", "ceil": "ceil", "trunc": "trunc",
-    "rint": "roundeven", "copysign": "copysign",
+    "rint": "roundeven", "copysign": "copysign", "multiply_add": "fmuladd",
 }  # fmt: skip
 _NO_FLAGS = Map(name="positive")
 

@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from adjoint.analysis.aliases import Aliases
 from adjoint.ir.builder import Builder, integer
 from adjoint.ir.nodes import Op, Value
-from adjoint.ir.operations import Access, Address, Increment, ItemTransfer, Load, Loop
+from adjoint.ir.operations import Access, Address, Increment, ItemTransfer, Load, Loop, Store
 from adjoint.ir.rewrite import operands, within
 from adjoint.ir.types import INT
 from adjoint.passes.loops.affine import Affine, AffineForms
@@ -154,6 +154,20 @@ class Dependences:
         if (key := frozenset((a, b))) not in self._tests:
             before = self.forms.before
             self._tests[key] = _are_disjoint(before, _extent(before, a), _extent(before, b))
+
+    def stored_before(self, cycle: list[Node]) -> dict[Load, Value]:
+        """The loads in a cycle that read just what the iteration before has stored, each with that value."""
+        found, later = {}, set[Node]()
+        for load in reversed(cycle):
+            later.add(load)
+            if not isinstance(load, Load) or load.array in self.forms.inner or len(self.conflicts[load]) != 1:
+                continue
+            [store] = self.conflicts[load]
+            if isinstance(store, Store) and store in later and store.array is load.array:
+                axes = zip(self.references[load].forms, self.references[store].forms)
+                if all(x and y and x.slope.known is not None and y.offset_from(x) == x.slope.known for x, y in axes):
+                    found[load] = store.item
+        return found
 
     def schedule(self, carried: dict[Value, Value]) -> Iterator[list[Node]]:
         """The components, in an order that keeps all dependences. `carried` maps parameters to their updates."""

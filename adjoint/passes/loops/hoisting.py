@@ -27,6 +27,7 @@ from adjoint.ir.operations import (
     ItemTransfer,
     Load,
     Loop,
+    Map,
     Push,
     Release,
     Reserve,
@@ -89,6 +90,21 @@ def hoist_checks(forms: AffineForms, loop: Loop, everywhere: bool) -> list[Value
         if form.slope.known is None:
             tests.append(_below(before, before.map("add", forms.value(form.slope), STEEPEST), integer(2 * STEEPEST)))
     return tests + [before.map("less", forms.trips, MOST_TRIPS)] * bool(offsets)
+
+
+def drop_overflow_checks(forms: AffineForms, loop: Loop) -> None:
+    """An index that is in bounds on each iteration has not overflowed, so its affine form can stand for it.
+
+    All such indices of a normalized loop change together, so that LLVM sees which are equal.
+    """
+    places = [(op, axis) for op in loop.body.ops if isinstance(op, Access) for axis in op.in_bounds]
+    if any(isinstance(made := op.index[axis].op, Map) and made.checks_overflow for op, axis in places):
+        first = Builder(Block(), loop.position)
+        for op, axis in places:
+            if form := forms.of(op.index[axis]):
+                op.set_index(axis, forms.at(first, form, loop.index))
+        loop.body.ops[:0] = first.block.ops
+        forms.inner.update(definitions(first.block))
 
 
 def fails_only_by_error(fast: Loop, original: Loop) -> bool:

@@ -3,16 +3,19 @@
 %old = load %u, %i - 1             %old = load %u, %i - 1
 %s = add %old, %a            =>    %s = add %a, %b           out of the cycle, so it can run on vectors
 store %u, %i, (add %s, %b)         store %u, %i, (add %s, %old)
+
+What is left of the cycle is often a product and a sum, which `fuse_products` makes one step.
 """
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection
 
 from adjoint.ir.builder import Builder
 from adjoint.ir.elementwise import Name
 from adjoint.ir.nodes import Block, Constant, Op, Value
-from adjoint.ir.operations import Map, Store, is_map
+from adjoint.ir.operations import Increment, Load, Map, Store, is_map
 from adjoint.ir.rewrite import substitute, use_counts
 
 # A value, and 1 if it is added or -1 if it is subtracted.
@@ -56,11 +59,39 @@ def shorten_recurrences(body: Block, serial: Collection[object]) -> bool:
             total = total if sign > 0 else builder.map("negative", total)
             for term, sign in rest:
                 total = builder.map("add" if sign > 0 else "subtract", total, term)
+            builder.block.ops[-1].contract = True
             replaced[value] = total
             rewritten.update({op: builder.block.ops if op is value.op else [] for op in additions})
     body.ops = [new for op in body.ops for new in rewritten.get(op, [op])]
     substitute(body, replaced)
     return bool(replaced)
+
+
+def fuse_products(cycle: list[Op]) -> list[Op]:
+    """In a cycle that is written out for each lane, have each sum that may be contracted take in its product.
+
+    LLVM will not if the product is also needed outside the cycle. One that the cycle uses twice stays: it may cancel.
+    """
+    counts = Counter(arg for op in cycle if not isinstance(op, Store) for arg in op.args)
+    builder, inside = Builder(), set(cycle)
+
+    def factors(value: Value) -> list[Value]:
+        op = value.op
+        is_fit = is_map(op, "multiply") and op in inside and counts[value] == 1 and value.dtype.kind == "f"
+        return op.args if op and is_fit else []
+
+    for op in cycle:
+        builder.position = op.position
+        if op.contract and isinstance(op, Increment) and op.item.is_scalar and (both := factors(op.item)):
+            place = [op.array, *op.index]
+            load = builder.append(Load(place, **op.attributes()), op.item.type)
+            total = builder.append(Map([*both, load.result], name="multiply_add"), op.item.type).result
+            builder.append(Store([*place, total], **op.attributes()))
+            continue
+        if op.contract and is_map(op, "add") and (both := factors(op.args[1])):
+            op.args, op.name = [*both, op.args[0]], "multiply_add"
+        builder.keep(op)
+    return builder.block.ops
 
 
 def _cancels(terms: list[Term]) -> bool:

@@ -49,7 +49,7 @@ from adjoint.passes.loops.hoisting import hoist_checks
 from adjoint.passes.loops.increments import Increments
 from adjoint.passes.loops.interleaving import find_interleaved
 from adjoint.passes.loops.predication import is_guard, predicate
-from adjoint.passes.loops.recurrences import shorten_recurrences
+from adjoint.passes.loops.recurrences import fuse_products, shorten_recurrences
 from adjoint.passes.loops.variance import allocated_classes, private_classes, varying_values
 from adjoint.passes.loops.widening import Widener, reduce_lanes, shuffle
 from adjoint.passes.scalar.dead import remove_dead
@@ -286,12 +286,17 @@ class _Vectorizer:
         wide = self.wide
         if len(nodes) == 1 and isinstance(op := nodes[0], Op) and op not in self.graph.serial:
             return wide.widen(op)
+        first, stored = len(wide.block.ops), self.graph.stored_before(nodes)
         for lane in range(wide.width):
             for node in nodes:
-                if isinstance(node, Op):
+                if lane and isinstance(node, Load) and node in stored:
+                    wide.scalars[node.result, lane] = wide.lane(stored[node], lane - 1)
+                elif isinstance(node, Op):
                     wide.emit_lane(node, lane)
                 else:
                     wide.scalars[node, lane] = wide.lane(self.carried[node], lane - 1) if lane else entering[node]
+        if any(isinstance(node, ElementWrite) for node in nodes):
+            wide.block.ops[first:] = fuse_products(wide.block.ops[first:])
 
     def _emit_loop(self, builder: Builder, first: Value, stop: Value, carried: Sequence[Value]) -> list[Value]:
         block, params = self.wide.block, self.loop.params

@@ -22,7 +22,13 @@ from adjoint.ir.rewrite import rewrite
 from adjoint.passes.loops import costs
 from adjoint.passes.loops.affine import MOST_TRIPS, AffineForms
 from adjoint.passes.loops.decisions import deciding_values
-from adjoint.passes.loops.hoisting import fails_only_by_error, hoist_checks, normalized, reserve_tape
+from adjoint.passes.loops.hoisting import (
+    drop_overflow_checks,
+    fails_only_by_error,
+    hoist_checks,
+    normalized,
+    reserve_tape,
+)
 from adjoint.passes.loops.vectorize import Setting, VectorLoop, is_plain, vectorize
 
 # Vectors are used where they leave at most this share of the time. Around inner loops they must gain more, since
@@ -131,7 +137,9 @@ class _Versioner(Builder):
     def version_innermost(self, loop: Loop) -> None:
         fast = normalized(self, loop)
         trips, types = fast.stop, [result.type for result in loop.results]
-        tests = hoist_checks(AffineForms(self, fast), fast, everywhere=False)
+        forms = AffineForms(self, fast)
+        drop_overflow_checks(forms, fast)
+        tests = hoist_checks(forms, fast, everywhere=False)
         retries = self.setting.speculative and fails_only_by_error(fast, loop)
         with self.inside(Block()) as unchecked:
             reserves = reserve_tape(self, fast)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from adjoint.analysis.aliases import Aliases
 from adjoint.backends.llvm import jit, run
-from adjoint.ir.builder import Builder
+from adjoint.ir.builder import Builder, scalar
 from adjoint.ir.elementwise import TRAITS
 from adjoint.ir.nodes import Block, Function, Value
 from adjoint.ir.operations import Role
@@ -32,6 +32,7 @@ OURS = {
     "imag": (1, np.imag),
     "complex": (2, lambda x, y: x + 1j * y),
     "where": (2, lambda x, y: np.where(x == y, x, y)),
+    "multiply_add": (2, lambda x, y: x * y + np.zeros_like(x)),
     # NumPy has no `positive` of truth values.
     "positive": (1, lambda x: x),
 }
@@ -49,6 +50,7 @@ def test_native_rows(code):
     for name, traits in TRAITS.items():
         if dtype.kind.replace("u", "i") in traits.native or dtype.kind == "c" and traits.complex_library:
             operands = [builder.map("equal", x, y), x, y] if name == "where" else params[: reference(name)[0]]
+            operands += [scalar(0, dtype)] * (name == "multiply_add")
             result = builder.map(name, *operands, dtype=np.result_type(dtype, 1j) if name == "complex" else None)
             assert result.op.is_native, name
             builder.block.yields.append(builder.box(result))
