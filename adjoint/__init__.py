@@ -13,13 +13,14 @@ from adjoint.api.custom import custom_jvp, custom_vjp, opaque, register_elementw
 from adjoint.api.derivatives import differentiable, grad, jvp, stop_gradient, value_and_grad, vjp
 from adjoint.api.implicit import implicit
 from adjoint.api.matrices import hessian, hvp, jacobian
+from adjoint.api.threads import set_num_threads
 from adjoint.api.ways_out import by_differences, inactive, obstacles, substitute
 from adjoint.diagnostics.nonfinite import debug_nans
 from adjoint.driver import dispatch as _dispatch
 from adjoint.runtime.derivatives import dynamic as _dynamic
 from adjoint.runtime.derivatives.converted import closure_convert
 from adjoint.runtime.derivatives.rule_calls import is_active
-from adjoint.runtime.threads import get_num_threads, prange, set_num_threads
+from adjoint.runtime.threads import get_num_threads, prange
 from adjoint.support.errors import (
     ActivityError,
     AdjointError,

@@ -146,9 +146,9 @@ class Call:
             words.append(("number", cls.__module__, cls.__name__))
         elif cls is np.ndarray:
             # Short lengths may be compiled in. The guards would notice, but two programs would then share one entry.
-            lengths = [min(length, 8) for length in thing.shape]
+            lengths = [min(length, 17) for length in thing.shape]
             lengths += [thing.size >= 256] if min(lengths, default=8) < 8 else []
-            words.append(("array", encode(thing.dtype, {}), lengths, thing.flags.c_contiguous))
+            words.append(("array", encode(thing.dtype, {}), lengths, thing.flags.c_contiguous, thing.flags.fnc))
         elif cls in (tuple, list, dict):
             words.append(("container", cls.__name__))
             if cls is tuple or self._is_new(thing):

@@ -22,7 +22,7 @@ from adjoint.driver.pass_manager import Groups as Groups
 from adjoint.driver.pass_manager import Log, Options, Pass, Series, run
 from adjoint.driver.pass_manager import Unit as Unit
 from adjoint.ir.nodes import Constant, Function, Value
-from adjoint.ir.operations import DynamicCall, Loop
+from adjoint.ir.operations import ARRAY_STATEMENT, Chunks, DynamicCall, Loop
 from adjoint.ir.rewrite import clone_program
 from adjoint.passes.arrays.masks import has_masks, widen_selections
 from adjoint.passes.arrays.slices import has_sliced_maps, narrow_maps
@@ -140,19 +140,21 @@ def differentiating() -> Series:
 def lowering() -> Series:
     """From a differentiated function to the loops over scalars and vectors that the LLVM back end emits."""
     from adjoint.backends.llvm import jit
+    from adjoint.passes.arrays.arguments import state_layouts
     from adjoint.passes.arrays.delegate import delegate
     from adjoint.passes.arrays.expansion import expand_operations, has_expansions
     from adjoint.passes.arrays.fuse import fuse
     from adjoint.passes.arrays.increments import arrange_increments, has_increments
     from adjoint.passes.arrays.kernels import call_kernels, has_kernels
     from adjoint.passes.arrays.sharing import share_arrays
-    from adjoint.passes.arrays.small_arrays import pass_by_value, place_in_frame, state_lengths
+    from adjoint.passes.arrays.small_arrays import pass_by_value, place_in_frame
     from adjoint.passes.arrays.sums import factor_sums
     from adjoint.passes.loops.draws import draw_ahead, has_draws
     from adjoint.passes.loops.sharing import share_nests
     from adjoint.passes.loops.signs import mark_signs
     from adjoint.passes.loops.vectorize import Setting
     from adjoint.passes.loops.versioning import version_loops
+    from adjoint.passes.scalar.contraction import choose_products
     from adjoint.passes.tapes.joining import hoist_stacks, join_sweeps
     from adjoint.passes.tapes.leveling import level_tapes
     from adjoint.passes.tapes.speculation import is_worthwhile, speculate
@@ -170,8 +172,9 @@ def lowering() -> Series:
 
     def setting(unit: Unit) -> Setting:
         function, aliases = unit.function, unit.aliases
-        strided = (param for k, param in enumerate(function.params) if k not in function.contiguous)
-        exclusive = not any(isinstance(op, Loop) and op.parallel is not None for op in function.walk())
+        strided = (param for k, param in enumerate(function.params) if k not in function.contiguous | function.fortran)
+        # While the chunks of an array statement run, no other loop does.
+        exclusive = all(op.parallel == ARRAY_STATEMENT for op in function.walk() if isinstance(op, Chunks))
         odd = {*aliases.unboxed, *map(aliases.of, strided)}
         return Setting(aliases, unit.shapes, odd, jit.vector_bytes(), unit.speculative, exclusive)
 
@@ -219,8 +222,8 @@ def lowering() -> Series:
             ),
             _plain(delegate),
             Pass("pass_by_value", lambda unit: pass_by_value(unit.function, unit.aliases, unit.shapes)),
-            _plain(state_lengths),
-            Pass("fuse", lambda unit: fuse(unit.function, unit.aliases, unit.shapes)),
+            _plain(state_layouts),
+            Pass("fuse", lambda unit: fuse(unit.function, unit.aliases, unit.shapes, settings.splits_arrays)),
             clean_up,
             Pass(
                 "plan_threads", lambda unit: unit.log.threads.extend(plan_threads(unit.function, lambda: unit.aliases))
@@ -229,6 +232,7 @@ def lowering() -> Series:
             Pass("share_nests", run_share_nests, preserves=(Aliases, Shapes)),
             Pass("version_loops", lambda unit: version_loops(unit.function, setting(unit))),
             clean_up,
+            replace(_plain(choose_products), preserves=(Aliases,)),
             _plain(hoist_stacks),
             Pass("place_in_frame", lambda unit: place_in_frame(unit.function, unit.aliases), preserves=(Aliases,)),
         ]

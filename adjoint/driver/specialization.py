@@ -86,6 +86,7 @@ class Specialization:
                 )
             pipeline.structure(Unit(program.function, log=self.log))
         self.function, entry, self.modes = program.function, program.entry, modes
+        self.function.fortran = frozenset(entry.fortran)
         # Code that only screens its branches would always have to be followed by code that examines them.
         self.expects_ties = bool(program.pooling) and tests_for_markers(self.function)
         fixed = always_fixed(self.function) if backend != "python" and modes is None and not entry.backend else 0
@@ -170,7 +171,7 @@ class Specialization:
         if varied:
             from adjoint.transform.derive import unbox_parameters
 
-            function.contiguous = frozenset()
+            function.contiguous = function.fortran = frozenset()
             unboxed = unbox_parameters(function, [values[k] for k in self.numeric])
             values = [unboxed.get(value, value) for value in values]
         groups = [[values[k] for k in pair] for pair in overlaps]

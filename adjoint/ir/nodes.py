@@ -239,6 +239,8 @@ class Function:
     doc: str = ""
     # Of an entry function: the positions of the array parameters that are known to be in C order.
     contiguous: frozenset[int] = frozenset()
+    # Of the others, the positions of those that are known to be in Fortran's order.
+    fortran: frozenset[int] = frozenset()
     # And the positions of those with lengths that are known, each with its shape; None stands for any length.
     lengths: Lengths = ()
     # No length of an array parameter that is not known is less than this.

@@ -125,7 +125,7 @@ class _Parser:
         function.body.params = self.params()
         known = self.attributes()
         function.contiguous, function.lengths = known.pop("contiguous", frozenset()), known.pop("lengths", ())
-        function.shortest = known.pop("shortest", 0)
+        function.fortran, function.shortest = known.pop("fortran", frozenset()), known.pop("shortest", 0)
         if known:
             self.fail(f"a function has no attribute `{min(known)}`")
         self.end_line()

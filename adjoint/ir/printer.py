@@ -99,7 +99,7 @@ class _Printer:
 
     def function(self, function: Function) -> Iterator[str]:
         self.local = _Names()
-        known = {"contiguous": function.contiguous, "lengths": function.lengths, "shortest": function.shortest}
+        known = {name: getattr(function, name) for name in ("contiguous", "fortran", "lengths", "shortest")}
         attributes = self.attributes({key: value for key, value in known.items() if value})
         yield f"function {self.functions.of(function)}({self.defined(function.params)}) {attributes}".rstrip()
         yield from self.block(function.body, "  ")

@@ -1,4 +1,4 @@
-"""Switches for tests: they turn the verifier on, and turn optimizations off so that the plain code is an oracle."""
+"""What compiled code depends on besides the call. Tests turn optimizations off, so that the plain code is an oracle."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ class Settings:
     optimize: bool = True
     # Whether a reverse sweep may undo writes, rather than keep copies of the arrays that they change.
     restore: bool = True
+    # Whether the user has asked for threads, so that large array statements are compiled to run on them.
+    splits_arrays: bool = os.environ.get("ADJOINT_NUM_THREADS", "") not in ("", "1")
 
 
 settings = Settings()

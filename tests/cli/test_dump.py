@@ -117,7 +117,7 @@ def test_the_ir_after_a_pass(run):
         return done
 
     assert "derive" in after("remove_exits").stdout and "derive" not in after("expand_derivatives").stdout
-    assert "loop" not in after("state_lengths").stdout and "loop" in after("fuse").stdout
+    assert "loop" not in after("state_layouts").stdout and "loop" in after("fuse").stdout
     assert "after the last" in after("remove_dead").stderr
 
 

@@ -74,7 +74,18 @@ from adjoint.ir.operations.calls import (
     Role,
     Unbox,
 )
-from adjoint.ir.operations.control import FOREVER, MOST_CHUNKS, Checkpoint, Chunks, Exit, If, Labeled, Loop, Raise
+from adjoint.ir.operations.control import (
+    ARRAY_STATEMENT,
+    FOREVER,
+    MOST_CHUNKS,
+    Checkpoint,
+    Chunks,
+    Exit,
+    If,
+    Labeled,
+    Loop,
+    Raise,
+)
 from adjoint.ir.operations.stacks import (
     BulkTransfer,
     ItemTransfer,
@@ -121,4 +132,5 @@ __all__ = [
     "Try", "Unbox", "Undo", "Unsupported", "Untyped", "View", "Viewable", "While", "Yield", "ZerosLike", "is_map",
     "is_primitive",
     "MOST_CHUNKS",
+    "ARRAY_STATEMENT",
 ]  # fmt: skip

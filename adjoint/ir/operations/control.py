@@ -13,6 +13,8 @@ from adjoint.ir.types import BOOL, INT
 FOREVER = 2**63 - 1
 # The most chunks that a loop is split into. It is odd, so that a reversed loop has the same chunks, in reverse.
 MOST_CHUNKS = 31
+# The `parallel` of a loop over the parts of an array statement.
+ARRAY_STATEMENT = -1
 
 
 @operation

@@ -20,7 +20,7 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from adjoint.analysis.aliases import Aliases, is_contiguous
-from adjoint.analysis.flows import known_contiguous
+from adjoint.analysis.flows import known_contiguous, sources_of
 from adjoint.analysis.shapes import LeastLengths, Shapes
 from adjoint.ir.builder import integer, scalar
 from adjoint.ir.elementwise import Name
@@ -40,6 +40,7 @@ from adjoint.ir.operations import (
     Role,
     Stride,
     SumTo,
+    Transpose,
     Unbox,
     is_primitive,
 )
@@ -53,7 +54,9 @@ from adjoint.passes.arrays.nests import (
     NestBuilder,
     Operand,
     Write,
+    flipped,
     is_tiny,
+    known_size,
     writes_unseen,
 )
 from adjoint.runtime.arrays.operations import summing_dtype
@@ -65,8 +68,9 @@ MOST_NARROW_TERMS = 1024
 _COMBINE: dict[Reduction, Name] = {"sum": "add", "max": "maximum", "min": "minimum"}
 
 
-def fuse(entry: Function, aliases: Aliases, shapes: Shapes) -> None:
-    fuser = _Fuser(entry, aliases, shapes)
+def fuse(entry: Function, aliases: Aliases, shapes: Shapes, splits: bool = False) -> None:
+    """If it `splits`, large nests get an outer loop that `plan_threads` may hand to threads."""
+    fuser = _Fuser(entry, aliases, shapes, splits)
     for function in entry.reachable():
         fuser.visit(function.body)
     substitute_program(entry, fuser.replaced)
@@ -95,10 +99,10 @@ def _empty_like_result(dtype: Any, *operands: Any) -> Any:
 
 
 class _Fuser(NestBuilder):
-    def __init__(self, entry: Function, aliases: Aliases, shapes: Shapes) -> None:
+    def __init__(self, entry: Function, aliases: Aliases, shapes: Shapes, splits: bool) -> None:
         unboxed = (op.result for op in entry.walk() if isinstance(op, Unbox))
         visible = {*aliases.boxed, *map(aliases.of, (*entry.params, *unboxed))}
-        super().__init__(shapes, LeastLengths(entry), aliases, visible, known_contiguous(entry))
+        super().__init__(shapes, LeastLengths(entry), aliases, visible, known_contiguous(entry), splits)
         # Results that exist as expressions only, and how many uses of each are still to come.
         self.pending: dict[Value, Op] = {}
         self.uses: Counter[Value] = Counter()
@@ -109,6 +113,9 @@ class _Fuser(NestBuilder):
         self.sensitive = {
             aliases.of(op.array) for op in entry.walk() if isinstance(op, Stride) and aliases.is_written(op.array)
         }
+        # The classes in which a result must be in C order, for a reshape; or had better be, since it is passed on.
+        self.in_c_order = {aliases.of(op.array) for op in entry.walk() if isinstance(op, Reshape)}
+        self.in_c_order.update(aliases.of(value) for values in sources_of(entry).values() for value in values)
         for block in entry.blocks():
             own = {result for op in block.ops for result in op.results}
             self.needs_memory.update(block.yields)
@@ -253,10 +260,18 @@ class _Fuser(NestBuilder):
         ):
             operands = [Constant(value.dtype), *self.leaves(value)]
             [self.replaced[value]] = self.foreign(_empty_like_result, operands, [value.type], Role.COMPUTES)
+        elif self.may_flip(value) and self.prefers_first_axis(self.expression(value, shape).sources):
+            memory, axes = self.alloc(shape[::-1], value.dtype), tuple(range(value.ndim))[::-1]
+            self.replaced[value] = self.append(Transpose([memory], axes=axes), value.type).result
         else:
             self.replaced[value] = self.alloc(shape, value.dtype)
         self.scatter(value, value, shape)
         del self.pending[value]
+
+    def may_flip(self, value: Value) -> bool:
+        """Whether a result may lie in Fortran's order."""
+        is_free = isinstance(self.pending[value], Map | SumTo) and not is_contiguous(value, self.contiguous)
+        return is_free and value.ndim > 1 and self.aliases.of(value) not in self.in_c_order
 
     def add_rows(self, target: Value, op: Primitive, contract: bool) -> None:
         """Add rows to the places that an array of integers chooses for them."""
@@ -456,13 +471,16 @@ class _Fuser(NestBuilder):
             combined = self.map(name, self.load(out, place, in_bounds=in_bounds), expression.element(index, {}))
             return self.store(out, place, combined, in_bounds=in_bounds).results
 
-        if array.ndim - 1 in axes or wide != dtype:
-            known = [length.value for length in shape if isinstance(length, Constant)]
-            self.nest(lengths, [], fold, is_long=len(known) == len(shape) and math.prod(known) > MOST_FUSED)
+        is_flipped = self.prefers_first_axis(expression.sources)
+        if (0 if is_flipped else array.ndim - 1) in axes or wide != dtype:
+            self.nest(lengths, [], fold, is_long=(known_size(shape) or 0) > MOST_FUSED)
         else:
             self.scatter(out, start, lengths)
             self.flush()
-            self.nest(shape, [], update, ordered=axes)
+            if is_flipped:
+                self.nest(shape[::-1], [], flipped(update), ordered=[array.ndim - 1 - axis for axis in axes])
+            else:
+                self.nest(shape, [], update, ordered=axes)
         full = [integer(1) if axis in axes else length for axis, length in enumerate(shape)]
         self.shapes[op.result] = full if op.keepdims else lengths
         if op.keepdims:

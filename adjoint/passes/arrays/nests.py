@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from adjoint.analysis.aliases import Aliases, is_contiguous
+from adjoint.analysis.memory_order import dense_axis
 from adjoint.analysis.shapes import LeastLengths, Shapes
 from adjoint.ir.builder import integer
 from adjoint.ir.elementwise import Name
 from adjoint.ir.nodes import Constant, Op, Value, identity, is_constant
 from adjoint.ir.operations import (
+    ARRAY_STATEMENT,
+    MOST_CHUNKS,
     Box,
     Call,
     Effect,
@@ -32,6 +36,10 @@ from adjoint.passes.arrays.equal_lengths import LengthBuilder
 
 # The most operations in one nest, and the most elements for which its last axes are written out instead.
 MOST_GATHERED, MOST_UNROLLED = 120, 9
+# A nest is cut into parts for threads if it has at least so many elements, and so many values for each.
+LEAST_SPLIT, LEAST_WORK = 1 << 15, 4
+# Parts of an innermost loop start at multiples of this, so that the same elements are left over by its vectors.
+_ALIGNMENT = 256
 Index = Sequence[Value]
 # How far an operand is rolled along an axis, which is less than the length of that axis; and that length.
 Shift = tuple[Value, Value]
@@ -125,11 +133,20 @@ class NestBuilder(LengthBuilder):
     """A builder in which statements wait until an operation comes that must follow them."""
 
     def __init__(
-        self, fixed: Shapes, least: LeastLengths, aliases: Aliases, visible: set[Value], contiguous: set[Value]
+        self,
+        fixed: Shapes,
+        least: LeastLengths,
+        aliases: Aliases,
+        visible: set[Value],
+        contiguous: set[Value],
+        splits: bool,
     ) -> None:
-        """The caller can see the classes `visible`, so their writes must be done before an error is raised."""
+        """The caller can see the classes `visible`, so their writes must be done before an error is raised.
+
+        If it `splits`, large nests are made fit for threads.
+        """
         super().__init__(fixed, least)
-        self.aliases, self.visible, self.contiguous = aliases, visible, contiguous
+        self.aliases, self.visible, self.contiguous, self.splits = aliases, visible, contiguous, splits
         self._shape: list[Value] = []
         self._waiting: list[Statement] = []
         # Arithmetic on the results of waiting reductions, and all such results.
@@ -288,12 +305,67 @@ class NestBuilder(LengthBuilder):
 
         used = [source for s in statements for source in s.expression.sources]
         used += [s.target for s in statements if isinstance(s, Write)]
-        shape = self._merged(self.oldest(self._shape), used)
-        shifts = [shift for operand in used for axis, shift in operand.shifts if axis == _last_loop(shape)]
-        totals = self.nest(shape, [fold.start for fold in folds], body, list(dict.fromkeys(shifts)))
+        is_flipped = self.prefers_first_axis(used)
+        shape = self.oldest(self._shape)[::-1] if is_flipped else self._merged(self.oldest(self._shape), used)
+        shifts = list(dict.fromkeys(shift for o in used for axis, shift in o.shifts if axis == _last_loop(shape)))
+        trip = flipped(body) if is_flipped else body
+        if (axis := self._axis_to_cut(statements, shape, bool(shifts))) is not None:
+            totals = self._in_parts(shape, axis, folds, trip, shifts)
+        else:
+            totals = self.nest(shape, [fold.start for fold in folds], trip, shifts)
         for fold, total in zip(folds, totals):
             self.replaced[fold.result] = self.cast(total, fold.result.dtype)
         self.block.ops += after
+
+    def prefers_first_axis(self, used: Sequence[Operand]) -> bool:
+        """Whether a nest should run in Fortran's order, because most of its operands lie so in memory."""
+        if any(operand.shifts or operand.picks for operand in used):
+            return False
+        spread = {o.view: o for o in used if len(o.axes) > 1 and o.axes == tuple(range(len(o.axes)))}
+        axes = [dense_axis(resolve(view, self.replaced)) for view in spread]
+        return axes.count(0) > len(axes) - axes.count(0)
+
+    def _axis_to_cut(self, statements: list[Statement], shape: Index, has_shifts: bool) -> int | None:
+        """That of the outermost loop, if the nest may be worth threads and they would not change its bits.
+
+        Parts change the order of a sum, so a nest with a reduction has them whether or not threads take them.
+        """
+        is_small = (known_size(shape) or LEAST_SPLIT) < LEAST_SPLIT or is_tiny(shape)
+        if is_small or sum(s.expression.size for s in statements) < LEAST_WORK:
+            return None
+        axis = next(axis for axis, length in enumerate(shape) if not is_constant(length, 1))
+        is_innermost = axis == _last_loop(shape)
+        sums = [s.target for s in statements if isinstance(s, Write) and s.adds]
+        # A vector loop adds up in registers the terms that go to one element.
+        have_one_term = all(o.whole for o in sums) and len({self.aliases.of(o.array) for o in sums}) == len(sums)
+        is_wanted = any(isinstance(s, Fold) for s in statements) or self.splits and (have_one_term or not is_innermost)
+        return axis if is_wanted and not (has_shifts and is_innermost) else None
+
+    def _in_parts(
+        self, shape: list[Value], axis: int, folds: list[Fold], body: Callable[..., list[Value]], shifts: list[Shift]
+    ) -> list[Value]:
+        """A nest inside a loop over parts of one axis. How many there are depends on the shape alone."""
+        length, unit = shape[axis], _ALIGNMENT if axis == _last_loop(shape) else 1
+        size = functools.reduce(functools.partial(self.map, "multiply"), shape[axis:])
+        is_large = self.map("greater_equal", size, LEAST_SPLIT)
+        share = self.map("multiply", self.map("add", self.map("floor_divide", length, MOST_CHUNKS * unit), 1), unit)
+        share = self.map("where", is_large, share, length)
+
+        def part(k: Value, *totals: Value) -> list[Value]:
+            start = self.map("multiply", k, share)
+
+            def trip(index: Index, *values: Value) -> list[Value]:
+                return body([*index[:axis], self.map("add", start, index[axis]), *index[axis + 1 :]], *values)
+
+            own = [*shape[:axis], self.map("minimum", share, self.map("subtract", length, start)), *shape[axis + 1 :]]
+            found = self.nest(own, [fold.start for fold in folds], trip, shifts)
+            return [self.map(fold.combine, total, value) for fold, total, value in zip(folds, totals, found)]
+
+        count = self.map("where", is_large, integer(MOST_CHUNKS), integer(1))
+        totals = self.count(count, [fold.start for fold in folds], part, fused=True)
+        assert isinstance(loop := self.block.ops[-1], Loop)
+        loop.parallel = ARRAY_STATEMENT if self.splits else None
+        return totals
 
     def _is_dense(self, operand: Operand) -> bool:
         is_plain = operand.whole and operand.view is operand.array
@@ -314,10 +386,13 @@ class NestBuilder(LengthBuilder):
         strides = [[self.stride(v, k) for k in range(len(shape))] for v in sorted(views, key=_age)]
         for axis in reversed(range(len(shape) - 1)):
             tests += [self.map("equal", steps[axis], self.map("multiply", steps[-1], shape[-1])) for steps in strides]
-            follow = self.all(tests)
-            shape[-1] = self.map("where", follow, self.map("multiply", shape[-1], shape[axis]), shape[-1])
-            shape[axis] = self.map("where", follow, 1, shape[axis])
-            tests = [follow]
+            merged = self.map("multiply", shape[-1], shape[axis])
+            if tests:
+                tests = [follow := self.all(tests)]
+                shape[-1] = self.map("where", follow, merged, shape[-1])
+                shape[axis] = self.map("where", follow, 1, shape[axis])
+            else:
+                shape[-1], shape[axis] = merged, integer(1)
         return shape
 
     def nest(
@@ -374,9 +449,18 @@ def writes_unseen(op: Op) -> bool:
     return isinstance(op, Call) and not op.kernel or isinstance(op, Foreign) and op.role is Role.MOVES
 
 
-def is_tiny(shape: Index) -> bool:
+def flipped(body: Callable[..., list[Value]]) -> Callable[..., list[Value]]:
+    """The body of a nest, for one over the reversed shape."""
+    return lambda index, *values: body(index[::-1], *values)
+
+
+def known_size(shape: Index) -> int | None:
     lengths = [length.value for length in shape if isinstance(length, Constant)]
-    return len(lengths) == len(shape) and math.prod(lengths) <= MOST_UNROLLED
+    return math.prod(lengths) if len(lengths) == len(shape) else None
+
+
+def is_tiny(shape: Index) -> bool:
+    return (size := known_size(shape)) is not None and size <= MOST_UNROLLED
 
 
 def _last_loop(shape: Index) -> int:

@@ -4,7 +4,7 @@ x = solve a, d                  x = solve a, d
 y = solve a, d          =>      z = multiply x, x
 z = multiply x, y
 
-A copy that was made only to be in C order is its original too, if native code lays that out so anyway.
+A copy that was made only to be in C order is its original too, if native code lays that out so wherever it matters.
 """
 
 from __future__ import annotations

@@ -43,18 +43,6 @@ from adjoint.ir.types import Array, Scalar, Stack
 SMALL, FRAME_BYTES = 36, 1 << 15
 
 
-def state_lengths(function: Function) -> None:
-    """Reshape each contiguous argument to its known lengths, which makes its strides constants."""
-    builder, views = Builder(), {}
-    for k, lengths in function.lengths:
-        if k in function.contiguous:
-            array = function.params[k]
-            shape = [builder.dim(array, axis) if n is None else integer(n) for axis, n in enumerate(lengths)]
-            views[array] = builder.append(Reshape([array, *shape], contiguous=True), array.type).result
-    substitute(function.body, views)
-    function.body.ops[:0] = builder.block.ops
-
-
 def pass_by_value(function: Function, aliases: Aliases, shapes: Shapes) -> None:
     passer = _Passer(function, aliases, shapes)
     if passer.classes:

@@ -128,9 +128,13 @@ class AffineForms:
             return self.before.map("minimum", first, last), self.before.map("maximum", first, last)
         return (first, last) if form.slope.constant >= 0 else (last, first)
 
+    def invariants(self, form: Affine) -> tuple[Value, Value]:
+        """What `at` needs from before the loop. Ask for them early if `at` comes when `before` is finished."""
+        return self.value(Linear(form.first.terms)), self.value(form.slope)
+
     def at(self, builder: Builder, form: Affine, iteration: Value) -> Value:
         """The value of a form in one iteration. It must be known not to wrap around."""
-        value = self.value(Linear(form.first.terms))
+        value, slope = self.invariants(form)
         if form.slope.known != 0:
-            value = builder.map("add", value, builder.map("multiply", iteration, self.value(form.slope), no_wrap=True))
+            value = builder.map("add", value, builder.map("multiply", iteration, slope, no_wrap=True))
         return builder.map("add", value, form.first.constant) if form.first.constant else value

@@ -68,6 +68,8 @@ class Increments:
 
     def _carry(self, increment: Increment, lanes: int) -> Value:
         self.pending.append(Pending(increment, lanes))
+        for form in self.graph.references[increment].known_forms:
+            self.graph.forms.invariants(form)
         self.wide.block.params.append(param := Value(self.wide.widened(increment.item.type)))
         return param
 

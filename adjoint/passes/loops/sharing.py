@@ -13,10 +13,11 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
+from adjoint.analysis.memory_order import dense_axis
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, identity
 from adjoint.ir.operations import Access, Call, If, Loop, Map, is_map
 from adjoint.ir.rewrite import clone_op, definitions, within
-from adjoint.passes.loops.vectorize import Setting, dense_axis, may_fail
+from adjoint.passes.loops.vectorize import Setting, may_fail
 
 # In a loop's body, no fewer nests than this are shared.
 MANY = 32

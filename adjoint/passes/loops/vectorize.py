@@ -17,6 +17,7 @@ from dataclasses import dataclass
 
 from adjoint.analysis.aliases import Aliases, is_memory
 from adjoint.analysis.loops import reductions
+from adjoint.analysis.memory_order import dense_axis
 from adjoint.analysis.shapes import Shapes
 from adjoint.ir.builder import TRUE, Builder, integer, scalar
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, placeholder
@@ -24,8 +25,6 @@ from adjoint.ir.operations import (
     Access,
     AnyLane,
     AxisQuery,
-    ComplexPart,
-    Diagonal,
     ElementWrite,
     If,
     ItemTransfer,
@@ -34,10 +33,7 @@ from adjoint.ir.operations import (
     Map,
     Pop,
     Raise,
-    Reshape,
     Shuffle,
-    Subscript,
-    Transpose,
     View,
 )
 from adjoint.ir.rewrite import clone_op, definitions, within
@@ -159,24 +155,6 @@ def _count_lanes(loop: Loop, setting: Setting) -> int:
     if lanes < 4:
         raise NotVectorizable
     return lanes
-
-
-def dense_axis(array: Value) -> int | None:
-    """The axis along which an array's elements are most likely to be neighbours in memory."""
-    op = array.op
-    if not isinstance(op, View) or not op.array.is_array or isinstance(op, Reshape):
-        return array.ndim - 1 if array.ndim else None
-    axis = dense_axis(op.array)
-    if axis is None or isinstance(op, ComplexPart | Diagonal):
-        return None
-    if isinstance(op, Transpose):
-        return op.axes.index(axis)
-    if isinstance(op, Subscript):
-        places = [k for k, entry in enumerate(op.pattern) if entry is not None]
-        if axis < len(places):
-            entry, earlier = op.pattern[places[axis]], op.pattern[: places[axis]]
-            return sum(other != "i" for other in earlier) if isinstance(entry, tuple) and not entry[2] else None
-    return axis + array.ndim - op.array.ndim
 
 
 class _Vectorizer:

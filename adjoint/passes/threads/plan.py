@@ -88,7 +88,9 @@ def plan_threads(entry: Function, find_aliases: Callable[[], Aliases]) -> list[V
     firsts = {loop.parallel: loop for loop in reversed(loops)}
     nested = "it is part of another `prange` loop"
     verdicts = [
-        Verdict(loop.position, loop is not firsts[loop.parallel], obstacles.get(loop, nested)) for loop in loops
+        Verdict(loop.position, loop is not firsts[loop.parallel], obstacles.get(loop, nested))
+        for loop in loops
+        if not loop.fused
     ]
     for loop in loops:
         loop.parallel = None
@@ -187,9 +189,11 @@ class _Planner(Spans):
         uses = {base: {access.use for access in found} for base, found in bases.items() if base not in plan.popped}
         if not all(base.is_array for base in uses) or len(uses) > MOST_ARRAYS:
             raise NotParallelizable("it changes a list, or a great many arrays that may overlap")
+        # Private copies would change the order of sums, and an array statement keeps the bits that it has unsplit.
+        copied = {base for base in uses if uses[base] == {Use.ADDS} and not self.loop.fused}
         tests, alone = [], defaultdict(list)
         for a, b in itertools.combinations(uses, 2):
-            if uses[a] == uses[b] == {Use.ADDS}:
+            if a in copied and b in copied:
                 alone[a].append(disjoint := self.are_disjoint(a, b))
                 alone[b].append(disjoint)
             elif uses[a] | uses[b] != {Use.READS}:
@@ -198,7 +202,7 @@ class _Planner(Spans):
             hulls = self.hulls(base, bases[base])
             owned = self.is_owned(base, bases[base], hulls)
             tests.append(self.has_distinct_elements(base))
-            if uses[base] == {Use.ADDS}:
+            if base in copied:
                 plan.copies[base] = self.private_copy(base, self.map("invert", self.all([owned, *alone[base]])), hulls)
             else:
                 tests.append(owned)

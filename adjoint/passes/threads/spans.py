@@ -39,6 +39,11 @@ class Span:
     conditions: tuple[Value, ...] = ()
 
 
+def _widened(loop: Loop) -> Value:
+    """A loop's `stop`, or one that leaves out none of its trips: `size` for `range(min(size, rest))`."""
+    return loop.stop.op.args[0] if is_map(loop.stop.op, "minimum") and is_constant(loop.step, 1) else loop.stop
+
+
 class Spans(Builder):
     """Emits into a block that goes before a loop."""
 
@@ -92,7 +97,7 @@ class Spans(Builder):
             number = self.cast(fixed, float)
             return Span(ZERO, number, number, (self.is_small(number),))
         if loop := self.loops.get(value):
-            start, stop, step = self.of(loop.start, depth), self.of(loop.stop, depth), loop.step
+            start, stop, step = self.of(loop.start, depth), self.of(_widened(loop), depth), loop.step
             if not (start and stop and isinstance(step, Constant)):
                 return None
             return self.between(start, stop) if step.value > 0 else self.between(self.after(stop), self.after(start))

@@ -116,6 +116,7 @@ class Entry:
         self.params: list[Value] = []
         self.paths: dict[Value, tuple[Path, Any]] = {}
         self.contiguous: set[int] = set()
+        self.fortran: set[int] = set()
         self.read_only: set[int] = set()
         # Whether a parameter has a layout that native code cannot address.
         self.needs_python = False
@@ -301,6 +302,9 @@ class Entry:
             self.needs_python |= has_odd_strides(array)
         if flags & _CONTIGUOUS:
             self.contiguous.add(len(self.params))
+        elif array.ndim > 1:
+            self.guard(f"{{}}.flags.f_contiguous is {array.flags.f_contiguous}", path)
+            self.fortran.update([len(self.params)] * array.flags.f_contiguous)
         if not flags & _WRITEABLE:
             self.read_only.add(len(self.params))
         return Typed(self.parameter(path, array, Array(array.dtype, array.ndim)))

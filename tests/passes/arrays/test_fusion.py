@@ -189,6 +189,22 @@ def test_gathers_are_read_and_added_in_place():
         derivative(x, pairs)
 
 
+def standardized(a, b):
+    centered = (a - a.mean(0)) * b
+    costly = np.exp(-centered * centered)
+    return np.sum(np.log(np.sum(costly * b * b, axis=1))) + np.sum(costly[1:] * costly.reshape(-1)[:-1].sum())
+
+
+@pytest.mark.parametrize("orders", ["FF", "FC"])
+def test_gradient_of_arguments_in_fortran_order(orders):
+    rng, derivative = np.random.default_rng(0), ad.grad(standardized, (0, 1), backend="native")
+    a, b, d_a, d_b = rng.normal(size=(4, 19, 11))
+    expected = standardized(a + 1e-30j * d_a, b + 1e-30j * d_b).imag * 1e30
+    for arrays in map(np.asarray, (a, b), (float, float), orders), (LAYOUTS[2](a[::-1]), np.asfortranarray(b)):
+        by_a, by_b = derivative(*arrays)
+        assert_allclose(np.sum(by_a * d_a + by_b * d_b), expected, rtol=1e-11)
+
+
 def test_slices_of_elementwise_results():
     def roughness(a, step):
         across, down = np.diff(a, axis=1)[:-1], (2.0 * np.diff(a, axis=0) ** 2)[::step, :-1][::step]

@@ -12,13 +12,6 @@ X, V = np.random.default_rng(0).normal(size=(2, 96))
 W = np.random.default_rng(1).normal(size=(96, 96))
 
 
-@pytest.fixture(autouse=True)
-def restore_thread_count():
-    before = threads.thread_count.value
-    yield
-    threads.thread_count.value = before
-
-
 def on_threads(call):
     """A result, which the number of threads must not change, and how many loops were split for it."""
     ad.set_num_threads(1)

@@ -21,11 +21,8 @@ X = np.linspace(0.1, 1, 200)
 
 
 @pytest.fixture(autouse=True)
-def four_threads():
-    before = threads.thread_count.value
+def four_threads(no_threads_asked_for):
     ad.set_num_threads(4)
-    yield
-    threads.thread_count.value = before
 
 
 def paths(x, steps, picks):
