@@ -50,15 +50,12 @@ from adjoint.passes.arrays.nests import (
     Expression,
     Fold,
     Found,
-    Index,
     NestBuilder,
     Operand,
     Write,
-    flipped,
-    is_tiny,
-    known_size,
     writes_unseen,
 )
+from adjoint.passes.arrays.traversal import Index, flipped, is_tiny, known_size
 from adjoint.runtime.arrays.operations import summing_dtype
 
 # The most operations that are computed twice rather than stored, and the most in one loop.

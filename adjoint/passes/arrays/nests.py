@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -15,8 +13,6 @@ from adjoint.ir.builder import integer
 from adjoint.ir.elementwise import Name
 from adjoint.ir.nodes import Constant, Op, Value, identity, is_constant
 from adjoint.ir.operations import (
-    ARRAY_STATEMENT,
-    MOST_CHUNKS,
     Box,
     Call,
     Effect,
@@ -32,17 +28,19 @@ from adjoint.ir.operations import (
     View,
 )
 from adjoint.ir.rewrite import operands, resolve, within
-from adjoint.passes.arrays.equal_lengths import LengthBuilder
+from adjoint.passes.arrays.traversal import (
+    LEAST_SPLIT,
+    Index,
+    Shift,
+    Traverser,
+    flipped,
+    is_tiny,
+    known_size,
+    last_loop,
+)
 
-# The most operations in one nest, and the most elements for which its last axes are written out instead.
-MOST_GATHERED, MOST_UNROLLED = 120, 9
-# A nest is cut into parts for threads if it has at least so many elements, and so many values for each.
-LEAST_SPLIT, LEAST_WORK = 1 << 15, 4
-# Parts of an innermost loop start at multiples of this, so that the same elements are left over by its vectors.
-_ALIGNMENT = 256
-Index = Sequence[Value]
-# How far an operand is rolled along an axis, which is less than the length of that axis; and that length.
-Shift = tuple[Value, Value]
+# The most operations in one nest, and the fewest for which it is cut into parts for threads.
+MOST_GATHERED, LEAST_WORK = 120, 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,7 +127,7 @@ def _read_by(statement: Statement) -> list[Operand]:
     return [*(part for source in statement.expression.sources for part in source.parts), *picks]
 
 
-class NestBuilder(LengthBuilder):
+class NestBuilder(Traverser):
     """A builder in which statements wait until an operation comes that must follow them."""
 
     def __init__(
@@ -152,8 +150,6 @@ class NestBuilder(LengthBuilder):
         # Arithmetic on the results of waiting reductions, and all such results.
         self._after: list[Op] = []
         self._later: set[Value] = set()
-        # For the index of a loop in which no rolled operand wraps around, what each of them adds to it.
-        self._offsets: dict[tuple[Value, Shift], Value] = {}
 
     def operand(self, array: Value, shape: list[Value]) -> Operand:
         own = self.shape(array)
@@ -182,13 +178,6 @@ class NestBuilder(LengthBuilder):
         if rows.axes[0] is None:
             return replace(rows, axes=axes, whole=False)
         return replace(rows, axes=axes, whole=False, picks=(replace(picks, whole=False), count))
-
-    def offset(self, index: Value, shift: Shift) -> Value:
-        """What a rolled operand adds to an index of the nest."""
-        if found := self._offsets.get((index, shift)):
-            return found
-        by, length = shift
-        return self.map("subtract", self.map("where", self.map("less", index, by), length, integer(0)), by)
 
     def _unsliced(self, array: Value) -> tuple[Value, list[int]]:
         """The array of which this one is a plain slice, and where it starts. Stencils then show as what they are."""
@@ -307,10 +296,10 @@ class NestBuilder(LengthBuilder):
         used += [s.target for s in statements if isinstance(s, Write)]
         is_flipped = self.prefers_first_axis(used)
         shape = self.oldest(self._shape)[::-1] if is_flipped else self._merged(self.oldest(self._shape), used)
-        shifts = list(dict.fromkeys(shift for o in used for axis, shift in o.shifts if axis == _last_loop(shape)))
+        shifts = list(dict.fromkeys(shift for o in used for axis, shift in o.shifts if axis == last_loop(shape)))
         trip = flipped(body) if is_flipped else body
         if (axis := self._axis_to_cut(statements, shape, bool(shifts))) is not None:
-            totals = self._in_parts(shape, axis, folds, trip, shifts)
+            totals = self.in_parts(shape, axis, [(f.combine, f.start) for f in folds], trip, shifts, self.splits)
         else:
             totals = self.nest(shape, [fold.start for fold in folds], trip, shifts)
         for fold, total in zip(folds, totals):
@@ -334,38 +323,12 @@ class NestBuilder(LengthBuilder):
         if is_small or sum(s.expression.size for s in statements) < LEAST_WORK:
             return None
         axis = next(axis for axis, length in enumerate(shape) if not is_constant(length, 1))
-        is_innermost = axis == _last_loop(shape)
+        is_innermost = axis == last_loop(shape)
         sums = [s.target for s in statements if isinstance(s, Write) and s.adds]
         # A vector loop adds up in registers the terms that go to one element.
         have_one_term = all(o.whole for o in sums) and len({self.aliases.of(o.array) for o in sums}) == len(sums)
         is_wanted = any(isinstance(s, Fold) for s in statements) or self.splits and (have_one_term or not is_innermost)
         return axis if is_wanted and not (has_shifts and is_innermost) else None
-
-    def _in_parts(
-        self, shape: list[Value], axis: int, folds: list[Fold], body: Callable[..., list[Value]], shifts: list[Shift]
-    ) -> list[Value]:
-        """A nest inside a loop over parts of one axis. How many there are depends on the shape alone."""
-        length, unit = shape[axis], _ALIGNMENT if axis == _last_loop(shape) else 1
-        size = functools.reduce(functools.partial(self.map, "multiply"), shape[axis:])
-        is_large = self.map("greater_equal", size, LEAST_SPLIT)
-        share = self.map("multiply", self.map("add", self.map("floor_divide", length, MOST_CHUNKS * unit), 1), unit)
-        share = self.map("where", is_large, share, length)
-
-        def part(k: Value, *totals: Value) -> list[Value]:
-            start = self.map("multiply", k, share)
-
-            def trip(index: Index, *values: Value) -> list[Value]:
-                return body([*index[:axis], self.map("add", start, index[axis]), *index[axis + 1 :]], *values)
-
-            own = [*shape[:axis], self.map("minimum", share, self.map("subtract", length, start)), *shape[axis + 1 :]]
-            found = self.nest(own, [fold.start for fold in folds], trip, shifts)
-            return [self.map(fold.combine, total, value) for fold, total, value in zip(folds, totals, found)]
-
-        count = self.map("where", is_large, integer(MOST_CHUNKS), integer(1))
-        totals = self.count(count, [fold.start for fold in folds], part, fused=True)
-        assert isinstance(loop := self.block.ops[-1], Loop)
-        loop.parallel = ARRAY_STATEMENT if self.splits else None
-        return totals
 
     def _is_dense(self, operand: Operand) -> bool:
         is_plain = operand.whole and operand.view is operand.array
@@ -395,77 +358,10 @@ class NestBuilder(LengthBuilder):
                 shape[-1], shape[axis] = merged, integer(1)
         return shape
 
-    def nest(
-        self,
-        shape: Index,
-        carried: list[Value],
-        body: Callable[..., list[Value]],
-        shifts: Sequence[Shift] = (),
-        ordered: Collection[int] = (),
-        is_long: bool = False,
-    ) -> list[Value]:
-        """Loop over a shape. But for sums, only trips along the axes `ordered` may depend on each other.
-
-        The innermost loop is cut where one of the `shifts` wraps around. A body that `is_long` is never written out.
-        """
-        last = len(shape) - 1 if is_long else _last_loop(shape)
-
-        def visit(index: Index, values: list[Value]) -> list[Value]:
-            if (axis := len(index)) == len(shape):
-                return body(index, *values)
-            length, inner = shape[axis], lambda k, *values: visit((*index, k), list(values))
-            if isinstance(length, Constant) and (length.value == 1 or axis > last):
-                for k in range(length.value):
-                    values = inner(integer(k), *values)
-                return values
-            if axis == last and shifts:
-                return self._in_stretches(length, values, inner, shifts)
-            return self.count(length, values, inner, fused=True, independent=axis == last and axis not in ordered)
-
-        return visit((), carried)
-
-    def _in_stretches(
-        self, length: Value, carried: list[Value], body: Callable[..., list[Value]], shifts: Sequence[Shift]
-    ) -> list[Value]:
-        """One loop for all the stretches between the places where shifts wrap around."""
-
-        def stretch(_: Value, start: Value, *values: Value) -> list[Value]:
-            stop, offsets = length, {shift: self.offset(start, shift) for shift in shifts}
-            for by, _ in shifts:
-                stop = self.map("where", self.map("greater", by, start), self.map("minimum", stop, by), stop)
-
-            def trip(k: Value, *values: Value) -> list[Value]:
-                index = self.map("add", start, k)
-                self._offsets = {(index, shift): offset for shift, offset in offsets.items()}
-                return body(index, *values)
-
-            return [stop, *self.count(self.map("subtract", stop, start), values, trip, fused=True, independent=True)]
-
-        return self.count(integer(len(shifts) + 1), [integer(0), *carried], stretch, fused=True)[1:]
-
 
 def writes_unseen(op: Op) -> bool:
     """Whether an operation may touch arrays that are not among its operands."""
     return isinstance(op, Call) and not op.kernel or isinstance(op, Foreign) and op.role is Role.MOVES
-
-
-def flipped(body: Callable[..., list[Value]]) -> Callable[..., list[Value]]:
-    """The body of a nest, for one over the reversed shape."""
-    return lambda index, *values: body(index[::-1], *values)
-
-
-def known_size(shape: Index) -> int | None:
-    lengths = [length.value for length in shape if isinstance(length, Constant)]
-    return math.prod(lengths) if len(lengths) == len(shape) else None
-
-
-def is_tiny(shape: Index) -> bool:
-    return (size := known_size(shape)) is not None and size <= MOST_UNROLLED
-
-
-def _last_loop(shape: Index) -> int:
-    """The last axis that is not written out, or -1."""
-    return next(axis for axis in range(len(shape) + 1) if is_tiny(shape[axis:])) - 1
 
 
 def _bounds(op: Subscript) -> list[object]:

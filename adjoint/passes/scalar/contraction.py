@@ -37,7 +37,7 @@ def _choose(block: Block, counts: Counter[Value]) -> None:
         return [op] if is_map(op, "multiply") and op.contract else []
 
     sums = [op for op in block.ops if op.contract and (isinstance(op, Increment) or is_map(op, "add", "subtract"))]
-    chosen = {op: next(filter(None, map(product, op.args)), []) for op in sums}
+    chosen: dict[Op, list[Op]] = {op: next(filter(None, map(product, op.args)), []) for op in sums}
     moved = {part for parts in chosen.values() for part in parts}
     block.ops = [part for op in block.ops if op not in moved for part in (*chosen.get(op, ()), op)]
     for op in block.ops:
