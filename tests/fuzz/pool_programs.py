@@ -133,7 +133,7 @@ SCALARS = """
     @.step($) | @.total(3) | ($ * $) | ($ + $) | np.sin($) | ($ if ? else $) | np.sin(sum(k.a for k in nodes))
     np.sum(np.sin(numbers)) | np.mean(np.array(grid)) | sum(k * i for i, k in enumerate(table.values()))
     sorted(nodes, key=lambda k: k.a.real)[#].b | sorted(heap, key=lambda k: k[0], reverse=True)[#][2]
-    max(nodes, key=lambda k: k.b.real).a | sum(@.notes) | (@.pair + @.pair).a | @.vector @@ @.vector
+    max(nodes, key=lambda k: k.b.real).a | sum(@.notes) | (@.pair + @.pair).a | (@.vector @@ @.vector)
     sum(a.a * b.b for a, b in zip(nodes, nodes[1:] + nodes[:1])) | tuple(numbers)[#] | 0.1 * len(groups[j, 'a'])
     sorted(jobs)[#].load | collections.Counter(k % 2 for k in table)[#]
     heapq.heappushpop(jobs, Job(#, $)).load | table.setdefault(#, $) | table.pop(#, t) | sum(reversed(numbers))

@@ -51,8 +51,8 @@ class Chains:
             return dict.fromkeys(form.classes if route.links else (), route)
         return {}
 
-    def beyond(self, cls: type, family: int, things: Things) -> Iterator[tuple[type, int, Things]]:
-        """By class and family, the objects without numbers that some objects lead to."""
+    def beyond(self, cls: type, family: int, things: Things) -> Iterator[tuple[type, int, dict[int, Any]]]:
+        """By class, family and identity, the objects without numbers that some objects lead to."""
         pending = [(thing, self._route(cls, family)) for thing in things]
         for thing, route in pending:
             fields = route.read and route.read(thing)
@@ -64,5 +64,5 @@ class Chains:
                         pending.append((part, target))
         for (cls, family), route in self._routes.items():
             if route.reached:
-                yield cls, family, list(route.reached.values())
-                route.reached.clear()
+                yield cls, family, route.reached
+                route.reached = {}

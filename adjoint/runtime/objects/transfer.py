@@ -102,10 +102,14 @@ class Transfer:
     def numbers(self, cls: type, family: Any, things: Things) -> Sequence[int]:
         if cls is str:
             return list(map(self.symbols.number, things))
-        numbers, found = self._numbers[family], self._things[cls, family]
-        identities = list(map(id, things))
-        unknown = itertools.filterfalse(numbers.__contains__, identities)
-        new = list(map(dict(zip(identities, things)).__getitem__, dict.fromkeys(unknown)))
+        numbers, identities = self._numbers[family], list(map(id, things))
+        if not all(map(numbers.__contains__, identities)):
+            self._admit(cls, family, {key: thing for key, thing in zip(identities, things) if key not in numbers})
+        return list(map(numbers.__getitem__, identities))
+
+    def _admit(self, cls: type, family: Any, by_identity: dict[int, Any]) -> None:
+        """Give numbers to objects that have none."""
+        new = list(by_identity.values())
         if cls is np.ndarray:
             addresses: Sequence[int] = [self._place_array(array, family) for array in new]
         elif self.plan.layouts[family].holds_records(cls):
@@ -113,11 +117,10 @@ class Transfer:
             self._taken[family] += len(new)
         else:
             addresses = [self._place_container(container, family) for container in new]
-        numbers.update(zip(map(id, new), addresses))
-        found.update(zip(addresses, new))
-        if new and cls is not np.ndarray:
+        self._numbers[family].update(zip(by_identity, addresses))
+        self._things[cls, family].update(zip(addresses, new))
+        if cls is not np.ndarray:
             self._pending.append((cls, family, new))
-        return list(map(numbers.__getitem__, identities))
 
     def _place_array(self, array: Any, family: Any) -> int:
         if (array.dtype, array.ndim) != family or array.ndim > 1 and not array.flags.c_contiguous:
@@ -143,7 +146,7 @@ class Transfer:
             if len(things) < FEW and (opened := opened + 1) > 2 * len(self.plan.layouts):
                 chains = chains or Chains(self.plan.layouts, self._numbers)
                 for batch in chains.beyond(cls, family, things):
-                    self.numbers(*batch)
+                    self._admit(*batch)
             self._open(cls, family, things)
 
     def _open(self, cls: type, family: int, things: Things) -> None:
