@@ -46,6 +46,7 @@ from adjoint.passes.loops.increments import Increments
 from adjoint.passes.loops.interleaving import find_interleaved
 from adjoint.passes.loops.predication import is_guard, predicate
 from adjoint.passes.loops.recurrences import fuse_products, shorten_recurrences
+from adjoint.passes.loops.stopping import stop_at_failures
 from adjoint.passes.loops.variance import allocated_classes, private_classes, varying_values
 from adjoint.passes.loops.widening import Widener, reduce_lanes, shuffle
 from adjoint.passes.scalar.dead import remove_dead
@@ -80,8 +81,10 @@ class VectorLoop:
     cost: float
     # How many operations its body has.
     size: int
+    # Whether it may stop early, before an iteration that fails.
+    stops: bool
     # `emit(builder, first, stop, carried)` emits it for the iterations from `first` up to `stop`, whose number must be
-    # a positive multiple of `lanes`, and gives the carried values after them.
+    # a positive multiple of `lanes`. It gives the carried values after them and, if it `stops`, where it has got to.
     emit: Callable[[Builder, Value, Value, Sequence[Value]], list[Value]]
 
 
@@ -173,9 +176,12 @@ class _Vectorizer:
         self.forms = AffineForms(before, loop)
         self.tests = hoist_checks(self.forms, loop, everywhere=True)
         self.may_fail = any(may_fail(op, aliases) for op in body.walk())
+        self.stops = self.may_fail and not setting.speculative
+        if self.stops and any(isinstance(op, Loop) for op in body.walk()):
+            raise NotVectorizable
         private = private_classes(body, aliases)
         escapes = allocated_classes(body, aliases) - private
-        if self.may_fail and not setting.speculative or escapes or not all(param.is_scalar for param in loop.params):
+        if escapes or not all(param.is_scalar for param in loop.params):
             raise NotVectorizable
         changed = {aliases.of(target) for op in body.walk() for target in op.writes()} - private
         reads = [op for op in body.walk() if isinstance(op, Load | Pop) and aliases.of(op.args[0]) in changed]
@@ -257,7 +263,11 @@ class _Vectorizer:
         self.increments.emit()
         remove_dead(Function("vector_body", block))
         cost, size = costs.of(block) / wide.width, sum(1 for _ in block.walk())
-        return VectorLoop(wide.width, self.tests + self.graph.tests, cost, size, self._emit_loop)
+        if self.stops:
+            block.params.append(Value(INT, "reached"))
+            block.yields.append(wide.map("add", block.params[0], wide.width, no_wrap=True))
+            stop_at_failures(block, self.setting.aliases, lambda op: may_fail(op, self.setting.aliases))
+        return VectorLoop(wide.width, self.tests + self.graph.tests, cost, size, self.stops, self._emit_loop)
 
     def _emit_component(self, nodes: list[Node], entering: dict[Value, Value]) -> None:
         """A lone operation is widened. A cycle of the dependence graph runs whole for one lane after another."""
@@ -279,15 +289,22 @@ class _Vectorizer:
     def _emit_loop(self, builder: Builder, first: Value, stop: Value, carried: Sequence[Value]) -> list[Value]:
         block, params = self.wide.block, self.loop.params
         starts = [self._initial(builder, param, value) for param, value in zip(params, carried)]
-        starts += [Constant(-0.0, param.type) for param in block.params[1 + len(carried) :]]
+        owed = slice(len(carried), len(carried) + len(self.increments.pending))
+        starts += [Constant(-0.0, param.type) for param in block.params[1:][owed]] + [first] * self.stops
         loop = Loop.over(first, stop, integer(self.wide.width), TRUE, starts, block)
-        loop.speculative, loop.bounded = self.may_fail, self.loop.bounded
+        loop.speculative, loop.bounded = self.may_fail and not self.stops, self.loop.bounded
         results = builder.append(loop, *(value.type for value in starts)).results
-        self.increments.flush(builder, results[len(carried) :], stop)
+        reached = results[owed.stop :]
+        if reached and self.increments.pending:
+            with builder.inside(Block()) as flush:
+                self.increments.flush(builder, results[owed], *reached)
+            builder.append(If([builder.map("less", first, *reached)], blocks=[flush, Block()], likely=True))
+        else:
+            self.increments.flush(builder, results[owed], stop)
         return [
             reduce_lanes(builder, self.reductions[param], result) if param in self.reductions else result
             for param, result in zip(params, results)
-        ]
+        ] + reached
 
     def _initial(self, builder: Builder, param: Value, value: Value) -> Value:
         """A reduction starts with its value in one lane, and in the others with one that changes nothing."""

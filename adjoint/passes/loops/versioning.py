@@ -132,7 +132,8 @@ class _Versioner(Builder):
 
     def run_vectors(self, vectors: VectorLoop, first: Value, stop: Value, carried: Sequence[Value]) -> list[Value]:
         some = self.map("less", first, stop)
-        return self.branch(some, lambda: vectors.emit(self, first, stop, carried), lambda: carried)
+        unchanged = [*carried, *[first] * vectors.stops]
+        return self.branch(some, lambda: vectors.emit(self, first, stop, carried), lambda: unchanged)
 
     def version_innermost(self, loop: Loop) -> None:
         fast = normalized(self, loop)
@@ -174,10 +175,11 @@ class _Versioner(Builder):
         """Emit a vector loop, and the normalized scalar loop for the iterations that fill no vector."""
         trips, count, loop.short = loop.stop, self.vectorized_count(loop, vectors), True
         is_late = sum(1 for _ in loop.body.walk()) > VERY_LONG
-        if remainder_first:
+        if remainder_first and not vectors.stops:
             loop.stop = self.map("subtract", trips, count)
             return self.run_vectors(vectors, loop.stop, trips, self.run_remainder(loop, is_late))
-        loop.start, loop.carried = count, self.run_vectors(vectors, integer(0), count, loop.carried)
+        after = self.run_vectors(vectors, integer(0), count, loop.carried)
+        loop.start, loop.carried = (after[-1], after[:-1]) if vectors.stops else (count, after)
         return self.run_remainder(loop, is_late)
 
     def run_remainder(self, loop: Loop, is_late: bool) -> list[Value]:

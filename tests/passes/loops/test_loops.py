@@ -51,6 +51,32 @@ def test_the_first_error_is_raised_whichever_lane_meets_it():
         derivative(x)
 
 
+def relaxes_in_place(x, out, sums):
+    total = 0.0
+    for i in range(1, len(x) - 1):
+        out[i] = 0.5 * out[i] + x[i - 1]
+        sums[i - 1] += x[i]
+        sums[i + 1] += math.exp(x[i]) / math.sqrt(x[i + 1])
+        total += math.log(x[i])
+    return total + out[3] * sums[4]
+
+
+def test_a_vector_loop_with_effects_stops_before_a_failing_trip():
+    derivative, x = ad.grad(relaxes_in_place, backend="native"), np.linspace(0.5, 2, 23)
+    entry = derivative.program(x, np.ones(23), np.ones(23))
+    assert "@llvm.sqrt.v" in run.llvm_text(*pipeline.for_native(*entry))
+    steps = [[relaxes_in_place(x + h * e, np.ones(23), np.ones(23)) for h in (1e-6, -1e-6)] for e in np.eye(23)]
+    assert_allclose(derivative(x, np.ones(23), np.ones(23)), np.subtract(*np.transpose(steps)) / 2e-6, atol=1e-7)
+    for place in 1, 2, 5, 8, 9, 16, 21:
+        for value, error in (-1.0, ValueError), (1000.0, OverflowError):
+            bad, ours, theirs = np.where(np.arange(23) == place, value, x), np.ones((2, 23)), np.ones((2, 23))
+            with pytest.raises(error):
+                relaxes_in_place(bad, *theirs)
+            with pytest.raises(error):
+                derivative(bad, ours[0], ours[1])
+            assert_allclose(ours, theirs, rtol=1e-14)
+
+
 def test_what_follows_a_joined_loop_does_not_overtake_its_checks(backend):
     def sum_of_squares(x):
         total = 0.0
