@@ -7,12 +7,14 @@ import math
 import sys
 import textwrap
 import types
+from unittest import mock
 
 import numpy as np
 import pytest
 import scipy.constants
 
 import adjoint as ad
+from adjoint.specialize import program
 from adjoint.specialize.core import budget
 
 MODEL = """
@@ -72,6 +74,17 @@ def test_long_code_of_a_package_is_compiled_only_if_it_repeats(trips, tmp_path, 
     gradient = ad.grad(lambda x: grow(x), backend="python")
     assert gradient(0.5) == 1.0
     assert ("runs as generic code" in str(gradient.explain(0.5))) == (not trips)
+
+
+def test_an_object_that_is_imported_inside_a_function_can_be_real(plant):
+    def loss(x):
+        from plant import SETTINGS
+
+        return x * ad.opaque(len)(SETTINGS)
+
+    with mock.patch.object(program, "_attempt", wraps=program._attempt) as attempt:
+        assert ad.grad(loss, backend="python")(2.0) == 1.0
+    assert attempt.call_count < 20
 
 
 def in_a_loop_over_our_generator(x):

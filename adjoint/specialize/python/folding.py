@@ -89,7 +89,9 @@ def _evaluate(cx: Context, function: Any, args: Args, kwargs: Kwargs, query: boo
         exceptions.fail_like(cx, error)
     if function in (syntax.import_name, importlib.import_module):
         registry.load()
-        return cx.entry.peek(("{}({}, *{})", Fixed(function), Fixed(values[0]), Fixed(values[1:])), result)
+        # The names are text in the path, so that it is the same in each attempt.
+        names = ", ".join(repr(name and str.__str__(name)) for name in values)
+        return cx.entry.peek(("{}({})", Fixed(function), names), result)
     if function is issubclass and cx.frames.reader is Owner.USER:
         guard_subclass(cx, *values)
     if not is_value(result, fresh=function is sorted or function is str.split):
