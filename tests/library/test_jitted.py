@@ -65,6 +65,15 @@ def test_gradients(name, backend):
     assert_allclose(ad.grad(function, backend=backend)(X), expected)
 
 
+def test_a_vectorized_function_in_generic_code():
+    def f(x):
+        out = x * x
+        clipped_square(x, 1.5, out=out)
+        return np.sum(out + clipped_square(x, 2.5)) + clipped_square(x[0], 0.0)
+
+    assert_allclose(ad.grad(f, backend="generic")(X), [2 * X[0], 4.0, 12.0])
+
+
 def test_a_write_to_a_typed_list_from_outside_is_refused():
     outside = List([1.0])
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.random import Generator, RandomState
 
 from adjoint.generic.core.calls import call
-from adjoint.generic.core.looking import is_inert
+from adjoint.generic.core.looking import is_inert, reaches_active
 from adjoint.generic.core.refusals import refuse
 from adjoint.generic.core.slots import base_view, is_active, is_array, slots_of
 from adjoint.generic.core.tables import handles_each, kernels
@@ -82,6 +82,22 @@ def _define(name: str, defaults: dict[str, Any], least: float | None, model: Any
 
 for _name, _row in _DISTRIBUTIONS.items():
     _define(_name, *_row)
+
+
+_DISCRETE = "binomial negative_binomial multinomial poisson geometric logseries zipf"
+
+
+@handles_each(*(method for name in _DISCRETE.split() for method in _methods(name)))
+def _discrete(method: Any) -> Any:
+    def handler(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if reaches_active((args, kwargs)):
+            refuse(
+                f"a draw by {method.__name__} is a whole number, so it has no derivative in an active parameter",
+                "Its mean does vary, which a zero would hide. Use that mean, or a continuous draw about it.",
+            )
+        return method(self, *args, **kwargs)
+
+    return handler
 
 
 def _shares(generator: Any, shapes: Any, size: Any) -> Any:
