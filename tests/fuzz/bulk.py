@@ -63,12 +63,17 @@ def raised(function, *args):
     return None
 
 
-def against_complex_step(check, backends, program):
+def tame_oracle(program):
+    """None for a program that raises in CPython, or whose derivatives rounding decides."""
     try:
         oracle = Oracle(program)
     except Exception:
-        return
-    if oracle.is_tame:
+        return None
+    return oracle if oracle.is_tame else None
+
+
+def against_complex_step(check, backends, program):
+    if oracle := tame_oracle(program):
         on_each(backends, lambda backend: CHECKS[check](program, oracle, backend))
 
 
@@ -128,9 +133,7 @@ def judge(seed, options, folder, pipe, runs):
         native = rng.random() < options.native * (2 if family == "loops" else 0.5) or options.native >= 1
         backends = ("generic", allowed("native" if native else "python", family))[: 1 + is_typed]
         pipe.send((seed, (family, name, *backends), None))
-        while not (
-            oracle := Oracle(program := load(source := write_program(rng, family, options.size), folder))
-        ).is_tame:
+        while not (oracle := tame_oracle(program := load(source := write_program(rng, family, options.size), folder))):
             pass
         check = functools.partial(against_complex_step, name, backends)
         error = raised(on_each, backends, lambda backend: CHECKS[name](program, oracle, backend))
