@@ -334,3 +334,11 @@ def test_a_trace_species_below_atol_in_a_stiff_system():
         return integrate.odeint(rates, [x[0], 1e-12, 0.0], [0, 5], (x[1],), rtol=1e-10, atol=1e-12, mxstep=9000)[-1, 2]
 
     check(salt, [0.01, 0.03], h=1e-6)
+
+
+def test_a_jump_far_below_the_tolerance_is_passed():
+    def end(p, noise):
+        slopes = lambda t, y: [-p * y[0] - 5 * max(0.6 - y[0], 0), noise * (y[0] < 0.6)]
+        return integrate.solve_ivp(slopes, (0, 0.7), [1.0, 0.0], rtol=1e-10, atol=1e-10).y[0, -1]
+
+    assert ad.grad(end)(1.0, 1e-20) == pytest.approx((end(1.001, 0) - end(0.999, 0)) / 0.002, rel=1e-4)

@@ -325,7 +325,9 @@ class Sensitivity:
             return True
         # A state may start on the edge of a jump, as one at rest does under friction.
         is_passed = self.is_start_active or (ends[0] - self.start) / self.span > 1e-9
-        if is_passed and size * abs(self.span) > 1e-4 * np.abs(values[:, element]).max():
+        # In an element that is zero, rounding alone makes jumps.
+        scale = (np.abs(values).max(0) + self.atol)[element]
+        if is_passed and size * abs(self.span) > 1e-4 * scale:
             refuse(
                 f"the right-hand side jumps near t = {ends[0]:.6g}, at a time that depends on the state or on an "
                 "active value, which the sensitivity equation does not allow for",
