@@ -245,7 +245,7 @@ class NestBuilder(Traverser):
         written = self._written()
         used = written | {self.aliases.of(source.array) for s in self._waiting for source in _read_by(s)}
         for inner in within(op):
-            if isinstance(inner, (Loop, Box)) or writes_unseen(inner):
+            if isinstance(inner, Loop) or isinstance(inner, Box) and not inner.value.is_scalar or writes_unseen(inner):
                 return False
             if not isinstance(inner, Push):
                 may_overflow = isinstance(inner, Map) and inner.checks_overflow
