@@ -42,6 +42,7 @@ _LIBRARIES: dict[str, str] = {
     "xarray": "xarray",
     "numba": "jitted",
     "sympy": "sympy",
+    "statistics": "statistics",
     "numpy.random": "draws",
     "scipy.integrate": "scipy.boundary_values scipy.initial_values scipy.integrals",
     "scipy.optimize": "scipy.roots scipy.minima",

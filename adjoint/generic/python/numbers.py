@@ -144,7 +144,7 @@ def _operand(thing: Any, cls: type) -> Any:
     if isinstance(thing, int | str) or type(thing) in (float, cls):
         return thing
     is_number = is_array(thing) or lookup(type(thing), "__float__") or lookup(type(thing), "__complex__")
-    return _converted(cls, thing) if is_number and (cls is complex or not isinstance(thing, complex)) else thing
+    return _converted(cls, thing) if is_number and type(thing) is not complex else thing
 
 
 def for_mathematics(function: Any) -> Any:
