@@ -19,6 +19,7 @@ from adjoint.runtime.derivatives.shadows import Shadows
 from adjoint.runtime.derivatives.ways_out import detours
 from adjoint.runtime.objects.guards import Fetch, compiler_lock
 from adjoint.runtime.objects.pools import Unfit
+from adjoint.runtime.objects.reachability import OutOfReach
 from adjoint.support.errors import UnsupportedError
 from adjoint.support.settings import settings
 from adjoint.support.suspicion import is_checked, one_call
@@ -41,7 +42,7 @@ Limits = tuple[int, int, int]
 ENTRY_LIMITS = 1200, 200_000, 12
 
 
-class Dispatcher:
+class Dispatcher(OutOfReach):
     def __init__(
         self, backend: str, modes: tuple[DynamicMode, ...] | None, catching: bool, limits: Limits | None
     ) -> None:

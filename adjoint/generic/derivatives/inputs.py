@@ -16,13 +16,14 @@ from adjoint.generic.core.recording import Sweep, depth
 from adjoint.generic.core.refusals import fail, refuse
 from adjoint.generic.core.slots import Watch, attach, base_view, copy_of, is_array, slots_now, slots_of
 from adjoint.generic.core.tables import kernels
+from adjoint.generic.derivatives.in_place import InPlace
 from adjoint.generic.numpy.conversion import as_array, filled
 from adjoint.generic.python.unseen import note_class
 from adjoint.runtime.arrays.operations import detach, overlap, overlaps_itself
 from adjoint.runtime.objects import structure
 from adjoint.runtime.objects.containers import Unpacked, container_of
 from adjoint.runtime.objects.copies import WRITTEN_TWICE, Copies
-from adjoint.runtime.objects.reachability import reachable
+from adjoint.runtime.objects.reachability import leads_to, reachable
 from adjoint.runtime.objects.walking import DESCEND, IMMUTABLE, copy_replacing, variables, walk
 from adjoint.support.errors import ActivityError
 
@@ -60,7 +61,7 @@ def _parts(thing: Any) -> dict[Any, Any] | None:
     return None if _is_leaf(thing) else variables(thing)
 
 
-def skeleton(thing: Any) -> Any:
+def skeleton(thing: Any, is_input: bool = False) -> Any:
     """A copy of a structure with a `Leaf` for each number and array, and None for what has no derivative."""
 
     unpacked: dict[int, Unpacked | None] = {}
@@ -75,7 +76,7 @@ def skeleton(thing: Any) -> Any:
             return Leaf(base_view(part) if is_array(part) else part, slots_now(part))
         if (parts := variables(part)) is not None:
             return DESCEND if parts or type(part) is not types.FunctionType else part
-        if not callable(part) and reaches_active([part]):
+        if not is_input and not callable(part) and reaches_active([part]):
             refuse(
                 f"the result holds active values in a {type(part).__name__}, which has no place for derivatives",
                 "Return them in tuples, lists, dicts or objects.",
@@ -180,11 +181,11 @@ class Inputs:
     """Private copies of a derivative's inputs, so that the same objects can be Const elsewhere.
 
     An array's copy is another array over the same memory, with slots of its own. If `shared`, arrays keep one set of
-    slots between all their views.
+    slots between all their views. `others` is all else that the function is given.
     """
 
-    def __init__(self, inputs: Any, shared: bool) -> None:
-        self.shared, self.arrays = shared, list[_Array]()
+    def __init__(self, inputs: Any, shared: bool, others: Any) -> None:
+        self.shared, self.others, self.arrays = shared, others, list[_Array]()
         self.pairs: list[tuple[Any, Any]] = []
         # The slots of each number and array, and its copy.
         self.varied: list[tuple[Any, Any]] = []
@@ -195,9 +196,13 @@ class Inputs:
             self.private = structure.build(type(inputs), tuple(parts), *map(self._private, parts.values()))
         else:
             self.private = self._private(inputs)
+        self.skeleton = skeleton(self.private, is_input=True)
+        self.in_place = None
+        if self.pairs and leads_to(self.private, {id(original) for original, _ in self.pairs}):
+            self.in_place = InPlace(self.private, self.pairs, others)
+            self.private, self.pairs = self.in_place.private, []
         self.copies = Copies(*(pair[k] for k in (0, 1) for pair in self.pairs))
         self.originals = Copies(*[original for original, _ in self.pairs] * 2)
-        self.skeleton = skeleton(self.private)
         for entry in self.arrays:
             entry.watch.is_touched = False
 
@@ -219,8 +224,12 @@ class Inputs:
                 )
                 self.containers.append((thing, copy, _slots_in(copy)))
             return made[id(thing)]
-        if type(thing) in ATOMS or variables(thing) is not None:
-            return thing if type(thing) in ATOMS else DESCEND
+        if type(thing) in ATOMS:
+            return thing
+        if (parts := variables(thing)) is not None:
+            # A marker, such as a sentinel, has nothing to vary and may be known by its identity.
+            is_marker = structure.is_record_class(type(thing)) and ATOMS.issuperset(map(type, parts.values()))
+            return thing if is_marker else DESCEND
         if not is_inexact(thing) or is_array(thing) and type(thing) is not np.ndarray:
             _require_discrete(thing)
             return thing
@@ -235,8 +244,10 @@ class Inputs:
             self.arrays.append(_Array(thing, copy, targets, copy.tobytes(), Watch(thing)))
         return copy
 
-    def write_back(self, others: Any, is_failing: bool) -> None:
-        """Make the changes to the copies in the originals. `others` is all else that the function was given."""
+    def write_back(self, is_failing: bool) -> None:
+        """Make the changes to the copies in the originals."""
+        if self.in_place:
+            self.in_place.end()
         for *_, watch in self.arrays:
             watch.end()
         for entry in self.arrays if depth() > 1 else ():
@@ -244,7 +255,7 @@ class Inputs:
                 attach(entry.original, slots_of(entry.copy))
         assigned = [entry[:2] for entry in self.containers if _is_changed(*entry)]
         changed = self.copies.changed() + [original for original, _ in assigned]
-        is_seen_twice = not is_failing and self._is_seen_twice(changed, others)
+        is_seen_twice = not is_failing and self._is_seen_twice(changed)
         for original, copy in assigned if not is_seen_twice else ():
             container_of(type(copy)).assign(original, copy)  # type: ignore[union-attr]
         self.copies.write_back(shared=False)
@@ -258,13 +269,13 @@ class Inputs:
                 )
             )
 
-    def _is_seen_twice(self, changed: list[Any], others: Any) -> bool:
+    def _is_seen_twice(self, changed: list[Any]) -> bool:
         if self.originals.changed():
             return True
         keys = {id(original) for original in changed}
         if sum(id(original) in keys for original, *_ in (*self.pairs, *self.containers)) > len(keys):
             return True
-        return bool(keys) and any(id(thing) in keys for thing in reachable([others, self.private]))
+        return bool(keys) and any(id(thing) in keys for thing in reachable([self.others, self.private]))
 
 
 def _slots_in(thing: Any) -> list[Any]:

@@ -79,7 +79,7 @@ def _record(
     hidden, notes[Level, level.number] = notes.get((Level, level.number)), level
     try:
         with at_depth(level.number):
-            private = Inputs(inputs, shared)
+            private = Inputs(inputs, shared, function)
             level.inputs, level.start = private.skeleton, (state.edge_count, len(recording.steps))
             try:
                 with at_depth(level.number - 1):
@@ -89,9 +89,9 @@ def _record(
                 outputs, other = call(function, private.private)
                 level.outputs, level.end = skeleton(outputs), (state.edge_count, len(recording.steps))
             except BaseException:
-                private.write_back(function, is_failing=True)
+                private.write_back(is_failing=True)
                 raise
-            private.write_back(function, is_failing=False)
+            private.write_back(is_failing=False)
     finally:
         notes[Level, level.number] = hidden
     if recording.refusal:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dis
 import functools
 import gc
@@ -9,17 +10,19 @@ import inspect
 import sys
 import types
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from adjoint.runtime.objects import structure
+from adjoint.runtime.objects.walking import IMMUTABLE, contents, variables, walk
 from adjoint.support.ownership import Owner, owner_of, package_of
 
 _STEPS_INTO_PACKAGES = 2
 # No active value is let into these packages, so their functions and classes lead to none.
 _CLOSED = ("sympy",)
+_ENDS = int, float, complex, str, np.generic, type, types.ModuleType, types.FrameType
 _LOAD_GLOBAL = dis.opmap["LOAD_GLOBAL"]
 
 
@@ -64,6 +67,40 @@ def reachable(roots: Iterable[Any]) -> Iterator[Any]:
                 # From Python 3.13, the collector finds the values of an instance's `__dict__` only through it.
                 pending += thing.values() if type(thing) is dict else ()
         pending = abroad
+
+
+def leads_to(root: Any, identities: Collection[int]) -> bool:
+    """Whether something holds one of these objects, or its `id`. Classes and globals are not looked into."""
+    pending, seen = [root], set()
+    for thing in pending:
+        cls = type(thing)
+        if id(thing) in identities or cls is int and thing in identities:
+            return True
+        if issubclass(cls, _ENDS) or id(thing) in seen:
+            continue
+        seen.add(id(thing))
+        if cls is types.FunctionType:
+            pending += thing.__closure__, thing.__defaults__, thing.__kwdefaults__, vars(thing)
+        elif cls is dict:
+            pending += *thing, *thing.values()
+        else:
+            pending += gc.get_referents(thing)
+            pending += [weakref.ref.__call__(thing)] if issubclass(cls, weakref.ref) else ()
+    return False
+
+
+def refers_back(*roots: Any) -> bool:
+    """Whether a copy of these structures would still lead to one of the objects that it has copies of."""
+    copied, shared = set[int](), []
+    for thing, _ in walk(roots):
+        if (parts := variables(thing)) is None:
+            shared.append(thing)
+            continue
+        shared += parts
+        shared += (part for key, part in (contents(thing) or {}).items() if key not in parts) if callable(thing) else ()
+        shared += [thing.default_factory] if isinstance(thing, collections.defaultdict) else ()
+        copied.update(() if isinstance(thing, IMMUTABLE) else [id(thing)])
+    return leads_to(shared, copied)
 
 
 def _named_by(function: types.FunctionType) -> list[Any]:

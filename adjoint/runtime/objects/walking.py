@@ -114,7 +114,10 @@ def _rebuild(model: Any, parts: dict[Any, Any]) -> Any:
     held = {name: parts.pop(name, getattr(model, name)) for name in _BESIDE_VARIABLES.get(cls, ())}
     if cls is types.FunctionType:
         cells = [types.CellType() if cell is None else cell for cell in parts.values()]
-        return structure.build_function(model.__code__, model.__globals__, *held.values(), *cells)
+        function = structure.build_function(model.__code__, model.__globals__, *held.values(), *cells)
+        function.__name__ = model.__name__
+        vars(function).update(vars(model))
+        return function
     if cls is types.MethodType:
         return None if parts["__self__"] is None else cls(held["__func__"], parts["__self__"])
     return cls(held["func"], *parts["args"] or (), **parts["keywords"] or {})

@@ -15,6 +15,7 @@ from adjoint.ir.nodes import Value, placeholder
 from adjoint.ir.operations import Role
 from adjoint.ir.types import differentiable
 from adjoint.runtime.objects import structure
+from adjoint.runtime.objects.reachability import refers_back
 from adjoint.runtime.objects.structure import CELLS, collection_base, is_record_class, same, with_contents
 from adjoint.specialize.core import control, exceptions, lattice
 from adjoint.specialize.core.context import Context
@@ -108,9 +109,34 @@ def describe_arguments(cx: Context, inputs: Abstract) -> Tree:
     """The structure of a collection of arguments. An object that two of them hold is a node of its own in each."""
     opened = contents_of(cx, cx.force(inputs))
     if opened is None or opened[0].cls not in (tuple, list, dict):
-        return describe(cx, inputs, is_input=True)
-    content, source = opened
-    return Node(content.cls, content.keys, source, [describe(cx, item, is_input=True) for item in content.items])
+        tree = describe(cx, inputs, is_input=True)
+    else:
+        content, source = opened
+        tree = Node(content.cls, content.keys, source, [describe(cx, item, is_input=True) for item in content.items])
+    if any(map(_may_refer_back, nodes(tree))) and (roots := list(_outermost_origins(cx, tree, set()))):
+        answer = refers_back(*(thing for _, thing in roots))
+        cx.entry.guard(f"{{}}({'{}, ' * len(roots)}) is {answer}", Fixed(refers_back), *(path for path, _ in roots))
+        if answer:
+            exceptions.disclaim(cx, "an argument refers to its own parts through a key, a set or another holder")
+    return tree
+
+
+def _may_refer_back(tree: Tree) -> bool:
+    """Whether a private copy shares something here with the original that could hold an object."""
+    if isinstance(tree, Node) and issubclass(tree.cls, dict):
+        return structure.has_instances(tree.keys)
+    if isinstance(tree, Node):
+        return tree.cls in (types.FunctionType, functools.partial)
+    return isinstance(tree, Inert) and isinstance(tree.value, Dynamic) and tree.value.cls not in (str, np.ndarray)
+
+
+def _outermost_origins(cx: Context, tree: Tree, seen: set[Tree]) -> Iterator[tuple[Path, Any]]:
+    if isinstance(tree, Node) and tree.source in cx.entry.origins:
+        yield cx.entry.origins[tree.source]
+    elif isinstance(tree, Node) and tree not in seen:
+        seen.add(tree)
+        for item in tree.items:
+            yield from _outermost_origins(cx, item, seen)
 
 
 def describe(

@@ -1,0 +1,101 @@
+"""Arguments that refer to their own objects in ways that a private copy does not follow."""
+
+import collections
+import functools
+import itertools
+import types
+import weakref
+
+import numpy as np
+import pytest
+
+import adjoint as ad
+
+UNSET = types.SimpleNamespace(name="unset")
+
+
+class Node:
+    def __init__(self, mass):
+        self.mass, self.position = mass, np.array([1.0, 2.0])
+
+    def weight(self):
+        return self.mass**2
+
+
+def model_with(link, mass=0.7):
+    node = Node(mass)
+    return types.SimpleNamespace(node=node, link=link(node))
+
+
+def with_attribute(node):
+    def weight():
+        return node.weight()
+
+    weight.factor = 3
+    return weight
+
+
+# How a model refers to its node, and what a function computes from that and from the node.
+LINKS = {
+    "key": (lambda n: {n: 2.0}, lambda link, n: sum(key.weight() * k for key, k in link.items())),
+    "look-up": (lambda n: {n: 2.0}, lambda link, n: link.get(n, 1.0)),
+    "pair of keys": (lambda n: {(n, n): 2.0}, lambda link, n: sum(a.mass * b.mass for a, b in link)),
+    "set": (lambda n: {n}, lambda link, n: sum(item.weight() for item in link) + (n in link)),
+    "weak reference": (weakref.ref, lambda link, n: link().weight()),
+    "id": (lambda n: {id(n): 2.0}, lambda link, n: link.get(id(n), 1.0)),
+    "default": (lambda n: lambda node=n: node.weight(), lambda link, n: link()),
+    "partial": (lambda n: functools.partial(n.weight), lambda link, n: link()),
+    "iterator": (lambda n: itertools.cycle([n]), lambda link, n: next(link).weight()),
+    "factory": (lambda n: collections.defaultdict(n.weight), lambda link, n: link[0]),
+    "function's attribute": (with_attribute, lambda link, n: link() * link.factor),
+    "sentinel": (lambda n: UNSET, lambda link, n: 1 + (link is UNSET)),
+}
+
+
+@pytest.mark.parametrize("backend", ["python", "generic"])
+@pytest.mark.parametrize("name", LINKS)
+def test_a_model_that_refers_to_its_parts(name, backend):
+    link, read = LINKS[name]
+
+    def f(model):
+        return read(model.link, model.node) * model.node.mass
+
+    low, middle, high = (f(model_with(link, 0.7 + step)) for step in (-1e-6, 0.0, 1e-6))
+    value, gradient = ad.value_and_grad(f, backend=backend)(model_with(link))
+    assert (value, gradient.node.mass) == pytest.approx((middle, (high - low) / 2e-6))
+
+
+def moves(model):
+    for node in model.link:
+        node.position *= node.mass
+        node.energy = node.position @ node.position
+    return model.node.energy
+
+
+def test_such_a_model_keeps_its_parts_and_gets_the_changes():
+    model = model_with(lambda node: {node})
+    mass, position = model.node.mass, model.node.position
+    gradient = ad.grad(moves)(model).node
+    assert [gradient.mass, *gradient.position] == pytest.approx([7.0, 0.98, 1.96])
+    assert model.node.mass is mass and model.node.position is position
+    assert [*position, model.node.energy] == pytest.approx([0.7, 1.4, 2.45])
+
+
+def test_second_derivative_of_such_a_model():
+    def slope(mass):
+        return ad.grad(moves)(model_with(lambda node: {node}, mass)).node.mass
+
+    assert ad.value_and_grad(slope)(0.7) == pytest.approx((7.0, 10.0))
+
+
+def test_code_for_a_plain_model_is_not_used_for_such_a_model():
+    gradient = ad.grad(lambda model: model.link() * model.node.mass, backend="python")
+    for is_own in (False, True):
+        model = model_with(lambda node, is_own=is_own: functools.partial((node if is_own else Node(0.7)).weight))
+        assert gradient(model).node.mass == pytest.approx(0.49 * (3 if is_own else 1))
+
+
+def test_such_a_model_cannot_be_constant_elsewhere():
+    model = model_with(lambda node: {node})
+    with pytest.raises(ad.ActivityError, match="also reached"):
+        ad.grad(lambda varied, fixed: moves(varied) * fixed.mass)(model, model.node)
