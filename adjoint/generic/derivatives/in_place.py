@@ -22,11 +22,9 @@ _lock = threading.RLock()
 
 
 def _holds_numbers(part: Any) -> bool:
-    return (
-        any(map(_holds_numbers, part))
-        if isinstance(part, tuple)
-        else is_inexact(part) or bool(container_of(type(part)))
-    )
+    if isinstance(part, tuple):
+        return any(map(_holds_numbers, part))
+    return is_inexact(part) or bool(container_of(type(part)))
 
 
 def _refill(target: Any, parts: dict[Any, Any]) -> None:

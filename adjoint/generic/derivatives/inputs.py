@@ -62,7 +62,10 @@ def _parts(thing: Any) -> dict[Any, Any] | None:
 
 
 def skeleton(thing: Any, is_input: bool = False) -> Any:
-    """A copy of a structure with a `Leaf` for each number and array, and None for what has no derivative."""
+    """A copy of a structure with a `Leaf` for each number and array, and None for what has no derivative.
+
+    What cannot be taken apart may hold active values only in an input, where they are those of outer derivatives.
+    """
 
     unpacked: dict[int, Unpacked | None] = {}
 
