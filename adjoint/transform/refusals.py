@@ -56,7 +56,10 @@ def refuse(builder: Builder, pad: Foreign | None, error: Callable[..., AdjointEr
 
 def may_lack_derivative(function: Function) -> bool:
     """Whether a number that could be active meets an operation that has no derivative in it."""
-    operands = (arg for op in function.walk() if isinstance(op, Map | Foreign) for arg in _without_derivative(op))
+    calls = (op for op in function.walk() if isinstance(op, Map | Foreign))
+    # A comparison has no derivative, and needs none.
+    calls = (op for op in calls if any(differentiable(result.type) for result in op.results))
+    operands = (arg for op in calls for arg in _without_derivative(op))
     unboxed = (arg.op.args[0] if isinstance(arg.op, Box) else arg for arg in operands if not isinstance(arg, Constant))
     return any(not isinstance(arg, Constant) and arg.type != OBJECT and differentiable(arg.type) for arg in unboxed)
 
