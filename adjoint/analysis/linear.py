@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
 
 from adjoint.ir.nodes import Constant, Value
 from adjoint.ir.operations import is_map
+from adjoint.support.immutable import immutable
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Linear:
     """A constant, and a multiple of each of some values."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import types
-from dataclasses import dataclass
 from typing import Any
 
 import gast
@@ -17,10 +16,11 @@ from adjoint.frontend.statements import statements
 from adjoint.ir.nodes import Block, Constant
 from adjoint.ir.verifier import verify_untyped
 from adjoint.support.errors import SourceError
+from adjoint.support.immutable import immutable
 from adjoint.support.settings import settings
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Lowered:
     """A body that leaves its result in the variable `RESULT`. Closures share the variables `captured`."""
 

@@ -31,6 +31,7 @@ from adjoint.specialize.heap import boxing
 from adjoint.specialize.pools import finish, objects, survey
 from adjoint.specialize.python import pooled, pooled_effects, warning_filters
 from adjoint.support.errors import AdjointError, UnsupportedError
+from adjoint.support.immutable import immutable
 
 
 @dataclass(slots=True)
@@ -292,7 +293,7 @@ def _compiled_rule(rule: Callable[..., Any], operands: tuple[Any, ...]) -> tuple
     return body, layout
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _Operand:
     type: Type
 

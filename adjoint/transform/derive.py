@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 
 from adjoint.analysis.activity import Activity
 from adjoint.analysis.aliases import Aliases, is_contiguous
@@ -21,6 +20,7 @@ from adjoint.runtime.checks import require_disjoint
 from adjoint.runtime.derivatives.modes import DynamicMode
 from adjoint.runtime.derivatives.residual import Residual, Sweep
 from adjoint.runtime.derivatives.shadows import Shadows
+from adjoint.support.immutable import immutable
 from adjoint.transform.batch import expand_batch
 from adjoint.transform.branch_check import Checking, check_branches
 from adjoint.transform.checkpoint import checkpoint_loops
@@ -36,7 +36,7 @@ from adjoint.transform.reverse.tape import attach_tape
 from adjoint.transform.squares import smooth_squares
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Tools:
     """What the transforms need from the rest of the compiler."""
 

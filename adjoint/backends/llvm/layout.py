@@ -11,10 +11,10 @@ import mmap
 import pkgutil
 import re
 import string
-from dataclasses import dataclass
 
 from adjoint.ir.operations import MOST_CHUNKS
 from adjoint.support import system
+from adjoint.support.immutable import immutable
 
 # A buffer's data starts this many bytes after its header, on a cache line of its own.
 DATA_OFFSET = 64
@@ -30,7 +30,7 @@ _COUNT_WORDS = object.__basicsize__ // _WORD - 1
 _HUGE_PAGE_ADVICE = getattr(mmap, "MADV_HUGEPAGE", 0)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Record:
     """The size of a structure and the offset of each field, in bytes."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,10 @@ from adjoint.backends.llvm.assembler import Assembler, parts_of, scalar_type, st
 from adjoint.backends.llvm.layout import DATA_OFFSET, HEADER, READ_ONLY, STACK
 from adjoint.ir.operations import Access, Broadcast, ComplexPart, Diagonal, Reshape, Subscript, Transpose, View
 from adjoint.ir.types import OBJECT, Array, Scalar, Type, lanes_of
+from adjoint.support.immutable import immutable
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Descriptor:
     """The registers of an array. Its owner is the header of its buffer, or null; its strides count elements."""
 

@@ -5,7 +5,6 @@ A copy has the very strides of its array, on which the loop's code may rely.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,9 +14,10 @@ from adjoint.backends.llvm.assembler import Assembler
 from adjoint.backends.llvm.memory import Descriptor
 from adjoint.ir.builder import Builder, integer
 from adjoint.ir.nodes import Value
+from adjoint.support.immutable import immutable
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Span:
     """Whether an array needs private copies this time, and the part of each that is used: on `axis`, trip i keeps
     between `slope * i + low` and `slope * i + high`."""

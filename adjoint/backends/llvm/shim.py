@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from adjoint.backends.llvm import jit
 from adjoint.backends.llvm.assembler import Assembler, Module
+from adjoint.support.immutable import immutable
 
 # The codes of `Py_BuildValue`. A pointer is passed on as an integer.
 _CODES = {"double": "d", "i64": "L", "ptr": "K"}
@@ -16,7 +16,7 @@ _NAN = "0x7FF8000000000000"
 _kept: list[Any] = []
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Argument:
     """Among a call's operands, the argument at this position."""
 

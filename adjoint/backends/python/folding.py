@@ -12,19 +12,19 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 from adjoint.ir import operations as ops
 from adjoint.ir.nodes import Block, Constant, Effect, Function, Op, Value, is_constant
 from adjoint.ir.rewrite import within
 from adjoint.ir.types import INT, Stack
+from adjoint.support.immutable import immutable
 
 # How deeply an expression may nest, and how many times one element of an array may be spelt out.
 MOST_NESTED_EXPRESSIONS = 12
 MOST_LOADS = 3
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _Use:
     """One evaluation of a value, by the statement `index` of `block`; past the last statement come the yields."""
 

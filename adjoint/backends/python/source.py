@@ -6,7 +6,6 @@ import ast
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from adjoint.backends.python.expressions import Expressions
@@ -16,13 +15,14 @@ from adjoint.backends.python.names import Names, Namespace, is_name, suggest_nam
 from adjoint.ir import operations as ops
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, is_constant
 from adjoint.runtime.arrays import operations as arrays
+from adjoint.support.immutable import immutable
 from adjoint.support.position import Position
 
 # Python allows a hundred levels of indentation.
 _LONGEST_CHAIN = 24
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Module:
     text: str
     entry: str

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from adjoint.analysis.aliases import Aliases, is_contiguous
 from adjoint.analysis.memory_order import dense_axis
@@ -38,12 +38,13 @@ from adjoint.passes.arrays.traversal import (
     known_size,
     last_loop,
 )
+from adjoint.support.immutable import immutable
 
 # The most operations in one nest, and the fewest for which it is cut into parts for threads.
 MOST_GATHERED, LEAST_WORK = 120, 4
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Operand:
     """An array as a nest sees it."""
 
@@ -87,7 +88,7 @@ class Operand:
 Found = dict[Value, Value]
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Expression:
     """An elementwise expression of `size` values, which reads `sources` and `scalars`."""
 
@@ -98,7 +99,7 @@ class Expression:
     size: int
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Write:
     """A statement that stores an expression in an array, or adds it to the array."""
 
@@ -108,7 +109,7 @@ class Write:
     contract: bool
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Fold:
     """A statement that reduces an expression to the scalar `result`."""
 

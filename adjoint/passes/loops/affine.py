@@ -6,8 +6,6 @@ over `%i`, the index `(%i + 1) * %n + 2` has the form `first = %n + 2, slope = %
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from adjoint.analysis.linear import Linear, atom
 from adjoint.ir.builder import Builder, integer
 from adjoint.ir.elementwise import Name
@@ -15,6 +13,7 @@ from adjoint.ir.nodes import Constant, Value
 from adjoint.ir.operations import Loop, Map
 from adjoint.ir.rewrite import definitions
 from adjoint.ir.types import INT
+from adjoint.support.immutable import immutable
 
 # With a trip count below the first and a slope below the second, no index wraps around between the ends of a loop.
 MOST_TRIPS, STEEPEST = 2**32, 2**30
@@ -27,7 +26,7 @@ def _is_small(linear: Linear) -> bool:
     return len(linear.terms) <= MOST_TERMS and all(abs(k) < STEEPEST for k in factors)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Affine:
     """`first + slope * iteration`."""
 

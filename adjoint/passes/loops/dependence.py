@@ -13,7 +13,6 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 
 from adjoint.analysis.aliases import Aliases
 from adjoint.ir.builder import Builder, integer
@@ -23,6 +22,7 @@ from adjoint.ir.rewrite import operands, within
 from adjoint.ir.types import INT
 from adjoint.passes.loops.affine import Affine, AffineForms
 from adjoint.passes.loops.components import ordered_components
+from adjoint.support.immutable import immutable
 
 # An operation at the top level of the body, or a carried value, which takes what the iteration before has yielded.
 Node = Op | Value
@@ -34,7 +34,7 @@ class NotVectorizable(Exception):
     """A loop cannot run on vectors."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Reference:
     """An operation that touches memory, with what is known of the place."""
 

@@ -13,7 +13,6 @@ Increments of one fixed element become a carried vector of sums.
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
 
 from adjoint.analysis.linear import Linear
 from adjoint.ir.builder import Builder
@@ -22,9 +21,10 @@ from adjoint.ir.operations import Increment
 from adjoint.passes.loops.affine import Affine
 from adjoint.passes.loops.dependence import Dependences
 from adjoint.passes.loops.widening import Widener, reduce_lanes, shuffle
+from adjoint.support.immutable import immutable
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Pending:
     """What a carried vector still owes to memory when the loop ends."""
 

@@ -8,7 +8,6 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
 
 from adjoint.analysis.shapes import Shapes
 from adjoint.ir.builder import integer
@@ -18,9 +17,10 @@ from adjoint.ir.types import Vector
 from adjoint.passes.loops.affine import Affine, AffineForms
 from adjoint.passes.loops.dependence import Dependences
 from adjoint.passes.loops.widening import Widener, shuffle
+from adjoint.support.immutable import immutable
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class InterleavedGroup:
     """The loads of one row in each iteration, or the increments of it."""
 

@@ -11,19 +11,19 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
 
 from adjoint.analysis.memory_order import dense_axis
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, identity
 from adjoint.ir.operations import Access, Call, If, Loop, Map, is_map
 from adjoint.ir.rewrite import clone_op, definitions, within
 from adjoint.passes.loops.vectorize import Setting, may_fail
+from adjoint.support.immutable import immutable
 
 # In a loop's body, no fewer nests than this are shared.
 MANY = 32
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _Nest:
     block: Block
     loop: Loop

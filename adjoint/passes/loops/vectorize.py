@@ -13,7 +13,6 @@ that `interleaving` and `increments` emit in groups. `versioning` decides whethe
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 
 from adjoint.analysis.aliases import Aliases, is_memory
 from adjoint.analysis.loops import reductions
@@ -50,13 +49,14 @@ from adjoint.passes.loops.stopping import stop_at_failures
 from adjoint.passes.loops.variance import allocated_classes, private_classes, varying_values
 from adjoint.passes.loops.widening import Widener, reduce_lanes, shuffle
 from adjoint.passes.scalar.dead import remove_dead
+from adjoint.support.immutable import immutable
 
 _PLAIN = Access, Map, AxisQuery, View, If, ItemTransfer, Shuffle, AnyLane
 # The most operations that cycles, written out for each lane, may come to. More take long to compile, and gain little.
 MOST_REPEATED = 1500
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Setting:
     """What the vectorizer knows of the program around a loop, and of the processor."""
 
@@ -72,7 +72,7 @@ class Setting:
     exclusive: bool
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class VectorLoop:
     lanes: int
     # The conditions under which it may run.

@@ -10,7 +10,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
@@ -43,6 +42,7 @@ from adjoint.primitives.definitions import role_of
 from adjoint.runtime.arrays import operations as arrays
 from adjoint.runtime.arrays.repeated import split_eigenpairs, split_singular_factors
 from adjoint.runtime.checks import attempt
+from adjoint.support.immutable import immutable
 
 # An access keeps to the index `(axis, index, None)`, or to the slice `(axis, start, stop)`.
 Confinement = tuple[int, Value, Value | None]
@@ -58,7 +58,7 @@ class Use(Enum):
     WRITES = "changes elements in any other way"
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class SharedAccess:
     """A use of an array from outside the loop, or of the arrays that come off a stack from outside it."""
 

@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from adjoint.ir.nodes import Block, Op, Value
 from adjoint.ir.operations import If, Loop, Map, is_map
 from adjoint.ir.rewrite import clone_op, definitions, rewrite, use_counts
 from adjoint.passes.threads.accesses import ends_by_raising
+from adjoint.support.immutable import immutable
 
 # The function that combines partial results, for each function that may update a reduction.
 _COMBINED_BY: dict[Name, Name] = {"add": "add", "subtract": "add", "maximum": "maximum", "minimum": "minimum"}
@@ -29,7 +29,7 @@ _COMBINED_BY: dict[Name, Name] = {"add": "add", "subtract": "add", "maximum": "m
 Chain = dict[Value, list[Value]]
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Carried:
     # What the chunks after the first begin with.
     start: Value

@@ -28,6 +28,7 @@ from adjoint.passes.threads.accesses import Accesses, NotParallelizable, SharedA
 from adjoint.passes.threads.carried import Carried, carried_values
 from adjoint.passes.threads.parts import hoist_slices, separate_rows
 from adjoint.passes.threads.spans import ONE, ZERO, Span, Spans
+from adjoint.support.immutable import immutable
 from adjoint.support.position import Position
 
 # In cheap operations, the least work that pays for a chunk, and for an element of its private copies.
@@ -38,7 +39,7 @@ CHUNKED, PRIVATE = 1, 2
 MOST_ARRAYS = 200
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class PrivateCopy:
     """Whether chunks need copies of an array this time, and the part of each copy that is used.
 

@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from adjoint.ir.builder import Builder, scalar
 from adjoint.ir.elementwise import Name
@@ -19,6 +18,7 @@ from adjoint.ir.nodes import Block, Constant, Value, is_constant
 from adjoint.ir.operations import AxisQuery, Call, Foreign, Loop, Map, is_map
 from adjoint.ir.rewrite import definitions
 from adjoint.ir.types import BOOL, INT
+from adjoint.support.immutable import immutable
 
 # Floats below this are added and compared without rounding.
 LARGEST = 2.0**44
@@ -29,7 +29,7 @@ COSTLY, CALL, UNKNOWN_TRIPS = 20, 2000, 256
 ZERO, ONE = scalar(0, float), scalar(1, float)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Span:
     """With the loop's index at i, an integer is between `slope * i + low` and `slope * i + high`."""
 

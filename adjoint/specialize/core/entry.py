@@ -13,7 +13,6 @@ import functools
 import sys
 import types
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -44,6 +43,7 @@ from adjoint.specialize.core.values import (
     bound_method,
     scalar_type,
 )
+from adjoint.support.immutable import immutable, immutable_object
 from adjoint.support.ownership import Owner, owner_of
 
 # Longer lists, tuples and dicts are not taken apart.
@@ -58,7 +58,7 @@ _CONTIGUOUS, _ALIGNED, _WRITEABLE = 0x1, 0x100, 0x400
 _FITS = "-2**63 < {} < 2**63"
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@immutable_object
 class Fixed:
     """In a path, an object that is the same on every call."""
 
@@ -71,7 +71,7 @@ class Fixed:
         return id(self.thing)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Definition:
     """What all closures of one `def` or `lambda` share. Their items are the object, defaults, keywords, cells."""
 

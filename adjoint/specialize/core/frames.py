@@ -12,6 +12,7 @@ from adjoint.ir.nodes import Block, Function, Op, Value
 from adjoint.specialize.core import lattice
 from adjoint.specialize.core.scopes import Scoped
 from adjoint.specialize.core.values import Abstract, State
+from adjoint.support.immutable import immutable_object
 from adjoint.support.ownership import Owner, owner_of, package_of
 from adjoint.support.position import Position
 
@@ -46,7 +47,7 @@ class Edge:
     value: Abstract
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@immutable_object
 class Catcher:
     """A `try` around this point. It is also the label of the edges to its handler."""
 
@@ -66,7 +67,7 @@ class Recursion:
     result: lattice.ValueType | None = None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@immutable_object
 class Shared:
     """A specialization that serves several calls, and the arrays that it writes, each with the place of a write."""
 

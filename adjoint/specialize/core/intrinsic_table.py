@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, TypeVar
+
+from adjoint.support.immutable import immutable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Intrinsic:
     """`evaluate(cx, *args, **kwargs)` gives an abstract value, or raises `Decline` to pass the call on.
 

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from adjoint.ir.nodes import Value
 from adjoint.ir.types import FLOAT, INT, OBJECT, Scalar, Type
 from adjoint.specialize.core.values import FLOATING, Const, Dynamic, Lazy, Ref, Struct, Typed, as_typed, wrap
+from adjoint.support.immutable import immutable
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Known:
     """One constant, one virtual object or one unread part of an argument. `inner`: made inside the region."""
 
@@ -21,25 +22,25 @@ class Known:
     content: Callable[[], ValueType] | None = field(default=None, compare=False)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Leaf:
     type: Type
     weak: bool
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Numbers:
     kinds: frozenset[int]
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Record:
     cls: type
     keys: Any
     items: tuple[ValueType, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Frozen:
     """Any of several virtual objects, passed by value. That is right as long as nobody writes to one of them."""
 
@@ -47,17 +48,17 @@ class Frozen:
     content: Record
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Either:
     options: tuple[ValueType, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Boxed:
     cls: type | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Rows:
     cls: type
     family: Any = None
@@ -130,7 +131,7 @@ def objects_in(value_type: ValueType) -> Iterator[Ref]:
             yield from objects_in(value_type.content)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Layout:
     """The keys of a packed list: the type of its items, or None while nothing has been put in."""
 

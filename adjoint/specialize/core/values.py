@@ -4,25 +4,26 @@ from __future__ import annotations
 
 import types
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
 from adjoint.ir.nodes import Constant, Value
 from adjoint.ir.types import BOOL, COMPLEX, DTYPES, FLOAT, INT, Scalar
+from adjoint.support.immutable import immutable, immutable_object
 
 Path = tuple[Any, ...]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@immutable_object
 class Const:
     """An immutable object, or a function, class or module, that is known now."""
 
     value: Any
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@immutable_object
 class Typed:
     """An array, a NumPy scalar or, if `weak`, one of Python's own numbers."""
 
@@ -30,7 +31,7 @@ class Typed:
     weak: bool = False
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@immutable_object
 class Number:
     """A scalar whose class, one of `kinds`, is in `tag` at run time. `real` always holds it; `whole`, if no float."""
 
@@ -40,7 +41,7 @@ class Number:
     whole: Value
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@immutable_object
 class Struct:
     """An immutable composite: a tuple, slice, range, closure or bound method, or the contents of a `Ref`."""
 
@@ -49,7 +50,7 @@ class Struct:
     keys: Any = None
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Ref:
     """A virtual mutable object, named by where it was made. Its contents are in the state."""
 
@@ -57,7 +58,7 @@ class Ref:
     cls: type
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Lazy:
     """A part of an argument or global that has not been looked at, and so costs no guard."""
 
@@ -65,7 +66,7 @@ class Lazy:
     sample: Any = field(compare=False)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@immutable_object
 class Choice:
     """`options[tag]`, where `tag` is known only at run time."""
 
@@ -73,7 +74,7 @@ class Choice:
     options: dict[int, Abstract]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@immutable_object
 class Dynamic:
     """A real Python object, of exactly the class `cls` if that is known."""
 
@@ -81,7 +82,7 @@ class Dynamic:
     cls: type | None = None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@immutable_object
 class Row:
     """An object in a pool, of exactly the class `cls`. Its `family` says which columns hold its contents."""
 

@@ -10,7 +10,6 @@ import contextlib
 import dataclasses
 import types
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -52,9 +51,10 @@ from adjoint.specialize.derivatives.trees import Inert, Node, Tree
 from adjoint.specialize.heap import boxing, variables
 from adjoint.specialize.python import closures, dynamic
 from adjoint.support.errors import ActivityError, UnsupportedError
+from adjoint.support.immutable import immutable
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _Call:
     function: Abstract
     vjp: Abstract

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import types
 from collections.abc import Iterator, Sized
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NoReturn
 
 import numpy as np
@@ -46,9 +46,10 @@ from adjoint.specialize.heap import boxing, packing
 from adjoint.specialize.pools import symbols
 from adjoint.specialize.python import numeric
 from adjoint.support.errors import ActivityError, UnsupportedError
+from adjoint.support.immutable import immutable_object
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@immutable_object
 class Leaf:
     """A float or complex scalar or array or, among outputs, an object that may hold some."""
 
@@ -56,7 +57,7 @@ class Leaf:
     weak: bool = False
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@immutable_object
 class Inert:
     """A part with no derivative. If it is `essential`, a structure cannot be built without it."""
 
@@ -64,7 +65,7 @@ class Inert:
     essential: bool = False
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@immutable_object
 class Node:
     """A composite; mutable if it has a `source`. An object that occurs twice is one node."""
 

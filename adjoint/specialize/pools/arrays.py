@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,9 +25,10 @@ from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.signals import Unpoolable
 from adjoint.specialize.core.values import Abstract, Const, Path, Row, Typed
 from adjoint.specialize.pools import memory
+from adjoint.support.immutable import immutable
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Input:
     """In a field, an array that the program is given. It may be large, and is the same for the whole call."""
 

@@ -6,7 +6,6 @@ import itertools
 import operator
 import types
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
@@ -38,6 +37,7 @@ from adjoint.specialize.core.values import (
 )
 from adjoint.specialize.heap import boxing, packing
 from adjoint.specialize.python import checkpoints, containers, members, pooled, resuming
+from adjoint.support.immutable import immutable
 
 _DONE = Const(object())
 # The keys of a range that `prange` has made.
@@ -46,7 +46,7 @@ _PARALLEL = ("parallel",)
 Stop = Callable[[], NoReturn]
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class GeneratorCode:
     """The code of a generator. Its items are its arguments, as a tuple, and its cells."""
 
@@ -58,7 +58,7 @@ class GeneratorCode:
     params: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Cursor:
     """Gives the item for each count from 0: below `length` if there is one, and until it calls `stop`."""
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from adjoint.ir.rewrite import operands
 from adjoint.support import flips
 from adjoint.support.decisions import EACH, Decision, decision_at, expression_at
 from adjoint.support.flips import CLOSENESS as CLOSENESS
+from adjoint.support.immutable import immutable
 from adjoint.support.position import Position
 
 _COMPARISONS: tuple[Name, ...] = "less", "less_equal", "greater", "greater_equal", "equal", "not_equal"
@@ -25,7 +25,7 @@ _DECIDING = round, math.isclose, np.isclose, np.allclose, np.array_equal, np.arr
 _VANISHING = 1e-6
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Site:
     kind: str
     decision: Decision
