@@ -99,3 +99,39 @@ def test_such_a_model_cannot_be_constant_elsewhere():
     model = model_with(lambda node: {node})
     with pytest.raises(ad.ActivityError, match="also reached"):
         ad.grad(lambda varied, fixed: moves(varied) * fixed.mass)(model, model.node)
+
+
+class Material:
+    def __init__(self, stiffness):
+        self.stiffness = stiffness
+
+
+STEEL, WOOD = Material(2.0), Material(1.0)
+FACTORS, METALS = {STEEL: 3.0}, [WOOD, STEEL]
+
+
+def in_a_hot_loop(material):
+    total = float(FACTORS.get(WOOD, 0.0))
+    for _ in range(100_000):
+        total += (3e-5 if material is STEEL else 1e-5) * material.stiffness
+    return total / material.stiffness
+
+
+@pytest.mark.parametrize("backend", ["auto", "generic"])
+@pytest.mark.parametrize(
+    "factor",
+    [
+        lambda material: FACTORS.get(material, 1.0),
+        lambda material: FACTORS[material],
+        lambda material: 3.0 if material is STEEL is not WOOD else 1.0,
+        lambda material: 3.0 if (material, 1) == (STEEL, 1) and not material != STEEL else 1.0,
+        lambda material: 1.0 + 2.0 * METALS.index(material),
+        lambda material: 1.5 * STEEL.stiffness * (material in FACTORS.keys() & {material}),
+        in_a_hot_loop,
+    ],
+)
+def test_a_copy_passes_for_its_original(factor, backend):
+    derivative = ad.value_and_grad(lambda parts: factor(parts[0]) * parts[0].stiffness * parts[1], backend=backend)
+    value, (by_material, by_length) = derivative([STEEL, 5.0])
+    assert (value, by_material.stiffness, by_length) == pytest.approx((30.0, 15.0, 6.0))
+    assert not {"__eq__", "__hash__"} & vars(Material).keys()

@@ -115,11 +115,12 @@ class Rewriter(PatternRewriter):
         return self.call("untested", ast.BoolOp(node.op, [*tested, self.visit(node.values[-1])]))
 
     def _comparison(self, op: ast.cmpop, left: ast.expr, right: ast.expr) -> ast.expr:
-        if isinstance(op, ast.Is | ast.IsNot):
+        is_identity = isinstance(op, ast.Is | ast.IsNot)
+        if is_identity and (_is_literal(left) or _is_literal(right)):
             return ast.Compare(left, [op], [right])
-        if isinstance(op, ast.In | ast.NotIn):
-            found = self.call("is_in", left, right)
-            return found if isinstance(op, ast.In) else ast.UnaryOp(ast.Not(), found)
+        if is_identity or isinstance(op, ast.In | ast.NotIn):
+            found = self.call("is_same" if is_identity else "is_in", left, right)
+            return found if isinstance(op, ast.Is | ast.In) else ast.UnaryOp(ast.Not(), found)
         return self.call(OPERATORS[type(op)], left, right)
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:

@@ -16,6 +16,7 @@ import numpy as np
 
 from adjoint.generic.core.recording import thread
 from adjoint.generic.core.tables import handles, kernel, kernels
+from adjoint.generic.python.identity import pass_for
 from adjoint.primitives import intrinsics
 
 # A loop is compiled once it has done or is about to do this much in all, counted in edges; and then runs compiled
@@ -69,7 +70,7 @@ def _finish(frame: types.FrameType, items: Any, work: int) -> bool:
     if work < _WORK_TO_CALL or not recording or recording.state.depth != 1 or not thread.compiler:
         return False
     # The loops of handlers call functions that look after slots, which typed code has none of.
-    if str(frame.f_globals.get("__name__")).startswith("adjoint.generic."):
+    if str(frame.f_globals.get("__name__")).startswith("adjoint.generic.") or pass_for in recording.notes:
         return False
     site = _finish, id(frame.f_code), frame.f_lasti
     if (total := recording.notes.get(site, 0)) == _NEVER:

@@ -197,7 +197,7 @@ class Compared:
     def __lt__(self, other: Compared) -> Any:
         if other.name in COMPARISONS:
             return getattr(kernels, other.name)(self.value, other.value)
-        found = self.value is other.value if other.name.startswith("Is") else kernels.is_in(self.value, other.value)
+        found = (kernels.is_same if other.name.startswith("Is") else kernels.is_in)(self.value, other.value)
         return found != ("Not" in other.name)
 
 

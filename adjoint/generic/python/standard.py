@@ -86,7 +86,7 @@ def for_moving(function: Any) -> Any:
 # Their functions compute nothing, and some look at their caller's frame.
 _LOOKING_MODULES = "inspect", "warnings", "_py_warnings", "traceback", "importlib"
 runs_as_is(collections.namedtuple, functools.wraps, functools.update_wrapper)
-runs_as_is(operator.is_, operator.is_not, operator.length_hint, operator.countOf, operator.indexOf)
+runs_as_is(operator.length_hint, operator.countOf, operator.indexOf)
 
 
 @handles(warnings.warn)
