@@ -224,7 +224,8 @@ class Call:
 
     def _add_instance(self, thing: Any, detail: Detail) -> None:
         cls = type(thing)
-        if not self._is_new(thing):
+        # A named tuple gets no place: as a key it is folded, and its guard would then compare it with itself.
+        if (issubclass(cls, enum.Enum) or not issubclass(cls, tuple)) and not self._is_new(thing):
             return
         self._add(cls)
         if issubclass(cls, enum.Enum):

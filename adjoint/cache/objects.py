@@ -48,6 +48,7 @@ _TYPES = (
 )
 _SEQUENCES: dict[str, Callable[..., Any]] = {
     "tuple": lambda *items: items,
+    "named tuple": lambda cls, *items: tuple.__new__(cls, items),
     "slice": slice,
     "range": range,
     "complex": complex,
@@ -86,6 +87,8 @@ def _parts(thing: Any) -> tuple[str, Sequence[Any]] | None:
         return "complex", (thing.real, thing.imag)
     if cls is Position:
         return "position", (thing.file, thing.line, thing.function, thing.start, thing.end, thing.caller)
+    if issubclass(cls, tuple) and "_fields" in vars(cls) and not cls.__dictoffset__:
+        return "named tuple", (cls, *tuple.__iter__(thing))
     if cls in _DESCRIPTORS and vars(thing.__objclass__).get(thing.__name__) is thing:
         return "descriptor", (thing.__objclass__, thing.__name__)
     if cls is types.BuiltinMethodType and isinstance(thing.__self__, type):

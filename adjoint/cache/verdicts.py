@@ -17,7 +17,7 @@ from typing import Any
 
 from adjoint.cache import store
 from adjoint.cache.objects import Uncacheable, code_digest, decode, encode
-from adjoint.runtime.objects.guards import Guards
+from adjoint.runtime.objects.guards import Guards, is_same
 from adjoint.support.fingerprint import key_for
 
 # What a class holds under the name of a function, and where that has the function.
@@ -75,8 +75,18 @@ class _Matching(ast.NodeTransformer):
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         match node:
             case ast.Compare(left, [ast.Is() | ast.Eq()], [ast.Name(name)]) if name in self.inexact:
-                return ast.Call(ast.Name("meets", ast.Load()), [ast.Constant(name), self.visit(left)], [])
+                return self._meeting(name, left)
         return self.generic_visit(node)
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        match node:
+            case ast.Call(ast.Name(test), [left, ast.Name(name)]) if self.sketches.get(test) == sketch(is_same):
+                if name in self.inexact:
+                    return self._meeting(name, left)
+        return self.generic_visit(node)
+
+    def _meeting(self, name: str, thing: ast.expr) -> ast.AST:
+        return ast.Call(ast.Name("meets", ast.Load()), [ast.Constant(name), self.visit(thing)], [])
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
         is_constant = node.id in self.sketches

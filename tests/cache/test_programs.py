@@ -349,6 +349,45 @@ def test_a_long_default_is_seen(session):
         assert ad.grad(session.start(source.replace("2.0", str(slope))).f)(1.0) == slope
 
 
+# What `f` multiplies by, what comes before it, and an edit that changes it.
+EDITS = {
+    "key past many instances": (
+        "list(T)[44].b", "T = {P(i, 2): 1 for i in range(45)}", "T = {P(i, 2 + i // 44): 1 for i in range(45)}"
+    ),
+    "key of a subclass": (
+        "list(T)[44].b", "class Q(P): pass\nT = {Q(i, 2): 1 for i in range(45)}",
+        "T = {Q(i, 2 + i // 44): 1 for i in range(45)}",
+    ),
+    "class of a key": ("len(str(list(T)[0]))", "T = {(2,): 1}", "T = {(2.0,): 1}"),
+    "sign of a key": ("math.copysign(1, list(T)[0])", "T = {0.0: 1}", "T = {-0.0: 1}"),
+    "order of a set": ("list(T)[0]", "T = frozenset([1, 9])", "T = frozenset([9, 1])"),
+    "defaults of a named tuple": ("P(1).b", "P.__new__.__defaults__ = (2.0,)", "P.__new__.__defaults__ = (3.0, 4.0)"),
+    "__new__": ("C().b", "def g(c): return P(1, 3)\nclass C:\n  def __new__(c): return P(1, 2)", "C.__new__ = g"),
+    "field of a format": ("len('{0.a}'.format(m))", "m = type(math)('m')\nm.a = 2", "m.a = 222"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("factor", "before", "edit"), EDITS.values(), ids=EDITS)
+def test_an_edit_is_seen_by_the_next_call_and_by_the_next_process(session, factor, before, edit):
+    source = f"import collections\nP = collections.namedtuple('P', 'a b')\n{before}\ndef f(x): return x * {factor}\n"
+    model = session.start(source)
+    slope, first = ad.grad(model.f), model.f(1.0)
+    assert slope(1.0) == first
+    edited = session.start(source + edit)
+    assert ad.grad(edited.f)(1.0) == edited.f(1.0) != first
+    exec(edit, vars(model))
+    assert slope(1.0) == model.f(1.0)
+
+
+def test_an_argument_that_is_also_a_key_is_seen(session):
+    source = "import collections\nP = collections.namedtuple('P', 'a b')\ndef f(x, p, t): return x * list(t)[0].b"
+    for b in (2, 3, 3):
+        model = session.start(source)
+        key = model.P(1, b)
+        assert ad.grad(model.f)(1.0, key, {key: 1.0}) == b
+    assert session.work == NONE
+
+
 def test_the_careful_variant_is_kept_too(session):
     source = "def f(x):\n    return np.sum(0.0 * np.sqrt(x) + x)\n"
     assert ad.grad(session.start(source).f)(np.ones(9)).tolist() == [1.0] * 9

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numbers
+import operator
 import os
 import threading
 from collections.abc import Callable
@@ -17,6 +19,15 @@ if hasattr(os, "register_at_fork"):
 
 # From (function, args, kwargs) to the compiled code's parameters, or to None if a guard fails.
 Fetch = Callable[[Any, tuple[Any, ...], dict[str, Any]], tuple[Any, ...] | None]
+
+
+def is_same(one: Any, other: Any) -> bool:
+    """Whether two constants are equal, and alike in what `==` ignores: classes, signs of zeros and a set's order."""
+    if one is other or type(one) is not type(other):
+        return one is other
+    if isinstance(one, tuple | frozenset):
+        return len(one) == len(other) and (all(map(operator.is_, one, other)) or all(map(is_same, one, other)))
+    return bool(one == other) and (not isinstance(one, numbers.Number) or str(one) == str(other))
 
 
 class Guards(NamedTuple):

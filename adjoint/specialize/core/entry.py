@@ -12,7 +12,7 @@ import enum
 import functools
 import sys
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ from adjoint.ir.types import DTYPES, INT, OBJECT, Array, Type
 from adjoint.primitives.definitions import alias_of, is_known
 from adjoint.primitives.registry import USER_RULES
 from adjoint.runtime.arrays.operations import has_odd_strides
-from adjoint.runtime.objects.guards import Guards
+from adjoint.runtime.objects.guards import Guards, is_same
 from adjoint.runtime.objects.structure import CELLS, GlobalCell, fields, has_instances, is_record_class
 from adjoint.specialize.core import lattice
 from adjoint.specialize.core.facts import Facts
@@ -159,6 +159,13 @@ class Entry:
             self._tests.add(test)
             self._lines.append(_line(test))
 
+    def guard_items(self, path: Path, items: Collection[Any]) -> None:
+        """Guard the keys of a dict or the members of a set, which become constants."""
+        if all(type(item) is str for item in items):
+            self.guard("tuple({}) == {}", path, Fixed(tuple(items)))
+        else:
+            self.guard("{}(tuple({}), {})", Fixed(is_same), path, Fixed(tuple(items)))
+
     def parameter(self, path: Path, thing: Any, type: Type) -> Value:
         self._text(path)
         self.params.append(Value(type))
@@ -245,8 +252,11 @@ class Entry:
             self.guard("{} is {}", path, Fixed(thing))
             return Const(thing)
         self.guard("type({}) is {}", path, Fixed(cls))
-        if cls is frozenset and self._has_instances(path, thing):
-            return Dynamic(self.boxed(path, thing), cls)
+        if cls is frozenset:
+            if self._has_instances(path, thing):
+                return Dynamic(self.boxed(path, thing), cls)
+            self.guard("{}({}, {})", Fixed(is_same), path, Fixed(thing))
+            return Const(thing)
         if isinstance(thing, _BY_VALUE) or is_constant_object(thing) or cls is int and abs(thing) >= 2**63:
             self.guard("{} == {}", path, Fixed(thing))
             return Const(thing)
@@ -397,7 +407,7 @@ class Entry:
             slots = any(vars(base).get("__slots__") for base in cls.__mro__) or not cls.__dictoffset__
             plain = not slots and not defines(cls, "__getattr__")
             path, thing = ("{}.__dict__", path) if plain else ("{}({})", Fixed(fields), path), fields(thing)
-        self.guard("tuple({}) == {}", path, Fixed(tuple(thing)))
+        self.guard_items(path, thing)
         return Struct(cls, tuple(Lazy(item_path(path, key), item) for key, item in thing.items()), tuple(thing))
 
     def is_outside_arguments(self, value: Value) -> bool:

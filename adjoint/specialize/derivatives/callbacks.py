@@ -18,7 +18,6 @@ from adjoint.runtime.objects import structure
 from adjoint.runtime.objects.roles import is_sink
 from adjoint.specialize.core import lattice
 from adjoint.specialize.core.context import Context
-from adjoint.specialize.core.entry import Fixed
 from adjoint.specialize.core.intrinsic_table import intrinsic
 from adjoint.specialize.core.signals import Decline
 from adjoint.specialize.core.values import Abstract, Dynamic, Ref, Struct, Typed, as_typed, is_none
@@ -114,6 +113,6 @@ def _call_again(cx: Context, function: Abstract, *args: Abstract) -> Abstract:
 def _members(cx: Context, collection: Abstract) -> Abstract:
     if isinstance(collection, Dynamic) and collection.cls is set and collection.value in cx.entry.paths:
         path, items = cx.entry.paths[collection.value]
-        cx.entry.guard("{} == {}", path, Fixed(frozenset(items)))
+        cx.entry.guard_items(path, items)
         return boxing.lift(cx, tuple(items))
     return boxing.lift(cx, tuple(boxing.static(cx, collection)))

@@ -41,12 +41,14 @@ def instantiate(cx: Context, cls: type, args: Args, kwargs: Kwargs) -> Abstract:
         and has_special(cls, "__new__")
         and cls.__new__.__code__.co_filename == "<string>"
     ):
-        names, defaults = cls._fields, cls._field_defaults  # type: ignore[attr-defined]
+        _guard_new(cx, cls)
+        names = cls._fields  # type: ignore[attr-defined]
         given = dict(zip(names, args))
+        defaults = _field_defaults(cx, cls, names) if len(args) + len(kwargs) < len(names) else {}
         if len(args) > len(names) or given.keys() & kwargs.keys() or {*given, *kwargs, *defaults} != set(names):
             wrong()
         given |= kwargs
-        return Struct(cls, tuple(given.get(n) or cx.entry.peek(("{}", Fixed(defaults[n])), defaults[n]) for n in names))
+        return Struct(cls, tuple(given.get(name) or cx.force(defaults[name]) for name in names))
     if inspect.isabstract(cls):
         exceptions.fail(cx, TypeError, f"Can't instantiate abstract class {cls.__name__}")
     if typing.is_typeddict(cls):
@@ -76,6 +78,17 @@ def instantiate(cx: Context, cls: type, args: Args, kwargs: Kwargs) -> Abstract:
     return instance
 
 
+def _guard_new(cx: Context, cls: type) -> None:
+    if owner_of(cls) is Owner.USER:
+        cx.entry.guard("{}.__new__ is {}", Fixed(cls), Fixed(cls.__new__))
+
+
+def _field_defaults(cx: Context, cls: type, names: tuple[str, ...]) -> dict[str, Abstract]:
+    """Those of a named tuple. Programs assign them to its `__new__`, which leaves `_field_defaults` as it was."""
+    defaults = cx.entry.open(("{}.__new__.__defaults__ or ()", Fixed(cls)), cls.__new__.__defaults__ or ())
+    return dict(zip(reversed(names), reversed(defaults.items)))
+
+
 def _made_by_new(cx: Context, cls: type, args: Args, kwargs: Kwargs) -> Abstract:
     def initialize(made: Abstract) -> Abstract:
         if class_of(made) is None:
@@ -84,6 +97,7 @@ def _made_by_new(cx: Context, cls: type, args: Args, kwargs: Kwargs) -> Abstract
             members.call_special(cx, made, "__init__", args, kwargs)
         return made
 
+    _guard_new(cx, cls)
     return control.split(cx, cx.call(Const(cls.__new__), [Const(cls), *args], kwargs), initialize)
 
 

@@ -6,6 +6,7 @@ import cmath
 import importlib
 import math
 import operator
+import re
 import types
 from typing import Any
 
@@ -39,6 +40,8 @@ _PURE = [
 _TYPE_QUERIES = [np.result_type, np.ndim, np.isscalar, np.iscomplexobj, np.isrealobj, np.can_cast, np.iterable]
 _PURE_IDS, _QUERY_IDS = ({id(function) for function in group} for group in (_PURE, _TYPE_QUERIES))
 _FORMATTING = str, repr, format, str.format, syntax.format_value, operator.mod
+# A field such as `{0.rate}`, whose attribute may change.
+_ATTRIBUTE_FIELD = re.compile(r"\{[^{}:]*\.")
 _IMMUTABLE = (str, bytes, int, float, complex, frozenset, np.dtype)
 
 
@@ -82,6 +85,8 @@ def _evaluate(cx: Context, function: Any, args: Args, kwargs: Kwargs, query: boo
         if known is None or _runs_user_code(function, known.value):
             raise Decline
         values.append(known.value)
+    if function is str.format and values and _ATTRIBUTE_FIELD.search(str(values[0])):
+        raise Decline
     try:
         with np.errstate(all="ignore"):
             result = function(*values[: len(args)], **dict(zip(kwargs, values[len(args) :])))
