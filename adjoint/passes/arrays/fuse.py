@@ -13,12 +13,13 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any, TypeGuard
 
 import numpy as np
 
+from adjoint.analysis.activity import closure
 from adjoint.analysis.aliases import Aliases, is_contiguous
 from adjoint.analysis.flows import known_contiguous, sources_of
 from adjoint.analysis.shapes import LeastLengths, Shapes
@@ -32,6 +33,7 @@ from adjoint.ir.operations import (
     Broadcast,
     Copy,
     Dim,
+    Foreign,
     Map,
     Primitive,
     Reduce,
@@ -89,10 +91,23 @@ def _moves(op: Op | None) -> TypeGuard[Primitive]:
     return is_primitive(op, "rolled", "taken_rows")
 
 
-def _empty_like_result(dtype: Any, *operands: Any) -> Any:
-    """The array that a ufunc would allocate for these operands, with its axes in the same order in memory."""
+def _empty_like_result(dtype: Any, ndim: int, *given: Any) -> Any:
+    """The array that a ufunc would allocate, with its axes in the same order. It is `given` lengths, then operands."""
+    operands = [np.broadcast_to(0, given[:ndim]), *given[ndim:]]
     flags: list[Any] = [["readonly"]] * len(operands) + [["writeonly", "allocate"]]
     return np.nditer([*operands, None], ["zerosize_ok"], flags, [None] * len(operands) + [dtype]).operands[-1]
+
+
+def _models(entry: Function, aliases: Aliases, contiguous: set[Value]) -> set[Value]:
+    """The classes of elementwise results from whose order in memory `np.empty_like` takes that of a new array."""
+    models: list[Value] = []
+    follows: dict[Value, list[Value]] = defaultdict(list)
+    for op in entry.walk():
+        if isinstance(op, Foreign) and isinstance(op.function, Constant) and op.function.value is np.empty_like:
+            models += map(aliases.of, op.args)
+        elif isinstance(op, Map) and not is_contiguous(op.result, contiguous):
+            follows[aliases.of(op.result)] += map(aliases.of, op.args)
+    return closure(models, follows).intersection(follows)
 
 
 class _Fuser(NestBuilder):
@@ -106,12 +121,14 @@ class _Fuser(NestBuilder):
         self.needs_memory: set[Value] = set()
         # The block's allocations of zeros that nothing has used yet.
         self.blank: dict[Value, Alloc] = {}
-        # The alias classes that are written and whose strides the program looks at.
-        self.sensitive = {
+        # The alias classes in which a result must be in C order: for a reshape, or for Python, which needs a shadow to
+        # have its array's strides.
+        self.in_c_order = aliases.boxed | {aliases.of(op.array) for op in entry.walk() if isinstance(op, Reshape)}
+        # Those that get NumPy's strides: other models, and those that are written and whose strides are read.
+        self.sensitive = (_models(entry, aliases, self.contiguous) - self.in_c_order) | {
             aliases.of(op.array) for op in entry.walk() if isinstance(op, Stride) and aliases.is_written(op.array)
         }
-        # The classes in which a result must be in C order, for a reshape; or had better be, since it is passed on.
-        self.in_c_order = {aliases.of(op.array) for op in entry.walk() if isinstance(op, Reshape)}
+        # What is passed on had better be in C order too.
         self.in_c_order.update(aliases.of(value) for values in sources_of(entry).values() for value in values)
         for block in entry.blocks():
             own = {result for op in block.ops for result in op.results}
@@ -255,8 +272,7 @@ class _Fuser(NestBuilder):
             and isinstance(op, Map)
             and not is_contiguous(value, self.contiguous)
         ):
-            operands = [Constant(value.dtype), *self.leaves(value)]
-            [self.replaced[value]] = self.foreign(_empty_like_result, operands, [value.type], Role.COMPUTES)
+            self.replaced[value] = self.alloc_as_numpy(value)
         elif self.may_flip(value) and self.prefers_first_axis(self.expression(value, shape).sources):
             memory, axes = self.alloc(shape[::-1], value.dtype), tuple(range(value.ndim))[::-1]
             self.replaced[value] = self.append(Transpose([memory], axes=axes), value.type).result
@@ -264,6 +280,13 @@ class _Fuser(NestBuilder):
             self.replaced[value] = self.alloc(shape, value.dtype)
         self.scatter(value, value, shape)
         del self.pending[value]
+
+    def alloc_as_numpy(self, value: Value) -> Value:
+        """Memory for an expression, in the order of its operands. Copies and moves have one of their own."""
+        while own := [n for n in self.tree(value) if isinstance(self.pending.get(n), Copy | Primitive | SumTo)]:
+            self.materialize(own[-1])
+        operands = [Constant(value.dtype), Constant(value.ndim), *self.shapes[value], *self.leaves(value)]
+        return self.foreign(_empty_like_result, operands, [value.type], Role.COMPUTES)[0]
 
     def may_flip(self, value: Value) -> bool:
         """Whether a result may lie in Fortran's order."""

@@ -1,6 +1,6 @@
 """Keeps the program from seeing where typed code lays an array out, or lets it be written, otherwise than NumPy does.
 
-Machine code puts every result in C order, where NumPy follows the operands, and it has no read-only arrays.
+Machine code chooses the order of a result by rules of its own, and it has no read-only arrays.
 """
 
 from __future__ import annotations

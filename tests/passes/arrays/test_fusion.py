@@ -205,6 +205,36 @@ def test_gradient_of_arguments_in_fortran_order(orders):
         assert_allclose(np.sum(by_a * d_a + by_b * d_b), expected, rtol=1e-11)
 
 
+def written_after_a_copy(a):
+    costly, light = np.sin(a * a).copy(), (a + a).copy()
+    first, second = costly + 1.0, 2.0 * light
+    first.reshape(-1)[3] = 0.0
+    second.ravel()[1] *= 3.0
+    return np.sum(first * costly + second * a) * costly.strides[1] / a.itemsize
+
+
+def written_after_a_model(a):
+    mixed, alike = np.sin(a * np.cos(a) + np.ones(a.shape)), np.sin(a * a)
+    first, second = np.zeros_like(2.0 * mixed), np.array(alike)
+    third, fourth = np.copy(a.copy() * a), np.ones_like(2.0 * a[np.array([1, 0, 3])])
+    first.reshape(-1)[1] = second.reshape(-1)[2] = third.reshape(-1)[3] = 1.0
+    fifth = np.copy(np.broadcast_to(2.0 * a[0], a.shape) + 1.0)
+    return np.sum(first * mixed + second * alike + third * fifth) + np.sum(mixed[1:4] * alike[1:4] * fourth)
+
+
+def model_that_is_reshaped(a):
+    model = np.sin(a)
+    return np.sum(model.reshape(-1) * np.arange(a.size)) + np.sum(np.ones_like(model) * a)
+
+
+@pytest.mark.parametrize("function", [written_after_a_copy, written_after_a_model, model_that_is_reshaped])
+def test_new_arrays_have_the_order_that_numpy_gives_them(function):
+    a, direction = np.random.default_rng(0).normal(size=(2, 7, 8))
+    value, gradient = ad.value_and_grad(function, backend="native")(np.asfortranarray(a))
+    expected = function(np.asfortranarray(a + 1e-30j * direction))
+    assert_allclose([value, np.sum(gradient * direction)], [expected.real, expected.imag * 1e30], rtol=1e-11)
+
+
 def test_slices_of_elementwise_results():
     def roughness(a, step):
         across, down = np.diff(a, axis=1)[:-1], (2.0 * np.diff(a, axis=0) ** 2)[::step, :-1][::step]
