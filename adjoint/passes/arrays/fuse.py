@@ -5,7 +5,8 @@
     s = sum c                             yield total + sin(x) * x
 
 An elementwise result is kept as an expression until something consumes it. It gets memory of its own only if it is
-used in another way, if it would be costly to compute twice, or if one of its operands is about to be overwritten.
+used in another way, if it would be costly to compute twice, or if one of its operands is about to be overwritten. That
+may be the memory of an operand which nothing reads afterwards.
 """
 
 from __future__ import annotations
@@ -121,6 +122,9 @@ class _Fuser(NestBuilder):
         self.needs_memory: set[Value] = set()
         # The block's allocations of zeros that nothing has used yet.
         self.blank: dict[Value, Alloc] = {}
+        # The operands that anything but `Map` and `Reduce` sees; and the other results that have memory in C order.
+        self.viewed = {arg for op in entry.walk() if not isinstance(op, Map | Reduce | Dim) for arg in op.args}
+        self.reusable: set[Value] = set()
         # The alias classes in which a result must be in C order: for a reshape, or for Python, which needs a shadow to
         # have its array's strides.
         self.in_c_order = aliases.boxed | {aliases.of(op.array) for op in entry.walk() if isinstance(op, Reshape)}
@@ -229,7 +233,18 @@ class _Fuser(NestBuilder):
         self.pending[result] = op
         too_large = sum(1 for _ in self.tree(result)) > MOST_FUSED
         if result in self.needs_memory or too_large or self.uses[result] > 1 and not self.is_light(result):
-            self.materialize(result)
+            self.materialize(result, self.spent_operand(op))
+
+    def spent_operand(self, op: Op) -> Value | None:
+        """A leaf of an operation's expression that nothing reads afterwards, and whose memory suits the result."""
+        result = op.result
+        leaves = [leaf for leaf in self.leaves(result) if leaf in self.reusable and leaf.type == result.type]
+        if not leaves or any(isinstance(self.pending.get(node), Primitive) for node in self.tree(result)):
+            return None
+        later = (value for value in (*self.pending, *leaves) if self.uses[value] > op.args.count(value))
+        needed = {node for value in later if value is not result for node in self.tree(value)}
+        free = (leaf for leaf in leaves if leaf not in needed)
+        return next((leaf for leaf in free if self.is_same_shape(self.shapes[leaf], self.shapes[result])), None)
 
     def roll(self, op: Primitive) -> None:
         """A pending roll reads memory or another roll, so the roll of an expression is that of each of its leaves."""
@@ -237,6 +252,7 @@ class _Fuser(NestBuilder):
         gathers = any(is_primitive(self.pending.get(node), "taken_rows") for node in self.tree(array))
         if array in self.pending and (gathers or not self.is_light(array)):
             self.materialize(array)
+        self.reusable.difference_update(self.tree(array))
         from_end, copies = dict(op.options)["axis"] - array.ndim, dict[Value, Value]()
         for node in list(self.tree(array, into_moves=False)):
             inner = self.pending.get(node)
@@ -259,8 +275,8 @@ class _Fuser(NestBuilder):
             return self.picked(op.args[0], op.args[1], self.dim(op.args[0], 0), shape)
         return self.rolled(self.source(op.args[0], shape), dict(op.options)["axis"] - node.ndim, op.args[1])
 
-    def materialize(self, value: Value) -> None:
-        """Give an expression memory of its own."""
+    def materialize(self, value: Value, spent: Value | None = None) -> None:
+        """Give an expression memory of its own, which may be that of a `spent` operand."""
         shape, op = self.shapes[value], self.pending[value]
         if is_primitive(op, "added_rows"):
             self.replaced[value] = self.alloc(shape, value.dtype, zero=True)
@@ -277,7 +293,9 @@ class _Fuser(NestBuilder):
             memory, axes = self.alloc(shape[::-1], value.dtype), tuple(range(value.ndim))[::-1]
             self.replaced[value] = self.append(Transpose([memory], axes=axes), value.type).result
         else:
-            self.replaced[value] = self.alloc(shape, value.dtype)
+            self.replaced[value] = self.replaced[spent] if spent else self.alloc(shape, value.dtype)
+            if isinstance(op, Map) and value not in self.viewed and value not in self.needs_memory:
+                self.reusable.add(value)
         self.scatter(value, value, shape)
         del self.pending[value]
 

@@ -42,7 +42,15 @@ def layout_decides_aliasing(a, b):
     return c.T * b
 
 
+def operands_that_are_spent(a, b):
+    c, d = np.sin(a * b), np.cos(a * b)
+    moved, kept = np.exp(np.roll(2.0 * c, 1, 1)), d + 1.0
+    e, f = np.exp(c), np.exp(d)
+    return (e + moved) * e * moved * np.sum(f * kept) + f
+
+
 FUNCTIONS = [
+    operands_that_are_spent,
     operand_overwritten_before_use,
     target_read_backwards,
     overwritten_in_a_loop,
