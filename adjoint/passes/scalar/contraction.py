@@ -1,25 +1,26 @@
-"""Chooses the one product that may be fused with each sum, and puts it right before that sum.
+"""Fuses products with the sums that may be contracted, and leaves LLVM none to choose.
 
     p = multiply[contract] a, b             q = multiply c, d
-    q = multiply[contract] c, d     =>      p = multiply[contract] a, b
-    s = add[contract] p, q                  s = add[contract] p, q
+    q = multiply[contract] c, d     =>      s = multiply_add a, b, q
+    s = add[contract] p, q
 
-Left to LLVM, the choice would depend on the code around a loop, which would round in another way once it is in chunks.
+LLVM's choice depends on the code around a loop, which would round in another way once it is in chunks.
 """
 
 from __future__ import annotations
 
 from collections import Counter
 
+from adjoint.ir.builder import Builder
 from adjoint.ir.nodes import Block, Function, Op, Value
 from adjoint.ir.operations import Increment, Map, is_map
-from adjoint.ir.rewrite import use_counts
+from adjoint.ir.rewrite import rewrite, use_counts
 
 
 def choose_products(entry: Function) -> None:
     for function in entry.reachable():
         counts = use_counts(function.body)
-        for block in function.body.nested():
+        for block in list(function.body.nested()):
             if any(op.contract for op in block.ops):
                 _choose(block, counts)
 
@@ -28,20 +29,35 @@ def _choose(block: Block, counts: Counter[Value]) -> None:
     own = set(block.ops)
 
     def product(value: Value) -> list[Op]:
-        """The operations that make a term, if it is a product that nothing else uses."""
+        """The multiplication and the negations that make a term, if nothing else uses them."""
         op = value.op
         if op not in own or counts[value] > 1:
             return []
         if is_map(op, "negative"):
             return (inner := product(op.args[0])) and [*inner, op]
-        return [op] if is_map(op, "multiply") and op.contract else []
+        return [op] if is_map(op, "multiply") and op.contract and value.dtype.kind == "f" else []
 
     sums = [op for op in block.ops if op.contract and (isinstance(op, Increment) or is_map(op, "add", "subtract"))]
     chosen: dict[Op, list[Op]] = {op: next(filter(None, map(product, op.args)), []) for op in sums}
-    moved = {part for parts in chosen.values() for part in parts}
-    block.ops = [part for op in block.ops if op not in moved for part in (*chosen.get(op, ()), op)]
-    for op in block.ops:
-        # LLVM also makes products of `x + x` and `x / 2`.
-        is_sum = op in chosen and op.args[0] is not op.args[1]
-        if isinstance(op, Map) and op not in moved and not is_sum:
+    taken = {part for parts in chosen.values() for part in parts}
+    for builder, op in rewrite(block):
+        if op in taken:
+            continue
+        if isinstance(op, Map):
             op.contract = False
+            if parts := chosen.get(op):
+                _fuse(builder, op, parts)
+        else:
+            # An increment is fused by LLVM, with the one product that still may be.
+            block.ops += chosen.get(op, ())
+        builder.keep(op)
+
+
+def _fuse(builder: Builder, total: Map, parts: list[Op]) -> None:
+    def signed(value: Value, is_negative: bool) -> Value:
+        return builder.append(Map([value], name="negative"), value.type).result if is_negative else value
+
+    (a, b), place, subtracts = parts[0].args, total.args.index(parts[-1].result), total.name == "subtract"
+    negations = len(parts) - 1 + (subtracts and place == 1)
+    total.args = [signed(a, negations % 2 == 1), b, signed(total.args[1 - place], subtracts and place == 0)]
+    total.name = "multiply_add"
