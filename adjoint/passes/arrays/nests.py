@@ -324,12 +324,11 @@ class NestBuilder(Traverser):
         if is_small or sum(s.expression.size for s in statements) < LEAST_WORK:
             return None
         axis = next(axis for axis, length in enumerate(shape) if not is_constant(length, 1))
-        is_innermost = axis == last_loop(shape)
         sums = [s.target for s in statements if isinstance(s, Write) and s.adds]
-        # A vector loop adds up in registers the terms that go to one element.
+        # The order of several terms for one element depends on whether a loop gets vectors, which parts may change.
         have_one_term = all(o.whole for o in sums) and len({self.aliases.of(o.array) for o in sums}) == len(sums)
-        is_wanted = any(isinstance(s, Fold) for s in statements) or self.splits and (have_one_term or not is_innermost)
-        return axis if is_wanted and not (has_shifts and is_innermost) else None
+        is_wanted = any(isinstance(s, Fold) for s in statements) or self.splits and have_one_term
+        return axis if is_wanted and not (has_shifts and axis == last_loop(shape)) else None
 
     def _is_dense(self, operand: Operand) -> bool:
         is_plain = operand.whole and operand.view is operand.array
