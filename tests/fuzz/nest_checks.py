@@ -25,7 +25,6 @@ def differences(f, seed, mode, backend):
     choose, rng = random.Random(seed), np.random.default_rng(seed)
     dtype, layout = choose.choice(["f8", "f8", "f4"]), choose.choice(["C", "C", "C", "F", "reversed", "gaps"])
     close = 2e-3 if dtype == "f4" else 1e-9
-    gradient = ad.value_and_grad(f, (0, 1, 2), backend=backend)
     for n in LENGTHS:
         r = choose.choice([7, 8, 10, 11, 19])
         point = [rng.uniform(-1, 1, shape).astype(dtype).astype("f8") for shape in (n, (r, n))] + [0.75]
@@ -42,12 +41,15 @@ def differences(f, seed, mode, backend):
             except (IndexError, ValueError, ZeroDivisionError) as error:
                 return type(error)
 
-        def forward(*args):
+        def derivative(*args, backend=backend):
+            if mode == "reverse":
+                value, gradient = ad.value_and_grad(f, (0, 1, 2), backend=backend)(*args)
+                return value, sum(np.sum(part * direction) for part, direction in zip(gradient, along))
             tangents = *(arranged(d, layout, dtype) for d in along[:2]), along[2], None, None, None, None
             return ad.jvp(f, args, tangents, backend=backend)
 
         theirs, ours = arguments(), arguments()
-        expected, found = outcome(f, theirs), outcome(gradient if mode == "reverse" else forward, ours)
+        expected, found = outcome(f, theirs), outcome(derivative, ours)
         where = f"{mode} {dtype} {layout} n={n} r={r} k={rest[2]} step={rest[3]}"
         if isinstance(expected, type) or isinstance(found, type):
             got = found if isinstance(found, type) else "a result"
@@ -60,8 +62,11 @@ def differences(f, seed, mode, backend):
         if not np.isclose(f(*arguments(0.0, "f8")), expected, 1e-5, 1e-4):
             continue
         value, slope = found
-        if mode == "reverse":
-            slope = sum(np.sum(part * direction) for part, direction in zip(slope, along))
+        if dtype == "f4" and not np.isclose(slope, slopes[0], close, close):
+            # A long sum in single precision may end so far from the one in double that the slope there is another.
+            other = derivative(*arguments(), backend="python" if backend == "generic" else "generic")[1]
+            if np.isclose(slope, other, close, close) and not np.isclose(f(*arguments(0.0, "f8")), expected, 1e-6, 0):
+                continue
         if not np.isclose(value, expected, close, close):
             yield f"{where}: value {value} in place of {expected}"
         elif not all(np.allclose(a, b, close, close) for a, b in zip(ours[:2], theirs[:2])):

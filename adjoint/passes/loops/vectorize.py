@@ -184,14 +184,18 @@ class _Vectorizer:
         if escapes or not all(param.is_scalar for param in loop.params):
             raise NotVectorizable
         changed = {aliases.of(target) for op in body.walk() for target in op.writes()} - private
-        reads = [op for op in body.walk() if isinstance(op, Load | Pop) and aliases.of(op.args[0]) in changed]
-        predicate(body, varying_values(body, aliases, private, (op.result for op in reads)), setting.exclusive)
+
+        def reads() -> list[Op]:
+            """Of what the loop changes. Predication adds one for each masked store."""
+            return [op for op in body.walk() if isinstance(op, Load | Pop) and aliases.of(op.args[0]) in changed]
+
+        predicate(body, varying_values(body, aliases, private, (op.result for op in reads())), setting.exclusive)
         self._schedule(lanes, private)
         if len(self.graph.serial) * lanes > MOST_REPEATED:
             raise NotVectorizable
         if shorten_recurrences(body, self.graph.serial):
             self._schedule(lanes, private)
-        sources = [op.result for op in reads if isinstance(op, Pop) or self.graph.conflicts[op]]
+        sources = [op.result for op in reads() if isinstance(op, Pop) or self.graph.conflicts[op]]
         sources += [result for op in body.walk() if is_guard(op) for result in op.results]
         local = {value for value in definitions(body) if is_memory(value) and aliases.of(value) in private}
         self.wide = Widener(lanes, descending, varying_values(body, aliases, private, sources), local)

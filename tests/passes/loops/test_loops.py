@@ -77,6 +77,24 @@ def test_a_vector_loop_with_effects_stops_before_a_failing_trip():
             assert_allclose(ours, theirs, rtol=1e-14)
 
 
+def last_above(x):
+    kept = np.zeros(2)
+    for j in range(2):
+        for i in range(len(x) - 1, -1, -1):
+            if i > 5:
+                kept[j] = np.log(2 + x[i] ** 2)
+    return np.sum(kept)
+
+
+def test_a_masked_store_to_one_element_keeps_that_of_an_earlier_lane(monkeypatch):
+    monkeypatch.setattr(versioning, "GAIN", math.inf)
+    derivative = ad.value_and_grad(last_above, backend="native")
+    for length in 12, 17, 23:
+        value, gradient = derivative(x := np.linspace(1, 2, length))
+        assert_allclose(value, last_above(x), rtol=1e-13)
+        assert_allclose(gradient, np.eye(length)[6] * 4 * x / (2 + x * x), rtol=1e-13)
+
+
 def test_what_follows_a_joined_loop_does_not_overtake_its_checks(backend):
     def sum_of_squares(x):
         total = 0.0

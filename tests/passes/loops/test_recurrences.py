@@ -6,6 +6,7 @@ import pytest
 import adjoint as ad
 from adjoint.driver import pipeline
 from adjoint.ir.operations import is_map
+from adjoint.passes.scalar import contraction
 
 
 def upward(x):
@@ -46,6 +47,7 @@ def test_values_and_gradients(function):
     np.testing.assert_allclose(gradient, complex_step, rtol=1e-13)
 
 
-def test_a_step_of_the_cycle_is_one_operation():
+def test_a_step_of_the_cycle_is_one_operation(monkeypatch):
+    monkeypatch.setattr(contraction, "_choose", lambda *_: None)
     lowered, *_ = pipeline.for_native(*ad.grad(upward, backend="native").program(np.ones(23)))
     assert sum(is_map(op, "multiply_add") for op in lowered.walk()) == 3 + 4
