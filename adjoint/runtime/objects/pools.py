@@ -25,7 +25,7 @@ HEADER_WORDS = 5
 
 FIRST_ROOM = 256
 # Up to this many rows a pool grows in larger steps, since the room costs less than another run.
-AMPLE_ROOM = 1 << 14
+AMPLE_ROOM = 1 << 12
 
 _rooms: dict[Key, Any] = {}
 

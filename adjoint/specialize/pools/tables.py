@@ -39,6 +39,8 @@ from adjoint.specialize.pools.memory import load, plus, set_word, store, word
 
 # Products of two such numbers fit in 64 bits.
 _LOW_BITS, _MULTIPLIER, _SPREAD = 2**31 - 1, 1597334677, 40503
+# So many low bits of a code's last number are added to its hash, and not mixed in.
+_RUN_BITS = 6
 # In the column of owners, for an entry that has been deleted.
 _NOBODY = -1
 
@@ -103,11 +105,12 @@ def _column(cx: Context, family: int, name: str, leaf: int = 0) -> Value:
 
 
 def _bucket(cx: Context, family: int, code: Sequence[Value]) -> Value:
-    """For the address of a dict and then the code of a key."""
+    """For the address of a dict and then the code of a key. Keys that count up get buckets that lie side by side."""
     mixed = cx.map("multiply", code[0], _SPREAD)
-    for number in code[1:]:
+    for number in (*code[1:-1], cx.map("right_shift", code[-1], _RUN_BITS)):
         folded = cx.map("bitwise_xor", cx.map("bitwise_xor", number, cx.map("right_shift", number, 31)), mixed)
         mixed = cx.map("right_shift", cx.map("multiply", cx.map("bitwise_and", folded, _LOW_BITS), _MULTIPLIER), 16)
+    mixed = plus(cx, mixed, cx.map("bitwise_and", code[-1], 2**_RUN_BITS - 1))
     return cx.map("bitwise_and", mixed, plus(cx, memory.pool_of(cx, family).room, -1))
 
 
