@@ -35,11 +35,6 @@ from adjoint.ir.types import Scalar, Stack
 from adjoint.passes.loops.dependence import NotVectorizable
 
 
-def is_check(branch: If) -> bool:
-    """Whether a branch does nothing but raise, if its condition holds."""
-    return not branch.results and not branch.otherwise.ops and any(isinstance(op, Raise) for op in branch.then.ops)
-
-
 def is_guard(op: Op) -> bool:
     return isinstance(op, If) and op.guard
 

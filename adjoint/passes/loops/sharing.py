@@ -16,7 +16,8 @@ from adjoint.analysis.memory_order import dense_axis
 from adjoint.ir.nodes import Block, Constant, Function, Op, Value, identity
 from adjoint.ir.operations import Access, Call, If, Loop, Map, is_map
 from adjoint.ir.rewrite import clone_op, definitions, within
-from adjoint.passes.loops.vectorize import Setting, may_fail
+from adjoint.passes.loops.failures import may_fail
+from adjoint.passes.loops.vectorize import Setting
 from adjoint.support.immutable import immutable
 
 # In a loop's body, no fewer nests than this are shared.

@@ -10,33 +10,27 @@ The scalar loop goes on from there, and raises the right error after the right w
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 
 from adjoint.analysis.aliases import Aliases
 from adjoint.ir.builder import FALSE, Builder
 from adjoint.ir.nodes import Block, Op, Value
-from adjoint.ir.operations import If
 from adjoint.ir.rewrite import within
 from adjoint.passes.loops.dependence import NotVectorizable
-from adjoint.passes.loops.predication import is_check
+from adjoint.passes.loops.failures import is_check, may_fail
 
 
-def _is_check(op: Op) -> bool:
-    return isinstance(op, If) and is_check(op)
-
-
-def stop_at_failures(body: Block, aliases: Aliases, may_fail: Callable[[Op], bool]) -> None:
+def stop_at_failures(body: Block, aliases: Aliases) -> None:
     """An iteration that stops writes nothing, and passes on the carried values that it got."""
-    others = (inner for op in body.ops if not _is_check(op) for inner in within(op))
-    if any(map(may_fail, others)):
+    others = (inner for op in body.ops if not is_check(op) for inner in within(op))
+    if any(may_fail(op, aliases) for op in others):
         raise NotVectorizable
     ops, updated, body.ops = _with_checks_first(body.ops, aliases), body.yields, []
     builder = Builder(body)
 
     def rest(start: int) -> list[Value]:
         for k, op in enumerate(ops[start:], start):
-            if isinstance(op, If) and is_check(op):
+            if is_check(op):
                 passes = builder.map("invert", op.condition)
                 return builder.branch(passes, partial(rest, k + 1), lambda: [FALSE, *body.params[1:]], likely=True)
             builder.keep(op)
@@ -47,7 +41,7 @@ def stop_at_failures(body: Block, aliases: Aliases, may_fail: Callable[[Op], boo
 
 def _with_checks_first(ops: list[Op], aliases: Aliases) -> list[Op]:
     """The operations, with all writes put off until after the last check."""
-    end = max((k + 1 for k, op in enumerate(ops) if _is_check(op)), default=0)
+    end = max((k + 1 for k, op in enumerate(ops) if is_check(op)), default=0)
     early, writes, changed = [], [], set[Value]()
     for op in ops[:end]:
         targets = {aliases.of(target) for inner in within(op) for target in inner.writes()}

@@ -40,6 +40,7 @@ from adjoint.ir.types import INT, Vector
 from adjoint.passes.loops import costs
 from adjoint.passes.loops.affine import AffineForms
 from adjoint.passes.loops.dependence import Dependences, Node, NotVectorizable
+from adjoint.passes.loops.failures import may_fail
 from adjoint.passes.loops.hoisting import hoist_checks
 from adjoint.passes.loops.increments import Increments
 from adjoint.passes.loops.interleaving import find_interleaved
@@ -114,13 +115,6 @@ def vectorize(
         return None
     before.block.ops += preheader.block.ops
     return vector_loop
-
-
-def may_fail(op: Op, aliases: Aliases) -> bool:
-    if isinstance(op, Access):
-        may_be_read_only = isinstance(op, ElementWrite) and aliases.of(op.array) in aliases.unboxed
-        return may_be_read_only or op.checked and len(op.in_bounds) < op.array.ndim
-    return op.checked or isinstance(op, Raise) or isinstance(op, Map) and (op.name == "int" or op.checks_overflow)
 
 
 def _drop_error_messages(body: Block) -> None:
@@ -270,7 +264,7 @@ class _Vectorizer:
         if self.stops:
             block.params.append(Value(INT, "reached"))
             block.yields.append(wide.map("add", block.params[0], wide.width, no_wrap=True))
-            stop_at_failures(block, self.setting.aliases, lambda op: may_fail(op, self.setting.aliases))
+            stop_at_failures(block, self.setting.aliases)
         return VectorLoop(wide.width, self.tests + self.graph.tests, cost, size, self.stops, self._emit_loop)
 
     def _emit_component(self, nodes: list[Node], entering: dict[Value, Value]) -> None:

@@ -40,7 +40,8 @@ from adjoint.ir.operations import (
 from adjoint.ir.rewrite import clone_op, operands, within
 from adjoint.ir.types import BOOL, Array, Scalar, Stack, Type, Vector, lanes_of
 from adjoint.passes.loops.dependence import NotVectorizable
-from adjoint.passes.loops.predication import is_check, is_guard
+from adjoint.passes.loops.failures import is_check
+from adjoint.passes.loops.predication import is_guard
 
 # A scalar, or the element at one place of a vector.
 Pick = tuple[Value, int]
@@ -147,7 +148,7 @@ class Widener(Builder):
         self.position = op.position
         if op in self.scalarized or is_guard(op):
             self._scalarize(op)
-        elif isinstance(op, If) and is_check(op) and op.condition in self.varying:
+        elif is_check(op) and op.condition in self.varying:
             any_fails = self.append(AnyLane([self.vector(op.condition)]), BOOL).result
             self.append(If([any_fails], blocks=clone_op(op, {}).blocks))
         elif isinstance(op, If | Loop):
