@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from adjoint.ir.elementwise import name_of
+from adjoint.ir.nodes import is_constant
 from adjoint.ir.operations import Map
 
 Rule = Callable[..., Any]
@@ -43,8 +44,14 @@ def unknown(*operands: Any) -> Any:
     raise NotImplementedError
 
 
+# Unlike those of any other quotient, the partials of `1 / y` need no second division.
+_OF_ONE_OVER = None, lambda one, y, out: -out * out
+
+
 def partials_of(op: Map) -> tuple[Rule | None, ...] | None:
     """The partial derivatives of a `map` operation, if it has any."""
+    if op.name == "divide" and is_constant(op.args[0], 1):
+        return _OF_ONE_OVER
     return PARTIALS.get(op.function or op.name)
 
 

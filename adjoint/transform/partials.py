@@ -5,7 +5,7 @@ from __future__ import annotations
 from adjoint.ir.builder import Builder, scalar
 from adjoint.ir.nodes import Constant, Value, is_constant
 from adjoint.ir.operations import Map
-from adjoint.primitives.registry import PARTIALS, partials_of, unknown
+from adjoint.primitives.registry import partials_of, unknown
 from adjoint.transform.problem import RuleCompiler
 
 
@@ -27,9 +27,6 @@ def times_partial(
     """A derivative times the partial of an elementwise function for its operand `k`; None for zero."""
     partials = partials_of(op) if has_rule(op) else None
     rule = partials[k] if partials else None
-    if op.name == "divide" and is_constant(op.args[0], 1):
-        # This rule needs no second division.
-        [rule], operands = PARTIALS["reciprocal"], operands[1:]
     if rule is None or rule is unknown:
         return None
     partial = builder.cast(apply_rule(builder, rule, *operands), op.result.dtype)
