@@ -8,8 +8,10 @@ from adjoint.analysis.aliases import is_contiguous
 from adjoint.ir.nodes import Constant, Function, Value
 from adjoint.ir.operations import ItemTransfer, NewStack, Pop, Push, Reduce
 
+Sources = dict[Value, list[Value]]
 
-def sources_of(function: Function) -> dict[Value, list[Value]]:
+
+def sources_of(function: Function) -> Sources:
     """For each value that is only passed on, all that it may be. The entry's parameters may be anything."""
     ops, sources, pushed = list(function.walk()), defaultdict(list), defaultdict(list)
     shared = {arg for op in ops for arg in op.args if not isinstance(op, ItemTransfer)}
@@ -27,9 +29,9 @@ def sources_of(function: Function) -> dict[Value, list[Value]]:
     return dict(sources)
 
 
-def known_contiguous(function: Function) -> set[Value]:
+def known_contiguous(function: Function, sources: Sources) -> set[Value]:
     """The arrays that machine code surely has in C order, but for those that `is_contiguous` derives from them."""
-    sources = {value: options for value, options in sources_of(function).items() if value.is_array}
+    sources = {value: options for value, options in sources.items() if value.is_array}
     known = {function.params[k] for k in function.contiguous}.union(sources)
     known.update(op.result for op in function.walk() if isinstance(op, Reduce))
 

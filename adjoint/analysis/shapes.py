@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 
-from adjoint.analysis.flows import sources_of
+from adjoint.analysis.flows import Sources
 from adjoint.ir.elementwise import Name
 from adjoint.ir.nodes import Constant, Function, Op, Value
 from adjoint.ir.operations import (
@@ -53,9 +53,9 @@ def _width(value: Value) -> int:
 class Shapes:
     """What a loop carries is first taken to keep its shape, until a trip shows otherwise."""
 
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, sources: Sources) -> None:
         ops = list(function.walk())
-        self._sources, self._known = sources_of(function), self._given(function)
+        self._sources, self._known = sources, self._given(function)
         values = [value for op in ops for value in (*(p for block in op.blocks for p in block.params), *op.results)]
         callees = dict.fromkeys(callee for op in ops for callee in op.callees() if callee is not function)
         values = [value for value in (*(p for callee in callees for p in callee.params), *values) if _width(value)]

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from adjoint.analysis.aliases import Aliases
+from adjoint.analysis.flows import Sources, sources_of
 from adjoint.analysis.shapes import LeastLengths, Shapes
 from adjoint.ir.nodes import Function, Lengths, Value
 from adjoint.ir.operations import Unbox
@@ -76,6 +77,7 @@ class Unit:
     reordered: bool = False
     _aliases: Aliases | None = field(default=None, init=False)
     _shapes: Shapes | None = field(default=None, init=False)
+    _sources: Sources | None = field(default=None, init=False)
 
     @property
     def aliases(self) -> Aliases:
@@ -90,19 +92,26 @@ class Unit:
         return self._aliases
 
     @property
+    def sources(self) -> Sources:
+        if self._sources is None:
+            self._sources = sources_of(self.function)
+        return self._sources
+
+    @property
     def shapes(self) -> Shapes:
         if self._shapes is None:
-            self._shapes = Shapes(self.function)
+            self._shapes = Shapes(self.function, self.sources)
         return self._shapes
 
     @property
     def least_lengths(self) -> LeastLengths:
-        return LeastLengths(self.function)
+        return LeastLengths(self.function, self.sources)
 
     def invalidate(self, preserved: Sequence[type] = ()) -> None:
         """Drop the analyses other than those `preserved`. Each is computed again when it is next asked for."""
         self._aliases = self._aliases if Aliases in preserved else None
         self._shapes = self._shapes if Shapes in preserved else None
+        self._sources = None
 
 
 def _always(unit: Unit) -> bool:

@@ -51,7 +51,7 @@ def _plain(change: Callable[[Function], object]) -> Pass:
 
 
 SIMPLIFY, REMOVE_DEAD, INLINE_CALLS = _plain(simplify), _plain(remove_dead), _plain(inline_calls)
-FIX_LENGTHS = Pass("fix_lengths", lambda unit: fix_lengths(unit.function, unit.shapes))
+FIX_LENGTHS = Pass("fix_lengths", lambda unit: fix_lengths(unit.function, unit.shapes, unit.sources))
 SKIP_VIEWS = Pass("skip_views", lambda unit: skip_views(unit.function, unit.least_lengths))
 CLEAN_UP = Series([SIMPLIFY, REMOVE_DEAD])
 OPTIMIZE = Series(
@@ -191,7 +191,7 @@ def lowering() -> Series:
             FIX_LENGTHS,
             SKIP_VIEWS,
             OPTIMIZE,
-            Pass("share_arrays", lambda unit: share_arrays(unit.function, unit.aliases)),
+            Pass("share_arrays", lambda unit: share_arrays(unit.function, unit.aliases, unit.sources)),
             Series(
                 [
                     Pass("speculate", run_speculate, preserves=(Aliases,)),
@@ -220,10 +220,10 @@ def lowering() -> Series:
                 lambda unit: call_kernels(unit.function, unit.shapes, apply_rule),
                 when=lambda unit: has_kernels(unit.function),
             ),
-            _plain(delegate),
+            Pass("delegate", lambda unit: delegate(unit.function, unit.sources)),
             Pass("pass_by_value", lambda unit: pass_by_value(unit.function, unit.aliases, unit.shapes)),
             _plain(state_layouts),
-            Pass("fuse", lambda unit: fuse(unit.function, unit.aliases, unit.shapes, settings.splits_arrays)),
+            Pass("fuse", lambda u: fuse(u.function, u.aliases, u.shapes, u.sources, settings.splits_arrays)),
             clean_up,
             Pass(
                 "plan_threads", lambda unit: unit.log.threads.extend(plan_threads(unit.function, lambda: unit.aliases))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.analysis.aliases import is_contiguous
-from adjoint.analysis.flows import known_contiguous
+from adjoint.analysis.flows import Sources, known_contiguous
 from adjoint.ir.builder import TRUE, Builder, integer
 from adjoint.ir.nodes import Constant, Function, Op, Value
 from adjoint.ir.operations import (
@@ -37,9 +37,9 @@ from adjoint.runtime.derivatives import dynamic
 from adjoint.runtime.objects.syntax import make_tuple
 
 
-def delegate(entry: Function) -> None:
+def delegate(entry: Function, sources: Sources) -> None:
     replaced: dict[Value, Value] = {}
-    contiguous = known_contiguous(entry)
+    contiguous = known_contiguous(entry, sources)
     for builder, op in rewrite_program(entry):
         results = _replace(builder, op, contiguous)
         if results is None:

@@ -14,15 +14,15 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, TypeGuard
 
 import numpy as np
 
-from adjoint.analysis.activity import closure
-from adjoint.analysis.aliases import Aliases, is_contiguous
-from adjoint.analysis.flows import known_contiguous, sources_of
+from adjoint.analysis.aliases import Aliases
+from adjoint.analysis.flows import Sources
+from adjoint.analysis.layouts import Layouts, Order
 from adjoint.analysis.shapes import LeastLengths, Shapes
 from adjoint.ir.builder import integer, scalar
 from adjoint.ir.elementwise import Name
@@ -34,14 +34,12 @@ from adjoint.ir.operations import (
     Broadcast,
     Copy,
     Dim,
-    Foreign,
     Map,
     Primitive,
     Reduce,
     Reduction,
     Reshape,
     Role,
-    Stride,
     SumTo,
     Transpose,
     Unbox,
@@ -68,9 +66,9 @@ MOST_NARROW_TERMS = 1024
 _COMBINE: dict[Reduction, Name] = {"sum": "add", "max": "maximum", "min": "minimum"}
 
 
-def fuse(entry: Function, aliases: Aliases, shapes: Shapes, splits: bool = False) -> None:
+def fuse(entry: Function, aliases: Aliases, shapes: Shapes, sources: Sources, splits: bool = False) -> None:
     """If it `splits`, large nests get an outer loop that `plan_threads` may hand to threads."""
-    fuser = _Fuser(entry, aliases, shapes, splits)
+    fuser = _Fuser(entry, aliases, shapes, sources, splits)
     for function in entry.reachable():
         fuser.visit(function.body)
     substitute_program(entry, fuser.replaced)
@@ -99,23 +97,12 @@ def _empty_like_result(dtype: Any, ndim: int, *given: Any) -> Any:
     return np.nditer([*operands, None], ["zerosize_ok"], flags, [None] * len(operands) + [dtype]).operands[-1]
 
 
-def _models(entry: Function, aliases: Aliases, contiguous: set[Value]) -> set[Value]:
-    """The classes of elementwise results from whose order in memory `np.empty_like` takes that of a new array."""
-    models: list[Value] = []
-    follows: dict[Value, list[Value]] = defaultdict(list)
-    for op in entry.walk():
-        if isinstance(op, Foreign) and isinstance(op.function, Constant) and op.function.value is np.empty_like:
-            models += map(aliases.of, op.args)
-        elif isinstance(op, Map) and not is_contiguous(op.result, contiguous):
-            follows[aliases.of(op.result)] += map(aliases.of, op.args)
-    return closure(models, follows).intersection(follows)
-
-
 class _Fuser(NestBuilder):
-    def __init__(self, entry: Function, aliases: Aliases, shapes: Shapes, splits: bool) -> None:
+    def __init__(self, entry: Function, aliases: Aliases, shapes: Shapes, sources: Sources, splits: bool) -> None:
         unboxed = (op.result for op in entry.walk() if isinstance(op, Unbox))
         visible = {*aliases.boxed, *map(aliases.of, (*entry.params, *unboxed))}
-        super().__init__(shapes, LeastLengths(entry), aliases, visible, known_contiguous(entry), splits)
+        self.layouts = Layouts(entry, aliases, sources)
+        super().__init__(shapes, LeastLengths(entry, sources), aliases, visible, self.layouts.contiguous, splits)
         # Results that exist as expressions only, and how many uses of each are still to come.
         self.pending: dict[Value, Op] = {}
         self.uses: Counter[Value] = Counter()
@@ -125,15 +112,6 @@ class _Fuser(NestBuilder):
         # The operands that anything but `Map` and `Reduce` sees; and the other results that have memory in C order.
         self.viewed = {arg for op in entry.walk() if not isinstance(op, Map | Reduce | Dim) for arg in op.args}
         self.reusable: set[Value] = set()
-        # The alias classes in which a result must be in C order: for a reshape, or for Python, which needs a shadow to
-        # have its array's strides.
-        self.in_c_order = aliases.boxed | {aliases.of(op.array) for op in entry.walk() if isinstance(op, Reshape)}
-        # Those that get NumPy's strides: other models, and those that are written and whose strides are read.
-        self.sensitive = (_models(entry, aliases, self.contiguous) - self.in_c_order) | {
-            aliases.of(op.array) for op in entry.walk() if isinstance(op, Stride) and aliases.is_written(op.array)
-        }
-        # What is passed on had better be in C order too.
-        self.in_c_order.update(aliases.of(value) for values in sources_of(entry).values() for value in values)
         for block in entry.blocks():
             own = {result for op in block.ops for result in op.results}
             self.needs_memory.update(block.yields)
@@ -283,13 +261,9 @@ class _Fuser(NestBuilder):
             self.add_rows(value, op, op.contract)
             del self.pending[value]
             return
-        if (
-            self.aliases.of(value) in self.sensitive
-            and isinstance(op, Map)
-            and not is_contiguous(value, self.contiguous)
-        ):
+        if (order := self.layouts.order(op)) is Order.AS_NUMPY:
             self.replaced[value] = self.alloc_as_numpy(value)
-        elif self.may_flip(value) and self.prefers_first_axis(self.expression(value, shape).sources):
+        elif order is Order.EITHER and self.prefers_first_axis(self.expression(value, shape).sources):
             memory, axes = self.alloc(shape[::-1], value.dtype), tuple(range(value.ndim))[::-1]
             self.replaced[value] = self.append(Transpose([memory], axes=axes), value.type).result
         else:
@@ -305,11 +279,6 @@ class _Fuser(NestBuilder):
             self.materialize(own[-1])
         operands = [Constant(value.dtype), Constant(value.ndim), *self.shapes[value], *self.leaves(value)]
         return self.foreign(_empty_like_result, operands, [value.type], Role.COMPUTES)[0]
-
-    def may_flip(self, value: Value) -> bool:
-        """Whether a result may lie in Fortran's order."""
-        is_free = isinstance(self.pending[value], Map | SumTo) and not is_contiguous(value, self.contiguous)
-        return is_free and value.ndim > 1 and self.aliases.of(value) not in self.in_c_order
 
     def add_rows(self, target: Value, op: Primitive, contract: bool) -> None:
         """Add rows to the places that an array of integers chooses for them."""
@@ -344,7 +313,7 @@ class _Fuser(NestBuilder):
             if any(self.overlaps(leaf, op) for leaf in self.leaves(op.source)) or any(map(endangered, moved)):
                 wanted.append(op.source)
         lost = list(dict.fromkeys(leaf for value in wanted for leaf in endangered(value)))
-        if len(lost) < len(wanted) and not self.sensitive:
+        if len(lost) < len(wanted) and not self.layouts.as_numpy:
             # It is less to keep the operands.
             copies = {leaf: self.snapshot(leaf) for leaf in lost}
             for expression in self.pending.values():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from adjoint.analysis.flows import Sources
 from adjoint.analysis.shapes import LeastLengths, Shapes
 from adjoint.ir.builder import FALSE, TRUE, integer
 from adjoint.ir.nodes import Function, Op, Value, is_constant
@@ -37,11 +38,11 @@ def _has_overhead(op: Op) -> bool:
     return whole and any(value.is_array for value in (*op.args, *op.results))
 
 
-def fix_lengths(function: Function, shapes: Shapes) -> None:
+def fix_lengths(function: Function, shapes: Shapes, sources: Sources) -> None:
     asked = (op.result for op in function.walk() if isinstance(op, (Dim, Pop)) and op.result.type == INT)
     known: dict[Value, Value] = {value: integer(n) for value in asked if (n := shapes(value)[0]) is not None}
     if function.shortest:
-        least = LeastLengths(function)
+        least = LeastLengths(function, sources)
         known.update((op.result, found) for op in function.walk() if (found := _decided(op, least)))
     substitute_program(function, known)
 
