@@ -8,7 +8,7 @@ from collections import defaultdict
 import numpy as np
 
 from adjoint.analysis.activity import closure
-from adjoint.analysis.aliases import Aliases, is_contiguous
+from adjoint.analysis.aliases import Aliases, is_contiguous, root_of
 from adjoint.analysis.flows import Sources, known_contiguous
 from adjoint.ir.nodes import Constant, Function, Op, Value
 from adjoint.ir.operations import Foreign, Map, Reduce, Reshape, Stride, SumTo, is_primitive
@@ -28,10 +28,14 @@ class Layouts:
     def __init__(self, function: Function, aliases: Aliases, sources: Sources) -> None:
         self._aliases, self.contiguous = aliases, known_contiguous(function, sources)
         ops = list(function.walk())
-        # These must be in C order: for a reshape, or for Python, which needs a shadow to have its array's strides.
-        fixed = aliases.boxed | {aliases.of(op.array) for op in ops if isinstance(op, Reshape)}
-        # What is passed on had better be in C order too.
-        self._in_c_order = fixed | {aliases.of(value) for values in sources.values() for value in values}
+        reshapes = [op for op in ops if isinstance(op, Reshape)]
+        # These must be in C order: for a reshape that counts on it, or for Python, which needs a shadow to have its
+        # array's strides. What a reshape says of an argument is a fact, and no demand.
+        promised = (op.array for op in reshapes if op.contiguous and root_of(op.array) not in function.params)
+        fixed = aliases.boxed | set(map(aliases.of, promised))
+        # All else that is reshaped or passed on had better be.
+        passed_on = (value for values in sources.values() for value in values)
+        self._in_c_order = fixed | set(map(aliases.of, (*(op.array for op in reshapes), *passed_on)))
         # Whether a write shows in a reshaped array depends on the strides.
         measured = {aliases.of(op.array) for op in ops if isinstance(op, Stride) and aliases.is_written(op.array)}
         self.as_numpy = measured | (self._models(ops) - fixed)
@@ -57,7 +61,8 @@ class Layouts:
         return Order.C if self._aliases.of(result) in self._in_c_order else Order.EITHER
 
     def gets_c_order(self, array: Value, once_reshaped: bool) -> bool:
-        """Whether an array is sure to be made in C order; with `once_reshaped`, if a reshape of it is added."""
+        """Whether an array is sure to be made in C order; with `once_reshaped`, if a reshape then counts on it."""
         if isinstance(op := array.op, Map):
-            return op.is_native and (once_reshaped or is_contiguous(array, self.contiguous))
+            is_free = once_reshaped and self.order(op) is not Order.AS_NUMPY
+            return op.is_native and (is_free or is_contiguous(array, self.contiguous))
         return isinstance(op, Reduce) or is_primitive(op, "matmul", "scaled_matmul") and array.dtype.kind in "fc"

@@ -4,6 +4,7 @@ import abc
 import cmath
 import collections
 import contextlib
+import copy
 import dataclasses
 import enum
 import functools
@@ -522,6 +523,28 @@ def by_the_result_of_a_loop(x):
 
 @each(by_a_function_that_keeps_the_order, by_the_result_of_a_loop)
 def test_a_write_to_a_flattened_array(f):
+    assert_as_python(f, "auto")
+
+
+@pytest.mark.parametrize(
+    "like",
+    [
+        np.zeros_like,
+        np.array,
+        copy.deepcopy,
+        lambda model: model.copy("K"),
+        lambda model: np.ones_like(np.concatenate([model, model])),
+        lambda model: np.concatenate([np.ones_like(GRID.T)] * 2),
+        lambda model: np.zeros_like(model, order="C"),
+    ],
+)
+def test_a_write_to_an_array_that_is_laid_out_like_another(like):
+    def f(x):
+        model = (x * GRID).T * 2.0
+        table = like(model)
+        table.reshape(-1)[1] = 100 * x[1]
+        return np.sum(table) + model.reshape(-1) @ np.arange(6.0)
+
     assert_as_python(f, "auto")
 
 

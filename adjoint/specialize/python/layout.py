@@ -37,11 +37,10 @@ _READ_ONLY = _identities(
     np.broadcast_to, np.diagonal, np.ndarray.diagonal, np.linalg.diagonal, np.diag,
     np.lib.stride_tricks.sliding_window_view,
 )  # fmt: skip
-# What these give is laid out as NumPy's is, if the array that they are given is.
-_EXACT = _identities(
-    np.empty, np.zeros, np.ones, np.full, np.empty_like, np.zeros_like, np.ones_like, np.full_like, np.array,
-    np.asarray, np.copy, np.eye, np.identity, np.outer,
-)  # fmt: skip
+# What these give is laid out as NumPy's is, if the array that they are given is. The first take their order from it.
+_LIKE = np.empty_like, np.zeros_like, np.ones_like, np.full_like, np.array, np.asarray, np.copy
+_EXACT = _identities(*_LIKE, np.empty, np.zeros, np.ones, np.full, np.eye, np.identity, np.outer)
+_AFTER_A_MODEL = _identities(*_LIKE, np.ndarray.copy)
 _IN_C_ORDER = _identities(np.ndarray.copy, np.ascontiguousarray)
 _PRODUCTS = _identities(np.dot, np.ndarray.dot, np.matmul, np.linalg.solve, np.linalg.inv)
 _NOTED = _RESHAPING | _READ_ONLY | _EXACT | _IN_C_ORDER
@@ -58,7 +57,8 @@ def _is_exact(cx: Context, array: Value) -> bool:
     view = array
     while view not in cx.laid_out_after and isinstance(view.op, View):
         view = view.op.array
-    if any(_may_be_permuted(cx, operand) for operand in cx.laid_out_after.get(view, ())):
+    operands = () if root_of(view) in cx.laid_out_exactly else cx.laid_out_after.get(view, ())
+    if any(_may_be_permuted(cx, operand) for operand in operands):
         return False
     root = _outside(cx, root_of(array))
     if isinstance(root.op, View) and root is not array:
@@ -199,3 +199,7 @@ def note_result(cx: Context, target: Any, args: Args, kwargs: Kwargs, result: Ab
     is_plain_copy = key in _IN_C_ORDER and len(args) == 1 and not kwargs
     if is_plain_copy or key in _EXACT and (given is None or _is_exact(cx, given)):
         cx.laid_out_exactly.add(root_of(made))
+    if key in _AFTER_A_MODEL and not is_plain_copy and given is not None and root_of(made) is not root_of(given):
+        options = (cx.force(arg) for arg in (*args[1:], *kwargs.values()))
+        if "C" not in (arg.value for arg in options if isinstance(arg, Const) and type(arg.value) is str):
+            cx.laid_out_after[made] = [given]

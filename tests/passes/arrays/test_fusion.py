@@ -232,14 +232,32 @@ def written_after_a_model(a):
 
 def model_that_is_reshaped(a):
     model = np.sin(a)
-    return np.sum(model.reshape(-1) * np.arange(a.size)) + np.sum(np.ones_like(model) * a)
+    first, weights = np.zeros_like(model), np.arange(a.size)
+    first.reshape(-1)[1] = a[0, 1]
+    return np.sum(model.reshape(-1) * weights) + np.sum(model.copy().reshape(-1) * weights) + np.sum(first * a)
 
 
-@pytest.mark.parametrize("function", [written_after_a_copy, written_after_a_model, model_that_is_reshaped])
-def test_new_arrays_have_the_order_that_numpy_gives_them(function):
-    a, direction = np.random.default_rng(0).normal(size=(2, 7, 8))
-    value, gradient = ad.value_and_grad(function, backend="native")(np.asfortranarray(a))
-    expected = function(np.asfortranarray(a + 1e-30j * direction))
+def in_both_orders(function, a):
+    """Only the run tells the order of what the loop carries."""
+    total = 0.0
+    for _ in range(len(a) - 5):
+        total += function(a)
+        a = 0.9 * a.T
+    return total
+
+
+@pytest.mark.parametrize(
+    ("function", "order"),
+    [
+        (written_after_a_copy, "F"),
+        (lambda a: in_both_orders(written_after_a_model, a), "C"),
+        (lambda a: in_both_orders(model_that_is_reshaped, a), "C"),
+    ],
+)
+def test_new_arrays_have_the_order_that_numpy_gives_them(function, order):
+    a, direction = np.random.default_rng(0).normal(size=(2, 7, 7))
+    value, gradient = ad.value_and_grad(function, backend="native")(np.array(a, order=order))
+    expected = function(np.array(a + 1e-30j * direction, order=order))
     assert_allclose([value, np.sum(gradient * direction)], [expected.real, expected.imag * 1e30], rtol=1e-11)
 
 
