@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import hashlib
+import itertools
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from adjoint.cache import store
 from adjoint.cache.objects import Uncacheable, decode, encode
-from adjoint.support.fingerprint import key_for
+from adjoint.support.fingerprint import key_for, subkey
 
-# An object file, and the Python object that each of its external symbols stands for.
-Image = tuple[bytes, dict[str, Any]]
+# A program's object files, and what goes with them: above all, what their external symbols stand for.
+Image = tuple[Sequence[bytes], tuple[Any, ...]]
 
 
 class Description(Protocol):
@@ -40,14 +40,15 @@ class Slot:
         self._key = key_for(describe.__name__, ascii(self._description.words))
 
     def _key_of(self, variant: str) -> str | None:
-        return self._key and hashlib.sha256((self._key + variant).encode()).hexdigest()
+        return self._key and subkey(self._key, variant)
 
     def load(self, variant: str = "") -> Image | None:
         if (key := self._key_of(variant)) is None or (payload := store.read(key)) is None:
             return None
         head, _, code = payload.partition(b"\n")
+        ends, data = json.loads(head)
         try:
-            return code, {name: decode(data, self._description.constants) for name, data in json.loads(head).items()}
+            return [code[a:b] for a, b in itertools.pairwise([0, *ends])], decode(data, self._description.constants)
         except (Uncacheable, ImportError, AttributeError):
             return None
 
@@ -55,11 +56,12 @@ class Slot:
         # Passes are imported on first use, so the files must be those of the key even now.
         if (key := self._key_of(variant)) is None or key_for() is None:
             return
-        code, objects = image
+        codes, things = image
         try:
-            head = {name: encode(thing, self._description.places) for name, thing in objects.items()}
+            head = [*itertools.accumulate(map(len, codes))], encode(things, self._description.places)
         except (Uncacheable, RecursionError):
             return
+        code = b"".join(codes)
         payload = json.dumps(head).encode() + b"\n" + code
         # The key does not say where the files are, so the entry must not.
         files = [file for file in self._description.places if isinstance(file, str)]

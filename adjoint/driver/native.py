@@ -6,11 +6,14 @@ import functools
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from adjoint.backends.llvm.errors import LoadError, cannot_load
 from adjoint.support.system import lacks_runtime
+
+if TYPE_CHECKING:
+    from adjoint.backends.llvm.assembler import Links
 
 # The first warning takes it, for good.
 _unwarned = threading.Lock()
@@ -67,12 +70,12 @@ def is_available(backend: str) -> bool:
     return failure is None
 
 
-def link_stored(code: bytes, objects: Mapping[str, Any]) -> Callable[..., Any] | None:
+def link_stored(codes: Sequence[bytes], links: Sequence[Links]) -> Callable[..., Any] | None:
     """Machine code from the disk cache. If it does not load, the caller compiles afresh and learns why."""
     from adjoint.backends.llvm import jit
 
     try:
-        return None if _runtime_failure() else jit.link(code, objects)
+        return None if _runtime_failure() else jit.link(codes, links)
     except LoadError:
         return None
 

@@ -361,12 +361,13 @@ def compile_program(unit: Unit, cached: bool = True) -> Compiled:
 
 def _compile_native(unit: Unit, cached: bool, slot: Slot | None) -> Compiled:
     from adjoint.backends.llvm import jit
-    from adjoint.backends.llvm.run import emit, machine_code
+    from adjoint.backends.llvm.emit import emit_program
+    from adjoint.backends.llvm.run import machine_code
 
     with unit.log.timing("emitting LLVM IR"):
-        text, objects = emit(unit.function, unit.aliases, unit.reordered)
+        texts, links = zip(*emit_program(unit.function, unit.aliases, unit.reordered))
     with unit.log.timing("LLVM"):
-        image = machine_code(text, cached), objects
+        image = machine_code(texts, cached), links
         compiled = Compiled(jit.link(*image), image, unit.log)
     if slot:
         slot.save(image)

@@ -57,11 +57,10 @@ class StoredShortcut:
                 return generic
         if (image := self._slot.load(_VARIANTS[careful])) is None:
             return None
-        code, objects = image
-        tests, (written, pairs, has_copies), pooling, overlaps, is_pure = objects.pop("shortcut")
+        codes, (links, tests, (written, pairs, has_copies), pooling, overlaps, is_pure) = image
         harness = Harness(written, pairs, has_copies, pooling and Pooling(*pooling))
         fetch = _with_overlaps(Guards(*tests).fetcher(), harness, overlaps)
-        if fetch(*self._call) is None or (run := native.link_stored(code, objects)) is None:
+        if fetch(*self._call) is None or (run := native.link_stored(codes, links)) is None:
             return None
         return fetch, run if harness.is_idle else functools.partial(harness.run, run), is_pure and not careful
 
@@ -78,4 +77,5 @@ class StoredShortcut:
         shortcut = guards, tuple(plain), pooling and tuple(pooling), overlaps, specialization.is_pure()
         for careful, variant in _VARIANTS.items():
             if (compiled := specialization.compiled(overlaps, careful)) and compiled.image:
-                self._slot.save((compiled.image[0], compiled.image[1] | {"shortcut": shortcut}), variant)
+                codes, links = compiled.image
+                self._slot.save((codes, (links, *shortcut)), variant)

@@ -252,11 +252,12 @@ class Function:
 
     def reachable(self) -> list[Function]:
         """This function, then those that it calls or differentiates, directly or not."""
-        found = [self]
+        found, seen = [self], {self}
         for function in found:
             for op in function.body.walk():
                 for callee in op.callees():
-                    if callee not in found:
+                    if callee not in seen:
+                        seen.add(callee)
                         found.append(callee)
         return found
 

@@ -70,3 +70,8 @@ def key_for(*parts: str) -> str | None:
     """The key of what this compiler makes from `parts`."""
     compiler = fingerprint()
     return compiler and hashlib.sha256(ascii((compiler, *parts)).encode()).hexdigest()
+
+
+def subkey(key: str, part: str) -> str:
+    """One of many keys that share the parts of `key`. Unlike `key_for`, this does not look at the files again."""
+    return hashlib.sha256((key + part).encode()).hexdigest()

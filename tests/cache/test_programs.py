@@ -1,12 +1,9 @@
 """What a new process finds in the cache: its own program's code, and never another's."""
 
 import functools
-import importlib.util
-import linecache
 import math
 import subprocess
 import sys
-import textwrap
 from unittest import mock
 
 import numpy as np
@@ -16,47 +13,12 @@ import adjoint as ad
 from adjoint.backends.llvm import jit
 from adjoint.cache import store
 from adjoint.cache.objects import Uncacheable, decode, encode
-from adjoint.driver import dispatch, pipeline, specialization
 from adjoint.ir.operations import Role
 from adjoint.primitives.registry import USER_RULES
 from adjoint.support import fingerprint as compiler
 from adjoint.support.position import Position
 
-
-class Session:
-    """Stands in for a series of processes: each `start` forgets what was compiled, and imports a model afresh."""
-
-    def __init__(self, path, monkeypatch):
-        self.path, self.monkeypatch = path, monkeypatch
-        self.differentiate, self.optimized = mock.Mock(wraps=pipeline.differentiate), mock.Mock(wraps=jit.optimized)
-        self.specialize = mock.Mock(wraps=specialization.specialize)
-        monkeypatch.setattr(specialization, "specialize", self.specialize)
-        monkeypatch.setattr(pipeline, "differentiate", self.differentiate)
-        monkeypatch.setattr(jit, "optimized", self.optimized)
-        monkeypatch.setattr(pipeline.settings, "verify", False)
-
-    def start(self, source):
-        self.monkeypatch.setattr(dispatch, "_dispatchers", {})
-        for stage in (self.specialize, self.differentiate, self.optimized):
-            stage.reset_mock()
-        self.path.write_text("import math\nimport numpy as np\n" + textwrap.dedent(source))
-        linecache.cache.pop(str(self.path), None)
-        model = importlib.util.module_from_spec(importlib.util.spec_from_file_location("model", self.path))
-        exec(compile(self.path.read_text(), str(self.path), "exec"), vars(model))
-        return model
-
-    @property
-    def work(self):
-        """How many of the three stages have run. Each level of the cache saves one more."""
-        return self.specialize.called + self.differentiate.called + self.optimized.called
-
-
 NONE, SPECIALISER, TRANSFORMS, ALL = range(4)
-
-
-@pytest.fixture
-def session(tmp_path, monkeypatch):
-    return Session(tmp_path / "model.py", monkeypatch)
 
 
 MODEL = """
@@ -467,7 +429,7 @@ def test_objects_make_the_round_trip(thing):
     assert repr(decode(encode(thing, {}), [])) == repr(thing)
 
 
-@pytest.mark.parametrize("thing", [[], np.ones(1), lambda: 0, Session, subprocess.run, np.dtype(">f8"), (object(),)])
+@pytest.mark.parametrize("thing", [[], np.ones(1), lambda: 0, mock.Mock, subprocess.run, np.dtype(">f8"), (object(),)])
 def test_other_objects_are_not_written_down(thing):
     with pytest.raises(Uncacheable):
         encode(thing, {})

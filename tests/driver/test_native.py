@@ -75,7 +75,7 @@ def test_a_symbol_that_one_program_lacks(monkeypatch):
         return total
 
     code = jit.object_code("declare void @absent()\ndefine void @entry() {\ncall void @absent()\nret void\n}")
-    monkeypatch.setattr(run, "machine_code", lambda text, cached: code)
+    monkeypatch.setattr(run, "machine_code", lambda texts, cached: [code])
     monkeypatch.setattr(native, "_unwarned", threading.Lock())
     u = np.arange(3.0)
     with pytest.warns(RuntimeWarning, match="cannot be loaded"):

@@ -8,6 +8,7 @@ import numpy as np
 from fuzz.random_programs import ACTIVE, arguments
 
 import adjoint as ad
+from adjoint.backends.llvm import modules
 from adjoint.driver import pipeline
 from adjoint.specialize import sharing
 from adjoint.specialize.core import unrolling
@@ -109,7 +110,7 @@ def check_rolled(program, oracle, backend):
 
 
 def check_shared(program, oracle, backend):
-    with mock.patch.object(sharing, "MOST_REPEATED", 0):
+    with mock.patch.object(sharing, "MOST_REPEATED", 0), mock.patch.object(modules, "LIGHT", 0):
         check_reverse(program, oracle, backend)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import adjoint as ad
+from adjoint.backends.llvm import modules
 from adjoint.ir.operations import Call
 from adjoint.passes.structure import inline
 from adjoint.specialize import sharing
@@ -19,6 +20,7 @@ X = np.array([0.3, -0.7, 0.5, 0.9])
 def always(monkeypatch):
     monkeypatch.setattr(sharing, "MOST_REPEATED", 0)
     monkeypatch.setattr(inline, "LIGHT", 0)
+    monkeypatch.setattr(modules, "LIGHT", 0)
 
 
 def bend(a, k):

@@ -6,7 +6,7 @@ import itertools
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -55,14 +55,28 @@ def _type_of(operand: str) -> str:
     return operand[: operand.index({"{": "} ", "<": "> "}.get(operand[0], " ")) + 1].rstrip()
 
 
-class Module:
-    """What the functions of one compilation share."""
+class Links(NamedTuple):
+    """What the symbols of a module stand for. None of this is in its text, and so none is in its machine code."""
 
-    def __init__(self) -> None:
+    # What it defines for others.
+    exports: tuple[str, ...] = ("entry",)
+    # For each `@object.N` a Python object, and for each `@callee.N` the number of another module and an export of that.
+    objects: tuple[Any, ...] = ()
+    callees: tuple[tuple[int, str], ...] = ()
+    # The address of `@sites`: how many sites the modules before it have.
+    first_site: int = 0
+
+
+class Module:
+    """What the functions of one object file share."""
+
+    def __init__(self, first_site: int = 0) -> None:
         self.declarations: dict[str, str] = {}
         self.definitions: list[str] = []
         self.objects: dict[int, tuple[int, Any]] = {}
-        # The source positions at which code can fail, each with the number that a failure records.
+        self.callees: dict[tuple[int, str], int] = {}
+        # The source positions at which code can fail, each with its number. A failure records that plus `first_site`.
+        self.first_site = first_site
         self.positions: dict[Position | None, int] = {None: 0}
         self.metadata = ['!{!"memory"}', '!{!"branch_weights", i32 100000, i32 1}']
         self._tags: dict[Any, str] = {}
@@ -84,9 +98,23 @@ class Module:
         self.declarations[f"object.{number}"] = f"@object.{number} = external global i8"
         return f"@object.{number}"
 
-    def symbols(self) -> dict[str, Any]:
-        """The Python objects, by their external symbols."""
-        return {f"object.{number}": thing for number, thing in self.objects.values()}
+    def callee(self, module: int, export: str, types: Sequence[str]) -> str:
+        """A function of another module."""
+        name = f"callee.{self.callees.setdefault((module, export), len(self.callees))}"
+        self.declarations[name] = f"declare i1 @{name}({', '.join(types)})"
+        return f"@{name}"
+
+    def site(self, position: Position | None) -> str:
+        """The number by which the whole program knows a place where it can fail, as a constant."""
+        number = self.positions.setdefault(position, len(self.positions))
+        if not self.first_site:
+            return str(number)
+        self.declarations["sites"] = "@sites = external global i8"
+        return f"ptrtoint (ptr getelementptr (i8, ptr @sites, i64 {number}) to i64)"
+
+    def links(self, exports: Sequence[str] = ("entry",)) -> Links:
+        objects = tuple(thing for _, thing in self.objects.values())
+        return Links(tuple(exports), objects, tuple(self.callees), self.first_site)
 
     def variable(self, type: str) -> str:
         name = f"@variable.{len(self.definitions)}"
@@ -208,8 +236,8 @@ class Assembler:
         self.do(f"br label %{after}")
         self.begin(after)
 
-    def _site(self) -> int:
-        return self.module.positions.setdefault(self.position, len(self.module.positions))
+    def _site(self) -> str:
+        return self.module.site(self.position)
 
     def fail(self, following: str | None = None) -> None:
         """Leave the function, and go on writing under the label `following`."""
@@ -240,7 +268,8 @@ class Assembler:
             self.begin(rare)
             failed_at = self.of_run("failed_at")
             inner = self(f"urem i64 {self(f'load i64, {failed_at}')}, {MOST_SITES}")
-            self.do(f"store i64 {self(f'add i64 {inner}, {self._site() * MOST_SITES}')}, {failed_at}")
+            outer = self.times(self._site(), str(MOST_SITES))
+            self.do(f"store i64 {self(f'add i64 {inner}, {outer}')}, {failed_at}")
             self.do("br label %unwind")
         self.begin(after)
 

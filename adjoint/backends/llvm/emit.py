@@ -11,10 +11,11 @@ from collections.abc import Sequence
 
 from adjoint.analysis.aliases import Aliases
 from adjoint.backends.llvm import arithmetic, elementary, foreign, memory, objects, vectors
-from adjoint.backends.llvm.assembler import Assembler, Module, parts_of, scalar_type
+from adjoint.backends.llvm.assembler import Assembler, Links, Module, parts_of, scalar_type
 from adjoint.backends.llvm.chunks import emit_chunks
 from adjoint.backends.llvm.layout import RUN
 from adjoint.backends.llvm.memory import Descriptor
+from adjoint.backends.llvm.modules import Plan
 from adjoint.backends.llvm.pieces import Step, emit_in_pieces, emit_late, is_late
 from adjoint.backends.llvm.state import CELL, FunctionState
 from adjoint.ir import operations as ops
@@ -22,6 +23,7 @@ from adjoint.ir.nodes import Block, Constant, Function, Op, Value, is_constant
 from adjoint.ir.rewrite import definitions, operands
 from adjoint.ir.types import OBJECT, Scalar, Stack, Type, lanes_of
 from adjoint.support.errors import locate_site
+from adjoint.support.position import Position
 
 # The fuel that a call uses.
 CALL_COST = 8
@@ -29,23 +31,31 @@ CALL_COST = 8
 FEW_TRIPS = 64
 
 
-def emit_module(entry: Function, aliases: Aliases, reordered: bool) -> Module:
-    """A module whose function `entry` has Python's fastcall convention.
+def emit_program(entry: Function, aliases: Aliases, reordered: bool, whole: bool = False) -> list[tuple[str, Links]]:
+    """The text and the links of each module, or of one for the `whole` program. The first has the function `entry`,
+    with Python's fastcall convention.
 
     In a `reordered` program an error may not be the one that Python would meet first, so `Retry` takes its place.
     """
-    module = Module()
-    names = {function: f"function.{k}" for k, function in enumerate(entry.reachable())}
-    is_flat = not any(isinstance(op, ops.Chunks) or isinstance(op, ops.Call) and not op.kernel for op in entry.walk())
-    for function in list(names):
-        Emitter(module, names, aliases, is_flat or function is entry).function(function, function is entry)
+    plan, modules, sites = Plan(entry, whole), [], list[Position | None]()
+    for number in range(len(plan.exports)):
+        module, names = Module(first_site=len(sites)), plan.names(number)
+        for function in list(names):
+            Emitter(module, names, plan, aliases, function in plan.short_of_stack).function(function, function is entry)
+        modules.append(module)
+        sites += module.positions
+    _emit_entry(modules[0], tuple(sites), reordered)
+    return [(module.text(), module.links(plan.symbols(number))) for number, module in enumerate(modules)]
+
+
+def _emit_entry(module: Module, sites: tuple[Position | None, ...], reordered: bool) -> None:
     asm = Assembler(module)
     asm.entry.append(f"  %run = alloca {RUN.storage}")
     result = asm.scratch("ptr")
     with asm.unless(asm.call("i1", "adjoint_begin", "ptr %run")):
         asm.do("ret ptr null")
         asm.begin("dead")
-    done = asm(f"call i1 @{names[entry]}(ptr %run, ptr {result}, ptr %args)")
+    done = asm(f"call i1 @function.0(ptr %run, ptr {result}, ptr %args)")
     asm.call("void", "adjoint_hold")
     with asm.unless(done):
         if reordered:
@@ -53,7 +63,7 @@ def emit_module(entry: Function, aliases: Aliases, reordered: bool) -> Module:
             with asm.unless(asm(f"icmp eq i32 {is_error}, 0")):
                 asm.retry()
         failed_at = asm(f"load i64, {asm.of_run('failed_at')}")
-        report = functools.partial(locate_site, tuple(module.positions))
+        report = functools.partial(locate_site, sites)
         asm.call("void", "adjoint_report", f"ptr {module.object(report)}", f"i64 {failed_at}")
         asm.do(f"store ptr null, ptr {result}")
     asm.do(f"ret ptr {asm(f'load ptr, ptr {result}')}")
@@ -64,7 +74,6 @@ def emit_module(entry: Function, aliases: Aliases, reordered: bool) -> Module:
         *asm.lines,
         "}",
     ]
-    return module
 
 
 def _lender(value: Value) -> Value:
@@ -116,10 +125,12 @@ def _flat(types: Sequence[Type]) -> list[str]:
 
 
 class Emitter(FunctionState):
-    def __init__(self, module: Module, names: dict[Function, str], aliases: Aliases, may_compile: bool) -> None:
-        """Only code that `may_compile` has late pieces: LLVM needs more stack than a helper or a recursion may have."""
+    def __init__(
+        self, module: Module, names: dict[Function, str], plan: Plan, aliases: Aliases, short_of_stack: bool
+    ) -> None:
+        """Code that is `short_of_stack` has no late pieces, since LLVM needs much, and tests for room before a call."""
         super().__init__(module, aliases)
-        self.names, self.may_compile = names, may_compile
+        self.names, self.plan, self.short_of_stack = names, plan, short_of_stack
 
     def function(self, function: Function, is_entry: bool) -> None:
         body, params = function.body, ["ptr %args"] if is_entry else []
@@ -143,9 +154,9 @@ class Emitter(FunctionState):
         self.begin("unwind")
         self.call("void", "adjoint_unwind", "ptr %run", "ptr %slots", f"i64 {self.slot_count}", attributes="cold")
         self.do("ret i1 false")
-        slots = f"[{self.slot_count} x ptr]"
+        slots, linkage = f"[{self.slot_count} x ptr]", "" if function in self.plan.exported else "internal "
         self.module.definitions += [
-            f"define internal i1 @{self.names[function]}({', '.join(['ptr %run', 'ptr %out', *params])}) "
+            f"define {linkage}i1 @{self.names[function]}({', '.join(['ptr %run', 'ptr %out', *params])}) "
             # The alias classes of a kernel say nothing about those of its callers, so their code must not mix.
             f'{"noinline " * (not is_entry)}"prefer-vector-width"="512" {{',
             "start:",
@@ -238,7 +249,8 @@ class Emitter(FunctionState):
         self.own_all(op.results, self.choose(self.one(op.condition), types, *arms, likely=op.likely))
 
     def arm(self, op: ops.If, block: Block) -> list[str]:
-        return emit_late(self, block, self.block) if self.may_compile and is_late(op, block) else self.block(block)
+        late = not self.short_of_stack and is_late(op, block)
+        return emit_late(self, block, self.block) if late else self.block(block)
 
     def emit_loop(self, op: ops.Loop) -> None:
         """A loop that is `bounded` by the size of an array spends its fuel at once, so its body has no poll."""
@@ -287,27 +299,37 @@ class Emitter(FunctionState):
     def outline(self, function: Function) -> str:
         """Emit one more function, and give its name."""
         self.names[function] = f"function.{len(self.names)}"
-        Emitter(self.module, self.names, self.aliases, False).function(function, False)
+        Emitter(self.module, self.names, self.plan, self.aliases, True).function(function, False)
         return self.names[function]
 
     def emit_call(self, op: ops.Call) -> None:
-        """A kernel never recurs, and its errors are those of the line that calls it."""
+        """The errors of a kernel are those of the line that calls it."""
         calls = self.of_run("calls")
-        left = "" if op.kernel else self._descend(calls)
+        may_be_deep = not op.kernel and (self.short_of_stack or op.callee in self.plan.graph.recursive)
+        left = self._descend(calls) if may_be_deep else ""
+        if not op.kernel:
+            self.spend(str(CALL_COST))
         self.leave_fuel()
         types = _flat([result.type for result in op.results])
         out = self.scratch(f"[{2 * len(types)} x i64]")
         args = [f"{type} {part}" for arg in op.args for type, part in zip(parts_of(arg.type), self.get(arg))]
-        done = self(f"call i1 @{self.names[op.callee]}({', '.join(['ptr %run', f'ptr {out}', *args])})")
-        if left:
-            self.propagate(done, notes_call=op.shared)
-            self.do(f"store i64 {left}, {calls}")
-        else:
+        done = self(f"call i1 {self._symbol(op.callee)}({', '.join(['ptr %run', f'ptr {out}', *args])})")
+        if op.kernel:
             self.require(done)
+        else:
+            self.propagate(done, notes_call=op.shared)
+        if left:
+            self.do(f"store i64 {left}, {calls}")
         self.take_fuel()
         self.own_all(
             op.results, [self(f"load {type}, ptr {self.offset(out, CELL * k)}") for k, type in enumerate(types)]
         )
+
+    def _symbol(self, function: Function) -> str:
+        if function in self.names:
+            return f"@{self.names[function]}"
+        types = _flat([param.type for param in function.params])
+        return self.module.callee(*self.plan.exported[function], ["ptr", "ptr", *types])
 
     def _descend(self, calls: str) -> str:
         """Count one more call against the limits on recursion, and give how many were left before."""
@@ -316,7 +338,6 @@ class Emitter(FunctionState):
         room, some = self(f"icmp ugt i64 {frame}, {floor}"), self(f"icmp sgt i64 {left}, 0")
         with self.unless(self(f"and i1 {room}, {some}")):
             self.require(self.call("i1", "adjoint_deepen", "ptr %run", f"i64 {left}", f"i64 {frame}"))
-        self.spend(str(CALL_COST))
         self.do(f"store i64 {self(f'sub i64 {left}, 1')}, {calls}")
         return left
 

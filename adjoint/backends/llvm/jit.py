@@ -13,13 +13,14 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from adjoint.backends.llvm import elf, lane_branches
+from adjoint.backends.llvm.assembler import Links
 from adjoint.backends.llvm.errors import cannot_load
 from adjoint.backends.llvm.layout import runtime_text
 from adjoint.cache import store
 from adjoint.runtime import threads
 from adjoint.runtime.checks import tape_limit, tape_overflow
 from adjoint.support import system
-from adjoint.support.fingerprint import key_for
+from adjoint.support.fingerprint import key_for, subkey
 
 _numbers = itertools.count()
 # Their places in NumPy's table of C functions, which are part of its ABI.
@@ -127,7 +128,7 @@ def optimized(text: str, target: Any = None) -> Any:
         if not function.is_declaration:
             builder = llvm.create_pass_builder(target or machine(), options)
             builder.getFunctionPassManager().run(function, builder)
-    if branches := lane_branches.bodies(function.name for function in module.functions):
+    if branches := lane_branches.bodies(text):
         module.link_in(parse(branches, context))
         inliner = llvm.create_new_module_pass_manager()
         inliner.add_always_inliner_pass()
@@ -136,17 +137,24 @@ def optimized(text: str, target: Any = None) -> Any:
     return module
 
 
+def object_codes(texts: Sequence[str], optimize: bool = True) -> list[bytes]:
+    """The object file for each module, from the disk cache if it is there."""
+    compiler, codes = key_for("object", *host(), str(optimize)), []
+    for text in texts:
+        key = compiler and subkey(compiler, text)
+        if not (code := key and store.read(key)):
+            code = bytes(machine().emit_object(optimized(text)) if optimize else machine(1).emit_object(parse(text)))
+            if key:
+                store.write(key, code)
+        codes.append(code)
+    return codes
+
+
 def object_code(text: str, optimize: bool = True) -> bytes:
-    """The object file for a module, from the disk cache if it is there."""
-    parts = "object", *host(), str(optimize), text
-    if (key := key_for(*parts)) and (code := store.read(key)):
-        return code
-    code = bytes(machine().emit_object(optimized(text)) if optimize else machine(1).emit_object(parse(text)))
-    if key:
-        store.write(key, code)
-    return code
+    return object_codes([text], optimize)[0]
 
 
+@functools.cache
 def _numpy_functions() -> dict[str, int]:
     get = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
     table = get(("PyCapsule_GetPointer", ctypes.pythonapi))(np._core._multiarray_umath._ARRAY_API, None)  # type: ignore[attr-defined]
@@ -197,30 +205,31 @@ def runtime() -> Any:
     return library
 
 
-def load(text: str, objects: Mapping[str, Any]) -> Callable[..., Any]:
-    """The function `entry` of a module, whose external symbols `objects` stand for Python objects."""
-    return link(object_code(text), objects)
-
-
 def addresses_of(code: bytes, symbols: Mapping[str, int], names: Sequence[str]) -> dict[str, int]:
     """Load an object file that does not need the runtime."""
     library = _link(code, symbols, names)
     return {name: int(library[name]) for name in names}
 
 
-def address_of_entry(code: bytes, objects: Mapping[str, Any]) -> int:
-    """Load an object file. The caller must keep `objects` alive."""
-    return int(_link(code, {name: id(thing) for name, thing in objects.items()}, ["entry"], runtime())["entry"])
+def address_of_entry(codes: Sequence[bytes], links: Sequence[Links]) -> int:
+    """Load object files, of which the first has the entry and each calls only later ones. Keep `links` alive."""
+    libraries: dict[int, Any] = {}
+    for number, (exports, objects, callees, first_site) in reversed(list(enumerate(links))):
+        symbols = {f"object.{k}": id(thing) for k, thing in enumerate(objects)}
+        symbols |= {f"callee.{k}": libraries[module][export] for k, (module, export) in enumerate(callees)}
+        symbols |= {"sites": first_site} if first_site else {}
+        libraries[number] = _link(codes[number], symbols, exports, runtime())
+    return int(libraries[0]["entry"])
 
 
-def address_of_late_piece(text: str, objects: Sequence[tuple[str, Any]]) -> int:
+def address_of_late_piece(text: str, links: Links) -> int:
     """Machine code calls this when it first needs a piece that has not been compiled."""
-    return address_of_entry(object_code(text), dict(objects))
+    return address_of_entry([object_code(text)], [links])
 
 
-def link(code: bytes, objects: Mapping[str, Any]) -> Callable[..., Any]:
-    """Like `load`, for a module that is compiled already."""
-    definition = MethodDef(b"compiled", address_of_entry(code, objects), _FASTCALL, None)
+def link(codes: Sequence[bytes], links: Sequence[Links]) -> Callable[..., Any]:
+    """The entry of a program's object files, as a built-in function."""
+    definition = MethodDef(b"compiled", address_of_entry(codes, links), _FASTCALL, None)
     make = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
     # The function's `self` keeps alive what the code points to.
-    return make(("PyCFunction_NewEx", ctypes.pythonapi))(ctypes.addressof(definition), (definition, objects), None)  # type: ignore[no-any-return]
+    return make(("PyCFunction_NewEx", ctypes.pythonapi))(ctypes.addressof(definition), (definition, links), None)  # type: ignore[no-any-return]

@@ -8,14 +8,13 @@ keep their results, so a result never depends on its neighbours.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 
 from adjoint.backends.llvm.assembler import Assembler, Module, widened
 from adjoint.backends.llvm.vectors import Widened
 
 _PURE = "nounwind willreturn memory(none)"
 _BINARY = "pow", "atan2", "hypot"
-_NAME = re.compile(r"lanes\.(\w+)\.(?:v(\d+))?f(32|64)")
+_NAME = re.compile(r"@(lanes\.(\w+)\.(?:v(\d+))?f(32|64))")
 
 
 def _call(asm: Assembler, how: str, type: str, *args: str) -> str:
@@ -80,10 +79,10 @@ define internal {type} @far.{name}({typed}) cold noinline {_PURE} {{
     ]
 
 
-def bodies(names: Iterable[str]) -> str:
-    """The definitions of those functions among `names` that `same_below` and `unless` have declared."""
+def bodies(module: str) -> str:
+    """The definitions of the functions that `same_below` and `unless` have declared in a module's text."""
     parts = []
-    for name, how, lanes, bits in ((match[0], *match.groups()) for match in map(_NAME.fullmatch, names) if match):
+    for name, how, lanes, bits in dict.fromkeys(_NAME.findall(module)):
         kind = "double" if bits == "64" else "float", int(lanes or 1)
         parts += _same_below(name, *kind) if how == "same" else _unless(name, how, *kind)
     return "\n".join(dict.fromkeys(parts))

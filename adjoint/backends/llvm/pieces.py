@@ -106,7 +106,7 @@ def emit_late(asm: FunctionState, block: Block, emit: Callable[[Block], list[str
     frame, inputs, results = _Frame(asm), free_values(block), [value.like() for value in block.yields]
     outside, parent = {value: asm.registers[value] for value in inputs}, asm.module
     frame.store(inputs)
-    asm.module = own = Module()
+    asm.module = own = Module(parent.first_site)
     own.positions = parent.positions
     with _function(asm, "i1 @entry", frame):
         frame.load(inputs)
@@ -115,7 +115,7 @@ def emit_late(asm: FunctionState, block: Block, emit: Callable[[Block], list[str
         frame.store(results)
     asm.module = parent
     asm.registers.update(outside)
-    loader = functools.partial(jit.address_of_late_piece, own.text(), tuple(own.symbols().items()))
+    loader = functools.partial(jit.address_of_late_piece, own.text(), own.links())
     place = parent.variable("ptr")
     found = asm.call("ptr", "adjoint_late_piece", f"ptr {place}", f"ptr {parent.object(loader)}")
     _call(asm, asm.present(found), frame, returns=not _raises(block))

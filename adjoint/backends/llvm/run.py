@@ -1,32 +1,28 @@
 """Turns a lowered function into LLVM IR, assembly or machine code.
 
-`aliases` and `reordered` are as `emit_module` takes them.
+`aliases` and `reordered` are as `emit_program` takes them. A reader is shown the whole program as one module.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 from adjoint.analysis.aliases import Aliases
 from adjoint.backends.llvm import jit
-from adjoint.backends.llvm.emit import emit_module
+from adjoint.backends.llvm.emit import emit_program
 from adjoint.ir.nodes import Function
 
 
-def emit(function: Function, aliases: Aliases, reordered: bool) -> tuple[str, dict[str, Any]]:
-    """Unoptimized LLVM IR, and by their symbols the Python objects that it refers to."""
-    module = emit_module(function, aliases, reordered)
-    return module.text(), module.symbols()
-
-
-def machine_code(text: str, cached: bool) -> bytes:
-    """The object file for LLVM IR. It may come from the disk cache if `cached`."""
-    return jit.object_code(text) if cached else bytes(jit.machine().emit_object(jit.optimized(text)))
+def machine_code(texts: Sequence[str], cached: bool) -> list[bytes]:
+    """The object file for each module. It may come from the disk cache if `cached`."""
+    return jit.object_codes(texts) if cached else [bytes(jit.machine().emit_object(jit.optimized(t))) for t in texts]
 
 
 def llvm_text(function: Function, aliases: Aliases, reordered: bool) -> str:
-    return str(jit.optimized(emit(function, aliases, reordered)[0]))
+    [(text, _)] = emit_program(function, aliases, reordered, whole=True)
+    return str(jit.optimized(text))
 
 
 def assembly_text(function: Function, aliases: Aliases, reordered: bool) -> str:
-    return str(jit.machine().emit_assembly(jit.optimized(emit(function, aliases, reordered)[0])))
+    [(text, _)] = emit_program(function, aliases, reordered, whole=True)
+    return str(jit.machine().emit_assembly(jit.optimized(text)))

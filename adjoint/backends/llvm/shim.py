@@ -70,8 +70,7 @@ def c_function(types: Sequence[str], returns: bool, target: Any, operands: Seque
     params = "i32 %count, ptr %array" if packed else ", ".join(f"{type} %a{k}" for k, type in enumerate(types))
     module.definitions += [f"define {'double' if returns else 'void'} @entry({params}) {{", "start:", *asm.lines, "}"]
     _kept.append(module.objects)
-    objects = {f"object.{number}": thing for number, thing in module.objects.values()}
-    return jit.address_of_entry(jit.object_code(module.text(), optimize=False), objects)
+    return jit.address_of_entry([jit.object_code(module.text(), optimize=False)], [module.links()])
 
 
 def _wrong_count(expected: int) -> None:

@@ -15,13 +15,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from adjoint.analysis.aliases import Aliases
+from adjoint.analysis.components import ordered_components
 from adjoint.ir.builder import Builder, integer
 from adjoint.ir.nodes import Op, Value
 from adjoint.ir.operations import Access, Address, Increment, ItemTransfer, Load, Loop, Store
 from adjoint.ir.rewrite import operands, within
 from adjoint.ir.types import INT
 from adjoint.passes.loops.affine import Affine, AffineForms
-from adjoint.passes.loops.components import ordered_components
 from adjoint.support.immutable import immutable
 
 # An operation at the top level of the body, or a carried value, which takes what the iteration before has yielded.

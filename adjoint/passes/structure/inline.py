@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
+from adjoint.analysis.calls import CallGraph
 from adjoint.analysis.weight import weight
 from adjoint.ir.nodes import Function, Value
 from adjoint.ir.operations import Call
@@ -11,20 +12,22 @@ from adjoint.ir.rewrite import rewrite, splice, substitute
 
 # A shared function of no more weight than this costs less as a copy than as a call.
 LIGHT = 10
+# One that only one call uses is kept too from this weight on, so that an edit of its caller does not compile it again.
+HEAVY = 100
 
 
-def _is_recursive(function: Function) -> bool:
-    return any(function in op.callees() for op in function.walk())
-
-
-def _is_light(function: Function) -> bool:
-    return weight(function.body) <= LIGHT and not any(op.callees() for op in function.body.walk())
+def _kept(entry: Function) -> set[Function]:
+    graph = CallGraph(entry)
+    kept, sites = set(graph.recursive), Counter(op.callee for op in entry.walk() if isinstance(op, Call) and op.shared)
+    for function in (function for group in reversed(graph.groups) for function in group if function in sites):
+        callees, size = graph.callees[function], weight(function.body)
+        if (size > LIGHT or callees) if sites[function] > 1 else (size >= HEAVY or kept.intersection(callees)):
+            kept.add(function)
+    return kept
 
 
 def inline_calls(entry: Function) -> None:
-    kept = set(filter(_is_recursive, entry.reachable()))
-    sites = Counter(op.callee for op in entry.walk() if isinstance(op, Call) and op.shared)
-    kept |= {function for function, count in sites.items() if count > 1 and not _is_light(function)}
+    kept = _kept(entry)
     for function in reversed(entry.reachable()):
         replaced: dict[Value, Value] = {}
         for block in list(function.body.nested()):

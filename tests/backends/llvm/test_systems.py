@@ -25,6 +25,7 @@ import numpy as np
 import adjoint as ad
 from adjoint.support import system
 {imitation}
+from adjoint.backends.llvm import modules
 
 def waves(u):
     total = 0.0
@@ -34,6 +35,20 @@ def waves(u):
 
 u = np.linspace(0.0, 1.0, 20_000)
 np.testing.assert_allclose(ad.grad(waves, backend="native")(u), np.cos(u) ** -2 + np.cos(u))
+
+# Modules that call each other, and an error in one of them.
+def power(u, k):
+    return u[k] * power(u, k - 1) if k else 1.0
+
+modules.LIGHT = 0
+slopes = ad.grad(lambda u, k: power(u, k), backend="native")
+assert slopes(np.arange(4.0), 3).tolist() == [0.0, 6.0, 3.0, 2.0]
+try:
+    slopes(np.arange(4.0), 4)
+except IndexError as error:
+    assert "u[k] * power" in error.__notes__[0]
+else:
+    raise AssertionError
 """
 IMITATIONS = {
     # The older linker, the large code model, and symbols that are looked up one by one.

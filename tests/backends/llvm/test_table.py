@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from adjoint.analysis.aliases import Aliases
-from adjoint.backends.llvm import jit, run
+from adjoint.backends.llvm import emit, jit
 from adjoint.ir.builder import Builder, scalar
 from adjoint.ir.elementwise import TRAITS
 from adjoint.ir.nodes import Block, Function, Value
@@ -57,8 +57,8 @@ def test_native_rows(code):
             names.append(name)
     builder.block.yields = builder.foreign(lambda *items: items, builder.block.yields, [OBJECT], Role.MOVES)
     function = Function("rows", builder.block)
-    text, objects = run.emit(function, Aliases(function, []), False)
-    compiled = jit.link(jit.object_code(text), objects)
+    texts, links = zip(*emit.emit_program(function, Aliases(function, []), False))
+    compiled = jit.link(jit.object_codes(texts), links)
     for pair in itertools.product(np.array(VALUES[code], dtype), repeat=2):
         for name, found in zip(names, compiled(*pair), strict=True):
             count, function = reference(name)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.sparse.csgraph import connected_components
 
-from adjoint.passes.loops.components import ordered_components
+from adjoint.analysis.components import ordered_components
 
 
 @pytest.mark.parametrize("density", [0.0, 0.02, 0.05, 0.3])
