@@ -38,7 +38,7 @@ from adjoint.ir.operations import (
 )
 from adjoint.primitives import intrinsics as library_intrinsics
 from adjoint.runtime.objects import syntax
-from adjoint.specialize.core import control, exceptions, lattice, unrolling
+from adjoint.specialize.core import control, exceptions, lattice, rewinding, unrolling
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.entry import Definition, Fixed
 from adjoint.specialize.core.frames import Frame
@@ -100,16 +100,23 @@ class Interpreter:
 
     def run(self, block: Block, *params: Abstract) -> None:
         self.values.update(zip(block.params, params))
-        for op in block.ops:
-            if isinstance(op, Get) and self._get_plain(op):
-                continue
-            self.frame.op = op
-            with self.cx.step(id(op)):
-                own = op.position and self.owner is not Owner.ADJOINT
-                self.cx.position = op.position.called_from(self.caller) if op.position and own else self.caller
-                result = _HANDLERS[type(op)](self, op, *map(self.value, op.args))
-            if op.results:
-                self.values[op.result] = result
+        # What a generator has yielded cannot be taken back, and a trial's limits count from its start.
+        if self.owner is Owner.ADJOINT or self.frame.consumer or self.cx.budget.on_trial:
+            for op in block.ops:
+                self.perform(op)
+        else:
+            rewinding.in_order(self.cx, block.ops, self.perform)
+
+    def perform(self, op: Op) -> None:
+        if isinstance(op, Get) and self._get_plain(op):
+            return
+        self.frame.op = op
+        with self.cx.step(id(op)):
+            own = op.position and self.owner is not Owner.ADJOINT
+            self.cx.position = op.position.called_from(self.caller) if op.position and own else self.caller
+            result = _HANDLERS[type(op)](self, op, *map(self.value, op.args))
+        if op.results:
+            self.values[op.result] = result
 
     def _get_plain(self, op: Get) -> bool:
         """Read a local variable that is surely bound. It is the commonest operation, and needs no step."""

@@ -53,7 +53,7 @@ def enter(cx: Context, lowered: Lowered, namespace: dict[str, Any], bound: Kwarg
     for recursion in cx.frames.recursions:
         if recursion.lowered is lowered and recursion.rules == cx.nesting.rules:
             return _recur(cx, recursion, inputs)
-    site = cx.site()
+    site = cx.reach()
     earlier = [frame for frame in cx.frames.stack if frame.code is lowered.code and frame.signature is not None]
     exact = owner_of(namespace) is Owner.ADJOINT
     if earlier and not exact and unrolling.wants(cx, False):
@@ -63,8 +63,8 @@ def enter(cx: Context, lowered: Lowered, namespace: dict[str, Any], bound: Kwarg
     same = [frame for frame in earlier if frame.signature == signature] or earlier[:-MOST_SELF_INLININGS]
     if same:
         # With pools, the outermost call differs only in objects that are about to be rows too.
-        cx.facts.recursive.add((earlier if cx.has_pools and not exact else same)[0].site)
-        raise Restart
+        cx.facts.recursive.add(outermost := (earlier if cx.has_pools and not exact else same)[0].site)
+        raise Restart([outermost])
 
     def inline(inputs: Struct) -> Abstract:
         frame = Frame(

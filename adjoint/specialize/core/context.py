@@ -79,6 +79,8 @@ class Context(Builder, Scoped, abc.ABC):
         # For the result of a function of NumPy's: the operands whose order in memory NumPy may give it.
         self.laid_out_after: dict[Value, list[Value]] = {}
         self.columns = Columns()
+        # The sites of objects and calls, about which a later fact may turn up, numbered as they are first reached.
+        self.reached: dict[int, int] = {}
         self._path, self._count = 0, 0
 
     @abc.abstractmethod
@@ -133,6 +135,17 @@ class Context(Builder, Scoped, abc.ABC):
         self._count += 1
         sites = self.facts.sites
         return sites.setdefault((self._path, self._count) if key is None else key, len(sites) + 1)
+
+    def reach(self) -> int:
+        """A site to which `rewinding` can go back."""
+        self.reached.setdefault(site := self.site(), len(self.reached))
+        return site
+
+    def new_ref(self, cls: type) -> Ref:
+        """The name of a virtual object that is made here. It has no contents yet."""
+        ref = Ref(self.reach(), cls)
+        self.heap.frozen.pop(ref, None)
+        return ref
 
     def step(self, key: Any) -> _Step:
         """A context in which sites are numbered apart from those of every other step."""

@@ -80,7 +80,7 @@ def freeze(cx: Context, value_type: lattice.Known | lattice.Frozen) -> lattice.V
     is_linked = cx.has_pools and is_record_class(cls := value_type.value.cls) and lattice.nests(content, cls)
     if not isinstance(content, lattice.Record) or is_linked:
         cx.heap.escape(value_type.value)
-    return lattice.Frozen(cx.heap.frozen.get(value_type.value, frozenset([value_type.value.site])), content)
+    return lattice.Frozen(cx.heap.sites_of(value_type.value), content)
 
 
 def _is_sentinel(value_type: lattice.ValueType) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from adjoint.support.errors import AdjointError
 
 
@@ -10,7 +12,10 @@ class Unreachable(Exception):
 
 
 class Restart(Exception):
-    """A new fact has made the code emitted so far wrong."""
+    """A new fact has made the code emitted so far wrong; if it is about `sites`, only from the first of them on."""
+
+    def __init__(self, sites: Collection[int] = ()) -> None:
+        self.sites = sites
 
 
 class Decline(Exception):

@@ -50,18 +50,22 @@ class Heap(Scoped):
         content = self.held(self.state, value)
         return isinstance(content, Struct) and content.keys is not None
 
+    def sites_of(self, ref: Ref) -> frozenset[int]:
+        """Where an object may have been made."""
+        return self.frozen.get(ref) or frozenset([ref.site])
+
     def escape(self, ref: Ref) -> NoReturn:
         """Start again, with this object real from its creation."""
         if self.facts.schema is not None and ref.cls not in ITERATORS:
             self._pool(ref, self.facts.schema)
-        elif ref in self.entry.origins and self.is_packed(ref):
+        if ref in self.entry.origins and self.is_packed(ref):
             self.facts.unpacked.add(ref.site)
-        else:
-            self.facts.heap.update(self.frozen.get(ref, [ref.site]))
-        raise Restart
+            raise Restart
+        self.facts.heap.update(sites := self.sites_of(ref))
+        raise Restart(sites)
 
-    def _pool(self, ref: Ref, schema: Schema) -> None:
-        sites = self.frozen.get(ref, frozenset([ref.site]))
+    def _pool(self, ref: Ref, schema: Schema) -> NoReturn:
+        sites, places = self.sites_of(ref), len(schema.pooled)
         if not sites.isdisjoint(copy.site for copy in self.originals):
             raise Unpoolable("an argument that is differentiated would have to be a row")
         outside = {other.site for other in self.entry.origins} & sites - schema.imported
@@ -72,12 +76,13 @@ class Heap(Scoped):
         schema.pool(sites, ref.cls, early=not schema.revised)
         if not schema.revised:
             raise Unpoolable(f"a {ref.cls.__name__} has to be a real object")
+        raise Restart(sites if len(schema.pooled) > places else ())
 
     def pack_or_escape(self, ref: Ref) -> NoReturn:
         """Start again, for an object whose layout only the run can tell. A list of the program's own is packed."""
-        sites = self.frozen.get(ref, frozenset([ref.site]))
+        sites = self.sites_of(ref)
         outside = {other.site for other in (*self.originals, *self.entry.origins)}
         if ref.cls is not list or self.facts.schema or sites & outside or sites <= self.facts.packed.keys():
             self.escape(ref)
         self.facts.packed.update(dict.fromkeys(sites - self.facts.packed.keys()))
-        raise Restart
+        raise Restart(sites)

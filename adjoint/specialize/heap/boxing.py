@@ -156,7 +156,7 @@ def lift(cx: Context, thing: Any) -> Abstract:
 
 def allocate(cx: Context, content: Struct) -> Ref | Dynamic | Row:
     """A new mutable object: virtual, unless an earlier attempt saw it escape."""
-    ref = Ref(cx.site(), content.cls)
+    ref = cx.new_ref(content.cls)
     if cx.has_pools and (row := objects.allocate(cx, ref, content)):
         return row
     if ref.site in cx.facts.heap:
@@ -164,7 +164,6 @@ def allocate(cx: Context, content: Struct) -> Ref | Dynamic | Row:
         assert isinstance(made.op, Foreign)
         made.op.pure = False
         return Dynamic(made, content.cls)
-    cx.heap.frozen.pop(ref, None)
     cx.heap.state[ref] = packing.pack(cx, ref, content.items) if ref.site in cx.facts.packed else content
     return ref
 

@@ -108,8 +108,7 @@ def floats_in(cx: Context, ref: Ref) -> tuple[lattice.Layout, Value] | None:
 
 def over_array(cx: Context, layout: lattice.Layout, array: Value) -> Abstract:
     """A list of the items of an array. It becomes real if it is written."""
-    ref = Ref(cx.site(), list)
-    cx.heap.frozen.pop(ref, None)
+    ref = cx.new_ref(list)
     cx.heap.state[ref] = lattice.packed_contents(layout, cx.dim(array, 0), [array])
     return real_copy(cx, ref) if ref.site in cx.facts.heap else ref
 
@@ -155,7 +154,7 @@ def _admit(cx: Context, ref: Ref, item: Abstract) -> tuple[lattice.Layout, Value
     """Open a list in order to put an item in it."""
     layout, size, columns = _open_to_write(cx, ref)
     if _widen(cx, ref, [item]) != layout:
-        raise Restart
+        raise Restart(cx.heap.sites_of(ref))
     return layout, size, columns
 
 

@@ -130,13 +130,13 @@ def _stored_object(cx: Context, ref: Ref, within: tuple[type, ...]) -> Abstract:
     if is_record_class(ref.cls) and ref.cls not in cx.schema.identities and isinstance(content, Struct):
         is_small = len(content.items) <= MOST_BY_VALUE and not {list, dict} & set(map(class_of, content.items))
         if is_small and ref.cls not in within and ref not in cx.columns.unfinished:
-            heap.frozen[ref] = heap.frozen.get(ref, frozenset([ref.site]))
+            heap.frozen[ref] = heap.sites_of(ref)
             items = tuple(stored(cx, item, (*within, ref.cls)) for item in heap.content(ref).items)
             return Struct(ref.cls, items, content.keys)
     if ref in heap.originals:
         # The private copy of an active argument is one object for the whole derivative, and stays virtual.
         return ref
-    sites = heap.frozen.get(ref, frozenset([ref.site]))
+    sites = heap.sites_of(ref)
     places = [cx.schema.places[site] for site in sites if site in cx.schema.places]
     if ref in cx.entry.origins or not places or not isinstance(content, Struct) or heap.is_packed(ref):
         heap.escape(ref)

@@ -89,13 +89,12 @@ def set_attribute(cx: Context, owner: Row, name: str, value: Abstract) -> None:
 
 def construct(cx: Context, cls: type, initialize: Callable[[Abstract], object]) -> Abstract:
     """A new instance. It is virtual while `__init__` runs if it can be, so that its fields are never unbound."""
-    ref, place, empty = Ref(cx.site(), cls), place_of(cx, cls), Struct(cls, (), ())
+    ref, place, empty = cx.new_ref(cls), place_of(cx, cls), Struct(cls, (), ())
     if place in cx.schema.early:
         initialize(row := new_row(cx, empty, place))
         return row
     older = set(cx.heap.state)
     cx.schema.places[ref.site], cx.heap.state[ref] = place, empty
-    cx.heap.frozen.pop(ref, None)
     with cx.columns.setting(unfinished=cx.columns.unfinished | {ref}):
         initialize(ref)
     if not cx.schema.makes_rows(place, cls):

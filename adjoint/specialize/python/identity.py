@@ -106,7 +106,7 @@ def _are_one_row(cx: Context, left: Abstract, right: Abstract) -> Abstract:
     other = right if isinstance(left, Row) else left
     if not isinstance(other, Ref):
         raise Unpoolable("a row is compared with a real object")
-    sites = cx.heap.frozen.get(other, frozenset([other.site]))
+    sites = cx.heap.sites_of(other)
     if not sites <= cx.schema.places.keys() or other in cx.heap.originals:
         cx.heap.escape(other)
     return Const(False)

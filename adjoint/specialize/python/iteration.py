@@ -69,11 +69,10 @@ class Cursor:
 
 def make_iterator(cx: Context, cls: type, items: Sequence[Abstract], keys: Any = None) -> Abstract:
     """A virtual iterator, unless it was seen to need resuming. Its first item says whether a loop has started on it."""
-    ref = Ref(cx.site(), cls)
+    ref = cx.new_ref(cls)
     recurs = keys is not None and cx.site(("recurs", keys.body)) in cx.facts.heap
     if recurs or ref.site in cx.facts.heap:
         return resuming.resumable(cx, cls, items, keys, recurs)
-    cx.heap.frozen.pop(ref, None)
     cx.heap.state[ref] = Struct(cls, (Const(False), *items), keys)
     return ref
 
