@@ -18,6 +18,7 @@ from adjoint.support.position import Position
 Lengths = tuple[tuple[int, tuple[int | None, ...]], ...]
 
 next_serial = itertools.count().__next__
+_OWN_CLASSES: dict[np.dtype[Any], type] = {np.dtype(np.int64): int, np.dtype(float): float, np.dtype(bool): bool}
 
 
 class Value:
@@ -63,14 +64,15 @@ class Constant(Value):
 
     def __init__(self, value: Any, type: Type = OBJECT) -> None:
         super().__init__(type)
-        self.value = type.dtype.type(value).item() if isinstance(type, Scalar) and not _is_big(value, type) else value
+        self.value = type.dtype.type(value).item() if isinstance(type, Scalar) and not _is_kept(value, type) else value
 
     def __repr__(self) -> str:
         return f"{self.value!r}: {self.type}"
 
 
-def _is_big(value: Any, type: Scalar) -> bool:
-    return type.dtype == np.int64 and isinstance(value, int) and not -(2**63) <= value < 2**63
+def _is_kept(value: Any, type: Scalar) -> bool:
+    """Whether a number needs no conversion. An `int` is kept even if it has more than 64 bits."""
+    return _OWN_CLASSES.get(type.dtype) is value.__class__
 
 
 def placeholder(type: Type) -> Constant:

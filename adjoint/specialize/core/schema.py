@@ -43,6 +43,8 @@ class Schema:
     imported: set[int] = field(default_factory=set)
     # The classes whose instances are changed or told apart. Small instances of the others are stored by value.
     identities: set[type] = field(default_factory=set)
+    # For each of those others, the sites of the instances that have been stored.
+    by_value: dict[type, set[int]] = field(default_factory=dict)
     symbols: dict[Any, int] = field(default_factory=dict)
     revised: bool = False
     # The fields on whose types this attempt has relied, as (family, name). The name None stands for the set of fields.
@@ -146,10 +148,11 @@ class Schema:
             raise Unpoolable("the keys of a dict are of several kinds")
 
     def give_identity(self, cls: type) -> None:
-        """Forget the types that hold instances of a class by value."""
+        """Forget the types that hold instances of a class by value. The instances that they held become rows."""
         if cls in self.identities or not is_record_class(cls):
             return
         self.identities.add(cls)
+        self.pool(self.by_value.pop(cls, ()), cls)
         for family in self._families:
             for name, value_type in list(family.fields.items()) if isinstance(family, Family) else ():
                 if isinstance(family, Family) and lattice.holds_record(value_type, cls):

@@ -65,7 +65,7 @@ class Heap(Scoped):
         raise Restart(sites)
 
     def _pool(self, ref: Ref, schema: Schema) -> NoReturn:
-        sites, places = self.sites_of(ref), len(schema.pooled)
+        sites, places, stored = self.sites_of(ref), len(schema.pooled), schema.by_value.get(ref.cls, set())
         if not sites.isdisjoint(copy.site for copy in self.originals):
             raise Unpoolable("an argument that is differentiated would have to be a row")
         outside = {other.site for other in self.entry.origins} & sites - schema.imported
@@ -76,7 +76,8 @@ class Heap(Scoped):
         schema.pool(sites, ref.cls, early=not schema.revised)
         if not schema.revised:
             raise Unpoolable(f"a {ref.cls.__name__} has to be a real object")
-        raise Restart(sites if len(schema.pooled) > places else ())
+        # The attempt is revised, and goes on only to learn what else it can.
+        raise Restart((sites | stored) & schema.places.keys() if len(schema.pooled) > places else ())
 
     def pack_or_escape(self, ref: Ref) -> NoReturn:
         """Start again, for an object whose layout only the run can tell. A list of the program's own is packed."""

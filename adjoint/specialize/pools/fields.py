@@ -131,6 +131,7 @@ def _stored_object(cx: Context, ref: Ref, within: tuple[type, ...]) -> Abstract:
         is_small = len(content.items) <= MOST_BY_VALUE and not {list, dict} & set(map(class_of, content.items))
         if is_small and ref.cls not in within and ref not in cx.columns.unfinished:
             heap.frozen[ref] = heap.sites_of(ref)
+            cx.schema.by_value.setdefault(ref.cls, set()).update(heap.frozen[ref])
             items = tuple(stored(cx, item, (*within, ref.cls)) for item in heap.content(ref).items)
             return Struct(ref.cls, items, content.keys)
     if ref in heap.originals:
