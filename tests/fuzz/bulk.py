@@ -8,6 +8,7 @@ Programs run in worker processes, so a crash or a hang costs one program and is 
 import argparse
 import collections
 import functools
+import gc
 import multiprocessing
 import multiprocessing.connection
 import os
@@ -212,8 +213,10 @@ def main():
     options = parser.parse_args()
     options.deadline = time.monotonic() + 60 * options.minutes
     os.environ["ADJOINT_CACHE_LIMIT"] = "0"
-    # The workers inherit the kernels, which would otherwise be compiled in each.
-    ad.grad(lambda x: x * x, backend="generic")(1.0)
+    # The workers inherit the kernels and the compiler, which would otherwise be compiled and imported in each.
+    for backend in ("generic", "python", "native"):
+        ad.grad(lambda x: x * x, backend=backend)(1.0)
+    gc.freeze()
     counts, checked, failed = collections.Counter(), 0, 0
     with tempfile.TemporaryDirectory() as folder:
         for seed, what, report in outcomes(options, folder):

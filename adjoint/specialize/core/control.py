@@ -212,6 +212,13 @@ def leave(cx: Context, label: object, value: Abstract = NONE) -> NoReturn:
     raise Unreachable
 
 
+def _item_type(cx: Context, contents: lattice.ValueType) -> lattice.ValueType | None:
+    """That of a list's items, if it means the same after a restart. Knowing it now saves another."""
+    if cx.has_pools or not isinstance(contents, lattice.Record) or contents.cls is not list or contents.keys:
+        return None
+    return joins.join_all(cx, contents.items) if contents.items and not any(lattice.objects_in(contents)) else None
+
+
 def loop(
     cx: Context, bounds: Sequence[Value], go: Value, body: Callable[[Value], Value | None], parallel: bool = False
 ) -> None:
@@ -224,7 +231,7 @@ def loop(
     before, roll_back = dict(cx.heap.state), cx.savepoint()
 
     def widen(slots: Sequence[Slot]) -> bool:
-        old = dict(carried)
+        old, reshaped = dict(carried), {}
         for slot in slots:
             value = cx.heap.held(cx.heap.state, slot)
             if value is None:
@@ -233,7 +240,9 @@ def loop(
             value_type = joins.type_of(cx, value, before, repeats=True)
             carried[slot] = joins.join(cx, carried.get(slot, value_type), value_type)
             if isinstance(slot, Ref) and not isinstance(carried[slot], lattice.Record):
-                cx.heap.pack_or_escape(slot)
+                reshaped[slot] = _item_type(cx, value_type)
+        if reshaped:
+            cx.heap.pack_or_escape(*reshaped, item_types=list(reshaped.values()))
         return old != carried
 
     def flatten() -> list[Value]:

@@ -15,7 +15,7 @@ from adjoint.specialize.core.signals import Restart
 
 
 class _Mark(NamedTuple):
-    """The point before an operation: its place in the block, how many sites had been reached, and the way back there."""
+    """The point before an operation: its place in the block, how many sites had been reached, and the way back."""
 
     place: int
     reached: int
@@ -32,7 +32,7 @@ def in_order(cx: Context, ops: Sequence[Op], perform: Callable[[Op], None]) -> N
             perform(ops[index])
         except Restart as restart:
             marks.append(mark)
-            first = min((cx.reached.get(site, -1) for site in restart.sites), default=-1)
+            first = min(cx.reached.get(site, -1) for site in restart.sites)
             if first < marks[0].reached:
                 raise
             while (mark := marks.pop()).reached > first:

@@ -11,10 +11,14 @@ class Unreachable(Exception):
     """The path being specialized has ended, in an exit or an exception."""
 
 
-class Restart(Exception):
-    """A new fact has made the code emitted so far wrong; if it is about `sites`, only from the first of them on."""
+# No point of a program has this site.
+FROM_THE_START = (0,)
 
-    def __init__(self, sites: Collection[int] = ()) -> None:
+
+class Restart(Exception):
+    """A new fact has made the emitted code wrong, from the first of `sites` on."""
+
+    def __init__(self, sites: Collection[int] = FROM_THE_START) -> None:
         self.sites = sites
 
 

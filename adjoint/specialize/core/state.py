@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Sequence
 from typing import NoReturn, TypeGuard
 
 from adjoint.runtime.objects.structure import is_record_class
 from adjoint.specialize.core.entry import Entry
+from adjoint.specialize.core.lattice import ValueType
 from adjoint.specialize.core.schema import Schema
 from adjoint.specialize.core.scopes import Scoped
-from adjoint.specialize.core.signals import Restart, Unpoolable
+from adjoint.specialize.core.signals import FROM_THE_START, Restart, Unpoolable
 from adjoint.specialize.core.values import ITERATORS, UNBOUND, Abstract, Ref, Slot, State, Struct
 
 
@@ -54,17 +56,21 @@ class Heap(Scoped):
         """Where an object may have been made."""
         return self.frozen.get(ref) or frozenset([ref.site])
 
-    def escape(self, ref: Ref) -> NoReturn:
-        """Start again, with this object real from its creation."""
+    def escape(self, *refs: Ref) -> NoReturn:
+        """Start again, with these objects real, or rows, from their creation."""
+        raise Restart({site for ref in refs for site in self._note_escape(ref)})
+
+    def _note_escape(self, ref: Ref) -> Collection[int]:
+        """Gives the sites from which the code is wrong."""
         if self.facts.schema is not None and ref.cls not in ITERATORS:
-            self._pool(ref, self.facts.schema)
+            return self._pool(ref, self.facts.schema)
         if ref in self.entry.origins and self.is_packed(ref):
             self.facts.unpacked.add(ref.site)
-            raise Restart
+            return FROM_THE_START
         self.facts.heap.update(sites := self.sites_of(ref))
-        raise Restart(sites)
+        return sites
 
-    def _pool(self, ref: Ref, schema: Schema) -> NoReturn:
+    def _pool(self, ref: Ref, schema: Schema) -> Collection[int]:
         sites, places, stored = self.sites_of(ref), len(schema.pooled), schema.by_value.get(ref.cls, set())
         if not sites.isdisjoint(copy.site for copy in self.originals):
             raise Unpoolable("an argument that is differentiated would have to be a row")
@@ -77,13 +83,16 @@ class Heap(Scoped):
         if not schema.revised:
             raise Unpoolable(f"a {ref.cls.__name__} has to be a real object")
         # The attempt is revised, and goes on only to learn what else it can.
-        raise Restart((sites | stored) & schema.places.keys() if len(schema.pooled) > places else ())
+        return len(schema.pooled) > places and (sites | stored) & schema.places.keys() or FROM_THE_START
 
-    def pack_or_escape(self, ref: Ref) -> NoReturn:
-        """Start again, for an object whose layout only the run can tell. A list of the program's own is packed."""
-        sites = self.sites_of(ref)
-        outside = {other.site for other in (*self.originals, *self.entry.origins)}
-        if ref.cls is not list or self.facts.schema or sites & outside or sites <= self.facts.packed.keys():
-            self.escape(ref)
-        self.facts.packed.update(dict.fromkeys(sites - self.facts.packed.keys()))
-        raise Restart(sites)
+    def pack_or_escape(self, *refs: Ref, item_types: Sequence[ValueType | None] = ()) -> NoReturn:
+        """Start again, for objects whose layout only the run can tell. Lists of the program's own are packed, each
+        with what is known of the type of its items."""
+        outside, packed = {other.site for other in (*self.originals, *self.entry.origins)}, self.facts.packed
+        lists = [ref for ref in refs if ref.cls is list and outside.isdisjoint(self.sites_of(ref))]
+        known = dict(zip(refs, item_types))
+        new = {site: known.get(ref) for ref in lists for site in self.sites_of(ref) - packed.keys()}
+        if self.facts.schema or not new:
+            self.escape(*refs)
+        packed.update(new)
+        raise Restart(new)

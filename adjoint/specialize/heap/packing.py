@@ -65,9 +65,9 @@ def _storable(cx: Context, ref: Ref, value_type: lattice.ValueType, depth: int =
 
 def _widen(cx: Context, ref: Ref, items: Sequence[Abstract]) -> lattice.Layout:
     known = cx.facts.packed[ref.site]
-    found = [_storable(cx, ref, joins.type_of(cx, item, cx.heap.state)) for item in items]
-    if found:
-        known = cx.facts.packed[ref.site] = _storable(cx, ref, joins.join_all(cx, [known or found[0], *found]))
+    types = [known] * bool(known) + [joins.type_of(cx, item, cx.heap.state) for item in items]
+    if found := [_storable(cx, ref, one) for one in types]:
+        known = cx.facts.packed[ref.site] = _storable(cx, ref, joins.join_all(cx, found))
     return lattice.Layout(known)
 
 
