@@ -1,8 +1,10 @@
 """Arguments that refer to their own objects in ways that a private copy does not follow."""
 
 import collections
+import copy
 import functools
 import itertools
+import math
 import types
 import weakref
 
@@ -135,3 +137,69 @@ def test_a_copy_passes_for_its_original(factor, backend):
     value, (by_material, by_length) = derivative([STEEL, 5.0])
     assert (value, by_material.stiffness, by_length) == pytest.approx((30.0, 15.0, 6.0))
     assert not {"__eq__", "__hash__"} & vars(Material).keys()
+
+
+WEIGHTS, RATES = [2.0, 4.0], {0: 2.0}
+BY_ID = {id(WEIGHTS): 3.0, id(STEEL): 3.0}
+
+
+def known_in_a_hot_loop(given):
+    [total] = {given[0]}
+    for _ in range(50_000):
+        total += (4e-5 if given is WEIGHTS else 1e-5) * given[0]
+    return total
+
+
+@pytest.mark.filterwarnings("ignore::adjoint.SuspectDerivativeWarning")
+@pytest.mark.parametrize("backend", ["auto", "generic"])
+@pytest.mark.parametrize(
+    ("f", "given", "slope"),
+    [
+        (lambda given: given[0] * (3.0 if given is WEIGHTS else 1.0), WEIGHTS, 3.0),
+        (lambda given: given[0] * (1.0 if RATES is not given else 3.0), RATES, 3.0),
+        (lambda given: given[0] * (3.0 if given is WEIGHTS else 1.0), list(WEIGHTS), 1.0),
+        (lambda given: given[0] * len({id(given), id(RATES), id(WEIGHTS)}), RATES, 2.0),
+        (lambda given: given[0] * BY_ID.get(id(given), 1.0), WEIGHTS, 3.0),
+        (lambda given: given[0] * BY_ID.get(id(given[1]), 1.0), [2.0, STEEL], 3.0),
+        (lambda given: math.prod(part[0] for part in copy.deepcopy([WEIGHTS, given])), WEIGHTS, 2.0),
+        (lambda given: sum(given[0] for item in given if item is np.nan), [2.0, np.nan, float("nan"), np.nan], 2.0),
+        (known_in_a_hot_loop, WEIGHTS, 3.0),
+    ],
+)
+def test_identity_is_that_of_the_original(f, given, slope, backend):
+    value, gradient = ad.value_and_grad(f, backend=backend)(given)
+    assert (value, gradient[0]) == pytest.approx((f(given), slope))
+
+
+@pytest.mark.parametrize("key", [id, lambda given: given])
+def test_a_result_that_is_remembered_by_identity_is_suspect(key):
+    last = []
+
+    def f(given):
+        if not last or not (last[0] == key(given) if key is id else last[0] is given):
+            last[:] = key(given), given[0] ** 2
+        return last[1]
+
+    f(given := [3.0])
+    with pytest.warns(ad.SuspectDerivativeWarning, match="by its identity"):
+        ad.grad(f, backend="generic")(given)
+
+
+def test_a_loop_that_asks_for_no_identity_is_compiled_beside_the_original():
+    def f(given, fixed):
+        [total] = {given[0]}
+        for _ in range(100_000):
+            total += 1e-5 * given[0] * (1.0 if fixed is None else fixed[1])
+        return total
+
+    assert ad.grad(f)(WEIGHTS, WEIGHTS) == pytest.approx([5.0, 0.0])
+    assert "the loop in" in str(ad.grad(f).explain(WEIGHTS, WEIGHTS))
+
+
+def test_an_identity_that_nothing_has_stored_raises_no_doubt(recwarn):
+    def f(given):
+        return sum({id(part): part[0] ** 2 for part in given}.values())
+
+    given, derivative = [part := [3.0], part], ad.grad(f)
+    assert [derivative(given)[0], derivative(given)[0]] == [[6.0], [6.0]]
+    assert not recwarn

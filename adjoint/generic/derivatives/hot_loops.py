@@ -16,7 +16,7 @@ import numpy as np
 
 from adjoint.generic.core.recording import thread
 from adjoint.generic.core.tables import handles, kernel, kernels
-from adjoint.generic.python.identity import pass_for
+from adjoint.generic.python.identity import stand_ins_may_show
 from adjoint.primitives import intrinsics
 
 # A loop is compiled once it has done or is about to do this much in all, counted in edges; and then runs compiled
@@ -70,13 +70,14 @@ def _finish(frame: types.FrameType, items: Any, work: int) -> bool:
     if work < _WORK_TO_CALL or not recording or recording.state.depth != 1 or not thread.compiler:
         return False
     # The loops of handlers call functions that look after slots, which typed code has none of.
-    if str(frame.f_globals.get("__name__")).startswith("adjoint.generic.") or pass_for in recording.notes:
+    if str(frame.f_globals.get("__name__")).startswith("adjoint.generic."):
         return False
     site = _finish, id(frame.f_code), frame.f_lasti
     if (total := recording.notes.get(site, 0)) == _NEVER:
         return False
     recording.notes[site] = total + work
-    is_done = total + work >= _WORK_TO_COMPILE and thread.compiler.finish_loop(frame, items, work)
+    is_due = total + work >= _WORK_TO_COMPILE and not stand_ins_may_show()
+    is_done = is_due and thread.compiler.finish_loop(frame, items, work)
     if is_done is None:
         recording.notes[site] = _NEVER
     return bool(is_done)

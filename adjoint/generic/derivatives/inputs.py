@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import functools
 import types
 from collections.abc import Sized
@@ -19,7 +18,7 @@ from adjoint.generic.core.slots import Watch, attach, base_view, copy_of, is_arr
 from adjoint.generic.core.tables import kernels
 from adjoint.generic.derivatives.in_place import InPlace
 from adjoint.generic.numpy.conversion import as_array, filled
-from adjoint.generic.python.identity import pass_for
+from adjoint.generic.python.identity import StandIns
 from adjoint.generic.python.unseen import note_class
 from adjoint.runtime.arrays.operations import detach, overlap, overlaps_itself
 from adjoint.runtime.objects import structure
@@ -192,6 +191,8 @@ class Inputs:
     def __init__(self, inputs: Any, shared: bool, others: Any) -> None:
         self.shared, self.others, self.arrays = shared, others, list[_Array]()
         self.pairs: list[tuple[Any, Any]] = []
+        # Each NaN that is a number, and its copy. It often marks a missing value, which `is` looks for.
+        self.nans: list[tuple[Any, Any]] = []
         # The slots of each number and array, and its copy.
         self.varied: list[tuple[Any, Any]] = []
         # Each container, its copy, and the slots that the copy's arrays begin with.
@@ -206,18 +207,11 @@ class Inputs:
         if self.pairs and leads_to(self.private, {id(original) for original, _ in self.pairs}):
             self.in_place = InPlace(self.private, self.pairs, others)
             self.private, self.pairs = self.in_place.private, []
-        self.endings = [pass_for(*pair) for pair in self._reached_twice()]
+        self.stand_ins = StandIns(self.pairs + self.nans, self.private, others)
         self.copies = Copies(*(pair[k] for k in (0, 1) for pair in self.pairs))
         self.originals = Copies(*[original for original, _ in self.pairs] * 2)
         for entry in self.arrays:
             entry.watch.is_touched = False
-
-    def _reached_twice(self) -> list[tuple[Any, Any]]:
-        """The pairs of instances of which the function can also reach the original, or a second copy."""
-        pairs = [pair for pair in self.pairs if structure.is_record_class(type(pair[1]))]
-        counts = collections.Counter(id(original) for original, _ in pairs)
-        counts.update(map(id, reachable([self.others])) if pairs else ())
-        return [(original, copy) for original, copy in pairs if counts[id(original)] > 1]
 
     def _private(self, thing: Any) -> Any:
         private, seen = copy_replacing(thing, functools.partial(self._varied, {})), set()
@@ -253,14 +247,15 @@ class Inputs:
             copy = thing if self.shared else detach(thing)
         kernels.link(targets := kernels.new_slots(copy), sources, 1.0)
         self.varied.append((targets, copy))
+        if not is_array(copy) and copy != copy:
+            self.nans.append((thing, copy))
         if is_array(thing) and copy.base is not None and copy is not thing and thing.size:
             self.arrays.append(_Array(thing, copy, targets, copy.tobytes(), Watch(thing)))
         return copy
 
     def write_back(self, is_failing: bool) -> None:
         """Make the changes to the copies in the originals."""
-        for end in self.endings:
-            end()
+        self.stand_ins.end()
         if self.in_place:
             self.in_place.end()
         for *_, watch in self.arrays:

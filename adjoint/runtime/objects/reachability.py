@@ -11,7 +11,7 @@ import sys
 import types
 import weakref
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any
+from typing import Any, Generic
 
 import numpy as np
 
@@ -53,6 +53,9 @@ def reachable(roots: Iterable[Any]) -> Iterator[Any]:
                     package = package_of(thing.__globals__)
                     home = package if home is None else home
                     (pending if package in ("", home) else abroad).extend(_named_by(thing))
+            elif thing is Generic:
+                # Its cache holds classes from all over the process.
+                continue
             elif isinstance(thing, type):
                 members = [*vars(thing).values(), *thing.__bases__] if structure.is_record_class(thing) else []
                 package = package_of(getattr(sys.modules.get(thing.__module__), "__dict__", {})) if members else ""

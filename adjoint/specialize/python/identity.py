@@ -165,6 +165,8 @@ def doubt_nans(cx: Context, are_nans: Value, *items: Abstract) -> None:
 @intrinsic(id)
 def _id(cx: Context, value: Abstract) -> Abstract:
     """The object has to be real, so that no other takes its address."""
+    if isinstance(value, Ref) and value in cx.heap.originals:
+        exceptions.prefer_generic(cx, "typed code gives the copy of an argument an `id` of its own")
     return boxing.foreign(cx, id, [Dynamic(boxing.box(cx, value))], lattice.Leaf(INT, True), Role.DISCARDS)
 
 
