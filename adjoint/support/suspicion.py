@@ -99,3 +99,13 @@ def showing(show: Callable[[str], object]) -> Iterator[None]:
         finally:
             while found:
                 show(found.pop().describe())
+
+
+def suspect_cache(cls: type, position: Position | None) -> None:
+    """The program has found that an input is an object which it knew before the call."""
+    suspect(
+        f"this knows a differentiated {cls.__name__} by its identity, so a result that was remembered for it has no "
+        "derivative",
+        "Empty the cache before the call. If there is none, pass check_branches=False.",
+        position,
+    )

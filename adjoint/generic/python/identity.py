@@ -27,7 +27,7 @@ from adjoint.generic.core.tables import handles, kernel
 from adjoint.runtime.objects.reachability import OutOfReach, reachable
 from adjoint.runtime.objects.structure import is_record_class
 from adjoint.support.ownership import Owner, owner_of
-from adjoint.support.suspicion import suspect
+from adjoint.support.suspicion import suspect_cache
 
 # By the identity of each copy, the object that it passes for; and the same for those that do so as keys too.
 _originals: dict[int, Any] = {}
@@ -129,12 +129,7 @@ def _doubt(copy: Any) -> None:
         return
     thread.recording.notes[key] = copy
     if reaches_active([copy]):
-        suspect(
-            f"this knows a {type(copy).__name__} that is differentiated by its identity, so a result that was "
-            "remembered for it has no derivative",
-            "Empty the cache before the call. If there is none, pass check_branches=False.",
-            here(),
-        )
+        suspect_cache(type(copy), here())
 
 
 @kernel

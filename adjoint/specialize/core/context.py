@@ -57,6 +57,12 @@ class Nesting(Scoped):
     # that a derivative, a checkpointed loop or a parallel loop reaches, so each of those has a table of its own.
     shared: dict[Any, list[Shared]] | None = field(default_factory=dict)
 
+    def outside(self, value: Value) -> Value:
+        """What the parameter of a differentiated function stands for, outside all derivatives."""
+        while value in self.arguments:
+            value = self.arguments[value]
+        return value
+
     def apart(self) -> dict[Any, list[Shared]] | None:
         """The value of `shared` for a region that needs a table of its own."""
         return None if self.shared is None else {}

@@ -76,12 +76,6 @@ class _Sizes:
     def __init__(self, cx: Context) -> None:
         self.cx, self.models = cx, dict[Any, Any]()
 
-    def outside(self, value: Value) -> Value:
-        """The parameter of a function that is being differentiated stands for its argument."""
-        while value in self.cx.nesting.arguments:
-            value = self.cx.nesting.arguments[value]
-        return value
-
     def guarded(self, template: str, path: Path, size: int) -> int:
         assert self.cx.budget.unrolling is not None
         small = 0 <= size <= LONGEST
@@ -93,7 +87,7 @@ class _Sizes:
         return size
 
     def number(self, value: Value) -> int:
-        value = self.outside(value)
+        value = self.cx.nesting.outside(value)
         if isinstance(value, Constant):
             return int(value.value)
         if value.dtype.kind == "i" and value in self.cx.entry.paths:
@@ -107,7 +101,7 @@ class _Sizes:
         raise _Unknown
 
     def length(self, array: Value, axis: int) -> int:
-        array = self.outside(array)
+        array = self.cx.nesting.outside(array)
         if (array, axis) not in self.models:
             self.models[array, axis] = self._length(array, axis)
         return self.models[array, axis]

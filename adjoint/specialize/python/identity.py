@@ -6,8 +6,10 @@ import functools
 import operator
 import types
 
-from adjoint.ir.nodes import Value
-from adjoint.ir.operations import Address, Role, View
+import numpy as np
+
+from adjoint.ir.nodes import Constant, Value
+from adjoint.ir.operations import Address, Alloc, Copy, Map, Role, View
 from adjoint.ir.types import INT
 from adjoint.primitives import intrinsics as library
 from adjoint.runtime import checks
@@ -35,6 +37,7 @@ from adjoint.specialize.heap import boxing
 from adjoint.specialize.pools import symbols
 from adjoint.support.errors import UnsupportedError
 from adjoint.support.ownership import Owner
+from adjoint.support.suspicion import suspect_cache
 
 
 @intrinsic(operator.is_, splits=0)
@@ -74,6 +77,9 @@ def _are_one(cx: Context, left: Abstract, right: Abstract) -> Abstract:
         ours, theirs = (cx.heap.originals.get(ref, ref) for ref in (left, right))
         if ours != theirs and ours in cx.entry.origins and theirs in cx.entry.origins:
             cx.entry.guard("{} is not {}", cx.entry.origins[ours][0], cx.entry.origins[theirs][0])
+        is_copy_and_original = ours == theirs and (left == ours) != (right == ours)
+        if is_copy_and_original and left.cls in (list, dict) and cx.frames.reader is not Owner.ADJOINT:
+            _doubt_cache(cx, left.cls, is_certain=True)
         return Const(ours == theirs)
     a, b = as_typed(left), as_typed(right)
     if a and b:
@@ -81,6 +87,8 @@ def _are_one(cx: Context, left: Abstract, right: Abstract) -> Abstract:
             return Const(a.value is b.value)
         if any(_may_look_alike(cx, value) for value in (a.value, b.value)):
             _doubt_identity(cx, "numbers and views")
+        if a.value.is_array and _is_input_and_another(cx, a.value, b.value):
+            return Const(False)
         return Typed(
             cx.all([cx.map("equal", *pair) for pair in zip(_identity(cx, a.value), _identity(cx, b.value))]), True
         )
@@ -91,6 +99,29 @@ def _may_look_alike(cx: Context, value: Value) -> bool:
     if value.is_scalar:
         return value.dtype.kind in "fc"
     return isinstance(value.op, View) or value in cx.frames.parameters
+
+
+def _is_input_and_another(cx: Context, *arrays: Value) -> bool:
+    """Whether one of two arrays is differentiated, and they surely differ. If they need not, the program is doubted."""
+    inputs = sum(array in cx.nesting.arguments for array in arrays)
+    if not inputs or cx.frames.reader is Owner.ADJOINT:
+        return False
+    first, second = both = [cx.nesting.outside(array) for array in arrays]
+    given = [cx.entry.paths[array] for array in both if array in cx.entry.paths]
+    is_one = first is second or len(given) == 2 and given[0][1] is given[1][1]
+    if len(given) == 2:
+        cx.entry.guard(f"({{}} is {{}}) is {is_one}", given[0][0], given[1][0])
+    if is_one or len(given) + sum(isinstance(array.op, Alloc | Copy | Map) for array in both) < 2:
+        _doubt_cache(cx, np.ndarray, is_one and inputs == 1)
+        return False
+    return True
+
+
+def _doubt_cache(cx: Context, cls: type, is_certain: bool) -> None:
+    """A result that was remembered by the identity of an input has no derivative. What must be typed only warns."""
+    exceptions.prefer_generic(cx, "this may know a differentiated argument by its identity, as a cache does")
+    if is_certain:
+        cx.foreign(suspect_cache, [Constant(cls), Constant(cx.position)], [], Role.DISCARDS)
 
 
 def _are_one_row(cx: Context, left: Abstract, right: Abstract) -> Abstract:

@@ -46,12 +46,6 @@ _PRODUCTS = _identities(np.dot, np.ndarray.dot, np.matmul, np.linalg.solve, np.l
 _NOTED = _RESHAPING | _READ_ONLY | _EXACT | _IN_C_ORDER
 
 
-def _outside(cx: Context, array: Value) -> Value:
-    while array in cx.nesting.arguments:
-        array = cx.nesting.arguments[array]
-    return array
-
-
 def _is_exact(cx: Context, array: Value) -> bool:
     """Whether an array surely has the strides that NumPy would give it."""
     view = array
@@ -60,7 +54,7 @@ def _is_exact(cx: Context, array: Value) -> bool:
     operands = () if root_of(view) in cx.laid_out_exactly else cx.laid_out_after.get(view, ())
     if any(_may_be_permuted(cx, operand) for operand in operands):
         return False
-    root = _outside(cx, root_of(array))
+    root = cx.nesting.outside(root_of(array))
     if isinstance(root.op, View) and root is not array:
         return _is_exact(cx, root)
     if root in cx.entry.paths or root in cx.laid_out_exactly:
@@ -72,7 +66,7 @@ def _is_exact(cx: Context, array: Value) -> bool:
 
 def _is_exact_if_written(cx: Context, array: Value) -> bool:
     """Where a write could tell, machine code lays the result of a ufunc out as its operands are, like NumPy."""
-    op = _outside(cx, root_of(array)).op
+    op = cx.nesting.outside(root_of(array)).op
     return _is_exact(cx, array) or isinstance(op, Map) and all(_is_exact(cx, arg) for arg in op.args if arg.ndim)
 
 
@@ -80,7 +74,7 @@ def _may_be_permuted(cx: Context, array: Value) -> bool:
     """Whether the axes of an array plainly need not lie in C order, were it NumPy's."""
     seen, pending = set(), [array]
     while pending:
-        if (value := _outside(cx, pending.pop())).ndim < 2 or value in seen:
+        if (value := cx.nesting.outside(pending.pop())).ndim < 2 or value in seen:
             continue
         seen.add(value)
         is_given = value in cx.entry.paths or value in cx.frames.parameters
@@ -94,7 +88,7 @@ def _may_be_permuted(cx: Context, array: Value) -> bool:
 
 def _is_read_only(cx: Context, array: Value) -> bool:
     protected = {value for value, _, _ in cx.protection.protected}
-    while (array := _outside(cx, array)) not in protected and isinstance(array.op, View):
+    while (array := cx.nesting.outside(array)) not in protected and isinstance(array.op, View):
         if isinstance(array.op, Broadcast | Diagonal):
             return True
         array = array.op.array
@@ -110,7 +104,7 @@ def check_attribute(cx: Context, array: Value, name: str) -> None:
     """NumPy and SciPy look at a layout only to choose how they get the same result."""
     if name in _ATTRIBUTES and cx.frames.reader is Owner.USER:
         _require_exact(cx, array)
-        is_own = _outside(cx, array) not in cx.entry.paths
+        is_own = cx.nesting.outside(array) not in cx.entry.paths
         if name == "base" and is_own or name != "strides" and _is_read_only(cx, array):
             exceptions.disclaim(cx, f"typed code does not keep the `{name}` of this array as NumPy does", _ADVICE)
 
@@ -154,7 +148,7 @@ def _set_writeable(cx: Context, array: Value, write: Abstract) -> None:
     write = cx.force(write)
     if isinstance(write, Const) and write.value is None:
         return
-    if _outside(cx, array) in cx.entry.paths or not isinstance(write, Const):
+    if cx.nesting.outside(array) in cx.entry.paths or not isinstance(write, Const):
         exceptions.prefer_generic(cx, "typed code does not change the flags of an array from outside")
     if not (isinstance(write, Const) and write.value):
         cx.protection.protect(array, "this writes to an array that has been made read-only")
