@@ -54,9 +54,11 @@ def numbered(iterable: Any, count: int) -> Iterator[Any]:
         count += 1
 
 
-def backwards(sequence: Any) -> Iterator[Any]:
+def backwards(sequence: Any, start_length: int | None = None) -> Iterator[Any]:
     items = list(sequence) if isinstance(sequence, dict) or not hasattr(sequence, "__getitem__") else sequence
-    for k in range(len(items) - 1, -1, -1):
+    for k in range((len(items) if start_length is None else start_length) - 1, -1, -1):
+        if start_length is not None and k >= len(items):
+            return
         yield items[k]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -92,6 +93,9 @@ class Walker:
 
     def __next__(self) -> Any:
         if self.index >= capped_length(self.sequence):
+            if type(self.sequence) is list:
+                # It stays at its end even if the list grows.
+                self.index = sys.maxsize
             raise StopIteration
         self.index += 1
         return self.sequence[self.index - 1]

@@ -151,8 +151,9 @@ class Transfer:
 
     def _open(self, cls: type, family: int, things: Things) -> None:
         layout, chain = self.plan.layouts[family], itertools.chain.from_iterable
-        if layout.names is not None and any(tuple(thing) != layout.names for thing in things):
-            raise Misfit
+        if layout.names is not None:
+            if any(tuple(thing) != layout.names for thing in things) or not {*map(type, chain(things))} <= {str}:
+                raise Misfit
         if layout.holds_records(cls):
             records = things if cls is dict else attributes_of(things)
             fields = {name: [record.get(name, ABSENT) for record in records] for name in layout.loaded}
@@ -208,7 +209,9 @@ class Transfer:
             differs = np.zeros(count, bool)
             for column in ((family, name, leaf) for leaf in range(layout.forms[name].width)):
                 old, new = first[column], self._final[column][:count]
-                differs |= (old != new) | (np.signbit(old) != np.signbit(new) if old.dtype.kind == "f" else False)
+                differs |= (old != new) | (np.signbit(old.real) != np.signbit(new.real))
+                if old.dtype.kind == "c":
+                    differs |= np.signbit(old.imag) != np.signbit(new.imag)
             self._set_fields(cls, family, name, np.flatnonzero(differs).tolist())
 
     def _set_fields(self, cls: type, family: int, name: str, rows: list[int]) -> None:

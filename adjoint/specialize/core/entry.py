@@ -159,10 +159,12 @@ class Entry:
             self._tests.add(test)
             self._lines.append(_line(test))
 
-    def guard_items(self, path: Path, items: Collection[Any]) -> None:
+    def guard_items(self, path: Path, items: Collection[Any], are_attributes: bool = False) -> None:
         """Guard the keys of a dict or the members of a set, which become constants."""
         if all(type(item) is str for item in items):
-            self.guard("tuple({}) == {}", path, Fixed(tuple(items)))
+            # A member of a `StrEnum` equals its string.
+            exact = "" if are_attributes else " and {{*map(type, {0})}} <= {{str}}"
+            self.guard("tuple({0}) == {1}" + exact, path, Fixed(tuple(items)))
         else:
             self.guard("{}(tuple({}), {})", Fixed(is_same), path, Fixed(tuple(items)))
 
@@ -250,6 +252,9 @@ class Entry:
         is_known_to_pools = bool(self.pool and intrinsics_of(thing, has_pools=True))
         if cls is bool or is_known_to_pools or is_constant_object(thing) and not is_class_method:
             self.guard("{} is {}", path, Fixed(thing))
+            if isinstance(thing, type) and isinstance(dtype := find_member(thing, "dtype"), np.dtype | type):
+                # NumPy takes such a class for its dtype.
+                self.guard("{}.dtype == {}", path, Fixed(dtype))
             return Const(thing)
         self.guard("type({}) is {}", path, Fixed(cls))
         if cls is frozenset:
@@ -407,7 +412,7 @@ class Entry:
             slots = any(vars(base).get("__slots__") for base in cls.__mro__) or not cls.__dictoffset__
             plain = not slots and not defines(cls, "__getattr__")
             path, thing = ("{}.__dict__", path) if plain else ("{}({})", Fixed(fields), path), fields(thing)
-        self.guard_items(path, thing)
+        self.guard_items(path, thing, are_attributes=cls is not dict)
         return Struct(cls, tuple(Lazy(item_path(path, key), item) for key, item in thing.items()), tuple(thing))
 
     def is_outside_arguments(self, value: Value) -> bool:

@@ -185,13 +185,14 @@ def _is_discrete(thing: Any) -> bool:
     return isinstance(thing, set) and not any(isinstance(item, float | complex) for item in thing)
 
 
-def nodes(tree: Tree, seen: set[Tree] | None = None) -> Iterator[Tree]:
-    seen = set() if seen is None else seen
-    if tree not in seen:
-        seen.add(tree)
-        yield tree
-        for item in tree.items if isinstance(tree, Node) else ():
-            yield from nodes(item, seen)
+def nodes(*trees: Tree) -> Iterator[Tree]:
+    """Depth first, and each once."""
+    seen, pending = set(), list(reversed(trees))
+    while pending:
+        if (tree := pending.pop()) not in seen:
+            seen.add(tree)
+            yield tree
+            pending += reversed(tree.items) if isinstance(tree, Node) else ()
 
 
 def leaves(tree: Tree) -> list[Leaf]:
@@ -231,7 +232,7 @@ def build(cx: Context, tree: Tree, made: dict[Tree, Abstract], primal: bool = Fa
             model = Dynamic(cx.entry.boxed(*cx.entry.origins[tree.source]))
             made[tree] = boxing.foreign(cx, with_contents, [model, made[tree]], lattice.Boxed(tree.cls), Role.MOVES)
         return made[tree]
-    cyclic = any(tree in nodes(item) for item in tree.items if isinstance(item, Node))
+    cyclic = tree in nodes(*tree.items)
     if cyclic:
         made[tree] = empty = boxing.allocate(cx, Struct(tree.cls, (UNBOUND,) * (tree.cls in CELLS), tree.keys and ()))
     content = Struct(tree.cls, tuple(build(cx, item, made, primal) for item in tree.items), tree.keys)

@@ -9,7 +9,7 @@ import types
 import numpy as np
 
 from adjoint.ir.nodes import Constant, Value
-from adjoint.ir.operations import Address, Alloc, Copy, Map, Role, View
+from adjoint.ir.operations import Address, Alloc, Call, Copy, Map, Role, View
 from adjoint.ir.types import INT
 from adjoint.primitives import intrinsics as library
 from adjoint.runtime import checks
@@ -98,7 +98,7 @@ def _are_one(cx: Context, left: Abstract, right: Abstract) -> Abstract:
 def _may_look_alike(cx: Context, value: Value) -> bool:
     if value.is_scalar:
         return value.dtype.kind in "fc"
-    return isinstance(value.op, View) or value in cx.frames.parameters
+    return isinstance(value.op, View | Call) or value in cx.frames.parameters
 
 
 def _is_input_and_another(cx: Context, *arrays: Value) -> bool:

@@ -25,6 +25,7 @@ from adjoint.specialize.core.lookup import defines, has_special
 from adjoint.specialize.core.signals import Decline, Restart
 from adjoint.specialize.core.values import (
     ITERATORS,
+    NONE,
     Abstract,
     Const,
     Ref,
@@ -32,6 +33,7 @@ from adjoint.specialize.core.values import (
     Typed,
     as_typed,
     class_of,
+    is_none,
     make_tuple,
     wrap,
 )
@@ -144,7 +146,8 @@ def _prange(cx: Context, *bounds: Abstract) -> Abstract:
 def _reversed(cx: Context, sequence: Abstract) -> Abstract:
     if has_special(class_of(sequence), "__reversed__"):
         return members.call_special(cx, sequence, "__reversed__")
-    return make_iterator(cx, reversed, [sequence])
+    # A list may change before the loop begins, which starts from the length that it has now.
+    return make_iterator(cx, reversed, [sequence, cx.invoke(len, sequence) if class_of(sequence) is list else NONE])
 
 
 def _bounds(cx: Context, value: Abstract) -> list[Value] | None:
@@ -211,27 +214,8 @@ def _cursor(cx: Context, iterable: Abstract, stop: Stop, unroll: bool) -> Cursor
 
         return Cursor(numbered, inner.length, inner.unrolled)
     if isinstance(iterable, Ref) and iterable.cls is reversed:
-        [source] = _consume(cx, iterable)
-        if containers.static_items(cx, source) is not None:
-            return static(lambda: (containers.static_items(cx, source) or [])[::-1])
-        if unroll and (known := boxing.constant(cx, source)):
-            return _cursor(cx, boxing.lift(cx, known.value[::-1]), stop, unroll)
-        if (bounds := _bounds(cx, source)) and not (unroll and _short_range(cx, bounds) is not None):
-            last, step = ranges.last_item(cx, *bounds), bounds[2]
-            return Cursor(lambda k: Typed(ranges.item_from_end(cx, last, step, k), True), ranges.trips(cx, *bounds))
-        size = cx.as_index(cx.invoke(len, source))
-        if unroll and (short := _short_range(cx, [integer(0), size, integer(1)])) is not None:
-            places = static(lambda: list(map(Const, reversed(short or ()))))
-            return Cursor(lambda k: cx.invoke(operator.getitem, source, places.item(k)), unrolled=True)
-        forward = _cursor(cx, source, stop, False) if isinstance(source, Typed | Struct) else None
-
-        def backward(count: Value) -> Abstract:
-            index = cx.map("subtract", cx.map("subtract", size, 1), count)
-            if pooled.is_pooled(source):
-                control.branch(cx, cx.map("less_equal", cx.as_index(cx.invoke(len, source)), index), stop)
-            return forward.item(index) if forward else cx.invoke(operator.getitem, source, Typed(index, True))
-
-        return Cursor(backward, size)
+        source, start_length = _consume(cx, iterable)
+        return _backward(cx, source, start_length, stop, unroll)
     if isinstance(iterable, Ref) and iterable.cls is types.GeneratorType:
         cx.heap.escape(iterable)
     iterator = cx.invoke(iter, iterable)
@@ -246,6 +230,39 @@ def _cursor(cx: Context, iterable: Abstract, stop: Stop, unroll: bool) -> Cursor
         return control.split(cx, cx.invoke(next, iterator, _DONE), check, numbers=False)
 
     return Cursor(advance)
+
+
+def _backward(cx: Context, source: Abstract, start_length: Abstract, stop: Stop, unroll: bool) -> Cursor:
+    """Only a list has a `start_length`. The loop ends if the list becomes too short for its next index."""
+    if (items := containers.static_items(cx, source)) is not None and isinstance(start_length, Const):
+        end = len(items) if is_none(start_length) else start_length.value
+
+        def static(count: Any) -> Abstract:
+            items, index = containers.static_items(cx, source) or [], end - 1 - count.value
+            return cx.force(items[index]) if 0 <= index < len(items) else stop()
+
+        return Cursor(static, unrolled=True)
+    if unroll and is_none(start_length) and (known := boxing.constant(cx, source)):
+        return _cursor(cx, boxing.lift(cx, known.value[::-1]), stop, unroll)
+    if (bounds := _bounds(cx, source)) and not (unroll and _short_range(cx, bounds) is not None):
+        last, step = ranges.last_item(cx, *bounds), bounds[2]
+        return Cursor(lambda k: Typed(ranges.item_from_end(cx, last, step, k), True), ranges.trips(cx, *bounds))
+    size = cx.as_index(cx.invoke(len, source) if is_none(start_length) else start_length)
+
+    def at(index: Value) -> Abstract:
+        if not is_none(start_length):
+            control.branch(cx, cx.map("less_equal", cx.as_index(cx.invoke(len, source)), index), stop)
+        return cx.invoke(operator.getitem, source, wrap(index, True))
+
+    if unroll and (short := _short_range(cx, [integer(0), size, integer(1)])) is not None:
+        places = short[::-1]
+
+        def unrolled(count: Any) -> Abstract:
+            return at(integer(places[count.value])) if count.value < len(places) else stop()
+
+        return Cursor(unrolled, unrolled=True)
+    item = _cursor(cx, source, stop, False).item if isinstance(source, Typed | Struct) else at
+    return Cursor(lambda count: item(cx.map("subtract", cx.map("subtract", size, 1), count)), size)
 
 
 def _zipped(cx: Context, cursors: list[Cursor], stop: Stop) -> Cursor:

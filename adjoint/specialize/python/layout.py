@@ -15,6 +15,7 @@ from adjoint.ir.operations import Broadcast, Diagonal, Map, Transpose, View
 from adjoint.primitives.definitions import definition_of
 from adjoint.specialize.core import exceptions
 from adjoint.specialize.core.context import Context
+from adjoint.specialize.core.signals import Unpoolable
 from adjoint.specialize.core.values import NONE, Abstract, Args, Const, Kwargs, Ref, Struct, Typed, is_array
 from adjoint.specialize.heap import boxing
 from adjoint.specialize.python import foreign_calls, keywords
@@ -32,6 +33,7 @@ def _identities(*functions: Any) -> frozenset[int]:
 _ORDERED = {id(f): 1 for f in (np.ravel, np.ndarray.ravel, np.ndarray.flatten, np.ndarray.tobytes)}
 _ORDERED |= {id(np.reshape): 2, id(np.ndarray.reshape): 99}
 _INSPECTING = _identities(np.isfortran, np.nditer, np.lib.stride_tricks.as_strided)
+_COMPARING = _identities(np.shares_memory, np.may_share_memory)
 _RESHAPING = _identities(np.reshape, np.ndarray.reshape, np.ravel, np.ndarray.ravel, np.ascontiguousarray)
 _READ_ONLY = _identities(
     np.broadcast_to, np.diagonal, np.ndarray.diagonal, np.linalg.diagonal, np.diag,
@@ -98,6 +100,12 @@ def _is_read_only(cx: Context, array: Value) -> bool:
 def _require_exact(cx: Context, array: Value) -> None:
     if not _is_exact(cx, array):
         exceptions.disclaim(cx, "this depends on the order of an array in memory, which typed code may change", _ADVICE)
+    _require_no_copy(cx, array)
+
+
+def _require_no_copy(cx: Context, array: Value) -> None:
+    if any(cx.nesting.outside(root_of(array)) in pool.columns.values() for pool in cx.columns.pools.values()):
+        raise Unpoolable("the program looks at where in memory an array in a field lies")
 
 
 def check_attribute(cx: Context, array: Value, name: str) -> None:
@@ -129,6 +137,8 @@ def _arrays_in(cx: Context, args: Args) -> list[Value]:
 def check_call(cx: Context, target: Any, args: Args, kwargs: Kwargs) -> None:
     """Look at a call of the program's own before it is compiled."""
     key = id(target)
+    for compared in _arrays_in(cx, args) if key in _COMPARING else ():
+        _require_no_copy(cx, compared)
     if not (key in _ORDERED or key in _INSPECTING or target is np.ndarray.setflags):
         return
     if (array := _first_array(cx, args)) is None:

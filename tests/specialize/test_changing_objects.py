@@ -1,0 +1,152 @@
+"""Objects that change under a loop, or between two calls, in ways that compiled code could miss."""
+
+import enum
+import math
+
+import numpy as np
+import pytest
+
+import adjoint as ad
+from adjoint.specialize import sharing
+
+X = np.array([0.31, 0.87, 0.52, 0.66, 0.45])
+
+
+def check(f, *args, backend="python"):
+    value, gradient = ad.value_and_grad(f, backend=backend)(X.copy(), *args)
+    differences = [(f(X + step, *args) - f(X - step, *args)) / 2e-6 for step in 1e-6 * np.eye(len(X))]
+    assert value == pytest.approx(f(X.copy(), *args), rel=1e-12)
+    assert gradient == pytest.approx(differences, rel=1e-6, abs=1e-7)
+
+
+class Link:
+    def __init__(self, value, before=None):
+        self.value, self.before = value, before
+
+
+def horner(items):
+    total = 0.0
+    for item in items:
+        total = 0.9 * total + item
+    return total
+
+
+def virtual(x):
+    return [x[0], x[1], x[2], x[3]]
+
+
+def packed(x):
+    return [item for item in x]
+
+
+def pooled(x):
+    last = None
+    for k in range(20 * len(x)):
+        last = Link([x[k % 5], x[0], x[1] * k, x[2]], last)
+    return last.before.value
+
+
+def pops_what_it_has_seen(items, x):
+    total = 0.0
+    for item in reversed(items):
+        total = 2 * total + item
+        items.pop()
+    return total
+
+
+def pops_ahead(items, x):
+    total = 0.0
+    for item in reversed(items):
+        total = 2 * total + item
+        items.pop()
+        items.pop()
+    return total
+
+
+def grows_before_the_loop(items, x):
+    backwards = reversed(items)
+    items.append(x[4])
+    return horner(backwards)
+
+
+def shrinks_between_two_steps(items, x):
+    backwards = reversed(items)
+    first = next(backwards) * next(backwards)
+    items.clear()
+    return first * next(backwards, x[4])
+
+
+def grows_after_the_end(items, x):
+    forwards = iter(items)
+    total = horner(forwards)
+    items.append(x[4])
+    return total + horner(forwards)
+
+
+@pytest.mark.parametrize("make", [virtual, packed, pooled])
+@pytest.mark.parametrize(
+    "use", [pops_what_it_has_seen, pops_ahead, grows_before_the_loop, shrinks_between_two_steps, grows_after_the_end]
+)
+def test_a_list_changes_under_its_iterator(make, use):
+    check(lambda x: use(make(x), x))
+
+
+def test_a_shared_function_returns_a_view(monkeypatch):
+    def whole(u):
+        return u[:]
+
+    def f(x):
+        return whole(x)[0] * whole(x)[1] + x[2] * (whole(x) is x)
+
+    monkeypatch.setattr(sharing, "MOST_REPEATED", 0)
+    check(f)
+
+
+class Name(enum.StrEnum):
+    MASS = "mass"
+
+
+@pytest.mark.parametrize("count", [1, 70])
+def test_string_keys_become_members_of_an_enum(count):
+    def f(x, records):
+        return sum(x[0] * (2 if isinstance(key, Name) else 1) for record in records for key in record.copy())
+
+    check(f, [{"mass": 1.0} for _ in range(count)])
+    check(f, [{Name.MASS: 1.0} for _ in range(count)])
+
+
+def test_a_class_stands_for_another_dtype():
+    class Precision:
+        dtype = np.dtype(float)
+
+    def f(x):
+        return x[0] * np.dtype(Precision).itemsize + x[1] * np.zeros(1, Precision).itemsize
+
+    check(f)
+    Precision.dtype = np.dtype(np.float32)
+    check(f)
+
+
+def test_the_sign_of_an_imaginary_zero_is_put_back():
+    def f(x, links):
+        for link in links:
+            link.value = link.value.conjugate()
+        return x[0]
+
+    links = [Link(complex(-k, 0.0)) for k in range(70)]
+    ad.grad(f, backend="python")(X, links)
+    assert {math.copysign(1, link.value.imag) for link in links} == {-1}
+
+
+@pytest.mark.parametrize(
+    "look",
+    [
+        lambda link: link.value.strides[0],
+        lambda link: link.value.flags.writeable,
+        lambda link: np.shares_memory(link.value, link.before),
+        lambda link: np.shares_memory(X, link.value),
+    ],
+)
+def test_the_memory_of_an_array_in_a_field_is_looked_at(look):
+    links = [Link(np.broadcast_to(X[::2], 3), X) for _ in range(70)]
+    check(lambda x: sum(x[0] * look(link) for link in links))
