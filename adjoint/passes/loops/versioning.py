@@ -107,7 +107,8 @@ class _Versioner(Builder):
             return False
         with self.inside(prelude):
             count = self.vectorized_count(copy, vectors)
-            loop.carried = self.run_vectors(vectors, integer(0), count, loop.carried)
+            after = self.run_vectors(vectors, integer(0), count, loop.carried)
+            count, loop.carried = (after[-1], after[:-1]) if vectors.stops else (count, after)
             self.setting.aliases.include(prelude)
             for op in prelude.ops[-1].blocks[0].ops:
                 for inner in op.blocks:

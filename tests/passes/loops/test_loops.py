@@ -77,6 +77,22 @@ def test_a_vector_loop_with_effects_stops_before_a_failing_trip():
             assert_allclose(ours, theirs, rtol=1e-14)
 
 
+def test_so_does_one_that_counts_as_outer(monkeypatch):
+    """A loop does so if it makes arrays, even with no loop inside it."""
+
+    def logarithms(x, out):
+        for i in range(len(x)):
+            out[i] = math.log(x[i])
+        return x[0] * x[1]
+
+    is_plain = versioning.is_plain
+    monkeypatch.setattr(versioning, "is_plain", lambda op, *allowed: bool(allowed) and is_plain(op, *allowed))
+    x, out = np.where(np.arange(40) == 19, -1.0, 2.0), np.zeros(40)
+    with pytest.raises(ValueError):
+        ad.grad(logarithms, backend="native")(x, out)
+    assert_allclose(out, math.log(2.0) * (np.arange(40) < 19))
+
+
 def last_above(x):
     kept = np.zeros(2)
     for j in range(2):
