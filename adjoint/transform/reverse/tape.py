@@ -13,13 +13,14 @@ logging the writes so that the sweep can undo them.
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from adjoint.analysis.aliases import root_of
 from adjoint.analysis.recording import MANY, Recording
 from adjoint.ir.builder import Builder
-from adjoint.ir.nodes import Block, Constant, Op, Value
+from adjoint.ir.nodes import Block, Constant, Function, Op, Value
 from adjoint.ir.operations import (
     Assign,
     DeriveMode,
@@ -34,7 +35,7 @@ from adjoint.ir.operations import (
     Undo,
 )
 from adjoint.ir.rewrite import definitions, rewrite, substitute, substitute_program
-from adjoint.ir.types import Stack
+from adjoint.ir.types import Stack, Type
 from adjoint.passes.scalar.dead import live_operations, remove_dead
 from adjoint.passes.scalar.simplify import simplify
 from adjoint.support.position import Position
@@ -71,7 +72,10 @@ class _TapeBuilder(Builder):
         self.before: dict[Op | Block, list[Op]] = {}
         self.after: dict[Op | Block, list[Op]] = {}
         self.last: dict[Op | Block, list[Op]] = {}
-        self.recursive = {block for callee in problem.function.reachable()[1:] for block in callee.body.nested()}
+        self.callees = {block: callee for callee in problem.function.reachable()[1:] for block in callee.body.nested()}
+        # The stacks of numbers that callees share, and how many of each type each callee uses.
+        self.common: dict[Type, list[Value]] = defaultdict(list)
+        self.used: Counter[tuple[Function, Type]] = Counter()
 
     def needed_reads(self) -> Iterator[tuple[Op, Value]]:
         """The primal's reads that the sweep would repeat, if it could."""
@@ -103,9 +107,22 @@ class _TapeBuilder(Builder):
         stack.name = f"tape_{name}" if name else "tape"
         return stack
 
-    def carry(self, value: Value, primal: Builder, name: str) -> Value:
-        """Take a value from where `primal` stands to where the sweep does."""
-        stack = self.new_stack(value, name)
+    def stack_for(self, value: Value, home: Block, name: str) -> Value:
+        """Each stack is an argument of all the calls on the way to it, so callees use the same ones for their numbers.
+
+        Arrays on one stack would be in one alias class, and to an outer derivative its items would all be active.
+        """
+        if home not in self.callees or not value.is_scalar or self.problem.level != 1:
+            return self.new_stack(value, name)
+        stacks, key = self.common[value.type], (self.callees[home], value.type)
+        if self.used[key] == len(stacks):
+            stacks.append(self.new_stack(value, ""))
+        self.used[key] += 1
+        return stacks[self.used[key] - 1]
+
+    def carry(self, value: Value, home: Block, primal: Builder, name: str) -> Value:
+        """Take a value from where `primal` stands, in the block `home`, to where the sweep does."""
+        stack = self.stack_for(value, home, name)
         primal.append(Push([stack, value]))
         popped = self.pop(stack)
         popped.name = value.name
@@ -121,8 +138,8 @@ class _TapeBuilder(Builder):
         is_element = isinstance(write, ElementWrite)
         index = write.index if isinstance(write, ElementWrite) else ()
         old = primal.load(target, index, checked=write.checked) if is_element else primal.copy(target)
-        if self.recording.schedule.block_of[write] is not self.top:
-            old = self.carry(old, primal, root_of(target).name)
+        if (home := self.recording.schedule.block_of[write]) is not self.top:
+            old = self.carry(old, home, primal, root_of(target).name)
         self.restores.add(self.store(target, index, old) if is_element else self.append(Assign([target, old])))
 
     def fill_undos(self) -> None:
@@ -248,10 +265,10 @@ class _TapeBuilder(Builder):
         if scope.primal is self.top:
             return value
         with self.inside(scope.prologue):
-            # A recursive call pushes on the same stacks, so there a block pushes last what its sweep pops first.
+            # A call pushes on the same stacks, so in a callee a block pushes last what its sweep pops first.
             home, position = self.homes[value], op.position if op else self.position
-            table, place = (self.last, home) if home in self.recursive else (self.after, op or home)
-            scope.found[value] = self.carry(value, self.in_primal(table, place, position), value.name)
+            table, place = (self.last, home) if home in self.callees else (self.after, op or home)
+            scope.found[value] = self.carry(value, home, self.in_primal(table, place, position), value.name)
         return scope.found[value]
 
     def popped(self, scope: _Scope) -> dict[Value, Value]:
