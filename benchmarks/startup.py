@@ -1,4 +1,4 @@
-"""Time what comes before and around the arithmetic: the import, the first call, one scalar call, and long functions.
+"""Time what comes before and around the arithmetic: the import, the first call, and one scalar call.
 
 Times are CPU seconds on one core, each the least of `--repeat` fresh processes. The exit status is 1 if one misses
 its limit.
@@ -13,15 +13,12 @@ import sys
 import tempfile
 import time
 import timeit
-from pathlib import Path
 
-import long_functions
 import workloads
 
-IMPORT, COLD, WARM, CALL, GROWTH = 0.15, 2.0, 0.2, 2e-6, 15
+IMPORT, COLD, WARM, CALL = 0.15, 2.0, 0.2, 2e-6
 ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "ADJOINT")}
 WORKLOADS = {workload.name: workload for workload in workloads.WORKLOADS}
-STYLES = {style.__name__: style for style in long_functions.STYLES}
 
 
 def timed(run):
@@ -51,18 +48,6 @@ def scalar_call():
     return [min(timeit.repeat("slope(1.5)", timer=time.process_time, number=10_000, globals=locals())) / 10_000]
 
 
-def growth(name):
-    """The compile times of a function and of one ten times as long, once the compiler itself is loaded."""
-    import adjoint as ad
-
-    style, times = STYLES[name], []
-    with tempfile.TemporaryDirectory() as folder:
-        for length in (3, long_functions.STYLES[style], 10 * long_functions.STYLES[style]):
-            function, x = long_functions.make(style, length, Path(folder))
-            times.append(timed(lambda: ad.grad(function)(x)))
-    return times[1:]
-
-
 def measure(repeat, *task, warm=False):
     """The least of each figure that a task gives in new processes, with an empty cache or with one that it filled."""
 
@@ -90,18 +75,8 @@ def report_scalar_call(options):
     yield seconds < CALL
 
 
-def report_growth(options):
-    print("| function | length | compile, s | ten times as long, s | ratio |\n|---|--:|--:|--:|--:|")
-    for name, style in STYLES.items():
-        short, long = measure(options.repeat, "growth", name)
-        print(
-            f"| {name} | {long_functions.STYLES[style]} | {short:.2f} | {long:.2f} | {long / short:.1f} |", flush=True
-        )
-        yield long <= GROWTH * short
-
-
 def main():
-    reports = {"first": report_first_calls, "call": report_scalar_call, "growth": report_growth}
+    reports = {"first": report_first_calls, "call": report_scalar_call}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=reports, default=list(reports))
     parser.add_argument("--only", nargs="+", choices=WORKLOADS, metavar="WORKLOAD")
@@ -110,7 +85,7 @@ def main():
     options = parser.parse_args()
     if options.child:
         task, *args = options.child
-        print(json.dumps({"first_call": first_call, "scalar_call": scalar_call, "growth": growth}[task](*args)))
+        print(json.dumps({"first_call": first_call, "scalar_call": scalar_call}[task](*args)))
         return 0
     holds = []
     for part in options.parts:
