@@ -61,6 +61,11 @@ def drop_first(items: Any) -> None:
     raise NotImplementedError
 
 
+def unordered(items: Any) -> Any:
+    """For a loop that does the same in any order, and so need not have CPython's for a set."""
+    raise NotImplementedError
+
+
 def abandon(problem: str) -> NoReturn:
     """In a program with pools: have generic code run the call from its start."""
     raise NotImplementedError

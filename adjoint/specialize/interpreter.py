@@ -54,6 +54,7 @@ from adjoint.specialize.core.values import (
     Kwargs,
     Number,
     Ref,
+    Row,
     Struct,
     Typed,
     as_typed,
@@ -63,7 +64,7 @@ from adjoint.specialize.core.values import (
 )
 from adjoint.specialize.heap import boxing, variables
 from adjoint.specialize.pools import memory
-from adjoint.specialize.python import closures, dynamic, iteration, resuming, warning_filters
+from adjoint.specialize.python import closures, dynamic, iteration, pooled_calls, resuming, warning_filters
 from adjoint.support.errors import UnsupportedError
 from adjoint.support.ownership import Owner
 from adjoint.support.position import Position
@@ -194,9 +195,16 @@ class Interpreter:
         cx = self.cx
         args: list[Abstract] = []
         kwargs: Kwargs = {}
+        if passing == ("*",) and isinstance(operands[0], Row):
+            if result := pooled_calls.call_with_all(cx, cx.force(function), operands[0]):
+                return result
         for operand, how in zip(operands, passing):
+            if how == "**" and isinstance(operand, Row):
+                operand = pooled_calls.keywords(cx, operand)
             if how == "*" and isinstance(operand, Struct):
                 args += operand.items
+            elif how == "*" and isinstance(operand, Row):
+                args += pooled_calls.arguments(cx, operand, self.free_parameters(function, passing))
             elif how == "**" and isinstance(operand, Ref) and operand.cls is dict or how.endswith("="):
                 content = cx.heap.content(operand) if how == "**" else Struct(dict, (operand,), (how[:-1],))  # type: ignore[arg-type]
                 for key in kwargs.keys() & set(content.keys):
@@ -233,7 +241,9 @@ class Interpreter:
         ):
             return 0
         code = function.keys.code.thing
-        is_open = code.co_flags & inspect.CO_VARARGS or not is_none(cx.force(function.items[1]))
+        defaults = cx.force(function.items[1])
+        has_defaults = defaults.items if isinstance(defaults, Struct) else not is_none(defaults)
+        is_open = code.co_flags & inspect.CO_VARARGS or has_defaults
         return 0 if is_open else max(int(code.co_argcount) - len(passing) + 1, 0)
 
     def op_closure(self, op: Closure, defaults: Abstract, *keyword_defaults: Abstract) -> Abstract:

@@ -160,7 +160,7 @@ MOST_POOL_ATTEMPTS, MOST_POOL_VALUES = 60, 100_000
 
 def _with_pools(known: Facts, limits: Limits | None, unbounded: bool, *call: Any) -> Program | str:
     """The program with a row for each object that cannot stay virtual, or else what stands in the way."""
-    pooled_effects.load_numpy_random()
+    pooled_effects.load()
     schema = Schema()
     facts = Facts(
         sites=known.sites, assigned=set(known.assigned), module_variables=known.module_variables, schema=schema

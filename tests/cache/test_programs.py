@@ -446,7 +446,7 @@ class Body:
         self.x = x
 def f(x):
     bodies = [Body.make(x), Body.make(2 * x)]
-    return sum(body.x**2 for body in (set(bodies) if LOOSE else bodies))
+    return sum(body.x**2 for body in (frozenset(bodies) if LOOSE else bodies))
 """
 
 
@@ -455,7 +455,7 @@ def f(x):
     [
         ("", "", NONE),
         ("LOOSE = True", "LOOSE = False", ALL),
-        ("set(bodies)", "bodies", ALL),
+        ("frozenset(bodies)", "bodies", ALL),
         ("= x", "= x + 0", SPECIALISER),
     ],
 )

@@ -8,7 +8,10 @@ import re
 HEADER = """import collections
 import copy
 import dataclasses
+import datetime
+import functools
 import heapq
+import itertools
 import random
 
 import numpy as np
@@ -32,6 +35,20 @@ class Spot:
 class Job:
     rank: int
     load: float = dataclasses.field(compare=False)
+
+
+@dataclasses.dataclass(frozen=True)
+class Key:
+    i: int
+    name: str
+
+
+class Event:
+    def __init__(self, rank, load):
+        self.rank, self.load = rank, load
+
+    def __lt__(self, other):
+        return self.rank > other.rank
 
 
 class Node:
@@ -122,12 +139,19 @@ heap = [(i % 2, i, k) for i, k in enumerate(x)]
 jobs = [Job(i % 2, k) for i, k in enumerate(y)]
 records = [{'a': k, 'count': 0} for k in x]
 rng = random.Random(5)
+marks = {37 * i for i in range(n + 4)}
+labels = {(f'k{i}', i % 2) for i in range(n)}
+keyed = {Key(i, 'n'): k for i, k in enumerate(x)}
+events = [Event(i % 2, k) for i, k in enumerate(y)]
+day = datetime.date(2000, 1, 28 + n % 2)
+cached = functools.cache(lambda i: np.sin(nodes[0].a * i))
 """
 # `$` stands for a scalar, `@` for a node, `#` for an index and `?` for a condition.
 ATOMS = """
     s | t | p | x[#] | y[#] | @.a | @.b | @.a | 0.6 | numbers[#] | grid[#][#] | table.get(#, p) | names[f'k{j}']
     names[@.name] | ring[#] | records[#]['a'] | @.pair.a | @.spot.a | @.notes[-1] | @.vector[j % 2] | rng.random()
-    weights.get(@, s) | getattr(@, 'late', t) | ledger.get(#, t)
+    weights.get(@, s) | getattr(@, 'late', t) | ledger.get(#, t) | keyed.get(Key(#, @.name), p) | cached(#)
+    0.1 * (day.month - day.day + day.weekday())
 """
 SCALARS = """
     @.step($) | @.total(3) | ($ * $) | ($ + $) | np.sin($) | ($ if ? else $) | np.sin(sum(k.a for k in nodes))
@@ -137,11 +161,14 @@ SCALARS = """
     sum(a.a * b.b for a, b in zip(nodes, nodes[1:] + nodes[:1])) | tuple(numbers)[#] | 0.1 * len(groups[j, 'a'])
     sorted(jobs)[#].load | collections.Counter(k % 2 for k in table)[#]
     heapq.heappushpop(jobs, Job(#, $)).load | table.setdefault(#, $) | table.pop(#, t) | sum(reversed(numbers))
+    sorted(events)[#].load | heapq.nlargest(2, events)[-1].load | list(zip(*heap))[2][#] | list(zip(*grid))[#][1]
+    sum(itertools.chain(*grid)) | 0.01 * min(marks, key=lambda k: k % 2) | 0.01 * sorted(marks ^ {-1, j})[#]
+    0.1 * len(marks & table.keys()) | 0.1 * collections.Counter(k % 3 for k in marks).most_common(2)[-1][0]
 """
 NODES = "Node($, $) | Leaf($, $, @) | (@.link or @) | grow(@, $, 2) | rng.choice(nodes) | world[#] | copy.copy(@)"
 CONDITIONS = """
     $.real > 0.1 | @ is @ | @.link is None | @ in nodes | j in table | isinstance(@, Leaf) | (j, @) in seen
-    @.name == 'k1' | @.spot is @.spot | len(nodes) > 4 | @.notes is @.notes
+    @.name == 'k1' | @.spot is @.spot | len(nodes) > 4 | @.notes is @.notes | {0, 37 * j} <= marks
 """
 STATEMENTS = """
     s = $ | t += $ | s = $ | x[#] = $ | j = (j + 1) % 3 | u = @ | u, v = @, @ | @.a = $ | @.b *= $ | @.a += $
@@ -158,6 +185,12 @@ STATEMENTS = """
     t += heapq.heapreplace(jobs, Job(#, $)).load | jobs.append(Job(j, $)); s = heapq.heappop(jobs).load
     records[#]['a'] *= $ | records[#]['count'] += 1 | records.append({'a': $, 'count': j}) | records[#]['more'] = $
     s, *_, t = numbers | ledger[#] = $ | ledger.pop(#, None) | world.append(@) | world[#].a = $ | world[#].link = @
+    marks.add(8 * len(marks) + j) | marks.discard(37 * j) | marks.update(range(j, 20, 3))
+    marks = set(dict.fromkeys(marks)) | t += sum(k.a for k in {u, v}.union(nodes))
+    marks.clear(); marks.add(8); marks.add(j) | labels.add((@.name, j)) | keyed[Key(j, @.name)] = $
+    events.append(Event(#, $)) | events.sort(reverse=True) | numbers[j:2] = [$, $] | ring.rotate(#)
+    numbers += [$, $]; del numbers[j : j + 2] | day += datetime.timedelta(weeks=j) * 5
+    day = day.replace(year=day.year + 1, day=1 + j) - datetime.timedelta(days=2)
 """
 COMPOUNDS = [
     ("if ?:",), ("if ?:", "else:"), ("for u in nodes[:3]:",), ("for j in range(n - 1):",), ("for _ in range(n):",),
@@ -174,9 +207,10 @@ RESULTS = {
     "heap": "k[2] for k in heap", "jobs": "k.load for k in jobs",
     "records": "k['a'] * (1 + k['count']) for k in records",
     "vector": "k.vector[0] for k in nodes", "notes": "sum(k.notes) for k in nodes", "spot": "k.spot.a for k in nodes",
-    "pair": "k.pair.a for k in nodes",
+    "pair": "k.pair.a for k in nodes", "marks": "0.01 * k * p for k in marks", "events": "k.load for k in events",
+    "labels": "p * k[1] for k in labels", "keyed": "k * key.i for key, k in keyed.items()",
 }  # fmt: skip
-FEATURES = [*RESULTS, "world", "ledger", "seen", "rng", "late", "copy"]
+FEATURES = [*RESULTS, "world", "ledger", "seen", "rng", "late", "copy", "day", "cached"]
 
 
 class PoolWriter:

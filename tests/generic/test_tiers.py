@@ -21,11 +21,11 @@ class Cell:
 
 
 def cells_of(x):
-    """Typed code cannot follow the order of a set, and so cannot hold these objects."""
+    """Typed code cannot follow the order of a frozen set, and so cannot hold these objects."""
     heap = []
     for k, level in enumerate(x):
         heapq.heappush(heap, (level * (-1) ** k, k, Cell(level)))
-    return [heapq.heappop(heap)[2] for _ in set(range(len(x)))]
+    return [heapq.heappop(heap)[2] for _ in frozenset(range(len(x)))]
 
 
 def carried_numbers(x):
@@ -339,7 +339,7 @@ def swarm(x):
     bodies = [Cell(level) for level in np.concatenate([x] * 4)]
     for body in bodies:
         body.level += bodies[0].level
-    return sum(body.level**2 for body in set(bodies))
+    return sum(body.level**2 for body in frozenset(bodies))
 
 
 def test_explain_names_the_cause_and_each_functions_tier():

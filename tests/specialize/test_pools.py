@@ -1,8 +1,12 @@
 """Objects as rows of pools. `tests/fuzz/pool_programs.py` covers their operations; these are the edges."""
 
 import collections
+import dataclasses
 import datetime
+import enum
+import functools
 import heapq
+import logging
 import math
 import random
 import warnings
@@ -11,7 +15,8 @@ import numpy as np
 import pytest
 
 import adjoint as ad
-from adjoint.driver import dispatch, reruns
+from adjoint.driver import dispatch, pipeline, reruns
+from adjoint.driver.specialization import Specialization
 from adjoint.runtime.objects import pools
 from adjoint.runtime.objects.transfer import Transfer
 
@@ -26,6 +31,13 @@ def tiers(monkeypatch):
     monkeypatch.setattr(dispatch, "run_generic", lambda *args: found.append("generic") or generic(*args))
     monkeypatch.setattr(pools, "_rooms", {})
     return found
+
+
+@pytest.fixture
+def no_machine_code(monkeypatch):
+    """Has "auto" run pools on the Python back end, which compiles sooner."""
+    monkeypatch.setattr(pipeline, "_suitable_backend", lambda *args: "python")
+    monkeypatch.setattr(Specialization, "_other_cause", lambda *args: None)
 
 
 def differences(f, x=X):
@@ -155,6 +167,101 @@ def test_programs(f, tiers):
     assert tiers == ["pools"]
 
 
+def weighted(numbers):
+    """A sum that shows the order of its terms."""
+    return sum(number / (1 + k) for k, number in enumerate(numbers))
+
+
+class Side(enum.IntEnum):
+    BUY, SELL = 1, -1
+
+
+@dataclasses.dataclass(frozen=True)
+class Place:
+    street: str
+    side: Side
+
+
+def order_of_sets(x):
+    places, total = {Place(f"street {k}", Side(1 - k % 2 * 2)) for k in range(4 * len(x))}, 0.0
+    waiting = set({64 * k: k for k in range(4 * len(x))})
+    while waiting:
+        waiting.remove(k := min(waiting, key=lambda k: k % 3))
+        places.add(Place(f"lane {k}", Side.BUY))
+        total = math.sin(total * x[k % 5] + weighted(place.side for place in places))
+    return total + sum(body.mass**2 for body in set(bodies_of(x)))
+
+
+def set_that_loses_and_gains(x):
+    members = set(range(0, 40 * len(x), 8))
+    members.discard(8)
+    members.add(264)
+    return weighted(x[k % 5] for k in members)
+
+
+def sorted_by_attributes(x):
+    ranked = sorted((Ranked(k % 3, body.mass) for k, body in enumerate(bodies_of(x))), reverse=True)
+    loads, ranks = zip(*[(one.load, one.rank) for one in ranked])
+    return weighted(loads) * ranks[0]
+
+
+def calendar(x):
+    day, total = datetime.date(1899, 12, 1), 0.0
+    for k in range(60 * len(x)):
+        day += datetime.timedelta(weeks=k % 9, days=5)
+        try:
+            day = day.replace(year=day.year + 1, day=29 + k % 3)
+        except ValueError:
+            total += x[day.weekday() % 5] * day.month
+    return total * day.toordinal() / 1e6
+
+
+def remembers(x, size=None):
+    @functools.lru_cache(maxsize=size)
+    def value(k):
+        calls.append(k)
+        return x[k] if k < 2 else math.sin(value(k - 1) + value(k - 2))
+
+    calls = []
+    return value(3 * len(x)) * len(calls)
+
+
+def forgets(x):
+    return remembers(x, 2)
+
+
+def draws_objects(x):
+    rng, bodies = np.random.default_rng(1), bodies_of(x)
+    rng.shuffle(bodies)
+    table = np.array([[0, 1] if k % 2 else [k, body.mass] for k, body in enumerate(bodies)])
+    return weighted(table[:, 1]) * rng.choice(bodies).mass
+
+
+@pytest.mark.parametrize("f", [order_of_sets, sorted_by_attributes, calendar, remembers, draws_objects])
+def test_programs_with_generic_code_to_fall_back_on(f, tiers, no_machine_code):
+    check(f, "auto")
+    assert tiers == ["pools"]
+
+
+@pytest.mark.parametrize("f", [set_that_loses_and_gains, forgets])
+def test_a_run_that_would_differ_starts_again(f, tiers, no_machine_code):
+    check(f, "auto")
+    assert tiers == ["pools", "generic"]
+
+
+def test_a_message_below_the_level_is_no_effect(tiers, caplog):
+    def f(x):
+        log.info("begun")
+        return tree(x)
+
+    log, gradient = logging.getLogger("model"), ad.grad(f, backend="python")
+    gradient(X)
+    assert tiers == ["pools"] and not caplog.messages
+    with caplog.at_level(logging.INFO):
+        gradient(X)
+    assert tiers == ["pools"] and caplog.messages == ["begun"]
+
+
 def test_pools_grow_in_machine_code(tiers):
     check(chain, "native")
     assert tiers == ["pools"] and max(map(max, pools._rooms.values())) > pools.FIRST_ROOM
@@ -219,12 +326,27 @@ def shared_and_changed(x):
     return bodies[0].mass[1] + shared[2]
 
 
-def sorted_by_its_own_order(x):
-    ranked = sorted(Ranked(k % 3, body.mass) for k, body in enumerate(bodies_of(x)))
-    return sum(k * one.load for k, one in enumerate(ranked))
+class Rival(Ranked):
+    def __lt__(self, other):
+        return (other.rank - self.rank) % 3 == 1
 
 
-@pytest.mark.parametrize("f", [changed_after_it_is_kept, shared_and_changed, sorted_by_its_own_order])
+def sorted_by_no_order(x):
+    return weighted(one.load for one in sorted(Rival(k, body.mass) for k, body in enumerate(bodies_of(x))))
+
+
+def set_made_from_sets(x):
+    return weighted(x[k % 5] for k in {k * k for k in range(8 * len(x))} - {4})
+
+
+def set_of_objects_from_outside(x):
+    return sum(x[0] * body.mass for body in set(SHELF))
+
+
+@pytest.mark.parametrize(
+    "f",
+    [changed_after_it_is_kept, shared_and_changed, sorted_by_no_order, set_made_from_sets, set_of_objects_from_outside],
+)
 def test_what_pools_cannot_hold_is_generic(f, tiers):
     check(f)
     assert tiers == ["generic"]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.library.python.sequences import clipped
+from adjoint.primitives import intrinsics
 from adjoint.primitives.intrinsics import abandon, decline, drop_first, held_in, matches, set_slot, slot, truncate
 
 
@@ -77,10 +78,35 @@ def reverse(items: Any) -> None:
     truncate(items, len(items))
 
 
-def assign_all(items: list[Any], source: Any) -> None:
+def _bounds(items: list[Any], key: slice) -> tuple[int, int]:
+    """Those of a slice without a step."""
+    start = 0 if key.start is None else clipped(key.start, len(items), 0, len(items))
+    return start, len(items) if key.stop is None else clipped(key.stop, len(items), start, len(items))
+
+
+def assign_slice(items: list[Any], key: slice, source: Any) -> None:
     source = list(source)
-    items.clear()
+    start, stop = _bounds(items, key)
+    if key.stop is not None:
+        source.extend(items[stop:])
+    truncate(items, start)
     items.extend(source)
+
+
+def delete_slice(items: list[Any], key: slice) -> None:
+    start, stop = _bounds(items, key)
+    for k in range(len(items) - stop):
+        dropped = slot(items, start + k)
+        set_slot(items, start + k, slot(items, stop + k))
+        set_slot(items, stop + k, dropped)
+    truncate(items, len(items) - (stop - start))
+
+
+def rotate(items: Any, steps: int = 1) -> None:
+    last = len(items) - 1
+    for _ in range(abs(steps) % len(items) if items else 0):
+        _move(items, last if steps > 0 else 0, 0 if steps > 0 else last)
+    truncate(items, len(items))
 
 
 def extend(items: Any, iterable: Any) -> None:
@@ -180,6 +206,46 @@ def order(keys: list[Any], reverse: bool) -> Any:
     return places[side]
 
 
+def order_by(items: list[Any], key: Any, reverse: bool) -> Any:
+    return intrinsics.order([key(item) for item in items], reverse) if len(items) > 1 else np.arange(len(items))
+
+
+def first_in_order(count: int, items: list[Any], key: Any, reverse: bool) -> list[Any]:
+    return sorted(items, key=key, reverse=reverse)[:count] if count > 0 else []
+
+
+def most_common(counter: Any, count: int | None = None) -> list[Any]:
+    ranked = sorted(counter.items(), key=lambda entry: entry[1], reverse=True)
+    return ranked if count is None else ranked[: max(count, 0)]
+
+
+def shuffle(generator: Any, items: list[Any]) -> None:
+    """NumPy draws the same for a list as for an array."""
+    items[:] = [items[k] for k in generator.permutation(len(items))]
+
+
+def choice(generator: Any, items: Any, p: Any) -> Any:
+    return items[generator.choice(len(items), p=p if p is None else np.asarray(p))]
+
+
+def column(rows: Any, k: int) -> Any:
+    if not rows:
+        abandon("no sequences are zipped")
+    return tuple([row[k] for row in rows])
+
+
+def transposed(rows: Any) -> Any:
+    k = 0
+    while rows:
+        for row in rows:
+            if type(row) not in (list, tuple, np.ndarray):
+                decline()
+            if k >= len(row):
+                return
+        yield tuple([row[k] for row in rows])
+        k += 1
+
+
 def filled(array: Any, items: Any) -> Any:
     """An array with the items of a list along its first axis."""
     for k in range(len(array)):
@@ -197,14 +263,41 @@ def as_array(items: Any) -> Any:
     return filled(np.empty((len(items), *model.shape), model.dtype), items)
 
 
+def as_floats(items: Any) -> Any:
+    """For nested sequences of floats and integers."""
+    array = np.empty(_shape(items, 0))
+    if not _fill(array, items):
+        abandon("an array is made of integers, where there could have been floats")
+    return array
+
+
+def _shape(thing: Any, depth: int) -> Any:
+    """The depth tells each call from the others, so that they are inlined."""
+    if not isinstance(thing, (list, tuple)):
+        return np.shape(thing)
+    if not thing:
+        abandon("an array is made of an empty list")
+    return len(thing), *_shape(thing[0], depth + 1)
+
+
+def _fill(array: Any, items: Any) -> bool:
+    """Say if any of the numbers is a float."""
+    has_float = False
+    for k, item in enumerate(items):
+        is_nested = isinstance(item, (list, tuple))
+        if (len(item),) != array.shape[1:2] if is_nested else np.shape(item) != array.shape[1:]:
+            abandon("an array is made of items of several shapes")
+        if is_nested:
+            has_float |= _fill(array[k], item)
+        else:
+            array[k] = item
+            has_float |= item.dtype.kind == "f" if isinstance(item, np.ndarray) else isinstance(item, float)
+    return has_float
+
+
 def each(items: Any) -> Any:
     for item in items:  # noqa: UP028
         yield item
-
-
-def add_all(members: Any, iterable: Any) -> None:
-    for item in iterable:
-        members.add(item)
 
 
 def count_all(counter: Any, iterable: Any) -> None:
@@ -217,6 +310,29 @@ def count_all(counter: Any, iterable: Any) -> None:
 def put_all(table: Any, source: Any) -> None:
     for key, value in source.items() if hasattr(source, "keys") else source:
         table[key] = value
+
+
+class Remembering:
+    """A function under `lru_cache`, for as long as that forgets nothing."""
+
+    def __init__(self, maxsize: int | None, function: Any) -> None:
+        self.__wrapped__, self.maxsize = function, maxsize
+        self.known: dict[Any, Any] = {}
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if kwargs:
+            decline()
+        # CPython keeps a lone `int` or `str` apart from what is equal to it.
+        key = len(args) == 1 and type(args[0]) in (int, str), *args
+        if key not in self.known:
+            result = self.__wrapped__(*args)
+            if key in self.known or self.maxsize is not None and len(self.known) >= self.maxsize:
+                abandon("a cache is full, or is filled twice for one key")
+            self.known[key] = result
+        return self.known[key]
+
+    def __getattr__(self, name: str) -> Any:
+        decline()
 
 
 def clear_table(table: Any) -> None:

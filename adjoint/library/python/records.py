@@ -1,4 +1,4 @@
-"""The functions of `dataclasses` that take a record apart, and those of `functools` that make an object."""
+"""The functions of `dataclasses` that take a record apart, calls of enums, and the objects that `functools` makes."""
 
 from __future__ import annotations
 
@@ -36,6 +36,14 @@ def _of_record(record: Any, as_dict: bool) -> Any:
 
 implements(dataclasses.astuple)(lambda obj: _of_record(obj, False))
 implements(dataclasses.asdict)(lambda obj: _of_record(obj, True))
+
+
+def member_with_value(pairs: Any, value: Any, name: str) -> Any:
+    """A call of an enum, given the value of each member and the member."""
+    for own, member in pairs:
+        if own == value:
+            return member
+    raise ValueError(f"{value!r} is not a valid {name}")
 
 
 class _Memoized:

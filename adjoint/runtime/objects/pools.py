@@ -5,8 +5,9 @@ Such a program has no effect until it ends, so it can always be run again: with 
 
 from __future__ import annotations
 
+import datetime
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,9 @@ Key = tuple[str, tuple[int, ...]]
 # many of the entries of a dict or a set have been deleted.
 START, LENGTH, CAPACITY, VERSION, EXTRA = range(5)
 HEADER_WORDS = 5
+# `VERSION` counts in steps, below which a set has two flags: whether it has gained members since it was last put in
+# CPython's order, and whether CPython's table for it has marks of its past.
+HAS_GROWN, HAS_MARKS, VERSION_STEP = 1, 2, 4
 
 FIRST_ROOM = 256
 # Up to this many rows a pool grows in larger steps, since the room costs less than another run.
@@ -89,6 +93,20 @@ class Symbols:
 
     def thing(self, number: int) -> Any:
         return self.things[number]
+
+
+def order_in_set(symbols: Symbols, shape: Any, entries: Any, from_dict: int) -> Any:
+    """The rows of a set's members in CPython's order. Each of `entries` is a row, less if older, and then a code."""
+
+    def decoded(shape: Any, code: Iterator[Any]) -> Iterable[Any]:
+        if isinstance(shape, tuple):
+            return zip(*[decoded(part, code) for part in shape[1:]])
+        ways = {str: symbols.thing, datetime.date: datetime.date.fromordinal}
+        return map(ways.get(shape, shape), next(code))
+
+    rows, *code = entries[entries[:, 0].argsort()].T.tolist()
+    row_of = dict(zip(decoded(shape, iter(code)), rows))
+    return np.array([row_of[member] for member in set(row_of if from_dict else iter(row_of))], np.int64)
 
 
 class Printout(io.StringIO):

@@ -6,10 +6,10 @@ The walk keeps aliases and cycles, and is the program's guard: it raises `Misfit
 from __future__ import annotations
 
 import collections
+import dataclasses
 import datetime
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,7 @@ def elements_of(dtype: Any) -> Column:
     return ("elements", dtype), "elements", 0
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclasses.dataclass(frozen=True, slots=True, eq=False)
 class Plan:
     layouts: dict[int, Layout]
     roots: tuple[tuple[type, int], ...]
@@ -179,6 +179,9 @@ class Transfer:
     def _codes(self, shape: Any, keys: Things) -> Leaves:
         """As the compiled code works them out. The forms of the keys have no other classes than the shape has."""
         if isinstance(shape, tuple):
+            if shape[0] is not tuple:
+                names = [field.name for field in dataclasses.fields(shape[0]) if field.compare]
+                keys = [[getattr(key, name) for name in names] for key in keys]
             parts = ([key[k] for key in keys] for k in range(len(shape) - 1))
             return [leaf for part, items in zip(shape[1:], parts) for leaf in self._codes(part, items)]
         if shape is object:

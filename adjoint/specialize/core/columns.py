@@ -65,6 +65,9 @@ class Columns(Scoped):
     boxing_of_result: list[Op] = field(default_factory=list)
     # The families of which an object is changed after it is made.
     changed: set[int] = field(default_factory=set)
+    # Those of sets that gain members one at a time, and those of sets that are merged with others.
+    grown: set[int] = field(default_factory=set)
+    merged: set[int] = field(default_factory=set)
     # The attributes that are assigned in rows, in the order of the program's text.
     assigned: list[tuple[type, str]] = field(default_factory=list)
 

@@ -29,6 +29,8 @@ class Family:
     has_deletions: bool = False
     # Whether one may change its size during a loop over one.
     is_restless: bool = False
+    # Of sets: whether a loop depends on the order of one.
+    is_looped: bool = False
 
 
 @dataclass(slots=True)
@@ -91,6 +93,10 @@ class Schema:
         self.revised |= not self[number].is_restless
         self[number].is_restless = True
 
+    def make_looped(self, number: int) -> None:
+        self.revised |= not self[number].is_looped and (self.root(number), "order") in self.used
+        self[number].is_looped = True
+
     def symbol(self, thing: Any) -> int:
         return self.symbols.setdefault(thing, len(self.symbols))
 
@@ -127,6 +133,7 @@ class Schema:
         self._families[second], self.revised = first, True
         kept.has_deletions |= dropped.has_deletions
         kept.is_restless |= dropped.is_restless
+        kept.is_looped |= dropped.is_looped
         if dropped.key_shape:
             self.require_key_shape(first, dropped.key_shape)
         for name, value_type in dropped.fields.items():
@@ -143,6 +150,7 @@ class Schema:
 
     def require_key_shape(self, number: int, shape: Any) -> None:
         family = self[number]
+        self.revised |= family.is_looped and not family.key_shape
         family.key_shape = family.key_shape or shape
         if family.key_shape != shape:
             raise Unpoolable("the keys of a dict are of several kinds")

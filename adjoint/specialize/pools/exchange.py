@@ -17,7 +17,7 @@ from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.entry import Fixed
 from adjoint.specialize.core.signals import Unpoolable
 from adjoint.specialize.core.values import KINDS, UNBOUND, WEAK_CLASSES, Const, Path
-from adjoint.specialize.pools import arrays, memory, survey, symbols, tables
+from adjoint.specialize.pools import arrays, keys, memory, survey, symbols, tables
 
 
 class Exchange:
@@ -78,7 +78,7 @@ class Exchange:
         if family.key_shape:
             if "key" in family.fields and not survey.fits_key_shape(family.fields["key"], family.key_shape):
                 raise Unpoolable("the keys of a dict are of several kinds")
-            for leaf in range(1 + tables.code_length(family.key_shape)):
+            for leaf in range(1 + keys.code_length(family.key_shape)):
                 self._add((number, CODE, leaf), INT, True)
 
     def _add(self, column: Column, type: Scalar, is_loaded: bool) -> None:

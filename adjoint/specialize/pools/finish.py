@@ -21,7 +21,7 @@ from adjoint.specialize.core import protection
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.entry import Fixed
 from adjoint.specialize.core.signals import Restart, Unpoolable
-from adjoint.specialize.pools import arrays, survey, symbols
+from adjoint.specialize.pools import arrays, set_order, survey, symbols
 from adjoint.specialize.pools.exchange import Exchange
 from adjoint.support.ownership import Owner, owner_of
 
@@ -34,6 +34,7 @@ def finish(cx: Context, body: Block) -> Pooling:
     main, entry = Function("main", body), cx.entry
     _find_restless(cx, main)
     _require_settled(cx)
+    set_order.check(cx)
     generators = tuple(k for k, param in enumerate(entry.params) if symbols.is_generator(type(entry.paths[param][1])))
     harmless = [cx.columns.printout, *(entry.params[k] for k in generators)]
     calls = [op for op in main.walk() if isinstance(op, Foreign) and op not in cx.columns.last_calls]

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from adjoint.ir.builder import integer
 from adjoint.ir.nodes import Value
-from adjoint.runtime.objects.pools import CAPACITY, EXTRA, HEADER_WORDS, LENGTH, START, VERSION
+from adjoint.runtime.objects.pools import CAPACITY, EXTRA, HEADER_WORDS, LENGTH, START, VERSION, VERSION_STEP
 from adjoint.specialize.core import exceptions
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.values import Abstract, Row
@@ -82,7 +82,7 @@ def note_change(cx: Context, owner: Row) -> None:
     """The last operation has changed a container's size."""
     cx.columns.resizes.append((owner.family, cx.block.ops[-1]))
     if owner.cls is not list and cx.schema[owner.family].is_restless:
-        set_word(cx, owner.index, VERSION, plus(cx, word(cx, owner.index, VERSION), 1))
+        set_word(cx, owner.index, VERSION, plus(cx, word(cx, owner.index, VERSION), VERSION_STEP))
 
 
 def extend_by_one(cx: Context, owner: Row) -> Value:

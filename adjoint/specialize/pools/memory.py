@@ -76,16 +76,23 @@ def repeat(cx: Context, trips: Value, body: Callable[..., list[Value] | None], *
     return cx.count(trips, carried, lambda *values: body(*values) or [], bounded=True)
 
 
-def call_routine(cx: Context, body: Callable[..., Sequence[Value]], family: int, *args: Value) -> list[Value]:
+def call_routine(cx: Context, body: Callable[..., Sequence[Value]], family: int | None, *args: Value) -> list[Value]:
     """Emit `body(cx, family, *args)` once for the whole program, and call that. All its values are integers."""
     _require_no_rule(cx)
-    key = body, cx.schema.root(family), len(args)
+    key = body, family and cx.schema.root(family), len(args)
     if key not in cx.columns.routines:
-        with cx.setting(position=None), cx.inside(Block([Value(INT) for _ in args])) as block:
+        block = Block([Value(INT) for _ in args])
+        with cx.setting(position=None), cx.frames.setting(catchers=cx.frames.catchers[:0]), cx.inside(block):
             block.yields = list(body(cx, family, *block.params))
         cx.columns.routines[key] = Function(body.__name__.strip("_"), block)
     routine = cx.columns.routines[key]
     return cx.append(Call(list(args), callee=routine, shared=True), *(INT for _ in routine.body.yields)).results
+
+
+def require_fallback(cx: Context, problem: str) -> None:
+    """For code that some valid runs abandon. Where generic code cannot take those over, dynamic calls serve better."""
+    if not cx.budget.limits:
+        raise Unpoolable(problem)
 
 
 def abandon(cx: Context, problem: str) -> NoReturn:

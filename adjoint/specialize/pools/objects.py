@@ -12,7 +12,7 @@ from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.schema import Place
 from adjoint.specialize.core.signals import Unpoolable
 from adjoint.specialize.core.values import UNBOUND, Abstract, Choice, Const, Ref, Row, State, Struct
-from adjoint.specialize.pools import fields, lists, memory, survey, tables
+from adjoint.specialize.pools import fields, keys, lists, memory, survey, tables
 from adjoint.support.ownership import Owner, owner_of
 
 CELL_FIELD = "cell_contents"
@@ -47,7 +47,7 @@ def new_row(cx: Context, content: Struct, place: Place) -> Row:
         schema.hash_keys(family)
         made = lists.new_header(cx, cls, family)
         for key, item in zip(map(_lifted, content.keys), content.items):
-            fields.write(cx, family, "value", tables.add(cx, made, tables.code_of(cx, made, key), key), item)
+            fields.write(cx, family, "value", tables.add(cx, made, keys.code_of(cx, made, key), key), item)
         return made
     if not is_record_class(cls) or owner_of(cls) is Owner.ADJOINT:
         raise Unpoolable(f"a {cls.__name__} is kept in an object")

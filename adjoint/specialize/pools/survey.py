@@ -21,7 +21,7 @@ from adjoint.specialize.core.entry import is_constant_object
 from adjoint.specialize.core.protocols import is_modelled
 from adjoint.specialize.core.signals import Unpoolable
 from adjoint.specialize.core.values import UNBOUND, Const, Path, Row, scalar_type
-from adjoint.specialize.pools import fields, symbols, tables
+from adjoint.specialize.pools import fields, keys, symbols
 from adjoint.support.ownership import Owner, owner_of
 
 CONTAINERS = list, tuple, collections.deque, dict, set
@@ -29,9 +29,9 @@ CONTAINERS = list, tuple, collections.deque, dict, set
 LONGEST_TUPLE = 6
 
 
-def record_names(keys: tuple[Any, ...]) -> tuple[str, ...] | None:
+def record_names(names: tuple[Any, ...]) -> tuple[str, ...] | None:
     """The keys of a dict that looks like a record."""
-    return keys if 0 < len(keys) <= 32 and all(type(key) is str and key.isidentifier() for key in keys) else None
+    return names if 0 < len(names) <= 32 and all(type(key) is str and key.isidentifier() for key in names) else None
 
 
 def root(cx: Context, path: Path, thing: Any) -> Row:
@@ -139,14 +139,16 @@ def fits_key_shape(value_type: lattice.ValueType, shape: Any) -> bool:
     match value_type:
         case lattice.Either():
             return all(map(functools.partial(fits_key_shape, shape=shape), value_type.options))
-        case lattice.Record() if isinstance(shape, tuple) and tables.compares_as_tuple(value_type.cls):
-            return len(value_type.items) == len(shape) - 1 and all(map(fits_key_shape, value_type.items, shape[1:]))
+        case lattice.Record(cls=cls, items=parts) if isinstance(shape, tuple):
+            is_dataclass = cls is shape[0] and list(value_type.keys or ()) == keys.compared_fields(cls)
+            is_alike = keys.compares_as(cls, tuple) if shape[0] is tuple else is_dataclass
+            return is_alike and len(parts) == len(shape) - 1 and all(map(fits_key_shape, parts, shape[1:]))
         case lattice.Rows() if shape is object:
-            return structure.is_record_class(value_type.cls) and tables.is_compared_by_identity(value_type.cls)
+            return structure.is_record_class(value_type.cls) and keys.is_compared_by_identity(value_type.cls)
         case lattice.Rows():
             return value_type.cls is shape
         case lattice.Known(value=Const(value=thing)):
-            return shape is str and tables.is_compared_by_identity(type(thing))
+            return shape is str and keys.is_compared_by_identity(type(thing))
         case lattice.Leaf() | lattice.Numbers():
             return shape is int and lattice.is_whole(value_type)
     return False

@@ -1,40 +1,23 @@
 """Dicts and sets in pools. Each is a list of entries in order of insertion, and its family has one hash table for all.
 
-A key is compared by its *code*, a few integers. A deleted entry keeps its slot until the next loop over the dict.
+A key is compared by its code. A deleted entry keeps its slot until the next loop over the dict.
 """
 
 from __future__ import annotations
 
-import enum
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from adjoint.ir.builder import integer
 from adjoint.ir.nodes import Block, Value, identity
 from adjoint.ir.operations import Loop
 from adjoint.ir.types import INT
 from adjoint.runtime.objects.pools import EXTRA
-from adjoint.runtime.objects.structure import is_record_class
 from adjoint.runtime.objects.transfer import CODE
 from adjoint.specialize.core import control
 from adjoint.specialize.core.context import Context
-from adjoint.specialize.core.lookup import find_member
-from adjoint.specialize.core.signals import Unpoolable
-from adjoint.specialize.core.values import (
-    FLOATING,
-    Abstract,
-    Choice,
-    Const,
-    Number,
-    Ref,
-    Row,
-    Struct,
-    as_typed,
-    class_of,
-    make_tuple,
-    wrap,
-)
-from adjoint.specialize.pools import fields, lists, memory, symbols
+from adjoint.specialize.core.values import Abstract, Row, wrap
+from adjoint.specialize.pools import fields, lists, memory, set_order
+from adjoint.specialize.pools.keys import code_of
 from adjoint.specialize.pools.memory import load, plus, set_word, store, word
 
 # Products of two such numbers fit in 64 bits.
@@ -43,61 +26,6 @@ _LOW_BITS, _MULTIPLIER, _SPREAD = 2**31 - 1, 1597334677, 40503
 _RUN_BITS = 6
 # In the column of owners, for an entry that has been deleted.
 _NOBODY = -1
-
-
-def is_compared_by_identity(cls: type) -> bool:
-    hashes = object.__hash__, enum.Enum.__hash__, type.__hash__, type(None).__hash__
-    is_identity = getattr(find_member(cls, "__eq__"), "__objclass__", None) in (object, type(None))
-    return is_identity and find_member(cls, "__hash__") in hashes
-
-
-def code_of(cx: Context, owner: Row, key: Abstract) -> list[Value]:
-    """Integers that are equal for two keys just if the keys are. The family notes what they stand for."""
-    shape, code = _encoded(cx, key)
-    cx.schema.require_key_shape(owner.family, shape)
-    return code
-
-
-def _encoded(cx: Context, key: Abstract) -> tuple[Any, list[Value]]:
-    key, shapes = cx.force(key), set()
-    cls = class_of(key)
-    if isinstance(key, Choice):
-
-        def one(option: Abstract) -> Abstract:
-            shape, code = _encoded(cx, option)
-            shapes.add(shape)
-            return make_tuple(*(wrap(number, True) for number in code))
-
-        merged = control.split(cx, key, one, numbers=False)
-        if len(shapes) == 1 and isinstance(merged, Struct):
-            return shapes.pop(), [cx.as_index(number) for number in merged.items]
-    elif isinstance(key, Number) and not any(kind & FLOATING for kind in key.kinds):
-        return int, [key.whole]
-    elif (typed := as_typed(key)) and typed.value.is_scalar and typed.value.dtype.kind in "ib":
-        return int, [cx.cast(typed.value, INT.dtype)]
-    elif isinstance(key, Struct) and compares_as_tuple(key.cls):
-        parts = [_encoded(cx, item) for item in key.items]
-        return (tuple, *(shape for shape, _ in parts)), [number for _, code in parts for number in code]
-    elif cls in symbols.CLASSES:
-        return cls, [symbols.numbered(cx, key).index]
-    elif cls and is_compared_by_identity(cls):
-        if isinstance(key, Const):
-            return str, [integer(cx.schema.symbol(key.value))]
-        if isinstance(key, Ref | Row) and is_record_class(cls):
-            cx.schema.give_identity(cls)
-            if isinstance(row := fields.stored(cx, key), Row):
-                return object, [integer(cx.schema.symbol(cls)), row.index]
-    raise Unpoolable(f"a {(cls or object).__name__} is the key of a dict or a member of a set")
-
-
-def code_length(shape: Any) -> int:
-    return sum(map(code_length, shape[1:])) if isinstance(shape, tuple) else 2 if shape is object else 1
-
-
-def compares_as_tuple(cls: type) -> bool:
-    return issubclass(cls, tuple) and all(
-        find_member(cls, name) is vars(tuple)[name] for name in ("__eq__", "__hash__")
-    )
 
 
 def _column(cx: Context, family: int, name: str, leaf: int = 0) -> Value:
@@ -149,6 +77,8 @@ def add(cx: Context, owner: Row, code: Sequence[Value], key: Abstract) -> Value:
     entry = lists.extend_by_one(cx, owner)
     memory.call_routine(cx, link, owner.family, entry, owner.index, *code)
     fields.write(cx, owner.family, "key", entry, key)
+    if owner.cls is set:
+        set_order.note_addition(cx, owner)
     return entry
 
 
@@ -181,6 +111,8 @@ def delete(cx: Context, owner: Row, code: Sequence[Value]) -> None:
     cx.columns.changed.add(family)
     cx.schema.revised |= not cx.schema[family].has_deletions
     cx.schema[family].has_deletions = True
+    if owner.cls is set:
+        set_order.before_removal(cx, owner)
     (entry, before), chain = memory.call_routine(cx, _search, family, *code), _column(cx, family, ".chain")
     after = load(cx, chain, entry)
     control.branch(

@@ -19,6 +19,13 @@ def _always(cx: Context, first: Abstract) -> bool:
     return True
 
 
+def _is_beyond_pools(cx: Context, first: Abstract) -> bool:
+    """Pools have an exact cache, so they get their try first."""
+    if cx.budget.limits and cx.budget.before_dynamic_call and not (cx.has_pools or cx.budget.on_trial):
+        cx.budget.before_dynamic_call(Const(functools.cache))
+    return not cx.has_pools
+
+
 def _is_iterator(cx: Context, first: Abstract) -> bool:
     return class_of(first) in (types.GeneratorType, Resumable)
 
@@ -36,7 +43,7 @@ _DROPPED = "typed code does not close a generator that is dropped before its end
 _APPROXIMATE: dict[int, tuple[Callable[[Context, Abstract], bool], str]] = {
     id(itertools.groupby): (_always, "typed code gathers each group of `groupby` before it hands it on"),
     id(itertools.cycle): (_is_iterator, "typed code runs an iterator to its end before it cycles"),
-    id(functools.lru_cache): (_always, "typed code has a cache of its own in place of `lru_cache`"),
+    id(functools.lru_cache): (_is_beyond_pools, "typed code has a cache of its own in place of `lru_cache`"),
     id(functools.update_wrapper): (_is_no_function, "typed code copies no attributes to an object that wraps"),
     id(map): (_is_next, "typed code does not end a `map` at a StopIteration"),
     id(next): (resuming.cleans_up, _DROPPED),

@@ -3,21 +3,36 @@
 from __future__ import annotations
 
 import abc
+import enum
 import inspect
 import types
 import typing
 from typing import Any, NoReturn
 
+import numpy as np
+
 from adjoint.ir.operations import Role
+from adjoint.library.python import records
 from adjoint.runtime.objects import structure
-from adjoint.specialize.core import control, exceptions, lattice
+from adjoint.specialize.core import control, exceptions, joins, lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.entry import Fixed
 from adjoint.specialize.core.intrinsic_table import intrinsic
 from adjoint.specialize.core.lookup import defines, find_member, has_special
 from adjoint.specialize.core.protocols import is_modelled
 from adjoint.specialize.core.signals import Decline
-from adjoint.specialize.core.values import KINDS, WEAK_CLASSES, Abstract, Args, Const, Kwargs, Number, Struct, class_of
+from adjoint.specialize.core.values import (
+    KINDS,
+    WEAK_CLASSES,
+    Abstract,
+    Args,
+    Const,
+    Kwargs,
+    Number,
+    Struct,
+    class_of,
+    make_tuple,
+)
 from adjoint.specialize.heap import boxing
 from adjoint.specialize.pools import objects
 from adjoint.specialize.python import folding, members
@@ -53,6 +68,8 @@ def instantiate(cx: Context, cls: type, args: Args, kwargs: Kwargs) -> Abstract:
         exceptions.fail(cx, TypeError, f"Can't instantiate abstract class {cls.__name__}")
     if typing.is_typeddict(cls):
         return cx.invoke(dict, *args, **kwargs)
+    if find_member(type(cls), "__call__") is vars(enum.EnumType)["__call__"] and len(args) == 1 and not kwargs:
+        return _member_with_value(cx, cls, cx.force(args[0]))
     if find_member(type(cls), "__call__") is not vars(type)["__call__"]:
         raise Decline
     if has_special(cls, "__new__") and (structure.is_record_class(cls) or issubclass(cls, tuple)):
@@ -76,6 +93,23 @@ def instantiate(cx: Context, cls: type, args: Args, kwargs: Kwargs) -> Abstract:
         return objects.construct(cx, cls, initialize)
     initialize(instance := boxing.allocate(cx, Struct(cls, (), ())))
     return instance
+
+
+def _member_with_value(cx: Context, cls: Any, value: Abstract) -> Abstract:
+    kinds = {type(member._value_) for member in cls}
+    has_hook = members.member(cx, cls, "_missing_") is not vars(enum.Enum)["_missing_"]
+    if has_hook or kinds not in ({int}, {str}) or len(cls) > joins.MOST_OPTIONS:
+        raise Decline
+
+    def find(one: Abstract) -> Abstract:
+        if class_of(one) is cls:
+            return one
+        if class_of(one) not in (kinds if str in kinds else (int, np.int64)):
+            raise Decline
+        pairs = make_tuple(*(make_tuple(Const(member._value_), Const(member)) for member in cls))
+        return cx.call_definition(records.member_with_value, [pairs, one, Const(cls.__qualname__)], {})
+
+    return control.split(cx, value, find)
 
 
 def _guard_new(cx: Context, cls: type) -> None:

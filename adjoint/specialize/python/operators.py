@@ -240,6 +240,8 @@ def _bool(cx: Context, value: Abstract) -> Abstract:
             return wrap(cx.cast(cast.args[0], BOOL.dtype), True)
         return wrap(numeric.convert(cx, operand, BOOL.dtype), True)
     cls = class_of(value)
+    if isinstance(value, Const) and cls in (types.NoneType, str):
+        return Const(bool(value.value))
     if has_special(cls, "__bool__"):
         return cx.invoke(bool, members.call_special(cx, value, "__bool__"))
     if isinstance(value, Struct | Ref | Row) and (cls is range or not defines(cls, "__bool__")):

@@ -7,6 +7,7 @@ import functools
 import heapq
 import operator
 import random
+import types
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -21,11 +22,12 @@ from adjoint.runtime.objects.pools import EXTRA, VERSION
 from adjoint.runtime.objects.structure import DICT_VIEWS
 from adjoint.specialize.core import control, exceptions, joins, lattice
 from adjoint.specialize.core.context import Context
-from adjoint.specialize.core.intrinsic_table import intrinsic, pooled_intrinsic
+from adjoint.specialize.core.intrinsic_table import intrinsic, intrinsics_of, pooled_intrinsic
 from adjoint.specialize.core.signals import Decline, Unpoolable
 from adjoint.specialize.core.values import (
     NONE,
     Abstract,
+    Choice,
     Const,
     Dynamic,
     Ref,
@@ -37,16 +39,17 @@ from adjoint.specialize.core.values import (
     make_tuple,
 )
 from adjoint.specialize.heap import boxing
-from adjoint.specialize.pools import fields, lists, memory, objects, symbols, tables
+from adjoint.specialize.pools import fields, keys, lists, memory, objects, set_order, symbols, tables
 
 deque, defaultdict, Counter = collections.deque, collections.defaultdict, collections.Counter
 SEQUENCES, MAPPINGS = (list, deque, tuple), (dict, defaultdict, Counter)
 _MUTABLE, _TABLES = (list, deque), (*MAPPINGS, set)
 # A virtual dict with more entries than this is hashed, once a key is known only at run time.
 MOST_COMPARED = 4
+_USUAL_CACHE = Const(128)
 
 
-def _row(value: Abstract, classes: tuple[type, ...]) -> Row:
+def row_of(value: Abstract, classes: tuple[type, ...]) -> Row:
     if not isinstance(value, Row) or value.cls not in classes:
         raise Decline
     return value
@@ -54,38 +57,39 @@ def _row(value: Abstract, classes: tuple[type, ...]) -> Row:
 
 def _hashed(cx: Context, value: Abstract, classes: tuple[type, ...] = _TABLES) -> Row:
     """A dict or a set that is about to be used in a way that a record cannot be."""
-    owner = _row(value, classes)
+    owner = row_of(value, classes)
     cx.schema.hash_keys(owner.family)
     return owner
 
 
-def _new(cx: Context, cls: type, items: tuple[Abstract, ...] = (), extra: memory.Integer = 0) -> Row:
+def new(cx: Context, cls: type, items: tuple[Abstract, ...] = (), extra: memory.Integer = 0) -> Row:
     return lists.new(cx, cls, cx.schema.number(objects.place_of(cx, cls)), items, extra)
 
 
-def _define(classes: tuple[type, ...], definition: Any, *targets: Any) -> None:
+def define(classes: tuple[type, ...], definition: Any, *targets: Any) -> None:
     """Have functions whose first argument is a row of one of `classes` be read from the library."""
 
     def call(cx: Context, owner: Abstract, *args: Abstract) -> Abstract:
         if isinstance(owner, Ref) and owner.cls is list and definition.__name__.startswith("heap"):
             cx.heap.escape(owner)
-        return cx.call_definition(definition, [_row(owner, classes), *args], {})
+        return cx.call_definition(definition, [row_of(owner, classes), *args], {})
 
     pooled_intrinsic(*targets, splits=1)(call)
 
 
-_define(_MUTABLE, library.pop_first, deque.popleft)
-_define(_MUTABLE, library.pop_last, deque.pop)
-_define(_MUTABLE, library.remove, list.remove, deque.remove)
-_define(_MUTABLE, library.clear, list.clear, deque.clear)
-_define(_MUTABLE, library.reverse, list.reverse, deque.reverse)
-_define(_MUTABLE, library.extend, list.extend, deque.extend)
-_define((list,), library.insert, list.insert)
-_define(MAPPINGS, library.clear_table, dict.clear)
-_define((defaultdict,), library.put_all, dict.update)
-_define((set,), library.add_all, set.update)
+define(_MUTABLE, library.pop_first, deque.popleft)
+define(_MUTABLE, library.pop_last, deque.pop)
+define(_MUTABLE, library.remove, list.remove, deque.remove)
+define(_MUTABLE, library.clear, list.clear, deque.clear)
+define(_MUTABLE, library.reverse, list.reverse, deque.reverse)
+define(_MUTABLE, library.extend, list.extend, deque.extend)
+define((list,), library.insert, list.insert)
+define((deque,), library.rotate, deque.rotate)
+define((Counter,), library.most_common, Counter.most_common)
+define(MAPPINGS, library.clear_table, dict.clear)
+define((defaultdict,), library.put_all, dict.update)
 for _name in "heappush", "heappop", "heapify", "heapreplace", "heappushpop":
-    _define((list,), getattr(library, _name), getattr(heapq, _name))
+    define((list,), getattr(library, _name), getattr(heapq, _name))
 
 
 @intrinsic(intrinsics.slot)
@@ -113,7 +117,7 @@ def _abandon(cx: Context, problem: Abstract) -> NoReturn:
 
 @pooled_intrinsic(intrinsics.truncate)
 def _truncate(cx: Context, owner: Abstract, size: Abstract) -> None:
-    lists.resize(cx, _row(owner, _MUTABLE), cx.as_index(size))
+    lists.resize(cx, row_of(owner, _MUTABLE), cx.as_index(size))
 
 
 def _viewed(value: Abstract) -> Abstract:
@@ -125,15 +129,15 @@ def _viewed(value: Abstract) -> Abstract:
 def _length(cx: Context, value: Abstract) -> Abstract:
     value = _viewed(value)
     if class_of(value) in SEQUENCES:
-        return Typed(lists.length(cx, _row(value, SEQUENCES)), True)
-    if names := cx.schema[(owner := _row(value, _TABLES)).family].names:
+        return Typed(lists.length(cx, row_of(value, SEQUENCES)), True)
+    if names := cx.schema[(owner := row_of(value, _TABLES)).family].names:
         return Const(len(names))
     return Typed(tables.length(cx, owner), True)
 
 
 @pooled_intrinsic(list.append, splits=1)
 def _append(cx: Context, owner: Abstract, item: Abstract) -> None:
-    lists.append(cx, _row(owner, (list,)), item)
+    lists.append(cx, row_of(owner, (list,)), item)
 
 
 @pooled_intrinsic(list.pop)
@@ -141,18 +145,18 @@ def _pop(cx: Context, owner: Abstract, index: Abstract | None = None) -> Abstrac
     known = boxing.constant(cx, index or Const(-1))
     at_an_end = {-1: library.pop_last, 0: library.pop_first}.get(known.value) if known else None
     if at_an_end:
-        return cx.call_definition(at_an_end, [_row(owner, (list,))], {})
-    return cx.call_definition(library.pop, [_row(owner, (list,)), cx.invoke(operator.index, index or NONE)], {})
+        return cx.call_definition(at_an_end, [row_of(owner, (list,))], {})
+    return cx.call_definition(library.pop, [row_of(owner, (list,)), cx.invoke(operator.index, index or NONE)], {})
 
 
 @pooled_intrinsic(list.copy)
 def _copy_list(cx: Context, owner: Abstract) -> Abstract:
-    return cx.invoke(list, _row(owner, (list,)))
+    return cx.invoke(list, row_of(owner, (list,)))
 
 
 @pooled_intrinsic(dict.copy)
 def _copy_dict(cx: Context, owner: Abstract) -> Abstract:
-    if names := cx.schema[(row := _row(owner, (dict,))).family].names:
+    if names := cx.schema[(row := row_of(owner, (dict,))).family].names:
         return boxing.allocate(cx, Struct(dict, tuple(objects.attribute(cx, row, name) for name in names), names))
     return cx.invoke(dict, owner)
 
@@ -161,16 +165,16 @@ def _copy_dict(cx: Context, owner: Abstract) -> Abstract:
 def _tuple(cx: Context, iterable: Abstract) -> Abstract:
     """A tuple whose length only the run can tell is a list that nobody can change."""
     if issubclass(class_of(iterable) or tuple, tuple):
-        return _row(iterable, (tuple,))
+        return row_of(iterable, (tuple,))
     listed = iterable if isinstance(iterable, Ref) and iterable.cls is list else cx.invoke(list, iterable)
     if isinstance(listed, Row):
         return Row(listed.index, tuple, listed.family)
-    return cx.invoke(tuple, listed) if listed is not iterable else _row(listed, ())
+    return cx.invoke(tuple, listed) if listed is not iterable else row_of(listed, ())
 
 
 @pooled_intrinsic(syntax.unpack, splits=1)
 def _unpack(cx: Context, iterable: Abstract, before: Any, after: Any) -> Abstract:
-    owner = _row(iterable, SEQUENCES)
+    owner = row_of(iterable, SEQUENCES)
     size, first, last = lists.length(cx, owner), before.value, after.value or 0
     fits = cx.map("equal" if after.value is None else "greater_equal", size, first + last)
     memory.abandon_unless(cx, fits, "a sequence is unpacked into another number of variables")
@@ -185,7 +189,7 @@ def _deque(cx: Context, iterable: Abstract | None = None, maxlen: Abstract = NON
     longest = integer(-1) if is_none(maxlen) else cx.as_index(maxlen)
     if not is_none(maxlen):
         exceptions.fail_if(cx, cx.map("less", longest, 0), ValueError, "maxlen must be non-negative")
-    made = _new(cx, deque, extra=longest)
+    made = new(cx, deque, extra=longest)
     if iterable:
         cx.invoke(deque.extend, made, iterable)
     return made
@@ -193,14 +197,14 @@ def _deque(cx: Context, iterable: Abstract | None = None, maxlen: Abstract = NON
 
 @pooled_intrinsic(deque.append, splits=1)
 def _append_right(cx: Context, owner: Abstract, item: Abstract) -> None:
-    lists.append(cx, row := _row(owner, (deque,)), item)
+    lists.append(cx, row := row_of(owner, (deque,)), item)
     is_over = cx.map("equal", lists.length(cx, row), memory.plus(cx, memory.word(cx, row.index, EXTRA), 1))
     control.branch(cx, is_over, lambda: lists.drop_first(cx, row))
 
 
 @pooled_intrinsic(deque.appendleft, splits=1)
 def _append_left(cx: Context, owner: Abstract, item: Abstract) -> None:
-    lists.append(cx, row := _row(owner, (deque,)), item)
+    lists.append(cx, row := row_of(owner, (deque,)), item)
     cx.call_definition(library.move_last_to_front, [row, Typed(memory.word(cx, row.index, EXTRA), True)], {})
 
 
@@ -218,7 +222,7 @@ def _look_up(
 ) -> Abstract:
     if name := not removes and _field(cx, owner, key):
         return objects.attribute(cx, owner, name)
-    code = tables.code_of(cx, _hashed(cx, owner), key)
+    code = keys.code_of(cx, _hashed(cx, owner), key)
     entry = tables.find(cx, owner, code)
 
     def found() -> Abstract:
@@ -252,13 +256,13 @@ def _value_of(cx: Context, owner: Row, key: Abstract, default: Callable[[], Abst
 @pooled_intrinsic(operator.getitem, splits=1)
 def _getitem(cx: Context, owner: Abstract, key: Abstract) -> Abstract:
     if class_of(owner) in SEQUENCES:
-        row = _row(owner, SEQUENCES)
+        row = row_of(owner, SEQUENCES)
         if class_of(cx.force(key)) is not slice:
             return lists.element(cx, row, lists.position(cx, row, key))
-        return cx.invoke(tuple, _sliced(cx, row, key)) if row.cls is tuple else _sliced(cx, _row(row, (list,)), key)
+        return cx.invoke(tuple, _sliced(cx, row, key)) if row.cls is tuple else _sliced(cx, row_of(row, (list,)), key)
     if _is_searched(cx, owner, key):
         return cx.call_definition(sequences.look_up, [owner, key], {})
-    row = _row(owner, MAPPINGS)
+    row = row_of(owner, MAPPINGS)
     if row.cls is Counter:
         return _look_up(cx, row, key, lambda: Const(0))
 
@@ -268,7 +272,7 @@ def _getitem(cx: Context, owner: Abstract, key: Abstract) -> Abstract:
             _missing(cx, key)
         value = cx.call(factory, [])
         if not (isinstance(factory, Const) and factory.value in (int, float, list, set, dict, deque)):
-            is_missing = cx.map("less", tables.find(cx, row, tables.code_of(cx, row, key)), 0)
+            is_missing = cx.map("less", tables.find(cx, row, keys.code_of(cx, row, key)), 0)
             memory.abandon_unless(cx, is_missing, "the factory of a defaultdict adds the key itself")
         return value
 
@@ -291,23 +295,29 @@ def _is_searched(cx: Context, table: Abstract, key: Abstract) -> bool:
 @pooled_intrinsic(operator.setitem, splits=1)
 def _setitem(cx: Context, owner: Abstract, key: Abstract, value: Abstract) -> None:
     if class_of(owner) in MAPPINGS:
-        if name := _field(cx, row := _row(owner, MAPPINGS), key):
+        if name := _field(cx, row := row_of(owner, MAPPINGS), key):
             return objects.set_attribute(cx, row, name, value)
         return tables.put(cx, row, key, value)
-    row, key = _row(owner, _MUTABLE), cx.force(key)
+    row, key = row_of(owner, _MUTABLE), cx.force(key)
     if class_of(key) is not slice:
         return lists.put(cx, row, key, value)
-    if not isinstance(key, Struct) or not all(map(is_none, cx.items(key))) or row.cls is not list:
+    cx.call_definition(library.assign_slice, [row_of(row, (list,)), _without_step(cx, key), value], {})
+
+
+def _without_step(cx: Context, key: Abstract) -> Abstract:
+    if not isinstance(key, Struct) or not is_none(cx.items(key)[2]):
         raise Decline
-    cx.call_definition(library.assign_all, [row, value], {})
+    return key
 
 
 @pooled_intrinsic(operator.delitem, set.remove, splits=1)
 def _delete(cx: Context, owner: Abstract, key: Abstract) -> None:
-    if class_of(owner) in _MUTABLE and class_of(cx.force(key)) is not slice:
-        cx.call_definition(library.delete, [_row(owner, _MUTABLE), cx.invoke(operator.index, key)], {})
+    if class_of(owner) is list and class_of(cx.force(key)) is slice:
+        cx.call_definition(library.delete_slice, [row_of(owner, (list,)), _without_step(cx, cx.force(key))], {})
+    elif class_of(owner) in _MUTABLE:
+        cx.call_definition(library.delete, [row_of(owner, _MUTABLE), cx.invoke(operator.index, key)], {})
     else:
-        row = _row(owner, _TABLES)
+        row = row_of(owner, _TABLES)
         _look_up(cx, row, key, lambda: NONE if row.cls is Counter else _missing(cx, key), removes=True)
 
 
@@ -315,22 +325,22 @@ def _delete(cx: Context, owner: Abstract, key: Abstract) -> None:
 def _get(cx: Context, owner: Abstract, key: Abstract, default: Abstract = NONE, /) -> Abstract:
     if _is_searched(cx, owner, key):
         return cx.call_definition(sequences.look_up, [owner, key, default], {})
-    return _look_up(cx, _row(owner, MAPPINGS), key, lambda: default)
+    return _look_up(cx, row_of(owner, MAPPINGS), key, lambda: default)
 
 
 @pooled_intrinsic(dict.pop, splits=1)
 def _pop_key(cx: Context, owner: Abstract, key: Abstract, default: Abstract | None = None, /) -> Abstract:
-    return _look_up(cx, _row(owner, MAPPINGS), key, lambda: default or _missing(cx, key), removes=True)
+    return _look_up(cx, row_of(owner, MAPPINGS), key, lambda: default or _missing(cx, key), removes=True)
 
 
 @pooled_intrinsic(set.discard, splits=1)
 def _discard(cx: Context, owner: Abstract, key: Abstract, /) -> Abstract:
-    return _look_up(cx, _row(owner, (set,)), key, lambda: NONE, removes=True)
+    return _look_up(cx, row_of(owner, (set,)), key, lambda: NONE, removes=True)
 
 
 @pooled_intrinsic(dict.setdefault, splits=1)
 def _setdefault(cx: Context, owner: Abstract, key: Abstract, default: Abstract = NONE, /) -> Abstract:
-    return _value_of(cx, _row(owner, MAPPINGS), key, lambda: default)
+    return _value_of(cx, row_of(owner, MAPPINGS), key, lambda: default)
 
 
 @pooled_intrinsic(syntax.is_in, splits=0)
@@ -343,10 +353,10 @@ def _is_in(cx: Context, item: Abstract, container: Abstract) -> Abstract:
         if isinstance(holder, Ref) and holder.cls is dict and not boxing.constant(cx, item):
             cx.heap.escape(holder)
         if class_of(holder) in SEQUENCES:
-            return cx.invoke(intrinsics.contains, _row(holder, SEQUENCES), item)
-        if _field(cx, row := _row(holder, _TABLES), item):
+            return cx.invoke(intrinsics.contains, row_of(holder, SEQUENCES), item)
+        if _field(cx, row := row_of(holder, _TABLES), item):
             return Const(True)
-        return Typed(cx.map("greater_equal", tables.find(cx, row, tables.code_of(cx, row, item)), 0), True)
+        return Typed(cx.map("greater_equal", tables.find(cx, row, keys.code_of(cx, row, item)), 0), True)
 
     return control.split(cx, container, ask)
 
@@ -355,7 +365,7 @@ def _is_in(cx: Context, item: Abstract, container: Abstract) -> Abstract:
 def _make_dict(cx: Context, *parts: Abstract) -> Abstract:
     if all(boxing.constant(cx, key) for key in parts[::2]):
         raise Decline
-    made = _new(cx, dict)
+    made = new(cx, dict)
     for key, value in zip(parts[::2], parts[1::2]):
         tables.put(cx, made, key, value)
     return made
@@ -364,7 +374,7 @@ def _make_dict(cx: Context, *parts: Abstract) -> Abstract:
 @pooled_intrinsic(defaultdict)
 def _defaultdict(cx: Context, factory: Abstract = NONE, source: Abstract | None = None, /) -> Abstract:
     """The factory is a fact of the family, so it must hold nothing that only the run can tell."""
-    made = _new(cx, defaultdict)
+    made = new(cx, defaultdict)
     kept = joins.type_of(cx, fields.stored(cx, factory), cx.heap.state)
     if lattice.leaf_types(fields.admit(cx, made.family, ".factory", kept)):
         raise Unpoolable("the factory of a defaultdict is known only at run time")
@@ -375,23 +385,10 @@ def _defaultdict(cx: Context, factory: Abstract = NONE, source: Abstract | None 
 
 @pooled_intrinsic(Counter)
 def _counter(cx: Context, iterable: Abstract | None = None, /) -> Abstract:
-    made = _new(cx, Counter)
+    made = new(cx, Counter)
     if iterable:
         cx.call_definition(library.count_all, [made, iterable], {})
     return made
-
-
-@pooled_intrinsic(set)
-def _set(cx: Context, iterable: Abstract | None = None, /) -> Abstract:
-    made = _new(cx, set)
-    if iterable:
-        cx.invoke(set.update, made, iterable)
-    return made
-
-
-@pooled_intrinsic(set.add, splits=1)
-def _add(cx: Context, owner: Abstract, item: Abstract, /) -> None:
-    tables.entry_for(cx, _row(owner, (set,)), item)
 
 
 def _view(cls: type, cx: Context, owner: Abstract) -> Abstract:
@@ -402,10 +399,26 @@ for _cls, _name in DICT_VIEWS.items():
     pooled_intrinsic(getattr(dict, _name))(functools.partial(_view, _cls))
 
 
+@pooled_intrinsic(functools.lru_cache)
+def _lru_cache(cx: Context, maxsize: Abstract = _USUAL_CACHE, typed: Abstract | None = None) -> Abstract:
+    if not cx.budget.limits:
+        raise Decline
+    if typed or class_of(maxsize) not in (int, types.NoneType, types.FunctionType):
+        raise Unpoolable("a cache tells types apart, or is not a function's")
+    if class_of(maxsize) is types.FunctionType:
+        return cx.invoke(library.Remembering, _USUAL_CACHE, maxsize)
+    return cx.invoke(functools.partial, Const(library.Remembering), maxsize)
+
+
+@pooled_intrinsic(functools.cache)
+def _cache(cx: Context, function: Abstract, /) -> Abstract:
+    return cx.call(_lru_cache(cx, NONE), [function])
+
+
 def may_help_with(operand: Abstract) -> bool:
     """Whether a call that is dynamic for the sake of this function or argument may not be so with pools."""
     if isinstance(operand, Const):
-        return any(operand.value is cls for cls in (deque, defaultdict, Counter, set))
+        return any(operand.value is known for known in (deque, defaultdict, Counter, set, functools.cache))
     return isinstance(operand, Dynamic) and operand.cls in (
         None,
         *SEQUENCES,
@@ -418,6 +431,13 @@ def may_help_with(operand: Abstract) -> bool:
 def is_pooled(value: Abstract) -> bool:
     """Whether a value is a container in a pool, or a view of one."""
     return isinstance(owner := _viewed(value), Row) and owner.cls in (*SEQUENCES, *_TABLES)
+
+
+def needs_each_option(function: Any, first: Abstract) -> bool:
+    """Whether a first argument may be a container in a pool or a virtual one, which no single intrinsic takes."""
+    if not isinstance(first, Choice) or intrinsics_of(function, has_pools=True) == intrinsics_of(function):
+        return False
+    return len(set(map(is_pooled, first.options.values()))) > 1
 
 
 @pooled_intrinsic(iter)
@@ -441,9 +461,9 @@ def items_by_count(
     part = DICT_VIEWS.get(iterable.cls) if isinstance(iterable, Struct) else None
     owner = _viewed(iterable)
     assert isinstance(owner, Row)
-    if owner.cls is set:
-        raise Unpoolable("a loop over a set would have another order")
-    if owner.cls in MAPPINGS:
+    if owner.cls is set and not part:
+        set_order.before_loop(cx, owner)
+    if owner.cls in _TABLES:
         tables.close_gaps(cx, _hashed(cx, owner))
     size = None if cx.schema[owner.family].is_restless else lists.length(cx, owner)
     version = None if size or owner.cls in (list, tuple) else memory.word(cx, owner.index, VERSION)
@@ -458,14 +478,14 @@ def items_by_count(
         if size and size.op and row.op:
             cx.columns.counted.append((owner.family, size.op, row.op))
         names = {"items": ["key", "value"], "values": ["value"]}.get(part or "", ["key"])
-        parts = [lists.held_in(cx, owner, row, name) for name in (names if owner.cls in MAPPINGS else ["item"])]
+        parts = [lists.held_in(cx, owner, row, name) for name in (names if owner.cls in _TABLES else ["item"])]
         return make_tuple(*parts) if part == "items" else parts[0]
 
     return item, size
 
 
 def _in_place_add(cx: Context, left: Abstract, right: Abstract) -> Abstract:
-    cx.invoke(deque.extend, _row(left, (deque,)), right)
+    cx.invoke(deque.extend, row_of(left, (deque,)), right)
     return left
 
 

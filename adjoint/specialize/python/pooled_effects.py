@@ -1,9 +1,10 @@
-"""Random draws, printing and warnings in a program with pools, which must be able to start again."""
+"""Random draws, printing, logging and warnings in a program with pools, which must be able to start again."""
 
 from __future__ import annotations
 
 import functools
 import random
+import sys
 import warnings
 from typing import NoReturn
 
@@ -11,18 +12,24 @@ import numpy as np
 
 from adjoint.ir.operations import Role
 from adjoint.ir.types import INT, OBJECT
+from adjoint.library.python import pooled as library
 from adjoint.runtime.objects.pools import Printout
+from adjoint.runtime.objects.structure import is_record_class
 from adjoint.specialize.core import lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.entry import Fixed
 from adjoint.specialize.core.intrinsic_table import pooled_intrinsic
+from adjoint.specialize.core.lookup import defines
 from adjoint.specialize.core.signals import Decline, Unpoolable
 from adjoint.specialize.core.values import (
+    NONE,
     Abstract,
     Choice,
     Const,
     Dynamic,
     Number,
+    Ref,
+    Row,
     Struct,
     Typed,
     bound_method,
@@ -31,6 +38,8 @@ from adjoint.specialize.core.values import (
 from adjoint.specialize.heap import boxing
 from adjoint.specialize.pools import memory, symbols
 from adjoint.support.suspicion import suspect
+
+_ARRAY_LIKE = "__getitem__", "__array__", "__array_interface__", "__array_struct__"
 
 
 @pooled_intrinsic(getattr, splits=2)
@@ -49,15 +58,52 @@ def _draw_below(cx: Context, generator: Abstract, bound: Abstract) -> Abstract:
     return boxing.foreign(cx, draw, [generator, bound], lattice.Leaf(INT, True), Role.COMPUTES)
 
 
-@functools.cache
-def load_numpy_random() -> None:
-    """NumPy takes a while to import that module, which only a program with pools should wait for."""
+def load() -> None:
+    """Register the intrinsics for modules that take a while to import, which only some programs should wait for."""
+    _load_numpy_random()
+    if "logging" in sys.modules:
+        _load_logging()
 
+
+@functools.cache
+def _load_numpy_random() -> None:
     @pooled_intrinsic(np.random.seed)
     def _seed(cx: Context, seed: Abstract) -> Abstract:
         if class_of(seed) is not int:
             raise Decline
         return boxing.foreign(cx, np.random.seed, [seed], None, Role.COMPUTES)
+
+    @pooled_intrinsic(np.random.Generator.shuffle, np.random.RandomState.shuffle)
+    def _shuffle(cx: Context, generator: Abstract, items: Abstract, /) -> Abstract:
+        if class_of(items) is not list:
+            raise Decline
+        return cx.call_definition(library.shuffle, [generator, items], {})
+
+    @pooled_intrinsic(np.random.Generator.choice, np.random.RandomState.choice)
+    def _choice(cx: Context, generator: Abstract, items: Abstract, /, *, p: Abstract = NONE) -> Abstract:
+        """NumPy makes an array of the items, which gives back as they are only those that it cannot look into."""
+        item = cx.schema.type_of(items.family, "item") if isinstance(items, Row) and items.cls is list else None
+        classes = [getattr(option, "cls", tuple) for option in lattice.options(item)] if item else [tuple]
+        if not all(is_record_class(cls) and not any(defines(cls, name) for name in _ARRAY_LIKE) for cls in classes):
+            raise Decline
+        return cx.call_definition(library.choice, [generator, items, p], {})
+
+
+@functools.cache
+def _load_logging() -> None:
+    import logging
+
+    def log(level: int, cx: Context, logger: Abstract, /, *args: Abstract, **options: Abstract) -> None:
+        """A message below the logger's level has no effect."""
+        if not isinstance(logger, Ref) or logger not in cx.entry.origins:
+            raise Decline
+        path, thing = cx.entry.origins[logger]
+        if type(thing) not in (logging.Logger, logging.RootLogger) or thing.isEnabledFor(level) or not args:
+            raise Decline
+        cx.entry.guard(f"not {{}}.isEnabledFor({level})", path)
+
+    pooled_intrinsic(logging.Logger.debug, splits=1)(functools.partial(log, logging.DEBUG))
+    pooled_intrinsic(logging.Logger.info, splits=1)(functools.partial(log, logging.INFO))
 
 
 @pooled_intrinsic(print, splits=0)
@@ -82,6 +128,5 @@ def _is_plain(cx: Context, value: Abstract) -> bool:
 @pooled_intrinsic(warnings.warn, suspect, splits=0)
 def _warn(cx: Context, *args: Abstract, **options: Abstract) -> NoReturn:
     """Most runs never get here. One that does is left to generic code."""
-    if not cx.budget.limits:
-        raise Unpoolable("the program warns")
+    memory.require_fallback(cx, "the program warns")
     memory.abandon(cx, "the program warns")

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-import datetime
 import functools
 import operator
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -40,7 +38,6 @@ from adjoint.specialize.heap import boxing
 from adjoint.specialize.pools import arrays, memory, symbols
 from adjoint.specialize.python import numeric
 
-date, timedelta = datetime.date, datetime.timedelta
 _RELATIONS: dict[str, Any] = {
     "lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal", "eq": "equal", "ne": "not_equal",
 }  # fmt: skip
@@ -52,6 +49,9 @@ def _compare(name: str, cx: Context, left: Abstract, right: Abstract) -> Abstrac
         if str not in classes or name in ("eq", "ne"):
             numbers = (symbols.numbered(cx, value).index for value in (left, right))
             return Typed(cx.map(_RELATIONS[name], *numbers), True)
+    if name in ("eq", "ne") and classes in ({list}, {tuple}) and any(isinstance(v, Row) for v in (left, right)):
+        same = cx.invoke(intrinsics.same_items, left, right)
+        return same if name == "eq" else cx.invoke(operator.not_, same)
     if isinstance(left, Struct) and isinstance(right, Struct):
         if all(find_member(cls, f"__{name}__") is vars(tuple)[f"__{name}__"] for cls in classes):
             return _compare_items(cx, name, left.items, right.items)
@@ -109,42 +109,15 @@ def compare_fields(cx: Context, method: Any, left: Abstract, right: Abstract) ->
         return _compare_items(cx, method.__name__.strip("_"), items[0].items, items[1].items)
 
 
-@pooled_intrinsic(intrinsics.order, splits=1)
-def _order(cx: Context, keys: Abstract, reverse: Abstract) -> Abstract:
-    if not isinstance(keys, Row):
-        raise Decline
-    if not _is_totally_ordered(cx, cx.schema.type_of(keys.family, "item")):
-        raise Unpoolable("a sort calls comparisons whose number and order are CPython's own")
-    return cx.call_definition(library.order, [keys, reverse], {})
-
-
-def _is_totally_ordered(cx: Context, value_type: lattice.ValueType | None, within: tuple[type, ...] = ()) -> bool:
-    """Objects with no order pass, since they stand in tuples where no comparison reaches them."""
-    parts: Sequence[lattice.ValueType | None]
-    match value_type:
-        case lattice.Either(options=parts):
-            cls: type = object
-        case lattice.Record(cls=cls, items=parts):
-            pass
-        case lattice.Rows(cls=cls) if has_special(cls, "__lt__") and dataclasses.is_dataclass(cls):
-            names = [field.name for field in dataclasses.fields(cls) if field.compare and cls not in within]
-            parts = [cx.schema.type_of(value_type.family, name) for name in names]
-        case lattice.Rows(cls=cls):
-            parts = ()
-        case lattice.Known(value=known):
-            cls, parts = class_of(known) or object, ()
-        case _:
-            return True
-    methods = (find_member(cls, name) for name in ("__lt__", "__gt__", "__eq__") if has_special(cls, name))
-    return all(map(is_generated, methods)) and all(_is_totally_ordered(cx, part, (*within, cls)) for part in parts)
-
-
 def as_array(cx: Context, items: Row, stacks: bool) -> Abstract:
     """`np.array` of a list, for a function that takes a list of numbers for that; or if it `stacks`, any list."""
     item = cx.schema.type_of(items.family, "item")
     if item is None:
         memory.abandon_unless(cx, cx.map("equal", cx.as_index(cx.invoke(len, items)), 0), "an item was never put")
         return Typed(cx.alloc([integer(0)], np.float64))
+    if _dtypes(cx, item) == {FLOAT.dtype, INT.dtype} and (stacks or isinstance(item, lattice.Numbers)):
+        memory.require_fallback(cx, "an array is made of items of several types")
+        return cx.call_definition(library.as_floats, [items], {})
     if not has_one_dtype(cx, items) or not (stacks or isinstance(item, lattice.Leaf | lattice.Numbers)):
         raise Unpoolable("an array is made of items of several types")
     is_float = isinstance(item, lattice.Numbers) and all(KINDS[kind][0] == FLOAT for kind in item.kinds)
@@ -156,78 +129,37 @@ def as_array(cx: Context, items: Row, stacks: bool) -> Abstract:
 
 def has_one_dtype(cx: Context, items: Row) -> bool:
     """Whether the numbers in a list, at any depth, all have the dtype of its first item."""
-
-    def dtypes(value_type: lattice.ValueType | None, depth: int) -> set[Any]:
-        match value_type:
-            case lattice.Leaf(type=Scalar(dtype)) | lattice.Rows(family=Array(dtype)):
-                return {dtype}
-            case lattice.Numbers():
-                return {KINDS[kind][0].dtype for kind in value_type.kinds}
-            case lattice.Record(items=parts) | lattice.Either(options=parts) if (
-                getattr(value_type, "cls", tuple) is tuple
-            ):
-                return set().union(*(dtypes(part, depth) for part in parts))
-            case lattice.Rows() if value_type.cls in (list, tuple) and depth < 4:
-                return dtypes(cx.schema.type_of(value_type.family, "item"), depth + 1)
-            case lattice.Known(value=Const(value=arrays.Input() as given)):
-                return {given.sample.dtype}
-        return {None}
-
-    found = dtypes(cx.schema.type_of(items.family, "item"), 0)
+    found = _dtypes(cx, cx.schema.type_of(items.family, "item"))
     return len(found) == 1 and None not in found
 
 
-def _days(value: Abstract, cls: type) -> Any:
-    if not isinstance(value, Row) or value.cls is not cls:
-        raise Decline
-    return value.index
-
-
-def _dated(cx: Context, days: Any, cls: type) -> Row:
-    low, high = (1, date.max.toordinal()) if cls is date else (timedelta.min.days, timedelta.max.days)
-    fits = cx.all([cx.map("greater_equal", days, low), cx.map("less_equal", days, high)])
-    memory.abandon_unless(cx, fits, "a date is out of range")
-    return Row(days, cls)
-
-
-@pooled_intrinsic(operator.sub, numbers=True)
-def _subtract(cx: Context, left: Abstract, right: Abstract) -> Abstract:
-    if class_of(right) is date:
-        return Row(cx.map("subtract", _days(left, date), _days(right, date)), timedelta)
-    cls = date if class_of(left) is date else timedelta
-    return _dated(cx, cx.map("subtract", _days(left, cls), _days(right, timedelta)), cls)
+def _dtypes(cx: Context, value_type: lattice.ValueType | None, depth: int = 0) -> set[Any]:
+    match value_type:
+        case lattice.Leaf(type=Scalar(dtype)) | lattice.Rows(family=Array(dtype)):
+            return {dtype}
+        case lattice.Numbers():
+            return {KINDS[kind][0].dtype for kind in value_type.kinds}
+        case lattice.Record(items=parts) | lattice.Either(options=parts) if getattr(value_type, "cls", tuple) is tuple:
+            return set().union(*(_dtypes(cx, part, depth) for part in parts))
+        case lattice.Rows() if value_type.cls in (list, tuple) and depth < 4:
+            return _dtypes(cx, cx.schema.type_of(value_type.family, "item"), depth + 1)
+        case lattice.Known(value=Const(value=arrays.Input() as given)):
+            return {given.sample.dtype}
+    return {None}
 
 
 @pooled_intrinsic(operator.add, numbers=True)
-def _add(cx: Context, left: Abstract, right: Abstract) -> Abstract:
-    if class_of(left) is str and class_of(right) is str and not (isinstance(left, Const) and isinstance(right, Const)):
-        return boxing.foreign(cx, operator.add, [left, right], lattice.Boxed(str), Role.FORMATS)
-    left, right = (right, left) if class_of(right) is date else (left, right)
-    cls = date if class_of(left) is date else timedelta
-    return _dated(cx, cx.map("add", _days(left, cls), _days(right, timedelta)), cls)
-
-
-@pooled_intrinsic(timedelta)
-def _timedelta(cx: Context, days: Abstract) -> Abstract:
-    if class_of(days) is not int:
+def _add_text(cx: Context, left: Abstract, right: Abstract) -> Abstract:
+    if class_of(left) is not str or class_of(right) is not str or isinstance(left, Const) and isinstance(right, Const):
         raise Decline
-    return _dated(cx, cx.as_index(days), timedelta)
+    return boxing.foreign(cx, operator.add, [left, right], lattice.Boxed(str), Role.FORMATS)
 
 
-@pooled_intrinsic(date)
-def _date(cx: Context, *parts: Abstract) -> Abstract:
-    made = boxing.foreign(cx, date, parts, lattice.Boxed(date), Role.DISCARDS)
-    return Row(cx.as_index(boxing.look(cx, date.toordinal, [made], INT)), date)
-
-
-@pooled_intrinsic(vars(timedelta)["days"])
-def _whole_days(cx: Context, span: Abstract) -> Abstract:
-    return Typed(_days(span, timedelta), True)
-
-
-@pooled_intrinsic(date.toordinal)
-def _ordinal(cx: Context, day: Abstract) -> Abstract:
-    return Typed(_days(day, date), True)
+@pooled_intrinsic(operator.getitem, splits=1)
+def _part_of_text(cx: Context, text: Abstract, key: Abstract) -> Abstract:
+    if class_of(text) is not str or class_of(cx.force(key)) not in (int, np.int64, slice):
+        raise Decline
+    return boxing.foreign(cx, operator.getitem, [text, key], lattice.Boxed(str), Role.FORMATS)
 
 
 def _of_text(method: Any, cx: Context, text: Abstract, *args: Abstract) -> Abstract:
