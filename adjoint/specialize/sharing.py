@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from adjoint.analysis.aliases import root_of
 from adjoint.analysis.weight import weight
@@ -20,7 +20,7 @@ from adjoint.specialize.core import control, exceptions, joins, lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.frames import Shared
 from adjoint.specialize.core.signals import Restart
-from adjoint.specialize.core.values import Abstract, Choice, Ref, Struct, Typed
+from adjoint.specialize.core.values import Abstract, Ref, Struct, Typed
 
 # In the units of `analysis.weight`. Specializing a call costs time too, however little code it leaves.
 MOST_REPEATED, _WEIGHT_OF_A_CALL = 3000, 10
@@ -76,7 +76,7 @@ def _specialization(
     state, catching = cx.heap.state, bool(exceptions.catcher_of(cx, None))
     # The function reads virtual objects where they are, so it serves only while they hold what they hold now.
     changed = [slot for slot in state if isinstance(slot, Ref) and slot in cx.entry.origins]
-    held = frozenset((ref, state[ref]) for ref in _objects(cx, inputs, *changed) if ref in state)
+    held = frozenset((ref, state[ref]) for ref in cx.heap.reachable(inputs, *changed) if ref in state)
     # What calls pass is merged, so a read-only array would count as written if it met one that is.
     read_only = tuple(_is_read_only(cx, array) for array in _arrays(inputs))
     key = code, id(namespace), catching, cx.frames.is_handling, cx.budget.on_trial, held, read_only
@@ -113,7 +113,7 @@ def _define(
         return None
     if control.changed_slots(cx, before, [end.state]):
         return None
-    if any(ref not in before and ref not in cx.entry.origins for ref in _objects(cx, end.value)):
+    if any(ref not in before and ref not in cx.entry.origins for ref in cx.heap.reachable(end.value)):
         return None
     result = joins.type_of(cx, end.value, before)
     with cx.inside(body):
@@ -132,21 +132,6 @@ def _is_read_only(cx: Context, array: Value) -> bool:
     while (array := root_of(array)) in cx.nesting.arguments:
         array = cx.nesting.arguments[array]
     return array in cx.protection.read_only or any(cx.entry.params[k] is array for k in cx.entry.read_only)
-
-
-def _objects(cx: Context, *values: Abstract) -> Iterator[Ref]:
-    """The virtual objects that values lead to. One from outside that is unchanged leads only to its like."""
-    seen, pending = set(), list(values)
-    while pending:
-        match part := pending.pop():
-            case Struct():
-                pending += part.items
-            case Choice():
-                pending += part.options.values()
-            case Ref() if part not in seen:
-                seen.add(part)
-                pending += [cx.heap.state[part]] if part in cx.heap.state else []
-                yield part
 
 
 def _without_float_constants(value_type: lattice.ValueType) -> lattice.ValueType:

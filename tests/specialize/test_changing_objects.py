@@ -8,6 +8,7 @@ import pytest
 
 import adjoint as ad
 from adjoint.specialize import sharing
+from adjoint.specialize.core.state import Heap
 
 X = np.array([0.31, 0.87, 0.52, 0.66, 0.45])
 
@@ -150,3 +151,20 @@ def test_the_sign_of_an_imaginary_zero_is_put_back():
 def test_the_memory_of_an_array_in_a_field_is_looked_at(look):
     links = [Link(np.broadcast_to(X[::2], 3), X) for _ in range(70)]
     check(lambda x: sum(x[0] * look(link) for link in links))
+
+
+@pytest.mark.parametrize("length", [60, 1500])
+def test_a_chain_is_differentiated_in_a_few_attempts(length, monkeypatch):
+    def f(link):
+        total = 0.0
+        while link is not None:
+            total, link = total + link.value**2, link.before
+        return total
+
+    chain, escapes, escape = None, [], Heap.escape
+    for k in range(length):
+        chain = Link(1.0 + k, chain)
+    monkeypatch.setattr(Heap, "escape", lambda *args: escapes.append(args) or escape(*args))
+    gradient = ad.grad(f)(chain)
+    assert (gradient.value, gradient.before.value) == (2 * length, 2 * length - 2)
+    assert len(escapes) < 10

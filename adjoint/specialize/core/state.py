@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NoReturn, TypeGuard
 
 from adjoint.runtime.objects.structure import is_record_class
@@ -11,7 +11,7 @@ from adjoint.specialize.core.lattice import ValueType
 from adjoint.specialize.core.schema import Schema
 from adjoint.specialize.core.scopes import Scoped
 from adjoint.specialize.core.signals import FROM_THE_START, Restart, Unpoolable
-from adjoint.specialize.core.values import ITERATORS, UNBOUND, Abstract, Ref, Slot, State, Struct
+from adjoint.specialize.core.values import ITERATORS, UNBOUND, Abstract, Choice, Ref, Slot, State, Struct
 
 
 class Heap(Scoped):
@@ -51,6 +51,20 @@ class Heap(Scoped):
             return False
         content = self.held(self.state, value)
         return isinstance(content, Struct) and content.keys is not None
+
+    def reachable(self, *values: Abstract) -> Iterator[Ref]:
+        """The virtual objects that values lead to. One from outside that is unchanged leads only to its like."""
+        seen, pending = set(), list(values)
+        while pending:
+            match part := pending.pop():
+                case Struct():
+                    pending += part.items
+                case Choice():
+                    pending += part.options.values()
+                case Ref() if part not in seen:
+                    seen.add(part)
+                    pending += [self.state[part]] if part in self.state else []
+                    yield part
 
     def sites_of(self, ref: Ref) -> frozenset[int]:
         """Where an object may have been made."""

@@ -79,6 +79,8 @@ Tree = Leaf | Inert | Node
 
 # How many leading items of these composites say what to call, rather than hold data.
 _CALLABLE_PARTS = {types.FunctionType: 3, types.MethodType: 1, functools.partial: 1}
+# A structure that is larger or deeper than this takes longer to compile than generic code would to run.
+_MOST_OBJECTS, _DEEPEST = 1000, 100
 
 
 def contents_of(cx: Context, value: Abstract) -> tuple[Struct, Ref | None] | None:
@@ -141,7 +143,12 @@ def _outermost_origins(cx: Context, tree: Tree, seen: set[Tree]) -> Iterator[tup
 
 
 def describe(
-    cx: Context, value: Abstract, is_input: bool, seen: dict[Ref, Node] | None = None, opaque: bool = False
+    cx: Context,
+    value: Abstract,
+    is_input: bool,
+    seen: dict[Ref, Node] | None = None,
+    opaque: bool = False,
+    depth: int = 0,
 ) -> Tree:
     """With `opaque`, an input that cannot be taken apart is inert, whatever numbers it holds."""
     seen = {} if seen is None else seen
@@ -159,6 +166,8 @@ def describe(
         content, source = opened
         if source in seen:
             return seen[source]
+        if len(seen) > _MOST_OBJECTS or depth > _DEEPEST:
+            exceptions.prefer_generic(cx, "typed code would have to take too many objects apart")
         node = Node(content.cls, content.keys, source)
         if source:
             seen[source] = node
@@ -166,7 +175,7 @@ def describe(
         node.items.extend(Inert(item, True) for item in content.items[:fixed])
         if content.cls is types.FunctionType:
             node.items[0] = Inert(NONE, True)
-        node.items.extend(describe(cx, item, is_input, seen, opaque) for item in content.items[fixed:])
+        node.items.extend(describe(cx, item, is_input, seen, opaque, depth + 1) for item in content.items[fixed:])
         return node
     if isinstance(value, Choice | Dynamic) and class_of(value) is not str:
         if not isinstance(value, Dynamic) or value.value not in cx.entry.paths:

@@ -68,7 +68,8 @@ def box(cx: Context, value: Abstract, copies: Copies | None = None) -> Value:
             return _build(cx, value, copies)
     assert isinstance(value, Ref)
     if copies is None or value.cls in ITERATORS or _changes_when_shown(value.cls):
-        cx.heap.escape(value)
+        # What a real object holds is real too. Finding that out link by link would take a restart for each.
+        cx.heap.escape(*([value] if cx.has_pools or value.cls in ITERATORS else cx.heap.reachable(value)))
     original = cx.heap.originals.get(value, value)
     if original in cx.entry.origins:
         return cx.entry.boxed(*cx.entry.origins[original])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from adjoint.ir.nodes import Constant
 from adjoint.ir.operations import Role
@@ -11,7 +11,7 @@ from adjoint.runtime.objects.structure import CELLS, is_record_class, set_field
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.schema import Place
 from adjoint.specialize.core.signals import Unpoolable
-from adjoint.specialize.core.values import UNBOUND, Abstract, Choice, Const, Ref, Row, State, Struct
+from adjoint.specialize.core.values import UNBOUND, Abstract, Choice, Const, Ref, Row, Struct
 from adjoint.specialize.pools import fields, keys, lists, memory, survey, tables
 from adjoint.support.ownership import Owner, owner_of
 
@@ -100,30 +100,10 @@ def construct(cx: Context, cls: type, initialize: Callable[[Abstract], object]) 
     if not cx.schema.makes_rows(place, cls):
         return ref
     cx.schema.pooled.add(place)
-    state = cx.heap.state
-    if ref in cx.heap.frozen or ref in _reached(
-        state, [value for slot, value in state.items() if slot in older or slot == ref]
-    ):
+    held = [value for slot, value in cx.heap.state.items() if slot in older or slot == ref]
+    if ref in cx.heap.frozen or ref in cx.heap.reachable(*held):
         cx.schema.pool([ref.site], cls, early=True)
     return new_row(cx, cx.heap.content(ref), place)
-
-
-def _reached(state: State, values: list[Abstract]) -> set[Ref]:
-    found: set[Ref] = set()
-    while values:
-        for ref in _refs_in(values.pop()):
-            if ref not in found and ref in state:
-                found.add(ref)
-                values.append(state[ref])
-    return found
-
-
-def _refs_in(value: Abstract) -> Iterator[Ref]:
-    if isinstance(value, Ref):
-        yield value
-    elif isinstance(value, Struct | Choice):
-        for part in value.items if isinstance(value, Struct) else value.options.values():
-            yield from _refs_in(part)
 
 
 def note_write(cx: Context, ref: Ref) -> None:
