@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import itertools
 import types
 from collections.abc import Callable, Iterator
@@ -59,7 +58,6 @@ from adjoint.specialize.core.values import (
     Typed,
     as_typed,
     is_array,
-    is_none,
     make_tuple,
 )
 from adjoint.specialize.heap import boxing, variables
@@ -204,7 +202,7 @@ class Interpreter:
             if how == "*" and isinstance(operand, Struct):
                 args += operand.items
             elif how == "*" and isinstance(operand, Row):
-                args += pooled_calls.arguments(cx, operand, self.free_parameters(function, passing))
+                args += pooled_calls.arguments(cx, operand, closures.free_parameters(cx, function, passing))
             elif how == "**" and isinstance(operand, Ref) and operand.cls is dict or how.endswith("="):
                 content = cx.heap.content(operand) if how == "**" else Struct(dict, (operand,), (how[:-1],))  # type: ignore[arg-type]
                 for key in kwargs.keys() & set(content.keys):
@@ -212,7 +210,7 @@ class Interpreter:
                 kwargs.update(zip(content.keys, content.items))
             elif not how:
                 args.append(operand)
-            elif how == "*" and is_array(operand) and (count := self.free_parameters(function, passing)):
+            elif how == "*" and is_array(operand) and (count := closures.free_parameters(cx, function, passing)):
                 args += cx.items(cx.invoke(library_intrinsics.spread, operand, Const(count)))  # type: ignore[arg-type]
             elif closures.is_library_code(function):
                 raise Decline
@@ -230,21 +228,6 @@ class Interpreter:
             tail = itertools.takewhile(lambda op: not op.blocks, reversed(cx.block.ops[start:]))
             exceptions.add_landing_pads(cx, list(tail))
         return result
-
-    def free_parameters(self, function: Abstract, passing: tuple[str, ...]) -> int:
-        """How many items the one `*` argument of a call must have, or 0 if the callee leaves that open."""
-        cx, function = self.cx, self.cx.force(function)
-        if isinstance(function, Const) and isinstance(function.value, types.FunctionType):
-            function = closures.closure_of(cx, function.value)
-        if not (
-            isinstance(function, Struct) and function.cls is types.FunctionType and list(filter(None, passing)) == ["*"]
-        ):
-            return 0
-        code = function.keys.code.thing
-        defaults = cx.force(function.items[1])
-        has_defaults = defaults.items if isinstance(defaults, Struct) else not is_none(defaults)
-        is_open = code.co_flags & inspect.CO_VARARGS or has_defaults
-        return 0 if is_open else max(int(code.co_argcount) - len(passing) + 1, 0)
 
     def op_closure(self, op: Closure, defaults: Abstract, *keyword_defaults: Abstract) -> Abstract:
         keywords = Struct(dict, keyword_defaults, op.keywords)

@@ -129,7 +129,7 @@ u = nodes[0]
 v = Leaf(y[1], s, nodes[1])
 numbers = [k * p for k in y]
 grid = [[k * i for k in x] for i in range(n)]
-table = {i: k for i, k in enumerate(y)}
+table = TABLE((i, k) for i, k in enumerate(y))
 names = collections.defaultdict(float)
 groups = collections.defaultdict(list)
 weights = {node: node.a for node in nodes}
@@ -162,7 +162,8 @@ SCALARS = """
     sorted(jobs)[#].load | collections.Counter(k % 2 for k in table)[#]
     heapq.heappushpop(jobs, Job(#, $)).load | table.setdefault(#, $) | table.pop(#, t) | sum(reversed(numbers))
     sorted(events)[#].load | heapq.nlargest(2, events)[-1].load | list(zip(*heap))[2][#] | list(zip(*grid))[#][1]
-    sum(itertools.chain(*grid)) | 0.01 * min(marks, key=lambda k: k % 2) | 0.01 * sorted(marks ^ {-1, j})[#]
+    Pair(*numbers[:2]).b | sum(itertools.chain(*grid)) | 0.01 * min(marks, key=lambda k: k % 2)
+    0.01 * sorted(marks ^ {-1, j})[#]
     0.1 * len(marks & table.keys()) | 0.1 * collections.Counter(k % 3 for k in marks).most_common(2)[-1][0]
 """
 NODES = "Node($, $) | Leaf($, $, @) | (@.link or @) | grow(@, $, 2) | rng.choice(nodes) | world[#] | copy.copy(@)"
@@ -263,4 +264,5 @@ def write_pools(rng, size):
     extras = [text for name, text in EXTRAS.items() if name in words]
     slots = f"__slots__ = {(*'a b link name late'.split(), *EXTRAS)}" if rng.random() < 0.2 else ""
     header = HEADER.replace("SLOTS", slots).replace("EXTRAS", "\n        ".join(extras))
-    return header, PROLOGUE, [*lines, f"    return {' + '.join(['s * t + u.a * v.b', *sums])}"]
+    prologue = PROLOGUE.replace("TABLE", "collections.OrderedDict" if rng.random() < 0.2 else "dict")
+    return header, prologue, [*lines, f"    return {' + '.join(['s * t + u.a * v.b', *sums])}"]

@@ -9,6 +9,7 @@ import heapq
 import logging
 import math
 import random
+import statistics
 import warnings
 
 import numpy as np
@@ -237,13 +238,47 @@ def draws_objects(x):
     return weighted(table[:, 1]) * rng.choice(bodies).mass
 
 
-@pytest.mark.parametrize("f", [order_of_sets, sorted_by_attributes, calendar, remembers, draws_objects])
+class Tag:
+    def __init__(self, number, colour):
+        self.number, self.colour = number, colour
+
+    def __hash__(self):
+        return hash(self.number)
+
+    def __eq__(self, other):
+        return (self.number, self.colour) == (other.number, other.colour)
+
+
+def keys_with_a_hash(x, colours=1):
+    totals = collections.defaultdict(float)
+    for k, body in enumerate(bodies_of(x)):
+        totals[Tag(k % 7, k % colours)] += body.mass
+    return statistics.stdev(total * tag.number for tag, total in totals.items())
+
+
+def keys_with_one_hash(x):
+    return keys_with_a_hash(x, 2)
+
+
+def test_a_defaultdict_from_outside_gains_a_missing_key(tiers, no_machine_code):
+    def f(x, roads):
+        return sum(x[town] * len(roads[town]) for town in range(len(x)))
+
+    gradient, roads = ad.grad(f), collections.defaultdict(list, {k: [k, k + 1] for k in range(5)})
+    assert list(gradient(X, roads)) == [2] * 5 and tiers == ["pools"]
+    del roads[3]
+    assert list(gradient(X, roads)) == [2, 2, 2, 0, 2] and list(roads)[-1] == 3
+
+
+@pytest.mark.parametrize(
+    "f", [order_of_sets, sorted_by_attributes, calendar, remembers, draws_objects, keys_with_a_hash]
+)
 def test_programs_with_generic_code_to_fall_back_on(f, tiers, no_machine_code):
     check(f, "auto")
     assert tiers == ["pools"]
 
 
-@pytest.mark.parametrize("f", [set_that_loses_and_gains, forgets])
+@pytest.mark.parametrize("f", [set_that_loses_and_gains, forgets, keys_with_one_hash])
 def test_a_run_that_would_differ_starts_again(f, tiers, no_machine_code):
     check(f, "auto")
     assert tiers == ["pools", "generic"]

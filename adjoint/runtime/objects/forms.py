@@ -204,7 +204,7 @@ class Layout:
     is_changed: bool
 
     def holds_records(self, cls: type) -> bool:
-        return self.names is not None or cls not in (list, tuple, collections.deque, dict, set)
+        return self.names is not None or cls not in (list, tuple, collections.deque, dict, collections.defaultdict, set)
 
 
 def attribute_reader(cls: type) -> Callable[[Any], dict[str, Any]]:

@@ -157,9 +157,9 @@ class Transfer:
         if layout.holds_records(cls):
             records = things if cls is dict else attributes_of(things)
             fields = {name: [record.get(name, ABSENT) for record in records] for name in layout.loaded}
-        elif cls in (dict, set):
+        elif issubclass(cls, dict | set):
             fields = {"key": list(chain(things))} | (
-                {"value": list(chain(map(dict.values, things)))} if cls is dict else {}
+                {"value": list(chain(map(dict.values, things)))} if cls is not set else {}
             )
         else:
             fields = {"item": list(chain(things))}
@@ -179,7 +179,7 @@ class Transfer:
     def _codes(self, shape: Any, keys: Things) -> Leaves:
         """As the compiled code works them out. The forms of the keys have no other classes than the shape has."""
         if isinstance(shape, tuple):
-            if shape[0] is not tuple:
+            if keys and shape[0] is not tuple:
                 names = [field.name for field in dataclasses.fields(shape[0]) if field.compare]
                 keys = [[getattr(key, name) for name in names] for key in keys]
             parts = ([key[k] for key in keys] for k in range(len(shape) - 1))

@@ -291,7 +291,8 @@ class Entry:
         if cls is datetime.timedelta and not (thing.seconds or thing.microseconds):
             self.guard("not ({0}.seconds or {0}.microseconds)", path)
             return Row(self.parameter(("{}.days", path), None, INT), cls)
-        return pool(path, thing) if cls in (collections.deque, set) or cls is tuple and len(thing) > LONGEST else None
+        is_long_tuple = cls is tuple and len(thing) > LONGEST
+        return pool(path, thing) if cls in (collections.deque, collections.defaultdict, set) or is_long_tuple else None
 
     def _has_attributes(self, path: Path, thing: Any) -> bool:
         if not type(thing).__dictoffset__:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from adjoint.specialize.core.entry import Fixed
 from adjoint.specialize.core.signals import Unpoolable
 from adjoint.specialize.core.values import KINDS, UNBOUND, WEAK_CLASSES, Const, Path
 from adjoint.specialize.pools import arrays, keys, memory, survey, symbols, tables
+
+_NEVER_PUT_BACK = set, collections.defaultdict
 
 
 class Exchange:
@@ -50,7 +53,7 @@ class Exchange:
             self._add(elements_of(family.dtype), Scalar(family.dtype), is_loaded)
             family = family.dtype, family.ndim
         elif cls not in symbols.CLASSES:
-            if cls not in survey.CONTAINERS and not is_record_class(cls) or cls is set and self.is_whole:
+            if cls not in survey.CONTAINERS and not is_record_class(cls) or cls in _NEVER_PUT_BACK and self.is_whole:
                 raise Unpoolable(f"an object from outside may hold a {cls.__name__}")
             if (family := self.schema.root(family)) not in self.layouts:
                 self._visit(cls, family)

@@ -1,12 +1,14 @@
 """The *code* of a key of a dict or a member of a set: a few integers, which are equal just if the keys are.
 
-Its *shape* says what they stand for. It is a class, or a tuple of a class and the shapes of the parts.
+Its *shape* says what they stand for. It is a class, or a tuple of a class and the shapes of the parts. An object with a
+`__hash__` of its own is `Hashable`, and has the code of what it hashes. Only its `__eq__` can confirm a match.
 """
 
 from __future__ import annotations
 
 import dataclasses
 import enum
+from collections.abc import Hashable
 from typing import Any
 
 from adjoint.ir.builder import integer
@@ -34,7 +36,7 @@ from adjoint.specialize.core.values import (
     make_tuple,
     wrap,
 )
-from adjoint.specialize.pools import fields, memory, symbols
+from adjoint.specialize.pools import fields, memory, plain_methods, symbols
 
 
 def is_compared_by_identity(cls: type) -> bool:
@@ -80,6 +82,10 @@ def _encoded(cx: Context, key: Abstract) -> tuple[Any, list[Value]]:
             cx.entry.guard(f"{{}}.{name} is {{}}", Fixed(key.cls), Fixed(vars(key.cls)[name]))
         shape, code = _encoded(cx, make_tuple(*(cx.invoke(getattr, key, Const(name)) for name in names)))
         return (key.cls, *shape[1:]), code
+    elif isinstance(key, Ref | Row) and (found := plain_methods.hashed(cx, key.cls)):
+        held = [cx.invoke(getattr, key, Const(name)) for name in found[0]]
+        shape, code = _encoded(cx, make_tuple(*held) if found[1] else held[0])
+        return (Hashable, shape), code
     elif cls in symbols.CLASSES:
         return cls, [symbols.numbered(cx, key).index]
     elif isinstance(key, Const) and isinstance(key.value, enum.Enum) and compares_as(type(key.value), int):
@@ -117,4 +123,10 @@ def compared_fields(cls: type) -> list[str] | None:
 
 def as_hashed(shape: Any) -> Any:
     """The shape of keys that have the same hashes, and are made of built-in classes alone."""
-    return (tuple, *map(as_hashed, shape[1:])) if isinstance(shape, tuple) else shape
+    if not isinstance(shape, tuple):
+        return shape
+    return as_hashed(shape[1]) if shape[0] is Hashable else (tuple, *map(as_hashed, shape[1:]))
+
+
+def has_part(shape: Any, part: type) -> bool:
+    return any(has_part(inner, part) for inner in shape) if isinstance(shape, tuple) else shape is part

@@ -9,8 +9,6 @@ The hash of an object is its address. For those that the call makes CPython may 
 
 from __future__ import annotations
 
-from typing import Any
-
 from adjoint.ir.builder import integer
 from adjoint.ir.nodes import Constant, Value
 from adjoint.ir.operations import Role
@@ -36,13 +34,9 @@ def _flag(cx: Context, address: Value, set: int = 0, clear: int = 0) -> None:
     set_word(cx, address, VERSION, cx.map("bitwise_or", version, set) if set else version)
 
 
-def _is_arbitrary(shape: Any) -> bool:
-    return any(map(_is_arbitrary, shape[1:])) if isinstance(shape, tuple) else shape is object
-
-
 def _is_followed(cx: Context, owner: Row) -> bool:
     family = cx.schema[owner.family]
-    return family.is_looped and family.key_shape is not None and not _is_arbitrary(family.key_shape)
+    return family.is_looped and family.key_shape is not None and not keys.has_part(family.key_shape, object)
 
 
 def note_addition(cx: Context, owner: Row) -> None:
@@ -109,7 +103,7 @@ def check(cx: Context) -> None:
     for number in cx.columns.grown | cx.columns.merged:
         if not (family := schema[number]).is_looped or family.key_shape is None:
             continue
-        if not _is_arbitrary(family.key_shape):
+        if not keys.has_part(family.key_shape, object):
             if number in cx.columns.merged:
                 raise Unpoolable("a loop over a set that is made from other sets would have another order")
         # The classes of keys have symbols.

@@ -21,10 +21,12 @@ from adjoint.specialize.core.entry import is_constant_object
 from adjoint.specialize.core.protocols import is_modelled
 from adjoint.specialize.core.signals import Unpoolable
 from adjoint.specialize.core.values import UNBOUND, Const, Path, Row, scalar_type
-from adjoint.specialize.pools import fields, keys, symbols
+from adjoint.specialize.pools import fields, keys, memory, symbols
 from adjoint.support.ownership import Owner, owner_of
 
-CONTAINERS = list, tuple, collections.deque, dict, set
+CONTAINERS = list, tuple, collections.deque, dict, collections.defaultdict, set
+# Stands for the factory of a defaultdict from outside, which only generic code calls.
+UNKNOWN_FACTORY = object()
 # A longer tuple is held like a list.
 LONGEST_TUPLE = 6
 
@@ -59,6 +61,9 @@ def _enter(cx: Context, thing: Any, place: Hashable) -> int:
             family = schema.number(("outside", cls, place), names)
             if schema[family].names != names:
                 schema.hash_keys(family)
+            if cls is collections.defaultdict:
+                memory.require_fallback(cx, "an object from outside holds a defaultdict")
+                admit_factory(cx, family, joins.type_of(cx, Const(UNKNOWN_FACTORY), {}))
         elif structure.is_record_class(cls) and is_modelled(cls) and owner_of(cls) is not Owner.ADJOINT:
             schema.give_identity(cls)
             family = schema.number(cls)
@@ -66,6 +71,12 @@ def _enter(cx: Context, thing: Any, place: Hashable) -> int:
             raise Unpoolable(f"an object from outside holds a {cls.__name__}")
         schema.samples[id(thing)], schema.is_surveyed = (thing, family), False
     return schema.samples[id(thing)][1]
+
+
+def admit_factory(cx: Context, family: int, value_type: lattice.ValueType) -> None:
+    """That of a defaultdict is a fact of the family, so it must hold nothing that only the run can tell."""
+    if lattice.leaf_types(fields.admit(cx, family, ".factory", value_type)):
+        raise Unpoolable("the factory of a defaultdict is known only at run time")
 
 
 def complete(cx: Context) -> None:
@@ -87,8 +98,8 @@ def _contents(cx: Context, thing: Any, family: int) -> dict[str, Any]:
     cls = type(thing)
     if cls is dict and cx.schema[family].names is not None:
         return {name: [value] for name, value in thing.items()}
-    if cls in (dict, set):
-        return {"key": thing} | ({"value": thing.values()} if cls is dict else {})
+    if isinstance(thing, dict | set):
+        return {"key": thing} | ({"value": thing.values()} if isinstance(thing, dict) else {})
     if cls in CONTAINERS:
         return {"item": thing}
     [held] = attributes_of([thing])

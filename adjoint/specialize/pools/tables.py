@@ -5,19 +5,19 @@ A key is compared by its code. A deleted entry keeps its slot until the next loo
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from adjoint.ir.builder import integer
 from adjoint.ir.nodes import Block, Value, identity
 from adjoint.ir.operations import Loop
 from adjoint.ir.types import INT
+from adjoint.primitives import intrinsics
 from adjoint.runtime.objects.pools import EXTRA
 from adjoint.runtime.objects.transfer import CODE
 from adjoint.specialize.core import control
 from adjoint.specialize.core.context import Context
-from adjoint.specialize.core.values import Abstract, Row, wrap
-from adjoint.specialize.pools import fields, lists, memory, set_order
-from adjoint.specialize.pools.keys import code_of
+from adjoint.specialize.core.values import Abstract, Row, as_typed, wrap
+from adjoint.specialize.pools import fields, keys, lists, memory, set_order
 from adjoint.specialize.pools.memory import load, plus, set_word, store, word
 
 # Products of two such numbers fit in 64 bits.
@@ -58,9 +58,19 @@ def _search(cx: Context, family: int, *code: Value) -> tuple[Value, Value]:
     return loop.results[0], loop.results[1]
 
 
-def find(cx: Context, owner: Row, code: Sequence[Value]) -> Value:
+def find(cx: Context, owner: Row, code: Sequence[Value], key: Abstract) -> Value:
     """The entry of a key, or -1."""
-    return memory.call_routine(cx, _search, owner.family, owner.index, *code)[0]
+    entry = memory.call_routine(cx, _search, owner.family, owner.index, *code)[0]
+
+    def confirm() -> None:
+        matches = as_typed(cx.invoke(intrinsics.matches, lists.held_in(cx, owner, entry, "key"), key))
+        assert matches is not None
+        memory.abandon_unless(cx, matches.value, problem)
+
+    if keys.has_part(cx.schema[owner.family].key_shape, Hashable):
+        memory.require_fallback(cx, problem := "two keys that differ may have one hash")
+        control.branch(cx, cx.map("greater_equal", entry, 0), confirm)
+    return entry
 
 
 def link(cx: Context, family: int, entry: Value, *code: Value) -> list[Value]:
@@ -84,13 +94,14 @@ def add(cx: Context, owner: Row, code: Sequence[Value], key: Abstract) -> Value:
 
 def entry_for(cx: Context, owner: Row, key: Abstract, make: Callable[[list[Value]], Value] | None = None) -> Value:
     """The entry of a key. If it has none, it gets one from `make`, which takes its code; or else one with no value."""
-    code = code_of(cx, owner, key)
+    code = keys.code_of(cx, owner, key)
     # As in `table[key] += 1`, where the second search would find what the first has.
     asked = tuple(map(identity, (owner.index, *code)))
     known = cx.columns.entries.get(asked)
-    if known and known.op in cx.block.ops and not cx.schema[owner.family].has_deletions:
+    family = cx.schema[owner.family]
+    if known and known.op in cx.block.ops and not (family.has_deletions or keys.has_part(family.key_shape, Hashable)):
         return known
-    entry = find(cx, owner, code)
+    entry = find(cx, owner, code, key)
 
     def missing() -> Abstract:
         return wrap(make(code) if make else add(cx, owner, code, key), True)

@@ -11,6 +11,7 @@ from adjoint.primitives import definitions as registry
 from adjoint.specialize.core import exceptions
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.entry import Definition, Fixed, attribute_path, item_path
+from adjoint.specialize.core.lookup import find_member, has_special
 from adjoint.specialize.core.signals import Decline
 from adjoint.specialize.core.values import (
     Abstract,
@@ -129,3 +130,20 @@ def _with_known_defaults(cx: Context, function: Any, closure: Struct) -> Struct:
         cx.entry.guard(f"len({{}} or ()) == {len(named)}", path)
         keyword = Struct(dict, tuple(read(item_path(path, name), named[name]) for name in named), tuple(named))
     return Struct(closure.cls, (origin, positional, keyword, *cells), closure.keys)
+
+
+def free_parameters(cx: Context, function: Abstract, passing: tuple[str, ...]) -> int:
+    """How many items the one `*` argument of a call must have, or 0 if the callee leaves that open."""
+    function, given = cx.force(function), len(passing) - 1
+    if isinstance(function, Struct) and function.cls is types.MethodType:
+        function, given = cx.force(function.items[0]), given + 1
+    elif isinstance(function, Const) and find_member(type(function.value), "__call__") is vars(type)["__call__"]:
+        maker = find_member(function.value, "__new__" if has_special(function.value, "__new__") else "__init__")
+        function, given = Const(getattr(maker, "__func__", maker)), given + 1
+    if isinstance(function, Const) and isinstance(function.value, types.FunctionType):
+        function = closure_of(cx, function.value)
+    if not (isinstance(function, Struct) and function.cls is types.FunctionType) or [*filter(None, passing)] != ["*"]:
+        return 0
+    code, defaults = function.keys.code.thing, cx.force(function.items[1])
+    has_defaults = defaults.items if isinstance(defaults, Struct) else not is_none(defaults)
+    return 0 if code.co_flags & inspect.CO_VARARGS or has_defaults else max(int(code.co_argcount) - given, 0)

@@ -40,6 +40,7 @@ from adjoint.specialize.core.values import (
 from adjoint.specialize.heap import boxing, packing
 from adjoint.specialize.python import checkpoints, containers, members, pooled, resuming
 from adjoint.support.immutable import immutable
+from adjoint.support.ownership import Owner
 
 _DONE = Const(object())
 # The keys of a range that `prange` has made.
@@ -173,7 +174,7 @@ def _cursor(cx: Context, iterable: Abstract, stop: Stop, unroll: bool) -> Cursor
 
     iterable = cx.force(iterable)
     if (items := containers.static_items(cx, iterable)) is not None:
-        if len(items) > containers.MOST_UNROLLED and isinstance(iterable, Ref):
+        if isinstance(iterable, Ref) and (len(items) > containers.MOST_UNROLLED or pooled.is_worth_a_row(cx, iterable)):
             cx.heap.pack_or_escape(iterable)
         return static(lambda: containers.static_items(cx, iterable))
     if pooled.is_pooled(iterable):
@@ -190,7 +191,8 @@ def _cursor(cx: Context, iterable: Abstract, stop: Stop, unroll: bool) -> Cursor
         if unroll and (short := _short_range(cx, bounds)) is not None:
             return static(lambda: list(map(Const, short or ())))
         known = boxing.constant(cx, iterable) if unroll else None
-        if known and not known.value[containers.MOST_UNROLLED // 4 :]:
+        fills_pool = cx.has_pools and cx.frames.reader is Owner.USER
+        if known and not known.value[pooled.MOST_UNROLLED if fills_pool else containers.MOST_UNROLLED // 4 :]:
             return static(lambda: list(map(Const, known.value)))  # type: ignore[union-attr]
         start, _, step = bounds
         return Cursor(lambda k: Typed(ranges.item(cx, start, step, k), True), ranges.trips(cx, *bounds))

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-import collections
 import functools
 import heapq
 import operator
 import random
 import types
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
+from datetime import date
 from typing import Any, NoReturn
+
+import numpy as np
 
 from adjoint.ir.builder import integer
 from adjoint.ir.nodes import Value
@@ -17,12 +20,13 @@ from adjoint.library.python import pooled as library
 from adjoint.library.python import sequences
 from adjoint.primitives import intrinsics
 from adjoint.runtime.derivatives.generators import capped_length
-from adjoint.runtime.objects import syntax
+from adjoint.runtime.objects import structure, syntax
 from adjoint.runtime.objects.pools import EXTRA, VERSION
-from adjoint.runtime.objects.structure import DICT_VIEWS
-from adjoint.specialize.core import control, exceptions, joins, lattice
+from adjoint.runtime.objects.structure import DICT_VIEWS, is_record_class
+from adjoint.specialize.core import control, exceptions, joins
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.intrinsic_table import intrinsic, intrinsics_of, pooled_intrinsic
+from adjoint.specialize.core.protocols import is_modelled
 from adjoint.specialize.core.signals import Decline, Unpoolable
 from adjoint.specialize.core.values import (
     NONE,
@@ -30,6 +34,7 @@ from adjoint.specialize.core.values import (
     Choice,
     Const,
     Dynamic,
+    Lazy,
     Ref,
     Row,
     Struct,
@@ -39,13 +44,14 @@ from adjoint.specialize.core.values import (
     make_tuple,
 )
 from adjoint.specialize.heap import boxing
-from adjoint.specialize.pools import fields, keys, lists, memory, objects, set_order, symbols, tables
+from adjoint.specialize.pools import fields, keys, lists, memory, objects, set_order, survey, symbols, tables
 
-deque, defaultdict, Counter = collections.deque, collections.defaultdict, collections.Counter
-SEQUENCES, MAPPINGS = (list, deque, tuple), (dict, defaultdict, Counter)
+SEQUENCES, MAPPINGS = (list, deque, tuple), (dict, defaultdict, Counter, OrderedDict)
 _MUTABLE, _TABLES = (list, deque), (*MAPPINGS, set)
 # A virtual dict with more entries than this is hashed, once a key is known only at run time.
 MOST_COMPARED = 4
+# Once a program has pools, a longer loop is not unrolled for the sake of keeping a list virtual.
+MOST_UNROLLED = 8
 _USUAL_CACHE = Const(128)
 
 
@@ -86,8 +92,8 @@ define(_MUTABLE, library.extend, list.extend, deque.extend)
 define((list,), library.insert, list.insert)
 define((deque,), library.rotate, deque.rotate)
 define((Counter,), library.most_common, Counter.most_common)
-define(MAPPINGS, library.clear_table, dict.clear)
-define((defaultdict,), library.put_all, dict.update)
+define(MAPPINGS, library.clear_table, dict.clear, OrderedDict.clear)
+define((defaultdict, OrderedDict), library.put_all, dict.update, OrderedDict.update)
 for _name in "heappush", "heappop", "heapify", "heapreplace", "heappushpop":
     define((list,), getattr(library, _name), getattr(heapq, _name))
 
@@ -223,7 +229,7 @@ def _look_up(
     if name := not removes and _field(cx, owner, key):
         return objects.attribute(cx, owner, name)
     code = keys.code_of(cx, _hashed(cx, owner), key)
-    entry = tables.find(cx, owner, code)
+    entry = tables.find(cx, owner, code, key)
 
     def found() -> Abstract:
         if removes:
@@ -268,11 +274,13 @@ def _getitem(cx: Context, owner: Abstract, key: Abstract) -> Abstract:
 
     def default() -> Abstract:
         factory = fields.read(cx, row.family, ".factory", integer(0)) if row.cls is defaultdict else None
+        if isinstance(factory, Const) and factory.value is survey.UNKNOWN_FACTORY:
+            memory.abandon(cx, "a key is missing in a defaultdict from outside")
         if factory is None or is_none(factory):
             _missing(cx, key)
         value = cx.call(factory, [])
         if not (isinstance(factory, Const) and factory.value in (int, float, list, set, dict, deque)):
-            is_missing = cx.map("less", tables.find(cx, row, keys.code_of(cx, row, key)), 0)
+            is_missing = cx.map("less", tables.find(cx, row, keys.code_of(cx, row, key), key), 0)
             memory.abandon_unless(cx, is_missing, "the factory of a defaultdict adds the key itself")
         return value
 
@@ -328,7 +336,7 @@ def _get(cx: Context, owner: Abstract, key: Abstract, default: Abstract = NONE, 
     return _look_up(cx, row_of(owner, MAPPINGS), key, lambda: default)
 
 
-@pooled_intrinsic(dict.pop, splits=1)
+@pooled_intrinsic(dict.pop, OrderedDict.pop, splits=1)
 def _pop_key(cx: Context, owner: Abstract, key: Abstract, default: Abstract | None = None, /) -> Abstract:
     return _look_up(cx, row_of(owner, MAPPINGS), key, lambda: default or _missing(cx, key), removes=True)
 
@@ -338,7 +346,7 @@ def _discard(cx: Context, owner: Abstract, key: Abstract, /) -> Abstract:
     return _look_up(cx, row_of(owner, (set,)), key, lambda: NONE, removes=True)
 
 
-@pooled_intrinsic(dict.setdefault, splits=1)
+@pooled_intrinsic(dict.setdefault, OrderedDict.setdefault, splits=1)
 def _setdefault(cx: Context, owner: Abstract, key: Abstract, default: Abstract = NONE, /) -> Abstract:
     return _value_of(cx, row_of(owner, MAPPINGS), key, lambda: default)
 
@@ -356,7 +364,7 @@ def _is_in(cx: Context, item: Abstract, container: Abstract) -> Abstract:
             return cx.invoke(intrinsics.contains, row_of(holder, SEQUENCES), item)
         if _field(cx, row := row_of(holder, _TABLES), item):
             return Const(True)
-        return Typed(cx.map("greater_equal", tables.find(cx, row, keys.code_of(cx, row, item)), 0), True)
+        return Typed(cx.map("greater_equal", tables.find(cx, row, keys.code_of(cx, row, item), item), 0), True)
 
     return control.split(cx, container, ask)
 
@@ -373,11 +381,9 @@ def _make_dict(cx: Context, *parts: Abstract) -> Abstract:
 
 @pooled_intrinsic(defaultdict)
 def _defaultdict(cx: Context, factory: Abstract = NONE, source: Abstract | None = None, /) -> Abstract:
-    """The factory is a fact of the family, so it must hold nothing that only the run can tell."""
     made = new(cx, defaultdict)
     kept = joins.type_of(cx, fields.stored(cx, factory), cx.heap.state)
-    if lattice.leaf_types(fields.admit(cx, made.family, ".factory", kept)):
-        raise Unpoolable("the factory of a defaultdict is known only at run time")
+    survey.admit_factory(cx, made.family, kept)
     if source:
         cx.invoke(dict.update, made, source)
     return made
@@ -391,12 +397,20 @@ def _counter(cx: Context, iterable: Abstract | None = None, /) -> Abstract:
     return made
 
 
+@pooled_intrinsic(OrderedDict)
+def _ordered_dict(cx: Context, source: Abstract | None = None, /) -> Abstract:
+    made = new(cx, OrderedDict)
+    if source:
+        cx.invoke(OrderedDict.update, made, source)
+    return made
+
+
 def _view(cls: type, cx: Context, owner: Abstract) -> Abstract:
     return Struct(cls, (_hashed(cx, owner, MAPPINGS),))
 
 
 for _cls, _name in DICT_VIEWS.items():
-    pooled_intrinsic(getattr(dict, _name))(functools.partial(_view, _cls))
+    pooled_intrinsic(getattr(dict, _name), getattr(OrderedDict, _name))(functools.partial(_view, _cls))
 
 
 @pooled_intrinsic(functools.lru_cache)
@@ -418,7 +432,7 @@ def _cache(cx: Context, function: Abstract, /) -> Abstract:
 def may_help_with(operand: Abstract) -> bool:
     """Whether a call that is dynamic for the sake of this function or argument may not be so with pools."""
     if isinstance(operand, Const):
-        return any(operand.value is known for known in (deque, defaultdict, Counter, set, functools.cache))
+        return any(operand.value is known for known in (deque, *MAPPINGS[1:], set, functools.cache))
     return isinstance(operand, Dynamic) and operand.cls in (
         None,
         *SEQUENCES,
@@ -431,6 +445,23 @@ def may_help_with(operand: Abstract) -> bool:
 def is_pooled(value: Abstract) -> bool:
     """Whether a value is a container in a pool, or a view of one."""
     return isinstance(owner := _viewed(value), Row) and owner.cls in (*SEQUENCES, *_TABLES)
+
+
+def is_worth_a_row(cx: Context, items: Ref) -> bool:
+    """Whether a virtual list is long, and so plain that a pool is sure to hold it."""
+    if not cx.has_pools or items.cls is not list or items in cx.heap.originals:
+        return False
+    held = cx.heap.content(items).items
+    classes = {type(item.sample) if isinstance(item, Lazy) else class_of(item) for item in held}
+    return len(held) > MOST_UNROLLED and len(classes) == 1 and all(map(_is_plain, held))
+
+
+def _is_plain(item: Abstract) -> bool:
+    if not isinstance(item, Lazy):
+        return isinstance(item, Row) or class_of(item) in (int, float, np.float64)
+    cls = type(item.sample)
+    parts = item.sample if cls is tuple else structure.fields(item.sample).values() if is_record_class(cls) else None
+    return is_modelled(cls) and all(type(part) in (bool, int, float, str, date) for part in parts or [item.sample])
 
 
 def needs_each_option(function: Any, first: Abstract) -> bool:

@@ -37,6 +37,7 @@ from adjoint.specialize.core.values import (
 )
 from adjoint.specialize.heap import boxing
 from adjoint.specialize.pools import memory, symbols
+from adjoint.specialize.python import pooled_values
 from adjoint.support.suspicion import suspect
 
 _ARRAY_LIKE = "__getitem__", "__array__", "__array_interface__", "__array_struct__"
@@ -63,6 +64,8 @@ def load() -> None:
     _load_numpy_random()
     if "logging" in sys.modules:
         _load_logging()
+    if "statistics" in sys.modules:
+        pooled_values.load_statistics()
 
 
 @functools.cache

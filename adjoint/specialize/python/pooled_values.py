@@ -26,6 +26,7 @@ from adjoint.specialize.core.values import (
     Args,
     Const,
     Number,
+    Ref,
     Row,
     Struct,
     Typed,
@@ -125,6 +126,23 @@ def as_array(cx: Context, items: Row, stacks: bool) -> Abstract:
         array = cx.alloc([cx.as_index(cx.invoke(len, items))], np.float64)
         return cx.call_definition(library.filled, [Typed(array), items], {})
     return cx.call_definition(library.as_array, [items], {})
+
+
+@functools.cache
+def load_statistics() -> None:
+    from adjoint.library.python import samples
+
+    def of_floats(definition: Any, cx: Context, data: Abstract) -> Abstract:
+        items = cx.invoke(list, data)
+        if isinstance(items, Ref):
+            cx.heap.escape(items)
+        item = cx.schema.type_of(items.family, "item") if isinstance(items, Row) else None
+        if not isinstance(item, lattice.Leaf | lattice.Numbers) or _dtypes(cx, item) != {FLOAT.dtype}:
+            raise Decline
+        return cx.call_definition(definition, [items], {})
+
+    for function, definition in samples.DEFINITIONS.items():
+        pooled_intrinsic(function)(functools.partial(of_floats, definition))
 
 
 def has_one_dtype(cx: Context, items: Row) -> bool:
