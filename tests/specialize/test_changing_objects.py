@@ -1,6 +1,8 @@
 """Objects that change under a loop, or between two calls, in ways that compiled code could miss."""
 
+import dataclasses
 import enum
+import heapq
 import math
 
 import numpy as np
@@ -168,3 +170,70 @@ def test_a_chain_is_differentiated_in_a_few_attempts(length, monkeypatch):
     gradient = ad.grad(f)(chain)
     assert (gradient.value, gradient.before.value) == (2 * length, 2 * length - 2)
     assert len(escapes) < 10
+
+
+def links_of(x):
+    links = []
+    for k in range(20 * len(x)):
+        links.append(Link(x[k % 5] * (1 + 0.1 * k), links[-1] if links else None))
+    return links
+
+
+def set_and_view(x):
+    table, members = {k % 7: link for k, link in enumerate(links_of(x))}, {9, len(x)}
+    alias = members
+    members |= table.keys()
+    return x[0] * len(alias) + x[1] * len(members)
+
+
+def set_shrinks_under_a_generator(x):
+    members = {k * k % 37 for k, _ in enumerate(links_of(x))}
+    members.difference_update(len(members) - k for k in range(2 * len(x)))
+    return horner(k * x[0] for k in sorted(members))
+
+
+def list_shrinks_under_a_slice(x):
+    links = links_of(x)
+    links[-2:] = (links.pop() for _ in x)
+    return horner(link.value for link in links)
+
+
+class Ranked:
+    def __init__(self, rank, link):
+        self.rank, self.link = rank, link
+
+    def __lt__(self, other):
+        return self.rank < other.rank
+
+
+def ties_among_the_smallest(x):
+    ranked = [Ranked(k * 7 % 4, link) for k, link in enumerate(links_of(x))]
+    return horner(item.link.value for item in heapq.nsmallest(30, ranked))
+
+
+@dataclasses.dataclass(frozen=True)
+class Path:
+    step: int
+    rest: object
+
+
+def keys_that_nest(x):
+    table, key = {}, Path(0, 0)
+    for k, link in enumerate(links_of(x)[:20]):
+        key = Path(k % 3, key)
+        table[key] = link.value
+    return horner(table.values())
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        set_and_view,
+        set_shrinks_under_a_generator,
+        list_shrinks_under_a_slice,
+        ties_among_the_smallest,
+        keys_that_nest,
+    ],
+)
+def test_pools_follow_cpython_or_decline(f):
+    check(f)

@@ -85,7 +85,9 @@ def _bounds(items: list[Any], key: slice) -> tuple[int, int]:
 
 
 def assign_slice(items: list[Any], key: slice, source: Any) -> None:
-    source = list(source)
+    size, source = len(items), list(source)
+    if len(items) != size and (key.start is not None or key.stop is not None):
+        abandon("a list changes while a slice of it is assigned")
     start, stop = _bounds(items, key)
     if key.stop is not None:
         source.extend(items[stop:])
@@ -211,7 +213,13 @@ def order_by(items: list[Any], key: Any, reverse: bool) -> Any:
 
 
 def first_in_order(count: int, items: list[Any], key: Any, reverse: bool) -> list[Any]:
-    return sorted(items, key=key, reverse=reverse)[:count] if count > 0 else []
+    """`heapq` compares keys as items of tuples. So two objects tie only if they are equal, whatever `__lt__` says."""
+
+    def compared(item: Any) -> Any:
+        found = item if key is None else key(item)
+        return found if isinstance(found, (int, float, np.generic, tuple)) else (found,)
+
+    return sorted(items, key=compared, reverse=reverse)[:count] if count > 0 else []
 
 
 def most_common(counter: Any, count: int | None = None) -> list[Any]:

@@ -14,7 +14,7 @@ def add_all(members: Any, other: Any) -> Any:
 
 
 def discard_all(members: Any, other: Any) -> Any:
-    for item in list(unordered(other)):
+    for item in list(unordered(other)) if type(other) is set else other:
         members.discard(item)
     return members
 

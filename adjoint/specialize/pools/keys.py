@@ -80,7 +80,10 @@ def _encoded(cx: Context, key: Abstract) -> tuple[Any, list[Value]]:
     elif isinstance(key, Ref | Row) and (names := compared_fields(key.cls)):
         for name in "__hash__", "__eq__":
             cx.entry.guard(f"{{}}.{name} is {{}}", Fixed(key.cls), Fixed(vars(key.cls)[name]))
-        shape, code = _encoded(cx, make_tuple(*(cx.invoke(getattr, key, Const(name)) for name in names)))
+        if key.cls in cx.columns.comparing:
+            raise Unpoolable("a key holds another of its own class")
+        with cx.columns.setting(comparing=cx.columns.comparing | {key.cls}):
+            shape, code = _encoded(cx, make_tuple(*(cx.invoke(getattr, key, Const(name)) for name in names)))
         return (key.cls, *shape[1:]), code
     elif isinstance(key, Ref | Row) and (found := plain_methods.hashed(cx, key.cls)):
         held = [cx.invoke(getattr, key, Const(name)) for name in found[0]]

@@ -16,6 +16,7 @@ from adjoint.specialize.pools import set_order, tables
 from adjoint.specialize.python import pooled, pooled_order
 
 _KEYS: type = type({}.keys())
+_CHANGING = library.add_all, library.keep_common, library.discard_all
 
 
 @pooled_intrinsic(intrinsics.unordered)
@@ -85,7 +86,10 @@ def _statement(definition: Any, cx: Context, owner: Abstract, other: Abstract, /
 def _operator(definition: Any, cx: Context, left: Abstract, right: Abstract) -> Abstract:
     if class_of(right) not in (set, frozenset, _KEYS):
         raise Decline
-    return _method(definition, cx, cx.invoke(set, left) if class_of(left) is _KEYS else left, right)
+    # A set leaves `|=` and its like with a view to the view, which makes a new set.
+    classes = class_of(left), class_of(right)
+    is_copied = classes[0] is _KEYS or classes == (set, _KEYS) and definition in _CHANGING
+    return _method(definition, cx, cx.invoke(set, left) if is_copied else left, right)
 
 
 for _definition, _name, _symbol in [
