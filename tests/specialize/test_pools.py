@@ -284,6 +284,17 @@ def test_a_run_that_would_differ_starts_again(f, tiers, no_machine_code):
     assert tiers == ["pools", "generic"]
 
 
+def test_the_parts_of_all_items_from_outside_are_pooled_at_once(tiers):
+    def f(x, recipes):
+        bodies = bodies_of(x)
+        for body, recipe in zip(bodies, recipes):
+            body.partner = recipe.mass, recipe.partner
+        return sum(body.mass * (body.partner[0][0] + body.partner[1][1]) for body in bodies[: len(recipes)])
+
+    recipes = [Body([1.0], {1: 2.0}) for _ in range(40)]
+    assert list(ad.grad(f, backend="python")(X, recipes)) == [24] * 5 and tiers == ["pools"]
+
+
 def test_a_message_below_the_level_is_no_effect(tiers, caplog):
     def f(x):
         log.info("begun")

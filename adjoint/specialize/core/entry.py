@@ -337,6 +337,7 @@ class Entry:
             self.guard(f"len({{}}) > {LONGEST}", path)
         self.origins[ref] = path, thing
         escapes = ref.site in (self.facts.schema.imported if self.facts.schema else self.facts.heap)
+        escapes = escapes or bool(self.facts.schema and self.standing(ref) in self.facts.schema.standings)
         escapes = escapes or cls is dict and not long and self._has_instances(path, thing)
         if escapes or long and not self._pack(ref, path, thing):
             value = self.pool(path, thing) if self.pool else Dynamic(self.boxed(path, thing), cls)
@@ -344,6 +345,17 @@ class Entry:
             value = ref
         self._objects[id(thing)] = path, value
         return value
+
+    def standing(self, ref: Ref) -> tuple[type, Path]:
+        """What an object from outside shares with those that stand in its place in the other items of a list."""
+
+        def without_indices(path: Any) -> Any:
+            if not isinstance(path, tuple):
+                return path
+            is_item = path[0] == "{}[{}]" and getattr(self._seen.get(path[1]), "cls", None) is list
+            return tuple(map(without_indices, path[:2] if is_item else path))
+
+        return ref.cls, without_indices(self.origins[ref][0])
 
     def _pack(self, ref: Ref, path: Path, thing: Any) -> bool:
         """Take a long list of numbers of one class as an array, if nothing can change it unseen."""

@@ -43,6 +43,8 @@ class Schema:
     early: set[Place] = field(default_factory=set)
     # The sites of the objects from outside that are copied in.
     imported: set[int] = field(default_factory=set)
+    # Their standings. Any other object with one of these is copied in too, which saves an attempt for each.
+    standings: set[Any] = field(default_factory=set)
     # The classes whose instances are changed or told apart. Small instances of the others are stored by value.
     identities: set[type] = field(default_factory=set)
     # For each of those others, the sites of the instances that have been stored.

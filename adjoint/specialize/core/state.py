@@ -90,6 +90,7 @@ class Heap(Scoped):
             raise Unpoolable("an argument that is differentiated would have to be a row")
         outside = {other.site for other in self.entry.origins} & sites - schema.imported
         schema.imported |= outside
+        schema.standings |= {self.entry.standing(other) for other in self.entry.origins if other.site in outside}
         schema.revised |= bool(outside) or is_record_class(ref.cls) and ref.cls not in schema.identities
         schema.pool(sites, ref.cls)
         # An object of a place that is pooled already is virtual only while its `__init__` runs.
