@@ -193,16 +193,17 @@ class Interpreter:
         cx = self.cx
         args: list[Abstract] = []
         kwargs: Kwargs = {}
-        if passing == ("*",) and isinstance(operands[0], Row):
-            if result := pooled_calls.call_with_all(cx, cx.force(function), operands[0]):
-                return result
+        if rows := [k for k, how in enumerate(passing) if how == "*" and isinstance(operands[k], Row)]:
+
+            def call(items: Abstract) -> Abstract:
+                return self.spread(function, [*operands[: rows[0]], items, *operands[rows[0] + 1 :]], passing)
+
+            return pooled_calls.spread(cx, function, operands[rows[0]], passing, call)
         for operand, how in zip(operands, passing):
             if how == "**" and isinstance(operand, Row):
                 operand = pooled_calls.keywords(cx, operand)
             if how == "*" and isinstance(operand, Struct):
                 args += operand.items
-            elif how == "*" and isinstance(operand, Row):
-                args += pooled_calls.arguments(cx, operand, closures.free_parameters(cx, function, passing))
             elif how == "**" and isinstance(operand, Ref) and operand.cls is dict or how.endswith("="):
                 content = cx.heap.content(operand) if how == "**" else Struct(dict, (operand,), (how[:-1],))  # type: ignore[arg-type]
                 for key in kwargs.keys() & set(content.keys):
@@ -210,8 +211,10 @@ class Interpreter:
                 kwargs.update(zip(content.keys, content.items))
             elif not how:
                 args.append(operand)
-            elif how == "*" and is_array(operand) and (count := closures.free_parameters(cx, function, passing)):
-                args += cx.items(cx.invoke(library_intrinsics.spread, operand, Const(count)))  # type: ignore[arg-type]
+            elif (
+                how == "*" and is_array(operand) and len(counts := closures.free_parameters(cx, function, passing)) == 1
+            ):
+                args += cx.items(cx.invoke(library_intrinsics.spread, operand, Const(counts[0])))  # type: ignore[arg-type]
             elif closures.is_library_code(function):
                 raise Decline
             else:

@@ -162,7 +162,7 @@ SCALARS = """
     sorted(jobs)[#].load | collections.Counter(k % 2 for k in table)[#]
     heapq.heappushpop(jobs, Job(#, $)).load | table.setdefault(#, $) | table.pop(#, t) | sum(reversed(numbers))
     sorted(events)[#].load | heapq.nlargest(2, events)[-1].load | list(zip(*heap))[2][#] | list(zip(*grid))[#][1]
-    Pair(*numbers[:2]).b | sum(itertools.chain(*grid)) | 0.01 * min(marks, key=lambda k: k % 2)
+    Node(*numbers[:2]).b | sum(itertools.chain(*grid)) | 0.01 * min(marks, key=lambda k: k % 2)
     0.01 * sorted(marks ^ {-1, j})[#]
     0.1 * len(marks & table.keys()) | 0.1 * collections.Counter(k % 3 for k in marks).most_common(2)[-1][0]
 """

@@ -270,8 +270,20 @@ def test_a_defaultdict_from_outside_gains_a_missing_key(tiers, no_machine_code):
     assert list(gradient(X, roads)) == [2, 2, 2, 0, 2] and list(roads)[-1] == 3
 
 
+def letters_and_options(x):
+    bodies = {"a": Body(*x[:1]), "b": Body(*x[3:]), "c": Body(x[2])}
+    rules = [Ranked(k, math.sin if k % 2 else None) for k in range(len(x))]
+    for letter in "abcab" * 200:
+        body = bodies[letter]
+        for rule in rules:
+            if rule.load is not None:
+                body.mass = rule.load(body.mass + (bodies["b"].partner or 0.0))
+    return weighted(body.mass for body in bodies.values())
+
+
 @pytest.mark.parametrize(
-    "f", [order_of_sets, sorted_by_attributes, calendar, remembers, draws_objects, keys_with_a_hash]
+    "f",
+    [order_of_sets, sorted_by_attributes, calendar, remembers, draws_objects, keys_with_a_hash, letters_and_options],
 )
 def test_programs_with_generic_code_to_fall_back_on(f, tiers, no_machine_code):
     check(f, "auto")

@@ -94,6 +94,9 @@ class Symbols:
     def thing(self, number: int) -> Any:
         return self.things[number]
 
+    def letters(self, number: int) -> Any:
+        return np.array(list(map(self.number, self.things[number])), np.int64)
+
 
 def order_in_set(symbols: Symbols, shape: Any, entries: Any, from_dict: int) -> Any:
     """The rows of a set's members in CPython's order. Each of `entries` is a row, less if older, and then a code."""

@@ -132,9 +132,9 @@ def _with_known_defaults(cx: Context, function: Any, closure: Struct) -> Struct:
     return Struct(closure.cls, (origin, positional, keyword, *cells), closure.keys)
 
 
-def free_parameters(cx: Context, function: Abstract, passing: tuple[str, ...]) -> int:
-    """How many items the one `*` argument of a call must have, or 0 if the callee leaves that open."""
-    function, given = cx.force(function), len(passing) - 1
+def free_parameters(cx: Context, function: Abstract, passing: tuple[str, ...]) -> range:
+    """How many items the one `*` argument of a call may have. Empty if the callee leaves that open."""
+    function, given = cx.force(function), passing.count("")
     if isinstance(function, Struct) and function.cls is types.MethodType:
         function, given = cx.force(function.items[0]), given + 1
     elif isinstance(function, Const) and find_member(type(function.value), "__call__") is vars(type)["__call__"]:
@@ -142,8 +142,14 @@ def free_parameters(cx: Context, function: Abstract, passing: tuple[str, ...]) -
         function, given = Const(getattr(maker, "__func__", maker)), given + 1
     if isinstance(function, Const) and isinstance(function.value, types.FunctionType):
         function = closure_of(cx, function.value)
-    if not (isinstance(function, Struct) and function.cls is types.FunctionType) or [*filter(None, passing)] != ["*"]:
-        return 0
+    if not (isinstance(function, Struct) and function.cls is types.FunctionType):
+        return range(0)
     code, defaults = function.keys.code.thing, cx.force(function.items[1])
-    has_defaults = defaults.items if isinstance(defaults, Struct) else not is_none(defaults)
-    return 0 if code.co_flags & inspect.CO_VARARGS or has_defaults else max(int(code.co_argcount) - given, 0)
+    if code.co_flags & inspect.CO_VARARGS or passing.count("*") > 1 or "**" in passing:
+        return range(0)
+    names = code.co_varnames[given : code.co_argcount]
+    most = next(
+        (k for k, name in enumerate(names) if f"{name}=" in passing and not code.co_posonlyargcount), len(names)
+    )
+    required = len(names) - len(defaults.items if isinstance(defaults, Struct) else ())
+    return range(max(min(required, most), 0), most + 1)

@@ -18,8 +18,9 @@ from adjoint.specialize.core.budget import Cause
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.lookup import find_member
 from adjoint.specialize.core.signals import Decline, Restart, Unreachable
-from adjoint.specialize.core.values import ITERATORS, Abstract, Args, Const, Dynamic, Kwargs, Ref, class_of
+from adjoint.specialize.core.values import ITERATORS, Abstract, Args, Const, Dynamic, Kwargs, Ref, class_of, is_none
 from adjoint.specialize.heap import boxing
+from adjoint.specialize.pools import memory
 from adjoint.specialize.python import closures
 from adjoint.support.errors import AdjointError, UnsupportedError
 from adjoint.support.ownership import Owner, owner_of
@@ -65,6 +66,9 @@ _CONTAINERS: dict[type, str] = {
 def call(cx: Context, function: Abstract, args: Args, kwargs: Kwargs, reason: AdjointError | None = None) -> Abstract:
     """Leave a call until it runs, when its arguments' types and activities are known."""
     problem = _problem(cx, function, args, reason)
+    if cx.has_pools and cx.budget.limits and any(map(is_none, (function, *args[:2]))):
+        # A field that may be None is read again after the test for that, so few runs come here.
+        memory.abandon(cx, problem)
     if cx.budget.before_dynamic_call and not cx.budget.on_trial:
         addition = cx.budget.before_dynamic_call(function, *map(cx.force, args))
         problem += "" if problem in addition else addition

@@ -38,7 +38,7 @@ from adjoint.specialize.core.values import (
     wrap,
 )
 from adjoint.specialize.heap import boxing, packing
-from adjoint.specialize.python import checkpoints, containers, members, pooled, resuming
+from adjoint.specialize.python import checkpoints, containers, members, pooled, pooled_values, resuming
 from adjoint.support.immutable import immutable
 from adjoint.support.ownership import Owner
 
@@ -165,6 +165,11 @@ def _short_range(cx: Context, bounds: list[Value]) -> range | None:
     return numbers if not numbers[unrolling.LONGEST :] else None
 
 
+def _is_long_text(cx: Context, value: Abstract) -> bool:
+    """Whether a constant has too many letters to unroll a loop over, given that pools or generic code can run it."""
+    return pooled.is_long_text(value) and bool(cx.has_pools or cx.budget.limits)
+
+
 def _cursor(cx: Context, iterable: Abstract, stop: Stop, unroll: bool) -> Cursor:
     def static(items: Callable[[], Any]) -> Cursor:
         def item(count: Any) -> Abstract:
@@ -173,9 +178,12 @@ def _cursor(cx: Context, iterable: Abstract, stop: Stop, unroll: bool) -> Cursor
         return Cursor(item, unrolled=True)
 
     iterable = cx.force(iterable)
-    if (items := containers.static_items(cx, iterable)) is not None:
-        if isinstance(iterable, Ref) and (len(items) > containers.MOST_UNROLLED or pooled.is_worth_a_row(cx, iterable)):
+    if class_of(iterable) is str and cx.has_pools and (not isinstance(iterable, Const) or _is_long_text(cx, iterable)):
+        return Cursor(*pooled_values.letters(cx, iterable))
+    if (items := containers.static_items(cx, iterable)) is not None and not _is_long_text(cx, iterable):
+        if len(items) > containers.MOST_UNROLLED and isinstance(iterable, Ref):
             cx.heap.pack_or_escape(iterable)
+        pooled.prefer_row(cx, iterable)
         return static(lambda: containers.static_items(cx, iterable))
     if pooled.is_pooled(iterable):
         return Cursor(*pooled.items_by_count(cx, iterable, stop))

@@ -52,6 +52,8 @@ _MUTABLE, _TABLES = (list, deque), (*MAPPINGS, set)
 MOST_COMPARED = 4
 # Once a program has pools, a longer loop is not unrolled for the sake of keeping a list virtual.
 MOST_UNROLLED = 8
+# A loop over a longer constant string is worth having pools for.
+MOST_LETTERS = 32
 _USUAL_CACHE = Const(128)
 
 
@@ -429,10 +431,15 @@ def _cache(cx: Context, function: Abstract, /) -> Abstract:
     return cx.call(_lru_cache(cx, NONE), [function])
 
 
+def is_long_text(value: Abstract) -> bool:
+    return isinstance(value, Const) and type(value.value) is str and len(value.value) > MOST_LETTERS
+
+
 def may_help_with(operand: Abstract) -> bool:
     """Whether a call that is dynamic for the sake of this function or argument may not be so with pools."""
     if isinstance(operand, Const):
-        return any(operand.value is known for known in (deque, *MAPPINGS[1:], set, functools.cache))
+        makers = deque, *MAPPINGS[1:], set, functools.cache
+        return is_long_text(operand) or any(operand.value is maker for maker in makers)
     return isinstance(operand, Dynamic) and operand.cls in (
         None,
         *SEQUENCES,
@@ -447,13 +454,21 @@ def is_pooled(value: Abstract) -> bool:
     return isinstance(owner := _viewed(value), Row) and owner.cls in (*SEQUENCES, *_TABLES)
 
 
-def is_worth_a_row(cx: Context, items: Ref) -> bool:
-    """Whether a virtual list is long, and so plain that a pool is sure to hold it."""
-    if not cx.has_pools or items.cls is not list or items in cx.heap.originals:
-        return False
-    held = cx.heap.content(items).items
-    classes = {type(item.sample) if isinstance(item, Lazy) else class_of(item) for item in held}
-    return len(held) > MOST_UNROLLED and len(classes) == 1 and all(map(_is_plain, held))
+def prefer_row(cx: Context, iterable: Abstract) -> None:
+    """Before a loop is unrolled: pool a virtual container that is long, and so plain that a pool is sure to hold it."""
+    owner = _viewed(iterable)
+    if not cx.has_pools or not isinstance(owner, Ref) or owner in cx.heap.originals:
+        return
+    content = cx.heap.content(owner)
+    classes = {type(item.sample) if isinstance(item, Lazy) else class_of(item) for item in content.items}
+    if owner.cls is list:
+        is_plain = all(map(_is_plain, content.items))
+    else:
+        # The keys of a dict of numbers may have to be constants, as the names of attributes do.
+        is_plain = all(isinstance(item, Row) for item in content.items)
+        is_plain &= set(map(type, content.keys)) in ({int}, {str}, {tuple})
+    if len(content.items) > MOST_UNROLLED and len(classes) == 1 and is_plain:
+        cx.heap.escape(owner)
 
 
 def _is_plain(item: Abstract) -> bool:

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 from adjoint.library.python import pooled as library
 from adjoint.runtime.objects import syntax
-from adjoint.specialize.core import lattice
+from adjoint.specialize.core import control, lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.signals import Unpoolable
 from adjoint.specialize.core.values import NONE, Abstract, Const, Row, make_tuple
-from adjoint.specialize.pools import memory
+from adjoint.specialize.heap import boxing
+from adjoint.specialize.pools import lists, memory
+from adjoint.specialize.python import closures
+
+# A call is compiled once for each number of arguments that its defaults allow.
+MOST_COUNTS = 6
 
 
 def keywords(cx: Context, table: Row) -> Abstract:
@@ -21,21 +28,27 @@ def keywords(cx: Context, table: Row) -> Abstract:
     return cx.invoke(dict.copy, table)
 
 
-def arguments(cx: Context, items: Row, count: int) -> list[Abstract]:
-    """The items, for a callee that needs `count` of them. With 0 it leaves that open."""
-    if not count:
-        raise Unpoolable("the number of a call's arguments is known only at run time")
-    unpacked: Any = cx.invoke(syntax.unpack, items, Const(count), NONE)
-    return list(unpacked.items)
-
-
-def call_with_all(cx: Context, function: Abstract, items: Row) -> Abstract | None:
-    """`function(*items)`, for the functions that can take any number of arguments."""
-    target = function.value if isinstance(function, Const) else None
+def spread(
+    cx: Context, function: Abstract, items: Any, passing: tuple[str, ...], call: Callable[[Abstract], Abstract]
+) -> Abstract:
+    """`function(..., *items, ...)`. `call` compiles that with a tuple in place of the items."""
+    target = known.value if passing == ("*",) and (known := boxing.constant(cx, function)) else None
     if target is itertools.chain:
         return cx.invoke(itertools.chain.from_iterable, items)
-    if target is not zip:
-        return None
+    if target is zip:
+        return _zipped(cx, items)
+    if not 0 < len(counts := closures.free_parameters(cx, function, passing)) <= MOST_COUNTS:
+        raise Unpoolable("the number of a call's arguments is known only at run time")
+
+    def with_count(count: int) -> Abstract:
+        return call(cx.invoke(syntax.unpack, items, Const(count), NONE))
+
+    return control.switch(
+        cx, lists.length(cx, items), {count: functools.partial(with_count, count) for count in counts}
+    )
+
+
+def _zipped(cx: Context, items: Row) -> Abstract:
     item = cx.schema.type_of(items.family, "item")
     if isinstance(item, lattice.Record) and issubclass(item.cls, tuple):
         memory.require_fallback(cx, "a list that is zipped may be empty")

@@ -5,15 +5,18 @@ from __future__ import annotations
 import dataclasses
 import functools
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from adjoint.ir.builder import integer
+from adjoint.ir.nodes import Value
 from adjoint.ir.operations import Role
 from adjoint.ir.types import FLOAT, INT, Array, Scalar
 from adjoint.library.python import pooled as library
 from adjoint.primitives import intrinsics
+from adjoint.runtime.objects.pools import Symbols
 from adjoint.specialize.core import control, lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.intrinsic_table import pooled_intrinsic
@@ -178,6 +181,13 @@ def _part_of_text(cx: Context, text: Abstract, key: Abstract) -> Abstract:
     if class_of(text) is not str or class_of(cx.force(key)) not in (int, np.int64, slice):
         raise Decline
     return boxing.foreign(cx, operator.getitem, [text, key], lattice.Boxed(str), Role.FORMATS)
+
+
+def letters(cx: Context, text: Abstract) -> tuple[Callable[[Value], Abstract], Value]:
+    """What gives the letter for each trip of a loop over a string, and how many there are."""
+    operands = [symbols.table(cx), symbols.numbered(cx, text).index]
+    [numbers] = cx.foreign(Symbols.letters, operands, [Array(INT.dtype, 1)], Role.DISCARDS, pure=True)
+    return lambda count: Row(cx.load(numbers, [count]), str), cx.dim(numbers, 0)
 
 
 def _of_text(method: Any, cx: Context, text: Abstract, *args: Abstract) -> Abstract:
