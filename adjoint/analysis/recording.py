@@ -6,6 +6,7 @@ the values read are cached, or the values overwritten are logged, and restored a
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -52,8 +53,11 @@ class Recording:
         self.schedule = Schedule(function)
         self.visible = {aliases.of(value) for value in (*function.params, *function.body.yields)}
         self._params = {aliases.of(value) for value in function.params}
+        # Each class's writes, in the order of the schedule, where those of callees come last.
+        self._writes = {cls: sorted(ops, key=self._place) for cls, ops in aliases.writes.items()}
         self.restored: set[Value] = set()
         self.logged: set[Op] = set()
+        self._logged_at: list[int] = []
         # Buffers of which the sweep gets a copy, taken when the primal ends, because others may change or see them.
         self.copied: set[Value] = set()
         self._settled: set[Value] = set()
@@ -64,23 +68,23 @@ class Recording:
             return True
         return self.reusable and (cls in self.visible or cls in self.aliases.boxed)
 
-    def _may_follow(self, write: Op, read: Op, array: Value) -> bool:
-        schedule = self.schedule
-        if write in schedule.recursive or read in schedule.recursive:
-            return True
-        root = root_of(array)
+    def _place(self, write: Op) -> int:
+        return self.schedule.order.get(write, len(self.schedule.order))
+
+    def _writes_before(self, cls: Value, place: int) -> int:
+        """How many of a class's writes stand before a place in the schedule."""
+        return bisect_left(self._writes.get(cls, ()), place, key=self._place)
+
+    def _first_overwriting(self, read: Op, array: Value) -> int:
+        """The number of the first write of an array's class that may run after a read. All the later ones may too."""
+        schedule, root = self.schedule, root_of(array)
+        if read in schedule.recursive or not self._writes.get(self.aliases.of(array)):
+            return 0
         made_anew = (
             schedule.loops.get(root.op, ()) if root.op and self.aliases.of(root) not in self.aliases.merged else ()
         )
-        shared = [loop for loop in schedule.loops[write] if loop in schedule.loops[read] and loop not in made_anew]
-        return schedule.order[write] >= schedule.order[read] or bool(shared)
-
-    def _overwriting(self, read: Op, array: Value) -> list[Op]:
-        return [
-            write
-            for write in self.aliases.writes.get(self.aliases.of(array), ())
-            if self._may_follow(write, read, array)
-        ]
+        outermost = next((loop for loop in schedule.loops[read] if loop not in made_anew), read)
+        return self._writes_before(self.aliases.of(array), schedule.order[outermost])
 
     def _cost(self, op: Op) -> int:
         return int(MANY ** (len(self.schedule.loops[op]) + (not isinstance(op, Access))))
@@ -91,38 +95,43 @@ class Recording:
         for read, array in reads:
             by_class[self.aliases.of(array)].append((read, array))
         for cls, needed in by_class.items():
-            volatile = self._is_volatile(cls)
-            lost = [(read, array) for read, array in needed if volatile or self._overwriting(read, array)]
-            writes = {write for read, array in lost for write in self._overwriting(read, array)}
+            volatile, writes = self._is_volatile(cls), self._writes.get(cls, [])
+            firsts = [self._first_overwriting(read, array) for read, array in needed]
+            lost = [read for (read, _), first in zip(needed, firsts) if volatile or first < len(writes)]
+            writes = writes[min(firsts) :]
             root = root_of(needed[0][1])
             single = cls not in self.aliases.merged and self.schedule.homes.get(root) is self.function.body
             copied = cls in self.visible or self.reusable or volatile
             if not lost or copied and not single or self.aliases.has_dynamic and volatile or cls in self.aliases.boxed:
                 continue
-            recurs = any(op in self.schedule.recursive for op in (*writes, *(read for read, _ in lost)))
+            recurs = any(op in self.schedule.recursive for op in (*writes, *lost))
             if recurs or not all(self.may_restore and write.effect is Effect.WRITE for write in writes):
                 continue
-            if sum(map(self._cost, writes)) + MANY * copied <= sum(self._cost(read) for read, _ in lost):
+            if sum(map(self._cost, writes)) + MANY * copied <= sum(map(self._cost, lost)):
                 self._settled.add(cls)
-                self.logged |= writes
+                self.logged.update(writes)
                 self.restored.update([cls] if writes else [])
                 self.copied.update([root] if copied else [])
+        self._logged_at = sorted(self.schedule.order[write] for write in self.logged)
 
     def has_logged_writes(self, region: Op) -> bool:
-        order = self.schedule.order
-        return bool(region.blocks) and any(order[region] < order[op] < self.schedule.end[region] for op in self.logged)
+        if not region.blocks or not self.logged:
+            return False
+        start, end = self.schedule.order[region], self.schedule.end[region]
+        return bisect_left(self._logged_at, start + 1) < bisect_left(self._logged_at, end)
 
     def can_repeat(self, read: Op, array: Value, time: Op | None) -> bool:
         """Whether `array` holds what it held for `read`, while the sweep is at the operation `time`."""
         cls = self.aliases.of(array)
         if self._is_volatile(cls) and cls not in self._settled:
             return False
-        writes = self._overwriting(read, array)
-        if not writes:
+        writes, first = self._writes.get(cls, ()), self._first_overwriting(read, array)
+        if first == len(writes):
             return True
-        if time is None or not self.logged.issuperset(writes):
+        # With one write of a class, all its later ones are logged.
+        if time is None or writes[first] not in self.logged:
             return False
         schedule = self.schedule
         around = [loop for loop in schedule.loops[time] if loop not in schedule.loops[read]]
         last = schedule.end[around[0]] if around else schedule.order[time]
-        return not any(schedule.order[read] < schedule.order[write] < last for write in writes)
+        return self._writes_before(cls, last) <= self._writes_before(cls, schedule.order[read] + 1)
