@@ -1,4 +1,4 @@
-"""Functions that stay calls keep their numbers on the same few stacks."""
+"""Functions that stay calls keep their values on the same few stacks."""
 
 import numpy as np
 import pytest
@@ -42,6 +42,18 @@ def replayed(u, a):
     return a
 
 
+def mirror(u, a):
+    u *= np.cos(u * a)
+    return np.sum(u)
+
+
+def mirrors(u, a):
+    """Both tape views of one array, of different lengths."""
+    rest = u[1:]
+    rest *= np.sin(mirror(u[::-2], a) * rest)
+    return mirror(u[2:], a) * rest[0]
+
+
 def program(second):
     def f(x):
         u = x.copy()
@@ -50,7 +62,7 @@ def program(second):
     return f
 
 
-@pytest.mark.parametrize("second", [spread, replayed])
+@pytest.mark.parametrize("second", [spread, replayed, mirrors])
 def test_gradient(second, backend):
     f = program(second)
     expected = [f(X + 1e-30j * step).imag * 1e30 for step in np.eye(len(X))]

@@ -12,7 +12,7 @@ from adjoint.ir.rewrite import rewrite, splice, substitute
 
 # A shared function of no more weight than this costs less as a copy than as a call.
 LIGHT = 10
-# One that only one call uses is kept too from this weight on, so that an edit of its caller does not compile it again.
+# With a single call it stays only from this weight on, or if a callee stays. Its machine code can then be reused.
 HEAVY = 100
 
 
@@ -21,7 +21,7 @@ def _kept(entry: Function) -> set[Function]:
     kept, sites = set(graph.recursive), Counter(op.callee for op in entry.walk() if isinstance(op, Call) and op.shared)
     for function in (function for group in reversed(graph.groups) for function in group if function in sites):
         callees, size = graph.callees[function], weight(function.body)
-        if (size > LIGHT or callees) if sites[function] > 1 else (size >= HEAVY or kept.intersection(callees)):
+        if size >= HEAVY or kept.intersection(callees) or sites[function] > 1 and (size > LIGHT or callees):
             kept.add(function)
     return kept
 

@@ -52,12 +52,12 @@ class _Footprint:
 
 def join_sweeps(function: Function, aliases: Aliases) -> bool:
     """Say whether any was joined. Errors may then come in another order, so the program must be free to start again."""
-    joined = False
+    joined, counts = False, use_counts(function.body)
     for block in list(function.body.nested()):
         for sweep in [op for op in block.ops if isinstance(op, Loop) and is_counted(op) and is_constant(op.step, -1)]:
             earlier = block.ops[: block.ops.index(sweep)]
             for primal in (op for op in reversed(earlier) if isinstance(op, Loop) and _mirrors(op, sweep)):
-                if _join(function, block, primal, sweep, aliases):
+                if _join(block, primal, sweep, aliases, counts):
                     joined = True
                     break
     return joined
@@ -87,14 +87,14 @@ def _stacks(loop: Loop, transfer: type[ItemTransfer]) -> Counter[Value]:
     return Counter(op.stack for op in loop.body.walk() if isinstance(op, transfer) and op.stack not in inner)
 
 
-def _join(function: Function, block: Block, primal: Loop, sweep: Loop, aliases: Aliases) -> bool:
+def _join(block: Block, primal: Loop, sweep: Loop, aliases: Aliases, counts: Counter[Value]) -> bool:
+    """`counts` has the uses of each tape. A join changes those of no tape that it leaves in use."""
     pushed, popped = _stacks(primal, Push), _stacks(sweep, Pop)
     if pushed != popped or len(reductions(sweep.body)) < len(sweep.results):
         return False
     stacks = [op for op in block.ops if isinstance(op, NewStack) and op.result in pushed]
     if len(stacks) < len(pushed) or not all(map(is_tape, pushed)):
         return False
-    counts = use_counts(function.body)
     if any(counts[stack] != 2 * count for stack, count in pushed.items()):
         return False
     ours, theirs = _Footprint().add(primal, aliases), _Footprint().add(sweep, aliases)

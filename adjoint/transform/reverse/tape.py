@@ -14,7 +14,7 @@ logging the writes so that the sweep can undo them.
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
 from adjoint.analysis.aliases import root_of
@@ -35,7 +35,7 @@ from adjoint.ir.operations import (
     Undo,
 )
 from adjoint.ir.rewrite import definitions, rewrite, substitute, substitute_program
-from adjoint.ir.types import Stack, Type
+from adjoint.ir.types import Stack
 from adjoint.passes.scalar.dead import live_operations, remove_dead
 from adjoint.passes.scalar.simplify import simplify
 from adjoint.support.position import Position
@@ -73,9 +73,10 @@ class _TapeBuilder(Builder):
         self.after: dict[Op | Block, list[Op]] = {}
         self.last: dict[Op | Block, list[Op]] = {}
         self.callees = {block: callee for callee in problem.function.reachable()[1:] for block in callee.body.nested()}
-        # The stacks of numbers that callees share, and how many of each type each callee uses.
-        self.common: dict[Type, list[Value]] = defaultdict(list)
-        self.used: Counter[tuple[Function, Type]] = Counter()
+        self.primal_of = {shadow: value for value, shadow in draft.shadow_of.items()}
+        # The stacks that callees share, by the kind of their items; and how many of each kind each callee uses.
+        self.common: dict[Hashable, list[Value]] = defaultdict(list)
+        self.used: dict[Function, Counter[Hashable]] = defaultdict(Counter)
 
     def needed_reads(self) -> Iterator[tuple[Op, Value]]:
         """The primal's reads that the sweep would repeat, if it could."""
@@ -108,17 +109,19 @@ class _TapeBuilder(Builder):
         return stack
 
     def stack_for(self, value: Value, home: Block, name: str) -> Value:
-        """Each stack is an argument of all the calls on the way to it, so callees use the same ones for their numbers.
+        """Each stack is an argument of all the calls on the way to it, so callees use the same ones where they can.
 
-        Arrays on one stack would be in one alias class, and to an outer derivative its items would all be active.
+        Arrays on one stack are in one alias class, and to an outer derivative all its items are active if one is.
         """
-        if home not in self.callees or not value.is_scalar or self.problem.level != 1:
+        if home not in self.callees or not (value.is_scalar or value.is_array) or self.problem.level != 1:
             return self.new_stack(value, name)
-        stacks, key = self.common[value.type], (self.callees[home], value.type)
-        if self.used[key] == len(stacks):
+        cls = self.problem.aliases.of(self.primal_of.get(value, value)) if value.is_array else None
+        kind = value.type, cls, value in self.primal_of
+        stacks, used = self.common[kind], self.used[self.callees[home]]
+        if used[kind] == len(stacks):
             stacks.append(self.new_stack(value, ""))
-        self.used[key] += 1
-        return stacks[self.used[key] - 1]
+        used[kind] += 1
+        return stacks[used[kind] - 1]
 
     def carry(self, value: Value, home: Block, primal: Builder, name: str) -> Value:
         """Take a value from where `primal` stands, in the block `home`, to where the sweep does."""
