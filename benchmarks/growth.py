@@ -33,11 +33,17 @@ def compile_time(style, length, folder, backend="auto"):
         return timed(lambda: gradient(x)) - timed(lambda: gradient(x)), "generic" if generic.called else "typed"
 
 
-def measure(name, length):
+def in_this_process(name, length):
+    """Only the tiny programs have the cache that all processes share."""
     with tempfile.TemporaryDirectory() as folder:
-        environment = os.environ | ONE_THREAD | {"ADJOINT_CACHE_DIR": folder}
-        command = [sys.executable, __file__, "--child", name, str(length), folder]
-        return tuple(json.loads(subprocess.check_output(command, env=environment)))
+        for backend in "auto", "generic":
+            compile_time(STYLES[name], 2, Path(folder), backend)
+        os.environ["ADJOINT_CACHE_DIR"] = folder
+        return compile_time(STYLES[name], int(length), Path(folder))
+
+
+def measure(name, length):
+    return tuple(json.loads(subprocess.check_output([sys.executable, __file__, "--child", name, str(length)])))
 
 
 def report(name, options):
@@ -60,17 +66,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=STYLES, metavar="STYLE")
     parser.add_argument("--scale", type=int, default=1, help="multiplies all lengths")
-    parser.add_argument("--repeat", type=int, default=3, help="how often a style may be timed")
-    parser.add_argument("--child", nargs=3, help=argparse.SUPPRESS)
+    parser.add_argument("--repeat", type=int, default=2, help="how often a style may be timed")
+    parser.add_argument("--child", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.child:
-        name, length, folder = options.child
-        for backend in "auto", "generic":
-            compile_time(STYLES[name], 2, Path(folder), backend)
-        print(json.dumps(compile_time(STYLES[name], int(length), Path(folder))))
+        print(json.dumps(in_this_process(*options.child)))
         return 0
     print("| style | lengths | tiers | compile, s | ratios | |\n|---|--:|---|--:|--:|---|")
-    holds = [report(name, options) for name in options.only or STYLES]
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ.update(ONE_THREAD, ADJOINT_CACHE_DIR=cache)
+        holds = [report(name, options) for name in options.only or STYLES]
     return 0 if all(holds) else 1
 
 

@@ -157,8 +157,8 @@ def fields(n):
 
 # Each style, with the length of its shortest program.
 STYLES = {
-    scalars: 100, elements: 100, branches: 50, calls: 50, arrays: 15, loops: 6, loop_body: 75, time_step: 10,
-    call_tree: 5, array_call_tree: 4, call_chain: 15, classes: 125, pooled_classes: 10, containers: 3, fields: 20,
+    scalars: 50, elements: 80, branches: 40, calls: 40, arrays: 15, loops: 6, loop_body: 50, time_step: 10,
+    call_tree: 5, array_call_tree: 4, call_chain: 8, classes: 125, pooled_classes: 3, containers: 3, fields: 20,
 }  # fmt: skip
 
 

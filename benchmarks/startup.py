@@ -1,10 +1,11 @@
-"""Time what comes before and around the arithmetic: the import, the first call, and one scalar call.
+"""Time what comes before and around the arithmetic: the import, the first call, one scalar call, and an edit.
 
 Times are CPU seconds on one core, each the least of `--repeat` fresh processes. The exit status is 1 if one misses
 its limit.
 """
 
 import argparse
+import importlib
 import json
 import math
 import os
@@ -13,12 +14,22 @@ import sys
 import tempfile
 import time
 import timeit
+from pathlib import Path
+from unittest import mock
 
+import numpy as np
 import workloads
 
 IMPORT, COLD, WARM, CALL = 0.15, 2.0, 0.2, 2e-6
 ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "ADJOINT")}
 WORKLOADS = {workload.name: workload for workload in workloads.WORKLOADS}
+# Replacements in the source of `column_model.py`.
+EDITS = {
+    "none: an empty cache": ("", ""),
+    "a function that most others reach": ("return 0.2 * (frozen", "return 0.2 * math.cos(0.1 * t) * (frozen"),
+    "the top function": ("total += 0.5 * misfit(t, q)", "total += 0.5 * misfit(t, q) * u[1]"),
+    "a comment, which moves all functions": ("import math", "# A remark.\nimport math"),
+}
 
 
 def timed(run):
@@ -48,15 +59,37 @@ def scalar_call():
     return [min(timeit.repeat("slope(1.5)", timer=time.process_time, number=10_000, globals=locals())) / 10_000]
 
 
+def after_edit(edit):
+    """The first call of the edited model, the part of it that LLVM takes, and how many modules LLVM compiles."""
+    import adjoint as ad
+    from adjoint.backends.llvm import jit
+
+    jit.runtime()
+    seconds = []
+
+    def object_codes(*args, original=jit.object_codes):
+        start, codes = time.process_time(), original(*args)
+        seconds.append(time.process_time() - start)
+        return codes
+
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(__file__).with_name("column_model.py").read_text()
+        Path(folder, "edited.py").write_text(source.replace(*EDITS[edit]))
+        sys.path.append(folder)
+        gradient, optimized = ad.grad(importlib.import_module("edited").loss), mock.Mock(wraps=jit.optimized)
+        with mock.patch.multiple(jit, object_codes=object_codes, optimized=optimized):
+            return timed(lambda: gradient(np.linspace(0.3, 0.9, 64))), sum(seconds), optimized.call_count
+
+
+def run(cache, *task):
+    environment = os.environ | ONE_THREAD | {"ADJOINT_CACHE_DIR": cache}
+    return json.loads(subprocess.check_output([sys.executable, __file__, "--child", *task], env=environment))
+
+
 def measure(repeat, *task, warm=False):
     """The least of each figure that a task gives in new processes, with an empty cache or with one that it filled."""
-
-    def run(cache):
-        environment = os.environ | ONE_THREAD | {"ADJOINT_CACHE_DIR": cache}
-        return json.loads(subprocess.check_output([sys.executable, __file__, "--child", *task], env=environment))
-
     with tempfile.TemporaryDirectory() as cache:
-        rows = [run(cache if warm else f"{cache}/{k}") for k in range(repeat + warm)]
+        rows = [run(cache if warm else f"{cache}/{k}", *task) for k in range(repeat + warm)]
     return [min(column) for column in zip(*rows[warm:])]
 
 
@@ -75,8 +108,20 @@ def report_scalar_call(options):
     yield seconds < CALL
 
 
+def report_edits(options):
+    """These have no limit. Each edit is one of the original."""
+    print("| edit | first call, s | of that LLVM, s | modules compiled |\n|---|--:|--:|--:|")
+    rounds = []
+    for _ in range(options.repeat):
+        with tempfile.TemporaryDirectory() as cache:
+            rounds.append([run(cache, "after_edit", edit) for edit in EDITS])
+    for edit, rows in zip(EDITS, zip(*rounds)):
+        print("| {} | {:.2f} | {:.2f} | {} |".format(edit, *min(rows)))
+    return []
+
+
 def main():
-    reports = {"first": report_first_calls, "call": report_scalar_call}
+    reports = {"first": report_first_calls, "call": report_scalar_call, "edits": report_edits}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=reports, default=list(reports))
     parser.add_argument("--only", nargs="+", choices=WORKLOADS, metavar="WORKLOAD")
@@ -85,7 +130,8 @@ def main():
     options = parser.parse_args()
     if options.child:
         task, *args = options.child
-        print(json.dumps({"first_call": first_call, "scalar_call": scalar_call}[task](*args)))
+        tasks = {"first_call": first_call, "scalar_call": scalar_call, "after_edit": after_edit}
+        print(json.dumps(tasks[task](*args)))
         return 0
     holds = []
     for part in options.parts:
