@@ -4,6 +4,7 @@ import dataclasses
 import enum
 import heapq
 import math
+import statistics
 
 import numpy as np
 import pytest
@@ -225,6 +226,11 @@ def keys_that_nest(x):
     return horner(table.values())
 
 
+def spread_of_equal_numbers(x):
+    sample = [0.1 * (link.value / link.value) for link in links_of(x)][:3]
+    return x[0] * (statistics.mean(sample) == 0.1) + (x[1] if statistics.stdev(sample) > 0 else x[2])
+
+
 @pytest.mark.parametrize(
     "f",
     [
@@ -233,7 +239,18 @@ def keys_that_nest(x):
         list_shrinks_under_a_slice,
         ties_among_the_smallest,
         keys_that_nest,
+        spread_of_equal_numbers,
     ],
 )
 def test_pools_follow_cpython_or_decline(f):
     check(f)
+
+
+def test_a_tie_in_a_heap_has_the_usual_message():
+    def f(x):
+        heap = [(k % 3, link) for k, link in enumerate(links_of(x))]
+        heapq.heapify(heap)
+        return heap[0][1].value
+
+    with pytest.raises(TypeError, match="'<' not supported between instances of 'Link' and 'Link'"):
+        ad.grad(f, backend="python")(X)

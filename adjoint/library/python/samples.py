@@ -8,22 +8,31 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.primitives.intrinsics import abandon
+
 
 def _like(data: list[Any], number: float) -> Any:
     return np.float64(number) if any(isinstance(item, np.floating) for item in data) else number
 
 
+def _centre(data: list[Any]) -> float:
+    """With the second pass, the mean of equal numbers is that number, and their variance is zero."""
+    if not math.isfinite(rough := math.fsum(data) / len(data)):
+        abandon("a sample's sum is not finite")
+    return rough + math.fsum(item - rough for item in data) / len(data)
+
+
 def _variance(data: list[Any], lost: int) -> float:
     if len(data) <= lost:
         raise statistics.StatisticsError("there are too few data points")
-    centre = math.fsum(data) / len(data)
+    centre = _centre(data)
     return math.fsum((item - centre) ** 2 for item in data) / (len(data) - lost)
 
 
 def mean(data: list[Any]) -> Any:
     if not data:
         raise statistics.StatisticsError("mean requires at least one data point")
-    return _like(data, math.fsum(data) / len(data))
+    return _like(data, _centre(data))
 
 
 DEFINITIONS: dict[Any, Any] = {

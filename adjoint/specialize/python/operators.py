@@ -91,6 +91,9 @@ def _binary(name: str, ufunc: np.ufunc, reflected: str, cx: Context, left: Abstr
         if name in ("eq", "ne") and not is_array(left) and not is_array(right):
             return identity.is_same(cx, left, right) if name == "eq" else _not(cx, identity.is_same(cx, left, right))
         names = [(class_of(value) or float).__name__ for value in (left, right)]
+        if symbol := {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}.get(name):
+            problem = f"{symbol!r} not supported between instances of {names[0]!r} and {names[1]!r}"
+            exceptions.fail(cx, TypeError, problem)
         exceptions.fail(cx, TypeError, f"unsupported operand type(s) for {name}: {names[0]!r} and {names[1]!r}")
 
     return _first_implemented(cx, attempts, otherwise)
