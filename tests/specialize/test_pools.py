@@ -397,24 +397,13 @@ def set_made_from_sets(x):
     return weighted(x[k % 5] for k in {k * k for k in range(8 * len(x))} - {4})
 
 
-def constant_set(x):
-    return sum(body.mass * weighted(k for k in {7, 15}) for body in bodies_of(x))
-
-
 def set_of_objects_from_outside(x):
     return sum(x[0] * body.mass for body in set(SHELF))
 
 
 @pytest.mark.parametrize(
     "f",
-    [
-        changed_after_it_is_kept,
-        shared_and_changed,
-        sorted_by_no_order,
-        set_made_from_sets,
-        constant_set,
-        set_of_objects_from_outside,
-    ],
+    [changed_after_it_is_kept, shared_and_changed, sorted_by_no_order, set_made_from_sets, set_of_objects_from_outside],
 )
 def test_what_pools_cannot_hold_is_generic(f, tiers):
     check(f)

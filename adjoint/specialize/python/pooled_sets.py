@@ -12,7 +12,6 @@ from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.intrinsic_table import pooled_intrinsic
 from adjoint.specialize.core.signals import Decline
 from adjoint.specialize.core.values import Abstract, Row, Struct, class_of
-from adjoint.specialize.heap import boxing
 from adjoint.specialize.pools import set_order, tables
 from adjoint.specialize.python import pooled, pooled_order
 
@@ -58,9 +57,8 @@ def _add(cx: Context, owner: Abstract, item: Abstract, /) -> None:
 def _update(cx: Context, owner: Abstract, /, *others: Abstract) -> None:
     row = pooled.row_of(owner, (set,))
     for other in others:
-        # A display comes as a tuple. CPython copies a constant one from a frozen set, and merges in a starred part.
-        items = other.items if isinstance(other, Struct) and other.cls is tuple else ()
-        is_display = len(items) > 2 or len(items) == 2 and boxing.constant(cx, other)
+        # A display comes as a tuple. CPython merges a longer one in, if it is constant or has a star.
+        is_display = isinstance(other, Struct) and other.cls is tuple and len(other.items) > 2
         if is_display or issubclass(class_of(other) or set, set | frozenset) or class_of(other) is dict:
             set_order.note_merger(cx, row)
         cx.call_definition(library.add_all, [row, other], {})
