@@ -18,7 +18,7 @@ from adjoint.passes.structure.exits import remove_exits
 from adjoint.primitives import definitions as registry
 from adjoint.runtime.derivatives.modes import DynamicMode
 from adjoint.runtime.objects.pools import Pooling
-from adjoint.specialize import evaluator
+from adjoint.specialize import evaluator, sharing
 from adjoint.specialize.core import control, exceptions, lookup, unrolling
 from adjoint.specialize.core.budget import Budget, Cause, Hopeless, Limits, Unrolling, Untyped
 from adjoint.specialize.core.context import Context
@@ -248,7 +248,7 @@ def _attempt(
             if op not in done and isinstance(op, Foreign):
                 op.role = Role.DISCARDS
 
-    with lookup.noting(entry.misses):
+    with lookup.noting(entry.misses), sharing.first_calls_too(cx):
         control.run_path(cx, body, run)
     if not entry.are_separate():
         problem = "the program changes a dictionary that it also reaches as the attributes of an object or a module"

@@ -9,11 +9,12 @@ from __future__ import annotations
 
 import itertools
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from adjoint.analysis.aliases import root_of
 from adjoint.analysis.weight import weight
-from adjoint.ir.nodes import Block, Function, Value
+from adjoint.ir.nodes import Block, Function, Value, next_serial
 from adjoint.ir.operations import Call
 from adjoint.ir.types import FLOAT
 from adjoint.specialize.core import control, exceptions, joins, lattice
@@ -48,6 +49,18 @@ def call(cx: Context, code: types.CodeType, namespace: object, site: int, inputs
     operands = joins.flatten(cx, inputs, shared.params)
     op = cx.append(Call(operands, callee=shared.function, shared=True), *lattice.leaf_types(shared.result))
     return exceptions.release(cx, joins.rebuild(cx, shared.result, iter(op.results)))
+
+
+@contextmanager
+def first_calls_too(cx: Context) -> Iterator[None]:
+    """Around an attempt. A function's first call is inlined until a second turns up, so the attempt is then made again,
+    if the limits leave room for that."""
+    known, start, limits = len(cx.facts.repeated), next_serial(), cx.budget.limits
+    yield
+    end = next_serial()
+    has_room = not limits or end + 2 * (end - start) - limits.first_serial < limits.most_values
+    if cx.facts.shares_calls and len(cx.facts.repeated) > known and has_room:
+        raise Restart
 
 
 def _may_share(cx: Context) -> bool:
