@@ -16,7 +16,7 @@ from pathlib import Path
 from unittest import mock
 
 import long_functions
-from startup import ONE_THREAD, timed
+from startup import ONE_THREAD, timed, wave
 
 LIMIT = 2.3
 STYLES = {style.__name__: style for style in long_functions.STYLES}
@@ -34,11 +34,16 @@ def compile_time(style, length, folder, backend="auto"):
 
 
 def in_this_process(name, length):
-    """Only the tiny programs have the cache that all processes share."""
+    """Only the runtimes of both tiers come from the cache that all processes share."""
+    import adjoint as ad
+
+    for backend in "native", "generic":
+        ad.grad(wave, backend=backend)(1.5)
     with tempfile.TemporaryDirectory() as folder:
+        os.environ["ADJOINT_CACHE_DIR"] = f"{folder}/tiny"
         for backend in "auto", "generic":
             compile_time(STYLES[name], 2, Path(folder), backend)
-        os.environ["ADJOINT_CACHE_DIR"] = folder
+        os.environ["ADJOINT_CACHE_DIR"] = f"{folder}/empty"
         return compile_time(STYLES[name], int(length), Path(folder))
 
 
