@@ -100,6 +100,8 @@ def specialize(
             if isinstance(found, Program):
                 raise _Pooled(found)
             obstacles.append(f" (with pools, {found})" if facts.heap else "")
+        if limits and obstacles and facts.heap:
+            limits.leave(MOST_VALUES_AFTER_POOLS)
         return "".join(obstacles)
 
     def settle(facts: Facts, attempt: Unrolling | None = None) -> Program:
@@ -156,15 +158,18 @@ def specialize(
 
 # How many attempts at a program with pools there may be, and how many values they may make in all.
 MOST_POOL_ATTEMPTS, MOST_POOL_VALUES = 60, 100_000
+# Where they fail, the program stays typed only if its real objects turn out to be inactive. That gets little more work.
+MOST_VALUES_AFTER_POOLS = 25_000
 
 
-def _with_pools(known: Facts, limits: Limits | None, unbounded: bool, *call: Any) -> Program | str:
+def _with_pools(known: Facts, limits: Limits | None, unbounded: bool, *call: Any, rolls: bool = True) -> Program | str:
     """The program with a row for each object that cannot stay virtual, or else what stands in the way."""
     pooled_effects.load()
     schema = Schema()
     facts = Facts(
         sites=known.sites, assigned=set(known.assigned), module_variables=known.module_variables, schema=schema
     )
+    facts.rolled = set() if rolls else None
     # A trial that has failed with no object in sight would only fail again.
     facts.abandoned = set() if known.heap or known.packed else set(known.abandoned)
     limits = limits and Limits(limits.most_calls, MOST_POOL_VALUES, 0)
@@ -181,6 +186,9 @@ def _with_pools(known: Facts, limits: Limits | None, unbounded: bool, *call: Any
             # What rests on types that have since been widened may fail for no good reason.
             if schema.revised and not isinstance(failure, Untyped):
                 continue
+            if facts.rolled and not isinstance(failure, Untyped):
+                # The program may need as a constant what a rolled loop gives.
+                return _with_pools(known, limits, unbounded, *call, rolls=False)
             return _obstacle(failure)
         body.params = cx.entry.params
         return Program(Function("main", body, contiguous=frozenset(cx.entry.contiguous)), cx.entry, [], pooling)

@@ -195,6 +195,7 @@ STATEMENTS = """
 """
 COMPOUNDS = [
     ("if ?:",), ("if ?:", "else:"), ("for u in nodes[:3]:",), ("for j in range(n - 1):",), ("for _ in range(n):",),
+    ("for j, t in ((2, 0.5), (0, 0.1), (j, 0.3)):",),
     ("for v in world[:3]:",), ("for j, t in list(table.items())[:2]:", "    j %= 3"),
     ("try:", "    s = table[#]", "except KeyError:"),
     ("try:", "    s = nodes[3 * j].late", "except (IndexError, AttributeError):"),

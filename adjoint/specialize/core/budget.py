@@ -50,6 +50,10 @@ class Limits:
     tried_values: int = 0
     has_abandoned: bool = False
 
+    def leave(self, values: int) -> None:
+        """Allow no more than this many further values."""
+        self.most_values = min(self.most_values, next_serial() - self.first_serial + values)
+
 
 class Abandon(Exception):
     """A function that is inlined on trial needs a dynamic operation, or makes too much code."""

@@ -27,6 +27,8 @@ class Facts:
     abandoned: set[int] = field(default_factory=set)
     # Sites of calls that recur.
     recursive: set[int] = field(default_factory=set)
+    # Sites of loops over a few numbers that are not unrolled; None if all are.
+    rolled: set[int] | None = None
     # Whether calls share specializations; the functions that have several calls; and those that are inlined even so.
     shares_calls: bool = False
     repeated: set[types.CodeType] = field(default_factory=set)

@@ -12,7 +12,7 @@ import numpy as np
 
 from adjoint.ir import ranges
 from adjoint.ir.builder import TRUE, integer
-from adjoint.ir.nodes import Constant, Value
+from adjoint.ir.nodes import Constant, Value, next_serial
 from adjoint.ir.operations import FOREVER
 from adjoint.library.python import iterators, sequences
 from adjoint.runtime.threads import prange
@@ -38,6 +38,7 @@ from adjoint.specialize.core.values import (
     wrap,
 )
 from adjoint.specialize.heap import boxing, packing
+from adjoint.specialize.pools import rolling
 from adjoint.specialize.python import checkpoints, containers, members, pooled, pooled_values, resuming
 from adjoint.support.immutable import immutable
 from adjoint.support.ownership import Owner
@@ -318,17 +319,31 @@ def _for_each(cx: Context, iterable: Abstract, body: Callable[[Abstract], None],
     label = object()
 
     def run() -> None:
-        cursor = _cursor(cx, iterable, lambda: control.leave(cx, label), unroll)
+        site, items = cx.reach(), _few_items(cx, iterable)
+        if rolling.is_rolled(cx, site, items):
+            cursor = Cursor(lambda count: rolling.item(cx, _few_items(cx, iterable), count), integer(len(items)))
+        else:
+            cursor = _cursor(cx, iterable, lambda: control.leave(cx, label), unroll)
         if not cursor.unrolled:
             limits = integer(0), cursor.length or integer(FOREVER), integer(1)
             return control.loop(cx, limits, TRUE, lambda count: body(cursor.item(count)))
+        before, first_serial = dict(cx.heap.state) if items else {}, next_serial()
         for count in range(containers.MOST_UNROLLED**2):
             unrolling.check_budget(cx)
             with cx.step(("trip", count)):
                 body(cursor.item(integer(count)))
+            if items and not count:
+                rolling.after_first_trip(cx, site, items, before, next_serial() - first_serial)
         raise Decline
 
     control.labeled(cx, label, run)
+
+
+def _few_items(cx: Context, iterable: Abstract) -> list[Abstract]:
+    """Those of a tuple or a virtual list, if a loop over it may be rolled."""
+    is_sequence = cx.facts.rolled is not None and class_of(iterable) in (tuple, list)
+    items = is_sequence and containers.static_items(cx, iterable) or []
+    return items if len(items) <= containers.MOST_UNROLLED else []
 
 
 def _drive(cx: Context, generator: Ref, body: Callable[[Abstract], None]) -> None:
