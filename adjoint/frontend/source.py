@@ -4,6 +4,8 @@ from __future__ import annotations
 import __future__
 
 import ast
+import contextlib
+import copy
 import functools
 import linecache
 import types
@@ -31,6 +33,22 @@ def find_definition(code: types.CodeType, namespace: dict[str, Any]) -> Any:
 def find_syntax(code: types.CodeType, namespace: dict[str, Any]) -> Any:
     """The same as a tree of the `ast` module, which may be shared and must not be changed."""
     code = original_of(code)
+    return _with_sets_in_order(_find(code, namespace), code)
+
+
+def _with_sets_in_order(node: Any, code: types.CodeType) -> Any:
+    """CPython turns the set in `for k in {7, 15}` into a constant, which has another order than that set would have."""
+    folded = {one: one for inner in (code, *nested_codes(code)) for one in inner.co_consts if type(one) is frozenset}
+    for loop in ast.walk(node := copy.deepcopy(node)) if folded else ():
+        if isinstance(loop, ast.For | ast.comprehension) and isinstance(loop.iter, ast.Set):
+            with contextlib.suppress(ValueError, TypeError, KeyError):
+                members = {member: member for member in ast.literal_eval(loop.iter)}
+                ordered = tuple(members[member] for member in folded[frozenset(members)])
+                loop.iter = ast.copy_location(ast.Constant(ordered), loop.iter)  # type: ignore[arg-type]
+    return node
+
+
+def _find(code: types.CodeType, namespace: dict[str, Any]) -> Any:
     found_text, file = False, code.co_filename
     for lines in _texts(file, namespace):
         found_text = True

@@ -848,3 +848,15 @@ def test_a_printed_number_that_is_read_back_is_refused(is_redirected, tmp_path):
 
     with path.open("w") as file, pytest.raises(ad.UnsupportedError, match="back from text"):
         ad.grad(f, backend="python")(X.copy())
+
+
+def over_a_constant_set(x):
+    total = 0.0
+    for k in {7, 15}:
+        total = total * x[0] + k
+    return total * sum(x[1] ** i * k for i, (k, _) in enumerate([pair for pair in {(1, 2), (-9, 2), (17, 0.5)}]))
+
+
+@pytest.mark.parametrize("backend", ["python", "native", "generic"])
+def test_a_loop_over_a_constant_set(backend):
+    assert_as_python(over_a_constant_set, backend)
