@@ -1,4 +1,4 @@
-"""Objects that change under a loop, or between two calls, in ways that compiled code could miss."""
+"""Objects that change under a loop or between two calls, and corners of Python that pools could miss."""
 
 import dataclasses
 import enum
@@ -148,7 +148,7 @@ def test_the_sign_of_an_imaginary_zero_is_put_back():
         lambda link: link.value.strides[0],
         lambda link: link.value.flags.writeable,
         lambda link: np.shares_memory(link.value, link.before),
-        lambda link: np.shares_memory(X, link.value),
+        lambda link: np.shares_memory(link.value if len(link.before) > 9 else link.before, X[1:]),
     ],
 )
 def test_the_memory_of_an_array_in_a_field_is_looked_at(look):

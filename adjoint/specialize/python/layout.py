@@ -100,10 +100,6 @@ def _is_read_only(cx: Context, array: Value) -> bool:
 def _require_exact(cx: Context, array: Value) -> None:
     if not _is_exact(cx, array):
         exceptions.disclaim(cx, "this depends on the order of an array in memory, which typed code may change", _ADVICE)
-    _require_no_copy(cx, array)
-
-
-def _require_no_copy(cx: Context, array: Value) -> None:
     if any(cx.nesting.outside(root_of(array)) in pool.columns.values() for pool in cx.columns.pools.values()):
         raise Unpoolable("the program looks at where in memory an array in a field lies")
 
@@ -137,8 +133,8 @@ def _arrays_in(cx: Context, args: Args) -> list[Value]:
 def check_call(cx: Context, target: Any, args: Args, kwargs: Kwargs) -> None:
     """Look at a call of the program's own before it is compiled."""
     key = id(target)
-    for compared in _arrays_in(cx, args) if key in _COMPARING else ():
-        _require_no_copy(cx, compared)
+    if key in _COMPARING and cx.has_pools:
+        raise Unpoolable("the program asks whether arrays share memory, and one in a field is a copy")
     if not (key in _ORDERED or key in _INSPECTING or target is np.ndarray.setflags):
         return
     if (array := _first_array(cx, args)) is None:
