@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from adjoint.ir.builder import TRUE, integer
 from adjoint.ir.nodes import Constant, Value
-from adjoint.ir.operations import Assign, Role, Subscript
+from adjoint.ir.operations import Loop, Role, Subscript
 from adjoint.ir.types import OBJECT, Scalar, Type, differentiable
 from adjoint.primitives import intrinsics as library
 from adjoint.runtime.objects import structure
@@ -165,9 +165,18 @@ def put(cx: Context, ref: Ref, key: Abstract, item: Abstract) -> None:
     cx.heap.state[ref] = lattice.packed_contents(layout, size, columns)
 
 
-def _grown(cx: Context, column: Value, size: Value) -> Value:
-    larger = cx.alloc([cx.map("multiply", size, 2)], column.dtype, zero=True)
-    cx.append(Assign([used_part(cx, larger, size), column]))
+def _grown(cx: Context, columns: Sequence[Value], size: Value) -> list[Value]:
+    """This runs seldom and stands at each `append`, so it is one plain loop, which is quick to compile."""
+    larger = [cx.alloc([cx.map("multiply", size, 2)], column.dtype, zero=True) for column in columns]
+
+    def copy(index: Value) -> list[Value]:
+        for new, old in zip(larger, columns):
+            cx.store(new, [index], cx.load(old, [index], in_bounds=(0,)), in_bounds=(0,))
+        return []
+
+    cx.count(size, [], copy, bounded=True)
+    assert isinstance(loop := cx.block.ops[-1], Loop)
+    loop.short = True
     return larger
 
 
@@ -181,7 +190,7 @@ def append(cx: Context, ref: Ref, item: Abstract) -> None:
     known = size.value if isinstance(size, Constant) else None
     if arrays and (known is None or known >= FIRST_CAPACITY):
         full = cx.map("equal", size, cx.dim(arrays[0], 0))
-        roomy = iter(cx.branch(full, lambda: [_grown(cx, array, size) for array in arrays], lambda: arrays))
+        roomy = iter(cx.branch(full, lambda: _grown(cx, arrays, size), lambda: arrays))
         columns = [next(roomy) if column.is_array else column for column in columns]
     _put(cx, layout, columns, size, item)
     cx.heap.state[ref] = lattice.packed_contents(
