@@ -161,20 +161,22 @@ class Parts(Form):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class OneOf(Form):
-    """A column of tags, and then the columns of each option."""
+    """A column of tags, and then those of the options, which may share them."""
 
     options: tuple[Form, ...]
+    # The numbers of each option's columns.
+    places: tuple[tuple[int, ...], ...]
 
     def leaves(self, heap: Heap, things: Things) -> Leaves:
         tags = self._tags(things)
         if -1 in tags:
             raise Misfit
-        found: Leaves = [tags]
-        for tag, form in enumerate(self.options):
+        found: Leaves = [tags, *[[0] * len(tags)] * (self.width - 1)]
+        for tag, (form, places) in enumerate(zip(self.options, self.places)):
             chosen = [own == tag for own in tags]
-            for leaf in form.encode(heap, list(itertools.compress(things, chosen))):
+            for place, leaf in zip(places, form.encode(heap, list(itertools.compress(things, chosen)))):
                 rest = iter(leaf)
-                found.append([next(rest) if is_chosen else 0 for is_chosen in chosen])
+                found[place] = [next(rest) if is_chosen else other for is_chosen, other in zip(chosen, found[place])]
         return found
 
     def _tags(self, things: Things) -> list[int]:
@@ -184,10 +186,10 @@ class OneOf(Form):
         return [next((tag for tag, form in enumerate(self.options) if form.fits(thing)), -1) for thing in things]
 
     def decode(self, heap: Heap, leaves: Leaves, count: int) -> Things:
-        tags, rest, decoded = leaves[0], iter(leaves[1:]), []
-        for tag, form in enumerate(self.options):
+        tags, decoded = leaves[0], []
+        for tag, (form, places) in enumerate(zip(self.options, self.places)):
             chosen = [own == tag for own in tags]
-            own: Leaves = [list(itertools.compress(leaf, chosen)) for leaf in itertools.islice(rest, form.width)]
+            own: Leaves = [list(itertools.compress(leaves[place], chosen)) for place in places]
             decoded.append(iter(form.decode(heap, own, sum(chosen))))
         return [next(decoded[tag]) for tag in tags]
 

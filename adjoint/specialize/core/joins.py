@@ -7,7 +7,7 @@ import types
 from collections.abc import Iterable, Iterator
 
 from adjoint.ir.builder import integer
-from adjoint.ir.nodes import Value, placeholder
+from adjoint.ir.nodes import Value, identity, placeholder
 from adjoint.ir.types import FLOAT, INT, Scalar
 from adjoint.runtime.objects.structure import is_record_class
 from adjoint.specialize.core import lattice
@@ -35,6 +35,8 @@ from adjoint.specialize.core.values import (
 
 # Beyond these, a value becomes Dynamic. That also ends the growth of types in loops.
 MOST_OPTIONS, MOST_TYPE_DEPTH = 8, 12
+# With pools, the instances of this many classes do not count as options.
+MOST_CLASSES = 24
 
 
 def type_of(cx: Context, value: Abstract, before: State, repeats: bool = False, depth: int = 0) -> lattice.ValueType:
@@ -108,11 +110,20 @@ def join(cx: Context, first: lattice.ValueType, second: lattice.ValueType) -> la
                 found.append(option)
     if len(found) > MOST_OPTIONS and cx.has_pools:
         # As rows, the objects of one class are one option.
-        for ref in lattice.objects_in(lattice.Either(tuple(found))):
-            cx.heap.escape(ref)
-    if len(found) > MOST_OPTIONS or lattice.Boxed() in found:
+        if virtual := list(lattice.objects_in(lattice.Either(tuple(found)))):
+            cx.heap.escape(*virtual)
+    instances = min(sum(map(_is_instance, found)), MOST_CLASSES) if cx.has_pools and len(found) > MOST_OPTIONS else 0
+    if len(found) - instances > MOST_OPTIONS or lattice.Boxed() in found:
         found = [lattice.Boxed(), *filter(_is_sentinel, found)]
     return found[0] if len(found) == 1 else lattice.Either(tuple(found))
+
+
+def _is_instance(value_type: lattice.ValueType) -> bool:
+    """Whether an option is an instance of a class, or a method that is bound to one."""
+    match value_type:
+        case lattice.Record(cls=types.MethodType, items=(_, held)) | lattice.Frozen(content=held):
+            return _is_instance(held)
+    return isinstance(value_type, lattice.Rows | lattice.Record) and is_record_class(value_type.cls)
 
 
 def join_all(cx: Context, value_types: Iterable[lattice.ValueType]) -> lattice.ValueType:
@@ -232,12 +243,12 @@ def _is_within(cx: Context, value_type: lattice.ValueType, wider: lattice.ValueT
 
 
 def _place(cx: Context, value_type: lattice.Either, tag: Value, values: dict[int, Abstract]) -> list[Value]:
-    leaves = [tag]
-    for index, option in enumerate(value_type.options):
-        leaves += (
-            flatten(cx, values[index], option) if index in values else map(placeholder, lattice.leaf_types(option))
-        )
-    return leaves
+    (types, places), leaves = lattice.arrangement(value_type), {0: tag}
+    for index, value in sorted(values.items()):
+        for place, leaf in zip(places[index], flatten(cx, value, value_type.options[index]), strict=True):
+            if identity(other := leaves.setdefault(place, leaf)) != identity(leaf):
+                leaves[place] = cx.map("where", cx.map("equal", tag, index), leaf, other)
+    return [leaves.get(place) or placeholder(type) for place, type in enumerate(types)]
 
 
 def _flatten_choice(cx: Context, choice: Choice, value_type: lattice.ValueType) -> list[Value]:
@@ -278,7 +289,10 @@ def rebuild(cx: Context, value_type: lattice.ValueType, leaves: Iterator[Value])
                 value_type.cls, tuple(rebuild(cx, item, leaves) for item in value_type.items), value_type.keys
             )
         case lattice.Either():
-            return Choice(next(leaves), {k: rebuild(cx, option, leaves) for k, option in enumerate(value_type.options)})
+            types, places = lattice.arrangement(value_type)
+            held = [next(leaves) for _ in types]
+            options = (rebuild(cx, one, map(held.__getitem__, own)) for one, own in zip(value_type.options, places))
+            return Choice(held[0], dict(enumerate(options)))
     ref = Ref(cx.site(), value_type.content.cls)
     cx.heap.frozen[ref] = value_type.sites
     cx.heap.state[ref] = rebuild(cx, value_type.content, leaves)

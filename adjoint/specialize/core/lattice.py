@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import field
 from typing import Any
@@ -10,6 +11,9 @@ from adjoint.ir.nodes import Value
 from adjoint.ir.types import FLOAT, INT, OBJECT, Scalar, Type
 from adjoint.specialize.core.values import FLOATING, Const, Dynamic, Lazy, Ref, Struct, Typed, as_typed, wrap
 from adjoint.support.immutable import immutable
+
+# Up to this many options of an `Either` each have leaves of their own, and so an activity of their own.
+MOST_APART = 3
 
 
 @immutable
@@ -92,8 +96,26 @@ def leaf_types(value_type: ValueType) -> list[Type]:
         case Frozen():
             return leaf_types(value_type.content)
         case Either():
-            return [INT, *(type for option in value_type.options for type in leaf_types(option))]
+            return arrangement(value_type)[0]
     return []
+
+
+def arrangement(value_type: Either) -> tuple[list[Type], list[list[int]]]:
+    """The types of the leaves, of which the first is the tag; and for each option, the numbers of its own.
+
+    Many options share their scalars, or the code that stores each of them would grow with the number of all.
+    """
+    types: list[Type] = [INT]
+    shares, common, places = len(value_type.options) > MOST_APART, defaultdict[Type, list[int]](list), []
+    for option in value_type.options:
+        free, own = {type: iter(tuple(numbers)) for type, numbers in common.items()}, []
+        for type in leaf_types(option):
+            own.append(next(free.get(type, iter(())), len(types)))
+            if own[-1] == len(types):
+                types.append(type)
+                common[type] += own[-1:] if shares and isinstance(type, Scalar) else []
+        places.append(own)
+    return types, places
 
 
 def is_whole(value_type: Leaf | Numbers) -> bool:

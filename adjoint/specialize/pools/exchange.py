@@ -104,7 +104,8 @@ class Exchange:
                 return self._link(value_type.cls, value_type.family, is_loaded)
             case lattice.Either():
                 options = tuple(self._form(option, is_loaded) for option in value_type.options)
-                return forms.OneOf(frozenset().union(*(option.classes for option in options)), width, options)
+                classes = frozenset[type]().union(*(option.classes for option in options))
+                return forms.OneOf(classes, width, options, tuple(map(tuple, lattice.arrangement(value_type)[1])))
             case lattice.Record(cls=cls) if issubclass(cls, tuple) or is_record_class(cls):
                 if self.is_whole and not issubclass(cls, tuple):
                     # The caller could tell a copy from the object itself.

@@ -348,7 +348,8 @@ def _on_sequences(cx: Context, name: str, left: Abstract, right: Abstract) -> Ab
                 return Const(name == "ne")
             return boxing.look(cx, getattr(operator, name), [left, right])
     if base in (tuple, list) and (name == "mul" or name == "add" and issubclass(class_of(right) or object, base)):
-        count = boxing.constant(cx, right) if name == "mul" else None
+        is_whole = issubclass(class_of(right) or object, int | np.integer)
+        count = boxing.constant(cx, right) if name == "mul" and is_whole else None
         if first is not None and (
             second is not None if name == "add" else count and count.value <= containers.MOST_UNROLLED
         ):
