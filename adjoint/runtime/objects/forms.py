@@ -171,13 +171,15 @@ class OneOf(Form):
         tags = self._tags(things)
         if -1 in tags:
             raise Misfit
-        found: Leaves = [tags, *[[0] * len(tags)] * (self.width - 1)]
-        for tag, (form, places) in enumerate(zip(self.options, self.places)):
-            chosen = [own == tag for own in tags]
-            for place, leaf in zip(places, form.encode(heap, list(itertools.compress(things, chosen)))):
-                rest = iter(leaf)
-                found[place] = [next(rest) if is_chosen else other for is_chosen, other in zip(chosen, found[place])]
-        return found
+        found, chosen = [tags, *([0] * len(tags) for _ in range(self.width - 1))], collections.defaultdict(list)
+        for row, tag in enumerate(tags):
+            chosen[tag].append(row)
+        for tag, rows in sorted(chosen.items()):
+            leaves = self.options[tag].encode(heap, [things[row] for row in rows])
+            for place, leaf in zip(self.places[tag], leaves):
+                for row, number in zip(rows, leaf):
+                    found[place][row] = number
+        return list(found)
 
     def _tags(self, things: Things) -> list[int]:
         by_class = {cls: tag for tag, form in enumerate(self.options) for cls in form.classes}

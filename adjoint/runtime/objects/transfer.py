@@ -60,7 +60,7 @@ class Transfer:
         # By identity and family, the number of each object; and the other way round.
         self._numbers: dict[Any, dict[int, int]] = collections.defaultdict(dict)
         self._things: dict[tuple[type, Any], dict[int, Any]] = collections.defaultdict(dict)
-        self._pending: collections.deque[tuple[type, int, Things]] = collections.deque()
+        self._pending: collections.deque[tuple[type, int, list[Any]]] = collections.deque()
         self._final: dict[Column, Any] = {}
         self._unfilled: collections.deque[tuple[type, int, list[int]]] = collections.deque()
         self.rows = [self.numbers(cls, family, [root])[0] for (cls, family), root in zip(plan.roots, roots)]
@@ -119,7 +119,13 @@ class Transfer:
             addresses = [self._place_container(container, family) for container in new]
         self._numbers[family].update(zip(by_identity, addresses))
         self._things[cls, family].update(zip(addresses, new))
-        if cls is not np.ndarray:
+        if cls is np.ndarray:
+            return
+        # Batches are joined, or a tree of several classes would split into as many as it has paths.
+        last = next((batch for batch in reversed(self._pending) if batch[1] == family), None)
+        if last and last[0] is cls:
+            last[2].extend(new)
+        else:
             self._pending.append((cls, family, new))
 
     def _place_array(self, array: Any, family: Any) -> int:
