@@ -7,10 +7,10 @@ from typing import Any
 from adjoint.frontend.lower import Lowered
 from adjoint.ir.nodes import Block, Function, Value, placeholder
 from adjoint.ir.operations import Call
-from adjoint.specialize import sharing
+from adjoint.specialize import circles, sharing
 from adjoint.specialize.core import control, exceptions, joins, lattice, unrolling
 from adjoint.specialize.core.context import Context
-from adjoint.specialize.core.frames import Frame, Recursion
+from adjoint.specialize.core.frames import Circle, Frame, Recursion
 from adjoint.specialize.core.signals import Restart, Unreachable
 from adjoint.specialize.core.values import (
     Abstract,
@@ -51,7 +51,7 @@ def enter(cx: Context, lowered: Lowered, namespace: dict[str, Any], bound: Kwarg
     names = sorted(bound)
     inputs = make_tuple(*(bound[name] for name in names), *cells.values())
     for recursion in cx.frames.recursions:
-        if recursion.lowered is lowered and recursion.rules == cx.nesting.rules:
+        if recursion.lowered is lowered and recursion.circle.rules == cx.nesting.rules:
             return _recur(cx, recursion, inputs)
     site = cx.reach()
     earlier = [frame for frame in cx.frames.stack if frame.code is lowered.code and frame.signature is not None]
@@ -61,10 +61,12 @@ def enter(cx: Context, lowered: Lowered, namespace: dict[str, Any], bound: Kwarg
         exact = True
     signature = cx.nesting.rules, _signature(cx, inputs, exact)
     same = [frame for frame in earlier if frame.signature == signature] or earlier[:-MOST_SELF_INLININGS]
-    if same:
+    recurs = not cx.facts.recursive.isdisjoint((site, lowered.code))
+    if same and lowered.code not in cx.facts.recursive:
         # With pools, the outermost call differs only in objects that are about to be rows too.
-        cx.facts.recursive.add(outermost := (earlier if cx.has_pools and not exact else same)[0].site)
-        raise Restart([outermost])
+        is_anywhere = cx.has_pools and not exact
+        cx.facts.recursive.add(lowered.code if is_anywhere else same[0].site)
+        raise Restart([(earlier if is_anywhere else same)[0].site])
 
     def inline(inputs: Struct) -> Abstract:
         frame = Frame(
@@ -72,46 +74,79 @@ def enter(cx: Context, lowered: Lowered, namespace: dict[str, Any], bound: Kwarg
         )
         return cx.inline(frame, lowered.body, dict(zip(names, inputs.items)))
 
-    if site not in cx.facts.recursive:
+    if not recurs:
         is_ours = owner_of(namespace) is Owner.ADJOINT
         return inline(inputs) if is_ours else sharing.call(cx, lowered.code, namespace, site, inputs, inline)
-    outer, roll_back = dict(cx.heap.state), cx.savepoint()
-    params = joins.type_of(cx, inputs, outer)
-    recursion = Recursion(
-        lowered, Function(lowered.code.co_name), outer, params, bool(exceptions.catcher_of(cx, None)), cx.nesting.rules
-    )
+    key = circles.key_of(cx, lowered)
+    if not (callee := circles.find(cx, key, inputs)):
+        with cx.step(site), cx.heap.setting(state=dict(cx.heap.state)):
+            circle = circles.around(cx)
+            callee = _member(cx, circle, key, inputs, inline) if circle else _head(cx, key, inputs, inline)
+    return _recur(cx, callee, inputs)
+
+
+def _head(cx: Context, key: Any, inputs: Struct, inline: sharing.Inline) -> Recursion:
+    (lowered, catching, *_), circle, uses = key, circles.start(cx), cx.protection.count()
+    head = Recursion(lowered, Function(lowered.code.co_name), circle, joins.type_of(cx, inputs, circle.outer), catching)
+    _settle(cx, head, inline)
+    circle.defined[key] = head
+    # What protects arrays goes by the order in which their uses are noted, and a later call would note none.
+    if circle.region is not None and not cx.frames.recursions and cx.protection.count() == uses:
+        cx.frames.circles.append(circle)
+    return head
+
+
+def _member(cx: Context, circle: Circle, key: Any, inputs: Struct, inline: sharing.Inline) -> Recursion:
+    (lowered, catching, *_), params = key, joins.type_of(cx, inputs, circle.outer, repeats=True)
+    member = Recursion(lowered, Function(lowered.code.co_name), circle, params, catching)
+    if last := circle.latest.get(key):
+        member.params, member.catching, member.result = joins.join(cx, last.params, params), last.catching, last.result
+    circle.latest[key] = member
+    _settle(cx, member, inline)
+    circle.defined[key] = member
+    return member
+
+
+def _settle(cx: Context, recursion: Recursion, inline: sharing.Inline) -> None:
+    """Define a function until its types hold. The members that are defined inside it go when it does."""
+    circle, roll_back, calls = recursion.circle, cx.savepoint(), cx.budget.inlined_calls
+    is_head, defined = recursion not in circle.latest.values(), dict(circle.defined)
     while True:
         try:
-            with cx.step(site), cx.frames.setting(recursions=[*cx.frames.recursions, recursion]):
-                _define(cx, recursion, inline)
-            break
-        except _Widened as widened:
-            if widened.args[0] is not recursion:
+            with cx.step(None), cx.frames.setting(recursions=[*cx.frames.recursions, recursion]):
+                if _define(cx, recursion, inline):
+                    circle.is_stale = True
+            if not (is_head and circle.is_stale):
+                return
+        except BaseException as error:
+            if not isinstance(error, _Widened) or error.args[0] is not recursion:
+                circle.defined = defined
                 raise
-            roll_back()
-    cx.heap.state = dict(outer)
-    return _recur(cx, recursion, inputs)
+        roll_back()
+        circle.defined, cx.budget.inlined_calls = dict(defined), calls
+        circle.is_stale &= not is_head
 
 
-def _define(cx: Context, recursion: Recursion, inline: Any) -> None:
+def _define(cx: Context, recursion: Recursion, inline: sharing.Inline) -> bool:
+    """Say whether the result has widened."""
     body = recursion.function.body = Block([Value(type) for type in lattice.leaf_types(recursion.params)])
-    inputs = joins.rebuild(cx, recursion.params, iter(body.params))
+    inputs, known = joins.rebuild(cx, recursion.params, iter(body.params)), recursion.result
+    assert isinstance(inputs, Struct)
     with cx.frames.setting(parameters=frozenset(body.params)):
         end = control.run_path(cx, body, lambda: exceptions.capture(cx, lambda: inline(inputs), recursion.catching))
     if end is None:
-        body.yields = [placeholder(type) for type in lattice.leaf_types(recursion.result)] if recursion.result else []
-        return
-    value_type = joins.type_of(cx, end.value, recursion.outer, repeats=True)
-    value_type = joins.join(cx, recursion.result or value_type, value_type)
-    if value_type != recursion.result:
-        recursion.result = value_type
-        raise _Widened(recursion)
-    with cx.inside(body):
-        body.yields = joins.flatten(cx, end.value, value_type)
+        body.yields = [placeholder(type) for type in lattice.leaf_types(known)] if known else []
+        return False
+    value_type = joins.type_of(cx, end.value, recursion.circle.outer, repeats=True)
+    recursion.result = joins.join(cx, known or value_type, value_type)
+    if recursion.result == known:
+        with cx.inside(body):
+            body.yields = joins.flatten(cx, end.value, known)
+    return recursion.result != known
 
 
 def _recur(cx: Context, recursion: Recursion, inputs: Struct) -> Abstract:
-    params = joins.join(cx, recursion.params, joins.type_of(cx, inputs, recursion.outer, repeats=True))
+    params = joins.join(cx, recursion.params, joins.type_of(cx, inputs, recursion.circle.outer, repeats=True))
     catching = recursion.catching or bool(exceptions.catcher_of(cx, None))
     if recursion in cx.frames.recursions and (params, catching) != (recursion.params, recursion.catching):
         recursion.params, recursion.catching = params, catching

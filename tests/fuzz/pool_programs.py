@@ -73,6 +73,9 @@ class Leaf(Node):
         self.b = 0.5 * super().step(k)
         return self.b + k
 
+    def total(self, depth):
+        return np.sin(self.a * self.link.total(depth - 1)) if self.link and depth else self.b
+
 
 def grow(node, k, depth):
     if depth == 0:

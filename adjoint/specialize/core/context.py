@@ -187,7 +187,7 @@ class Context(Builder, Scoped, abc.ABC):
 
     def require_writable(self, ref: Ref) -> None:
         """An object escapes if it has been passed by value, or if a recursive function would have to return it."""
-        is_outer = any(ref in recursion.outer or ref in self.entry.origins for recursion in self.frames.recursions)
+        is_outer = any(ref in one.circle.outer or ref in self.entry.origins for one in self.frames.recursions)
         if is_outer or ref in self.heap.frozen:
             self.heap.escape(ref)
 

@@ -25,8 +25,8 @@ class Facts:
     assigned: set[tuple[int, str]] = field(default_factory=set)
     # Sites of calls that failed their trial, and are left until they run.
     abandoned: set[int] = field(default_factory=set)
-    # Sites of calls that recur.
-    recursive: set[int] = field(default_factory=set)
+    # Sites of calls that recur; or with pools, the code of the program's functions that do.
+    recursive: set[int | types.CodeType] = field(default_factory=set)
     # Sites of loops over a few numbers that are not unrolled; None if all are.
     rolled: set[int] | None = None
     # Whether calls share specializations; the functions that have several calls; and those that are inlined even so.

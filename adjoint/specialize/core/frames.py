@@ -55,15 +55,29 @@ class Catcher:
 
 
 @dataclass(slots=True, eq=False)
+class Circle:
+    """A recursive function, and those that are defined with it; see `circles`."""
+
+    # The state in which the first was called; and the table of shared functions there, or None if no others may join.
+    outer: State
+    region: object
+    rules: tuple[Any, ...]
+    # The latest definition of each member, from whose types the next one starts; and those that still hold.
+    latest: dict[Any, Recursion] = field(default_factory=dict)
+    defined: dict[Any, Recursion] = field(default_factory=dict)
+    # Whether a member has widened, so that calls which are emitted already do not fit it.
+    is_stale: bool = False
+
+
+@dataclass(slots=True, eq=False)
 class Recursion:
     """A call that recurs, and so becomes an IR function. Its types widen until its body fits them."""
 
     lowered: Lowered
     function: Function
-    outer: State
+    circle: Circle
     params: lattice.ValueType
     catching: bool
-    rules: tuple[Any, ...]
     result: lattice.ValueType | None = None
 
 
@@ -89,6 +103,8 @@ class Frames(Scoped):
     edges: list[Edge] = field(default_factory=list)
     # The recursive functions whose bodies are being compiled.
     recursions: list[Recursion] = field(default_factory=list)
+    # The circles that are complete, and whose functions later calls may use.
+    circles: list[Circle] = field(default_factory=list)
     # The parameters of the IR function around this point, of which nothing is known but their types.
     parameters: frozenset[Value] = frozenset()
     # Whether this point is in an `except` clause of the program's.

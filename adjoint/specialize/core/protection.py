@@ -34,6 +34,10 @@ class Protection:
     def note_write(self, array: Value, position: Position | None) -> None:
         self.writes.append((array, next_serial(), position))
 
+    def count(self) -> int:
+        """How many uses of arrays have been noted."""
+        return len(self.protected) + len(self.writes) + len(self.spent)
+
     def violation(self, function: Function) -> Cause | None:
         """A write to a protected array, or to a view of it, that comes after it was protected."""
         if not (self.protected and self.writes):
