@@ -1,5 +1,7 @@
 """Variables, lists and fields whose values are of many kinds, which share their leaves."""
 
+import heapq
+
 import numpy as np
 import pytest
 from transform.oracles import check_first_order, check_second_order
@@ -98,3 +100,60 @@ def test_objects_from_outside_are_put_back():
     assert value == pytest.approx(wanted)
     assert slope == pytest.approx(run(program, 0.3 + 1e-30j)[0].imag * 1e30)
     assert "generic" not in str(derivative.explain(0.3)).splitlines()[0]
+
+
+class Event:
+    def __init__(self, time):
+        self.time = time
+
+    def run(self, level):
+        self.time *= 2
+        return np.sin(level + self.time)
+
+
+class Ordered(Event):
+    def __lt__(self, other):
+        return self.time < other.time
+
+
+class Early(Ordered):
+    def run(self, level):
+        return level * self.time
+
+
+class Late(Ordered):
+    def __gt__(self, other):
+        """A subclass is asked first, and this one disagrees."""
+        return self.time < other.time
+
+
+def drained(x, classes, entry):
+    queue, level = [], x[0]
+    for i in range(2 * len(x)):
+        for k, cls in enumerate(classes):
+            if i % len(classes) == k:
+                heapq.heappush(queue, entry(cls(x[i // 2] + 0.1 * k), i))
+    while queue:
+        first = heapq.heappop(queue)
+        level = first[-1].run(level) + 0.1 * (first[-1] == queue[0][-1] if queue else first[-1] == first[-1])
+    return level
+
+
+@pytest.mark.parametrize(
+    ("classes", "entry"),
+    [
+        ((Ordered, Early), lambda event, i: (i % 2, event)),
+        ((Ordered, Early, Late), lambda event, i: (event,)),
+        ((Event, type("Other", (Event,), {})), lambda event, i: (i % 3, i, event)),
+    ],
+)
+def test_a_heap_of_events(classes, entry, monkeypatch):
+    monkeypatch.setattr(unrolling, "BUDGET", 0)
+    monkeypatch.delattr(dispatch, "run_generic")
+    check_first_order(lambda x: drained(x, classes, entry), "python")
+
+
+def test_events_that_tie_and_have_no_order():
+    classes = Event, type("Other", (Event,), {})
+    with pytest.raises(TypeError, match="not supported between"):
+        ad.grad(lambda x: drained(x, classes, lambda event, i: (0, event)), backend="python")(np.ones(40))

@@ -40,7 +40,7 @@ from adjoint.specialize.core.values import (
 )
 from adjoint.specialize.heap import boxing
 from adjoint.specialize.pools import arrays, memory, symbols
-from adjoint.specialize.python import numeric
+from adjoint.specialize.python import numeric, pooled_classes
 
 _RELATIONS: dict[str, Any] = {
     "lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal", "eq": "equal", "ne": "not_equal",
@@ -71,7 +71,12 @@ def _compare_items(cx: Context, name: str, left: Args, right: Args) -> Abstract:
     if not left or not right:
         return Const(getattr(operator, name)(len(left), len(right)))
     pair = left[0], right[0]
-    alike = as_typed(control.split_all(cx, pair, functools.partial(_are_alike, cx), numbers=False))
+    if cx.budget.limits and pooled_classes.have_no_order(name, *pair):
+        memory.abandon(cx, "two tuples tie up to items that have no order")
+    if pooled_classes.are_equal_if_one(*pair):
+        alike = as_typed(cx.invoke(operator.eq, *pair))
+    else:
+        alike = as_typed(control.split_all(cx, pair, functools.partial(_are_alike, cx), numbers=False))
     assert alike is not None
 
     def decide() -> Abstract:
