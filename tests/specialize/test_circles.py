@@ -96,12 +96,50 @@ def partly_checkpointed(x):
     return total
 
 
+class Link:
+    def __init__(self, rest):
+        self.rest, self.level = rest, None
+
+
+def same_or_new(scope, depth):
+    return same_or_new(scope, depth - 1) if depth > 0 else scope if depth == 0 else {"scale": 1.0}
+
+
+def look_up(depth, scope, link):
+    """This turns out to recur only once the level is known to be a number."""
+    found = same_or_new(scope, depth)
+    if link.level is not None and depth > 0:
+        look_up(depth - 1, scope, link)
+    return found
+
+
+def rescale(x, link):
+    scope = {"scale": x[0]}
+    found = look_up(len(x), scope, link)
+    if link.level is not None:
+        scope["scale"] = 3 * x[5]
+    link.level = x[1]
+    return found["scale"]
+
+
+def in_code_that_is_taken_back(x):
+    link, totals = None, np.zeros(2)
+    for _ in x:
+        link = Link(link)
+    link = Link(link)
+    while totals[0] < len(x):
+        totals += [1, rescale(x, link)]
+    return totals[1]
+
+
 @pytest.fixture(autouse=True)
 def typed_only(monkeypatch):
     monkeypatch.delattr(dispatch, "run_generic")
 
 
-@pytest.mark.parametrize("program", [once, with_exceptions, in_a_scope_that_changes, partly_checkpointed])
+@pytest.mark.parametrize(
+    "program", [once, with_exceptions, in_a_scope_that_changes, partly_checkpointed, in_code_that_is_taken_back]
+)
 def test_first_order(program):
     check_first_order(program, "python")
 

@@ -48,11 +48,15 @@ def _savepoint(cx: Context) -> Callable[[], None]:
     """Also takes back what would outlast a declined call, but must not hold for code that comes earlier."""
     roll_back, frozen, budget = cx.savepoint(), dict(cx.heap.frozen), cx.budget
     reached, calls, causes = len(cx.reached), budget.inlined_calls, len(budget.causes)
+    # A recursive function holds only while the objects that its definition has frozen are so.
+    circles, members = len(cx.frames.circles), {one.circle: dict(one.circle.defined) for one in cx.frames.recursions}
 
     def rewind() -> None:
         roll_back()
         cx.heap.frozen, budget.inlined_calls = frozen, calls
-        del budget.causes[causes:]
+        del budget.causes[causes:], cx.frames.circles[circles:]
+        for circle, defined in members.items():
+            circle.defined = dict(defined)
         cx.loops.clear()
         while len(cx.reached) > reached:
             cx.reached.popitem()
