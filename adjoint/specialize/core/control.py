@@ -157,7 +157,8 @@ def split(cx: Context, value: Abstract, use: Callable[[Abstract], Abstract | Non
     value = cx.force(value)
     if isinstance(value, Choice):
         cases = {k: functools.partial(split, cx, option, use, numbers) for k, option in value.options.items()}
-        return switch(cx, value.tag, dict(cases))
+        with cx.frames.setting(is_splitting=True):
+            return switch(cx, value.tag, dict(cases))
     if isinstance(value, Number) and numbers:
         number = value
 

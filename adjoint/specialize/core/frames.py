@@ -107,6 +107,8 @@ class Frames(Scoped):
     circles: list[Circle] = field(default_factory=list)
     # The parameters of the IR function around this point, of which nothing is known but their types.
     parameters: frozenset[Value] = frozenset()
+    # Whether this point is on the path for one option of a `Choice`.
+    is_splitting: bool = False
     # Whether this point is in an `except` clause of the program's.
     is_handling: bool = False
     # The variable or attribute for which an object is being made, where one operation makes several.

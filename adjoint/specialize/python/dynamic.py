@@ -66,7 +66,7 @@ _CONTAINERS: dict[type, str] = {
 def call(cx: Context, function: Abstract, args: Args, kwargs: Kwargs, reason: AdjointError | None = None) -> Abstract:
     """Leave a call until it runs, when its arguments' types and activities are known."""
     problem = _problem(cx, function, args, reason)
-    if cx.has_pools and cx.budget.limits and any(map(is_none, (function, *args[:2]))):
+    if cx.has_pools and cx.budget.limits and cx.frames.is_splitting and any(map(is_none, (function, *args[:2]))):
         # A field that may be None is read again after the test for that, so few runs come here.
         memory.abandon(cx, problem)
     if cx.budget.before_dynamic_call and not cx.budget.on_trial:

@@ -9,7 +9,7 @@ from typing import Any
 
 from adjoint.library.python import pooled as library
 from adjoint.runtime.objects import syntax
-from adjoint.specialize.core import control, lattice
+from adjoint.specialize.core import control, exceptions, lattice
 from adjoint.specialize.core.context import Context
 from adjoint.specialize.core.signals import Unpoolable
 from adjoint.specialize.core.values import NONE, Abstract, Const, Row, make_tuple
@@ -43,9 +43,10 @@ def spread(
     def with_count(count: int) -> Abstract:
         return call(cx.invoke(syntax.unpack, items, Const(count), NONE))
 
-    return control.switch(
-        cx, lists.length(cx, items), {count: functools.partial(with_count, count) for count in counts}
-    )
+    size = lists.length(cx, items)
+    is_wrong = cx.map("bitwise_or", cx.map("less", size, counts[0]), cx.map("greater", size, counts[-1]))
+    exceptions.fail_if(cx, is_wrong, TypeError, f"{closures.name_of(cx, function)}() got the wrong number of arguments")
+    return control.switch(cx, size, {count: functools.partial(with_count, count) for count in counts})
 
 
 def _zipped(cx: Context, items: Row) -> Abstract:

@@ -10,7 +10,7 @@ from fuzz.program_checks import load
 
 import adjoint as ad
 from adjoint.analysis.linear import Linear, atom
-from adjoint.backends.llvm import jit
+from adjoint.backends.llvm import run
 from adjoint.ir.builder import Builder
 from adjoint.ir.parser import parse
 from adjoint.passes.loops.affine import Affine, AffineForms
@@ -49,7 +49,7 @@ def test_work_is_linear(body, tmp_path, monkeypatch):
     def stop(*args):
         raise Emitted
 
-    monkeypatch.setattr(jit, "object_code", stop)
+    monkeypatch.setattr(run, "machine_code", stop)
     short, long = (calls_from_loop_passes(written(body(count), tmp_path)) for count in (8, 32))
     assert 2 * short < long < 4.4 * short
 
