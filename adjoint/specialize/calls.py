@@ -36,7 +36,7 @@ from adjoint.specialize.python import (
     list_arguments,
     members,
     numeric,
-    pooled,
+    pooling,
 )
 from adjoint.support.ownership import Owner
 
@@ -52,7 +52,7 @@ def call(
         return call(cx, ruled, args)
     if isinstance(function, Choice):
         return control.split(cx, function, lambda one: call(cx, one, args, kwargs))
-    if args and isinstance(function, Const) and pooled.needs_each_option(function.value, args[0]):
+    if args and isinstance(function, Const) and pooling.needs_each_option(function.value, args[0]):
         return control.split(cx, args[0], lambda one: call(cx, function, [one, *args[1:]], kwargs), numbers=False)
     if isinstance(function, Const) and cx.frames.reader is not Owner.ADJOINT:
         approximations.check_call(cx, function.value, args)

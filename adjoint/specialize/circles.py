@@ -16,8 +16,9 @@ from adjoint.specialize.core.frames import Circle, Recursion
 from adjoint.specialize.core.values import Ref, Struct
 
 
-def key_of(cx: Context, lowered: Lowered) -> Any:
-    return lowered, bool(exceptions.catcher_of(cx, None)), cx.frames.is_handling, cx.budget.on_trial
+def key_of(cx: Context, lowered: Lowered, namespace: object) -> Any:
+    """A function, whether it must hand its exceptions to a caller's handler, and all else that its code depends on."""
+    return lowered, bool(exceptions.catcher_of(cx, None)), id(namespace), cx.frames.is_handling, cx.budget.on_trial
 
 
 def start(cx: Context) -> Circle:
@@ -46,7 +47,10 @@ def find(cx: Context, key: Any, inputs: Struct) -> Recursion | None:
 
 
 def _sees_the_same(cx: Context, member: Recursion) -> bool:
-    """A function reads the virtual objects from before its circle where they are, so they must be unchanged."""
+    """A function reads the virtual objects from before its circle where they are, so they must be unchanged.
+
+    An object that is made again has new contents, whatever they hold, so identity tells that too.
+    """
     state, outer = cx.heap.state, member.circle.outer
     changed = [slot for slot in (*state, *outer) if isinstance(slot, Ref) and slot in cx.entry.origins]
     return all(

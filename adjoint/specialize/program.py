@@ -29,7 +29,7 @@ from adjoint.specialize.core.signals import Decline, Restart, Unpoolable
 from adjoint.specialize.core.values import Abstract, Const, Lazy, Path, Struct, Typed, as_typed, is_none, make_tuple
 from adjoint.specialize.heap import boxing
 from adjoint.specialize.pools import finish, objects, survey
-from adjoint.specialize.python import pooled, pooled_effects, warning_filters
+from adjoint.specialize.python import pooled_effects, pooling, warning_filters
 from adjoint.support.errors import AdjointError, UnsupportedError
 from adjoint.support.immutable import immutable
 
@@ -95,7 +95,7 @@ def specialize(
     obstacles: list[str] = []
 
     def try_pools(*operands: Abstract) -> str:
-        if pools and not obstacles and (facts.heap or any(map(pooled.may_help_with, operands))):
+        if pools and not obstacles and (facts.heap or any(map(pooling.may_help_with, operands))):
             found = _with_pools(facts, limits, unbounded, function, args, kwargs)
             if isinstance(found, Program):
                 raise _Pooled(found)
@@ -179,7 +179,7 @@ def _with_pools(known: Facts, limits: Limits | None, unbounded: bool, *call: Any
         schema.begin_attempt()
         try:
             body = _with_room(_attempt, cx, *call, False, False)
-            pooling = finish.finish(cx, body)
+            plan = finish.finish(cx, body)
         except Restart:
             continue
         except (Unpoolable, Decline, Untyped, AdjointError) as failure:
@@ -191,7 +191,7 @@ def _with_pools(known: Facts, limits: Limits | None, unbounded: bool, *call: Any
                 return _with_pools(known, limits, unbounded, *call, rolls=False)
             return _obstacle(failure)
         body.params = cx.entry.params
-        return Program(Function("main", body, contiguous=frozenset(cx.entry.contiguous)), cx.entry, [], pooling)
+        return Program(Function("main", body, contiguous=frozenset(cx.entry.contiguous)), cx.entry, [], plan)
     return "the types of the fields do not settle"
 
 

@@ -77,7 +77,7 @@ def enter(cx: Context, lowered: Lowered, namespace: dict[str, Any], bound: Kwarg
     if not recurs:
         is_ours = owner_of(namespace) is Owner.ADJOINT
         return inline(inputs) if is_ours else sharing.call(cx, lowered.code, namespace, site, inputs, inline)
-    key = circles.key_of(cx, lowered)
+    key = circles.key_of(cx, lowered, namespace)
     if not (callee := circles.find(cx, key, inputs)):
         with cx.step(site), cx.heap.setting(state=dict(cx.heap.state)):
             circle = circles.around(cx)

@@ -39,7 +39,7 @@ from adjoint.specialize.core.values import (
 )
 from adjoint.specialize.heap import boxing, packing
 from adjoint.specialize.pools import rolling
-from adjoint.specialize.python import checkpoints, containers, members, pooled, pooled_values, resuming
+from adjoint.specialize.python import checkpoints, containers, members, pooled, pooled_values, pooling, resuming
 from adjoint.support.immutable import immutable
 from adjoint.support.ownership import Owner
 
@@ -168,7 +168,7 @@ def _short_range(cx: Context, bounds: list[Value]) -> range | None:
 
 def _is_long_text(cx: Context, value: Abstract) -> bool:
     """Whether a constant has too many letters to unroll a loop over, given that pools or generic code can run it."""
-    return pooled.is_long_text(value) and bool(cx.has_pools or cx.budget.limits)
+    return pooling.is_long_text(value) and bool(cx.has_pools or cx.budget.limits)
 
 
 def _cursor(cx: Context, iterable: Abstract, stop: Stop, unroll: bool) -> Cursor:
@@ -184,7 +184,7 @@ def _cursor(cx: Context, iterable: Abstract, stop: Stop, unroll: bool) -> Cursor
     if (items := containers.static_items(cx, iterable)) is not None and not _is_long_text(cx, iterable):
         if len(items) > containers.MOST_UNROLLED and isinstance(iterable, Ref):
             cx.heap.pack_or_escape(iterable)
-        pooled.prefer_row(cx, iterable)
+        pooling.prefer_row(cx, iterable)
         return static(lambda: containers.static_items(cx, iterable))
     if pooled.is_pooled(iterable):
         return Cursor(*pooled.items_by_count(cx, iterable, stop))
@@ -201,7 +201,7 @@ def _cursor(cx: Context, iterable: Abstract, stop: Stop, unroll: bool) -> Cursor
             return static(lambda: list(map(Const, short or ())))
         known = boxing.constant(cx, iterable) if unroll else None
         fills_pool = cx.has_pools and cx.frames.reader is Owner.USER
-        if known and not known.value[pooled.MOST_UNROLLED if fills_pool else containers.MOST_UNROLLED // 4 :]:
+        if known and not known.value[pooling.MOST_UNROLLED if fills_pool else containers.MOST_UNROLLED // 4 :]:
             return static(lambda: list(map(Const, known.value)))  # type: ignore[union-attr]
         start, _, step = bounds
         return Cursor(lambda k: Typed(ranges.item(cx, start, step, k), True), ranges.trips(cx, *bounds))

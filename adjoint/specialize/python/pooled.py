@@ -5,14 +5,10 @@ from __future__ import annotations
 import functools
 import heapq
 import operator
-import random
 import types
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
-from datetime import date
 from typing import Any, NoReturn
-
-import numpy as np
 
 from adjoint.ir.builder import integer
 from adjoint.ir.nodes import Value
@@ -20,21 +16,17 @@ from adjoint.library.python import pooled as library
 from adjoint.library.python import sequences
 from adjoint.primitives import intrinsics
 from adjoint.runtime.derivatives.generators import capped_length
-from adjoint.runtime.objects import structure, syntax
+from adjoint.runtime.objects import syntax
 from adjoint.runtime.objects.pools import EXTRA, VERSION
-from adjoint.runtime.objects.structure import DICT_VIEWS, is_record_class
+from adjoint.runtime.objects.structure import DICT_VIEWS
 from adjoint.specialize.core import control, exceptions, joins
 from adjoint.specialize.core.context import Context
-from adjoint.specialize.core.intrinsic_table import intrinsic, intrinsics_of, pooled_intrinsic
-from adjoint.specialize.core.protocols import is_modelled
+from adjoint.specialize.core.intrinsic_table import intrinsic, pooled_intrinsic
 from adjoint.specialize.core.signals import Decline, Unpoolable
 from adjoint.specialize.core.values import (
     NONE,
     Abstract,
-    Choice,
     Const,
-    Dynamic,
-    Lazy,
     Ref,
     Row,
     Struct,
@@ -47,13 +39,9 @@ from adjoint.specialize.heap import boxing
 from adjoint.specialize.pools import fields, keys, lists, memory, objects, set_order, survey, symbols, tables
 
 SEQUENCES, MAPPINGS = (list, deque, tuple), (dict, defaultdict, Counter, OrderedDict)
-_MUTABLE, _TABLES = (list, deque), (*MAPPINGS, set)
+_MUTABLE, TABLES = (list, deque), (*MAPPINGS, set)
 # A virtual dict with more entries than this is hashed, once a key is known only at run time.
 MOST_COMPARED = 4
-# Once a program has pools, a longer loop is not unrolled for the sake of keeping a list virtual.
-MOST_UNROLLED = 8
-# A loop over a longer constant string is worth having pools for.
-MOST_LETTERS = 32
 _USUAL_CACHE = Const(128)
 
 
@@ -63,7 +51,7 @@ def row_of(value: Abstract, classes: tuple[type, ...]) -> Row:
     return value
 
 
-def _hashed(cx: Context, value: Abstract, classes: tuple[type, ...] = _TABLES) -> Row:
+def _hashed(cx: Context, value: Abstract, classes: tuple[type, ...] = TABLES) -> Row:
     """A dict or a set that is about to be used in a way that a record cannot be."""
     owner = row_of(value, classes)
     cx.schema.hash_keys(owner.family)
@@ -128,17 +116,17 @@ def _truncate(cx: Context, owner: Abstract, size: Abstract) -> None:
     lists.resize(cx, row_of(owner, _MUTABLE), cx.as_index(size))
 
 
-def _viewed(value: Abstract) -> Abstract:
+def viewed(value: Abstract) -> Abstract:
     """The dict of a view. Anything else stands for itself."""
     return value.items[0] if isinstance(value, Struct) and value.cls in DICT_VIEWS else value
 
 
 @pooled_intrinsic(len, capped_length)
 def _length(cx: Context, value: Abstract) -> Abstract:
-    value = _viewed(value)
+    value = viewed(value)
     if class_of(value) in SEQUENCES:
         return Typed(lists.length(cx, row_of(value, SEQUENCES)), True)
-    if names := cx.schema[(owner := row_of(value, _TABLES)).family].names:
+    if names := cx.schema[(owner := row_of(value, TABLES)).family].names:
         return Const(len(names))
     return Typed(tables.length(cx, owner), True)
 
@@ -327,7 +315,7 @@ def _delete(cx: Context, owner: Abstract, key: Abstract) -> None:
     elif class_of(owner) in _MUTABLE:
         cx.call_definition(library.delete, [row_of(owner, _MUTABLE), cx.invoke(operator.index, key)], {})
     else:
-        row = row_of(owner, _TABLES)
+        row = row_of(owner, TABLES)
         _look_up(cx, row, key, lambda: NONE if row.cls is Counter else _missing(cx, key), removes=True)
 
 
@@ -364,7 +352,7 @@ def _is_in(cx: Context, item: Abstract, container: Abstract) -> Abstract:
             cx.heap.escape(holder)
         if class_of(holder) in SEQUENCES:
             return cx.invoke(intrinsics.contains, row_of(holder, SEQUENCES), item)
-        if _field(cx, row := row_of(holder, _TABLES), item):
+        if _field(cx, row := row_of(holder, TABLES), item):
             return Const(True)
         return Typed(cx.map("greater_equal", tables.find(cx, row, keys.code_of(cx, row, item), item), 0), True)
 
@@ -431,59 +419,9 @@ def _cache(cx: Context, function: Abstract, /) -> Abstract:
     return cx.call(_lru_cache(cx, NONE), [function])
 
 
-def is_long_text(value: Abstract) -> bool:
-    return isinstance(value, Const) and type(value.value) is str and len(value.value) > MOST_LETTERS
-
-
-def may_help_with(operand: Abstract) -> bool:
-    """Whether a call that is dynamic for the sake of this function or argument may not be so with pools."""
-    if isinstance(operand, Const):
-        makers = deque, *MAPPINGS[1:], set, functools.cache
-        return is_long_text(operand) or any(operand.value is maker for maker in makers)
-    return isinstance(operand, Dynamic) and operand.cls in (
-        None,
-        *SEQUENCES,
-        *_TABLES,
-        *symbols.CLASSES[1:],
-        random.Random,
-    )
-
-
 def is_pooled(value: Abstract) -> bool:
     """Whether a value is a container in a pool, or a view of one."""
-    return isinstance(owner := _viewed(value), Row) and owner.cls in (*SEQUENCES, *_TABLES)
-
-
-def prefer_row(cx: Context, iterable: Abstract) -> None:
-    """Before a loop is unrolled: pool a virtual container that is long, and so plain that a pool is sure to hold it."""
-    owner = _viewed(iterable)
-    if not cx.has_pools or not isinstance(owner, Ref) or owner in cx.heap.originals:
-        return
-    content = cx.heap.content(owner)
-    classes = {type(item.sample) if isinstance(item, Lazy) else class_of(item) for item in content.items}
-    if owner.cls is list:
-        is_plain = all(map(_is_plain, content.items))
-    else:
-        # The keys of a dict of numbers may have to be constants, as the names of attributes do.
-        is_plain = all(isinstance(item, Row) for item in content.items)
-        is_plain &= set(map(type, content.keys)) in ({int}, {str}, {tuple})
-    if len(content.items) > MOST_UNROLLED and len(classes) == 1 and is_plain:
-        cx.heap.escape(owner)
-
-
-def _is_plain(item: Abstract) -> bool:
-    if not isinstance(item, Lazy):
-        return isinstance(item, Row) or class_of(item) in (int, float, np.float64)
-    cls = type(item.sample)
-    parts = item.sample if cls is tuple else structure.fields(item.sample).values() if is_record_class(cls) else None
-    return is_modelled(cls) and all(type(part) in (bool, int, float, str, date) for part in parts or [item.sample])
-
-
-def needs_each_option(function: Any, first: Abstract) -> bool:
-    """Whether a first argument may be a container in a pool or a virtual one, which no single intrinsic takes."""
-    if not isinstance(first, Choice) or intrinsics_of(function, has_pools=True) == intrinsics_of(function):
-        return False
-    return len(set(map(is_pooled, first.options.values()))) > 1
+    return isinstance(owner := viewed(value), Row) and owner.cls in (*SEQUENCES, *TABLES)
 
 
 @pooled_intrinsic(iter)
@@ -505,11 +443,11 @@ def items_by_count(
 ) -> tuple[Callable[[Value], Abstract], Value | None]:
     """What gives the item of each trip of a loop over a container, and how many there are, if that cannot change."""
     part = DICT_VIEWS.get(iterable.cls) if isinstance(iterable, Struct) else None
-    owner = _viewed(iterable)
+    owner = viewed(iterable)
     assert isinstance(owner, Row)
     if owner.cls is set and not part:
         set_order.before_loop(cx, owner)
-    if owner.cls in _TABLES:
+    if owner.cls in TABLES:
         tables.close_gaps(cx, _hashed(cx, owner))
     size = None if cx.schema[owner.family].is_restless else lists.length(cx, owner)
     version = None if size or owner.cls in (list, tuple) else memory.word(cx, owner.index, VERSION)
@@ -524,7 +462,7 @@ def items_by_count(
         if size and size.op and row.op:
             cx.columns.counted.append((owner.family, size.op, row.op))
         names = {"items": ["key", "value"], "values": ["value"]}.get(part or "", ["key"])
-        parts = [lists.held_in(cx, owner, row, name) for name in (names if owner.cls in _TABLES else ["item"])]
+        parts = [lists.held_in(cx, owner, row, name) for name in (names if owner.cls in TABLES else ["item"])]
         return make_tuple(*parts) if part == "items" else parts[0]
 
     return item, size
